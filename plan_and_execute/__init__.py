@@ -1,0 +1,1 @@
+"""Plan-and-execute agents for LangChain."""

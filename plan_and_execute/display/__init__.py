@@ -1,0 +1,1 @@
+"""Showing plans and runs in terminals, notebooks and files. Private."""

@@ -1,0 +1,35 @@
+"""The errors we raise. A run that goes wrong returns a result instead; see `RunResult`."""
+
+import importlib
+from types import ModuleType
+
+
+class PlanAndExecuteError(Exception):
+    """The base of every error of ours."""
+
+
+class ConfigurationError(PlanAndExecuteError, ValueError):
+    """The library was called or set up in a way that cannot work."""
+
+
+class PlanError(PlanAndExecuteError, ValueError):
+    """A reply, file or `Plan` is not a plan that can be run."""
+
+
+class RunError(PlanAndExecuteError):
+    """A run cannot be found, saved, resumed or reached."""
+
+
+class MissingExtraError(ConfigurationError, ImportError):
+    """A feature needs packages that are not installed."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"This needs the {extra!r} extra ({error}). "
+            f'Install it with: pip install "plan-and-execute[{extra}]"'
+        ) from error

@@ -1,0 +1,149 @@
+"""What `agent.events()` yields. Each is a Pydantic model whose `kind` names its class."""
+
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, InstanceOf, field_serializer
+
+from plan_and_execute.plan.models import Plan, Step
+from plan_and_execute.result import Pause, RunResult
+
+__all__ = [
+    "AnswerToken",
+    "Event",
+    "Paused",
+    "PlanReady",
+    "Replanning",
+    "Retrying",
+    "RunFinished",
+    "RunStarted",
+    "StepFinished",
+    "StepPlanned",
+    "StepStarted",
+    "ToolFinished",
+    "ToolStarted",
+]
+
+
+class _Event(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    run_id: str
+    at: float
+    """Seconds since the run began, less time spent paused."""
+
+
+class RunStarted(_Event):
+    """The first event. A run that is resumed has the plan it had, with each step's status."""
+
+    kind: Literal["run_started"] = "run_started"
+    task: str
+    plan: Plan | None = None
+
+
+class StepPlanned(_Event):
+    """A step has arrived in a plan that is still streaming. `PlanReady` has the last word."""
+
+    kind: Literal["step_planned"] = "step_planned"
+    step: Step
+
+
+class PlanReady(_Event):
+    """The whole plan. After a replan it holds the steps that already ran, then the new ones."""
+
+    kind: Literal["plan_ready"] = "plan_ready"
+    plan: Plan
+
+
+class StepStarted(_Event):
+    kind: Literal["step_started"] = "step_started"
+    step_id: int
+    description: str
+
+
+class StepFinished(_Event):
+    """A step has ended. `result` is an excerpt of its output."""
+
+    kind: Literal["step_finished"] = "step_finished"
+    step_id: int
+    status: Literal["completed", "failed", "skipped"]
+    result: str | None = None
+    error: str | None = None
+
+
+class ToolStarted(_Event):
+    """A tool is being called. `args` are in JSON's types; `item` is the `for_each` index."""
+
+    kind: Literal["tool_started"] = "tool_started"
+    step_id: int
+    item: int | None = None
+    tool: str
+    args: dict[str, Any]
+
+
+class ToolFinished(_Event):
+    """A tool call has ended. `result` is an excerpt of its output."""
+
+    kind: Literal["tool_finished"] = "tool_finished"
+    step_id: int
+    item: int | None = None
+    tool: str
+    result: str | None = None
+    error: str | None = None
+
+
+class Retrying(_Event):
+    """Attempt number `attempt` follows in `delay` seconds.
+
+    `step_id` is `None` for the planner and the summarizer. A summary that is retried starts its
+    `AnswerToken`s afresh.
+    """
+
+    kind: Literal["retrying"] = "retrying"
+    step_id: int | None = None
+    attempt: int
+    delay: float
+    error: str
+
+
+class Replanning(_Event):
+    kind: Literal["replanning"] = "replanning"
+    reason: str
+
+
+class Paused(_Event):
+    kind: Literal["paused"] = "paused"
+    pause: Pause
+
+
+class AnswerToken(_Event):
+    """The next piece of the final answer."""
+
+    kind: Literal["answer_token"] = "answer_token"
+    text: str
+
+
+class RunFinished(_Event):
+    """The last event, also of a run that failed or paused."""
+
+    kind: Literal["run_finished"] = "run_finished"
+    result: InstanceOf[RunResult]
+
+    @field_serializer("result")
+    def _result_as_json(self, result: RunResult) -> dict[str, Any]:
+        return result.to_dict()
+
+
+Event: TypeAlias = (
+    RunStarted
+    | StepPlanned
+    | PlanReady
+    | StepStarted
+    | StepFinished
+    | ToolStarted
+    | ToolFinished
+    | Retrying
+    | Replanning
+    | Paused
+    | AnswerToken
+    | RunFinished
+)

@@ -1,0 +1,1 @@
+"""Carrying out steps: the executor, tool calling and the summarizer. Private."""

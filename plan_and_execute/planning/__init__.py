@@ -1,0 +1,1 @@
+"""Writing plans: the planner, its prompts and its cache. Private."""

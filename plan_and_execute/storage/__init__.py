@@ -1,0 +1,1 @@
+"""Saved runs: an append-only journal in a SQL database. Private."""
