@@ -8,16 +8,17 @@ from typing import Any
 
 from plan_and_execute.plan.models import Step
 
+# No possessive quantifier stands on a group: Python 3.11's `re` mishandles those.
 _PART = re.compile(
     r"""\.(?P<name>[\w-]++)
       | \[\s*+(?: (?P<index>-?[0-9]{1,18}+)
-                | "(?P<double>(?:[^"\\]|\\.){0,500}+)"
-                | '(?P<single>(?:[^'\\]|\\.){0,500}+)' )\s*+\]""",
+                | "(?P<double>(?:[^"\\]|\\.){0,500})"
+                | '(?P<single>(?:[^'\\]|\\.){0,500})' )\s*+\]""",
     re.VERBOSE,
 )
 _REFERENCE = re.compile(
     r"(?P<escape>\\)?\$\{\s*+(?P<root>[0-9]{1,18}+|item|inputs)"
-    rf"(?P<path>(?:{_PART.pattern}){{0,100}}+)\s*+\}}",
+    rf"(?P<path>(?:{_PART.pattern}){{0,100}})\s*+\}}",
     re.VERBOSE,
 )
 # Starts like a reference but is none, as in `${1.price * 2}` or `${step1}`.
