@@ -1,0 +1,34 @@
+"""Tool names as providers accept them."""
+
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterable
+
+_LONGEST = 64
+_ACCEPTED = re.compile(rf"[A-Za-z0-9_-]{{1,{_LONGEST}}}")
+
+
+def wire_names(names: Iterable[str]) -> dict[str, str]:
+    """Map each tool name to a distinct name that providers accept. A valid name is kept."""
+    wired = dict.fromkeys(names, "")
+    taken = {name for name in wired if _ACCEPTED.fullmatch(name)}
+    for name in wired:
+        wired[name] = name if _ACCEPTED.fullmatch(name) else _free_name(_stem(name), taken)
+        taken.add(wired[name])
+    return wired
+
+
+def _stem(name: str) -> str:
+    unaccented = "".join(
+        char for char in unicodedata.normalize("NFKD", name) if not unicodedata.combining(char)
+    )
+    stem = re.sub(r"[^A-Za-z0-9_-]+", "_", unaccented).strip("_-")
+    # Gemini also wants a letter first.
+    return stem if stem[:1].isalpha() else f"tool_{stem}".rstrip("_")
+
+
+def _free_name(stem: str, taken: set[str]) -> str:
+    suffixes = itertools.chain([""], (f"_{number}" for number in itertools.count(2)))
+    candidates = (stem[: _LONGEST - len(suffix)] + suffix for suffix in suffixes)
+    return next(name for name in candidates if name not in taken)

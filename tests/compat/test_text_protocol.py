@@ -1,0 +1,147 @@
+"""The text protocol and the tool names, which both executors share."""
+
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from langchain_core.tools import Tool, tool
+
+from plan_and_execute.execution.text_protocol import (
+    Action,
+    Answer,
+    ProtocolError,
+    instructions,
+    read_action,
+    refuses_tools,
+    write_action,
+)
+from plan_and_execute.execution.tool_names import wire_names
+
+seeded = settings(derandomize=True, deadline=None, database=None)
+CALL = '{"action": "Search", "action_input": "roses"}'
+OTHER = '{"action": "Pay", "action_input": "100"}'
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        CALL,
+        f"Thought: it's time.\nAction:\n```json\n{CALL}\n```",
+        f"<think>Perhaps {OTHER}</think>{CALL}",
+        f"Perhaps {OTHER}\n</think>\n{CALL}",
+        f"{CALL}\nObservation: 25\n{OTHER}\nFinal Answer: 25",
+        f"[{CALL}, {OTHER}]",
+        f"{{{CALL}}}",
+        f'I saw {{"price": 3}}, so: {CALL}',
+        "{'action': 'Search', 'action_input': 'roses'}",
+        '{"thought": "hm", "action_input": "roses", "action": "Search",}',
+        "Action: Search\nAction Input: roses\nObservation: 25",
+        '<tool_call>{"name": "Search", "arguments": "roses"}</tool_call>',
+    ],
+)
+def test_the_first_action_is_read(reply):
+    assert read_action(reply) == Action("Search", "roses")
+
+
+@pytest.mark.parametrize(
+    ("reply", "text"),
+    [
+        ("Day one. Observation: it wilted.", "Day one. Observation: it wilted."),
+        ('{"price": 25}', '{"price": 25}'),
+        ('{"log": [{"action": "buy"}]}', '{"log": [{"action": "buy"}]}'),
+        ("<think>Hm.</think>\nFour.", "Four."),
+        ("Thought: done.\nFinal Answer: Four.", "Four."),
+        ('{"action": "final answer", "action_input": {"总": 4}}', '{"总": 4}'),
+        ('{"action": "Final Answer", "action_input": 0}', "0"),
+        ('{"action": "Final Answer", "action_input": "a\nb \\d"}', "a\nb \\d"),
+    ],
+)
+def test_answers(reply, text):
+    assert read_action(reply) == Answer(text)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"action": "Final Answer", "action_input": unquoted words}',
+        '{"action": null, "action_input": "x"}',
+        '{"action": "Final Answer"}',
+        "{action: Search}",
+        "<think>Let me see",
+        "Action:\n```json\n",
+        'Action: Pay\nAction Input: {"amount": 12',
+    ],
+)
+def test_a_broken_action_tells_the_model_what_is_valid(reply):
+    with pytest.raises(ProtocolError, match="action_input"):
+        read_action(reply)
+
+
+def test_an_action_cut_off_anywhere_is_never_completed():
+    whole = "Action:\n" + write_action("Pay", {"to": "a}b", "amount": 1250})
+    for end in range(len("Action:"), len(whole)):
+        with pytest.raises(ProtocolError):
+            read_action(whole[:end])
+
+
+@seeded
+@given(st.text() | st.sampled_from(["```", "<think>x</think>\n", OTHER, '",}', "\\"]))
+def test_any_input_survives_writing_and_reading(text):
+    assert read_action(write_action("搜 索", {"q": text})) == Action("搜 索", {"q": text})
+
+
+def test_instructions_give_each_tool_and_its_arguments():
+    @tool
+    def order(item: str, quantity: int = 1) -> str:
+        """Places an order."""
+
+    text = instructions([order, Tool("Web Search", str, "Finds {things}.")])
+    assert "- Web Search: Finds {things}.\n  action_input: one string" in text
+    assert '"item": {"type": "string"}' in text and "optional: quantity" in text
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "refused"),
+    [
+        (400, "gemma:2b does not support tools", True),
+        (400, '"auto" tool choice requires --enable-auto-tool-choice to be set', True),
+        (500, "tools param requires --jinja flag", True),
+        (400, "Unrecognized request argument supplied: tools", True),
+        (422, "{'type': 'extra_forbidden', 'loc': ['body', 'tools']}", True),
+        (400, "该模型不支持工具调用", True),
+        (400, "Maximum context length is 8192 tokens (9000 in messages, 80 in functions)", False),
+        (400, "Unsupported parameter: 'stop' is not supported with this model.", False),
+        (400, "Messages with role 'tool' must follow a message with 'tool_calls'", False),
+        (401, "tools are not allowed for this key", False),
+        (500, "Internal error", False),
+    ],
+)
+def test_which_replies_refuse_tools(status, message, refused):
+    error = Exception(message)
+    error.status_code = status
+    assert refuses_tools(error) is refused
+
+
+def test_models_without_bind_tools_refuse_them():
+    assert refuses_tools(NotImplementedError())
+    assert refuses_tools(AttributeError("'OpenAI' object has no attribute 'bind_tools'"))
+    assert not refuses_tools(AttributeError("'NoneType' object has no attribute 'text'"))
+
+
+def test_a_valid_name_is_never_given_away():
+    assert wire_names(["Web Search", "Web_Search", "搜索", "计算", "météo"]) == {
+        "Web Search": "Web_Search_2",
+        "Web_Search": "Web_Search",
+        "搜索": "tool",
+        "计算": "tool_2",
+        "météo": "meteo",
+    }
+
+
+@seeded
+@given(st.lists(st.text() | st.sampled_from(["a" * 64, "a" * 65, "a" * 66, "tool", "a\n"])))
+def test_wire_names_are_valid_and_distinct(names):
+    wired = wire_names(names)
+    assert len(set(wired.values())) == len(set(names))
+    assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in wired.values())
