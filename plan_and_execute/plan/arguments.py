@@ -1,0 +1,99 @@
+"""Fitting the values in a plan to the parameters of a tool."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from plan_and_execute.plan.text import WrittenFloat, to_text
+from plan_and_execute.plan.toolspec import ToolSpec
+from plan_and_execute.plan.values import from_json_text
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_PLAIN = str | int | float | list | dict
+
+
+def fit_arguments(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
+    """Convert what has one obvious meaning, such as 7 for a string. The tool judges the rest."""
+    if tool.single_input:
+        [name] = tool.parameters
+        only = next(iter(args.values())) if len(args) == 1 else dict(args) or ""
+        return {name: to_text(only)}
+    return {name: fit(value, tool.parameters.get(name, {})) for name, value in args.items()}
+
+
+def json_types(schema: Mapping[str, Any]) -> set[str]:
+    """The JSON types that a schema allows. Empty if it allows any."""
+    options = [json_types(option) for option in _options(schema)]
+    if options:
+        return set().union(*options) if all(options) else set()
+    declared = schema.get("type", ())
+    return {declared} if isinstance(declared, str) else set(declared)
+
+
+def _options(schema: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    options = schema.get("anyOf") or schema.get("oneOf") or []
+    return [option if isinstance(option, Mapping) else {} for option in options]
+
+
+def fit(value: Any, schema: Any) -> Any:
+    if not isinstance(schema, Mapping):
+        schema = {}
+    not_null = [option for option in _options(schema) if option.get("type") != "null"]
+    if len(not_null) == 1:
+        schema = not_null[0]
+    types = json_types(schema) - {"null"}
+    if value is None:
+        return None
+    if types == {"string"}:
+        is_own_type = ("format" in schema or "enum" in schema) and not isinstance(value, _PLAIN)
+        return value if is_own_type else to_text(value)
+    if isinstance(value, str) and types and "string" not in types:
+        value = _from_text(value, types)
+    if isinstance(value, WrittenFloat):
+        return float(value)
+    if isinstance(value, BaseModel) and types == {"object"} and "properties" not in schema:
+        return value.model_dump()
+    if type(value) is list and "items" in schema:
+        return [fit(item, schema["items"]) for item in value]
+    if type(value) is dict and "object" in types:
+        known, others = schema.get("properties", {}), schema.get("additionalProperties")
+        return {key: fit(item, known.get(key, others)) for key, item in value.items()}
+    return value
+
+
+def _from_text(text: str, types: set[str]) -> Any:
+    if "boolean" in types and text.strip().lower() in _BOOLEANS:
+        return _BOOLEANS[text.strip().lower()]
+    if types & {"integer", "number"}:
+        for number in (int, float):
+            try:
+                return number(text)
+            except ValueError:
+                continue
+    return from_json_text(text) if types & {"array", "object"} else text
+
+
+def misfit(value: Any, schema: Mapping[str, Any]) -> str | None:
+    """Why a plain value cannot be what the schema asks for, if that is certain."""
+    value = fit(value, schema)
+    if not isinstance(value, _PLAIN):
+        return None
+    if "enum" in schema and value not in schema["enum"]:
+        return f"must be one of {json.dumps(schema['enum'], ensure_ascii=False, default=str)}"
+    types = json_types(schema)
+    if types and not types & _types_of(value):
+        return f"must be of type {' or '.join(sorted(types))}"
+    return None
+
+
+def _types_of(value: Any) -> set[str]:
+    if isinstance(value, bool):
+        return {"boolean"}
+    if isinstance(value, int | float):
+        whole = isinstance(value, int) or value.is_integer()
+        return {"number", "integer", "boolean"} if whole else {"number"}
+    return {
+        "string" if isinstance(value, str) else "array" if isinstance(value, list) else "object"
+    }
