@@ -86,7 +86,8 @@ def connect(provider: Provider, model: str | None, settings: Mapping[str, str]) 
     key = _key(provider, url, settings)
     model = model or settings.get(f"{provider.prefix}_MODEL") or provider.default_model
     model = model or _first_model(url, key)
-    options: dict[str, Any] = {"timeout": SLOW_TIMEOUT if provider is OLLAMA else TIMEOUT}
+    timeout = SLOW_TIMEOUT if provider is OLLAMA else TIMEOUT
+    options: dict[str, Any] = {"timeout": timeout, "stream_chunk_timeout": timeout}
     if (temperature := read_number(settings, f"{provider.prefix}_TEMPERATURE", float)) is not None:
         options["temperature"] = temperature
     max_tokens = read_number(settings, f"{provider.prefix}_MAX_TOKENS", int, least=1)
