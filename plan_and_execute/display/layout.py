@@ -1,0 +1,132 @@
+"""Where a diagram's boxes and arrows go.
+
+Steps are put in layers, each one after all that it waits for, so steps that can overlap stand side
+by side. Layers run downwards, or to the right where that is narrower: a long chain and a wide
+fan-out both grow down the page.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean
+from typing import NamedTuple
+
+from plan_and_execute.plan.models import Step
+from plan_and_execute.plan.order import waits_for
+from plan_and_execute.plan.references import needs
+
+Point = tuple[float, float]
+
+BOX_WIDTH, BOX_HEIGHT = 212, 62
+_MARGIN = 8
+_GAP_IN_LAYER = 14
+_GAP_DOWN, _GAP_RIGHT = 34, 56
+_FITS_ACROSS = 4
+
+
+@dataclass(frozen=True)
+class Layout:
+    width: float
+    height: float
+    downwards: bool
+    boxes: list[Point]
+    """The top left corner of each step's box, in plan order."""
+    arrows: list[list[Point]]
+    """The points that each arrow passes through."""
+
+
+class _Slot(NamedTuple):
+    """A place in a layer: the box of a step (by position), or a lane for arrows on their way to it."""
+
+    step: int
+    layer: int
+
+
+def edges(steps: Sequence[Step]) -> list[tuple[int, int]]:
+    """Each (earlier, later) pair to join, as positions: an unchecked plan may repeat an id.
+
+    A wait that a step does not name is left out where other arrows already imply it.
+    """
+    waits = waits_for(steps)
+    position: dict[int, int] = {}
+    ancestors: list[set[int]] = []
+    pairs = []
+    for index, step in enumerate(steps):
+        parents = {position[id_] for id_ in waits[step.id] if id_ in position}
+        named = {position[id_] for id_ in needs(step) if id_ in position}
+        indirect = set[int]().union(*(ancestors[parent] for parent in parents))
+        pairs += [(parent, index) for parent in sorted(named | (parents - indirect))]
+        ancestors.append(parents | indirect)
+        position[step.id] = index
+    return pairs
+
+
+def flows_downwards(steps: Sequence[Step]) -> bool:
+    return _is_narrow(_depths(len(steps), edges(steps)))
+
+
+def _depths(size: int, pairs: list[tuple[int, int]]) -> list[int]:
+    depths = [0] * size
+    for earlier, later in pairs:
+        depths[later] = max(depths[later], depths[earlier] + 1)
+    return depths
+
+
+def _is_narrow(depths: list[int]) -> bool:
+    layers = Counter(depths)
+    return max(layers.values(), default=0) <= max(_FITS_ACROSS, len(layers))
+
+
+def lay_out(steps: Sequence[Step]) -> Layout:
+    """Place at least one step."""
+    pairs = edges(steps)
+    depths = _depths(len(steps), pairs)
+    downwards = _is_narrow(depths)
+    boxes = [_Slot(index, depth) for index, depth in enumerate(depths)]
+    routes = [
+        [boxes[start], *(_Slot(end, n) for n in range(depths[start] + 1, depths[end] + 1))]
+        for start, end in pairs
+    ]
+    breadth, length = (BOX_WIDTH, BOX_HEIGHT) if downwards else (BOX_HEIGHT, BOX_WIDTH)
+    pitch = length + (_GAP_DOWN if downwards else _GAP_RIGHT)
+    middles, extent = _spread(boxes, routes, breadth, centred=downwards)
+
+    def point(slot: _Slot, along: float, aside: float = 0) -> Point:
+        x, y = _MARGIN + middles[slot] + aside, _MARGIN + slot.layer * pitch + along
+        return (x, y) if downwards else (y, x)
+
+    size = (extent + 2 * _MARGIN, max(depths) * pitch + length + 2 * _MARGIN)
+    return Layout(
+        width=size[0] if downwards else size[1],
+        height=size[1] if downwards else size[0],
+        downwards=downwards,
+        boxes=[point(box, 0, -breadth / 2) for box in boxes],
+        arrows=[[point(s, end) for s in route for end in (0, length)][1:-1] for route in routes],
+    )
+
+
+def _spread(
+    boxes: list[_Slot], routes: list[list[_Slot]], breadth: int, *, centred: bool
+) -> tuple[dict[_Slot, float], float]:
+    """The middle of each slot across its layer, and the extent of the broadest layer."""
+    parents: dict[_Slot, set[_Slot]] = {box: set() for box in boxes}
+    for route in routes:
+        for parent, slot in pairwise(route):
+            parents.setdefault(slot, set()).add(parent)
+    room = dict.fromkeys(parents, _GAP_IN_LAYER) | dict.fromkeys(boxes, breadth + _GAP_IN_LAYER)
+    layers: list[list[_Slot]] = [[] for _ in range(max(box.layer for box in boxes) + 1)]
+    for slot in parents:
+        layers[slot.layer].append(slot)
+    totals = [sum(room[slot] for slot in layer) for layer in layers]
+    broadest = max(totals)
+
+    middles: dict[_Slot, float] = {}
+    for layer, total in zip(layers, totals, strict=True):
+        edge = ((broadest - total) / 2 if centred else 0) - _GAP_IN_LAYER / 2
+        # Keeping each slot near its parents avoids most crossings.
+        layer.sort(key=lambda slot: fmean([middles[parent] for parent in parents[slot]] or [0]))
+        for slot in layer:
+            middles[slot] = edge + room[slot] / 2
+            edge += room[slot]
+    return middles, broadest - _GAP_IN_LAYER
