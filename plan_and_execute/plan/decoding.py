@@ -22,6 +22,10 @@ class LimitError(PlanError):
     """The input is too large or too deep, so no other way of reading it is tried."""
 
 
+class CutOffError(PlanError):
+    """The text stops before its end, as a reply does at the model's token limit."""
+
+
 def read_text(path: str | os.PathLike[str]) -> str:
     """A UTF-8, UTF-16 or UTF-32 file, with no BOM and with `\\n` line endings.
 

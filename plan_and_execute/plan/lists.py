@@ -1,0 +1,210 @@
+"""Numbered and bulleted lists in running text."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+_HAN = "一二三四五六七八九十"
+_NUMBER = rf"(\d{{1,6}}|[{_HAN}]{{1,3}})"
+_WORDS = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+_STEP = r"(?:step|task|phase|étape|paso|passo|schritt|шаг|步骤|步驟|任务|ステップ|단계)"
+_SEPARATOR = r"(?:[*_]*+ ?(?:[:：)）\]】、，,．]|\.(?!\d)|[-–—]++\s)|(?=[\s*_]|$))"
+_MARKERS = {
+    "step": rf"(?:[-*•] [*_]*+)?[\[【]?{_STEP} ?#?(\d{{1,6}}|[{_HAN}]{{1,3}}|{'|'.join(_WORDS)}){_SEPARATOR}",
+    "第": rf"(?:[-*•] [*_]*+)?【?第 ?{_NUMBER} ?步骤?{_SEPARATOR}?",
+    "1.": r"(\d{1,6})[*_]*+(?:\\?[.．](?!\d)|[、。]|[:：](?!\d)| [-–—] (?!\d)|\ufe0f?\u20e3)",
+    "1)": r"(\d{1,6})\.?[)）]",
+    "(1)": rf"[(（\[【]{_NUMBER}[)）\]】][.、:]?",
+    "一、": rf"([{_HAN}]{{1,3}})[、.．]",
+    "①": r"([①-⑳])[.、]?",
+    "table": r"\| *+(?:step )?(\d{1,6})\.? *+\|",
+    "a.": r"\(?([a-z])[.)]\s",
+    "ordinal": r"(?:first|second|third|then|next|finally|lastly)(?:ly)?[,:]|(?:首先|其次|然后|接着|最后)[，,：]?",
+    "bullet": r"(?:[-*+–—](?:\s|$|(?=[一-鿿]))|[•·●▪◦‣・])\s*+(?:\[[ x]\]\s)?",
+}
+_PATTERNS = {
+    style: re.compile(
+        ("()" if style == "bullet" else r"(?:#{1,6} *+)?(?:[^\w\s\0-\x7f]{1,2} )??(\*\*|__|)")
+        + f"(?:{marker})",
+        re.IGNORECASE,
+    )
+    for style, marker in _MARKERS.items()
+}
+_RULE = re.compile(r"(?:[-*_=] ?){3,}+$")
+_HEADING = re.compile(r"#{1,6}\s|\*\*[^*]++\*\*[:：]?$|.{0,80}[:：]$")
+_ASIDE = re.compile(
+    r"\W*+(?:(?:additional |important )?(?:notes?|tips?|assumptions?|caveats?|considerations?)\b"
+    r"|注意|备注|说明[:：*]|注[:：]|提示|假设)",
+    re.IGNORECASE,
+)
+_SIGN_OFF = re.compile(
+    r"(?:I )?hope |let me know|(?:would|do) you|shall I|feel free|good luck|please let|happy to"
+    r"|th(?:is|ese) (?:plan|steps|should|will)|希望|如需|如果?[您你有]|以上|请告诉|祝",
+    re.IGNORECASE,
+)
+
+
+class Marker(NamedTuple):
+    style: str
+    number: int | None
+    indent: int
+    is_heading: bool
+    text: str
+
+
+@dataclass(slots=True)
+class Item:
+    number: int | None
+    lines: list[str]
+
+    @property
+    def text(self) -> str:
+        """The item on one line, except that its sub-items and code keep theirs."""
+        pieces, in_code = [], False
+        for line in self.lines:
+            is_fence = line.lstrip().startswith("```")
+            if in_code or is_fence:
+                pieces.append("\n" + line)
+            elif line.strip():
+                pieces.append(("\n" if marker_of(line) else " ") + line.strip())
+            in_code ^= is_fence
+        return "".join(pieces).strip()
+
+
+@dataclass(slots=True)
+class TextList:
+    """One list, with the lines between it and its neighbours."""
+
+    before: list[str]
+    first: Marker
+    items: list[Item] = field(default_factory=list)
+    after: list[str] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return next((line.strip() for line in reversed(self.before) if line.strip()), "")
+
+    @property
+    def is_aside(self) -> bool:
+        """Whether it lists notes or assumptions, and not steps."""
+        return is_aside(self.title)
+
+    def numbers(self) -> list[int | None]:
+        """The items' numbers. Markdown lets every item be `1.`, which says nothing."""
+        numbers = [item.number for item in self.items]
+        return [None] * len(numbers) if len(numbers) > 1 and len(set(numbers)) == 1 else numbers
+
+    def continues_at(self, marker: Marker) -> bool:
+        last = self.items[-1].number
+        is_next = last is not None and marker.number == last + 1
+        is_level = marker.indent <= self.first.indent + 1
+        if marker.style != self.first.style:
+            return is_next and is_level and {marker.style, self.first.style} <= {"1.", "1)", "step"}
+        if self.first.is_heading and not marker.is_heading:
+            return False
+        if last is None or marker.number is None or marker.number <= last:
+            return is_level and not any(line.strip() for line in self.after)
+        # Text that was stripped has lost the indent of its first line only.
+        return is_level or (is_next and not any(map(marker_of, self.items[-1].lines[1:4])))
+
+    def holds(self, line: str, marker: Marker | None) -> bool:
+        """Whether a line that is not the next item belongs to the last one."""
+        if any(held.strip() for held in self.after[:2]) or _RULE.match(line):
+            return False
+        if _indent(line) > self.first.indent + 1:
+            return True
+        if marker:
+            is_minor = marker.style in ("bullet", "a.", "ordinal") or not self.after
+            is_list_in_prose = self.first.style in ("bullet", "ordinal")
+            return self._has_bodies or (is_minor and not is_list_in_prose)
+        line = line.strip()
+        if is_aside(line) or _SIGN_OFF.match(line) or line.startswith("#"):
+            return False
+        if self._has_bodies and (len(self.items[-1].lines) == 1 or not self.after):
+            return True
+        return not self.after and not _HEADING.match(line)
+
+    @property
+    def _has_bodies(self) -> bool:
+        lead = self.items[-1].lines[0]
+        return self.first.is_heading or not lead or lead.endswith((":", "："))
+
+
+def find_lists(text: str) -> list[TextList]:
+    """The outermost lists of a text, in order."""
+    lists: list[TextList] = []
+    loose: list[str] = []
+    in_fence = in_code = False
+    for line in text.split("\n"):
+        line = line.rstrip()
+        current = lists[-1] if lists else None
+        is_fence = line.lstrip().startswith("```") and line.count("```") == 1
+        if is_fence and (in_fence or current is None):
+            in_fence = not in_fence  # a fence around the list itself
+            loose.append("" if current is None else "---")
+            continue
+        marker = None if in_code or is_fence else marker_of(line)
+        in_code ^= is_fence
+        if not line:
+            if not loose or loose[-1]:
+                loose.append(line)
+        elif current and marker and current.continues_at(marker):
+            current.items[-1].lines += [held for held in loose if not _is_divider(held)]
+            current.items.append(Item(marker.number, [marker.text]))
+            loose.clear()
+        elif current and (
+            ((in_code or is_fence) and not any(loose[:2])) or current.holds(line, marker)
+        ):
+            current.items[-1].lines.append(line)
+            loose.clear()
+        elif marker:
+            lists.append(TextList(loose, marker, [Item(marker.number, [marker.text])]))
+            loose = lists[-1].after
+        else:
+            loose.append(line)
+    return lists
+
+
+def marker_of(line: str) -> Marker | None:
+    """How the line opens a list item, if it does."""
+    content = line.lstrip().removeprefix("> ")
+    if _RULE.match(content):
+        return None
+    for style, pattern in _PATTERNS.items():
+        if match := pattern.match(content):
+            text = content[match.end() :]
+            is_bold_line = bool(match[1]) and text.endswith(match[1])
+            if match[1] and match[0].count(match[1]) == 1:
+                text = text.replace(match[1], "", 1)
+            if style == "table":
+                text = " - ".join(filter(None, map(str.strip, text.split("|"))))
+            number = _number(match[2]) if pattern.groups > 1 else None
+            is_heading = content.startswith("#") or is_bold_line
+            return Marker(style, number, _indent(line), is_heading, text.strip())
+    return None
+
+
+def is_aside(line: str) -> bool:
+    return bool(_ASIDE.match(line))
+
+
+def _is_divider(line: str) -> bool:
+    return bool(_RULE.match(line)) or line.startswith("#")
+
+
+def _indent(line: str) -> int:
+    return len(line[: len(line) - len(line.lstrip())].replace("\u3000", "  ").expandtabs(4))
+
+
+def _number(written: str) -> int:
+    written = written.lower()
+    if written.isdecimal():
+        return int(written)
+    if written in _WORDS:
+        return _WORDS.index(written) + 1
+    if written.isascii():
+        return ord(written) - ord("a") + 1
+    tens, ten, units = written.rpartition("十")
+    value = unicodedata.numeric(units[0], 1) if units else 0
+    return int(value + (10 * unicodedata.numeric(tens[:1] or "一") if ten else 0))

@@ -1,0 +1,122 @@
+"""Plans that a model wrote as YAML or as a list, and not as JSON."""
+
+import re
+import textwrap
+from collections.abc import Collection
+
+from plan_and_execute.errors import PlanError
+from plan_and_execute.plan.decoding import CutOffError, LimitError
+from plan_and_execute.plan.lists import TextList, find_lists
+from plan_and_execute.plan.shapes import Outline, bare_outline, named_outline
+from plan_and_execute.plan.yaml_text import read_yaml
+
+_STEP_ITEM = r"-\s++(?:\{|(?i:id|step|step_number|description|tool|task|action|name):\s)"
+_YAML_START = re.compile(
+    rf"""^[ ]*+(?: (?i:steps|plan|tasks):[ ]*+(?:\#.*+)?\n\s*+(?:\#.*+\s*+){{0,20}}+
+                    (?:{_STEP_ITEM}|-[ ]["']|steps:)
+                | (?P<may_be_list>(?:steps|plan|tasks):[ ]*+\n\s*+-\s|steps:[ ]*+\[)
+                | -[ ]++(?:id|step|step_number|description|tool|task|action|name):[ ] )""",
+    re.VERBOSE | re.MULTILINE,
+)
+_YAML_END = re.compile(r"^(?![a-z_]++:|[\s#-]|$)|^---|^#.*+\n\n|^ {0,3}```$", re.MULTILINE)
+_YAML_ANSWER = re.compile(r"^answer:.*+\n(?= *+steps:)", re.MULTILINE)
+# Text that YAML would refuse for its colon, or cut short at "#1".
+_NEEDS_QUOTES = re.compile(
+    r"^([ -]*+(?:description|task|action|query|answer): ++)(?=.*(?:: | #\S))([^\"'|>\[{\n].*)",
+    re.MULTILINE,
+)
+_END_OF_TURN = re.compile(
+    r"[<\[]/?END[_ ]OF[_ ]PLAN[>\]]|\bEND_OF_PLAN\b|^\W{0,4}END OF PLAN|</plan>|</s>|<end_of_turn>"
+    r"|<[|｜](?:im_end|eot_id|end|return)|^(?:Human|User):",
+    re.IGNORECASE | re.MULTILINE,
+)
+_LEAD_IN = re.compile(
+    r"(?:<plan>|^[^\n\d]{0,80}?[:：]\**)[ ]*+(?=(?:Step |步骤)?1[.)、:：]\D)", re.MULTILINE
+)
+_NAMES_PLAN = re.compile(r"\b(?:plan|steps)\b|计划|步骤", re.IGNORECASE)
+_REVISED = re.compile(r"\b(?:final|revised|corrected|updated) plan\b|最终计划", re.IGNORECASE)
+_DECLINES = re.compile(
+    r"\b(?:can[’']?t|cannot|unable to|won[’']t|not able to) (?:help|assist|provide|create|do that)"
+    r"|\b(?:could|can) you (?:please )?(?:clarify|tell|provide|specify)|need more (?:info|detail)"
+    r"|(?:无法|不能)[^。\n]{0,12}(?:帮|协助|提供|制定)|请(?:提供|补充|告诉我)",
+    re.IGNORECASE,
+)
+_INLINE_NUMBER = re.compile(r"(?<=[ ;；。])(?:Step |步骤)?(\d{1,3})(?:[.):] |[、：])(?=[^\W\d])")
+_STYLE_RANKS = {"step": 3, "第": 3, "bullet": 1, "a.": 1, "ordinal": 0}
+
+
+def yaml_outline(text: str, tools: Collection[str] | None) -> Outline | None:
+    """The plan in a reply's YAML, if it has any."""
+    start = _YAML_START.search(text)
+    if start is None or (start[0].lstrip().startswith("-") and find_lists(text[: start.start()])):
+        return None
+    end = _YAML_END.search(text, text.find("\n", start.start()) + 1 or len(text))
+    block = _before_end_of_turn(text[start.start() : end.start() if end else None])
+    if text.count("```", 0, start.start()) % 2 and "```" not in text[start.start() :]:
+        raise CutOffError("The reply was cut off before the end of its YAML.")
+    answer = _YAML_ANSWER.search(text, 0, start.end())
+    block = (answer[0] if answer else "") + textwrap.dedent(block)
+    try:
+        value = read_yaml(_NEEDS_QUOTES.sub(_quoted, block))
+    except PlanError as error:
+        if start["may_be_list"] and not isinstance(error, LimitError):
+            return None
+        raise
+    return named_outline(value, tools) or bare_outline(value)
+
+
+def _quoted(line: re.Match[str]) -> str:
+    return "{}'{}'".format(line[1], line[2].replace("'", "''"))
+
+
+def list_outline(text: str, first_id: int) -> Outline | None:
+    """The plan in a reply's numbered or bulleted list, if it has one."""
+    body = _LEAD_IN.sub(lambda lead: lead[0] + "\n", _before_end_of_turn(text), count=1)
+    lists = find_lists(body)
+    plans = [found for found in lists if _could_be_plan(found, first_id)]
+    if not plans:
+        return None
+    best = max(plans, key=_rank)
+    if _DECLINES.search(" ".join(best.before)) and not _NAMES_PLAN.search(best.title[-20:]):
+        return None
+    texts = [item.text for item in best.items]
+    is_last_line = best is lists[-1] and body.endswith(text[-20:]) and not any(best.after)
+    if not texts[-1] or (is_last_line and texts[-1].endswith((",", "，", "、"))):
+        raise CutOffError("The reply was cut off in its last step.")
+    if len(texts) == 1 and best.first.number == 1:
+        return Outline(_run_together(texts[0]))
+    pairs = zip(best.numbers(), texts, strict=True)
+    return Outline([{"id": number, "description": text} for number, text in pairs])
+
+
+def _before_end_of_turn(text: str) -> str:
+    end = _END_OF_TURN.search(text, 1)
+    return text[: end.start()] if end else text
+
+
+def _could_be_plan(found: TextList, first_id: int) -> bool:
+    if found.is_aside:
+        return False
+    if len(found.items) > 1:
+        return True
+    return found.first.style not in ("ordinal", "a.") and found.first.number in (None, 1, first_id)
+
+
+def _rank(found: TextList) -> tuple[int, ...]:
+    style = _STYLE_RANKS.get(found.first.style, 2)
+    is_named = bool(_NAMES_PLAN.search(found.title))
+    return bool(_REVISED.search(found.title)), is_named or style == 3, style
+
+
+def _run_together(text: str) -> list[dict[str, object]]:
+    """The steps of a list that was written on one line, less its first number."""
+    texts: list[str] = []
+    start = 0
+    markers = list(_INLINE_NUMBER.finditer(text))
+    for marker in markers:
+        # A lone "2." may end a sentence, as in "Divide by 2. Round it."
+        is_marker = len(markers) > 1 or text[: marker.start()].rstrip().endswith(tuple(".;；。"))
+        if is_marker and int(marker[1]) == len(texts) + 2:
+            texts.append(text[start : marker.start()])
+            start = marker.end()
+    return [{"id": n, "description": step} for n, step in enumerate([*texts, text[start:]], 1)]

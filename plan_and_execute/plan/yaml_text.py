@@ -1,0 +1,159 @@
+"""YAML to plain data and back, with scalars kept as typed and aliases kept in bounds."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import yaml
+
+from plan_and_execute.errors import PlanError
+from plan_and_execute.plan.decoding import MAX_BYTES, MAX_DEPTH, TOO_DEEP, LimitError
+from plan_and_execute.plan.scalars import plain_scalar
+from plan_and_execute.plan.text import WrittenFloat
+
+_PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_TAG = "tag:yaml.org,2002:"
+_PLAIN_TAGS = {None, *(_TAG + name for name in ("int", "float", "bool", "null", "map", "seq"))}
+_MAX_ALIASED_VALUES = 100_000
+
+# In `{query: ${1}}` YAML would take the reference's brackets for its own, so while it parses,
+# private-use characters stand in for them.
+_REFERENCE = re.compile(r"\$\{\w++(?:\.[\w-]++|\[[\w \"'-]*+\])*+\}")
+_STAND_INS = "\U0010fff0\U0010fff1\U0010fff2\U0010fff3"
+_HIDE, _SHOW = str.maketrans("{}[]", _STAND_INS), str.maketrans(_STAND_INS, "{}[]")
+
+
+class _Node(NamedTuple):
+    """A value, and its measures once every alias in it is written out."""
+
+    value: Any
+    values: int = 1
+    characters: int = 0
+    depth: int = 0
+
+
+def read_yaml(text: str) -> Any:
+    """The one document in the text.
+
+    Raises:
+        PlanError: It is not YAML, repeats a key, or is too deep or large once aliases are expanded.
+    """
+    hidden = _REFERENCE.sub(lambda match: match[0].translate(_HIDE), text)
+    try:
+        documents = _Builder(yaml.parse(hidden, Loader=_PARSER)).documents()
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise PlanError(
+            f"Not valid YAML: {error.problem}{place}. "
+            "Indent with spaces, and put quotes around text that holds ': '."
+        ) from error
+    except (yaml.YAMLError, UnicodeError) as error:
+        raise PlanError("Not valid YAML: it holds a control character.") from error
+    if len(documents) > 1:
+        raise PlanError("It holds several YAML documents. Keep one.")
+    return documents[0] if documents else None
+
+
+class _Builder:
+    """Builds values from parser events, so that a limit stops the parser as soon as it is hit."""
+
+    def __init__(self, events: Iterator[Any]) -> None:
+        self.events = events
+        self.anchors: dict[str, _Node] = {}
+        self.aliased_values = self.aliased_characters = 0
+
+    def documents(self) -> list[Any]:
+        nodes = (self._node(e, 0) for e in self.events if isinstance(e, yaml.NodeEvent))
+        return [node.value for node in nodes if node.value is not None]
+
+    def _node(self, event: Any, depth: int, *, is_key: bool = False) -> _Node:
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event, depth)
+        if event.tag not in _PLAIN_TAGS and event.tag != _TAG + "str":
+            raise _error(event, f"the tag {event.tag[:80]!r} is not allowed. Quote the value")
+        if isinstance(event, yaml.ScalarEvent):
+            node = _Node(_scalar(event, is_key), characters=len(event.value))
+        else:
+            node = self._collection(event, depth + 1)
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+    def _alias(self, event: Any, depth: int) -> _Node:
+        node = self.anchors.get(event.anchor)
+        if node is None:
+            raise _error(event, f"*{event.anchor[:80]} names no earlier anchor. Quote it")
+        self.aliased_values += node.values
+        self.aliased_characters += node.characters
+        if self.aliased_values > _MAX_ALIASED_VALUES or self.aliased_characters > MAX_BYTES:
+            raise LimitError(f"Its aliases expand to over 1 MB or {_MAX_ALIASED_VALUES:,} values.")
+        if depth + node.depth > MAX_DEPTH:
+            raise LimitError(TOO_DEEP)
+        return node
+
+    def _collection(self, start: Any, depth: int) -> _Node:
+        if depth > MAX_DEPTH:
+            raise LimitError(TOO_DEEP)
+        is_mapping = isinstance(start, yaml.MappingStartEvent)
+        items: list[Any] = []
+        values = characters = deepest = 0
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            node = self._node(event, depth, is_key=is_mapping and len(items) % 2 == 0)
+            items.append(node.value)
+            values += node.values
+            characters += node.characters
+            deepest = max(deepest, node.depth)
+        value = _mapping(start, items) if is_mapping else items
+        return _Node(value, values + 1, characters, deepest + 1)
+
+
+def _scalar(event: Any, is_key: bool) -> Any:
+    text = event.value if event.value.isascii() else event.value.translate(_SHOW)
+    is_text = is_key or event.tag == _TAG + "str" or (event.style and not event.tag)
+    return text if is_text else plain_scalar(text or "null")
+
+
+def _mapping(start: Any, items: list[Any]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    own: dict[str, Any] = {}
+    for key, value in zip(items[::2], items[1::2], strict=True):
+        if not isinstance(key, str):
+            raise _error(start, "a key is not text. Quote a value that starts with a brace")
+        if key in own:
+            raise _error(start, f"the key {key[:80]!r} is written twice. Remove one")
+        sources = value if isinstance(value, list) else [value]
+        if key == "<<" and all(isinstance(source, dict) for source in sources):
+            for source in reversed(sources):
+                merged.update(source)
+        else:
+            own[key] = value
+    return merged | own
+
+
+def _error(event: Any, problem: str) -> PlanError:
+    return PlanError(f"At line {event.start_mark.line + 1}, {problem}.")
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def text(self, text: str) -> yaml.ScalarNode:
+        # PyYAML does not quote `1e5`, and folds Unicode's line breaks unless they are escaped.
+        needs_quotes = not isinstance(plain_scalar(text), str) or not text.isprintable()
+        return self.represent_scalar(_TAG + "str", text, style='"' if needs_quotes else None)
+
+    def number(self, number: float) -> yaml.ScalarNode:
+        text = number.text if isinstance(number, WrittenFloat) else repr(number)
+        return self.represent_scalar(_TAG + "float", text)
+
+
+_Dumper.add_representer(str, _Dumper.text)
+_Dumper.add_representer(float, _Dumper.number)
+_Dumper.add_representer(WrittenFloat, _Dumper.number)
+
+
+def write_yaml(data: Any) -> str:
+    """JSON's types as YAML that `read_yaml` reads back."""
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
