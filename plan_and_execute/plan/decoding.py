@@ -13,6 +13,8 @@ MAX_BYTES = 2**20
 MAX_DEPTH = 100
 TOO_DEEP = f"It is nested more than {MAX_DEPTH} levels deep."
 
+MakeMapping = Callable[[list[tuple[str, Any]]], dict[str, Any]]
+
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(?://|#)[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|[\[{{,]\s*+,|,(?=\s*+[\]}}])", re.DOTALL)
@@ -55,8 +57,19 @@ def plain_lines(text: str) -> str:
     return re.sub(r"\r\r?\n|\r", "\n", text.lstrip("\ufeff"))
 
 
-def read_jsonc(text: str, *, parse_float: Callable[[str], Any] = float, **hooks: Any) -> Any:
-    """Strict JSON, but for comments and trailing commas. `hooks` go to `json.loads`.
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise PlanError(f"The key {key[:80]!r} is written twice. Remove one.")
+        mapping[key] = value
+    return mapping
+
+
+def read_jsonc(
+    text: str, *, number: Callable[[str], Any] = float, mapping: MakeMapping = unique_keys
+) -> Any:
+    """Strict JSON, but for comments and trailing commas. `number` makes the non-integers.
 
     Raises:
         PlanError: It is not that, or an object holds a key twice. No value is quoted.
@@ -64,7 +77,9 @@ def read_jsonc(text: str, *, parse_float: Callable[[str], Any] = float, **hooks:
     bare = _COMMENT.sub(_blank_comment, text.lstrip("\ufeff"))
     bare = _TRAILING_COMMA.sub(lambda match: " " if match[0] == "," else match[0], bare)
     try:
-        value = json.loads(bare, parse_float=parse_float, **{"object_pairs_hook": _once, **hooks})
+        value = json.loads(
+            bare, parse_float=number, parse_constant=number, object_pairs_hook=mapping
+        )
     except PlanError:
         raise
     except RecursionError:
@@ -86,15 +101,6 @@ def _blank_comment(match: re.Match[str]) -> str:
     found = match[0]
     is_unclosed = found.startswith("/*") and not found.endswith("*/", 2)
     return found if found[0] == '"' or is_unclosed else re.sub(r"[^\n]", " ", found)
-
-
-def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in mapping:
-            raise PlanError(f"The key {key[:80]!r} is written twice. Remove one.")
-        mapping[key] = value
-    return mapping
 
 
 def check_size(text: str) -> None:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 _HAN = "一二三四五六七八九十"
 _NUMBER = rf"(\d{{1,6}}|[{_HAN}]{{1,3}})"
 _WORDS = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+_NUMBER_OR_WORD = rf"(\d{{1,6}}|[{_HAN}]{{1,3}}|{'|'.join(_WORDS)})"
 _STEP = r"(?:step|task|phase|étape|paso|passo|schritt|шаг|步骤|步驟|任务|ステップ|단계)"
 _SEPARATOR = r"(?:[*_]*+ ?(?:[:：)）\]】、，,．]|\.(?!\d)|[-–—]++\s)|(?=[\s*_]|$))"
 _MARKERS = {
-    "step": rf"(?:[-*•] [*_]*+)?[\[【]?{_STEP} ?#?(\d{{1,6}}|[{_HAN}]{{1,3}}|{'|'.join(_WORDS)}){_SEPARATOR}",
+    "step": rf"(?:[-*•] [*_]*+)?[\[【]?{_STEP} ?#?{_NUMBER_OR_WORD}{_SEPARATOR}",
     "第": rf"(?:[-*•] [*_]*+)?【?第 ?{_NUMBER} ?步骤?{_SEPARATOR}?",
     "1.": r"(\d{1,6})[*_]*+(?:\\?[.．](?!\d)|[、。]|[:：](?!\d)| [-–—] (?!\d)|\ufe0f?\u20e3)",
     "1)": r"(\d{1,6})\.?[)）]",
@@ -20,7 +21,8 @@ _MARKERS = {
     "①": r"([①-⑳])[.、]?",
     "table": r"\| *+(?:step )?(\d{1,6})\.? *+\|",
     "a.": r"\(?([a-z])[.)]\s",
-    "ordinal": r"(?:first|second|third|then|next|finally|lastly)(?:ly)?[,:]|(?:首先|其次|然后|接着|最后)[，,：]?",
+    "ordinal": r"(?:first|second|third|then|next|finally|lastly)(?:ly)?[,:]"
+    r"|(?:首先|其次|然后|接着|最后)[，,：]?",
     "bullet": r"(?:[-*+–—](?:\s|$|(?=[一-鿿]))|[•·●▪◦‣・])\s*+(?:\[[ x]\]\s)?",
 }
 _PATTERNS = {

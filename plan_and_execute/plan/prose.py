@@ -45,6 +45,12 @@ _INLINE_NUMBER = re.compile(r"(?<=[ ;；。])(?:Step |步骤)?(\d{1,3})(?:[.):] 
 _STYLE_RANKS = {"step": 3, "第": 3, "bullet": 1, "a.": 1, "ordinal": 0}
 
 
+def is_yaml(text: str) -> bool:
+    """Whether the text holds steps with fields, which a list would take for sentences."""
+    start = _YAML_START.search(text)
+    return start is not None and not start["may_be_list"] and not start[0].lstrip().startswith("-")
+
+
 def yaml_outline(text: str, tools: Collection[str] | None) -> Outline | None:
     """The plan in a reply's YAML, if it has any."""
     start = _YAML_START.search(text)

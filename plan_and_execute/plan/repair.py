@@ -29,7 +29,8 @@ _END_OF_BLOCK = re.compile(r"```|</\w|<\|")
 _REFERENCE = r"""\$\{[\w.-]++(?:\[(?:-?\d++|"[^"\\\n]{0,200}+"|'[^'\\\n]{0,200}+')\][\w.-]*+)*+\}"""
 _BARE_KEY = re.compile(r"""[^\n:：=,，{}\[\]"]++""")
 _BARE_VALUE = re.compile(
-    rf"""(?:{_REFERENCE}|\([^()\n]*+\)|[^\s,，{{}}\[\]｝］"]|[ \t]++(?!//|/\*|\#\s)|"(?![\w ]*+"\s*:))++"""
+    rf"""(?:{_REFERENCE}|\([^()\n]*+\)|[^\s,，{{}}\[\]｝］"]"""
+    r"""|[ \t]++(?!//|/\*|\#\s)|"(?![\w ]*+"\s*:))++"""
 )
 _STRING_STOPS = {
     opening: re.compile(rf"\\.|{_REFERENCE}|(?P<quote>[{closing}])", re.DOTALL)

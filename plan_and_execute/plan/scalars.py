@@ -22,7 +22,7 @@ def read_scalar(text: str) -> Any:
     if not text.lstrip().startswith(("[", "{", '"')):
         return plain_scalar(text)
     try:
-        return read_jsonc(text, parse_float=plain_scalar, parse_constant=str)
+        return read_jsonc(text, number=plain_scalar)
     except LimitError:
         raise
     except PlanError:

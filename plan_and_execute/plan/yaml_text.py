@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 import yaml
 
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.decoding import MAX_BYTES, MAX_DEPTH, TOO_DEEP, LimitError
+from plan_and_execute.plan.decoding import (
+    MAX_BYTES,
+    MAX_DEPTH,
+    TOO_DEEP,
+    LimitError,
+    MakeMapping,
+    unique_keys,
+)
 from plan_and_execute.plan.scalars import plain_scalar
 from plan_and_execute.plan.text import WrittenFloat
 
@@ -32,7 +39,7 @@ class _Node(NamedTuple):
     depth: int = 0
 
 
-def read_yaml(text: str) -> Any:
+def read_yaml(text: str, *, mapping: MakeMapping = unique_keys) -> Any:
     """The one document in the text.
 
     Raises:
@@ -40,7 +47,7 @@ def read_yaml(text: str) -> Any:
     """
     hidden = _REFERENCE.sub(lambda match: match[0].translate(_HIDE), text)
     try:
-        documents = _Builder(yaml.parse(hidden, Loader=_PARSER)).documents()
+        documents = _Builder(yaml.parse(hidden, Loader=_PARSER), mapping).documents()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
@@ -58,7 +65,8 @@ def read_yaml(text: str) -> Any:
 class _Builder:
     """Builds values from parser events, so that a limit stops the parser as soon as it is hit."""
 
-    def __init__(self, events: Iterator[Any]) -> None:
+    def __init__(self, events: Iterator[Any], mapping: MakeMapping) -> None:
+        self.mapping = mapping
         self.events = events
         self.anchors: dict[str, _Node] = {}
         self.aliased_values = self.aliased_characters = 0
@@ -104,7 +112,7 @@ class _Builder:
             values += node.values
             characters += node.characters
             deepest = max(deepest, node.depth)
-        value = _mapping(start, items) if is_mapping else items
+        value = _mapping(start, items, self.mapping) if is_mapping else items
         return _Node(value, values + 1, characters, deepest + 1)
 
 
@@ -114,21 +122,19 @@ def _scalar(event: Any, is_key: bool) -> Any:
     return text if is_text else plain_scalar(text or "null")
 
 
-def _mapping(start: Any, items: list[Any]) -> dict[str, Any]:
+def _mapping(start: Any, items: list[Any], mapping: MakeMapping) -> dict[str, Any]:
     merged: dict[str, Any] = {}
-    own: dict[str, Any] = {}
+    own = []
     for key, value in zip(items[::2], items[1::2], strict=True):
         if not isinstance(key, str):
             raise _error(start, "a key is not text. Quote a value that starts with a brace")
-        if key in own:
-            raise _error(start, f"the key {key[:80]!r} is written twice. Remove one")
         sources = value if isinstance(value, list) else [value]
         if key == "<<" and all(isinstance(source, dict) for source in sources):
             for source in reversed(sources):
                 merged.update(source)
         else:
-            own[key] = value
-    return merged | own
+            own.append((key, value))
+    return merged | mapping(own)
 
 
 def _error(event: Any, problem: str) -> PlanError:

@@ -1,4 +1,4 @@
-"""Awkward replies. They are model-written and model-labelled, after faults in public bug reports."""
+"""Awkward replies: model-written and model-labelled, after faults in public bug reports."""
 
 import json
 from pathlib import Path
