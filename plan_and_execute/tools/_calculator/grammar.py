@@ -197,7 +197,7 @@ class _Evaluation:
             return ToolException("it ends too soon; a number or a closing bracket is missing")
         if token == ",":
             return ToolException("a comma is out of place; write decimals with a point, as in 1.5")
-        if token.isalpha() and token not in {*_NAMES, *OPERATORS, *_SCALES}:
+        if token.isidentifier() and token not in {*_NAMES, *OPERATORS, *_SCALES}:
             return ToolException(
                 f"{token!r} is not known; use numbers, + - * / ** % and {', '.join(sorted(_NAMES))}"
             )
