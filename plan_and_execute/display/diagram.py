@@ -1,10 +1,11 @@
 """A plan as an SVG picture. It uses no ids and no style sheet, so any number can share a page."""
 
 import unicodedata
+from collections import defaultdict
 from html import escape
 from itertools import pairwise
 
-from plan_and_execute.display.layout import BOX_HEIGHT, BOX_WIDTH, Point, lay_out
+from plan_and_execute.display.layout import BOX_HEIGHT, BOX_WIDTH, Layout, Point, lay_out
 from plan_and_execute.display.plain import count, one_line
 from plan_and_execute.display.theme import COLOURS, GREY, MARKS, SANS
 from plan_and_execute.plan.models import Plan, Step
@@ -14,6 +15,8 @@ _PADDING = 10
 _TEXT_WIDTH = BOX_WIDTH - 2 * _PADDING
 _LABEL_SIZE, _HEADING_SIZE = 12, 11
 _ARROWHEAD = 6
+_BEND = 14
+_DASHES = ' stroke-dasharray="4 3"'
 
 
 def plan_to_svg(plan: Plan) -> str:
@@ -30,7 +33,7 @@ def inline_svg(plan: Plan) -> str:
     return _svg(plan, width, height, style, drawing)
 
 
-def step_kind(step: Step) -> str:
+def _kind(step: Step) -> str:
     """What carries a step out, in a word or two."""
     kind = "replan" if step.replan else "agent" if step.tool is None else step.tool
     return kind if step.for_each is None else f"{kind}, for each"
@@ -49,31 +52,59 @@ def _draw(plan: Plan) -> tuple[float, float, str]:
     if not plan.steps:
         return BOX_WIDTH, 34, _text("The plan has no steps.", 21, _LABEL_SIZE)
     layout = lay_out(plan.steps)
-    arrows = [_arrow(points, layout.downwards) for points in layout.arrows]
     boxes = [_box(step, corner) for step, corner in zip(plan.steps, layout.boxes, strict=True)]
-    return layout.width, layout.height, "\n".join(arrows + boxes)
+    return layout.width, layout.height, _arrows(layout) + "".join(boxes)
 
 
-def _arrow(points: list[Point], downwards: bool) -> str:
+def _arrows(layout: Layout) -> str:
+    """Drawn as if layers ran downwards, and mirrored about the diagonal if they do not."""
+    routes = {
+        edge: points if layout.downwards else [(y, x) for x, y in points]
+        for edge, points in layout.arrows.items()
+    }
+    gaps: defaultdict[float, list[tuple[Point, Point]]] = defaultdict(list)
+    for points in routes.values():
+        for start, end in pairwise(points):
+            gaps[start[1]].append((start, end))
+    # Arrows can share a trunk and still be told apart only where all have one start, or one end.
+    fans = {
+        top
+        for top, hops in gaps.items()
+        if any(len(set(ends)) == 1 for ends in zip(*hops, strict=True))
+    }
+    arrows = "".join(_arrow(points, fans, edge.certain) for edge, points in routes.items())
+    return arrows if layout.downwards else f'<g transform="matrix(0 1 1 0 0 0)">{arrows}</g>'
+
+
+def _arrow(points: list[Point], fans: set[float], solid: bool) -> str:
     x, y = points[-1]
-    neck = (x, y - _ARROWHEAD) if downwards else (x - _ARROWHEAD, y)
-    path = f"M{points[0][0]:g} {points[0][1]:g}"
-    for (x0, y0), (x1, y1) in pairwise([*points[:-1], neck]):
-        mid_x, mid_y = (x0 + x1) / 2, (y0 + y1) / 2
-        bends = (x0, mid_y, x1, mid_y) if downwards else (mid_x, y0, mid_x, y1)
-        path += "C" + " ".join(f"{number:g}" for number in (*bends, x1, y1))
-    head = f"l-4 -{_ARROWHEAD}h8z" if downwards else f"l-{_ARROWHEAD} -4v8z"
+    hops = pairwise([*points[:-1], (x, y - _ARROWHEAD)])
+    path = "".join((_elbow if start[1] in fans else _curve)(start, end) for start, end in hops)
     return (
-        f'<path d="{path}" fill="none" stroke="{GREY}" stroke-width="1.2"/>'
-        f'<path d="M{x:g} {y:g}{head}" fill="{GREY}"/>'
+        f'<path d="M{points[0][0]:g} {points[0][1]:g}{path}" fill="none" stroke="{GREY}" '
+        f'stroke-width="1.2"{"" if solid else _DASHES}/>'
+        f'<path d="M{x:g} {y:g}l-4 -{_ARROWHEAD}h8z" fill="{GREY}"/>\n'
+    )
+
+
+def _curve(start: Point, end: Point) -> str:
+    middle = (start[1] + end[1]) / 2
+    return f"C{start[0]:g} {middle:g} {end[0]:g} {middle:g} {end[0]:g} {end[1]:g}"
+
+
+def _elbow(start: Point, end: Point) -> str:
+    (x0, y0), (x1, y1) = start, end
+    middle, turn = (y0 + y1) / 2, max(-_BEND, min(_BEND, (x1 - x0) / 2))
+    return (
+        f"Q{x0:g} {middle:g} {x0 + turn:g} {middle:g}H{x1 - turn:g}Q{x1:g} {middle:g} {x1:g} {y1:g}"
     )
 
 
 def _box(step: Step, corner: Point) -> str:
     colour = COLOURS[step.status]
-    dashes = ' stroke-dasharray="4 3"' if step.replan or step.status == "skipped" else ""
+    dashes = _DASHES if step.replan or step.status == "skipped" else ""
     status = "" if step.status == "pending" else f"{MARKS[step.status]} "
-    heading = _wrap(f"{status}{step.id} · {step_kind(step)}", _HEADING_SIZE * 1.1, lines=1)[0]
+    heading = _wrap(f"{status}{step.id} · {_kind(step)}", _HEADING_SIZE * 1.1, lines=1)[0]
     label = _wrap(step_label(step), _LABEL_SIZE, lines=2)
     return (
         f'<g transform="translate({corner[0]:g} {corner[1]:g})">'

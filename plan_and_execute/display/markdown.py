@@ -37,8 +37,6 @@ def result_to_markdown(result: RunResult) -> str:
 
 def _step(record: StepRecord) -> list[str]:
     facts = [f"- {name}: {_code(value)}" for name, value in plain.record_facts(record)]
-    if record.started is not None:
-        facts.insert(0, f"- started at: {plain.seconds(record.started)}")
     blocks = [
         f"## Step {record.id} ({plain.outcome_text(record)})",
         _prose(excerpt(record.description, _RESULT_CHARS)),

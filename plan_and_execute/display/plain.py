@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from plan_and_execute.plan.models import Plan, Step
+from plan_and_execute.plan.references import needs
 from plan_and_execute.plan.text import call_text, excerpt, step_label, to_text
 from plan_and_execute.result import Pause, RunResult, StepRecord, Usage
 
@@ -83,13 +84,15 @@ def step_facts(step: Step) -> list[tuple[str, str]]:
     if step.returns is not None:
         facts.append(("returns", to_text(step.returns)))
     if step.depends_on is not None:
-        facts.append(("depends on", ", ".join(map(str, step.depends_on)) or "none"))
+        facts.append(("depends on", ", ".join(map(str, needs(step))) or "none"))
     return [(name, _exact(value)) for name, value in facts]
 
 
 def record_facts(record: StepRecord) -> list[tuple[str, str]]:
     """How a step went, beyond its result and its error, as inert names and values."""
     facts = []
+    if record.started is not None:
+        facts.append(("started at", seconds(record.started)))
     if record.tools_used:
         facts.append(("tools used", one_line(", ".join(dict.fromkeys(record.tools_used)))))
     if record.attempts > 1:
