@@ -5,12 +5,14 @@ import os
 import re
 
 from plan_and_execute.errors import ConfigurationError, PlanError
+from plan_and_execute.plan.decoding import read_text
 
+_PLAIN_QUOTES = str.maketrans("“”‘’", "\"\"''")
 _TRAILING_COMMA = re.compile(r",(?=[ \t]*+$|[ \t]++#)", re.MULTILINE)
 # A line that was meant for us. Other lines that cannot be read are titles, or another program's.
 _OURS = re.compile(
     r"\s*(?:export\s+|set\s+|\$env:)?"
-    r"((?:PLAN_AND_EXECUTE|OPENAI|DEEPSEEK|DASHSCOPE|OLLAMA)_\w+|\w+_API_KEY)\s*[=:\s]\s*\S",
+    r"((?:PLAN_AND_EXECUTE|OPENAI|DEEPSEEK|DASHSCOPE|OLLAMA)_\w+|\w+_API_KEY)[=:\s]+\S",
     re.IGNORECASE,
 )
 
@@ -33,23 +35,27 @@ def read_settings() -> dict[str, str]:
 
 def _read_file(path: str) -> dict[str, str]:
     from dotenv import dotenv_values
-    from dotenv.parser import parse_stream
-
-    from plan_and_execute.plan.decoding import read_text
 
     try:
-        text = _TRAILING_COMMA.sub("", read_text(path))
+        text = _TRAILING_COMMA.sub("", read_text(path)).translate(_PLAIN_QUOTES)
     except PlanError as error:
         raise ConfigurationError(str(error)) from None
-    readable = []
-    for entry in parse_stream(io.StringIO(text)):
-        if not entry.error:
-            readable.append(entry.original.string)
-        elif meant := _OURS.match(entry.original.string):
-            # The line is not quoted, since it may hold a key.
-            raise ConfigurationError(
-                f"Cannot read {meant[1]} in {path}. Write it as {meant[1]}=value, "
-                "with any quotes closed."
-            )
-    values = dotenv_values(stream=io.StringIO("".join(readable)))
-    return {name.upper(): value for name, value in values.items() if value is not None}
+    lines = enumerate(text.split("\n"), 1)
+    assignments = [line for number, line in lines if _is_assignment(line, number, path)]
+    values = dotenv_values(stream=io.StringIO("\n".join(assignments)))
+    return {name.upper(): value or "" for name, value in values.items()}
+
+
+def _is_assignment(line: str, number: int, path: str) -> bool:
+    """Each line is judged alone, so that a stray quote cannot swallow the settings below it."""
+    from dotenv.parser import parse_stream
+
+    if any(entry.value is not None for entry in parse_stream(io.StringIO(line))):
+        return True
+    if meant := _OURS.match(line):
+        # The line is not quoted, since it may hold a key.
+        raise ConfigurationError(
+            f"Cannot read {meant[1]} on line {number} of {path}. "
+            f"Write it as {meant[1]}=value, with any quotes closed."
+        )
+    return False
