@@ -76,8 +76,8 @@ class _Screen:
             del _screens[self.device]
         if wanted and self._live is None:
             self._live = Live(
+                self,
                 console=self.console,
-                get_renderable=self._live_area,
                 refresh_per_second=_FRAMES_PER_SECOND,
                 transient=True,
                 redirect_stdout=_device(sys.stdout) == self.device,
@@ -88,7 +88,8 @@ class _Screen:
             live, self._live = self._live, None
             live.stop()
 
-    def _live_area(self) -> Group:
+    def __rich__(self) -> Group:
+        """The live area."""
         rows = [row for view in self.views for row in view.rows()]
         room = max(self.console.height - 2, 2)
         if len(rows) > room:
