@@ -1,5 +1,29 @@
-"""Ready-made tools."""
+"""Ready-made tools. Each is loaded when it is first asked for."""
 
-from plan_and_execute.tools._calculator import calculator
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["calculator"]
+if TYPE_CHECKING:
+    from plan_and_execute.tools._ask_user import ask_user
+    from plan_and_execute.tools._calculator import calculator
+    from plan_and_execute.tools._mcp import mcp_tools
+    from plan_and_execute.tools._search import web_search
+
+__all__ = ["ask_user", "calculator", "mcp_tools", "web_search"]
+
+_MODULES = {
+    "ask_user": "_ask_user",
+    "calculator": "_calculator",
+    "mcp_tools": "_mcp",
+    "web_search": "_search",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

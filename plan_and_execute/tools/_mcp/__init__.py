@@ -1,0 +1,87 @@
+"""The tools of MCP servers, as ordinary tools."""
+
+import asyncio
+import os
+import weakref
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.tools import BaseTool
+from pydantic import PrivateAttr
+
+from plan_and_execute.plan.text import to_json_data
+from plan_and_execute.tools._mcp.config import read_servers
+from plan_and_execute.tools._mcp.session import Session
+
+
+def mcp_tools(config: Mapping[str, Any] | str | os.PathLike[str]) -> list[BaseTool]:
+    """Start or connect to MCP servers, and give their tools.
+
+    The tools work from sync and async code. A server keeps one session until its tools are
+    garbage-collected or the process exits. A name that two servers use becomes `server_name`.
+
+    Args:
+        config: The usual `{"mcpServers": {...}}`, or the path of a JSON file that holds it.
+
+    Raises:
+        ConfigurationError: The configuration is wrong, a server does not start, or the `mcp`
+            extra is not installed.
+    """
+    sessions = [Session(server) for server in read_servers(config)]
+    try:
+        starting = [session.start() for session in sessions]
+        offers = [future.result() for future in starting]
+    except BaseException:
+        for session in sessions:
+            session.close()
+        raise
+    uses = Counter(tool.name for offer in offers for tool in offer)
+    tools: list[BaseTool] = []
+    for session, offer in zip(sessions, offers, strict=True):
+        hold = _Hold(session)
+        for tool in offer:
+            name = tool.name if uses[tool.name] == 1 else f"{session.name}_{tool.name}"
+            tools.append(_MCPTool.wrap(tool, name, hold))
+    return tools
+
+
+class _Hold:
+    """Shared by a server's tools: the session ends when the last of them has gone."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        weakref.finalize(self, session.close).atexit = False
+
+    def __deepcopy__(self, memo: object) -> "_Hold":
+        return self
+
+
+class _MCPTool(BaseTool):
+    # Not a StructuredTool, which would take a server's argument named `config` for its own.
+    _hold: _Hold = PrivateAttr()
+    _remote_name: str = PrivateAttr()
+
+    @classmethod
+    def wrap(cls, remote: BaseTool, name: str, hold: _Hold) -> "_MCPTool":
+        metadata = remote.metadata or {}
+        hints = metadata.get("mcp", {}).get("tool", {}).get("annotations", {})
+        tool = cls(
+            name=name,
+            description=remote.description,
+            args_schema={"properties": {}, **remote.args_schema},  # type: ignore[dict-item]
+            metadata={**metadata, "read_only": hints.get("read_only_hint") is True},
+        )
+        tool._hold, tool._remote_name = hold, remote.name
+        return tool
+
+    def _run(self, /, **arguments: Any) -> Any:
+        call = self._hold.session.call(self._remote_name, to_json_data(arguments))
+        try:
+            return call.result()
+        finally:
+            call.cancel()  # after Ctrl-C, tell the server to stop
+
+    async def _arun(self, /, **arguments: Any) -> Any:
+        call = self._hold.session.call(self._remote_name, to_json_data(arguments))
+        return await asyncio.wrap_future(call)
