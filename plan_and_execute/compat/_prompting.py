@@ -1,0 +1,52 @@
+"""Calling a model through an `LLMChain`, whose prompt and model the user may have replaced."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_classic.chains.llm import LLMChain
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from langchain_core.prompts import ChatPromptTemplate
+
+
+class StockChain(LLMChain):
+    """An `LLMChain` that spares users a deprecation warning about a class they did not choose."""
+
+    name: str | None = "LLMChain"
+
+
+def render(chain: LLMChain, inputs: Mapping[str, Any]) -> list[BaseMessage]:
+    """The chain's prompt, filled in."""
+    if missing := set(chain.input_keys).difference(inputs):
+        raise ValueError(f"Missing some input keys: {missing}")
+    variables = {name: inputs[name] for name in chain.input_keys}
+    return list(chain.prompt.format_prompt(**variables).to_messages())
+
+
+def sending(chain: LLMChain, messages: Sequence[BaseMessage], **changes: Any) -> LLMChain:
+    """A copy of the chain that sends exactly these messages. Braces in them stay text."""
+    return chain.model_copy(update={"prompt": ChatPromptTemplate(messages), **changes})
+
+
+def with_background(messages: Sequence[BaseMessage], *notes: str) -> list[BaseMessage]:
+    """The messages, with notes put before the user's request."""
+    *earlier, last = messages
+    if isinstance(last, HumanMessage) and isinstance(last.content, str):
+        return [*earlier, last.model_copy(update={"content": _joined(*notes, last.content)})]
+    return with_instructions(messages, _joined(*notes))
+
+
+def with_instructions(messages: Sequence[BaseMessage], text: str) -> list[BaseMessage]:
+    """The messages, with text added to the system message. Many models take only one."""
+    first, *rest = messages
+    if not text:
+        return list(messages)
+    if not isinstance(first, SystemMessage):
+        return [SystemMessage(text), *messages]
+    if isinstance(first.content, str):
+        return [first.model_copy(update={"content": _joined(first.content, text)}), *rest]
+    blocks = [*first.content, {"type": "text", "text": text}]
+    return [first.model_copy(update={"content": blocks}), *rest]
+
+
+def _joined(*parts: str) -> str:
+    return "\n\n".join(part for part in parts if part)

@@ -1,0 +1,130 @@
+"""`PlanAndExecute`: plan once, then do each step in order, on the caller's thread."""
+
+import warnings
+from typing import Any
+
+from langchain_classic.chains.base import Chain
+from langchain_core.callbacks import AsyncCallbackManagerForChainRun, CallbackManagerForChainRun
+from pydantic import Field
+
+from plan_and_execute.compat._briefing import Briefing, briefed
+from plan_and_execute.compat._containers import borrowed
+from plan_and_execute.compat._routines import Call, Routine, adrive, drive
+from plan_and_execute.compat.executors.base import BaseExecutor
+from plan_and_execute.compat.planners.base import BasePlanner
+from plan_and_execute.compat.schema import BaseStepContainer, ListStepContainer, Step, _DirectReply
+
+__all__ = [
+    "BaseExecutor",
+    "BasePlanner",
+    "BaseStepContainer",
+    "ListStepContainer",
+    "PlanAndExecute",
+]
+
+_STEPS_KEY = "intermediate_steps"
+_STEP_OPTIONS = (
+    "early_stopping_method",
+    "handle_parsing_errors",
+    "max_execution_time",
+    "max_iterations",
+)
+
+_RunManager = CallbackManagerForChainRun | AsyncCallbackManagerForChainRun | None
+
+
+class PlanAndExecute(Chain):
+    """Answers with the result of the plan's last step.
+
+    A keyword that is not a field has no effect, and gets a warning.
+    """
+
+    planner: BasePlanner
+    executor: BaseExecutor
+    step_container: BaseStepContainer = Field(default_factory=ListStepContainer)
+    """Each run starts it afresh and fills it. A run that overlaps another fills a copy."""
+    input_key: str = "input"
+    output_key: str = "output"
+    return_intermediate_steps: bool = False
+    """Add `intermediate_steps` to the result: a (step, result) pair of strings for each step."""
+
+    def __init__(self, /, **fields: Any) -> None:
+        if "executer" in fields and "executor" not in fields:  # the first release's spelling
+            fields["executor"] = fields.pop("executer")
+        super().__init__(**fields)
+        declared = type(self).model_fields
+        known = {*declared, *(field.alias for field in declared.values()), *self.model_fields_set}
+        for name in fields:
+            if name not in known:
+                advice = " Pass it to load_agent_executor()." if name in _STEP_OPTIONS else ""
+                warnings.warn(f"PlanAndExecute ignores {name!r}.{advice}", stacklevel=2)
+
+    @property
+    def input_keys(self) -> list[str]:
+        return [self.input_key]
+
+    @property
+    def output_keys(self) -> list[str]:
+        # Never the steps: `run` refuses a chain that has two outputs.
+        return [self.output_key]
+
+    def prep_outputs(
+        self, inputs: dict[str, str], outputs: dict[str, str], return_only_outputs: bool = False
+    ) -> dict[str, str]:
+        return super().prep_outputs(inputs, self._to_save(outputs), return_only_outputs) | outputs
+
+    async def aprep_outputs(
+        self, inputs: dict[str, str], outputs: dict[str, str], return_only_outputs: bool = False
+    ) -> dict[str, str]:
+        saved = await super().aprep_outputs(inputs, self._to_save(outputs), return_only_outputs)
+        return saved | outputs
+
+    def _to_save(self, outputs: dict[str, str]) -> dict[str, str]:
+        """Memory takes one output, unless it was told which to keep."""
+        if not self.return_intermediate_steps or _STEPS_KEY in self.output_keys:
+            return outputs
+        return {key: value for key, value in outputs.items() if key != _STEPS_KEY}
+
+    def _call(
+        self, inputs: dict[str, Any], run_manager: CallbackManagerForChainRun | None = None
+    ) -> dict[str, Any]:
+        return drive(self._running(inputs, run_manager))
+
+    async def _acall(
+        self, inputs: dict[str, Any], run_manager: AsyncCallbackManagerForChainRun | None = None
+    ) -> dict[str, Any]:
+        return await adrive(self._running(inputs, run_manager))
+
+    def _running(self, inputs: dict[str, Any], manager: _RunManager) -> Routine[dict[str, Any]]:
+        task = inputs[self.input_key]
+        remembered = self.memory.memory_variables if self.memory else []
+        memory = {name: inputs.get(name) for name in remembered}
+        briefing = Briefing(task, self.executor._known_tools(), memory)
+        with borrowed(self.step_container) as done, briefed(briefing):
+            plan = yield Call(self.planner, "plan", inputs, callbacks=_child(manager))
+            if isinstance(plan, _DirectReply) and not plan.steps:
+                yield from self._telling(manager, plan.reply)
+                return self._outputs(plan.reply, [])
+            yield from self._telling(manager, str(plan))
+            pairs = []
+            for step in plan.steps or [Step(value=str(task))]:
+                given = {"previous_steps": done, "current_step": step, "objective": task, **inputs}
+                result = yield Call(self.executor, "step", given, callbacks=_child(manager))
+                # Handlers find the steps and their results by these labels.
+                yield from self._telling(manager, f"*****\n\nStep: {step.value}")
+                yield from self._telling(manager, f"\n\nResponse: {result.response}")
+                done.add_step(step, result)
+                pairs.append((step.value, result.response))
+            return self._outputs(done.get_final_response(), pairs)
+
+    def _telling(self, manager: _RunManager, text: str) -> Routine[None]:
+        if manager:
+            yield Call(manager, "on_text", text, verbose=self.verbose)
+
+    def _outputs(self, answer: str, pairs: list[tuple[str, str]]) -> dict[str, Any]:
+        steps = {_STEPS_KEY: pairs} if self.return_intermediate_steps else {}
+        return {self.output_key: answer, **steps}
+
+
+def _child(manager: _RunManager) -> Any:
+    return manager.get_child() if manager else None

@@ -1,0 +1,1 @@
+"""Executors: a step in, its result out."""

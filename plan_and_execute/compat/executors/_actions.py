@@ -1,0 +1,106 @@
+"""Between a model's messages and `AgentExecutor`'s actions, for native and text tool calls."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from langchain_classic.agents.agent import AgentOutputParser
+from langchain_core.agents import AgentAction, AgentActionMessageLog, AgentFinish
+from langchain_core.exceptions import OutputParserException
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from plan_and_execute.execution.text_protocol import (
+    Answer,
+    ProtocolError,
+    read_action,
+    write_action,
+)
+from plan_and_execute.plan.text import to_text
+
+Work = Sequence[tuple[AgentAction, Any]]
+"""The actions taken for a step so far, each with what came of it."""
+
+
+class TextAction(AgentAction):
+    written: str
+    """The call alone. `log` is the whole reply, with any result that the model made up."""
+
+
+class NativeAction(AgentActionMessageLog):
+    """One of a message's tool calls. They run one at a time, as tools here always have."""
+
+    position: int
+
+    @property
+    def message(self) -> AIMessage:
+        message = self.message_log[0]
+        assert isinstance(message, AIMessage)
+        return message
+
+
+class ActionParser(AgentOutputParser):
+    """Reads the text protocol."""
+
+    def parse(self, text: str) -> AgentAction | AgentFinish:
+        try:
+            found = read_action(text)
+        except ProtocolError as error:
+            raise unreadable(text, str(error)) from None
+        if isinstance(found, Answer):
+            return AgentFinish({"output": found.text}, text)
+        given = found.input if isinstance(found.input, dict) else to_text(found.input)
+        return TextAction(found.tool, given, text, written=write_action(found.tool, found.input))
+
+
+def unreadable(reply: str, advice: str) -> OutputParserException:
+    return OutputParserException(
+        f"Could not parse LLM output: {reply}",
+        observation=advice,
+        llm_output=reply,
+        send_to_llm=True,
+    )
+
+
+def check_calls(message: AIMessage) -> None:
+    """Refuse a message unless all its tool calls are whole. Streaming completes cut-off JSON."""
+    details = message.response_metadata
+    reason = details.get("finish_reason") or details.get("stop_reason")
+    if message.invalid_tool_calls or reason in ("length", "max_tokens"):
+        calls = [*message.tool_calls, *message.invalid_tool_calls]
+        written = "\n".join(f"{call['name']}({to_text(call['args'])})" for call in calls)
+        raise unreadable(written, "No tool ran: the arguments were cut off or are not valid JSON.")
+
+
+def native_action(message: AIMessage, position: int, names: Mapping[str, str]) -> NativeAction:
+    """The call at `position`. `names` maps the tools' own names to those the model was given."""
+    call = message.tool_calls[position]
+    name = next((own for own, wire in names.items() if wire == call["name"]), call["name"])
+    thought = message.text if position == 0 else ""
+    log = f"{thought}\n{name}: {json.dumps(call['args'], ensure_ascii=False, default=str)}\n"
+    return NativeAction(name, call["args"], log.lstrip(), message_log=[message], position=position)
+
+
+def transcript(work: Work, *, native: bool) -> Iterator[BaseMessage]:
+    """The work so far as a conversation."""
+    for index, (action, result) in enumerate(work):
+        # `trim_intermediate_steps` can drop a message's first calls; providers refuse the rest.
+        if native and isinstance(action, NativeAction) and _is_whole(action, index, work):
+            if action.position == 0:
+                yield action.message
+            call = action.message.tool_calls[action.position]
+            yield ToolMessage(to_text(result), tool_call_id=call["id"] or "", name=call["name"])
+        else:
+            yield AIMessage(_as_written(action))
+            yield HumanMessage(f"Observation: {to_text(result)}")
+
+
+def _is_whole(action: NativeAction, index: int, work: Work) -> bool:
+    first, count = index - action.position, len(action.message.tool_calls)
+    siblings = [other for other, _ in work[max(first, 0) : first + count]]
+    return len(siblings) == count and all(
+        isinstance(other, NativeAction) and other.message == action.message for other in siblings
+    )
+
+
+def _as_written(action: AgentAction) -> str:
+    return action.written if isinstance(action, TextAction) else action.log

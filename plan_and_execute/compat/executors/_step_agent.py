@@ -1,0 +1,158 @@
+"""Decides what to do next within one step, by native tool calling or in text."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from langchain_classic.agents.agent import AgentOutputParser, BaseSingleActionAgent
+from langchain_classic.chains.llm import LLMChain
+from langchain_core.agents import AgentAction, AgentFinish
+from langchain_core.callbacks import Callbacks
+from langchain_core.exceptions import OutputParserException
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import RunnableBinding
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import Field
+
+from plan_and_execute.compat._briefing import current_briefing
+from plan_and_execute.compat._prompting import render, sending, with_background, with_instructions
+from plan_and_execute.compat._routines import Call, Routine, adrive, drive
+from plan_and_execute.compat.executors._actions import (
+    ActionParser,
+    NativeAction,
+    Work,
+    check_calls,
+    native_action,
+    transcript,
+)
+from plan_and_execute.execution.text_protocol import instructions, refuses_tools
+from plan_and_execute.execution.tool_names import wire_names
+
+Decision = AgentAction | AgentFinish
+
+
+class StepAgent(BaseSingleActionAgent):
+    """Reads `llm_chain` afresh for every call, so that edits to its prompt or model take effect."""
+
+    llm_chain: LLMChain
+    tools: list[BaseTool]
+    output_parser: AgentOutputParser = Field(default_factory=ActionParser)
+    tool_calling: Literal["auto", "native", "text"] = "auto"
+    task_prefix: str = ""
+    """Shows the `objective`, if there is one and the prompt does not."""
+
+    _refused_by: object = None
+    """The model that refused tools, which is not offered them again."""
+
+    @property
+    def input_keys(self) -> list[str]:
+        return [key for key in self.llm_chain.input_keys if key != "agent_scratchpad"]
+
+    @property
+    def allowed_tools(self) -> list[str]:
+        return [tool.name for tool in self.tools]
+
+    def tool_run_logging_kwargs(self) -> dict[str, str]:
+        return {"llm_prefix": "Thought:", "observation_prefix": "Observation: "}
+
+    def plan(
+        self, intermediate_steps: Work, callbacks: Callbacks = None, **kwargs: Any
+    ) -> Decision:
+        return drive(self._deciding(intermediate_steps, kwargs, callbacks))
+
+    async def aplan(
+        self, intermediate_steps: Work, callbacks: Callbacks = None, **kwargs: Any
+    ) -> Decision:
+        return await adrive(self._deciding(intermediate_steps, kwargs, callbacks))
+
+    def return_stopped_response(
+        self, early_stopping_method: str, intermediate_steps: Any, **kwargs: Any
+    ) -> AgentFinish:
+        if early_stopping_method == "generate":
+            ask = "Use no more tools. Give the best result you can from the work so far."
+            messages = [*self._request(kwargs), *transcript(intermediate_steps, native=False)]
+            reply = drive(self._calling(with_instructions(messages, ask), self.llm_chain.llm, None))
+            if isinstance(decision := self._read(reply, native=False), AgentFinish):
+                return decision
+            early_stopping_method = "force"
+        return super().return_stopped_response(early_stopping_method, intermediate_steps, **kwargs)
+
+    def _deciding(
+        self, work: Work, inputs: dict[str, Any], callbacks: Callbacks
+    ) -> Routine[Decision]:
+        last = work[-1][0] if work else None
+        if isinstance(last, NativeAction) and last.position + 1 < len(last.message.tool_calls):
+            return native_action(last.message, last.position + 1, wire_names(self.allowed_tools))
+        request = self._request(inputs)
+        reply, native = yield from self._asking(request, work, callbacks)
+        try:
+            return self._read(reply, native=native)
+        except OutputParserException as error:
+            # One repair is free. After it, `handle_parsing_errors` decides.
+            attempt = AgentAction("", "", error.llm_output or reply.text)
+            work = [*work, (attempt, error.observation or str(error))]
+        reply, native = yield from self._asking(request, work, callbacks)
+        return self._read(reply, native=native)
+
+    def _request(self, inputs: dict[str, Any]) -> list[BaseMessage]:
+        shown = self.llm_chain.input_keys
+        # The work so far follows as messages, which is the only form that native calls have.
+        messages = render(self.llm_chain, {**inputs, "agent_scratchpad": ""})
+        hidden_task = "objective" in inputs and "objective" not in shown
+        task = self.task_prefix.format_map(inputs).strip() if hidden_task else ""
+        return with_background(messages, current_briefing().about_memory(shown), task)
+
+    def _asking(
+        self, request: list[BaseMessage], work: Work, callbacks: Callbacks
+    ) -> Routine[tuple[AIMessage, bool]]:
+        """The model's reply, and whether it was asked without the text protocol."""
+        llm = self.llm_chain.llm
+        if not self.tools or (self.tool_calling != "text" and self._refused_by is not llm):
+            try:
+                bound = _bind(llm, self.tools) if self.tools else llm
+                messages = [*request, *transcript(work, native=True)]
+                return (yield from self._calling(messages, bound, callbacks)), True
+            except Exception as error:
+                if self.tool_calling == "native" or not (self.tools and refuses_tools(error)):
+                    raise
+                self._refused_by = llm
+        protocol = instructions(self.tools)
+        if not isinstance(self.output_parser, ActionParser):
+            protocol += "\nPut the JSON in a ```json code fence."  # langchain's parsers need one
+        messages = [*with_instructions(request, protocol), *transcript(work, native=False)]
+        return (yield from self._calling(messages, llm, callbacks)), False
+
+    def _calling(
+        self, messages: list[BaseMessage], llm: object, callbacks: Callbacks
+    ) -> Routine[AIMessage]:
+        chain = sending(self.llm_chain, messages, llm=llm, return_final_only=False, memory=None)
+        outputs = yield Call(chain, "invoke", {}, {"callbacks": callbacks})
+        generation = outputs["full_generation"][0]
+        message = getattr(generation, "message", None)
+        return message if isinstance(message, AIMessage) else AIMessage(generation.text)
+
+    def _read(self, reply: AIMessage, *, native: bool) -> Decision:
+        if reply.tool_calls or reply.invalid_tool_calls:
+            check_calls(reply)
+            return native_action(reply, 0, wire_names(self.allowed_tools))
+        text = str(reply.text)
+        if native and "action_input" not in text and '"action"' in text:
+            return AgentFinish({"output": text}, text)  # JSON that happens to have such a key
+        decision: Decision = self.output_parser.parse(text)
+        return decision
+
+
+def _bind(llm: Any, tools: Sequence[BaseTool]) -> Any:
+    """The model with the tools bound, under names that providers accept."""
+    if isinstance(llm, RunnableBinding):  # its `bind_tools` would forget what is already bound
+        kept = {key: value for key, value in llm.kwargs.items() if not key.startswith("tool")}
+        return llm.model_copy(update={"bound": _bind(llm.bound, tools), "kwargs": kept})
+    by_name = {tool.name: tool for tool in tools}
+    return llm.bind_tools([_offer(by_name[own], wire) for own, wire in wire_names(by_name).items()])
+
+
+def _offer(tool: BaseTool, name: str) -> dict[str, Any]:
+    function = {**convert_to_openai_tool(tool)["function"], "name": name}
+    if name != tool.name:  # the plan calls it by its own name
+        function["description"] = f"{tool.name}: {tool.description}"
+    return {"type": "function", "function": function}

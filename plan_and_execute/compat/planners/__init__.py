@@ -1,0 +1,1 @@
+"""Planners: a task in, a list of steps out."""

@@ -1,0 +1,78 @@
+"""The planner interface, and a planner made of a chain and a parser."""
+
+import re
+from abc import abstractmethod
+from typing import Any
+
+from langchain_classic.chains.llm import LLMChain
+from langchain_core.callbacks import Callbacks
+from pydantic import BaseModel
+
+from plan_and_execute.compat._routines import Call, Routine, adrive, drive
+from plan_and_execute.compat.schema import Plan, PlanOutputParser
+
+__all__ = ["BasePlanner", "LLMPlanner", "Plan", "PlanOutputParser"]
+
+
+class BasePlanner(BaseModel):
+    """Turns a task into steps. It serves in `PlanAndExecute` and in `PlanAndExecuteAgent`."""
+
+    @abstractmethod
+    def plan(self, inputs: dict[str, Any], callbacks: Callbacks = None, **kwargs: Any) -> Plan:
+        """Plan the task in `inputs`, which are the agent's own."""
+
+    @abstractmethod
+    async def aplan(
+        self, inputs: dict[str, Any], callbacks: Callbacks = None, **kwargs: Any
+    ) -> Plan:
+        """The async twin of `plan`."""
+
+    def _as_planner(self) -> object:
+        from plan_and_execute.compat._bridge import PlannerBridge
+
+        return PlannerBridge(self)
+
+
+class LLMPlanner(BasePlanner):
+    """Runs `llm_chain` on the inputs, and reads its reply with `output_parser`."""
+
+    llm_chain: LLMChain
+    output_parser: PlanOutputParser
+    stop: list[Any] | None = None
+    """Where the reply ends. It is cut there even if the model refuses or ignores `stop`."""
+
+    def plan(self, inputs: dict[str, Any], callbacks: Callbacks = None, **kwargs: Any) -> Plan:
+        return drive(self._planning(inputs, callbacks))
+
+    async def aplan(
+        self, inputs: dict[str, Any], callbacks: Callbacks = None, **kwargs: Any
+    ) -> Plan:
+        return await adrive(self._planning(inputs, callbacks))
+
+    def _chain_for(self, inputs: dict[str, Any]) -> LLMChain:
+        return self.llm_chain
+
+    def _planning(self, inputs: dict[str, Any], callbacks: Callbacks) -> Routine[Plan]:
+        chain, config = self._chain_for(inputs), {"callbacks": callbacks}
+        try:
+            outputs = yield Call(chain, "invoke", {**inputs, "stop": self.stop}, config)
+        except Exception as error:
+            if not (self.stop and _refuses_stop(error)):
+                raise
+            outputs = yield Call(chain, "invoke", {**inputs, "stop": None}, config)
+        return self.output_parser.parse(_cut(outputs[chain.output_key], self.stop or []))
+
+
+def _refuses_stop(error: Exception) -> bool:
+    status = getattr(error, "status_code", None)
+    refused = status in (400, 422) or isinstance(error, ValueError | TypeError)
+    return refused and bool(re.search(r"\bstop(?:_?sequences)?\b", str(error), re.IGNORECASE))
+
+
+def _cut(reply: Any, markers: list[str]) -> Any:
+    if not isinstance(reply, str):  # the chain has a parser of its own
+        return reply
+    thoughts, closing, rest = reply.rpartition("</think>")
+    for marker in filter(None, markers):
+        rest = rest.partition(marker)[0]
+    return thoughts + closing + rest
