@@ -1,0 +1,102 @@
+"""Finding, reading and replacing the files to migrate."""
+
+import codecs
+import os
+import shutil
+import tempfile
+import tokenize
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from plan_and_execute.migration.findings import MigrationError, Rewrite
+from plan_and_execute.migration.notebook import rewrite_notebook
+from plan_and_execute.migration.source import rewrite_script
+
+_SUFFIXES = (".py", ".pyi", ".pyw", ".ipynb")
+_NOT_THE_USERS = ("__pycache__", "dist-packages", "node_modules", "site-packages", "venv")
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_MOST_MEGABYTES = {"script": 5, "notebook": 200}
+
+
+@dataclass(frozen=True, slots=True)
+class Migration:
+    """A file's migration, not yet written."""
+
+    rewrites: list[Rewrite]
+    content: bytes | None
+    """`None` if nothing changes."""
+
+
+def files_in(path: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
+    """The path itself, or the scripts and notebooks under a directory.
+
+    Hidden directories, environments and links are passed over.
+    """
+    if not os.path.isdir(path):
+        yield path
+        return
+    for folder, subfolders, names in os.walk(path, onerror=on_error):
+        subfolders[:] = sorted(name for name in subfolders if _is_the_users(Path(folder, name)))
+        for name in sorted(names):
+            file = Path(folder, name)
+            is_code = file.suffix.lower() in _SUFFIXES and not name.startswith("._")
+            if is_code and not file.is_symlink():
+                yield file
+
+
+def migrate_file(path: Path) -> Migration:
+    """Raises `MigrationError` or `OSError`."""
+    kind = "notebook" if path.suffix.lower() == ".ipynb" else "script"
+    before, encoding = _read(path, kind)
+    if kind == "notebook":
+        after, rewrites = rewrite_notebook(before)
+    else:
+        rewrites = [rewrite_script(before)]
+        after = rewrites[0].after
+    return Migration(rewrites, None if after == before else after.encode(encoding))
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Swap in the new content at once, keeping the file's mode. A link is written through."""
+    target = path.resolve()
+    if not os.access(target, os.W_OK):
+        raise MigrationError("It is read-only.")
+    handle, temporary = tempfile.mkstemp(dir=target.parent, prefix=".migrate-")
+    try:
+        with open(handle, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(handle)
+        if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in a container, on the host's files
+            os.chown(temporary, target.stat().st_uid, target.stat().st_gid)
+        shutil.copymode(target, temporary)
+        os.replace(temporary, target)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+
+
+def _is_the_users(folder: Path) -> bool:
+    if folder.name.startswith(".") or folder.name in _NOT_THE_USERS:
+        return False
+    return not any(os.path.exists(folder / mark) for mark in _ENVIRONMENT_MARKS)
+
+
+def _read(path: Path, kind: str) -> tuple[str, str]:
+    """The file's text, with its line ends untouched, and the encoding that restores it."""
+    size = path.stat().st_size
+    if not path.is_file() or path.suffix.lower() not in ("", *_SUFFIXES):
+        raise MigrationError("It is not a Python script or a notebook.")
+    if size > _MOST_MEGABYTES[kind] * 1_000_000:
+        raise MigrationError(f"It is over {_MOST_MEGABYTES[kind]} MB, the limit for a {kind}.")
+    data = path.read_bytes()
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise MigrationError("It is UTF-16, which Python and Jupyter refuse. Save it as UTF-8.")
+    try:
+        encoding, _ = tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)
+        text = data.decode(encoding)
+    except (SyntaxError, UnicodeError, LookupError) as error:
+        raise MigrationError(f"Its text cannot be read ({error}). Save it as UTF-8.") from None
+    if text.encode(encoding) != data:
+        raise MigrationError(f"It would not survive rewriting as {encoding}. Save it as UTF-8.")
+    return text, encoding

@@ -1,0 +1,161 @@
+"""Rewriting the imports of Python source."""
+
+import pytest
+
+from plan_and_execute.migration import targets
+from plan_and_execute.migration.source import rewrite_script
+
+pytest.importorskip("langchain_community")
+
+MOVES = {
+    "from langchain_experimental.plan_and_execute import PlanAndExecute": "plan_and_execute.compat",
+    "from langchain.experimental import PlanAndExecute": "plan_and_execute.compat",
+    "from langchain.experimental.plan_and_execute.schema import *": (
+        "plan_and_execute.compat.schema"
+    ),
+    "from langchain.chains import LLMChain, LLMMathChain as Math": "langchain_classic.chains",
+    "from langchain.chains.base import Chain": "langchain_classic.chains.base",
+    "from langchain.memory import ConversationBufferMemory": "langchain_classic.memory",
+    "from langchain.llms import OpenAI": "langchain_openai",
+    "from langchain.llms import LlamaCpp": "langchain_community.llms",
+    "from langchain.llms.base import LLM": "langchain_core.language_models",
+    "from langchain.chat_models import ChatOpenAI": "langchain_openai",
+    "from langchain_community.chat_models import ChatOpenAI": "langchain_openai",
+    "from langchain.embeddings.openai import OpenAIEmbeddings": "langchain_openai",
+    "from langchain.prompts import PromptTemplate": "langchain_core.prompts",
+    "from langchain.schema import HumanMessage": "langchain_core.messages",
+    "from langchain.callbacks.base import BaseCallbackHandler": "langchain_core.callbacks",
+    "from langchain.callbacks import get_openai_callback": "langchain_community.callbacks.manager",
+    "from langchain.utilities import SerpAPIWrapper": "langchain_community.utilities",
+    "from langchain.agents import Tool": "langchain_core.tools",
+    "from langchain.agents.tools import Tool": "langchain_core.tools",
+    "from langchain.tools import Tool": "langchain_core.tools",
+    "from langchain.tools import DuckDuckGoSearchRun": "langchain_community.tools",
+    "from langchain.agents import load_tools": "langchain_community.agent_toolkits.load_tools",
+    "from langchain.agents import AgentType, initialize_agent": "langchain_classic.agents",
+    "from langchain import SerpAPIWrapper": "langchain_community.utilities",
+    "from langchain import hub": "langchain_classic",
+    "from langchain.pydantic_v1 import BaseModel, Field": "pydantic",
+}
+
+LAYOUTS = [
+    (
+        "from langchain import OpenAI, SerpAPIWrapper as Serp, LLMMathChain  # 旧\n",
+        "from langchain_openai import OpenAI\n"
+        "from langchain_community.utilities import SerpAPIWrapper as Serp\n"
+        "from langchain_classic.chains import LLMMathChain  # 旧\n",
+    ),
+    (
+        "from langchain.agents import (  # all\n"
+        "    create_agent,  # new\n"
+        "    # old ones\n"
+        "    Tool as T,  # wraps\n"
+        "    # end\n"
+        ")  # noqa\n",
+        "from langchain.agents import (  # all\n"
+        "    create_agent,  # new\n"
+        ")\n"
+        "from langchain_core.tools import (\n"
+        "    # old ones\n"
+        "    Tool as T,  # wraps\n"
+        "    # end\n"
+        ")  # noqa\n",
+    ),
+    (
+        "from langchain.chains  import (LLMChain,\n   LLMMathChain)",
+        "from langchain_classic.chains  import (LLMChain,\n   LLMMathChain)",
+    ),
+    (
+        "try:\r\n\tfrom langchain import OpenAI, \\\r\n LLMChain\r\nexcept ImportError: pass",
+        "try:\r\n\tfrom langchain_openai import OpenAI\r\n"
+        "\tfrom langchain_classic.chains import LLMChain\r\nexcept ImportError: pass",
+    ),
+    (
+        "é = '玫'; from langchain import OpenAI, LLMChain; from langchain import hub\n",
+        "é = '玫'; from langchain_openai import OpenAI; "
+        "from langchain_classic.chains import LLMChain; from langchain_classic import hub\n",
+    ),
+    (
+        "# \f\u2028\nif True: from langchain import OpenAI, LLMChain\n",
+        "# \f\u2028\nif True: from langchain_openai import OpenAI; "
+        "from langchain_classic.chains import LLMChain\n",
+    ),
+    (
+        "import os, langchain.agents as a, langchain.llms as l\na.Tool, a.AgentType, l.OpenAI\n",
+        "import os, langchain_classic.agents as a, langchain_openai as l\n"
+        "a.Tool, a.AgentType, l.OpenAI\n",
+    ),
+    (
+        "from langchain_experimental import plan_and_execute\nplan_and_execute.PlanAndExecute\n",
+        "from plan_and_execute import compat as plan_and_execute\n"
+        "plan_and_execute.PlanAndExecute\n",
+    ),
+    (
+        "from langchain_experimental.plan_and_execute.executors import agent_executor\n",
+        "from plan_and_execute.compat.executors import agent_executor\n",
+    ),
+]
+
+
+def check(before, after):
+    result = rewrite_script(before)
+    assert (result.after, result.leftovers) == (after, [])
+    assert rewrite_script(after).after == after
+    exec(after, {})
+
+
+@pytest.mark.parametrize(("line", "home"), MOVES.items())
+def test_each_name_goes_to_a_home_that_imports(line, home):
+    check(line, line.replace(line.split()[1], home, 1))
+
+
+@pytest.mark.parametrize(("before", "after"), LAYOUTS)
+def test_layout_comments_and_aliases_are_kept(before, after):
+    check(before, after)
+
+
+@pytest.mark.parametrize(("name", "home"), targets.RELOCATED.items())
+def test_the_table_of_relocated_names_is_right(name, home):
+    assert hasattr(pytest.importorskip(home), name)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from langchain.agents import create_agent",
+        "from langchain.tools import tool, BaseTool",
+        "from langchain import agents\nagents.create_agent",
+        "import langchain\nlangchain.__version__",
+        "from langchain_community.llms import OpenAI",
+        '"""\nfrom langchain.chains import LLMChain\n"""\n# from langchain import OpenAI',
+        "def local():\n    from .langchain import chains\n    import langchainhub",
+    ],
+)
+def test_what_works_today_is_left_alone(code):
+    check(code, code)
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("from langchain.chains import NoSuchChain", "NoSuchChain has no new home"),
+        ("from langchain.vectorstores import Pinecone", "provider's own package"),
+        ("from langchain_experimental.plan_and_execute import Nothing", "no new home"),
+        ("from langchain.chat_models import *", "Replace the *"),
+        ("import langchain.chains", "is now langchain_classic.chains"),
+        ("import langchain\nlangchain.LLMChain", "no longer has LLMChain"),
+        ("import langchain\nlangchain.debug = True", "set_debug()"),
+        ("patch('langchain.chains.LLMChain')", "names something that moved"),
+    ],
+)
+def test_what_cannot_be_rewritten_is_reported(code, advice):
+    result = rewrite_script(code)
+    [leftover] = result.leftovers
+    assert result.after == code and advice in leftover.message
+
+
+def test_a_dead_name_does_not_hold_back_its_neighbours():
+    result = rewrite_script("from langchain.chains import Gone, LLMChain\n")
+    assert result.after == (
+        "from langchain.chains import Gone\nfrom langchain_classic.chains import LLMChain\n"
+    )
