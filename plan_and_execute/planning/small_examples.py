@@ -1,0 +1,71 @@
+"""What a small model is shown before the task. Each word costs time: it reads 20 tokens a second."""
+
+from collections.abc import Iterable
+
+INSTRUCTIONS = (
+    "Answer each question with one Python expression. "
+    "Call the given functions to get facts. Never guess a fact."
+)
+
+
+def introduction(functions: Iterable[str]) -> tuple[str, str]:
+    """The turn that says which functions the questions after it may use."""
+    return "Functions:\n" + ("\n".join(functions) or "none"), "Ready."
+
+
+def _example(question: str, expression: str, sentence: str = "") -> tuple[str, str]:
+    return question, f"answer = {expression}" + (f'\nprint(f"{sentence}")' if sentence else "")
+
+
+EXAMPLES = (
+    introduction(
+        [
+            "rainfall(city: str) -> float  # Yearly rain in mm",
+            'summit(mountain: str) -> {"height": float, "country": str}  # Facts about a mountain',
+            "capital(country: str) -> str  # A country's capital",
+        ]
+    ),
+    _example("Good morning!", '"Good morning! How can I help?"'),
+    _example(
+        "How much more rain falls in Oslo than in Lima?",
+        'rainfall("Oslo") - rainfall("Lima")',
+        "Oslo gets {answer} mm more.",
+    ),
+    _example(
+        "How much rain falls in the capital of Kenya?",
+        'rainfall(capital("Kenya"))',
+        "It gets {answer} mm.",
+    ),
+    _example("Where is Etna?", 'summit("Etna")["country"]'),
+    _example(
+        "I have climbed 400 m of Etna. How much is left?",
+        'summit("Etna")["height"] - 400',
+        "{answer} m are left.",
+    ),
+    introduction(
+        [
+            "crate_weight(part: str) -> float  # Weight of one crate of a part in kg",
+            "crates_stored(part: str) -> float  # How many crates of a part are stored",
+        ]
+    ),
+    _example(
+        "How heavy are all the stored screws?",
+        'crates_stored("screw") * crate_weight("screw")',
+        "They weigh {answer} kg.",
+    ),
+    _example(
+        "What do three crates of bolts and a crate of nuts weigh?",
+        '3 * crate_weight("bolt") + crate_weight("nut")',
+        "They weigh {answer} kg.",
+    ),
+    _example(
+        "How many crates of hinges will there be with 30% more?",
+        'crates_stored("hinge") * (1 + 30 / 100)',
+        "There will be {answer} crates.",
+    ),
+    _example(
+        "How many whole crates of nails can a lift carry with a limit of 900 kg?",
+        'floor(900 / crate_weight("nail"))',
+        "It can carry {answer} crates.",
+    ),
+)

@@ -1,0 +1,76 @@
+"""Planning with a model of a few billion parameters or fewer.
+
+Such a model loses its way in numbered steps and references, but it has read a great deal of
+Python. So it is asked for one expression, under a grammar built from the tools, and we turn that
+into the steps: each call becomes a tool step, and the arithmetic a call of the calculator.
+"""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from plan_and_execute.errors import PlanError
+from plan_and_execute.plan.models import Plan
+from plan_and_execute.plan.references import escape
+from plan_and_execute.plan.toolspec import ToolSpec
+from plan_and_execute.planning.small_compiler import Compiler, Result
+from plan_and_execute.planning.small_examples import EXAMPLES, INSTRUCTIONS, introduction
+from plan_and_execute.planning.small_functions import functions_of
+from plan_and_execute.planning.small_grammar import grammar
+
+_REPLY = re.compile(r'\s*answer = (?P<expression>.*)(?:\nprint\(f"(?P<sentence>.*)"\))?\s*')
+_NUMBER = re.compile(r"\d+")
+_LONGEST_REPLY = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class SmallRequest:
+    system: str
+    """Replaces the default instructions and the list of tools."""
+    examples: list[tuple[str, str]]
+    """Turns of a conversation, to be sent before the task."""
+    options: dict[str, Any]
+    """To be bound to the model call."""
+
+
+def small_model_request(task: str, tools: Sequence[ToolSpec], *, first_id: int = 1) -> SmallRequest:
+    """How to ask for a plan. The tools come last, so that a prompt cache serves all before."""
+    functions = functions_of(tools).values()
+    examples = [*EXAMPLES, introduction(map(str, functions))]
+    return SmallRequest(INSTRUCTIONS, examples, {"extra_body": {"grammar": grammar(functions)}})
+
+
+def tidy(reply: str, task: str, tools: Sequence[ToolSpec], *, first_id: int = 1) -> str:
+    """The reply as a plan in JSON. One that is not an expression is left for the usual reader.
+
+    Raises:
+        PlanError: The expression is broken, or is not made of calls and arithmetic.
+    """
+    if not reply.lstrip().startswith("answer = "):
+        return reply
+    parts = _REPLY.fullmatch(reply) if len(reply) <= _LONGEST_REPLY else None
+    if parts is None:
+        raise PlanError("The reply must be one expression, and at most one print after it.")
+    compiler = Compiler(tools, first_id)
+    try:
+        value = compiler.value(ast.parse(parts["expression"], mode="eval").body)
+    except PlanError:
+        raise
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise PlanError(f"The expression cannot be read: {error}.") from None
+    answer = _answer(value, parts["sentence"], task, has_steps=bool(compiler.steps))
+    return Plan(steps=compiler.steps, answer=answer).model_dump_json(exclude_defaults=True)
+
+
+def _answer(value: Any, sentence: str | None, task: str, *, has_steps: bool) -> str | None:
+    """The final answer, unless the results need interpreting, which is the summarizer's job."""
+    if has_steps and not (isinstance(value, Result) and value.shape.kind == "number"):
+        return None
+    text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    # The sentence was written before any result, so a number not from the task is made up.
+    if sentence and set(_NUMBER.findall(sentence)) <= set(_NUMBER.findall(task)):
+        before, found, after = sentence.partition("{answer}")
+        return escape(before) + text + escape(after) if found else text
+    return text
