@@ -178,7 +178,7 @@ class Store:
             lease = self._lease(run_id)
             if lease.holder is not None and lease.beats != first.beats:
                 raise _alive(run_id)
-        return (runs.c.run_id == run_id) & (runs.c.beats == lease.beats)
+        return sql.and_(runs.c.run_id == run_id, runs.c.beats == lease.beats)
 
     def _lease(self, run_id: str) -> Any:
         silence = (self._database.now - runs.c.last_beat).label("silence")

@@ -1,8 +1,10 @@
 import enum
 import json
+import sqlite3
 import subprocess
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -25,6 +27,7 @@ from plan_and_execute.plan.models import Plan, Step
 from plan_and_execute.plan.text import WrittenFloat
 from plan_and_execute.result import Usage, make_result
 from plan_and_execute.storage.codec import UnstorableError, decode, encode
+from plan_and_execute.storage.database import Store
 
 T = TypeVar("T")
 Point = namedtuple("Point", "x y")
@@ -98,6 +101,16 @@ VALUES = [
 def test_a_value_comes_back_the_same(value):
     back = decode(stored(value))
     assert (back, type(back), repr(back)) == (value, type(value), repr(value))
+
+
+def test_values_saved_in_format_1_are_still_read(tmp_path):
+    """The dump is never to be made again. New cases go at the end of VALUES."""
+    with closing(sqlite3.connect(tmp_path / "old.db")) as old:
+        old.executescript(Path(__file__).with_name("values_v1.sql").read_text("utf-8"))
+    with closing(Store(tmp_path / "old.db", create=False)) as store:
+        saved = [decode(entry["value"]) for entry in store.read("values")[1:]]
+    assert len(saved) == 18
+    assert saved == VALUES[:18]
 
 
 def test_what_equality_does_not_show():

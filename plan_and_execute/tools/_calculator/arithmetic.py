@@ -83,7 +83,7 @@ def _exact_root(number: Fraction, degree: int) -> Fraction | None:
 
 
 def _cube_root(number: Number) -> Number:
-    root = _power(abs(number), Fraction(1, 3))
+    root = _power(-number if number < 0 else number, Fraction(1, 3))
     return -root if number < 0 else root
 
 
