@@ -15,7 +15,7 @@ TOO_DEEP = f"It is nested more than {MAX_DEPTH} levels deep."
 
 MakeMapping = Callable[[list[tuple[str, Any]]], dict[str, Any]]
 
-_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_STRING = r'"(?>(?:[^"\\\n]++|\\.)*)"?'
 _COMMENT = re.compile(rf"{_STRING}|(?://|#)[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|[\[{{,]\s*+,|,(?=\s*+[\]}}])", re.DOTALL)
 

@@ -30,6 +30,7 @@ _EXPECTED = {
     "depends_on": "a list of step ids, such as [1, 2]",
     "replan": "true or false",
 }
+_SWITCHES = {"true": True, "yes": True, "false": False, "no": False}
 _REPEATED = object()
 
 
@@ -89,7 +90,7 @@ def _step(written: Any, next_id: int) -> Step:
         if isinstance(fields.get("depends_on"), list):
             fields["depends_on"] = [_whole_number(item) for item in fields["depends_on"]]
         if isinstance(replan := fields.get("replan"), str):
-            fields["replan"] = {"true": True, "false": False}.get(replan.lower(), replan)
+            fields["replan"] = _SWITCHES.get(replan.lower(), replan)
         try:
             return Step.model_validate(fields, strict=True).model_copy(update={"status": "pending"})
         except ValidationError as error:
@@ -127,8 +128,8 @@ def _text(fields: dict[str, Any], name: str) -> str | None:
 
 
 def _whole_number(value: Any) -> Any:
-    is_digits = isinstance(value, str) and value.isdecimal() and len(value) < 19
-    return int(value) if is_digits else value
+    digits = to_text(value).removesuffix(".0") if isinstance(value, str | float) else ""
+    return int(digits) if digits.isdecimal() and len(digits) < 19 else value
 
 
 def _refuse_repeats(value: Any) -> None:
@@ -147,7 +148,7 @@ def _repeated_key(key: str) -> PlanError:
 
 
 def _unknown_key(key: str, keys: Collection[str]) -> PlanError:
-    if close := difflib.get_close_matches(key.lower(), keys, n=1, cutoff=0.55):
+    if close := difflib.get_close_matches(key.lower(), keys, n=1, cutoff=0.6):
         return PlanError(f"unknown key {key!r}. Did you mean {close[0]!r}?")
     hint = " If this is a sentence with a colon in it, put it in quotes." if " " in key else ""
     return PlanError(f"unknown key {key!r}. The keys are: {', '.join(keys)}.{hint}")

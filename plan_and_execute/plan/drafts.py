@@ -31,7 +31,8 @@ _WORDING = (
     "goal summary value subtask 步骤 任务 内容 操作 动作 标题 说明"
 )
 _IGNORED = "status fallback type reason reasoning thought why note notes expectedoutput"
-STEP_KEYS = frozenset(" ".join([*_NAMES.values(), _WORDING]).split())
+_KEYS = {field: names.split() for field, names in _NAMES.items()}
+_STEP_KEYS = frozenset(" ".join([*_NAMES.values(), _WORDING]).split())
 _ANSWER_KEYS = ("answer", "finalanswer", "答案", "最终答案")
 
 _NOTHING = ("", "none", "null", "n/a", "无")
@@ -40,9 +41,13 @@ _NUMBERED = re.compile(r"\D{0,20}?(\d{1,18})(?:\.0)?[^\d\s]?")
 _STEP_NUMBER = re.compile(r"(?:step|task|步骤|第|#)?[ _-]?(\d{1,18})[步.]?", re.IGNORECASE)
 _NAMED_REFERENCE = re.compile(r"(?<!\\)\$\{\s*+((?!\d)[\w#-]{1,60}+(?: \d++)?)(?=\s*+[.\[}])")
 _PLACEHOLDER = re.compile(
-    r"[.…\s]+|<[^<>]*>|string|str|text|x{3,}|(?:\w+ )?step(?: ?\d| one| two)?(?: here)?\W*"
-    r"|(?:step |task )?description(?: of [\w ]*step.*| here| ?\d)?\W*|what to do\W*"
-    r"|tool_?name|(?:第.步的?|步骤\d?的?|任务)?(?:描述|内容)\W*|步骤 ?\d\W*",
+    r"[.…\s]+|<[^<>]*>|string|str|x{3,}|tool_name|what to do\W*"
+    r"|(?:step |task )?description(?: of [\w ]*step.*| here)?\W*|(?:步骤|任务)?描述\W*",
+    re.IGNORECASE,
+)
+_FILLER = re.compile(
+    r"(?:\w+ )?step(?: ?\d| one| two)?(?: here| description)?\W*|description ?\d|text"
+    r"|(?:第.步|步骤 ?\d?)的?(?:描述|内容)?\W*",
     re.IGNORECASE,
 )
 
@@ -69,12 +74,17 @@ def is_step(value: Any) -> bool:
     keys = folded(value).keys()
     telling = {"description", "tool", "step", "task", "action", "replan", "步骤", "描述"}
     is_schema = "properties" in keys or value.get("type") == "array"
-    return not is_schema and bool(keys & telling or len(keys & STEP_KEYS) > 1)
+    return not is_schema and bool(keys & telling or len(keys & _STEP_KEYS) > 1)
 
 
-def is_placeholder(text: str | None) -> bool:
-    """Whether the text only shows where a description or an answer would go."""
-    return text is not None and len(text) < 100 and bool(_PLACEHOLDER.fullmatch(text))
+def is_placeholder(step: Step) -> bool:
+    """Whether the step only shows where its text would go, as "..." does."""
+    return bool(_PLACEHOLDER.fullmatch((step.tool or step.description)[:100]))
+
+
+def looks_like_filler(step: Step) -> bool:
+    """Whether the step is a placeholder, or is as empty of content as "First step"."""
+    return is_placeholder(step) or bool(not step.tool and _FILLER.fullmatch(step.description[:100]))
 
 
 class StepReader:
@@ -94,13 +104,7 @@ class StepReader:
             PlanError: It says nothing, or a field makes no sense.
         """
         if isinstance(draft, str):
-            marker = marker_of(draft)
-            is_numbered = marker and marker.text and marker.number is not None
-            draft = (
-                {"id": marker.number, "description": marker.text}
-                if marker and is_numbered
-                else {"description": draft}
-            )
+            draft = _from_sentence(draft)
         if not isinstance(draft, dict):
             raise PlanError(f"Step {self._next_id} must be an object, not {to_text(draft)[:80]}.")
         fields = _Draft(draft, self._tools).fields()
@@ -132,6 +136,8 @@ class StepReader:
         return map_strings(value, lambda text: _NAMED_REFERENCE.sub(numbered, text))
 
     def _number(self, label: Any) -> int:
+        if label is None:
+            return self._next_id
         match = _NUMBERED.fullmatch(to_text(label).strip())
         if match is None or (isinstance(label, str) and int(match[1]) in self._named_ids):
             return self._ids.get(fold(to_text(label)), self._next_id)
@@ -177,9 +183,9 @@ class _Draft:
         self._tools = tools
 
     def fields(self) -> dict[str, Any]:
-        fields = {name: self._take(keys.split()) for name, keys in _NAMES.items()}
+        fields = {name: self._take(keys) for name, keys in _KEYS.items()}
         for key in ("step", "步骤", "task"):
-            if _STEP_NUMBER.fullmatch(to_text(self._left.get(key))):
+            if key in self._left and _STEP_NUMBER.fullmatch(to_text(self._left[key])):
                 label = self._left.pop(key)
                 fields["id"] = label if fields["id"] is None else fields["id"]
         tool, args = self._call(fields["tool"], fields["args"])
@@ -209,7 +215,7 @@ class _Draft:
         if isinstance(tool, dict):
             inner = _Draft(tool, self._tools)
             tool = inner._take(["name", "tool"])
-            args = inner._take([*_NAMES["args"].split(), "input"]) or args
+            args = inner._take([*_KEYS["args"], "input"]) or args
         has_args = args is not None or "input" in self._left
         for key in ("action", "name"):
             if tool is None and self._names_tool(self._left.get(key), has_args):
@@ -245,6 +251,15 @@ class _Draft:
         # YAML reads the item "Look it up: the price" as a key and a value.
         is_cut_at_colon = text and " " in key and not _STEP_NUMBER.fullmatch(key)
         return f"{key}: {text}" if is_cut_at_colon else text, None, None
+
+
+def _from_sentence(text: str) -> Any:
+    if text.startswith("{") and is_step(inner := read_scalar(text)):
+        return inner
+    marker = marker_of(text)
+    if marker and marker.text and marker.number is not None:
+        return {"id": marker.number, "description": marker.text}
+    return {"description": text}
 
 
 def _as_sentence(value: Any) -> str:

@@ -11,15 +11,18 @@ from plan_and_execute.plan.thinking import split_thinking
 
 # A failed attempt costs time in proportion to the whole text, so their number is bounded.
 _MAX_VALUES = 1000
-_STARTS = r"""["'“”‘＂「]|//|/\*|\#\s|\Z"""
+_MAX_QUOTINGS = 3
+_STARTS = r"""["'“”‘＂「]|//|/\*|\#\s|\\[n"]|\Z"""
 _OPENING = re.compile(
-    rf"""(?<!\$)[{{｛]{{1,2}}(?=\s*+(?:{_STARTS}|\w++\s*+(?:[:：]|\Z)))
+    rf"""(?<!\$)[{{｛]{{1,2}}(?!"\w++"\ \w)(?=\s*+(?:{_STARTS}|\w++\s*+(?:[:：]|\Z)))
       | [\[［](?=\s*+(?:{_STARTS}|[{{\[｛]))
       | \{{(?=\{{{{100}})
-      | ^(?:\{{(?=\s*+\}})|\[(?=[-+\d\s.,eE]*+(?:\][ \t]*+$|\Z)))""",
+      | ^(?:\{{(?=\s*+\}})|\[(?=\s*+(?:true|false|null)\b|[-+\d\s.,eE]*+(?:\][ \t]*+$|\Z)))
+      | \[(?=-?[\d.]++,[-+\d\s.,eE]*+(?:\]|\Z))""",
     re.VERBOSE | re.MULTILINE,
 )
-_FENCED = re.compile(r"```[\w-]*+[ \t]*+\n(.*?)\s?```", re.DOTALL)
+_ESCAPED_JSON = re.compile(r'[{\[]++(?:\s|\\n)*\\"')
+_FENCED = re.compile(r"```[\w-]*+[ \t]*+\n(.*)```\s*+", re.DOTALL)
 
 
 def visible_text(reply: str) -> str:
@@ -38,7 +41,7 @@ def visible_text(reply: str) -> str:
 def unfenced(text: str) -> str:
     """The inside of a reply that is one code block; any other as it is."""
     match = _FENCED.fullmatch(text)
-    return match[1].strip() if match else text
+    return match[1].rstrip() if match else text
 
 
 def lone_scalar(text: str) -> Found | None:
@@ -49,6 +52,17 @@ def lone_scalar(text: str) -> Found | None:
         return Found(0, len(text), STRICT.decode(text))
     except ValueError:
         return None
+
+
+def unquoted(text: str) -> str:
+    """A reply that was written as a JSON string, with its escapes undone; any other as it is."""
+    for _ in range(_MAX_QUOTINGS):
+        body = unfenced(text)
+        whole = lone_scalar(f'"{body}"' if _ESCAPED_JSON.match(body) else body)
+        if whole is None or not isinstance(whole.value, str):
+            break
+        text = visible_text(whole.value)
+    return text
 
 
 def json_values(text: str) -> Iterator[Found]:

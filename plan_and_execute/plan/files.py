@@ -15,6 +15,7 @@ from plan_and_execute.errors import PlanError
 from plan_and_execute.plan.checks import structure_problems
 from plan_and_execute.plan.decoding import check_size, plain_lines, read_jsonc, read_text
 from plan_and_execute.plan.documents import from_document, marking_repeats, to_document
+from plan_and_execute.plan.embedded import unfenced
 from plan_and_execute.plan.list_files import read_list, write_list
 from plan_and_execute.plan.models import Plan
 from plan_and_execute.plan.scalars import plain_scalar, read_scalar
@@ -31,7 +32,7 @@ def load_plan(path: str | os.PathLike[str]) -> Plan:
     try:
         if not text.strip():
             raise PlanError("It is empty.")
-        plan = from_document(form.read(text))
+        plan = from_document(form.read(unfenced(text)))
     except PlanError as error:
         raise PlanError(f"{os.fspath(path)}: {error}") from None
     if problems := structure_problems(plan):

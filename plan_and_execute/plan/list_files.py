@@ -63,7 +63,10 @@ def _only_list(text: str) -> TextList:
             f"A second list starts at {lists[1].first.text[:80]!r}. Number the steps as one list, "
             "or put what is not a step under a 'Notes' heading."
         )
-    return lists[0]
+    steps = lists[0]
+    if steps.first.number == 2 and steps.title and not steps.title.endswith(":"):
+        raise PlanError(f"{steps.title[:80]!r} stands where step 1 should. Start it with '1. '.")
+    return steps
 
 
 def _check_lines(lines: list[str], number: int) -> None:

@@ -10,7 +10,7 @@ _NUMBER = rf"(\d{{1,6}}|[{_HAN}]{{1,3}})"
 _WORDS = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 _NUMBER_OR_WORD = rf"(\d{{1,6}}|[{_HAN}]{{1,3}}|{'|'.join(_WORDS)})"
 _STEP = r"(?:step|task|phase|étape|paso|passo|schritt|шаг|步骤|步驟|任务|ステップ|단계)"
-_SEPARATOR = r"(?:[*_]*+ ?(?:[:：)）\]】、，,．]|\.(?!\d)|[-–—]++\s)|(?=[\s*_]|$))"
+_SEPARATOR = r"(?:[*_]*+ ?(?:[:：)）\]】、，,．]|\.(?!\d)|[-–—]++\s)|(?=[\s*_]|$)(?! (?-i:[a-z])))"
 _MARKERS = {
     "step": rf"(?:[-*•] [*_]*+)?[\[【]?{_STEP} ?#?{_NUMBER_OR_WORD}{_SEPARATOR}",
     "第": rf"(?:[-*•] [*_]*+)?【?第 ?{_NUMBER} ?步骤?{_SEPARATOR}?",
@@ -18,6 +18,7 @@ _MARKERS = {
     "1)": r"(\d{1,6})\.?[)）]",
     "(1)": rf"[(（\[【]{_NUMBER}[)）\]】][.、:]?",
     "一、": rf"([{_HAN}]{{1,3}})[、.．]",
+    "#1": r"#(\d{1,3})[.:]? ",
     "①": r"([①-⑳])[.、]?",
     "table": r"\| *+(?:step )?(\d{1,6})\.? *+\|",
     "a.": r"\(?([a-z])[.)]\s",
@@ -33,15 +34,18 @@ _PATTERNS = {
     )
     for style, marker in _MARKERS.items()
 }
-_RULE = re.compile(r"(?:[-*_=] ?){3,}+$")
+_LONGEST_JUMP = 100  # a line that opens with "2024." goes on with a sentence
+_RULE = re.compile(r"(?:[-*_=] ?){3,}$")
 _HEADING = re.compile(r"#{1,6}\s|\*\*[^*]++\*\*[:：]?$|.{0,80}[:：]$")
 _ASIDE = re.compile(
     r"\W*+(?:(?:additional |important )?(?:notes?|tips?|assumptions?|caveats?|considerations?)\b"
+    r"|(?:why|explanation|rationale|alternatives?)\b"
     r"|注意|备注|说明[:：*]|注[:：]|提示|假设)",
     re.IGNORECASE,
 )
 _SIGN_OFF = re.compile(
     r"(?:I )?hope |let me know|(?:would|do) you|shall I|feel free|good luck|please let|happy to"
+    r"|anything else|is there any"
     r"|th(?:is|ese) (?:plan|steps|should|will)|希望|如需|如果?[您你有]|以上|请告诉|祝",
     re.IGNORECASE,
 )
@@ -102,17 +106,20 @@ class TextList:
         is_next = last is not None and marker.number == last + 1
         is_level = marker.indent <= self.first.indent + 1
         if marker.style != self.first.style:
-            return is_next and is_level and {marker.style, self.first.style} <= {"1.", "1)", "step"}
+            is_alike = {marker.style, self.first.style} <= {"1.", "1)", "step"}
+            return is_next and is_level and is_alike and not self._has_sub_items
         if self.first.is_heading and not marker.is_heading:
             return False
-        if last is None or marker.number is None or marker.number <= last:
-            return is_level and not any(line.strip() for line in self.after)
+        if last is None or marker.number is None or marker.number == last:
+            return is_level and not any(self.after[:2])
+        if marker.number < last or marker.number > last + _LONGEST_JUMP:
+            return is_level and not self.after and marker.number < last
         # Text that was stripped has lost the indent of its first line only.
-        return is_level or (is_next and not any(map(marker_of, self.items[-1].lines[1:4])))
+        return is_level or (is_next and not self._has_sub_items)
 
     def holds(self, line: str, marker: Marker | None) -> bool:
         """Whether a line that is not the next item belongs to the last one."""
-        if any(held.strip() for held in self.after[:2]) or _RULE.match(line):
+        if any(self.after[:2]) or _RULE.match(line):
             return False
         if _indent(line) > self.first.indent + 1:
             return True
@@ -128,6 +135,10 @@ class TextList:
         return not self.after and not _HEADING.match(line)
 
     @property
+    def _has_sub_items(self) -> bool:
+        return any(map(marker_of, self.items[-1].lines[1:4]))
+
+    @property
     def _has_bodies(self) -> bool:
         lead = self.items[-1].lines[0]
         return self.first.is_heading or not lead or lead.endswith((":", "："))
@@ -138,7 +149,7 @@ def find_lists(text: str) -> list[TextList]:
     lists: list[TextList] = []
     loose: list[str] = []
     in_fence = in_code = False
-    for line in text.split("\n"):
+    for line in _spaced(text).split("\n"):
         line = line.rstrip()
         current = lists[-1] if lists else None
         is_fence = line.lstrip().startswith("```") and line.count("```") == 1
@@ -168,17 +179,29 @@ def find_lists(text: str) -> list[TextList]:
     return lists
 
 
+def _spaced(text: str) -> str:
+    """In a list with no space after its numbers, "2.100 RMB" is item 2 if no other line is."""
+    taken = {int(number) for number in re.findall(r"^(\d{1,3})\.[^\d\s]", text, re.MULTILINE)}
+
+    def spaced(match: re.Match[str]) -> str:
+        number = int(match[1])
+        is_missing = number and number not in taken and taken & {number - 1, number + 1}
+        return f"{match[0]} " if is_missing else match[0]
+
+    return re.sub(r"^(\d{1,3})\.(?=\d)", spaced, text, flags=re.MULTILINE)
+
+
 def marker_of(line: str) -> Marker | None:
     """How the line opens a list item, if it does."""
     content = line.lstrip().removeprefix("> ")
-    if _RULE.match(content):
+    if not content or _RULE.match(content):
         return None
     for style, pattern in _PATTERNS.items():
         if match := pattern.match(content):
             text = content[match.end() :]
             is_bold_line = bool(match[1]) and text.endswith(match[1])
-            if match[1] and match[0].count(match[1]) == 1:
-                text = text.replace(match[1], "", 1)
+            for emphasis in ("**", "__"):
+                text = text.replace(emphasis, "", match[0].count(emphasis) % 2)
             if style == "table":
                 text = " - ".join(filter(None, map(str.strip, text.split("|"))))
             number = _number(match[2]) if pattern.groups > 1 else None

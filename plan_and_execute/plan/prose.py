@@ -6,13 +6,13 @@ from collections.abc import Collection
 
 from plan_and_execute.errors import PlanError
 from plan_and_execute.plan.decoding import CutOffError, LimitError
-from plan_and_execute.plan.lists import TextList, find_lists
+from plan_and_execute.plan.lists import TextList, find_lists, marker_of
 from plan_and_execute.plan.shapes import Outline, bare_outline, named_outline
 from plan_and_execute.plan.yaml_text import read_yaml
 
 _STEP_ITEM = r"-\s++(?:\{|(?i:id|step|step_number|description|tool|task|action|name):\s)"
 _YAML_START = re.compile(
-    rf"""^[ ]*+(?: (?i:steps|plan|tasks):[ ]*+(?:\#.*+)?\n\s*+(?:\#.*+\s*+){{0,20}}+
+    rf"""^[ ]*+(?: (?i:steps|plan|tasks):[ ]*+(?:\#.*+)?\n\s*+(?:\#.*+\s*+){{0,20}}
                     (?:{_STEP_ITEM}|-[ ]["']|steps:)
                 | (?P<may_be_list>(?:steps|plan|tasks):[ ]*+\n\s*+-\s|steps:[ ]*+\[)
                 | -[ ]++(?:id|step|step_number|description|tool|task|action|name):[ ] )""",
@@ -41,7 +41,10 @@ _DECLINES = re.compile(
     r"|(?:无法|不能)[^。\n]{0,12}(?:帮|协助|提供|制定)|请(?:提供|补充|告诉我)",
     re.IGNORECASE,
 )
-_INLINE_NUMBER = re.compile(r"(?<=[ ;；。])(?:Step |步骤)?(\d{1,3})(?:[.):] |[、：])(?=[^\W\d])")
+_INLINE_NUMBER = re.compile(
+    r"(?:[.,;]? |[;；。，])((?:Step |步骤)?\d{1,3}(?:[.):] |[、：])|第.步[：，])(?=[^\W\d])"
+)
+_UNFINISHED = re.compile(r"(?:[,，、]|\n(?:\d{1,2}|Step|步骤|第.?))$")
 _STYLE_RANKS = {"step": 3, "第": 3, "bullet": 1, "a.": 1, "ordinal": 0}
 
 
@@ -68,7 +71,9 @@ def yaml_outline(text: str, tools: Collection[str] | None) -> Outline | None:
         if start["may_be_list"] and not isinstance(error, LimitError):
             return None
         raise
-    return named_outline(value, tools) or bare_outline(value)
+    outline = named_outline(value, tools) or bare_outline(value)
+    is_list = start["may_be_list"] and re.search(r" #\S", block)  # YAML would cut a step at "#1"
+    return None if is_list else outline
 
 
 def _quoted(line: re.Match[str]) -> str:
@@ -86,8 +91,8 @@ def list_outline(text: str, first_id: int) -> Outline | None:
     if _DECLINES.search(" ".join(best.before)) and not _NAMES_PLAN.search(best.title[-20:]):
         return None
     texts = [item.text for item in best.items]
-    is_last_line = best is lists[-1] and body.endswith(text[-20:]) and not any(best.after)
-    if not texts[-1] or (is_last_line and texts[-1].endswith((",", "，", "、"))):
+    is_open = best is lists[-1] and body.endswith(text[-20:]) and not any(best.after)
+    if not texts[-1] or (is_open and _UNFINISHED.search(text[-20:])):
         raise CutOffError("The reply was cut off in its last step.")
     if len(texts) == 1 and best.first.number == 1:
         return Outline(_run_together(texts[0]))
@@ -118,11 +123,11 @@ def _run_together(text: str) -> list[dict[str, object]]:
     """The steps of a list that was written on one line, less its first number."""
     texts: list[str] = []
     start = 0
-    markers = list(_INLINE_NUMBER.finditer(text))
-    for marker in markers:
+    breaks = list(_INLINE_NUMBER.finditer(text))
+    for found in breaks:
         # A lone "2." may end a sentence, as in "Divide by 2. Round it."
-        is_marker = len(markers) > 1 or text[: marker.start()].rstrip().endswith(tuple(".;；。"))
-        if is_marker and int(marker[1]) == len(texts) + 2:
-            texts.append(text[start : marker.start()])
-            start = marker.end()
+        is_break = len(breaks) > 1 or found[0][0] != " "
+        if is_break and (marker := marker_of(found[1])) and marker.number == len(texts) + 2:
+            texts.append(text[start : found.start()])
+            start = found.end()
     return [{"id": n, "description": step} for n, step in enumerate([*texts, text[start:]], 1)]

@@ -24,16 +24,22 @@ _PUNCTUATION = dict(zip("{}[]:,｛｝［］【】：，、;；", "{}[]:,{}[][]:,
 _CLOSING_QUOTES = {'"': '"”', "'": "'", "“": '”“"', "”": '”"', "‘": "’", "＂": "＂", "「": "」"}
 _PYTHON_WORDS = {"True": True, "False": False, "None": None, "undefined": None}
 
-_GAP = re.compile(r"(?:[\s\ufeff\u200b]++|(?://|#)[^\n]*+|/\*.*?(?:\*/|\Z)|\\[nt])*+", re.DOTALL)
+_GAP = re.compile(r"(?:[\s\ufeff\u200b]++|(?://|#).*+|/\*(?s:.*?)(?:\*/|\Z)|\\[nt])*")
 _END_OF_BLOCK = re.compile(r"```|</\w|<\|")
-_REFERENCE = r"""\$\{[\w.-]++(?:\[(?:-?\d++|"[^"\\\n]{0,200}+"|'[^'\\\n]{0,200}+')\][\w.-]*+)*+\}"""
+_REFERENCE = r"""\$\{[\w.-]++(?:\[(?:-?\d++|"[^"\\\n]*+"|'[^'\\\n]*+')\][\w.-]*+){0,20}\}"""
 _BARE_KEY = re.compile(r"""[^\n:：=,，{}\[\]"]++""")
 _BARE_VALUE = re.compile(
     rf"""(?:{_REFERENCE}|\([^()\n]*+\)|[^\s,，{{}}\[\]｝］"]"""
-    r"""|[ \t]++(?!//|/\*|\#\s)|"(?![\w ]*+"\s*:))++"""
+    r"""|[ \t]++(?!//|/\*|\#\s)|"(?![\w ]*+"\s*:))+"""
 )
+_INNER_JSON = r"""\{"\w++"\s*+:[^{}\n]{0,500}+\}|\["\w[\w ]*+"(?:, ?"[\w ]*+"){0,50}\]"""
+_QUOTE_FORGOTTEN = r"""(?:\}\s*+,\s*+\{|,)\s*+"\w++"\s*+:"""
 _STRING_STOPS = {
-    opening: re.compile(rf"\\.|{_REFERENCE}|(?P<quote>[{closing}])", re.DOTALL)
+    opening: re.compile(
+        rf"\\.|{_REFERENCE}|(?P<forgotten>{_QUOTE_FORGOTTEN})|{_INNER_JSON}"
+        rf"|“[^“”\"\n]{{0,200}}+”|(?P<quote>[{closing}])",
+        re.DOTALL,
+    )
     for opening, closing in _CLOSING_QUOTES.items()
 }
 _ESCAPE = re.compile(r"""(?:\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt']""")
@@ -41,22 +47,22 @@ _ESCAPE = re.compile(r"""(?:\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt']""")
 # A quote ends a string only if JSON goes on after it. Otherwise it was left unescaped.
 _QUOTE = """["'“”‘’＂「」]"""
 _COMMENT = r"//|/\*|\#\s"
-_QUOTED_KEY = rf"""(?:"(?:[^"\\\n]|\\.){{0,200}}+"|{_QUOTE}[\w -]{{1,80}}+{_QUOTE})\s*+[:：=]"""
+_QUOTED_KEY = rf"""(?:"(?:[^"\\\n]|\\.){{0,200}}"|{_QUOTE}[\w -]{{1,80}}+{_QUOTE})\s*+[:：=]"""
 _CLOSER = r"[}\]｝］】]"
-_CLOSERS = rf"(?:{_CLOSER}\s*+){{1,200}}+(?:[,，;{{\[｛`<\#/]|(?<=\s)|\Z|{_QUOTED_KEY})"
+_CLOSERS = rf"(?>(?:{_CLOSER}\s*+){{1,200}})(?:[,，;{{\[｛`<\#/]|(?<=\s)|\Z|{_QUOTED_KEY})"
 _AFTER_MEMBER = re.compile(
     rf"""\s*+(?: \Z | {_COMMENT} | {_CLOSERS} | {_QUOTED_KEY} | (?<=\s)\w++:\s
-      | [,，;；][\s,]*+(?: \Z | {_COMMENT} | \# | {_CLOSER} | \{{ | {_QUOTED_KEY} | \w++\s*+[:：]
-                       | "\w++"\s++["\d\[{{] | \.\.\. ))""",
+      | [,，;；][\s,]*+(?: \Z | {_COMMENT} | \# | {_CLOSER} | \{{ | {_QUOTED_KEY} | [A-Za-z_]++\s*+[:：]
+                       | "\w++"\s++["\d\[{{] | \.\.\. | \\n ))""",
     re.VERBOSE,
 )
 _AFTER_ITEM = re.compile(
-    rf"""\s*+(?: \Z | {_COMMENT} | {_CLOSERS} | (?<=\s){_QUOTE}[^,\]]
-      | [,，、;；][\s,]*+(?: \Z | {_COMMENT} | {_QUOTE} | [-\#\d\[\]{{}}］】…] | \.\.\. | \$\{{
+    rf"""\s*+(?: \Z | {_COMMENT} | {_CLOSERS} | (?<=\s)(?:{_QUOTE}[^,\]]|\{{)
+      | [,，、;；][\s,\u200b]*+(?: \\n | \Z | {_COMMENT} | {_QUOTE} | [-\#\d\[\]{{}}］】…] | \.\.\. | \$\{{
                          | (?i:true|false|null|none)\b ))""",
     re.VERBOSE,
 )
-_LAST_CLOSERS = re.compile(rf"(?:\s*+{_CLOSER}){{1,200}}+")
+_LAST_CLOSERS = re.compile(rf"(?:\s*+{_CLOSER}){{1,200}}")
 _MORE_ITEMS = re.compile(r"\s*+[,\]]")
 
 
@@ -212,8 +218,9 @@ class _Skeleton:
     def _string(self, quote: str) -> str:
         start = self.position + 1
         for stop in _STRING_STOPS[quote].finditer(self.text, start):
-            if stop["quote"] and self._ends_string(quote, stop):
-                self.position = stop.end()
+            is_forgotten = stop["forgotten"] and quote == '"'
+            if is_forgotten or (stop["quote"] and self._ends_string(quote, stop)):
+                self.position = stop.start() if is_forgotten else stop.end()
                 string = _ESCAPE.sub(_unescape, self.text[start : stop.start()])
                 return (
                     re.sub(r"\$\{(\{[^{}]*+\})\}", r"$\1", string) if self.is_template else string

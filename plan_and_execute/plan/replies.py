@@ -10,13 +10,12 @@ from dataclasses import dataclass
 
 from plan_and_execute.errors import PlanError
 from plan_and_execute.plan.decoding import CutOffError, LimitError
-from plan_and_execute.plan.drafts import StepReader, is_placeholder, is_step
+from plan_and_execute.plan.drafts import StepReader, is_placeholder, is_step, looks_like_filler
 from plan_and_execute.plan.embedded import (
     json_values,
     line_before,
-    lone_scalar,
     read_json,
-    unfenced,
+    unquoted,
     visible_text,
 )
 from plan_and_execute.plan.lists import marker_of
@@ -35,14 +34,15 @@ ANNOUNCES_EXAMPLE = re.compile(
     re.IGNORECASE,
 )
 _ANNOUNCES_CORRECTION = re.compile(
-    r"\b(?:wait|actually|oops|correct(?:ed|ion)|revised)\b"
-    r"|\b(?:final|updated|better) (?:plan|version)\b|修正|更正|不对|最终计划",
+    r"\b(?:wait|actually)[,.!:—]|\b(?:oops|correct(?:ed|ion)|revised)\b"
+    r"|\b(?:final|updated|better) (?:plan|version)\b|here(?: is|'s) (?:the|my) plan|修正|更正|不对|最终计划",
     re.IGNORECASE,
 )
 _NEW_TURN = re.compile(r"^\W{0,4}(?:human|user|task|question|用户|问题)[:：]|<\|", re.I | re.M)
 _NAMES_STEPS = re.compile(r"""[{,，｛]\s*+\\?["'“]?(?:steps|plan|tasks)\b""", re.IGNORECASE)
 _GOES_ON = re.compile(r"""[\s\]]*+,\s*+(?:"\w++"\s*+:|\{\s*+"(?!steps))""")
-_BETWEEN_STEPS = re.compile(r"(?:[\s,\d.):*#-]|```(?:json)?|</?tool_call>|step)*+", re.IGNORECASE)
+_INTRODUCES = re.compile(r"(?:[:：>`]|json|(?:plan|steps) (?:is|are|=)) ?$", re.IGNORECASE)
+_BETWEEN_STEPS = re.compile(r"(?:[\s,\d.):*#-]|```(?:json)?|</?tool_call>|step)*", re.IGNORECASE)
 
 
 def parse_plan(text: str) -> Plan:
@@ -63,9 +63,7 @@ def read_reply(text: str, *, first_id: int = 1, tools: Collection[str] | None = 
         CutOffError: The reply stops inside the plan, or inside its reasoning.
         PlanError: It holds no plan, or is past a limit.
     """
-    text = visible_text(text)
-    if (whole := lone_scalar(unfenced(text))) and isinstance(whole.value, str):
-        text = visible_text(whole.value)
+    text = unquoted(visible_text(text))
     if not text:
         raise PlanError("The reply is empty.")
     reply = _Reply(text, first_id, tools)
@@ -95,12 +93,19 @@ def _choose(candidates: list[_Candidate]) -> Plan | None:
     for later in candidates[1:]:
         if _NEW_TURN.search(later.lead_in) and isinstance(chosen.outcome, Plan):
             break
-        is_meant = isinstance(chosen.outcome, Plan) and not _is_example(chosen)
-        if _ANNOUNCES_CORRECTION.search(later.lead_in) or not (is_meant or _is_example(later)):
+        is_better = _is_in_doubt(chosen) and not _is_example(later)
+        if is_better or _ANNOUNCES_CORRECTION.search(later.lead_in):
             chosen = later
     if isinstance(chosen.outcome, PlanError):
         raise chosen.outcome
     return chosen.outcome
+
+
+def _is_in_doubt(candidate: _Candidate) -> bool:
+    plan = candidate.outcome
+    if isinstance(plan, PlanError) or _is_example(candidate):
+        return True
+    return plan.answer is None and all(map(looks_like_filler, plan.steps))
 
 
 def _is_example(candidate: _Candidate) -> bool:
@@ -113,7 +118,7 @@ def _is_template(plan: Plan) -> bool:
     """Whether the model only repeated the format that it was asked for."""
     if not plan.steps:
         return plan.answer in ("...", "…")
-    return all(is_placeholder(step.tool or step.description) for step in plan.steps)
+    return all(map(is_placeholder, plan.steps))
 
 
 class _Reply:
@@ -194,7 +199,7 @@ class _Reply:
                 map(marker_of, self._text[max(found.start - 500, 0) : found.start].split("\n"))
             )
         is_object = self._text[found.start] == "{" or any(map(is_step, found.value or ()))
-        return is_object or not line or line.rstrip().endswith((":", "：", ">", "`", "json"))
+        return is_object or not line or bool(_INTRODUCES.search(line))
 
     def _candidates(self, outline: Outline | None, lead_in: str) -> list[_Candidate]:
         plan = self.plan_from(outline)

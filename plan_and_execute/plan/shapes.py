@@ -101,8 +101,9 @@ def _steps(value: Any) -> list[Any] | None:
 def _is_call(value: dict[str, Any], tools: Collection[str] | None) -> bool:
     """Whether this is a tool step, whose arguments may well have `steps` of their own."""
     name = value.get("tool", value.get("name"))
-    is_tool = isinstance(name, str) and (name in tools if tools else "tool" in value)
-    return is_tool and "steps" not in value
+    if not isinstance(name, str) or "steps" in value:
+        return False
+    return name in tools if tools else "tool" in value and "plan" not in name.lower()
 
 
 def _json_within(text: str) -> Any:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection
 
 from plan_and_execute.plan.decoding import MAX_BYTES, MAX_DEPTH, check_depth
-from plan_and_execute.plan.drafts import StepReader, is_placeholder, is_step
+from plan_and_execute.plan.drafts import StepReader, is_step, looks_like_filler
 from plan_and_execute.plan.models import Step
 from plan_and_execute.plan.repair import STRICT
 from plan_and_execute.plan.replies import ANNOUNCES_EXAMPLE
@@ -18,7 +18,7 @@ _MAX_HEAD = 2000
 _LONGEST_TAG = 40
 _HEAD = re.compile(
     r"""(?: (?P<lead_in>[^\n{\[<`]{0,120}[:：]\s*+)? ```(?i:json)?\s*+ )?
-        (?: \{\s*+ (?:"(?!steps")\w++"\s*+:\s*+(?:"(?:[^"\\]++|\\.)*+"|\d++)\s*+,\s*+)*+
+        (?: \{\s*+ (?:"(?!steps")\w++"\s*+:\s*+(?:"(?:[^"\\]++|\\.)*"|\d++)\s*+,\s*+)*
             "steps"\s*+:\s*+ )? \[""",
     re.VERBOSE,
 )
@@ -126,7 +126,7 @@ class StepStream:
         except (ValueError, RecursionError):
             return False
         # Which id a duplicate gets depends on steps that are still to come.
-        if step.id in self._ids or is_placeholder(step.tool or step.description):
+        if step.id in self._ids or looks_like_filler(step):
             return False
         self._ids.add(step.id)
         self._ready.append(step)

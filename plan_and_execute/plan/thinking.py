@@ -14,7 +14,8 @@ CLOSING = re.compile(
 )
 # JSON strings and inline code are matched only to step over the tags in them.
 _TAG = re.compile(
-    r"""[:：,，\[{]\s*+(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+')(?=\s*+[:：,，\]}])"""
+    r"""[:：,，\[{]\s*+(?:"(?>(?:[^"\\\n]++|\\.)*)|'(?>(?:[^'\\\n]++|\\.)*))"""
+    r"""(?:["'](?=\s*+[:：,，\]}]| *+(?:\n|\Z))|\\?\Z)"""
     r"|`[<\[][^`\n]{1,60}`"
     rf"|(?P<opening>{OPENING.pattern})|(?P<closing>{CLOSING.pattern})",
     re.IGNORECASE,

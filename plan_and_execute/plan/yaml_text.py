@@ -25,9 +25,11 @@ _MAX_ALIASED_VALUES = 100_000
 
 # In `{query: ${1}}` YAML would take the reference's brackets for its own, so while it parses,
 # private-use characters stand in for them.
-_REFERENCE = re.compile(r"\$\{\w++(?:\.[\w-]++|\[[\w \"'-]*+\])*+\}")
+_REFERENCE = re.compile(r"\$\{\w++(?:\.[\w-]++|\[[\w \"'-]*+\]){0,100}\}")
 _STAND_INS = "\U0010fff0\U0010fff1\U0010fff2\U0010fff3"
 _HIDE, _SHOW = str.maketrans("{}[]", _STAND_INS), str.maketrans(_STAND_INS, "{}[]")
+_LINE_START = re.compile(r"^[ \xa0-]*+(?:\w++:[ \xa0]++)?", re.MULTILINE)
+_BOOLEANS = {"True": True, "TRUE": True, "False": False, "FALSE": False}
 
 
 class _Node(NamedTuple):
@@ -46,9 +48,13 @@ def read_yaml(text: str, *, mapping: MakeMapping = unique_keys) -> Any:
         PlanError: It is not YAML, repeats a key, or is too deep or large once aliases are expanded.
     """
     hidden = _REFERENCE.sub(lambda match: match[0].translate(_HIDE), text)
+    if "\xa0" in hidden:  # pasted from a web page
+        hidden = _LINE_START.sub(lambda match: match[0].replace("\xa0", " "), hidden)
     try:
         documents = _Builder(yaml.parse(hidden, Loader=_PARSER), mapping).documents()
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml reads ahead, and has its own limit
+            raise LimitError(TOO_DEEP) from None
         mark = error.problem_mark
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         raise PlanError(
@@ -119,7 +125,9 @@ class _Builder:
 def _scalar(event: Any, is_key: bool) -> Any:
     text = event.value if event.value.isascii() else event.value.translate(_SHOW)
     is_text = is_key or event.tag == _TAG + "str" or (event.style and not event.tag)
-    return text if is_text else plain_scalar(text or "null")
+    if is_text:
+        return text
+    return _BOOLEANS[text] if text in _BOOLEANS else plain_scalar(text or "null")
 
 
 def _mapping(start: Any, items: list[Any], mapping: MakeMapping) -> dict[str, Any]:
