@@ -24,9 +24,7 @@ class _Report:
     packages: set[str] = field(default_factory=set)
     unchecked: set[str] = field(default_factory=set)
 
-    def add(self, path: Path, rewrite: Rewrite) -> None:
-        self.packages |= rewrite.packages
-        self.unchecked |= rewrite.unchecked
+    def add_leftovers(self, path: Path, rewrite: Rewrite) -> None:
         place = _place(path, rewrite)
         self.leftovers += [f"{place}:{left.line}: {left.message}" for left in rewrite.leftovers]
 
@@ -63,8 +61,10 @@ def _migrate(path: Path, report: _Report, *, write: bool) -> None:
         return
     report.changed += migration.content is not None
     for rewrite in on_disk.rewrites:
-        report.add(path, rewrite)
+        report.add_leftovers(path, rewrite)
     for rewrite in migration.rewrites:
+        report.packages |= rewrite.packages
+        report.unchecked |= rewrite.unchecked
         _show(_diff(_place(path, rewrite), rewrite), sys.stdout)
 
 

@@ -109,7 +109,7 @@ def _inputs(description: str, context: str) -> dict[str, Any]:
 
 def _visible_steps() -> list[tuple[schema.Step, schema.StepResponse]]:
     run = current_run()
-    if run.plan is None or run.step is None:
+    if run.step is None:
         return []
     named = None if run.step.depends_on is None else needs(run.step)
     return [

@@ -4,8 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_classic.chains.llm import LLMChain
+from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.runnables import Runnable
+
+Model = Runnable[LanguageModelInput, str] | Runnable[LanguageModelInput, BaseMessage]
 
 
 class StockChain(LLMChain):

@@ -111,9 +111,10 @@ class _Finder:
         return Import(None, home, item.alias)
 
     def _is_gone(self, name: str) -> bool:
-        # A submodule is judged where it is imported.
-        is_submodule = targets.is_module(f"langchain.{name}")
-        return not is_submodule and targets.home_of("langchain", name) != "langchain"
+        path = f"langchain.{name}"
+        if targets.is_module(path):
+            return targets.home_of_module(path, self._uses.get(path, frozenset())) != path
+        return targets.home_of("langchain", name) != "langchain"
 
     def _star(self, module: str) -> Import:
         home = targets.home_of_star(module)

@@ -81,7 +81,8 @@ class Statement:
     def _comments(self) -> tuple[str, list[_Comments], list[str]]:
         """The comment after the `(`, each name's own comments, and those before the `)`."""
         names = self._node.names
-        opening, own, waiting = "", [_Comments() for _ in names], []
+        opening, own = "", [_Comments() for _ in names]
+        waiting: list[str] = []
         for number, line in enumerate(split_lines(self._text), self._node.lineno):
             _, sign, words = line.rstrip("\r\n").partition("#")  # an import holds no strings
             here = [index for index, name in enumerate(names) if name.lineno == number]

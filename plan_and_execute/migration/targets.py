@@ -144,6 +144,7 @@ def _candidates(module: str, name: str) -> Iterator[str]:
     elif _package(module) == "langchain":
         # Early releases had deeper paths than langchain-classic kept.
         modules = [module.rsplit(".", depth)[0] for depth in range(module.count("."))]
+        modules.append("langchain.schema")  # most modules imported from it, and so had its names
     else:
         return
     for old in modules:

@@ -49,7 +49,8 @@ class ActionParser(AgentOutputParser):
         if isinstance(found, Answer):
             return AgentFinish({"output": found.text}, text)
         given = found.input if isinstance(found.input, dict) else to_text(found.input)
-        return TextAction(found.tool, given, text, written=write_action(found.tool, found.input))
+        written = write_action(found.tool, found.input)
+        return TextAction(tool=found.tool, tool_input=given, log=text, written=written)
 
 
 def unreadable(reply: str, advice: str) -> OutputParserException:
@@ -77,7 +78,13 @@ def native_action(message: AIMessage, position: int, names: Mapping[str, str]) -
     name = next((own for own, wire in names.items() if wire == call["name"]), call["name"])
     thought = message.text if position == 0 else ""
     log = f"{thought}\n{name}: {json.dumps(call['args'], ensure_ascii=False, default=str)}\n"
-    return NativeAction(name, call["args"], log.lstrip(), message_log=[message], position=position)
+    return NativeAction(
+        tool=name,
+        tool_input=call["args"],
+        log=log.lstrip(),
+        message_log=[message],
+        position=position,
+    )
 
 
 def transcript(work: Work, *, native: bool) -> Iterator[BaseMessage]:

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from langchain_core.language_models import LanguageModelLike
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.tools import BaseTool
 
-from plan_and_execute.compat._prompting import StockChain
+from plan_and_execute.compat._prompting import Model, StockChain
 from plan_and_execute.compat.executors._step_agent import StepAgent
 from plan_and_execute.compat.executors._tool_loop import ToolLoop
 from plan_and_execute.compat.executors.base import ChainExecutor
@@ -27,7 +26,7 @@ TASK_PREFIX = "The whole task: {objective}\n\n"
 
 
 def load_agent_executor(
-    llm: LanguageModelLike,
+    llm: Model,
     tools: Sequence[BaseTool],
     verbose: bool = False,
     include_task_in_prompt: bool | None = None,

@@ -4,12 +4,11 @@ import re
 from typing import Any
 
 from langchain_classic.chains.llm import LLMChain
-from langchain_core.language_models import LanguageModelLike
 from langchain_core.messages import SystemMessage
 from langchain_core.prompts import ChatPromptTemplate
 
 from plan_and_execute.compat._briefing import current_briefing
-from plan_and_execute.compat._prompting import StockChain, render, sending, with_background
+from plan_and_execute.compat._prompting import Model, StockChain, render, sending, with_background
 from plan_and_execute.compat.planners.base import LLMPlanner
 from plan_and_execute.compat.schema import Plan, PlanOutputParser, Step, _DirectReply
 from plan_and_execute.errors import PlanError
@@ -71,7 +70,7 @@ class _BriefedPlanner(LLMPlanner):
         return sending(chain, with_background(messages, *notes))
 
 
-def load_chat_planner(llm: LanguageModelLike, system_prompt: str = SYSTEM_PROMPT) -> LLMPlanner:
+def load_chat_planner(llm: Model, system_prompt: str = SYSTEM_PROMPT) -> LLMPlanner:
     """A planner that asks `llm` for a numbered list.
 
     Args:
