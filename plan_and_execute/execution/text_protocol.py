@@ -33,7 +33,7 @@ _TOKEN = re.compile(rf"""{_STRING}|["'{{}}]""", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])", re.DOTALL)
 _ESCAPE = re.compile(r"""(\\["'\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\""")
 _LABELLED_CALL = re.compile(r"^Action:[ \t]*(\w[^\n]*)\n\s*Action Input:", re.MULTILINE)
-_LABELLED_ANSWER = re.compile(r"^\**Final Answer\**:\**", re.MULTILINE | re.IGNORECASE)
+_LABELLED_ANSWER = re.compile(r"\A(?:Thought:.*?\n)?\**Final Answer\**:\**", re.DOTALL | re.I)
 _OBSERVATION = re.compile(r"^Observation:", re.MULTILINE)
 _BEGUN_ACTION = re.compile(r"""^Action:\s*(?:```\w*\s*)?(?:\{\s*["']?\w*)?\Z""", re.MULTILINE)
 
@@ -109,7 +109,7 @@ def read_action(text: str) -> Action | Answer:
         return _labelled_action(labelled[1], text[labelled.end() :])
     if _BEGUN_ACTION.search(text):
         raise ProtocolError("Your action was cut off.")
-    return Answer(_LABELLED_ANSWER.split(text, maxsplit=1)[-1].strip())
+    return Answer(_LABELLED_ANSWER.sub("", text).strip())
 
 
 def refuses_tools(error: BaseException) -> bool:

@@ -51,6 +51,7 @@ def test_the_first_action_is_read(reply):
         ('{"price": 25}', '{"price": 25}'),
         ('{"log": [{"action": "buy"}]}', '{"log": [{"action": "buy"}]}'),
         ("<think>Hm.</think>\nFour.", "Four."),
+        ("2 + 2 is 4.\nFinal answer: 4", "2 + 2 is 4.\nFinal answer: 4"),
         ("Thought: done.\nFinal Answer: Four.", "Four."),
         ('{"action": "final answer", "action_input": {"总": 4}}', '{"总": 4}'),
         ('{"action": "Final Answer", "action_input": 0}', "0"),

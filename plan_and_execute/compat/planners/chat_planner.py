@@ -12,7 +12,7 @@ from plan_and_execute.compat._prompting import Model, StockChain, render, sendin
 from plan_and_execute.compat.planners.base import LLMPlanner
 from plan_and_execute.compat.schema import Plan, PlanOutputParser, Step, _DirectReply
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.replies import parse_plan, without_thinking
+from plan_and_execute.plan.replies import CutOffError, parse_plan, without_thinking
 from plan_and_execute.plan.text import step_label
 
 __all__ = [
@@ -37,7 +37,7 @@ SYSTEM_PROMPT = (
 
 # A reply like this is a plan that went wrong, and must not be shown as the answer.
 _ATTEMPTED_PLAN = re.compile(
-    r"""^\W*(?:plan|steps|计划)\W*?(?:[:：]|$)|["']steps["']|\A(?:```\w*)?\s*[\[{]""",
+    r"""^\W{0,9}(?:plan|steps|计划)\W{0,9}?(?:[:：]|$)|["']steps["']|\A(?:```\w*)?\s*[\[{]""",
     re.IGNORECASE | re.MULTILINE,
 )
 
@@ -48,6 +48,8 @@ class PlanningOutputParser(PlanOutputParser):
     def parse(self, text: str) -> Plan:
         try:
             plan = parse_plan(text)
+        except CutOffError:
+            return Plan(steps=[])
         except PlanError:
             reply = without_thinking(text).partition(_END)[0].strip()
             if not reply or _ATTEMPTED_PLAN.search(reply):
