@@ -83,7 +83,7 @@ def _step(written: Any, next_id: int) -> Step:
     ids = (_whole_number(value) for key, value in written.items() if fold(key) == "id")
     number = next((value for value in ids if type(value) is int), next_id)
     with _naming_step(number):
-        fields = {"id": number} | _fields(written, _STEP_KEYS)
+        fields: dict[str, Any] = {"id": number} | _fields(written, _STEP_KEYS)
         _refuse_repeats(fields)
         fields["id"] = _whole_number(fields["id"])
         fields["description"] = _text(fields, "description") or ""

@@ -18,51 +18,20 @@ from plan_and_execute.plan.decoding import (
     LimitError,
     check_depth,
 )
+from plan_and_execute.plan.quoting import CLOSING_QUOTES, REFERENCE, read_string
 from plan_and_execute.plan.scalars import plain_scalar
 
 _PUNCTUATION = dict(zip("{}[]:,｛｝［］【】：，、;；", "{}[]:,{}[][]:,,,,", strict=True))
-_CLOSING_QUOTES = {'"': '"”', "'": "'", "“": '”“"', "”": '”"', "‘": "’", "＂": "＂", "「": "」"}
 _PYTHON_WORDS = {"True": True, "False": False, "None": None, "undefined": None}
 
 _GAP = re.compile(r"(?:[\s\ufeff\u200b]++|(?://|#).*+|/\*(?s:.*?)(?:\*/|\Z)|\\[nt])*")
 _END_OF_BLOCK = re.compile(r"```|</\w|<\|")
-_REFERENCE = r"""\$\{[\w.-]++(?:\[(?:-?\d++|"[^"\\\n]*+"|'[^'\\\n]*+')\][\w.-]*+){0,20}\}"""
 _BARE_KEY = re.compile(r"""[^\n:：=,，{}\[\]"]++""")
 _BARE_VALUE = re.compile(
-    rf"""(?:{_REFERENCE}|\([^()\n]*+\)|[^\s,，{{}}\[\]｝］"]"""
+    rf"""(?:{REFERENCE}|\([^()\n]*+\)|[^\s,，{{}}\[\]｝］"]"""
     r"""|[ \t]++(?!//|/\*|\#\s)|"(?![\w ]*+"\s*:))+"""
 )
-_INNER_JSON = r"""\{"\w++"\s*+:[^{}\n]{0,500}+\}|\["\w[\w ]*+"(?:, ?"[\w ]*+"){0,50}\]"""
-_QUOTE_FORGOTTEN = r"""(?:\}\s*+,\s*+\{|,)\s*+"\w++"\s*+:"""
-_STRING_STOPS = {
-    opening: re.compile(
-        rf"\\.|{_REFERENCE}|(?P<forgotten>{_QUOTE_FORGOTTEN})|{_INNER_JSON}"
-        rf"|“[^“”\"\n]{{0,200}}+”|(?P<quote>[{closing}])",
-        re.DOTALL,
-    )
-    for opening, closing in _CLOSING_QUOTES.items()
-}
-_ESCAPE = re.compile(r"""(?:\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt']""")
-
-# A quote ends a string only if JSON goes on after it. Otherwise it was left unescaped.
-_QUOTE = """["'“”‘’＂「」]"""
-_COMMENT = r"//|/\*|\#\s"
-_QUOTED_KEY = rf"""(?:"(?:[^"\\\n]|\\.){{0,200}}"|{_QUOTE}[\w -]{{1,80}}+{_QUOTE})\s*+[:：=]"""
-_CLOSER = r"[}\]｝］】]"
-_CLOSERS = rf"(?>(?:{_CLOSER}\s*+){{1,200}})(?:[,，;{{\[｛`<\#/]|(?<=\s)|\Z|{_QUOTED_KEY})"
-_AFTER_MEMBER = re.compile(
-    rf"""\s*+(?: \Z | {_COMMENT} | {_CLOSERS} | {_QUOTED_KEY} | (?<=\s)\w++:\s
-      | [,，;；][\s,]*+(?: \Z | {_COMMENT} | \# | {_CLOSER} | \{{ | {_QUOTED_KEY} | [A-Za-z_]++\s*+[:：]
-                       | "\w++"\s++["\d\[{{] | \.\.\. | \\n ))""",
-    re.VERBOSE,
-)
-_AFTER_ITEM = re.compile(
-    rf"""\s*+(?: \Z | {_COMMENT} | {_CLOSERS} | (?<=\s)(?:{_QUOTE}[^,\]]|\{{)
-      | [,，、;；][\s,\u200b]*+(?: \\n | \Z | {_COMMENT} | {_QUOTE} | [-\#\d\[\]{{}}］】…] | \.\.\. | \$\{{
-                         | (?i:true|false|null|none)\b ))""",
-    re.VERBOSE,
-)
-_LAST_CLOSERS = re.compile(rf"(?:\s*+{_CLOSER}){{1,200}}")
+_DOUBLED_REFERENCE = re.compile(r"\$\{(\{[^{}]*+\})\}")
 _MORE_ITEMS = re.compile(r"\s*+[,\]]")
 
 
@@ -131,6 +100,7 @@ class _Skeleton:
         self.open: list[str] = []
         self.after_key = False
         self.restored = 0
+        self.unfilled = 0
 
     def scan(self) -> None:
         """Move to the end of the value."""
@@ -168,7 +138,7 @@ class _Skeleton:
     def _open(self, mark: str) -> None:
         if mark == "{" and self._at_key and "[" in self.open:
             self._close_objects()
-        self.tokens.append(mark)
+        self._add(mark)
         self.open.append("{{" if mark == "{" and self._take("{") else mark)
         if len(self.open) > MAX_DEPTH:
             raise LimitError(TOO_DEEP)
@@ -189,6 +159,7 @@ class _Skeleton:
         if self.tokens[-1] == ",":
             self.tokens.pop()
         opening = self.open.pop()
+        self.unfilled += 1
         self.tokens.append("]" if opening == "[" else "}")
         return opening
 
@@ -197,12 +168,16 @@ class _Skeleton:
         self.position += is_next
         return is_next
 
+    def _add(self, token: str) -> None:
+        # Where a comma is missing, json-repair would drop a `[]` or `{}` that follows.
+        if self.tokens and self.tokens[-1][0] in '"]}' and not self.after_key:
+            self.tokens.append(",")
+        self.tokens.append(token)
+
     def _scalar(self, char: str) -> None:
         is_key = self._at_key
-        if self.tokens[-1][0] in '"]}' and not self.after_key:
-            self.tokens.append(",")
-        self.tokens.append(f'"{"k" if is_key else "v"}{len(self.scalars)}"')
-        self.scalars.append(self._string(char) if char in _CLOSING_QUOTES else self._bare())
+        self._add(f'"{"k" if is_key else "v"}{len(self.scalars)}"')
+        self.scalars.append(self._string() if char in CLOSING_QUOTES else self._bare())
         self.after_key = is_key
 
     def _bare(self) -> Any:
@@ -215,28 +190,14 @@ class _Skeleton:
             return word
         return _PYTHON_WORDS[word] if word in _PYTHON_WORDS else plain_scalar(word)
 
-    def _string(self, quote: str) -> str:
-        start = self.position + 1
-        for stop in _STRING_STOPS[quote].finditer(self.text, start):
-            is_forgotten = stop["forgotten"] and quote == '"'
-            if is_forgotten or (stop["quote"] and self._ends_string(quote, stop)):
-                self.position = stop.start() if is_forgotten else stop.end()
-                string = _ESCAPE.sub(_unescape, self.text[start : stop.start()])
-                return (
-                    re.sub(r"\$\{(\{[^{}]*+\})\}", r"$\1", string) if self.is_template else string
-                )
-        self.position = len(self.text)
-        raise CutOffError("The reply was cut off inside a string, or a quote is never closed.")
-
-    def _ends_string(self, quote: str, stop: re.Match[str]) -> bool:
-        if self._at_key:
-            return True
-        if quote == '"' and stop[0] == "”" and self.text.startswith(quote, stop.end()):
-            return False
-        if (_AFTER_ITEM if self.open[-1] == "[" else _AFTER_MEMBER).match(self.text, stop.end()):
-            return True
-        closers = _LAST_CLOSERS.match(self.text, stop.end())
-        return closers is not None and len("".join(closers[0].split())) >= len(self.open)
+    def _string(self) -> str:
+        place = "key" if self._at_key else "item" if self.open[-1] == "[" else "member"
+        try:
+            string, self.position = read_string(self.text, self.position, place, len(self.open))
+        except CutOffError:
+            self.position = len(self.text)
+            raise
+        return _DOUBLED_REFERENCE.sub(r"$\1", string) if self.is_template else string
 
     def value(self) -> Any:
         """The value, with the keys and scalars back in."""
@@ -246,11 +207,12 @@ class _Skeleton:
         except ValueError:
             shape = _mended(skeleton)
         value = self._filled(shape)
-        if self.restored != len(self.scalars):
+        if self.restored != len(self.scalars) or self.unfilled:
             raise self._garbled()
         return value
 
     def _filled(self, shape: Any) -> Any:
+        self.unfilled -= isinstance(shape, list | dict)
         if isinstance(shape, list):
             return [self._filled(item) for item in shape]
         if isinstance(shape, dict):
@@ -277,7 +239,3 @@ def _mended(skeleton: str) -> Any:
         raise PlanError("The JSON is broken beyond repair.") from error
     check_depth(shape)
     return shape
-
-
-def _unescape(escape: re.Match[str]) -> str:
-    return "'" if escape[0] == "\\'" else str(json.loads(f'"{escape[0]}"'))

@@ -35,7 +35,8 @@ ANNOUNCES_EXAMPLE = re.compile(
 )
 _ANNOUNCES_CORRECTION = re.compile(
     r"\b(?:wait|actually)[,.!:—]|\b(?:oops|correct(?:ed|ion)|revised)\b"
-    r"|\b(?:final|updated|better) (?:plan|version)\b|here(?: is|'s) (?:the|my) plan|修正|更正|不对|最终计划",
+    r"|\b(?:final|updated|better) (?:plan|version)\b|here(?: is|'s) (?:the|my) plan"
+    r"|修正|更正|不对|最终计划",
     re.IGNORECASE,
 )
 _NEW_TURN = re.compile(r"^\W{0,4}(?:human|user|task|question|用户|问题)[:：]|<\|", re.I | re.M)

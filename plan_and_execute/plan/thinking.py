@@ -12,10 +12,11 @@ CLOSING = re.compile(
     rf"</{_NAME} ?>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>",
     re.IGNORECASE,
 )
-# JSON strings and inline code are matched only to step over the tags in them.
+_OPEN_STRING = r"""\s*+(?:"(?>(?:[^"\\\n]++|\\.)*)|'(?>(?:[^'\\\n]++|\\.)*))"""
+# Whole strings, a string that is cut off, and inline code are matched to step over tags in them.
 _TAG = re.compile(
-    r"""[:：,，\[{]\s*+(?:"(?>(?:[^"\\\n]++|\\.)*)|'(?>(?:[^'\\\n]++|\\.)*))"""
-    r"""(?:["'](?=\s*+[:：,，\]}]| *+(?:\n|\Z))|\\?\Z)"""
+    rf"""[:：,，\[{{]{_OPEN_STRING}["'](?=\s*+[:：,，\]}}]|\ *+(?:\n|\Z))"""
+    rf"""|(?:(?<=["'])[:,]|\[){_OPEN_STRING}\\?\Z"""
     r"|`[<\[][^`\n]{1,60}`"
     rf"|(?P<opening>{OPENING.pattern})|(?P<closing>{CLOSING.pattern})",
     re.IGNORECASE,

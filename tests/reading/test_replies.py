@@ -67,6 +67,7 @@ SAME_PLAN = {
         f'Say: "hm, {{ no</think>{PLAN}',
         f'Draft: {{"steps": [{{"description": "half\n</think>\n{PLAN}',
         f"Draft: {OTHER} will do </think> here it is {PLAN}",
+        f"{OTHER}, 'tis poor</think>{PLAN}",
         f"1. 草稿写完了</think>计划如下\n{PLAN}",
     ],
     "slips": [
@@ -216,6 +217,7 @@ def test_the_same_plan_written_another_way(reply):
         "搜索“长城”，记录：长度",
         "Explain the <think> tag",
         'Use ${1["unit price"]}',
+        "A lone ”} stays",
         'Send {"a": "b", "c": "d"} to it',
     ],
 )
