@@ -145,11 +145,7 @@ def make_result(
     pause: Pause | None = None,
     structured_response: Any = None,
 ) -> RunResult:
-    ran = [
-        step.result or "" if step.status == "completed" else f"Error: {step.error}"
-        for step in steps
-        if step.status in ("completed", "failed")
-    ]
+    ran = [_as_text(step) for step in steps if step.status in ("completed", "failed")]
     result = RunResult(input=task, plan=plan, intermediate_steps=ran, final_answer=answer)
     if error is not None:
         result["error"] = error
@@ -157,3 +153,9 @@ def make_result(
     result.outputs, result.steps, result.usage = outputs, steps, usage
     result.structured_response, result.duration = structured_response, duration
     return result
+
+
+def _as_text(step: StepRecord) -> str:
+    if step.status == "completed":
+        return step.result or ""
+    return "\n".join(filter(None, [f"Error: {step.error}", step.result]))

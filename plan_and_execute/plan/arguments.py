@@ -1,26 +1,56 @@
 """Fitting the values in a plan to the parameters of a tool."""
 
+import dataclasses
+import hashlib
 import json
 from collections.abc import Mapping
+from datetime import date, time, timedelta
+from enum import Enum
+from numbers import Number
+from pathlib import PurePath
 from typing import Any
+from uuid import UUID
 
 from pydantic import BaseModel
 
-from plan_and_execute.plan.text import WrittenFloat, to_text
+from plan_and_execute.plan.text import WrittenFloat, to_json_data, to_text
 from plan_and_execute.plan.toolspec import ToolSpec
 from plan_and_execute.plan.values import from_json_text
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _PLAIN = str | int | float | list | dict
+_PRINTS_WHOLE = str | bytes | Number | date | time | timedelta | Enum | PurePath | UUID | set | None
 
 
 def fit_arguments(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
     """Convert what has one obvious meaning, such as 7 for a string. The tool judges the rest."""
     if tool.single_input:
-        [name] = tool.parameters
-        only = next(iter(args.values())) if len(args) == 1 else dict(args) or ""
-        return {name: to_text(only)}
+        whole = args if len(args) == 1 else dict.fromkeys(tool.parameters, dict(args) or "")
+        return {name: to_text(value) for name, value in whole.items()}
     return {name: fit(value, tool.parameters.get(name, {})) for name, value in args.items()}
+
+
+def fingerprint(args: Mapping[str, Any], tool: ToolSpec) -> str:
+    """Equal for two calls of a tool exactly when their arguments mean the same."""
+    defaults = {name: p["default"] for name, p in tool.parameters.items() if "default" in p}
+    meaning = list(args.values()) if tool.single_input else {**defaults, **args}
+    text = json.dumps([tool.name, _canonical(meaning)], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {to_text(key): _canonical(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_canonical(item) for item in value]
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, BaseModel):
+        return _canonical(value.model_dump())
+    if isinstance(value, _PRINTS_WHOLE) or dataclasses.is_dataclass(value):
+        return to_json_data(value)
+    # Two tables can print alike and differ, so only the same object counts as the same.
+    return f"{type(value).__name__} at {id(value)}"
 
 
 def json_types(schema: Mapping[str, Any]) -> set[str]:

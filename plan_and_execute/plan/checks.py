@@ -85,7 +85,7 @@ class Checker:
                 yield f"{reference.text} can only be used in a step that has for_each."
             elif reference.root == "inputs" and self.inputs is not None:
                 try:
-                    Values({}, {}, self.inputs).lookup(reference)
+                    Values({}, self.inputs).lookup(reference)
                 except PlanError:
                     yield f"the input {reference.text} was not given. Inputs: {_list(self.inputs)}."
 
@@ -104,8 +104,9 @@ def _in_step_reference(reference: Reference, source: Step | None) -> Iterator[st
         yield f"{reference.text} does not refer to an earlier step with a result."
     elif source.replan:
         yield f"{reference.text} refers to a replan step, which has no result."
-    elif source.returns and reference.path and source.for_each is None:
-        if str(reference.path[0]) not in source.returns:
+    elif source.returns and source.for_each is None:
+        field_named = [str(key) for key in reference.path[:1]]
+        if not source.returns.keys() >= set(field_named):
             yield f"{reference.text}: step {source.id} returns only {_list(source.returns)}."
 
 

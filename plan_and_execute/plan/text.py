@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from plan_and_execute.plan.models import Step
+from plan_and_execute.plan.models import Plan, Step
 
 
 class WrittenFloat(float):
@@ -121,3 +121,11 @@ def call_text(tool: str, args: Mapping[str, Any], limit: int = 300) -> str:
 
 def _quoted(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else to_text(value)
+
+
+def plan_json(plan: Plan, *, ids: bool = False) -> str:
+    """A plan as a model should write it: compact, and without ids that merely count from 1."""
+    counts = not ids and [step.id for step in plan.steps] == list(range(1, len(plan.steps) + 1))
+    left_out = {"steps": {"__all__": {"status", "id"} if counts else {"status"}}, "fallback": True}
+    data = plan.model_dump(exclude_defaults=True, exclude=left_out)  # type: ignore[arg-type]
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":"), default=_plain)

@@ -23,8 +23,6 @@ class Values:
     """What references can stand for. Reading a path calls nothing on a value."""
 
     outputs: Mapping[int, Any]
-    texts: Mapping[int, str]
-    """For a tool that gave an artifact: the text that it wrote for readers."""
     inputs: Mapping[str, Any]
     item: Any = None
 
@@ -85,11 +83,7 @@ class Values:
         return "".join(filled)
 
     def _as_text(self, piece: str | Reference) -> str:
-        if isinstance(piece, str):
-            return piece
-        if isinstance(piece.root, int) and not piece.path and piece.root in self.texts:
-            return self.texts[piece.root]
-        return to_text(self.lookup(piece))
+        return piece if isinstance(piece, str) else to_text(self.lookup(piece))
 
 
 def from_json_text(value: Any) -> Any:

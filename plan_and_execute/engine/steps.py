@@ -1,0 +1,287 @@
+"""The life of a step: from ready, through jobs, retries and pauses, to its end."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from plan_and_execute.engine import briefs
+from plan_and_execute.engine.board import Board, StepState, Unit
+from plan_and_execute.engine.dispatch import Dispatch
+from plan_and_execute.engine.facts import Settings
+from plan_and_execute.engine.jobs import Failure, Outcome, Request, StepJob
+from plan_and_execute.engine.pauses import Pauses, Waiting, confirmation
+from plan_and_execute.errors import PlanError
+from plan_and_execute.events import StepFinished, StepStarted
+from plan_and_execute.plan.arguments import fingerprint, fit_arguments
+from plan_and_execute.plan.text import call_text, excerpt, step_label, to_text
+from plan_and_execute.plan.toolspec import ToolSpec
+from plan_and_execute.plan.values import Values, from_json_text, is_list, shape
+from plan_and_execute.result import Done
+
+EVENT_CHARS = 2000
+_MOST_LOSSES = 5
+_SEVERITY = {"limit": 2, "final": 1}
+
+
+class Steps:
+    """Moves the board's steps along. What to do when none can move is the machine's business."""
+
+    def __init__(self, settings: Settings, dispatch: Dispatch, pauses: Pauses) -> None:
+        self.board = Board(settings.read_only)
+        self.running: dict[str, Unit] = {}
+        self._settings, self._dispatch, self._pauses = settings, dispatch, pauses
+        self._effects: dict[str, Any] = {}
+        self._earlier_effects: dict[str, Any] = {}
+
+    def new_round(self) -> None:
+        """Calls that earlier plans made are not made again. Within one plan, twice means twice."""
+        self.board.new_round()
+        self._earlier_effects = dict(self._effects)
+
+    def keep_first(self, count: int) -> None:
+        """Drop the steps that started early and are not in the final plan."""
+        cut = set(self.board.keep_first(count))
+        for key in [key for key, unit in self.running.items() if unit.state in cut]:
+            del self.running[key]
+            self._dispatch.drop(key)
+        self._pauses.waiting = [
+            waiting
+            for waiting in self._pauses.waiting
+            if waiting.unit is None or waiting.unit.state not in cut
+        ]
+
+    def start_ready(self, may_start: Callable[[StepState], bool], room: int) -> None:
+        held = []
+        while len(self.running) < room and (unit := self.board.take()):
+            if may_start(unit.state):
+                self._start(unit)
+            else:
+                held.append(unit)
+        for unit in held:
+            self.board.queue(unit)
+
+    def finish(self, key: str, outcome: Outcome) -> None:
+        unit = self.running.pop(key)
+        state = unit.state
+        state.spend += outcome.spend
+        state.tools_used.update(dict.fromkeys(outcome.tools_used))
+        self._effects.update(outcome.effects)
+        if outcome.request is not None:
+            unit.transcript = outcome.transcript
+            unit.attempts -= 1  # going on after a pause is the same attempt
+            self._pauses.add(outcome.request, unit)
+        elif outcome.failure is None:
+            self._succeed(unit, outcome.value, outcome.text)
+        elif outcome.failure.kind == "lost" and unit.attempts < _MOST_LOSSES:
+            self._recover(unit)
+        else:
+            self._retry_or_fail(unit, outcome.failure)
+
+    def take_back(self, key: str) -> None:
+        """A job that never began is as if it had not been asked for."""
+        unit = self.running.pop(key)
+        unit.attempts -= 1
+        self.board.queue(unit)
+
+    def lose_running(self) -> None:
+        lost, self.running = self.running, {}
+        for unit in lost.values():
+            self._recover(unit)
+
+    def decide(self, waiting: Waiting, unit: Unit, decision: Any) -> None:
+        request = waiting.request
+        if decision is False:
+            self._fail(unit, Failure(f"The user said no to: {request.message}", "final"))
+        elif request.kind == "unknown" and isinstance(decision, Done):
+            self._succeed(unit, decision.value)
+        else:
+            if request.key:
+                unit.decisions = {**unit.decisions, request.key: decision}
+            elif request.kind == "tool":
+                unit.confirmed = True
+                unit.args = unit.args if decision is True else self._fitted(unit, decision)
+            self.board.queue(unit)
+
+    def end(self, state: StepState, failure: Failure | None = None) -> None:
+        """Complete or fail a step, and tell of it and of the steps that are skipped for it."""
+        state.failure, state.finished = failure, self._dispatch.now
+        if failure is None:
+            self.board.complete(state)
+        skipped = self.board.fail(state) if failure else []
+        for ended in (state, *skipped):
+            self.announce_end(ended)
+
+    def announce_end(self, state: StepState) -> None:
+        self._dispatch.emit(
+            StepFinished,
+            step_id=state.step.id,
+            status=state.status,
+            result=state.text and excerpt(state.text, EVENT_CHARS),
+            error=state.failure and state.failure.message,
+        )
+
+    def abandon(self, reason: str) -> None:
+        """End every step that has not ended."""
+        self._pauses.waiting.clear()
+        for state in self.board.having("running"):
+            state.text = _items_text(state, "Finished items:\n")
+            self.end(state, Failure(reason, "final"))
+        for state in self.board.having("pending"):
+            state.status = "skipped"
+            self.announce_end(state)
+
+    def _start(self, unit: Unit) -> None:
+        state, step = unit.state, unit.state.step
+        if state.status == "pending":
+            state.status, state.started = "running", self._dispatch.now
+            self._dispatch.emit(StepStarted, step_id=step.id, description=step_label(step))
+        if step.replan:
+            return  # it runs until the machine has the new plan
+        try:
+            if step.for_each is not None and unit.item is None:
+                self._expand(state)
+            elif step.tool is None:
+                self._launch(unit)
+            else:
+                self._start_call(unit, step.tool)
+        except PlanError as error:
+            self._fail(unit, Failure(str(error)))
+
+    def _expand(self, state: StepState) -> None:
+        source = state.step.for_each
+        source = source.strip() if isinstance(source, str) else source
+        items = from_json_text(self._values(Unit(state)).resolve(source))
+        if not is_list(items):
+            raise PlanError(f"for_each needs a list, but {source} is {shape(items)}.")
+        if len(items) > (most := self._settings.limits.max_items):
+            raise PlanError(f"for_each has {len(items)} items, more than max_items={most}.")
+        state.items = list(items)
+        state.open_items = min(len(items), 1) if self._is_serial(state) else len(items)
+        for index in range(state.open_items):
+            self.board.queue(Unit(state, index))
+        if not state.items:
+            self._gather(state)
+
+    def _is_serial(self, state: StepState) -> bool:
+        return self._settings.calls_effects(state.step)
+
+    def _start_call(self, unit: Unit, tool: str) -> None:
+        if unit.args is None:
+            unit.args = self._fitted(unit, self._values(unit).arguments(unit.state.step.args))
+        if self._earlier_effects and (call := self._fingerprint(unit)) in self._earlier_effects:
+            self._succeed(unit, self._earlier_effects[call])
+        elif tool in self._settings.confirm and not unit.confirmed:
+            self._pauses.add(confirmation(tool, unit.args), unit)
+        else:
+            self._launch(unit)
+
+    def _launch(self, unit: Unit, delay: float = 0) -> None:
+        state, step, settings = unit.state, unit.state.step, self._settings
+        description = context = ""
+        if step.tool is None or settings.custom_executor:
+            description, context = briefs.for_step(step, self._values(unit), self.board, settings)
+        job = StepJob(
+            step=step,
+            item=unit.item,
+            description=description,
+            context=context,
+            args=unit.args or {},
+            has_effects=settings.has_effects(step),
+            transcript=unit.transcript,
+            decisions=unit.decisions,
+            earlier_effects=self._earlier_effects,
+        )
+        unit.attempts += 1
+        state.attempts = max(state.attempts, unit.attempts)
+        name = f"step {step.id}" if unit.item is None else f"step {step.id}[{unit.item}]"
+        self.running[self._dispatch.launch(job, name, delay)] = unit
+
+    def _retry_or_fail(self, unit: Unit, failure: Failure) -> None:
+        unit.tried += failure.tries
+        step = unit.state.step
+        may_repeat = not self._settings.has_effects(step)
+        delay = self._dispatch.retry(failure, unit.tried, step.id) if may_repeat else None
+        if delay is None:
+            self._fail(unit, failure)
+        else:
+            self._launch(unit, delay)
+
+    def _recover(self, unit: Unit) -> None:
+        step = unit.state.step
+        if not self._settings.has_effects(step):
+            self.board.queue(unit)
+            return
+        what = call_text(step.tool, unit.args or {}) if step.tool else step_label(step)
+        message = f"Step {step.id} was cut off, and may or may not have run: {what}"
+        self._pauses.add(Request("unknown", message, tool=step.tool, args=unit.args), unit)
+
+    def _succeed(self, unit: Unit, value: Any, text: str | None = None) -> None:
+        state = unit.state
+        text = to_text(value) if text is None else text
+        if state.step.tool is not None and self._settings.calls_effects(state.step):
+            self._effects[self._fingerprint(unit)] = value
+        if unit.item is None:
+            self.board.outputs[state.step.id], state.text = value, text
+            self.end(state)
+            return
+        state.item_outputs[unit.item], state.item_texts[unit.item] = value, text
+        if self._is_serial(state) and unit.item + 1 < len(state.items or ()):
+            self.board.queue(Unit(state, unit.item + 1))
+        else:
+            self._close_item(state)
+
+    def _fail(self, unit: Unit, failure: Failure) -> None:
+        if unit.item is None:
+            self.end(unit.state, failure)
+        else:
+            unit.state.item_failures[unit.item] = failure
+            self._close_item(unit.state)
+
+    def _close_item(self, state: StepState) -> None:
+        state.open_items -= 1
+        if not state.open_items:
+            self._gather(state)
+
+    def _gather(self, state: StepState) -> None:
+        if state.item_failures:
+            state.text = _items_text(state, "Finished items:\n")
+            self.end(state, _items_failure(state))
+        else:
+            outputs = [output for _, output in sorted(state.item_outputs.items())]
+            self.board.outputs[state.step.id], state.text = outputs, _items_text(state) or "[]"
+            self.end(state)
+
+    def _values(self, unit: Unit) -> Values:
+        item = (
+            None if unit.item is None or unit.state.items is None else unit.state.items[unit.item]
+        )
+        return Values(self.board.outputs, self._settings.inputs, item)
+
+    def _spec(self, unit: Unit) -> ToolSpec:
+        name = unit.state.step.tool or ""
+        return self._settings.tool_named.get(name) or ToolSpec(name)
+
+    def _fitted(self, unit: Unit, args: dict[str, Any]) -> dict[str, Any]:
+        return fit_arguments(args, self._spec(unit))
+
+    def _fingerprint(self, unit: Unit) -> str:
+        return fingerprint(unit.args or {}, self._spec(unit))
+
+
+def _item_name(state: StepState, index: int) -> str:
+    return excerpt(to_text((state.items or [])[index]), 80)
+
+
+def _items_text(state: StepState, heading: str = "") -> str | None:
+    """Each result beside its item, since a bare list would leave a reader counting."""
+    lines = [f"{_item_name(state, n)}: {text}" for n, text in sorted(state.item_texts.items())]
+    return heading + "\n".join(lines) if lines else None
+
+
+def _items_failure(state: StepState) -> Failure:
+    failures = sorted(state.item_failures.items())
+    named = [f"Item {n} ({_item_name(state, n)}): {failure.message}" for n, failure in failures[:5]]
+    if len(failures) > len(named):
+        named.append(f"{len(failures) - len(named)} more items failed.")
+    worst = max(state.item_failures.values(), key=lambda failure: _SEVERITY.get(failure.kind, 0))
+    return replace(worst, message=" ".join(named))
