@@ -1,0 +1,259 @@
+"""Our two layers around the user's middleware.
+
+    Keeper -> the user's middleware -> Gate -> the model or tool
+
+`Keeper` is outside, so that a replayed call never reaches the user's middleware and an error
+reaches it before we handle it. `Gate` is inside, so that it judges the call that is really made.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any, TypeAlias, TypeVar
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import ToolCallRequest
+from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from langgraph.errors import GraphBubbleUp
+from langgraph.types import Command
+
+from plan_and_execute.engine.jobs import Failure, StepJob
+from plan_and_execute.engine.retry import retry_delay
+from plan_and_execute.events import Retrying
+from plan_and_execute.execution.calls import Returned, call_tool, new_call_id
+from plan_and_execute.execution.failures import FailureError, must_raise, to_failure
+from plan_and_execute.execution.replies import why_no_answer
+from plan_and_execute.execution.scope import PausedError, Scope, current_scope, scope_for
+from plan_and_execute.execution.toolbox import Entry, Toolbox
+from plan_and_execute.execution.wire import AskModel, ToolCalling, Wire, valid_calls
+from plan_and_execute.modes import Mode, abandonable, run_now
+from plan_and_execute.plan.text import excerpt, fair_share
+
+T = TypeVar("T")
+ToolReply: TypeAlias = ToolMessage | Command[Any]
+AskTool: TypeAlias = Callable[[ToolCallRequest], Awaitable[ToolReply]]
+
+
+class _BothWays(AgentMiddleware[Any, Any]):
+    """LangChain's four hooks, for a subclass that writes each of its two once."""
+
+    def __init__(self, toolbox: Toolbox) -> None:
+        self._toolbox = toolbox
+
+    async def model(self, mode: Mode, request: ModelRequest[Any], ask: AskModel) -> Any:
+        raise NotImplementedError
+
+    async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
+        raise NotImplementedError
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
+        return run_now(self.model(Mode.BLOCKING, request, _awaitable(handler)))
+
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
+        return await self.model(Mode.ASYNC, request, handler)
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> ToolReply:
+        return run_now(self.tool(Mode.BLOCKING, request, _awaitable(handler)))
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> ToolReply:
+        return await self.tool(Mode.ASYNC, request, handler)
+
+
+def _awaitable(handler: Callable[[Any], T]) -> Callable[[Any], Awaitable[T]]:
+    async def call(request: Any) -> T:
+        return handler(request)
+
+    return call
+
+
+class Keeper(_BothWays):
+    """Keeps the step's transcript and replays it, retries, and records failures."""
+
+    async def model(self, mode: Mode, request: ModelRequest[Any], ask: AskModel) -> Any:
+        scope = scope_for(StepJob) or Scope()
+        scope.raise_if_over()
+        if scope.requests:
+            raise PausedError("The step is waiting for a decision.")
+        if scope.direct_call is not None:
+            messages = [_stand_in_reply(scope)]
+        elif scope.turn < len(scope.transcript.replies):
+            messages = scope.transcript.replies[scope.turn]
+        else:
+            messages = await self._new_reply(mode, scope, request, ask)
+        scope.turn += 1
+        reply = messages[0]
+        scope.sites = {c["id"]: f"{scope.turn:04}.{n:03}" for n, c in enumerate(reply.tool_calls)}
+        if scope.direct_call is None and not reply.tool_calls:
+            why = why_no_answer(reply)
+            scope.failure = Failure(why) if why else None
+        # Copies, because middleware edits messages in place.
+        return ModelResponse([message.model_copy() for message in messages])
+
+    async def _new_reply(
+        self, mode: Mode, scope: Scope, request: ModelRequest[Any], ask: AskModel
+    ) -> list[Any]:
+        try:
+            response = await _retrying(mode, scope, request.model, lambda: ask(request))
+        except GraphBubbleUp:
+            raise
+        except Exception as error:
+            scope.note(error, request.model)
+            raise
+        messages = [_with_distinct_call_ids(response.result[0]), *response.result[1:]]
+        scope.transcript.replies.append(messages)
+        return messages
+
+    async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
+        scope, call = scope_for(StepJob), request.tool_call
+        if scope is None:  # the agent is being used on its own
+            with (alone := Scope()).entered(), alone.at_site(""):
+                return await ask(request)
+        site = scope.sites.get(call["id"] or "", f"{scope.turn:04}.{call['id']}")
+        if site in scope.transcript.results:
+            replayed: ToolReply = scope.transcript.results[site]
+            return replayed
+        with scope.at_site(site):
+            reply = await self._new_result(mode, scope, request, ask)
+        if site not in scope.requests and scope.direct_call is None:
+            scope.transcript.results[site] = reply
+        return reply
+
+    async def _new_result(
+        self, mode: Mode, scope: Scope, request: ToolCallRequest, ask: AskTool
+    ) -> ToolReply:
+        """An error becomes a message for the model. So does a pause, while siblings finish."""
+        is_read_only = request.tool and self._toolbox.entry_for(request.tool).spec.read_only
+        try:
+            if is_read_only and scope.direct_call is None:  # the machine retries tool steps
+                return await _retrying(mode, scope, request.tool, lambda: ask(request))
+            return await ask(request)
+        except Exception as error:
+            failure = to_failure(error, request.tool)
+            if scope.direct_call is not None:
+                scope.direct_call.failure = failure
+            return _error_reply(request.tool_call, failure.message)
+
+
+async def _retrying(mode: Mode, scope: Scope, source: Any, call: Callable[[], Awaitable[T]]) -> T:
+    """Retry one call in place. Retrying the whole step would repeat the calls before it."""
+    tried = 0
+    step_id = scope.step_job.step.id if scope.step_job else None
+    while True:
+        try:
+            return await call()
+        except Exception as error:
+            failure = to_failure(error, source)
+            if failure.kind != "transient" or must_raise(error):
+                raise
+            tried += failure.tries
+            delay = retry_delay(failure, tried, scope.limits.retries, f"{id(scope)}/{scope.site}")
+            if delay is None:
+                raise FailureError(replace(failure, kind="error")) from error
+        scope.emit(Retrying, step_id=step_id, attempt=tried + 1, delay=delay, error=failure.message)
+        await mode.sleep(delay)
+
+
+def _stand_in_reply(scope: Scope) -> AIMessage:
+    """What a model would say in a tool step: the one call, and then nothing more."""
+    call = scope.direct_call
+    if call is None or call.is_sent:
+        return AIMessage("Done.")
+    call.is_sent = True
+    return AIMessage("", tool_calls=[ToolCall(name=call.tool, args=call.args, id=new_call_id())])
+
+
+def _with_distinct_call_ids(reply: Any) -> Any:
+    ids = [call["id"] for call in reply.tool_calls]
+    if all(ids) and len(set(ids)) == len(ids):
+        return reply
+    calls = [{**call, "id": new_call_id()} for call in reply.tool_calls]
+    return reply.model_copy(update={"tool_calls": calls})
+
+
+def _error_reply(call: ToolCall, message: str) -> ToolMessage:
+    return ToolMessage(
+        f"Error: {message}", tool_call_id=call["id"], name=call["name"], status="error"
+    )
+
+
+class Gate(_BothWays):
+    """Holds a step to its tools and its context size, and makes the real calls."""
+
+    def __init__(self, toolbox: Toolbox, tool_calling: ToolCalling) -> None:
+        super().__init__(toolbox)
+        self._wire = Wire(toolbox, tool_calling)
+
+    async def model(self, mode: Mode, request: ModelRequest[Any], ask: AskModel) -> Any:
+        scope = scope_for(StepJob) or Scope()
+        tools = [tool for tool in request.tools if _is_allowed(scope, getattr(tool, "name", ""))]
+        request = request.override(tools=tools, messages=_within_budget(request.messages, scope))
+        return await self._wire.turn(mode, scope, request, ask)
+
+    async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
+        scope, call = current_scope() or Scope(), request.tool_call
+        if request.tool is None or not _is_allowed(scope, request.tool.name):
+            usable = [e for name, e in self._toolbox.entries.items() if _is_allowed(scope, name)]
+            return _error_reply(call, f"{call['name']!r} is not available. {valid_calls(usable)}")
+        entry = self._toolbox.entry_for(request.tool)
+        known = {*entry.spec.parameters, *entry.injected}
+        is_strict = not (entry.spec.single_input or entry.spec.open_ended)
+        if is_strict and (unknown := [name for name in call["args"] if name not in known]):
+            # LangChain would drop it silently, and call the tool with a default.
+            return _error_reply(
+                call, f"There is no argument {unknown[0]!r}. {valid_calls([entry])}"
+            )
+        relay: Any = _Relay(scope, entry)
+        return await ask(request.override(tool=relay))
+
+
+def _is_allowed(scope: Scope, name: str) -> bool:
+    allowed = scope.step_job.step.tools if scope.step_job else None
+    return allowed is None or name in allowed
+
+
+def _within_budget(messages: list[AnyMessage], scope: Scope) -> list[AnyMessage]:
+    """Cut tool results so that they and the step's context fit `max_context_chars`."""
+    most = scope.limits.max_context_chars
+    job = scope.step_job
+    used = len(job.context) + len(job.description) if job else 0
+    lengths = [len(message.text) for message in messages if isinstance(message, ToolMessage)]
+    share = fair_share(lengths, max(most - used, most // 4))
+    return [
+        message.model_copy(update={"content": excerpt(message.text, share)})
+        if isinstance(message, ToolMessage) and len(message.text) > share
+        else message
+        for message in messages
+    ]
+
+
+class _Relay:
+    """Stands in for a tool in LangGraph's tool node, which has injected its arguments by now."""
+
+    def __init__(self, scope: Scope, entry: Entry) -> None:
+        self._scope, self._entry = scope, entry
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._entry.tool, name)
+
+    def invoke(self, call: ToolCall, config: RunnableConfig) -> ToolReply:
+        # The node's own thread is joined at exit, so a tool that hangs must not hold it.
+        return abandonable(lambda: run_now(self._call(Mode.BLOCKING, call, config)))
+
+    async def ainvoke(self, call: ToolCall, config: RunnableConfig) -> ToolReply:
+        return await self._call(Mode.ASYNC, call, config)
+
+    async def _call(self, mode: Mode, call: ToolCall, config: RunnableConfig) -> ToolReply:
+        scope, tool = self._scope, self._entry.tool
+        returned = await call_tool(mode, scope, self._entry, call["args"], call["id"], config)
+        if scope.direct_call is not None or tool.return_direct:
+            scope.output = (returned.value, returned.text)
+        return returned.message or _as_message(returned, tool, call)
+
+
+def _as_message(returned: Returned, tool: BaseTool, call: ToolCall) -> ToolMessage:
+    blocks = returned.value if isinstance(returned.value, list) else []
+    kinds = {block.get("type") if isinstance(block, dict) else None for block in blocks}
+    has_images = kinds - {"text"} and kinds <= {"text", "image", "image_url"}
+    content = blocks if has_images else returned.text
+    return ToolMessage(content, tool_call_id=call["id"], name=tool.name)

@@ -1,0 +1,114 @@
+"""Getting a model's reply, streamed where that helps, and judging whether it is whole."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from langchain_core.exceptions import IncompleteStreamError
+from langchain_core.globals import get_llm_cache
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import Runnable
+
+from plan_and_execute.execution.failures import safe_message, to_failure, unwrapped
+from plan_and_execute.execution.scope import Scope
+from plan_and_execute.modes import Mode
+from plan_and_execute.plan.replies import without_thinking
+from plan_and_execute.plan.text import to_text
+
+CUT_OFF = "The reply was cut off. Raise the model's max_tokens (OPENAI_MAX_TOKENS)."
+
+_FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason")
+# The second is how ModelCallLimitMiddleware ends an agent: with an ordinary message.
+_GAVE_UP = re.compile(r"[\s*]*(?:FAILED\b[\s*]*(?:[:：]|$)|(?=Model call limits? exceeded))")
+_CANNOT_STREAM = re.compile(r"stream|No generation(s| chunks)", re.IGNORECASE)
+
+
+def as_message(reply: Any) -> AIMessage:
+    """Completion models, and chains that end in a parser, give no message of their own."""
+    if isinstance(reply, AIMessage):
+        return reply
+    return AIMessage(reply.text if isinstance(reply, BaseMessage) else to_text(reply))
+
+
+def model_hints(model: Any) -> Mapping[str, Any]:
+    """What the code that built a model has told us about it."""
+    hints: Mapping[str, Any] = (getattr(unwrapped(model), "metadata", None) or {}).get(
+        "plan_and_execute", {}
+    )
+    return hints
+
+
+def finish_reason(reply: AIMessage) -> str | None:
+    reasons = (reply.response_metadata.get(key) for key in _FINISH_KEYS)
+    return next((str(reason).lower() for reason in reasons if reason), None)
+
+
+def is_cut_off(reply: AIMessage) -> bool:
+    return finish_reason(reply) in ("length", "max_tokens")
+
+
+def visible_text(reply: AIMessage) -> str:
+    """The reply without a leading think block. A block that never closes leaves nothing."""
+    text = str(reply.text)
+    try:
+        return without_thinking(text).strip() if "think" in text else text.strip()
+    except ValueError:
+        return ""
+
+
+def why_no_answer(reply: AIMessage) -> str | None:
+    """Why a final reply is a failure and not a result, if it is."""
+    text = visible_text(reply)
+    if is_cut_off(reply):
+        return CUT_OFF
+    if not text:
+        return "The reply was empty."
+    if gave_up := _GAVE_UP.match(text):
+        return safe_message(text[gave_up.end() :].strip(" *\n")) or "The step gave no reason."
+    return None
+
+
+def with_streamed_usage(model: Any) -> Any:
+    """`ChatOpenAI` with a base URL reports no usage on a stream unless it is asked to."""
+    return model.bind(stream_usage=True) if getattr(model, "stream_usage", 0) is None else model
+
+
+def may_stream(model: Any) -> bool:
+    """A stream would go round LangChain's response cache."""
+    cache = getattr(unwrapped(model), "cache", None)
+    return cache is False or (cache is None and get_llm_cache() is None)
+
+
+async def stream_reply(
+    mode: Mode, scope: Scope, chain: Runnable[Any, Any], given: Any, on_text: Callable[[str], None]
+) -> AIMessage | None:
+    """The whole reply, with `on_text` called on each piece; `None` if the server cannot stream."""
+    pieces: list[AIMessage] = []
+
+    def take(chunk: Any) -> None:
+        scope.raise_if_over()
+        pieces.append(as_message(chunk))
+        on_text(pieces[-1].text)
+
+    try:
+        if mode is Mode.BLOCKING:
+            for chunk in chain.stream(given):
+                take(chunk)
+        else:
+            async for chunk in chain.astream(given):
+                take(chunk)
+    except Exception as error:
+        is_transient = to_failure(error).kind == "transient"
+        if pieces and (is_transient or type(error).__name__ == "APIError"):
+            raise IncompleteStreamError(f"The reply broke off: {error}") from error
+        is_refusal = isinstance(error, NotImplementedError) or _CANNOT_STREAM.search(str(error))
+        if is_refusal and not pieces and not is_transient:
+            return None
+        raise
+    metadata = {key: value for piece in pieces for key, value in piece.response_metadata.items()}
+    return AIMessage("".join(piece.text for piece in pieces), response_metadata=metadata)
+
+
+def ended_silently(reply: AIMessage) -> bool:
+    """Whether a streamed reply lacks the finish reason that its provider always sends."""
+    return reply.response_metadata.get("model_provider") == "openai" and not finish_reason(reply)

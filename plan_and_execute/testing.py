@@ -1,0 +1,187 @@
+"""A scripted model, for testing your agents with no provider."""
+
+import inspect
+import itertools
+import json
+import re
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langchain_core.runnables import Runnable
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import PrivateAttr
+
+from plan_and_execute.engine.jobs import PlanJob, StepJob, SummaryJob
+from plan_and_execute.execution.scope import current_scope
+from plan_and_execute.modes import Mode, run_now
+from plan_and_execute.plan.models import Plan
+from plan_and_execute.plan.text import plan_json, to_text
+
+__all__ = ["ScriptedCall", "ScriptedModel", "tool_call"]
+
+_ROLES = {PlanJob: "planner", StepJob: "executor", SummaryJob: "summarizer"}
+_call_ids = itertools.count(1)
+
+
+def tool_call(name: str, /, **args: Any) -> AIMessage:
+    """A reply that calls a tool."""
+    return AIMessage("", tool_calls=[{"name": name, "args": args, "id": f"call_{next(_call_ids)}"}])
+
+
+@dataclass(frozen=True)
+class ScriptedCall:
+    """What the model was asked."""
+
+    messages: list[BaseMessage]
+    tools: list[str]
+    """The names of the tools on offer."""
+    role: str | None
+    """`"planner"`, `"executor"` or `"summarizer"`; `None` outside a run."""
+    step: str | None
+    """For the executor: the step's description, with its values in place."""
+
+    @property
+    def text(self) -> str:
+        """All the messages' text."""
+        return "\n".join(message.text for message in self.messages)
+
+    @property
+    def tool_results(self) -> list[str]:
+        return [str(message.text) for message in self.messages if isinstance(message, ToolMessage)]
+
+
+class ScriptedModel(BaseChatModel):
+    """A chat model that replies from a script. It calls tools, streams, and is thread-safe.
+
+    A reply is a string, a `Plan`, a dict (sent as JSON), an `AIMessage` such as `tool_call(...)`,
+    an exception to raise, or a function from a `ScriptedCall` to any of these. A list of replies
+    is used in order; any other reply is given every time.
+
+    Args:
+        replies: For any call that the others do not cover.
+        planner: For the planner.
+        steps: For agent steps, by a piece of their description. Parallel steps ask in no fixed
+            order, so this is how to script them.
+        summarizer: For the summarizer.
+
+    Raises:
+        AssertionError: When it is called and has no reply left.
+    """
+
+    _scripts: dict[tuple[str, str], Any] = PrivateAttr(default_factory=dict)
+    _calls: list[ScriptedCall] = PrivateAttr(default_factory=list)
+    _lock: threading.Lock = PrivateAttr(default_factory=threading.Lock)
+
+    def __init__(
+        self,
+        replies: Any = None,
+        *,
+        planner: Any = None,
+        steps: Mapping[str, Any] | None = None,
+        summarizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        scripts = {("executor", words): script for words, script in (steps or {}).items()}
+        scripts |= {("planner", ""): planner, ("summarizer", ""): summarizer, ("", ""): replies}
+        self._scripts = {
+            key: list(script) if isinstance(script, list) else script
+            for key, script in scripts.items()
+            if script is not None
+        }
+
+    @property
+    def calls(self) -> list[ScriptedCall]:
+        """Every call so far, in order."""
+        return self._calls
+
+    @property
+    def _llm_type(self) -> str:
+        return "scripted"
+
+    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[Any, AIMessage]:
+        return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools])
+
+    def _generate(self, messages: list[BaseMessage], *_: Any, **kwargs: Any) -> ChatResult:
+        return _result(run_now(self._reply(Mode.BLOCKING, messages, kwargs)))
+
+    async def _agenerate(self, messages: list[BaseMessage], *_: Any, **kwargs: Any) -> ChatResult:
+        return _result(await self._reply(Mode.ASYNC, messages, kwargs))
+
+    def _stream(
+        self, messages: list[BaseMessage], *_: Any, **kwargs: Any
+    ) -> Iterator[ChatGenerationChunk]:
+        yield from _chunks(run_now(self._reply(Mode.BLOCKING, messages, kwargs)))
+
+    async def _astream(
+        self, messages: list[BaseMessage], *_: Any, **kwargs: Any
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        for chunk in _chunks(await self._reply(Mode.ASYNC, messages, kwargs)):
+            yield chunk
+
+    async def _reply(
+        self, mode: Mode, messages: list[BaseMessage], options: Mapping[str, Any]
+    ) -> AIMessage:
+        job = scope.job if (scope := current_scope()) and scope.site is None else None
+        call = ScriptedCall(
+            messages=list(messages),
+            tools=[tool["function"]["name"] for tool in options.get("tools", ())],
+            role=_ROLES.get(type(job)) if job else None,
+            step=job.description if isinstance(job, StepJob) else None,
+        )
+        reply = self._next(call)
+        if callable(reply):
+            reply = await _called(mode, reply, call)
+        if isinstance(reply, BaseException):
+            raise reply
+        if not isinstance(reply, AIMessage):
+            reply = AIMessage(
+                plan_json(reply, ids=True) if isinstance(reply, Plan) else to_text(reply)
+            )
+        asked, said = len(call.text) // 4 + 1, len(reply.text) // 4 + 1
+        usage = {"input_tokens": asked, "output_tokens": said, "total_tokens": asked + said}
+        metadata = {"model_name": "scripted", **reply.response_metadata}
+        return reply.model_copy(
+            update={"usage_metadata": reply.usage_metadata or usage, "response_metadata": metadata}
+        )
+
+    def _next(self, call: ScriptedCall) -> Any:
+        with self._lock:
+            self._calls.append(call)
+            for (role, words), script in self._scripts.items():
+                if role in ("", call.role) and words in (call.step or "") and script != []:
+                    return script.pop(0) if isinstance(script, list) else script
+        raise AssertionError(
+            f"The script has no reply for the {call.role or 'call'}: {call.text[-300:]}"
+        )
+
+
+async def _called(mode: Mode, function: Callable[..., Any], call: ScriptedCall) -> Any:
+    if inspect.iscoroutinefunction(function):
+        return await mode.call(None, function, call)
+    return await mode.call(function, None, call)
+
+
+def _result(reply: AIMessage) -> ChatResult:
+    return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+def _chunks(reply: AIMessage) -> Iterator[ChatGenerationChunk]:
+    for piece in re.findall(r".{1,16}", reply.text, re.DOTALL):
+        yield ChatGenerationChunk(message=AIMessageChunk(piece))
+    calls = [{**call, "args": json.dumps(call["args"])} for call in reply.tool_calls]
+    last = AIMessageChunk(
+        "",
+        tool_call_chunks=[
+            {"name": call["name"], "args": call["args"], "id": call["id"], "index": index}
+            for index, call in enumerate([*calls, *reply.invalid_tool_calls])
+        ],
+        usage_metadata=reply.usage_metadata,
+        response_metadata=reply.response_metadata,
+    )
+    yield ChatGenerationChunk(message=last)
