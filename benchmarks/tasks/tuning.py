@@ -64,6 +64,24 @@ def toll(city: str) -> str:
     return f"Entering {city} costs {find({'Kelso': 7, 'Lorne': 12, 'Marlow': 4}, city)} euros."
 
 
+def nightly_rate(hotel: str, room_type: str):
+    """Look up the cost of one night. The room type is single or double."""
+    return find(
+        {"Astor single": 80, "Astor double": 130, "Brio single": 65}, f"{hotel} {room_type}"
+    )
+
+
+def get_booking(booking_id: str) -> dict:
+    """Get a booking's guest, hotel and nights."""
+    bookings = {"B-17": ("Noor", "Astor", 4), "B-42": ("Emil", "Brio", 9)}
+    return dict(zip(("guest", "hotel", "nights"), find(bookings, booking_id), strict=True))
+
+
+def room_count(hotel: str) -> str:
+    """Look up how many rooms a hotel has."""
+    return str(find({"Astor": 120, "Brio": 48}, hotel))
+
+
 TOOL_SETS = [
     ToolSet(
         "shop",
@@ -114,6 +132,19 @@ TOOL_SETS = [
             "How far does a truck get in 7 hours?": 350,
             "What do I pay in tolls if I drive into Lorne 5 times?": 60,
             "Fuel costs 0.2 euros per km. What is the fuel cost from Lorne to Marlow?": 27,
+        },
+    ),
+    ToolSet(
+        "hotels",
+        [nightly_rate, get_booking, room_count],
+        {
+            "What do five nights in a double room at the Astor cost?": 650,
+            "How much cheaper is a single room at the Brio than at the Astor?": 15,
+            "Who is the guest on booking B-42?": "Emil",
+            "How many nights do bookings B-17 and B-42 add up to?": 13,
+            "The Brio has 6 floors. How many rooms are on each?": 8,
+            "I have $400 and stay 2 nights in a single at the Astor. How much is left?": 240,
+            "What percentage of the Astor's rooms is 30 rooms?": 25,
         },
     ),
     ToolSet(

@@ -1,4 +1,4 @@
-"""What a small model is shown before the task. Each word costs time: it reads 20 tokens a second."""
+"""What a small model is shown before the task. Each word here delays its first reply."""
 
 from collections.abc import Iterable
 
@@ -13,8 +13,9 @@ def introduction(functions: Iterable[str]) -> tuple[str, str]:
     return "Functions:\n" + ("\n".join(functions) or "none"), "Ready."
 
 
-def _example(question: str, expression: str, sentence: str = "") -> tuple[str, str]:
-    return question, f"answer = {expression}" + (f'\nprint(f"{sentence}")' if sentence else "")
+def _example(question: str, idea: str, expression: str, sentence: str = "") -> tuple[str, str]:
+    printed = f'\nprint(f"{sentence}")' if sentence else ""
+    return question, f"# {idea}\nanswer = {expression}{printed}"
 
 
 EXAMPLES = (
@@ -25,20 +26,23 @@ EXAMPLES = (
             "capital(country: str) -> str  # A country's capital",
         ]
     ),
-    _example("Good morning!", '"Good morning! How can I help?"'),
+    _example("Good morning!", "a greeting", '"Good morning! How can I help?"'),
     _example(
         "How much more rain falls in Oslo than in Lima?",
+        "rain in Oslo minus rain in Lima",
         'rainfall("Oslo") - rainfall("Lima")',
         "Oslo gets {answer} mm more.",
     ),
     _example(
         "How much rain falls in the capital of Kenya?",
+        "rain in the capital of Kenya",
         'rainfall(capital("Kenya"))',
         "It gets {answer} mm.",
     ),
-    _example("Where is Etna?", 'summit("Etna")["country"]'),
+    _example("Where is Etna?", "country of Etna", 'summit("Etna")["country"]'),
     _example(
         "I have climbed 400 m of Etna. How much is left?",
+        "height of Etna minus 400",
         'summit("Etna")["height"] - 400',
         "{answer} m are left.",
     ),
@@ -50,21 +54,25 @@ EXAMPLES = (
     ),
     _example(
         "How heavy are all the stored screws?",
+        "crates of screws times the weight of screws",
         'crates_stored("screw") * crate_weight("screw")',
         "They weigh {answer} kg.",
     ),
     _example(
         "What do three crates of bolts and a crate of nuts weigh?",
+        "3 times the weight of bolts plus the weight of nuts",
         '3 * crate_weight("bolt") + crate_weight("nut")',
         "They weigh {answer} kg.",
     ),
     _example(
         "How many crates of hinges will there be with 30% more?",
+        "crates of hinges, increased by 30%",
         'crates_stored("hinge") * (1 + 30 / 100)',
         "There will be {answer} crates.",
     ),
     _example(
         "How many whole crates of nails can a lift carry with a limit of 900 kg?",
+        "900 divided by the weight of nails, rounded down",
         'floor(900 / crate_weight("nail"))',
         "It can carry {answer} crates.",
     ),

@@ -11,7 +11,7 @@ from plan_and_execute.plan.arguments import json_types
 from plan_and_execute.planning.small_functions import Function, Shape
 
 _COMMON = r"""
-root ::= "answer = " (number "\n" sentence | value (", " value){0,7})
+root ::= "# " [^\n]{1,160} "\nanswer = " (number "\n" sentence | value (", " value){0,7})
 sentence ::= "print(f\"" words "{answer}" words "\")"
 words ::= [^"{}\\\n]{0,120}
 value ::= number | text | whole

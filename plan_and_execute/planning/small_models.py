@@ -1,8 +1,8 @@
 """Planning with a model of a few billion parameters or fewer.
 
 Such a model loses its way in numbered steps and references, but it has read a great deal of
-Python. So it is asked for one expression, under a grammar built from the tools, and we turn that
-into the steps: each call becomes a tool step, and the arithmetic a call of the calculator.
+Python. So it is asked for a comment and one expression, under a grammar built from the tools, and
+we turn that into steps: each call becomes a tool step, and the arithmetic a call of the calculator.
 """
 
 import ast
@@ -20,7 +20,8 @@ from plan_and_execute.planning.small_examples import EXAMPLES, INSTRUCTIONS, int
 from plan_and_execute.planning.small_functions import functions_of
 from plan_and_execute.planning.small_grammar import grammar
 
-_REPLY = re.compile(r'\s*answer = (?P<expression>.*)(?:\nprint\(f"(?P<sentence>.*)"\))?\s*')
+_START = re.compile(r"\s*(?:#.*\n)?answer = ")
+_REPLY = re.compile(_START.pattern + r'(?P<expression>.*)(?:\nprint\(f"(?P<sentence>.*)"\))?\s*')
 _NUMBER = re.compile(r"\d+")
 _LONGEST_REPLY = 20_000
 
@@ -48,7 +49,7 @@ def tidy(reply: str, task: str, tools: Sequence[ToolSpec], *, first_id: int = 1)
     Raises:
         PlanError: The expression is broken, or is not made of calls and arithmetic.
     """
-    if not reply.lstrip().startswith("answer = "):
+    if not _START.match(reply):
         return reply
     parts = _REPLY.fullmatch(reply) if len(reply) <= _LONGEST_REPLY else None
     if parts is None:
