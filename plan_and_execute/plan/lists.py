@@ -7,20 +7,24 @@ from typing import NamedTuple
 
 _HAN = "一二三四五六七八九十"
 _NUMBER = rf"(\d{{1,6}}|[{_HAN}]{{1,3}})"
+_ROMAN = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X"]
 _WORDS = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 _NUMBER_OR_WORD = rf"(\d{{1,6}}|[{_HAN}]{{1,3}}|{'|'.join(_WORDS)})"
 _STEP = r"(?:step|task|phase|étape|paso|passo|schritt|шаг|步骤|步驟|任务|ステップ|단계)"
-_SEPARATOR = r"(?:[*_]*+ ?(?:[:：)）\]】、，,．]|\.(?!\d)|[-–—]++\s)|(?=[\s*_]|$)(?! (?-i:[a-z])))"
+_VERB = "(?:is|was|will|can|should|must|and|of|has|gives|needs|uses)"  # a sentence about a step
+_SEPARATOR = rf"(?:[*_]*+ ?(?:[:：)）\]】、，,．]|\.(?!\d)|[-–—]++\s)|(?=[\s*_]|$)(?! {_VERB}\b))"
 _MARKERS = {
     "step": rf"(?:[-*•] [*_]*+)?[\[【]?{_STEP} ?#?{_NUMBER_OR_WORD}{_SEPARATOR}",
     "第": rf"(?:[-*•] [*_]*+)?【?第 ?{_NUMBER} ?步骤?{_SEPARATOR}?",
-    "1.": r"(\d{1,6})[*_]*+(?:\\?[.．](?!\d)|[、。]|[:：](?!\d)| [-–—] (?!\d)|\ufe0f?\u20e3)",
+    "第一，": rf"第{_NUMBER}[，、：]",
+    "1.": r"(\d{1,6})[*_]*+(?:\\?[.．](?![\d)])|[、。]|[:：，](?!\d)| [-–—] (?!\d)|\ufe0f?\u20e3)",
     "1)": r"(\d{1,6})\.?[)）]",
     "(1)": rf"[(（\[【]{_NUMBER}[)）\]】][.、:]?",
     "一、": rf"([{_HAN}]{{1,3}})[、.．]",
     "#1": r"#(\d{1,3})[.:]? ",
     "①": r"([①-⑳])[.、]?",
     "table": r"\| *+(?:step )?(\d{1,6})\.? *+\|",
+    "I.": r"(?-i:(I{1,3}|IV|VI{0,3}|IX|X))\.\s",
     "a.": r"\(?([a-z])[.)]\s",
     "ordinal": r"(?:first|second|third|then|next|finally|lastly)(?:ly)?[,:]"
     r"|(?:首先|其次|然后|接着|最后)[，,：]?",
@@ -45,7 +49,7 @@ _ASIDE = re.compile(
 )
 _SIGN_OFF = re.compile(
     r"(?:I )?hope |let me know|(?:would|do) you|shall I|feel free|good luck|please let|happy to"
-    r"|anything else|is there any"
+    r"|anything else|is there any|(?:by )?following th|这样|通过以上|按照(?:以上|上述|这)"
     r"|th(?:is|ese) (?:plan|steps|should|will)|希望|如需|如果?[您你有]|以上|请告诉|祝",
     re.IGNORECASE,
 )
@@ -223,6 +227,8 @@ def _indent(line: str) -> int:
 
 
 def _number(written: str) -> int:
+    if written in _ROMAN:
+        return _ROMAN.index(written) + 1
     written = written.lower()
     if written.isdecimal():
         return int(written)

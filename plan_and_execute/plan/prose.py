@@ -26,7 +26,8 @@ _NEEDS_QUOTES = re.compile(
     re.MULTILINE,
 )
 _END_OF_TURN = re.compile(
-    r"[<\[]/?END[_ ]OF[_ ]PLAN[>\]]|\bEND_OF_PLAN\b|^\W{0,4}END OF PLAN|</plan>|</s>|<end_of_turn>"
+    r"[<\[]/?END[_ ]OF[_ ]PLAN[>\]]|\bEND_OF_PLAN\b|^\W{0,4}END OF PLAN|<end_of_turn>"
+    r"|</(?:plan|steps|answer|output|response|s)>|^[<\[]?(?-i:END)[>\]]?$"
     r"|<[|｜](?:im_end|eot_id|end|return)|^(?:Human|User):",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -36,7 +37,8 @@ _LEAD_IN = re.compile(
 _NAMES_PLAN = re.compile(r"\b(?:plan|steps)\b|计划|步骤", re.IGNORECASE)
 _REVISED = re.compile(r"\b(?:final|revised|corrected|updated) plan\b|最终计划", re.IGNORECASE)
 _DECLINES = re.compile(
-    r"\b(?:can[’']?t|cannot|unable to|won[’']t|not able to) (?:help|assist|provide|create|do that)"
+    r"\b(?:can[’']?t|cannot|unable to|won[’']t|not able to) "
+    r"(?:help|assist|provide|create|fulfil|comply|do th)|\bI(?:[’']m| am) sorry|抱歉"
     r"|\b(?:could|can) you (?:please )?(?:clarify|tell|provide|specify)|need more (?:info|detail)"
     r"|(?:无法|不能)[^。\n]{0,12}(?:帮|协助|提供|制定)|请(?:提供|补充|告诉我)",
     re.IGNORECASE,
@@ -101,6 +103,8 @@ def list_outline(text: str, first_id: int) -> Outline | None:
 
 
 def _before_end_of_turn(text: str) -> str:
+    if text.count("```") % 2:
+        text = text.removesuffix("```")  # the prompt opened the fence
     end = _END_OF_TURN.search(text, 1)
     return text[: end.start()] if end else text
 
@@ -110,7 +114,13 @@ def _could_be_plan(found: TextList, first_id: int) -> bool:
         return False
     if len(found.items) > 1:
         return True
-    return found.first.style not in ("ordinal", "a.") and found.first.number in (None, 1, first_id)
+    if found.first.style == "bullet" and found.title:
+        return found.title.endswith((":", "：")) or bool(_NAMES_PLAN.search(found.title))
+    return found.first.style not in ("ordinal", "a.", "I.") and found.first.number in (
+        None,
+        1,
+        first_id,
+    )
 
 
 def _rank(found: TextList) -> tuple[int, ...]:
