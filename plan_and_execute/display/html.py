@@ -95,7 +95,11 @@ def _footer(board: Board) -> str:
     if board.usage is None:
         return ""
     parts = [plain.seconds(board.at), plain.usage_text(board.usage), f"run {board.run_id}"]
-    roles = [f"{role}: {plain.usage_text(usage)}" for role, usage in board.usage.by_role.items()]
+    roles = [
+        f"{role}: {plain.usage_text(usage)}"
+        for role, usage in board.usage.by_role.items()
+        if usage.model_calls
+    ]
     return div(
         f"{MUTED};margin-top:10px;overflow-wrap:anywhere",
         div("", as_text(" · ".join(parts))),
