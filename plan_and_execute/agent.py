@@ -10,13 +10,13 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mappi
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
-from langchain_core.language_models import LanguageModelLike
 from langchain_core.messages import MessageLikeRepresentation
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel
 
 from plan_and_execute import composing
+from plan_and_execute.display.progress import View
 from plan_and_execute.engine.facts import ReplanPolicy
 from plan_and_execute.errors import ConfigurationError
 from plan_and_execute.events import Event
@@ -25,6 +25,7 @@ from plan_and_execute.execution.summarizer import Summarizer
 from plan_and_execute.execution.toolbox import ToolLike
 from plan_and_execute.flow import Flow, Resume, Start
 from plan_and_execute.limits import Limits
+from plan_and_execute.models import Model
 from plan_and_execute.models.choice import resolve_model
 from plan_and_execute.modes import Mode, run_now
 from plan_and_execute.parts import Parts, open_runs
@@ -58,7 +59,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         planner: Any,
         executor: Any,
         *,
-        summarizer: Summarizer | LanguageModelLike | str | None = None,
+        summarizer: Summarizer | Model | None = None,
         limits: Limits | None = None,
         replan: ReplanPolicy = "on_failure",
         approve: bool = False,
@@ -235,16 +236,22 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
             )
         return composing.agent_tool(self, name, description)
 
-    def _flow(self, mode: Mode, opening: Start | Resume, config: RunnableConfig | None) -> Flow:
-        return Flow(mode, Parts.of(self), self._runs, opening, config)
+    def _flow(
+        self,
+        mode: Mode,
+        opening: Start | Resume,
+        config: RunnableConfig | None,
+        view: View | None = None,
+    ) -> Flow:
+        return Flow(mode, Parts.of(self), self._runs, opening, config, view)
 
 
 def create_plan_and_execute_agent(
     tools: Sequence[ToolLike] | None,
     *,
-    llm: LanguageModelLike | str | None = None,
-    planner_llm: LanguageModelLike | str | None = None,
-    executor_llm: LanguageModelLike | str | None = None,
+    llm: Model | None = None,
+    planner_llm: Model | None = None,
+    executor_llm: Model | None = None,
     read_only: bool | Collection[str] | None = None,
     middleware: Sequence[AgentMiddleware[Any, Any]] = (),
     **options: Any,

@@ -4,11 +4,12 @@ import contextlib
 import uuid
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain_core.messages import AIMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 
+from plan_and_execute.display.progress import View, open_view
 from plan_and_execute.engine.drivers import AsyncioDriver, ThreadDriver
 from plan_and_execute.engine.facts import Settings
 from plan_and_execute.engine.machine import Machine
@@ -24,9 +25,6 @@ from plan_and_execute.result import RunResult
 from plan_and_execute.storage.memory import MemoryRuns
 from plan_and_execute.tracing import Span
 from plan_and_execute.worker import Worker, check_enforceable
-
-if TYPE_CHECKING:
-    from plan_and_execute.display.progress import View
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,7 @@ class Flow:
         runs: Runs,
         opening: Start | Resume,
         config: RunnableConfig | None,
-        view: "View | None" = None,
+        view: View | None = None,
     ) -> None:
         self._mode, self._parts, self._opening, self._config = mode, parts, opening, config
         is_plan_only = isinstance(opening, Start) and opening.plan_only
@@ -151,8 +149,6 @@ class Flow:
         settings = machine.settings
         try:
             if self._view is None and agent.verbose:
-                from plan_and_execute.display.progress import open_view
-
                 self._view = open_view()
             traced = {"input": settings.task}
             span = self._span = await Span.root(self._mode, self._config, agent.get_name(), traced)

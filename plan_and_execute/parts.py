@@ -67,31 +67,25 @@ class Parts:
         )
 
     def check_can_resume(self, machine: Machine) -> None:
-        """A run goes on under the options it began with, so this agent must be able to keep them."""
-        began = machine.settings
+        """A run goes on under the options it began with, so this agent must be able to."""
+        began, now = machine.settings, self.settings(run_id="", task="")
         steps = [state.step for state in machine.board.having("pending", "running")]
-        for step in steps if self.toolbox and began.tools is not None else ():
-            needed = [step.tool] if step.tool else step.tools or []
-            if missing := [
-                name for name in needed if self.toolbox and name not in self.toolbox.entries
-            ]:
-                raise ConfigurationError(
-                    f"Step {step.id} of run {began.run_id!r} needs the tool {missing[0]!r}, which "
-                    "this agent lacks. Resume it with the tools that it began with."
-                )
-        if (began.confirm or any(step.tools is not None for step in steps)) and not has_stock_agent(
-            self.executor
-        ):
-            raise ConfigurationError(_UNENFORCEABLE)
-        if extra := [name for name in self.confirm if name not in began.confirm]:
-            raise ConfigurationError(
-                f"Run {began.run_id!r} began without confirm for {extra[0]!r}, and keeps the "
-                "options it began with. Resume it with those, or begin another run."
-            )
-        if began.structured and self.agent.response_format is None:
-            raise ConfigurationError(
-                f"Run {began.run_id!r} needs the response_format it began with."
-            )
+        needed = (name for step in steps for name in began.usable_by(step))
+        if missing := [name for name in needed if began.tools and name not in now.tool_named]:
+            problem = f"needs the tool {missing[0]!r}, which this agent lacks"
+        elif extra := [name for name in now.confirm if name not in began.confirm]:
+            problem = f"began without confirm for {extra[0]!r}"
+        elif began.can_scope_tools and not now.can_scope_tools:
+            problem = "began on the stock agent, which this executor has replaced"
+        elif began.structured and not now.structured:
+            problem = "needs its response_format"
+        elif began.has_summarizer and not now.has_summarizer and began.plan is None:
+            problem = "needs a model"
+        else:
+            return
+        raise ConfigurationError(
+            f"Run {began.run_id!r} {problem}. Resume it with the tools and options it began with."
+        )
 
     def _check_options(self) -> None:
         agent, schema = self.agent, self.agent.response_format

@@ -173,10 +173,10 @@ def _result(reply: AIMessage) -> ChatResult:
 
 def _chunks(reply: AIMessage) -> Iterator[ChatGenerationChunk]:
     for piece in re.findall(r".{1,16}", reply.text, re.DOTALL):
-        yield ChatGenerationChunk(message=AIMessageChunk(piece))
-    calls = [{**call, "args": json.dumps(call["args"])} for call in reply.tool_calls]
+        yield ChatGenerationChunk(message=AIMessageChunk(content=piece))
+    calls: list[Any] = [{**call, "args": json.dumps(call["args"])} for call in reply.tool_calls]
     last = AIMessageChunk(
-        "",
+        content="",
         tool_call_chunks=[
             {"name": call["name"], "args": call["args"], "id": call["id"], "index": index}
             for index, call in enumerate([*calls, *reply.invalid_tool_calls])

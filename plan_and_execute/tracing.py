@@ -26,7 +26,7 @@ class Span:
         cls, mode: Mode, config: RunnableConfig | None, name: str, inputs: dict[str, Any]
     ) -> "Span":
         config = ensure_config(config)
-        name, run_id = config.pop("run_name", None) or name, config.pop("run_id", None)
+        name, run_id = config.pop("run_name", "") or name, config.pop("run_id", None)
         config["configurable"] = interrupts.detached(config.get("configurable", {}))
         if mode is Mode.ASYNC:
             return await cls._start(

@@ -110,7 +110,8 @@ class Attempt:
             return self._recorded(self._paused())
         failure = scope.verdict
         if isinstance(self._job, StepJob):
-            failure = failure or scope.failure or (scope.error and to_failure(scope.error, model))
+            swallowed = None if scope.error is None else to_failure(scope.error, model)
+            failure = failure or scope.failure or swallowed
         return self._recorded(Outcome(failure=failure) if failure else outcome)
 
     def _paused(self) -> Outcome:
@@ -200,6 +201,8 @@ class Attempt:
 
     async def _summarize(self, mode: Mode, job: SummaryJob) -> Outcome:
         scope = self._scope
+        if self._role is None:
+            raise ConfigurationError("This run needs a model to write its answer. Pass one.")
         is_stock = not is_overridden(self._role, "summarize")
         scope.streams = scope.run.is_watched and is_stock and not job.structured
         text = await call_hook(mode, self._role, "summarize", scope.settings.task, job.results)

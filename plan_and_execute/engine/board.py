@@ -66,6 +66,11 @@ class Board:
     def having(self, *statuses: StepStatus) -> list[StepState]:
         return [state for state in self if state.status in statuses]
 
+    def failures(self) -> str:
+        """This round's failures in words; empty if there are none."""
+        failed = ((state.step.id, state.failure) for state in self.round)
+        return " ".join(f"Step {n} failed: {failure.message}" for n, failure in failed if failure)
+
     def new_round(self) -> None:
         """Forget the steps that have not started, to make room for another plan."""
         self.forget([state for state in self.round if state.status == "pending"])

@@ -61,11 +61,10 @@ def for_planner(board: Board, settings: Settings, reason: str, feedback: Sequenc
         parts.append("Planned, but not run:\n" + "\n".join(written))
     parts += [f"The user's feedback on the plan: {words}" for words in feedback]
     parts.append(reason)
-    if ran:
-        first_id = max(state.step.id for state in board if state.status != "pending") + 1
+    if taken := [state.step.id for state in board if state.status != "pending"]:
         parts.append(
-            f"Write a plan of all the work that remains, with ids from {first_id}. It can refer to "
-            'completed steps; do not repeat them. If no work remains, give only "answer".'
+            f'Plan all the work that remains, and give each step an "id", from {max(taken) + 1}. '
+            'Refer to completed steps; do not repeat them. If no work remains, give only "answer".'
         )
     return "\n\n".join(parts)
 

@@ -1,6 +1,6 @@
 """What the machine is told. A run is its settings and these facts, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -47,12 +47,20 @@ class Settings:
     def read_only(self) -> frozenset[str]:
         return frozenset(tool.name for tool in self.tools or () if tool.read_only)
 
+    @property
+    def room(self) -> int:
+        """How many steps and items may run at once."""
+        has_budget = self.limits.max_model_calls is not None or self.limits.max_tokens is not None
+        return 1 if has_budget and not self.shares_budget else self.limits.max_concurrency
+
+    def usable_by(self, step: Step) -> Collection[str]:
+        if step.tool is not None or step.replan:
+            return [step.tool] if step.tool else []
+        return self.tool_named if step.tools is None else step.tools
+
     def calls_effects(self, step: Step) -> bool:
         """Whether the step can call a tool that is not declared read-only."""
-        if step.tool is not None:
-            return step.tool not in self.read_only
-        usable = self.tool_named if step.tools is None else step.tools
-        return self.tools is None or not self.read_only.issuperset(usable)
+        return self.tools is None or not self.read_only.issuperset(self.usable_by(step))
 
     def has_effects(self, step: Step) -> bool:
         """Whether doing the step twice might do harm."""

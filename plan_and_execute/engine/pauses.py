@@ -38,6 +38,10 @@ class Pauses:
         self._run_id = run_id
         self._count = 0
 
+    @property
+    def holds_plan(self) -> bool:
+        return any(waiting.unit is None for waiting in self.waiting[:1])
+
     def add(self, request: Request, unit: Unit | None = None, plan: Plan | None = None) -> None:
         self._count += 1
         pause = Pause(

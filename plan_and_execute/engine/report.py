@@ -24,8 +24,7 @@ _UNFINISHED = Ending(error="The run has not finished: it was interrupted, or is 
 
 
 def snapshot(board: Board, plan: Plan | None) -> Plan:
-    steps = [_copy(state) for state in board]
-    return Plan(steps=steps, answer=plan and plan.answer, fallback=plan and plan.fallback)
+    return (plan or Plan()).model_copy(update={"steps": [_copy(state) for state in board]})
 
 
 def _copy(state: StepState) -> Step:

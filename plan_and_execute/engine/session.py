@@ -119,7 +119,7 @@ class Session:
             if waiting or flights:
                 self._tell(Halted(self._now(), tuple(job.key for job in waiting)))
             for key, at, content in arrived:
-                if isinstance(content, Outcome) and self._flights.pop(key, None):
+                if isinstance(content, Outcome) and key in self._flights:
                     self._tell(Finished(at, key, content))
             self._ledger.flush()
         finally:

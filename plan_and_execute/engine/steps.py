@@ -1,35 +1,34 @@
 """The life of a step: from ready, through jobs, retries and pauses, to its end."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from plan_and_execute.engine import briefs
+from plan_and_execute.engine import briefs, items
 from plan_and_execute.engine.board import Board, StepState, Unit
 from plan_and_execute.engine.dispatch import Dispatch
 from plan_and_execute.engine.facts import Settings
 from plan_and_execute.engine.jobs import Failure, Outcome, Request, StepJob
-from plan_and_execute.engine.pauses import Pauses, Waiting, confirmation
+from plan_and_execute.engine.pauses import Pauses, confirmation
 from plan_and_execute.errors import PlanError
 from plan_and_execute.events import StepFinished, StepStarted
 from plan_and_execute.plan.arguments import fingerprint, fit_arguments
 from plan_and_execute.plan.text import call_text, excerpt, step_label, to_text
 from plan_and_execute.plan.toolspec import ToolSpec
-from plan_and_execute.plan.values import Values, from_json_text, is_list, shape
+from plan_and_execute.plan.values import Values
 from plan_and_execute.result import Done
 
 EVENT_CHARS = 2000
 _MOST_LOSSES = 5
-_SEVERITY = {"limit": 2, "final": 1}
 
 
 class Steps:
     """Moves the board's steps along. What to do when none can move is the machine's business."""
 
-    def __init__(self, settings: Settings, dispatch: Dispatch, pauses: Pauses) -> None:
+    def __init__(self, settings: Settings, dispatch: Dispatch) -> None:
         self.board = Board(settings.read_only)
         self.running: dict[str, Unit] = {}
-        self._settings, self._dispatch, self._pauses = settings, dispatch, pauses
+        self.pauses = Pauses(settings.run_id)
+        self._settings, self._dispatch = settings, dispatch
         self._effects: dict[str, Any] = {}
         self._earlier_effects: dict[str, Any] = {}
 
@@ -44,14 +43,14 @@ class Steps:
         for key in [key for key, unit in self.running.items() if unit.state in cut]:
             del self.running[key]
             self._dispatch.drop(key)
-        self._pauses.waiting = [
+        self.pauses.waiting = [
             waiting
-            for waiting in self._pauses.waiting
+            for waiting in self.pauses.waiting
             if waiting.unit is None or waiting.unit.state not in cut
         ]
 
-    def start_ready(self, may_start: Callable[[StepState], bool], room: int) -> None:
-        held = []
+    def start_ready(self, may_start: Callable[[StepState], bool]) -> None:
+        held, room = [], self._settings.room
         while len(self.running) < room and (unit := self.board.take()):
             if may_start(unit.state):
                 self._start(unit)
@@ -69,27 +68,28 @@ class Steps:
         if outcome.request is not None:
             unit.transcript = outcome.transcript
             unit.attempts -= 1  # going on after a pause is the same attempt
-            self._pauses.add(outcome.request, unit)
+            self.pauses.add(outcome.request, unit)
         elif outcome.failure is None:
             self._succeed(unit, outcome.value, outcome.text)
-        elif outcome.failure.kind == "lost" and unit.attempts < _MOST_LOSSES:
+        elif outcome.failure.kind == "lost" and (
+            unit.attempts < _MOST_LOSSES or self._settings.has_effects(state.step)
+        ):
             self._recover(unit)
         else:
             self._retry_or_fail(unit, outcome.failure)
 
-    def take_back(self, key: str) -> None:
+    def take_back(self, keys: Iterable[str]) -> None:
         """A job that never began is as if it had not been asked for."""
-        unit = self.running.pop(key)
-        unit.attempts -= 1
-        self.board.queue(unit)
+        for unit in [self.running.pop(key) for key in keys if key in self.running]:
+            unit.attempts -= 1
+            self.board.queue(unit)
 
     def lose_running(self) -> None:
         lost, self.running = self.running, {}
         for unit in lost.values():
             self._recover(unit)
 
-    def decide(self, waiting: Waiting, unit: Unit, decision: Any) -> None:
-        request = waiting.request
+    def decide(self, request: Request, unit: Unit, decision: Any) -> None:
         if decision is False:
             self._fail(unit, Failure(f"The user said no to: {request.message}", "final"))
         elif request.kind == "unknown" and isinstance(decision, Done):
@@ -122,9 +122,9 @@ class Steps:
 
     def abandon(self, reason: str) -> None:
         """End every step that has not ended."""
-        self._pauses.waiting.clear()
+        self.pauses.waiting.clear()
         for state in self.board.having("running"):
-            state.text = _items_text(state, "Finished items:\n")
+            state.text = items.finished_text(state)
             self.end(state, Failure(reason, "final"))
         for state in self.board.having("pending"):
             state.status = "skipped"
@@ -148,15 +148,9 @@ class Steps:
             self._fail(unit, Failure(str(error)))
 
     def _expand(self, state: StepState) -> None:
-        source = state.step.for_each
-        source = source.strip() if isinstance(source, str) else source
-        items = from_json_text(self._values(Unit(state)).resolve(source))
-        if not is_list(items):
-            raise PlanError(f"for_each needs a list, but {source} is {shape(items)}.")
-        if len(items) > (most := self._settings.limits.max_items):
-            raise PlanError(f"for_each has {len(items)} items, more than max_items={most}.")
-        state.items = list(items)
-        state.open_items = min(len(items), 1) if self._is_serial(state) else len(items)
+        values = self._values(Unit(state))
+        state.items = items.listed(state.step, values, self._settings.limits.max_items)
+        state.open_items = len(state.items[:1] if self._is_serial(state) else state.items)
         for index in range(state.open_items):
             self.board.queue(Unit(state, index))
         if not state.items:
@@ -171,7 +165,7 @@ class Steps:
         if self._earlier_effects and (call := self._fingerprint(unit)) in self._earlier_effects:
             self._succeed(unit, self._earlier_effects[call])
         elif tool in self._settings.confirm and not unit.confirmed:
-            self._pauses.add(confirmation(tool, unit.args), unit)
+            self.pauses.add(confirmation(tool, unit.args), unit)
         else:
             self._launch(unit)
 
@@ -213,7 +207,7 @@ class Steps:
             return
         what = call_text(step.tool, unit.args or {}) if step.tool else step_label(step)
         message = f"Step {step.id} was cut off, and may or may not have run: {what}"
-        self._pauses.add(Request("unknown", message, tool=step.tool, args=unit.args), unit)
+        self.pauses.add(Request("unknown", message, tool=step.tool, args=unit.args), unit)
 
     def _succeed(self, unit: Unit, value: Any, text: str | None = None) -> None:
         state = unit.state
@@ -244,11 +238,11 @@ class Steps:
 
     def _gather(self, state: StepState) -> None:
         if state.item_failures:
-            state.text = _items_text(state, "Finished items:\n")
-            self.end(state, _items_failure(state))
+            state.text = items.finished_text(state)
+            self.end(state, items.failure(state))
         else:
             outputs = [output for _, output in sorted(state.item_outputs.items())]
-            self.board.outputs[state.step.id], state.text = outputs, _items_text(state) or "[]"
+            self.board.outputs[state.step.id], state.text = outputs, items.text(state) or "[]"
             self.end(state)
 
     def _values(self, unit: Unit) -> Values:
@@ -266,22 +260,3 @@ class Steps:
 
     def _fingerprint(self, unit: Unit) -> str:
         return fingerprint(unit.args or {}, self._spec(unit))
-
-
-def _item_name(state: StepState, index: int) -> str:
-    return excerpt(to_text((state.items or [])[index]), 80)
-
-
-def _items_text(state: StepState, heading: str = "") -> str | None:
-    """Each result beside its item, since a bare list would leave a reader counting."""
-    lines = [f"{_item_name(state, n)}: {text}" for n, text in sorted(state.item_texts.items())]
-    return heading + "\n".join(lines) if lines else None
-
-
-def _items_failure(state: StepState) -> Failure:
-    failures = sorted(state.item_failures.items())
-    named = [f"Item {n} ({_item_name(state, n)}): {failure.message}" for n, failure in failures[:5]]
-    if len(failures) > len(named):
-        named.append(f"{len(failures) - len(named)} more items failed.")
-    worst = max(state.item_failures.values(), key=lambda failure: _SEVERITY.get(failure.kind, 0))
-    return replace(worst, message=" ".join(named))

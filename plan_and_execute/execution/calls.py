@@ -87,12 +87,12 @@ def _confirmed(scope: Scope, entry: Entry, args: dict[str, Any]) -> dict[str, An
     name, job = entry.spec.name, scope.step_job
     if name not in scope.settings.confirm or job is None:
         return args
-    if job.step.tool == name and not scope.used_confirmation:
-        # The machine confirms a tool step before it starts. That covers one call.
-        if scope.direct_call is not None or args == job.args:
-            scope.used_confirmation = True
-            return args
-    key = f"{scope.site}/confirm/{scope.used_confirmation}"
+    # The machine confirms a tool step before it starts. That covers one call.
+    is_the_step = job.step.tool == name and (scope.direct_call is not None or args == job.args)
+    if is_the_step and not scope.used_confirmation:
+        scope.used_confirmation = True
+        return args
+    key = f"{scope.site}/confirm"
     if key not in scope.decisions:
         scope.requests[scope.site or ""] = confirmation(name, args, key)
         raise AwaitingDecision

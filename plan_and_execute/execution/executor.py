@@ -5,7 +5,6 @@ from typing import Any, get_args
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
-from langchain_core.language_models import LanguageModelLike
 from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import merge_configs
@@ -23,6 +22,7 @@ from plan_and_execute.execution.scope import DirectCall, PausedError, Scope, sco
 from plan_and_execute.execution.toolbox import Toolbox, ToolLike, as_tools, tool_names
 from plan_and_execute.execution.watcher import Watcher, out_of_calls
 from plan_and_execute.execution.wire import ToolCalling
+from plan_and_execute.models import Model
 from plan_and_execute.models.choice import resolve_model
 from plan_and_execute.modes import Mode, run_now
 from plan_and_execute.plan.returns import read_returns, request
@@ -63,7 +63,7 @@ class Executor:
 
     def __init__(
         self,
-        llm: LanguageModelLike | str | None,
+        llm: Model | None,
         tools: Sequence[ToolLike] | None = (),
         *,
         system_prompt: str | None = None,
@@ -222,7 +222,7 @@ class Executor:
             if not returns or has_corrected or not (problem := _returns_problem(text, returns)):
                 return text
             messages, has_corrected = [*messages, HumanMessage(problem)], True
-        scope.condemn(out_of_calls(scope))
+        raise scope.condemn(out_of_calls(scope))
 
     async def _invoke(
         self, mode: Mode, messages: list[AnyMessage], config: RunnableConfig | None

@@ -83,7 +83,9 @@ class Keeper(_BothWays):
             messages = await self._new_reply(mode, scope, request, ask)
         scope.turn += 1
         reply = messages[0]
-        scope.sites = {c["id"]: f"{scope.turn:04}.{n:03}" for n, c in enumerate(reply.tool_calls)}
+        scope.sites = {
+            str(c["id"]): f"{scope.turn:04}.{n:03}" for n, c in enumerate(reply.tool_calls)
+        }
         if scope.direct_call is None and not reply.tool_calls:
             why = why_no_answer(reply)
             scope.failure = Failure(why) if why else None

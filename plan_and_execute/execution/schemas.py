@@ -25,7 +25,7 @@ class _AnySchema(GenerateJsonSchema):
 
 def describe(tool: BaseTool, read_only: bool) -> ToolSpec:
     is_single = isinstance(tool, Tool) and tool.args_schema is None
-    schema = _ONE_STRING if is_single else _call_schema(tool)
+    schema: Mapping[str, Any] = _ONE_STRING if is_single else _call_schema(tool)
     parameters = schema.get("properties") or {}
     is_dict_schema = isinstance(tool.args_schema, dict)
     return ToolSpec(

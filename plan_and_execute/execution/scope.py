@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any
 
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel
@@ -127,9 +127,10 @@ class Scope:
         if self.verdict is not None:
             raise FailureError(self.verdict)
 
-    def condemn(self, failure: Failure) -> NoReturn:
+    def condemn(self, failure: Failure) -> FailureError:
+        """Record a limit that was hit. Returns the error to raise."""
         self.verdict = self.verdict or failure
-        raise FailureError(failure)
+        return FailureError(failure)
 
     def note(self, error: Exception, source: Any) -> Failure:
         """Record an error of our own code, so that an override cannot swallow it."""

@@ -3,7 +3,6 @@
 from typing import Any
 
 from langchain_core.exceptions import IncompleteStreamError
-from langchain_core.language_models import LanguageModelLike
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from pydantic import BaseModel, ValidationError
 
@@ -15,6 +14,7 @@ from plan_and_execute.execution.failures import FailureError
 from plan_and_execute.execution.hooks import stock, stock_or_twin
 from plan_and_execute.execution.scope import Scope, scope_for
 from plan_and_execute.execution.watcher import check_budget
+from plan_and_execute.models import Model
 from plan_and_execute.models.choice import resolve_model
 from plan_and_execute.modes import Mode, run_now
 from plan_and_execute.plan.replies import read_json
@@ -30,14 +30,14 @@ class Summarizer:
     """Writes the final answer, when the plan has no `answer` of its own.
 
     Args:
-        llm: Any chat or completion model.
+        llm: Any chat or completion model, or its name. By default, the one that is configured.
         system_prompt: Your own instructions, added to ours.
     """
 
     llm: Any = None
     _system_prompt: str | None = None
 
-    def __init__(self, llm: LanguageModelLike | str, *, system_prompt: str | None = None) -> None:
+    def __init__(self, llm: Model | None = None, *, system_prompt: str | None = None) -> None:
         self.llm = resolve_model(llm)
         self._system_prompt = system_prompt
 

@@ -106,7 +106,7 @@ def tool_names(option: str, names: Any) -> tuple[str, ...]:
         names = [names]
     if not isinstance(names, Iterable):
         raise ConfigurationError(f"{option} must be a list of tool names, not {names!r}.")
-    return tuple(getattr(name, "name", None) or getattr(name, "__name__", name) for name in names)
+    return tuple(name if isinstance(name, str) else _as_tool(name).name for name in names)
 
 
 def as_tools(tools: Iterable[ToolLike] | None) -> list[BaseTool]:

@@ -25,11 +25,13 @@ def check_budget(scope: Scope) -> None:
     scope.raise_if_over()
     limits, spent = scope.limits, scope.run.spend
     if limits.max_model_calls is not None and spent.calls >= limits.max_model_calls:
-        scope.condemn(Failure(f"Stopped at max_model_calls={limits.max_model_calls}.", "limit"))
+        raise scope.condemn(
+            Failure(f"Stopped at max_model_calls={limits.max_model_calls}.", "limit")
+        )
     if limits.max_tokens is not None and spent.tokens >= limits.max_tokens:
-        scope.condemn(Failure(f"Stopped at max_tokens={limits.max_tokens}.", "limit"))
+        raise scope.condemn(Failure(f"Stopped at max_tokens={limits.max_tokens}.", "limit"))
     if _is_step_itself(scope) and scope.transcript.calls >= limits.max_step_calls:
-        scope.condemn(out_of_calls(scope))
+        raise scope.condemn(out_of_calls(scope))
 
 
 def out_of_calls(scope: Scope) -> Failure:

@@ -49,7 +49,7 @@ class Wire:
             if not correction:
                 return response
             request = request.override(messages=[*request.messages, *correction])
-        scope.condemn(out_of_calls(scope))
+        raise scope.condemn(out_of_calls(scope))
 
     async def _ask(
         self,
@@ -130,7 +130,7 @@ def _renamed(message: Any, names: Mapping[str, str]) -> Any:
 async def _ask_in_text(
     mode: Mode, request: ModelRequest[Any], entries: list[Entry]
 ) -> tuple[ModelResponse[Any], list[AnyMessage]]:
-    system = [request.system_message.text] if request.system_message else []
+    system = [str(request.system_message.text)] if request.system_message else []
     if entries:
         system.append(text_protocol.instructions([e.shown_as(e.spec.name) for e in entries]))
     messages = [SystemMessage("\n\n".join(system)), *map(_in_text, request.messages)]

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from langchain_core.runnables import Runnable
+
 from plan_and_execute.errors import ConfigurationError
+from plan_and_execute.models import Model
 from plan_and_execute.models.providers import OPENAI, PROVIDERS, TIMEOUT, Provider, connect
 from plan_and_execute.models.settings import read_settings
 from plan_and_execute.redaction import redact
@@ -33,11 +36,11 @@ class NoModelError(ConfigurationError):
 
 
 def resolve_model(
-    spec: "BaseLanguageModel[Any] | str | None" = None,
+    spec: Model | None = None,
     *,
     confirm_download: Callable[[str], bool] | None = None,
     notify: Callable[[str], None] | None = None,
-) -> "BaseLanguageModel[Any]":
+) -> Runnable[Any, Any]:
     """The model that `spec` names.
 
     Args:

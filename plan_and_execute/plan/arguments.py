@@ -18,8 +18,8 @@ from plan_and_execute.plan.toolspec import ToolSpec
 from plan_and_execute.plan.values import from_json_text
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_PLAIN = str | int | float | list | dict
-_PRINTS_WHOLE = str | bytes | Number | date | time | timedelta | Enum | PurePath | UUID | set | None
+_PLAIN = (str, int, float, list, dict)
+_PRINTS_WHOLE = (str, bytes, Number, date, time, timedelta, Enum, PurePath, UUID, set, type(None))
 
 
 def fit_arguments(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:

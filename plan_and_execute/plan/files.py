@@ -25,8 +25,8 @@ from plan_and_execute.plan.yaml_text import read_yaml, write_yaml
 __all__ = ["load_plan", "read_scalar", "save_plan"]
 
 
-def load_plan(path: str | os.PathLike[str]) -> Plan:
-    """See `Plan.load`."""
+def load_plan(path: str | os.PathLike[str], *, is_whole: bool = True) -> Plan:
+    """See `Plan.load`. A replan is not whole: it may refer to steps that are not in its file."""
     form = _format_of(path)
     text = read_text(path)
     try:
@@ -35,7 +35,7 @@ def load_plan(path: str | os.PathLike[str]) -> Plan:
         plan = from_document(form.read(unfenced(text)))
     except PlanError as error:
         raise PlanError(f"{os.fspath(path)}: {error}") from None
-    if problems := structure_problems(plan):
+    if is_whole and (problems := structure_problems(plan)):
         raise PlanError(f"{os.fspath(path)}: {' '.join(problems)}")
     return plan
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.exceptions import IncompleteStreamError
-from langchain_core.language_models import LanguageModelLike
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.prompts import BasePromptTemplate, ChatPromptTemplate, MessagesPlaceholder
 from langchain_core.runnables import Runnable
@@ -18,6 +17,7 @@ from plan_and_execute.execution.failures import safe_message
 from plan_and_execute.execution.hooks import stock, stock_or_twin
 from plan_and_execute.execution.scope import Scope, scope_for
 from plan_and_execute.execution.watcher import check_budget
+from plan_and_execute.models import Model
 from plan_and_execute.models.choice import resolve_model
 from plan_and_execute.modes import Mode, run_now
 from plan_and_execute.plan.models import Plan, Step
@@ -38,7 +38,7 @@ class Planner:
     the default plan: the whole task as one step, with `fallback` saying why.
 
     Args:
-        llm: Any chat or completion model.
+        llm: Any chat or completion model, or its name. By default, the one that is configured.
         system_prompt: Your own instructions, added to ours. Set `prompt` to replace ours.
         examples: Pairs of a task and its `Plan`, shown to the model.
         cache: A LangChain store that takes bytes. Plans that worked are kept there and reused.
@@ -54,7 +54,7 @@ class Planner:
 
     def __init__(
         self,
-        llm: LanguageModelLike | str,
+        llm: Model | None = None,
         *,
         system_prompt: str | None = None,
         examples: Sequence[tuple[str, Plan]] | None = None,
@@ -62,7 +62,7 @@ class Planner:
     ) -> None:
         if cache is not None and not hasattr(cache, "mget"):
             raise ConfigurationError(
-                f"cache must be a LangChain store such as InMemoryStore(), not a {type(cache).__name__}."
+                f"cache must be a LangChain store, like InMemoryStore(), not {type(cache)}."
             )
         self.llm = resolve_model(llm)
         self._system_prompt, self._cache = system_prompt, cache

@@ -45,7 +45,7 @@ _TAG = "record"
 _REQUIRED = object()
 
 
-def _defaults(kind: type) -> dict[str, Any]:
+def _defaults(kind: Any) -> dict[str, Any]:
     if issubclass(kind, BaseModel):
         fields = kind.model_fields.items()
         return {name: field.get_default(call_default_factory=True) for name, field in fields}

@@ -51,7 +51,11 @@ class StoredRuns:
             raise
 
     def read(self, run_id: str) -> RunResult:
-        return replay(self.store.read(run_id), lenient=True).result()
+        return self.peek(run_id).result()
+
+    def peek(self, run_id: str) -> Machine:
+        """The run, for looking at only: it needs no lease, nor the user's classes."""
+        return replay(self.store.read(run_id), lenient=True)
 
     def delete(self, run_id: str) -> None:
         self.store.delete(run_id)
@@ -117,7 +121,7 @@ class StoredLedger:
         machine = self.machine
         is_at_rest = self._is_sound and (machine.is_finished or machine.pause is not None)
         try:
-            self._journal.release(machine.status if is_at_rest else "interrupted")
+            self._journal.release(machine.result().status if is_at_rest else "interrupted")
         except RunError as error:  # the lease lapses by itself, and the run's own news matters more
             logger.warning("%s", error)
 

@@ -1,0 +1,24 @@
+import os
+
+import pytest
+
+_SETTINGS = (
+    "DASHSCOPE_",
+    "DEEPSEEK_",
+    "LANGCHAIN_",
+    "LANGSMITH_",
+    "OLLAMA_",
+    "OPENAI_",
+    "PLAN_AND_EXECUTE_MODEL",
+    "SERPAPI_",
+    "TAVILY_",
+)
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_of_the_developer(monkeypatch, tmp_path_factory):
+    """No test may reach a real provider through the environment or a `.env` file."""
+    for name in [name for name in os.environ if name.startswith(_SETTINGS)]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1,localhost")
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
