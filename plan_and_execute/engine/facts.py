@@ -107,4 +107,12 @@ class Halted:
     unstarted: tuple[str, ...] = ()
 
 
-Fact: TypeAlias = Opened | Drafted | Finished | Decided | Halted
+@dataclass(frozen=True, slots=True)
+class Stopped:
+    """End the run for good, with this error, as soon as its running jobs have finished."""
+
+    at: float
+    reason: str
+
+
+Fact: TypeAlias = Opened | Drafted | Finished | Decided | Halted | Stopped

@@ -19,7 +19,16 @@ from plan_and_execute.engine.board import StepState
 from plan_and_execute.engine.closing import Closing
 from plan_and_execute.engine.dispatch import Command, Dispatch
 from plan_and_execute.engine.errand import ROLES, Errand
-from plan_and_execute.engine.facts import Decided, Drafted, Fact, Finished, Halted, Opened, Settings
+from plan_and_execute.engine.facts import (
+    Decided,
+    Drafted,
+    Fact,
+    Finished,
+    Halted,
+    Opened,
+    Settings,
+    Stopped,
+)
 from plan_and_execute.engine.jobs import CacheJob, Job, Outcome, PlanJob, Spend, SummaryJob
 from plan_and_execute.engine.pauses import check_answer
 from plan_and_execute.engine.plans import Plans
@@ -61,6 +70,8 @@ class Machine:
             case Halted():
                 self._is_halted = True
                 self._steps.take_back(fact.unstarted)
+            case Stopped():
+                self._closing.stop_reason = fact.reason
         if not self._is_halted:
             self._advance()
         return self._dispatch.take()

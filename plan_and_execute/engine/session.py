@@ -199,17 +199,22 @@ class Session:
             self._commands.append(content.model_copy(update={"at": at}))
 
     async def _ask(self, on_pause: Callable[[Pause], Any], pause: Pause) -> None:
-        async def awaited(value: Any) -> Any:
-            return await value
-
-        mode, began = self._driver.mode, time.monotonic()
-        is_async = inspect.iscoroutinefunction(on_pause)
-        decision = await mode.call(
-            None if is_async else on_pause, on_pause if is_async else None, pause
-        )
-        if inspect.isawaitable(decision):
-            decision = await mode.call(None, awaited, decision)
+        began = time.monotonic()
+        decision = await ask(self._driver.mode, on_pause, pause)
         if not self._flights:
             self._origin += time.monotonic() - began  # a person's time is not the run's
         if decision is not None:
             self._tell(Decided(self._now(), self._machine.check_decision(decision)))
+
+
+async def ask(mode: Mode, on_pause: Callable[[Pause], Any], pause: Pause) -> Any:
+    """What `on_pause` decides, whether it is sync or async."""
+
+    async def awaited(value: Any) -> Any:
+        return await value
+
+    is_async = inspect.iscoroutinefunction(on_pause)
+    decision = await mode.call(
+        None if is_async else on_pause, on_pause if is_async else None, pause
+    )
+    return await mode.call(None, awaited, decision) if inspect.isawaitable(decision) else decision
