@@ -77,10 +77,8 @@ def runs(options: Namespace) -> int:
     else:
         width = max(len(one_line(run.run_id)) for run in listed)
         for run in listed:
-            began = f"{run.created.astimezone():%Y-%m-%d %H:%M}"
-            print(
-                f"{one_line(run.run_id):{width}}  {run.status:11}  {began}  {one_line(run.task, 60)}"
-            )
+            name, began = one_line(run.run_id), f"{run.created.astimezone():%Y-%m-%d %H:%M}"
+            print(f"{name:{width}}  {run.status:11}  {began}  {one_line(run.task, 60)}")
     return 0
 
 

@@ -14,6 +14,7 @@ from plan_and_execute.redaction import redact
 from plan_and_execute.result import Pause, RunResult
 
 _FAILED, _PAUSED = 1, 3
+_SHOWN_WHOLE = 900
 _STEERS_A_TERMINAL = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _DECISIONS = {
     "plan": ("--yes", "--no, --plan FILE or --reply FEEDBACK"),
@@ -50,15 +51,17 @@ def finish(result: RunResult, options: Namespace) -> int:
     if options.report:
         write_report(result, options.report)
     if result.pause is not None:
-        if options.quiet:
-            show_pause(result.pause)
+        show_pause(result.pause, options)
         say(_how_to_resume(result.pause, options))
         return _PAUSED
     return 0 if result.error is None else fail(result.error)
 
 
-def show_pause(pause: Pause) -> None:
-    say("\n".join([*(plan_lines(pause.plan) if pause.plan else ()), pause_text(pause)]))
+def show_pause(pause: Pause, options: Namespace) -> None:
+    """Whoever decides must see all of it. Progress has shown it, unless quiet or cut short."""
+    lines = [*(plan_lines(pause.plan) if pause.plan else ()), pause_text(pause)]
+    if options.quiet or any(len(line) > _SHOWN_WHOLE for line in lines):
+        say("\n".join(lines))
 
 
 def resume_command(run_id: str, options: Namespace) -> str:

@@ -76,8 +76,7 @@ def see_through(runner: Runner, opening: Start | Resume, options: Namespace) -> 
         result = runner(opening, view)
     prompter = Prompter()
     while (pause := result.pause) is not None and has_terminal():
-        if options.quiet:
-            output.show_pause(pause)
+        output.show_pause(pause, options)
         if (decision := prompter.ask(pause)) is None:
             break
         try:

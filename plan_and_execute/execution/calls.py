@@ -159,19 +159,15 @@ async def _invoke(
         messages = output.update.get("messages", ()) if isinstance(output.update, dict) else ()
         text = "\n".join(message.text for message in messages if isinstance(message, ToolMessage))
         return Returned(text, text, output)
-    message = output if isinstance(output, ToolMessage) else None
-    value = output if message is None else _value_of(message, raw, tool)
+    if isinstance(output, ToolMessage) and output.status == "error":
+        raise FailureError(Failure(safe_message(_text_of(output), tool)))
+    value = raw[-1] if raw else output
+    if isinstance(value, ToolMessage):
+        text = _text_of(value)
+        return Returned(text if value.artifact is None else value.artifact, text, output)
     if isinstance(value, dict) and isinstance(value.get("error"), Exception):
         raise value["error"]  # how langchain-tavily reports a failure
-    return Returned(value, to_text(value) if message is None else _text_of(message), message)
-
-
-def _value_of(message: ToolMessage, raw: list[Any], tool: BaseTool) -> Any:
-    if message.status == "error":
-        raise FailureError(Failure(safe_message(_text_of(message), tool)))
-    if message.artifact is not None:
-        return message.artifact
-    return raw[-1] if raw and not isinstance(raw[-1], ToolMessage) else _text_of(message)
+    return Returned(value, to_text(value))
 
 
 def _text_of(message: ToolMessage) -> str:

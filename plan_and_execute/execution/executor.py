@@ -191,11 +191,21 @@ class Executor:
         text = str(reply.text)
         if reply.status == "error":
             raise FailureError(call.failure or Failure(safe_message(text)))
-        if scope.output is None or (text and scope.output[1] != text):
-            # Middleware has the last word: what it redacted must not live on in the real value.
-            was_text = scope.output is None or isinstance(scope.output[0], str)
-            scope.output = (text if was_text else from_json_text(text), text)
+        scope.output = self._after_middleware(scope.output, text)
         return scope.output[1]
+
+    def _after_middleware(self, output: tuple[Any, str] | None, text: str) -> tuple[Any, str]:
+        """Middleware has the last word: what it redacted must not live on in the real value."""
+        if output is None:
+            return text, text
+        value, written = output
+        # HumanInTheLoopMiddleware puts a note for the model before an edited call's result.
+        notices = filter(None, (getattr(layer, "edit_notice", None) for layer in self._middleware))
+        if text in ("", written) or (text.startswith(tuple(notices)) and text.endswith(written)):
+            return output
+        if isinstance(value, str):
+            return text, text
+        return (value if written in text else from_json_text(text)), text
 
     async def _converse(
         self,

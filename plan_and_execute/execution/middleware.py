@@ -6,6 +6,7 @@
 reaches it before we handle it. `Gate` is inside, so that it judges the call that is really made.
 """
 
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
@@ -215,15 +216,18 @@ def _is_allowed(scope: Scope, name: str) -> bool:
 
 
 def _within_budget(messages: list[AnyMessage], scope: Scope) -> list[AnyMessage]:
-    """Cut tool results so that they and the step's context fit `max_context_chars`."""
-    most = scope.limits.max_context_chars
-    job = scope.step_job
-    used = len(job.context) + len(job.description) if job else 0
-    lengths = [len(message.text) for message in messages if isinstance(message, ToolMessage)]
-    share = fair_share(lengths, max(most - used, most // 4))
+    """Cut tool results, and with them the step's context, to share `max_context_chars`."""
+    budget, job = scope.limits.max_context_chars, scope.step_job
+    shared = [message for message in messages if isinstance(message, ToolMessage)]
+    prompts = [m for m in messages if shared and job and job.context and job.context in m.text]
+    lengths = [len(message.text) for message in shared]
+    # The task and the step's own words are not results, and are never the part that goes.
+    own = 4 * (len(scope.settings.task) + len(job.step.description)) + 400 if job else 0
+    share = fair_share([*lengths, *(max(len(m.text) - own, 0) for m in prompts)], budget)
+    most = {id(m): share for m in shared} | {id(m): share + own for m in prompts}
     return [
-        message.model_copy(update={"content": excerpt(message.text, share)})
-        if isinstance(message, ToolMessage) and len(message.text) > share
+        message.model_copy(update={"content": excerpt(message.text, most[id(message)])})
+        if len(message.text) > most.get(id(message), math.inf)
         else message
         for message in messages
     ]

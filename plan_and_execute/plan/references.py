@@ -16,15 +16,14 @@ _PART = re.compile(
                 | '(?P<single>(?:[^'\\]|\\.){0,500})' )\s*+\]""",
     re.VERBOSE,
 )
+_OPENING = r"\$\{(?=\s*+(?:[0-9]|steps?[\W_]?[0-9]|(?:item|inputs?)\b))"
 _REFERENCE = re.compile(
-    r"(?P<escape>\\)?\$\{\s*+(?P<root>[0-9]{1,18}+|item|inputs)"
+    rf"(?P<escape>\\{_OPENING}) | \$\{{\s*+(?P<root>[0-9]{{1,18}}+|item|inputs)"
     rf"(?P<path>(?:{_PART.pattern}){{0,100}})\s*+\}}",
     re.VERBOSE,
 )
-# Starts like a reference but is none, as in `${1.price * 2}` or `${step1}`.
-_NEAR_MISS = re.compile(
-    r"(?<!\\)\$\{\s*+(?:[0-9]|steps?[\W_]?[0-9]|(?:item|inputs?)\b)[^{}]{0,80}+\}?"
-)
+# Opens like a reference but is none, as in `${1.price * 2}` or `${step1}`.
+_NEAR_MISS = re.compile(_OPENING + r"[^{}]{0,80}+\}?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,12 +70,12 @@ def _key(part: re.Match[str]) -> str | int:
 
 def escape(text: str) -> str:
     """The text written so that nothing in it is a reference."""
-    return _REFERENCE.sub(lambda match: "\\" + match[0].removeprefix("\\"), text)
+    return re.sub(_OPENING, r"\\${", text)
 
 
 def near_misses(value: Any) -> list[str]:
     """What was meant as a reference but is not written as one."""
-    found = (_NEAR_MISS.findall(_REFERENCE.sub("", text)) for text in _templates(value))
+    found = (_NEAR_MISS.findall(_REFERENCE.sub("_", text)) for text in _templates(value))
     return [miss for misses in found for miss in misses]
 
 

@@ -252,7 +252,7 @@ def test_a_subclass_sees_its_run(drive):
 
 def test_a_plan_that_does_not_fit_the_tools_raises_before_any_effect(drive):
     pay = Spy("pay")
-    with pytest.raises(PlanError, match="Step 2: there is no tool 'mial'. Tools: pay"):
+    with pytest.raises(PlanError, match=r"Step 2: there is no tool 'mial'. Tools: pay"):
         drive.run(agent_with([pay.tool]), TASK, plan=plan(call("pay"), call("mial")))
     assert pay.calls == []
 
