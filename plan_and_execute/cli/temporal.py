@@ -1,0 +1,34 @@
+"""The command's use of Temporal: serving an agent, and reaching the workers that do."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from plan_and_execute.cli import output
+from plan_and_execute.temporal import TemporalClient, TemporalWorker
+
+if TYPE_CHECKING:
+    from plan_and_execute.agent import PlanAndExecuteAgent
+
+
+def serve_agent(
+    agent: "PlanAndExecuteAgent",
+    address: str | None,
+    *,
+    namespace: str | None,
+    task_queue: str | None,
+) -> int:
+    with TemporalWorker(agent, address, namespace=namespace, task_queue=task_queue) as worker:
+        output.say(f"Serving the {worker}. Ctrl-C stops.")
+        worker.run()
+        output.say("Stopping once the jobs under way have finished. Ctrl-C again stops at once.")
+    return 0
+
+
+def connect(
+    address: str | None,
+    *,
+    namespace: str | None,
+    task_queue: str | None,
+    notify: Callable[[str], None],
+) -> TemporalClient:
+    return TemporalClient(address, namespace=namespace, task_queue=task_queue, notify=notify)

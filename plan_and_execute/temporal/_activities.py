@@ -1,0 +1,115 @@
+"""The workflow's calls, as a worker answers them with its agent.
+
+The user's code runs on threads, never on the worker's event loop, so that nothing it does can
+hold up a heartbeat. An error that must reach the client travels in the reply, without its
+traceback or its causes, which could hold keys.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from temporalio import activity
+from temporalio.common import RawValue
+
+from plan_and_execute import threads
+from plan_and_execute.engine.session import ask
+from plan_and_execute.flow import Start
+from plan_and_execute.modes import Mode, run_now
+from plan_and_execute.parts import Parts
+from plan_and_execute.storage.records import from_record, to_record
+from plan_and_execute.temporal import _wire
+from plan_and_execute.temporal._calls import MOST_AT_ONCE
+from plan_and_execute.temporal._job import RemoteJob
+from plan_and_execute.temporal._reading import Handle, read
+from plan_and_execute.temporal._results import pause_from
+from plan_and_execute.temporal._wire import error_record, fitting, pack, unpack
+
+HEARTBEAT_SECONDS = 2
+_REMEMBERED_RUNS = 100
+
+
+class Activities:
+    def __init__(self, agent: Any) -> None:
+        self._agent = agent
+        self._settings: dict[str | None, Any] = {}
+
+    @activity.defn(name=_wire.OPEN)
+    async def open(self, start: RawValue) -> RawValue:
+        """The run's settings. The client has no agent, so it cannot make or check them."""
+        return await _on_thread(self._open, unpack(start))
+
+    @activity.defn(name=_wire.JOB)
+    async def job(self, packed: RawValue) -> RawValue:
+        ticket, handle = unpack(packed), _workflow()
+        with _heartbeats():
+            settings = ticket["settings"] or await self._read_settings(handle)
+            order = ticket["order"] or await read(handle, "order", activity.info().activity_id)
+            job = RemoteJob(self._agent, handle, is_watched=ticket["is_watched"])
+            return await job.carry_out(settings, order)
+
+    @activity.defn(name=_wire.ASK)
+    async def ask(self, packed: RawValue) -> RawValue:
+        with _heartbeats():
+            pause = unpack(packed) or await read(_workflow(), "pause")
+            return await _on_thread(self._ask, pause)
+
+    def _open(self, start: dict[str, Any]) -> RawValue:
+        fields = {name: from_record(record) for name, record in start.items()}
+        is_watched = fields.pop("is_watched", False)
+        settings = Start(**fields).settings(Parts.of(self._agent))
+        at_once = min(settings.limits.max_concurrency, MOST_AT_ONCE)
+        limits = replace(settings.limits, max_concurrency=at_once)
+        reply = {
+            "settings": to_record(replace(settings, limits=limits, shares_budget=False)),
+            "has_on_pause": self._agent.on_pause is not None,
+            "is_watched": is_watched,
+        }
+        return fitting(pack(reply), "The task, with its inputs, history, plan and tools, is")
+
+    def _ask(self, record: Any) -> RawValue:
+        on_pause, pause = self._agent.on_pause, pause_from(record)
+        decision = run_now(ask(Mode.BLOCKING, on_pause, pause)) if on_pause and pause else None
+        return fitting(pack({"decision": to_record(decision)}), "The decision of on_pause is")
+
+    async def _read_settings(self, handle: Handle) -> Any:
+        settings = self._settings.pop(handle.run_id, None) or await read(handle, "settings")
+        self._settings[handle.run_id] = settings
+        if len(self._settings) > _REMEMBERED_RUNS:
+            del self._settings[next(iter(self._settings))]
+        return settings
+
+
+def _workflow() -> Handle:
+    info = activity.info()
+    return activity.client().get_workflow_handle(
+        info.workflow_id or "", run_id=info.workflow_run_id
+    )
+
+
+async def _on_thread(work: Callable[[Any], RawValue], argument: Any) -> RawValue:
+    def reply() -> RawValue:
+        try:
+            return work(argument)
+        except BaseException as error:
+            return pack({"error": error_record(error)})
+
+    return await asyncio.wrap_future(threads.submit(reply))
+
+
+@contextlib.contextmanager
+def _heartbeats() -> Iterator[None]:
+    """They show that this worker is alive, and their answers carry a cancellation."""
+
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            activity.heartbeat()
+
+    beating = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        beating.cancel()

@@ -1,0 +1,222 @@
+"""`TemporalClient`: runs tasks on the workers. It needs no model, tools or agent of its own."""
+
+import logging
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from temporalio.client import Client
+from temporalio.common import RawValue
+
+from plan_and_execute.errors import RunError
+from plan_and_execute.events import Event, RunFinished, RunStarted
+from plan_and_execute.modes import Mode, run_now
+from plan_and_execute.plan.models import Plan
+from plan_and_execute.result import RunResult
+from plan_and_execute.storage.codec import UnstorableError
+from plan_and_execute.storage.records import to_record
+from plan_and_execute.temporal._lookout import Lookout
+from plan_and_execute.temporal._remote import RemoteRun
+from plan_and_execute.temporal._server import Server, on_loop
+from plan_and_execute.temporal._wire import fitting, pack
+
+OnEvent: TypeAlias = Callable[[Event], object] | None
+
+logger = logging.getLogger("plan_and_execute")
+
+
+class TemporalClient:
+    """Starts, follows and steers runs. One client serves many threads and event loops.
+
+    A run belongs to the server: if the caller leaves, it goes on, and `resume` joins it again.
+
+    Args:
+        address: `HOST:PORT`, or a connected `temporalio.client.Client`. By default, as for TLS
+            and the API key, what the `TEMPORAL_*` variables or `temporal.toml` say.
+        namespace: By default `TEMPORAL_NAMESPACE`, else `"default"`.
+        task_queue: By default `TEMPORAL_TASK_QUEUE`, else `"plan-and-execute"`.
+        notify: Is told, on another thread, that the client is waiting and no worker is there.
+            By default that is logged as a warning.
+    """
+
+    def __init__(
+        self,
+        address: str | Client | None = None,
+        *,
+        namespace: str | None = None,
+        task_queue: str | None = None,
+        notify: Callable[[str], object] | None = None,
+    ) -> None:
+        self._server = Server(address, namespace, task_queue)
+        self._lookout = Lookout(self._server, notify or logger.warning)
+
+    def run(
+        self,
+        input_str: str,
+        *,
+        plan: Plan | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        history: Sequence[Any] | None = None,
+        run_id: str | None = None,
+        on_event: OnEvent = None,
+    ) -> RunResult:
+        """As `agent.run`: returns when the run ends or pauses. `on_event` gets its events.
+
+        Raises:
+            RunError: The server cannot be reached, or `run_id` has been used.
+            Exception: What `agent.run` would raise, as the nearest class of ours or LangChain's.
+        """
+        return run_now(self._run(Mode.BLOCKING, input_str, plan, inputs, history, run_id, on_event))
+
+    async def arun(
+        self,
+        input_str: str,
+        *,
+        plan: Plan | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        history: Sequence[Any] | None = None,
+        run_id: str | None = None,
+        on_event: OnEvent = None,
+    ) -> RunResult:
+        """The async twin of `run`."""
+        return await self._run(Mode.ASYNC, input_str, plan, inputs, history, run_id, on_event)
+
+    def start(
+        self,
+        input_str: str,
+        *,
+        plan: Plan | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        history: Sequence[Any] | None = None,
+        run_id: str | None = None,
+    ) -> str:
+        """Begin a run without waiting for it, and return its id."""
+        return run_now(self._start(Mode.BLOCKING, input_str, plan, inputs, history, run_id)).run_id
+
+    async def astart(
+        self,
+        input_str: str,
+        *,
+        plan: Plan | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        history: Sequence[Any] | None = None,
+        run_id: str | None = None,
+    ) -> str:
+        """The async twin of `start`."""
+        return (await self._start(Mode.ASYNC, input_str, plan, inputs, history, run_id)).run_id
+
+    def resume(
+        self,
+        run_id: str,
+        decision: Any = None,
+        *,
+        pause_id: str | None = None,
+        on_event: OnEvent = None,
+    ) -> RunResult:
+        """As `agent.resume`: send the decision, if any, and wait for the run to end or pause."""
+        return run_now(self._resume(Mode.BLOCKING, run_id, decision, pause_id, on_event))
+
+    async def aresume(
+        self,
+        run_id: str,
+        decision: Any = None,
+        *,
+        pause_id: str | None = None,
+        on_event: OnEvent = None,
+    ) -> RunResult:
+        """The async twin of `resume`."""
+        return await self._resume(Mode.ASYNC, run_id, decision, pause_id, on_event)
+
+    def get_run(self, run_id: str) -> RunResult:
+        """The run as it stands. One that is still going has an `error` that says so."""
+        return run_now(on_loop(Mode.BLOCKING, self._remote(run_id).result()))
+
+    async def aget_run(self, run_id: str) -> RunResult:
+        """The async twin of `get_run`."""
+        return await on_loop(Mode.ASYNC, self._remote(run_id).result())
+
+    def cancel(self, run_id: str) -> RunResult:
+        """End a run for good, and return what it had finished. One that has ended is left be."""
+        return run_now(on_loop(Mode.BLOCKING, self._remote(run_id).cancel()))
+
+    async def acancel(self, run_id: str) -> RunResult:
+        """The async twin of `cancel`."""
+        return await on_loop(Mode.ASYNC, self._remote(run_id).cancel())
+
+    def _remote(self, run_id: str, on_event: OnEvent = None) -> RemoteRun:
+        return RemoteRun(self._server, self._lookout, run_id, is_watched=on_event is not None)
+
+    async def _start(
+        self,
+        mode: Mode,
+        task: str,
+        plan: Plan | None,
+        inputs: Mapping[str, Any] | None,
+        history: Sequence[Any] | None,
+        run_id: str | None,
+        on_event: OnEvent = None,
+    ) -> RemoteRun:
+        remote = self._remote(uuid.uuid4().hex[:16] if run_id is None else run_id, on_event)
+        start = _message(
+            "The task, with its inputs, history and plan,",
+            task=task,
+            plan=plan,
+            inputs=dict(inputs) if isinstance(inputs, Mapping) else inputs,
+            history=history,
+            run_id=remote.run_id,
+            is_watched=on_event is not None,
+        )
+        await on_loop(mode, remote.start(start))
+        return remote
+
+    async def _run(
+        self,
+        mode: Mode,
+        task: str,
+        plan: Plan | None,
+        inputs: Mapping[str, Any] | None,
+        history: Sequence[Any] | None,
+        run_id: str | None,
+        on_event: OnEvent,
+    ) -> RunResult:
+        remote = await self._start(mode, task, plan, inputs, history, run_id, on_event)
+        started = RunStarted(run_id=remote.run_id, at=0, task=str(task))
+        return await _follow(mode, remote, started, on_event)
+
+    async def _resume(
+        self, mode: Mode, run_id: str, decision: Any, pause_id: str | None, on_event: OnEvent
+    ) -> RunResult:
+        remote, is_watched = self._remote(run_id, on_event), on_event is not None
+        sent = _message("The decision", decision=decision, pause_id=pause_id, is_watched=is_watched)
+        started = await on_loop(mode, remote.rejoin(None if decision is None else sent, pause_id))
+        return await _follow(mode, remote, started, on_event)
+
+
+async def _follow(
+    mode: Mode, remote: RemoteRun, first: Event | None, on_event: OnEvent
+) -> RunResult:
+    """Events are handed over here, so that they reach the caller's own thread."""
+    show = on_event or (lambda event: None)
+    end: RunResult | Exception | None = None
+    try:
+        if first is not None:
+            show(first)
+        while end is None:
+            events, end = await on_loop(mode, remote.news())
+            for event in events:
+                show(event)
+    except BaseException as error:
+        error.add_note(f"Run {remote.run_id!r} stays on Temporal: resume() joins it again.")
+        raise
+    if isinstance(end, Exception):
+        raise end
+    show(RunFinished(run_id=end.run_id, at=end.duration, result=end))
+    return end
+
+
+def _message(subject: str, **fields: Any) -> RawValue:
+    try:
+        records = {name: to_record(value) for name, value in fields.items()}
+    except UnstorableError as error:
+        raise RunError(f"{subject} cannot be sent to Temporal. {error}") from None
+    return fitting(pack(records), f"{subject} is")

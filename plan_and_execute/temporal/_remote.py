@@ -1,0 +1,204 @@
+"""One run on the server, as a client starts, follows and steers it."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+from temporalio.api.enums.v1 import EventType
+from temporalio.client import (
+    WorkflowExecutionDescription,
+    WorkflowExecutionStatus,
+    WorkflowFailureError,
+    WorkflowUpdateFailedError,
+)
+from temporalio.common import RawValue, WorkflowIDReusePolicy
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from plan_and_execute.errors import ConfigurationError, RunError
+from plan_and_execute.events import Event, RunStarted
+from plan_and_execute.result import RunResult
+from plan_and_execute.storage import codec
+from plan_and_execute.storage.records import from_record
+from plan_and_execute.temporal import _wire
+from plan_and_execute.temporal._lookout import Lookout
+from plan_and_execute.temporal._reading import Handle, read
+from plan_and_execute.temporal._results import result_from
+from plan_and_execute.temporal._server import Server
+from plan_and_execute.temporal._wire import error_from, unpack
+
+_MOVED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
+_MEMO_CHANGED = EventType.EVENT_TYPE_WORKFLOW_PROPERTIES_MODIFIED
+
+
+class RemoteRun:
+    def __init__(self, server: Server, lookout: Lookout, run_id: str, *, is_watched: bool) -> None:
+        if not isinstance(run_id, str) or not run_id or not run_id.isprintable():
+            raise ConfigurationError(f"run_id must be a non-empty string, not {run_id!r}.")
+        self.run_id = run_id
+        self._server, self._lookout, self._is_watched = server, lookout, is_watched
+        self._task_queue = server.task_queue
+        self._seen = 0
+        self._history: AsyncIterator[Any] | None = None
+        self._news_after: int | None = None
+
+    async def start(self, start: RawValue) -> None:
+        client = await self._server.client()
+        with self._server.errors():
+            try:
+                await client.start_workflow(
+                    _wire.WORKFLOW,
+                    start,
+                    id=self.run_id,
+                    task_queue=self._task_queue,
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                )
+            except WorkflowAlreadyStartedError:
+                raise RunError(
+                    f"Run {self.run_id!r} already exists. Resume it, or choose another run_id."
+                ) from None
+
+    async def rejoin(self, decision: RawValue | None, pause_id: str | None) -> Event | None:
+        """Send the decision, if any. For a watcher, returns the event that opens what follows."""
+        async with self._reached() as handle:
+            is_open = _is_open(await self._describe(handle))
+            started = await self._position(handle, is_open) if self._is_watched else None
+            if decision is not None:
+                is_taken = is_open and await self._decide(handle, decision)
+                if not is_taken and pause_id is not None:
+                    raise RunError(f"Run {self.run_id!r} has ended, so {pause_id!r} is stale.")
+            return started
+
+    async def cancel(self) -> RunResult:
+        async with self._reached() as handle:
+            if _is_open(await self._describe(handle)):
+                await handle.cancel()
+                with contextlib.suppress(WorkflowFailureError):
+                    await handle.result()
+        return await self.result()
+
+    async def result(self) -> RunResult:
+        """The run as it stands, even if it ended with an error that was raised."""
+        async with self._reached() as handle:
+            if _is_open(await self._describe(handle)):
+                return await self._read_result(handle)
+            result, error = await self._ending(handle)
+            if result is not None:
+                return result
+            assert error is not None
+            if (record := await read(handle, "result")) is None:
+                raise error
+            # The workflow was ended from outside, so its machine never heard of it.
+            status = "partial" if record["outputs"] else "failed"
+            return result_from(record | {"status": status, "error": str(error), "pause": None})
+
+    async def news(self) -> tuple[list[Event], RunResult | Exception | None]:
+        """Wait for more events, or for the run to pause or end, with its result or its error."""
+        async with self._reached() as handle:
+            await self._wait(handle)
+            described = await self._describe(handle)
+            self._news_after = described.history_length
+            events = await self._events(handle) if self._is_watched else []
+            if not _is_open(described):
+                result, error = await self._ending(handle)
+                return events, error or result
+            if await described.memo_value(_wire.PAUSED, False):
+                result = await self._read_result(handle)
+                if result.pause is not None:  # unless someone else has just decided
+                    return events, result
+            return events, None
+
+    @contextlib.asynccontextmanager
+    async def _reached(self) -> AsyncIterator[Handle]:
+        client = await self._server.client()
+        with self._server.errors(), self._lookout.watching(lambda: self._task_queue):
+            yield client.get_workflow_handle(self.run_id, result_type=RawValue)
+
+    async def _describe(self, handle: Handle) -> WorkflowExecutionDescription:
+        try:
+            described = await handle.describe()
+        except RPCError as error:
+            if error.status is not RPCStatusCode.NOT_FOUND:
+                raise
+            described = None
+        if described is None or described.workflow_type != _wire.WORKFLOW:
+            raise RunError(
+                f"Temporal has no run {self.run_id!r} in the namespace {self._server.namespace!r}. "
+                "A run that has ended is kept only for the namespace's retention period."
+            )
+        self._task_queue = described.task_queue
+        return described
+
+    async def _wait(self, handle: Handle) -> None:
+        """The server pushes the history, so waiting on it costs the workers nothing."""
+        if self._news_after is None:
+            return
+        self._history = self._history or handle.fetch_history_events(wait_new_event=True)
+        wanted = _MOVED if self._is_watched else _MEMO_CHANGED
+        async for event in self._history:
+            if event.event_id > self._news_after and event.event_type == wanted:
+                return
+
+    async def _position(self, handle: Handle, is_open: bool) -> Event | None:
+        if not is_open:  # no event will follow, so no worker is needed
+            self._is_watched, ended = False, await self.result()
+            return RunStarted(
+                run_id=self.run_id, at=ended.duration, task=ended.input, plan=ended.plan
+            )
+        if (position := await read(handle, "position")) is None:
+            return None
+        self._seen = position.pop("seen")
+        plan = from_record(position.pop("plan"), lenient=True)
+        return RunStarted(run_id=self.run_id, plan=plan, **position)
+
+    async def _events(self, handle: Handle) -> list[Event]:
+        records = await read(handle, "events", self._seen) or []
+        self._seen += len(records)
+        events: list[Event] = codec.decode(records, lenient=True)
+        return events
+
+    async def _decide(self, handle: Handle, decision: RawValue) -> bool:
+        try:
+            await handle.execute_update(_wire.DECIDE, decision)
+        except WorkflowUpdateFailedError as error:
+            raise _error_behind(error.cause) from None
+        except RPCError as error:
+            if error.status is not RPCStatusCode.NOT_FOUND:
+                raise
+            return False  # it has just ended
+        return True
+
+    async def _read_result(self, handle: Handle) -> RunResult:
+        while (record := await read(handle, "result")) is None:
+            if not _is_open(await self._describe(handle)):
+                raise RunError(f"Run {self.run_id!r} ended before it began.")
+            await asyncio.sleep(0.2)  # a worker is opening it
+        return result_from(record)
+
+    async def _ending(self, handle: Handle) -> tuple[RunResult | None, Exception | None]:
+        try:
+            return await self._returned(handle, unpack(await handle.result())), None
+        except WorkflowFailureError as failure:
+            cause = failure.cause
+        if not isinstance(cause, ApplicationError):
+            return None, RunError(f"Temporal ended run {self.run_id!r}: {cause}")
+        error = _error_behind(cause)
+        if not cause.details:
+            return None, error
+        result = error.result = await self._returned(handle, cause.details[0])  # type: ignore[attr-defined]
+        error.add_note(f"This error's .result has what run {self.run_id!r} had finished.")
+        return result, error
+
+    async def _returned(self, handle: Handle, record: Any) -> RunResult:
+        return await self._read_result(handle) if record is None else result_from(record)
+
+
+def _is_open(described: WorkflowExecutionDescription) -> bool:
+    return described.status is WorkflowExecutionStatus.RUNNING
+
+
+def _error_behind(cause: BaseException) -> Exception:
+    if isinstance(cause, ApplicationError):
+        return error_from(cause.type, cause.message)
+    return RunError(str(cause))

@@ -1,0 +1,79 @@
+"""A `RunResult` and a `Pause` as JSON, for a client that may lack the user's classes."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from plan_and_execute.plan.text import excerpt
+from plan_and_execute.result import Pause, RunResult, StepRecord, Usage, make_result
+from plan_and_execute.storage.records import from_record, to_record
+from plan_and_execute.temporal._wire import REMEDY
+
+MOST_CHARS = 5_000_000
+"""Of all the results in a run. Each page of an ended run costs a worker a replay of all of it."""
+_EXCERPT_CHARS = 2000
+
+
+def result_record(result: RunResult) -> dict[str, Any]:
+    _leave_out_largest(result)
+    return {
+        "run_id": result.run_id,
+        "task": result.input,
+        "status": result.status,
+        "answer": result.final_answer,
+        "error": result.error,
+        "duration": result.duration,
+        "usage": result.usage.model_dump(),
+        "steps": [_fields(step) for step in result.steps],
+        "pause": pause_record(result.pause),
+        "plan": to_record(result.plan),
+        "outputs": to_record(result.outputs),
+        "structured_response": to_record(result.structured_response),
+    }
+
+
+def _leave_out_largest(result: RunResult) -> None:
+    """Cut a result down to `MOST_CHARS`, and say so. It is the caller's own copy."""
+    steps = sorted(result.steps, key=lambda step: len(step.result or ""))
+    left_out = []
+    while sum(len(step.result or "") for step in steps) > MOST_CHARS:
+        step = steps.pop()
+        step.result, step.items = excerpt(step.result or "", _EXCERPT_CHARS), {}
+        result.outputs.pop(step.id, None)
+        left_out.append(f"step {step.id}")
+    if len(result.final_answer) > MOST_CHARS:
+        result["final_answer"] = ""
+        left_out.append("the answer")
+    if left_out and result.pause is None:
+        result.status = "partial" if result.status == "completed" else result.status
+        result["error"] = (
+            f"{result.error or ''} The run's results are too large to return from Temporal (over "
+            f"{MOST_CHARS:,} characters), so these are left out: {', '.join(left_out)}. {REMEDY}"
+        ).lstrip()
+
+
+def result_from(record: dict[str, Any]) -> RunResult:
+    """An instance of a class that this process has not loaded comes back as a dict."""
+    values = {name: record[name] for name in ("plan", "outputs", "structured_response")}
+    built: dict[str, Any] = {
+        "usage": Usage(**record["usage"]),
+        "steps": [StepRecord(**_values(step)) for step in record["steps"]],
+        "pause": pause_from(record["pause"]),
+    }
+    return make_result(**(record | _values(values) | built))
+
+
+def pause_record(pause: Pause | None) -> dict[str, Any] | None:
+    return None if pause is None else _fields(pause)
+
+
+def pause_from(record: dict[str, Any] | None) -> Pause | None:
+    return None if record is None else Pause(**_values(record))
+
+
+def _fields(model: BaseModel) -> dict[str, Any]:
+    return {name: to_record(value) for name, value in model}
+
+
+def _values(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: from_record(data, lenient=True) for name, data in fields.items()}

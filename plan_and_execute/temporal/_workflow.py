@@ -1,0 +1,112 @@
+"""A run as Temporal sees it: one workflow, with an update to decide and a query to read."""
+
+import asyncio
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+
+from plan_and_execute.errors import RunError
+from plan_and_execute.storage import codec
+from plan_and_execute.storage.records import to_record
+from plan_and_execute.temporal import _calls, _wire
+from plan_and_execute.temporal._reading import Pages
+from plan_and_execute.temporal._results import pause_record, result_record
+from plan_and_execute.temporal._session import WorkflowSession
+from plan_and_execute.temporal._wire import error_record, pack, unpack
+
+_CANCELLED = "The run was cancelled."
+
+
+# Results are instances of the user's classes, which a sandbox would load afresh for each run.
+# And by default an exception in here would be retried for ever, with the client left waiting.
+@workflow.defn(name=_wire.WORKFLOW, sandboxed=False, failure_exception_types=[Exception])
+class RunWorkflow:
+    def __init__(self) -> None:
+        self._session: WorkflowSession | None = None
+        self._pages = Pages(self._look_up)
+        self._is_cancelled = False
+
+    @workflow.run
+    async def run(self, start: RawValue) -> RawValue:
+        """The result, or `None` if it is too large to return and must be read by query."""
+        running = asyncio.create_task(self._run(start))
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:
+            self._is_cancelled = True
+            if self._session is not None:
+                self._session.abort(_CANCELLED)
+            return await running
+
+    async def _run(self, start: RawValue) -> RawValue:
+        opened = await _calls.open_run(start)
+        if "error" in opened:
+            raise _raised(opened["error"])
+        try:
+            session = self._session = WorkflowSession(opened)
+            if self._is_cancelled:
+                session.abort(_CANCELLED)
+            await session.drive()
+            result = pack(result_record(session.machine.result()))
+        except Exception as error:
+            raise _raised(error_record(error)) from None
+        result = pack(None) if _wire.too_large(result) else result
+        if session.error is not None:
+            raise _raised(session.error, result)
+        return result
+
+    @workflow.update(name=_wire.DECIDE)
+    def decide(self, request: RawValue) -> None:
+        session, asked = self._opened, unpack(request)
+        session.decisions += 1
+        session.is_watched |= asked["is_watched"]
+        session.decide(session.checked(asked["decision"], asked["pause_id"]))
+
+    @decide.validator
+    def _check(self, request: RawValue) -> None:
+        """A decision that is refused here leaves no trace in the history."""
+        asked = unpack(request)
+        try:
+            self._opened.checked(asked["decision"], asked["pause_id"])
+        except Exception as error:
+            raise _raised(error_record(error)) from None
+
+    @workflow.query(name=_wire.READ)
+    def read(self, request: RawValue) -> bytes:
+        return self._pages.answer(request)
+
+    def _look_up(self, topic: str, detail: Any) -> Any:
+        if (session := self._session) is None:
+            return None
+        machine = session.machine
+        match topic:
+            case "result":
+                return result_record(machine.result())
+            case "events":
+                return codec.encode(session.events[detail:])
+            case "position":
+                task, plan = machine.settings.task, to_record(machine.plan())
+                return {"seen": len(session.events), "at": machine.now, "task": task, "plan": plan}
+            case "order":
+                return session.order(detail)
+            case "pause":
+                return pause_record(machine.pause)
+            case "settings":
+                return to_record(machine.settings)
+            case "plan":
+                return to_record(machine.plan())
+            case "outputs":
+                return to_record(machine.board.outputs)
+        raise RunError(f"This worker cannot tell a run's {topic}. Upgrade plan-and-execute on it.")
+
+    @property
+    def _opened(self) -> WorkflowSession:
+        if self._session is None:
+            raise RunError(f"Run {workflow.info().workflow_id!r} is not waiting for a decision.")
+        return self._session
+
+
+def _raised(error: dict[str, str], *details: RawValue) -> ApplicationError:
+    return ApplicationError(error["message"], *details, type=error["type"], non_retryable=True)
