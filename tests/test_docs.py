@@ -1,0 +1,62 @@
+"""The code in the manual runs, its links lead somewhere, and it names the whole public surface."""
+
+import dataclasses
+import importlib
+import re
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+import plan_and_execute
+from plan_and_execute.testing import ScriptedModel
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")])
+BLOCK = re.compile(r"^```python ?(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def blocks(page):
+    return BLOCK.findall(page.read_text(encoding="utf-8"))
+
+
+def cases():
+    for page in PAGES:
+        for needs in sorted({needs for needs, _ in blocks(page)}):
+            marks = [getattr(pytest.mark, needs)] if needs else []
+            yield pytest.param(page, needs, marks=marks, id=f"{page.name} {needs}".strip())
+
+
+@pytest.mark.parametrize(("page", "needs"), list(cases()))
+def test_the_code_on_a_page_runs(page, needs, monkeypatch):
+    module = types.ModuleType("manual")
+    monkeypatch.setitem(sys.modules, "manual", module)
+    module.llm = ScriptedModel("A scripted reply.", planner="1. Do the task")
+    for kind, code in blocks(page):
+        if kind in ("", needs):
+            exec(compile(code, str(page), "exec"), vars(module))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("name", ["", ".events", ".testing", ".tools"])
+def test_the_reference_names_every_public_name(name):
+    reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    public = importlib.import_module(f"plan_and_execute{name}").__all__
+    assert [each for each in public if f"`{each}" not in reference] == []
+
+
+def test_the_table_of_limits_has_the_real_defaults():
+    page = (ROOT / "docs/faults.md").read_text(encoding="utf-8")
+    for field in dataclasses.fields(plan_and_execute.Limits):
+        assert f"| `{field.name}` | `{field.default}` |" in page
