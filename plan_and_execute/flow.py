@@ -1,14 +1,16 @@
 """One call of `run`, `events` or `resume`: it takes hold of the run, moves it on, and lets go."""
 
+import asyncio
 import contextlib
 import uuid
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.messages import AIMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 
+from plan_and_execute import threads
 from plan_and_execute.display.progress import View, open_view
 from plan_and_execute.engine.drivers import AsyncioDriver, ThreadDriver
 from plan_and_execute.engine.facts import Settings
@@ -175,24 +177,37 @@ class Flow:
 
     async def _take_hold(self) -> tuple[Ledger, Any]:
         opening, runs = self._opening, self._runs
-        # A database blocks, so under asyncio it is called from a thread.
-        mode = Mode.BLOCKING if isinstance(runs, MemoryRuns) else self._mode
         if isinstance(opening, Start):
             settings = opening.settings(self._parts)
             may_wait = settings.approve or settings.plan_only or not isinstance(runs, MemoryRuns)
             settings = replace(settings, start_early=not (may_wait or settings.custom_executor))
             is_named = opening.run_id is not None
-            return await mode.call(runs.create, None, settings, is_named=is_named), None
-        ledger: Ledger = await mode.call(runs.claim, None, opening.run_id)
+            return await self._hold(lambda: runs.create(settings, is_named=is_named)), None
+        ledger = await self._hold(lambda: runs.claim(opening.run_id))
         try:
             return ledger, self._checked_decision(ledger.machine, opening)
         except BaseException:
             ledger.release()
             raise
 
+    async def _hold(self, take: Callable[[], Ledger]) -> Ledger:
+        if not self._would_block_loop:
+            return take()
+        taken = threads.submit(take)
+        try:
+            return await asyncio.wrap_future(taken)
+        except asyncio.CancelledError:  # or the run would count as alive until the process ends
+            taken.add_done_callback(lambda done: done.exception() or done.result().release())
+            raise
+
+    @property
+    def _would_block_loop(self) -> bool:
+        return self._mode is Mode.ASYNC and not isinstance(self._runs, MemoryRuns)
+
     def _checked_decision(self, machine: Machine, resume: Resume) -> Any:
         if not machine.is_finished:
-            self._parts.check_can_resume(machine)
+            steps = [state.step for state in machine.board.having("pending", "running")]
+            self._parts.check_can_resume(machine.settings, steps)
         if resume.decision is None or (machine.is_finished and resume.pause_id is None):
             return None
         decision = machine.check_decision(resume.decision, resume.pause_id)
@@ -203,8 +218,7 @@ class Flow:
     async def _finish(self) -> RunFinished:
         assert self._machine and self._session and self._span
         session, self._session = self._session, None
-        mode = Mode.BLOCKING if isinstance(self._runs, MemoryRuns) else self._mode
-        await mode.call(session.close, None)
+        await (Mode.ASYNC if self._would_block_loop else Mode.BLOCKING).call(session.close, None)
         result = self._machine.result()
         if isinstance(self._opening, Start) and self._opening.as_message:
             result["messages"] = [AIMessage(spoken(result))]

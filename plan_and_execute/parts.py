@@ -1,6 +1,7 @@
 """An agent's parts and options, checked, as they stand when a run begins."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
@@ -8,13 +9,13 @@ from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
 from plan_and_execute.engine.facts import ReplanPolicy, Settings
-from plan_and_execute.engine.machine import Machine
 from plan_and_execute.errors import ConfigurationError
 from plan_and_execute.execution.executor import has_stock_agent, toolbox_of
 from plan_and_execute.execution.hooks import has_hook, is_overridden
 from plan_and_execute.execution.summarizer import Summarizer
 from plan_and_execute.execution.toolbox import Toolbox, tool_names
 from plan_and_execute.limits import Limits
+from plan_and_execute.plan.models import Step
 from plan_and_execute.storage.memory import MemoryRuns
 
 if TYPE_CHECKING:
@@ -66,10 +67,9 @@ class Parts:
             **of_run,
         )
 
-    def check_can_resume(self, machine: Machine) -> None:
+    def check_can_resume(self, began: Settings, steps: Iterable[Step]) -> None:
         """A run goes on under the options it began with, so this agent must be able to."""
-        began, now = machine.settings, self.settings(run_id="", task="")
-        steps = [state.step for state in machine.board.having("pending", "running")]
+        now = self.settings(run_id="", task="")
         needed = (name for step in steps for name in began.usable_by(step))
         if missing := [name for name in needed if began.tools and name not in now.tool_named]:
             problem = f"needs the tool {missing[0]!r}, which this agent lacks"
