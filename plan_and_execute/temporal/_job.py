@@ -12,8 +12,8 @@ from temporalio import activity
 from temporalio.common import RawValue
 
 from plan_and_execute import threads
-from plan_and_execute.engine.facts import Finished
-from plan_and_execute.engine.jobs import Failure, Job, Outcome
+from plan_and_execute.engine.facts import Finished, Settings
+from plan_and_execute.engine.jobs import Failure, Job, Outcome, StepJob
 from plan_and_execute.errors import RunError
 from plan_and_execute.events import Event
 from plan_and_execute.execution.scope import Run
@@ -41,6 +41,7 @@ class RemoteJob:
             job: Job = from_record(order["job"])
             parts = Parts.of(self._agent)
             run = self._run(parts, settings, order)
+            _check_fit(parts, run.settings, job)
             changes = StateChanges(run.state)
             outcome = await self._attempt(parts, run, job)
             return self._reply(job, outcome, changes.since_last())
@@ -106,6 +107,14 @@ class RemoteJob:
         failure = Failure(f"It ran, but its {what} is {complaint}", "final")
         kept = Outcome(failure=failure, spend=outcome.spend, tools_used=outcome.tools_used)
         return pack({"outcome": _record(job, kept)})
+
+
+def _check_fit(parts: Parts, began: Settings, job: Job) -> None:
+    """A deploy may have changed the agent. Only a change that bears on this job is refused."""
+    steps = [job.step] if isinstance(job, StepJob) else []
+    usable = {name for step in steps for name in began.usable_by(step)}
+    confirm = tuple(name for name in parts.confirm if name in usable)
+    replace(parts, confirm=confirm).check_can_resume(began, ())
 
 
 def _record(job: Job, outcome: Outcome) -> Any:

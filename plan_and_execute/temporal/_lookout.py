@@ -11,12 +11,13 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.service import RPCError
 
+from plan_and_execute.errors import RunError
+from plan_and_execute.temporal._reading import Handle, read
 from plan_and_execute.temporal._server import Server
 
 _FIRST_LOOK_SECONDS = 1
-_LOOK_SECONDS = 5
-_LONGEST_POLL_SECONDS = 75
-"""A live worker asks for work at least once a minute. The server lists a dead one for longer."""
+_LOOK_SECONDS = 15
+_ANSWER_SECONDS = 6
 
 
 class Lookout:
@@ -28,38 +29,48 @@ class Lookout:
         self._unserved: set[str] = set()
 
     @contextlib.contextmanager
-    def watching(self, task_queue: Callable[[], str]) -> Iterator[None]:
-        watch = asyncio.create_task(self._watch(task_queue))
+    def watching(self, handle: Handle, task_queue: Callable[[], str]) -> Iterator[None]:
+        watch = asyncio.create_task(self._watch(handle, task_queue))
         try:
             yield
         finally:
             watch.cancel()
 
-    async def _watch(self, task_queue: Callable[[], str]) -> None:
+    async def _watch(self, handle: Handle, task_queue: Callable[[], str]) -> None:
         await asyncio.sleep(_FIRST_LOOK_SECONDS)
         while True:
             name = task_queue()
             if time.monotonic() - self._looked.get(name, -math.inf) >= _LOOK_SECONDS:
                 self._looked[name] = time.monotonic()
-                with contextlib.suppress(RPCError):  # the wait itself reports a server's trouble
-                    await self._look(name)
-            await asyncio.sleep(_LOOK_SECONDS)
+                with contextlib.suppress(RPCError, RunError):  # the wait itself reports these
+                    await self._look(handle, name)
+            await asyncio.sleep(_FIRST_LOOK_SECONDS)
 
-    async def _look(self, name: str) -> None:
-        server = self._server
-        request = DescribeTaskQueueRequest(
-            namespace=server.namespace,
-            task_queue=TaskQueue(name=name),
-            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-        )
-        described = await (await server.client()).workflow_service.describe_task_queue(request)
-        recently = time.time() - _LONGEST_POLL_SECONDS
-        if any(poller.last_access_time.seconds > recently for poller in described.pollers):
+    async def _look(self, handle: Handle, name: str) -> None:
+        # The server goes on listing a worker for minutes after it has gone.
+        if await self._lists_workers(name) and await _answers(handle):
             self._unserved.discard(name)
         elif name not in self._unserved:
             self._unserved.add(name)
             self._notify(
                 f"No worker is serving the task queue {name!r}; waiting for one. Start it with: "
-                f"plan-and-execute worker MODULE:AGENT --temporal {server.address} "
-                f"--namespace {server.namespace} --task-queue {name}"
+                f"plan-and-execute worker MODULE:AGENT --temporal {self._server.address} "
+                f"--namespace {self._server.namespace} --task-queue {name}"
             )
+
+    async def _lists_workers(self, name: str) -> bool:
+        request = DescribeTaskQueueRequest(
+            namespace=self._server.namespace,
+            task_queue=TaskQueue(name=name),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        client = await self._server.client()
+        return bool((await client.workflow_service.describe_task_queue(request)).pollers)
+
+
+async def _answers(handle: Handle) -> bool:
+    try:
+        await asyncio.wait_for(read(handle, "nothing"), _ANSWER_SECONDS)
+    except TimeoutError:
+        return False
+    return True

@@ -112,8 +112,9 @@ class RemoteRun:
     @contextlib.asynccontextmanager
     async def _reached(self) -> AsyncIterator[Handle]:
         client = await self._server.client()
-        with self._server.errors(), self._lookout.watching(lambda: self._task_queue):
-            yield client.get_workflow_handle(self.run_id, result_type=RawValue)
+        handle = client.get_workflow_handle(self.run_id, result_type=RawValue)
+        with self._server.errors(), self._lookout.watching(handle, lambda: self._task_queue):
+            yield handle
 
     async def _describe(self, handle: Handle) -> WorkflowExecutionDescription:
         try:
@@ -131,7 +132,7 @@ class RemoteRun:
         return described
 
     async def _wait(self, handle: Handle) -> None:
-        """The server pushes the history, so waiting on it costs the workers nothing."""
+        """The server pushes the history, so there is no polling."""
         if self._news_after is None:
             return
         self._history = self._history or handle.fetch_history_events(wait_new_event=True)

@@ -78,7 +78,7 @@ class RunWorkflow:
         return self._pages.answer(request)
 
     def _look_up(self, topic: str, detail: Any) -> Any:
-        if (session := self._session) is None:
+        if (session := self._session) is None or topic == "nothing":
             return None
         machine = session.machine
         match topic:

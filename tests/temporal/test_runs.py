@@ -23,7 +23,7 @@ from plan_and_execute import (
 from plan_and_execute.engine.machine import Machine
 from plan_and_execute.temporal import TemporalClient
 from plan_and_execute.testing import ScriptedModel, tool_call
-from tests.temporal.agents import Price, agent_with, call, double, plan_of, until
+from tests.temporal.agents import Price, agent_with, call, double, plan_of, price, until
 from tests.temporal.histories import history_of
 
 pytestmark = pytest.mark.temporal
@@ -116,6 +116,16 @@ def test_a_pause_outlives_its_worker_and_its_client(drive):
     assert client.get_run(first.run_id).final_answer == "20"
     with pytest.raises(RunError, match="stale"):
         client.resume(first.run_id, True, pause_id=second.pause.id)
+
+
+def test_a_deploy_that_adds_confirm_refuses_only_the_runs_that_would_bypass_it(drive):
+    before = agent_with(double, price, approve=True)
+    after = agent_with(double, price, confirm=["price"])
+    spared = drive.run(before, "task", plan=TWICE)
+    refused = drive.run(before, "task", plan=plan_of(call(1, price, amount=1)))
+    assert drive.resume(after, spared.run_id, True).final_answer == "12"
+    with pytest.raises(ConfigurationError, match="began without confirm for 'price'"):
+        drive.resume(after, refused.run_id, True)
 
 
 def test_on_pause_is_asked_on_the_worker(drive):
@@ -244,7 +254,13 @@ def test_a_run_that_an_operator_terminates_is_an_error_and_can_be_read(drive):
     assert (result.status, result.pause, result.outputs) == ("partial", None, {1: 6})
 
 
-def test_with_no_worker_the_client_says_so_and_waits(drive):
+@pytest.mark.parametrize("has_had_one", [False, True])
+def test_with_no_worker_the_client_says_so_and_waits(drive, has_had_one):
+    if has_had_one:
+        drive.serve(agent_with(double))
+        TemporalClient(drive.address, **drive.where).run("task", plan=TWICE)
+        drive.stop()
+
     async def main():
         running = asyncio.create_task(drive.client.arun("task", plan=TWICE))
         await asyncio.to_thread(until, lambda: drive.notices)
