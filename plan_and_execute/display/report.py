@@ -1,12 +1,11 @@
 """A run saved as a file, in the format that the file's extension names."""
 
 import os
-import shutil
 from collections.abc import Callable
 from html import escape
 from pathlib import Path
-from uuid import uuid4
 
+from plan_and_execute.atomic import write_atomically
 from plan_and_execute.display.board import Board
 from plan_and_execute.display.diagram import plan_to_svg
 from plan_and_execute.display.html import board_to_html
@@ -83,20 +82,9 @@ def write_report(result: RunResult, path: str | os.PathLike[str]) -> None:
     check_report_path(path)
     target = Path(os.path.expanduser(path))
     try:
-        _replace(target.resolve(), _FORMATS[target.suffix.lower()](result))
+        write_atomically(target, _FORMATS[target.suffix.lower()](result).encode())
     except OSError as error:
         raise _refusal(target, error.strerror or str(error)) from error
-
-
-def _replace(target: Path, text: str) -> None:
-    draft = target.with_name(f".{uuid4().hex}.tmp")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _refusal(target: Path, problem: str) -> ConfigurationError:

@@ -2,13 +2,12 @@
 
 import codecs
 import os
-import shutil
-import tempfile
 import tokenize
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from plan_and_execute.atomic import write_atomically
 from plan_and_execute.migration.findings import MigrationError, Rewrite
 from plan_and_execute.migration.notebook import rewrite_notebook
 from plan_and_execute.migration.source import rewrite_script
@@ -59,21 +58,9 @@ def migrate_file(path: Path) -> Migration:
 
 def replace_file(path: Path, content: bytes) -> None:
     """Swap in the new content at once, keeping the file's mode. A link is written through."""
-    target = path.resolve()
-    if not os.access(target, os.W_OK):
+    if not os.access(path, os.W_OK):
         raise MigrationError("It is read-only.")
-    handle, temporary = tempfile.mkstemp(dir=target.parent, prefix=".migrate-")
-    try:
-        with open(handle, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(handle)
-        if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in a container, on the host's files
-            os.chown(temporary, target.stat().st_uid, target.stat().st_gid)
-        shutil.copymode(target, temporary)
-        os.replace(temporary, target)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
+    write_atomically(path, content)
 
 
 def _is_the_users(folder: Path) -> bool:

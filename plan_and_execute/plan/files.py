@@ -2,15 +2,13 @@
 
 import json
 import os
-import secrets
-import shutil
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from plan_and_execute.atomic import write_atomically
 from plan_and_execute.errors import PlanError
 from plan_and_execute.plan.checks import structure_problems
 from plan_and_execute.plan.decoding import check_size, plain_lines, read_jsonc, read_text
@@ -47,7 +45,7 @@ def save_plan(plan: Plan, path: str | os.PathLike[str]) -> None:
         document = to_document(plan)
         text = form.write(document)
         _check_reads_back(text, form, document)
-        _replace(Path(os.path.realpath(path)), text.encode())
+        write_atomically(path, text.encode())
     except (OSError, ValueError) as error:
         reason = f"{error.strerror}." if isinstance(error, OSError) else error
         raise PlanError(f"Cannot save {os.fspath(path)}: {reason}") from error
@@ -104,18 +102,3 @@ def _check_reads_back(text: str, form: _Format, document: dict[str, Any]) -> Non
             raise PlanError(
                 f"Step {(step or read)['id']} would not read back as it is. Use a .json file."
             )
-
-
-def _replace(path: Path, data: bytes) -> None:
-    """Put the data at the path all at once, or leave what is there."""
-    temporary = path.with_name(f".plan-{secrets.token_hex(8)}.tmp")
-    try:
-        with temporary.open("xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(path, temporary)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 from markdown_it import MarkdownIt
 
@@ -38,13 +36,12 @@ def test_a_bad_path_is_refused_with_advice(tmp_path, name, advice):
 
 
 def test_a_write_that_fails_keeps_the_old_report(tmp_path, monkeypatch):
-    def fill_the_disk(path, text, encoding):
-        path.write_bytes(b"half")
+    def fill_the_disk(descriptor):
         raise OSError(28, "No space left on device")
 
     report = tmp_path / "run.md"
     report.write_text("old")
-    monkeypatch.setattr(Path, "write_text", fill_the_disk)
+    monkeypatch.setattr("os.fsync", fill_the_disk)
     with pytest.raises(ConfigurationError, match="No space left"):
         write_report(samples.finished(), report)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
