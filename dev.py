@@ -50,9 +50,9 @@ def main() -> int:
         os.chdir(ROOT)
     module = ["plan_and_execute"] if command == "run" else ["pytest", "-q", "-n", "auto"]
     words = [str(PYTHON), "-m", *module, *arguments]
-    if os.name == "nt":
-        return subprocess.call(words)
-    os.execv(PYTHON, words)  # so that Ctrl-C reaches it alone
+    if os.name != "nt":
+        os.execv(PYTHON, words)  # so that Ctrl-C reaches it alone
+    return subprocess.call(words)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -197,7 +198,7 @@ class Flow:
         try:
             return await asyncio.wrap_future(taken)
         except asyncio.CancelledError:  # or the run would count as alive until the process ends
-            taken.add_done_callback(lambda done: done.exception() or done.result().release())
+            taken.add_done_callback(_release)
             raise
 
     @property
@@ -239,6 +240,11 @@ class Flow:
                 self._view.close()
         if span is not None:
             await span.fail(self._mode, error)
+
+
+def _release(taken: Future[Ledger]) -> None:
+    if taken.exception() is None:
+        taken.result().release()
 
 
 def _attach(result: RunResult, error: BaseException) -> None:

@@ -12,6 +12,7 @@ _SETTINGS = (
     "PLAN_AND_EXECUTE_MODEL",
     "SERPAPI_",
     "TAVILY_",
+    "TEMPORAL_",
 )
 
 

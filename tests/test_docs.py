@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import os
 import re
 import sys
 import types
@@ -30,6 +31,8 @@ def cases():
 
 @pytest.mark.parametrize(("page", "needs"), list(cases()))
 def test_the_code_on_a_page_runs(page, needs, monkeypatch):
+    if needs == "temporal":
+        monkeypatch.setenv("TEMPORAL_ADDRESS", os.environ["TEST_TEMPORAL_ADDRESS"])
     module = types.ModuleType("manual")
     monkeypatch.setitem(sys.modules, "manual", module)
     module.llm = ScriptedModel("A scripted reply.", planner="1. Do the task")

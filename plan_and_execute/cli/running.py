@@ -4,7 +4,7 @@ import contextlib
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from plan_and_execute.agent import PlanAndExecuteAgent
 from plan_and_execute.cli import output
@@ -18,6 +18,9 @@ from plan_and_execute.modes import Mode, run_now
 from plan_and_execute.plan.models import Plan
 from plan_and_execute.planning.planner import Planner
 from plan_and_execute.result import RunResult
+
+if TYPE_CHECKING:
+    from plan_and_execute.temporal import TemporalClient
 
 
 class Runner(Protocol):
@@ -39,7 +42,7 @@ def here(options: Namespace, plan: Plan | None, **agent_options: Any) -> Runner:
     return lambda opening, view: run_now(agent._flow(Mode.BLOCKING, opening, None, view).result())
 
 
-def temporal_client(options: Namespace) -> Any:
+def temporal_client(options: Namespace) -> "TemporalClient":
     from plan_and_execute.cli.temporal import connect
 
     for name in ("model", "tools", "mcp", "approve", "confirm", "store", "plan_only"):
@@ -57,15 +60,12 @@ def on_temporal(options: Namespace) -> Runner:
 
     def run(opening: Start | Resume, view: View | None) -> RunResult:
         on_event = view.show if view else None
-        result: RunResult
         if isinstance(opening, Resume):
-            result = client.resume(
+            return client.resume(
                 opening.run_id, opening.decision, pause_id=opening.pause_id, on_event=on_event
             )
-        else:
-            given = {"plan": opening.plan, "inputs": opening.inputs, "run_id": opening.run_id}
-            result = client.run(opening.task, **given, on_event=on_event)
-        return result
+        plan, inputs, run_id = opening.plan, opening.inputs, opening.run_id
+        return client.run(opening.task, plan=plan, inputs=inputs, run_id=run_id, on_event=on_event)
 
     return run
 

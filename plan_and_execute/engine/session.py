@@ -9,6 +9,7 @@ import inspect
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
 
@@ -24,6 +25,8 @@ from plan_and_execute.result import Pause
 
 Letter: TypeAlias = tuple[str, float, Outcome | Step | Event | BaseException]
 """From a job: its key, the time, and its outcome, its progress, or an error to raise."""
+
+_WAKE_UP: Letter = ("", 0, Outcome())
 
 
 class Attempt(Protocol):
@@ -75,9 +78,11 @@ class Session:
         self._machine = ledger.machine
         self._origin = time.monotonic() - self._machine.now
         self._commands: deque[Command] = deque()
+        self._events: deque[Event] = deque()
         self._flights: dict[str, _Flight] = {}
         self._announced: Pause | None = None
         self._asked: Pause | None = None
+        self._is_asking = False
 
     def open(self, decision: Any = None) -> None:
         if self._machine.is_finished:
@@ -89,23 +94,20 @@ class Session:
 
     async def next_event(self) -> Event | None:
         """Move the run on to its next event. `None` means that it has ended or paused."""
-        while True:
-            if self._ledger.has_unsaved:
-                await self._driver.mode.call(self._ledger.flush, None)
-            pause = self._machine.pause
-            if self._commands:
-                if event := self._obey(self._commands.popleft()):
-                    return event
-            elif pause is not None and pause is not self._announced:
+        while not self._events:
+            await self._save()
+            pause = None if self._commands else self._machine.pause
+            if pause is not None and pause is not self._announced:
                 self._announced = pause
                 return Paused(run_id=pause.run_id, at=self._machine.now, pause=pause)
-            elif pause is not None and pause is not self._asked and self._on_pause is not None:
+            if pause is not None and pause is not self._asked and self._on_pause is not None:
                 self._asked = pause
                 await self._ask(self._on_pause, pause)
-            elif self._flights:
-                await self._wait()
+            elif self._commands or self._flights:
+                await self._move()
             else:
                 return None
+        return self._events.popleft()
 
     def close(self) -> None:
         """Stop whatever is running, keep whatever has finished, and let go of the run."""
@@ -133,18 +135,27 @@ class Session:
             fact = replace(fact, at=self._machine.now)
         self._commands += self._ledger.tell(fact)
 
-    def _obey(self, command: Command) -> Event | None:
+    async def _save(self) -> None:
+        if self._ledger.has_unsaved:
+            await self._driver.mode.call(self._ledger.flush, None)
+
+    async def _move(self) -> None:
+        await self._save()
+        if self._commands:
+            self._obey(self._commands.popleft())
+        else:
+            await self._wait()
+
+    def _obey(self, command: Command) -> None:
         if isinstance(command, Job):
             flight = self._flights[command.key] = _Flight(command, self._now() + command.delay)
             if not command.delay:
                 self._start(flight)
-        elif isinstance(command, Drop):
-            if dropped := self._flights.pop(command.key, None):
-                # Its tokens were spent all the same.
-                self._tell(Finished(self._now(), command.key, self._cut_off(dropped, "Dropped.")))
-        else:
-            return command
-        return None
+        elif not isinstance(command, Drop):
+            self._events.append(command)
+        elif dropped := self._flights.pop(command.key, None):
+            # Its tokens were spent all the same.
+            self._tell(Finished(self._now(), command.key, self._cut_off(dropped, "Dropped.")))
 
     def _start(self, flight: _Flight) -> None:
         job, driver = flight.job, self._driver
@@ -196,15 +207,33 @@ class Session:
         elif isinstance(content, Step):
             self._tell(Drafted(at, key, content))
         else:
-            self._commands.append(content.model_copy(update={"at": at}))
+            self._events.append(content.model_copy(update={"at": at}))
 
     async def _ask(self, on_pause: Callable[[Pause], Any], pause: Pause) -> None:
-        began = time.monotonic()
-        decision = await ask(self._driver.mode, on_pause, pause)
+        """`on_pause` holds the caller's thread, so independent steps are tended from another."""
+        mode, idle_since = self._driver.mode, Future[float]()
+        idle_since.set_running_or_notify_cancel()
+        self._is_asking = True
+        self._driver.start(lambda: self._tend(idle_since))
+        try:
+            decision = await ask(mode, on_pause, pause)
+        finally:
+            self._is_asking = False
+            self._driver.post(_WAKE_UP)
+            idle = await mode.call(idle_since.result, lambda: asyncio.wrap_future(idle_since))
         if not self._flights:
-            self._origin += time.monotonic() - began  # a person's time is not the run's
-        if decision is not None:
+            self._origin += self._now() - idle  # a person's time is not the run's
+        if decision is not None and self._machine.pause is pause:
             self._tell(Decided(self._now(), self._machine.check_decision(decision)))
+
+    async def _tend(self, idle_since: Future[float]) -> None:
+        try:
+            while self._is_asking and (self._commands or self._flights):
+                await self._move()
+            await self._save()
+            idle_since.set_result(self._now())
+        except BaseException as error:
+            idle_since.set_exception(error)
 
 
 async def ask(mode: Mode, on_pause: Callable[[Pause], Any], pause: Pause) -> Any:

@@ -20,6 +20,7 @@ from plan_and_execute.execution.middleware import Gate, Keeper
 from plan_and_execute.execution.replies import as_message, visible_text, why_no_answer
 from plan_and_execute.execution.scope import DirectCall, PausedError, Scope, scope_for
 from plan_and_execute.execution.toolbox import Toolbox, ToolLike, as_tools, tool_names
+from plan_and_execute.execution.user_middleware import output_after, runs_in
 from plan_and_execute.execution.watcher import Watcher, out_of_calls
 from plan_and_execute.execution.wire import ToolCalling
 from plan_and_execute.models import Model
@@ -27,7 +28,6 @@ from plan_and_execute.models.choice import resolve_model
 from plan_and_execute.modes import Mode, run_now
 from plan_and_execute.plan.returns import read_returns, request
 from plan_and_execute.plan.text import to_text
-from plan_and_execute.plan.values import from_json_text
 
 _INSTRUCTIONS = (
     "You carry out one step of a plan. Do that step only, with a tool if it needs one, and reply "
@@ -191,21 +191,8 @@ class Executor:
         text = str(reply.text)
         if reply.status == "error":
             raise FailureError(call.failure or Failure(safe_message(text)))
-        scope.output = self._after_middleware(scope.output, text)
+        scope.output = output_after(self._middleware, scope.output, text)
         return scope.output[1]
-
-    def _after_middleware(self, output: tuple[Any, str] | None, text: str) -> tuple[Any, str]:
-        """Middleware has the last word: what it redacted must not live on in the real value."""
-        if output is None:
-            return text, text
-        value, written = output
-        # HumanInTheLoopMiddleware puts a note for the model before an edited call's result.
-        notices = filter(None, (getattr(layer, "edit_notice", None) for layer in self._middleware))
-        if text in ("", written) or (text.startswith(tuple(notices)) and text.endswith(written)):
-            return output
-        if isinstance(value, str):
-            return text, text
-        return (value if written in text else from_json_text(text)), text
 
     async def _converse(
         self,
@@ -238,29 +225,12 @@ class Executor:
         self, mode: Mode, messages: list[AnyMessage], config: RunnableConfig | None
     ) -> list[AnyMessage]:
         agent = self.agent
-        blocking = agent.invoke if self._middleware_runs(Mode.BLOCKING) else None
-        awaitable = agent.ainvoke if self._middleware_runs(Mode.ASYNC) or not blocking else None
+        blocking = agent.invoke if runs_in(Mode.BLOCKING, self._middleware) else None
+        awaitable = agent.ainvoke if runs_in(Mode.ASYNC, self._middleware) or not blocking else None
         state = await mode.call(blocking, awaitable, {"messages": messages}, config)
         if isinstance(state, dict) and state.get("messages"):
             return list(state["messages"])
         return [*messages, as_message(state)]
-
-    def _middleware_runs(self, mode: Mode) -> bool:
-        """Middleware that wrote only one twin of a hook decides which way the graph runs."""
-        ours, other = ("", "a") if mode is Mode.BLOCKING else ("a", "")
-        return not any(
-            _writes(layer, other + hook) and not _writes(layer, ours + hook)
-            for layer in self._middleware
-            for hook in (_WRAPPING_HOOKS if mode is Mode.ASYNC else _HOOKS)
-        )
-
-
-_WRAPPING_HOOKS = ("wrap_model_call", "wrap_tool_call")
-_HOOKS = (*_WRAPPING_HOOKS, "before_agent", "before_model", "after_model", "after_agent")
-
-
-def _writes(layer: AgentMiddleware[Any, Any], hook: str) -> bool:
-    return getattr(type(layer), hook) is not getattr(AgentMiddleware, hook)
 
 
 def _prompt(scope: Scope, description: str, context: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.globals import get_llm_cache
+from langchain_core.language_models import LLM, BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import Runnable
 
@@ -73,6 +74,26 @@ def with_streamed_usage(model: Any) -> Any:
     return model.bind(stream_usage=True) if getattr(model, "stream_usage", 0) is None else model
 
 
+def is_sync_only(chain: Any, *, streaming: bool = False) -> bool:
+    """Whether the chain's model would run in asyncio's pool, which is small and joined at exit."""
+    kind = type(unwrapped(getattr(chain, "last", chain)))
+    base = next((base for base in (BaseChatModel, LLM) if issubclass(kind, base)), None)
+    if base is None:
+        return False
+
+    def has_own(name: str) -> bool:
+        return getattr(kind, name, None) is not getattr(base, name, None)
+
+    if streaming and (has_own("_stream") or has_own("_astream")):
+        return not has_own("_astream")
+    return not (has_own("_agenerate") or has_own("_acall") or has_own("ainvoke"))
+
+
+async def invoke(mode: Mode, chain: Runnable[Any, Any], given: Any) -> Any:
+    """Call a model, or a chain that ends in one."""
+    return await mode.call(chain.invoke, None if is_sync_only(chain) else chain.ainvoke, given)
+
+
 def may_stream(model: Any) -> bool:
     """A stream would go round LangChain's response cache."""
     cache = getattr(unwrapped(model), "cache", None)
@@ -90,13 +111,16 @@ async def stream_reply(
         pieces.append(as_message(chunk))
         on_text(pieces[-1].text)
 
+    def read() -> None:
+        for chunk in chain.stream(given):
+            take(chunk)
+
+    async def aread() -> None:
+        async for chunk in chain.astream(given):
+            take(chunk)
+
     try:
-        if mode is Mode.BLOCKING:
-            for chunk in chain.stream(given):
-                take(chunk)
-        else:
-            async for chunk in chain.astream(given):
-                take(chunk)
+        await mode.call(read, None if is_sync_only(chain, streaming=True) else aread)
     except Exception as error:
         is_transient = to_failure(error).kind == "transient"
         if pieces and (is_transient or type(error).__name__ == "APIError"):

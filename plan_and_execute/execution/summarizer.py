@@ -85,7 +85,7 @@ class Summarizer:
                 raise IncompleteStreamError("The reply broke off.")
         if reply is None:
             scope.streams = False
-            reply = replies.as_message(await mode.method(self.llm, "invoke", messages))
+            reply = replies.as_message(await replies.invoke(mode, self.llm, messages))
         if replies.is_cut_off(reply):
             raise FailureError(Failure(replies.CUT_OFF))
         return replies.visible_text(reply)

@@ -18,7 +18,7 @@ from langchain_core.tools import BaseTool
 from plan_and_execute.execution import text_protocol
 from plan_and_execute.execution.calls import new_call_id
 from plan_and_execute.execution.failures import unwrapped
-from plan_and_execute.execution.replies import as_message, model_hints
+from plan_and_execute.execution.replies import as_message, invoke, is_sync_only, model_hints
 from plan_and_execute.execution.scope import Scope
 from plan_and_execute.execution.tool_names import wire_names
 from plan_and_execute.execution.toolbox import Entry, Toolbox
@@ -59,6 +59,8 @@ class Wire:
         entries: list[Entry],
         ask: AskModel,
     ) -> tuple[ModelResponse[Any], list[AnyMessage]]:
+        if mode is Mode.ASYNC and is_sync_only(request.model):
+            ask = _on_own_thread
         if not self._speaks_text(request.model):
             try:
                 return await _ask_natively(request, entries, ask)
@@ -79,6 +81,17 @@ class Wire:
             or model_hints(model).get("tool_calling") == "text"
             or any(model is refusing for refusing in self._refusing)
         )
+
+
+async def _on_own_thread(request: ModelRequest[Any]) -> ModelResponse[Any]:
+    """What the graph's own handler does, but clear of asyncio's pool."""
+    model, options = request.model, request.model_settings
+    if request.tools:
+        bound = model.bind_tools(request.tools, tool_choice=request.tool_choice, **options)
+    else:
+        bound = model.bind(**options)
+    messages = [*filter(None, [request.system_message]), *request.messages]
+    return ModelResponse([await invoke(Mode.ASYNC, bound, messages)])
 
 
 async def _ask_natively(
@@ -134,7 +147,7 @@ async def _ask_in_text(
     if entries:
         system.append(text_protocol.instructions([e.shown_as(e.spec.name) for e in entries]))
     messages = [SystemMessage("\n\n".join(system)), *map(_in_text, request.messages)]
-    reply = as_message(await mode.method(request.model, "invoke", messages))
+    reply = as_message(await invoke(mode, request.model, messages))
     if not entries and "action_input" not in reply.text:
         return ModelResponse([reply]), []
     try:

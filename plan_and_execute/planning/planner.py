@@ -27,6 +27,7 @@ from plan_and_execute.plan.text import plan_json
 from plan_and_execute.planning import prompts
 from plan_and_execute.planning.cache import cache_key, keep, recall
 from plan_and_execute.planning.reading import Reader
+from plan_and_execute.planning.small_models import small_model_request, tidy
 
 logger = logging.getLogger("plan_and_execute")
 
@@ -147,38 +148,30 @@ class Planner:
     async def _ask(self, mode: Mode, scope: Scope, reader: Reader, asked: str) -> AIMessage | Plan:
         check_budget(scope)
         variables, model = _variables(scope, asked), self.llm
-        if self._is_for_small_model(scope):
-            from plan_and_execute.planning.small_models import small_model_request
-
-            tools = scope.settings.tools or ()
-            small = small_model_request(scope.settings.task, tools, first_id=reader.first_id)
-            instructions = _joined(small.system, self._system_prompt)
-            examples = _turns([*small.examples, *self._examples])
-            variables |= {"instructions": instructions, "tools": "", "examples": examples}
-            model = model.bind(**small.options)
-        chain = self._own_chain
         streams, scope.streams = scope.streams, False  # only a first reply starts steps
-        if streams and chain is None and replies.may_stream(model):
-            streamed = self.prompt | replies.with_streamed_usage(model)
-            feed = reader.drafts(scope.post) if model is self.llm else lambda text: None
-            if reply := await replies.stream_reply(mode, scope, streamed, variables, feed):
+        if self._is_for_small_model(scope):
+            small = small_model_request(scope.settings.task, reader.tools, first_id=reader.first_id)
+            variables["instructions"] = _joined(small.system, self._system_prompt)
+            variables |= {"tools": "", "examples": _turns([*small.examples, *self._examples])}
+            model = model.bind(**small.options)
+        elif streams and self._own_chain is None and replies.may_stream(model):
+            chain = self.prompt | replies.with_streamed_usage(model)
+            feed = reader.drafts(scope.post)
+            if reply := await replies.stream_reply(mode, scope, chain, variables, feed):
                 if replies.ended_silently(reply) and not _is_whole_json(reply.text):
                     raise IncompleteStreamError("The reply broke off.")
                 return reply
-        output = await mode.method(chain or self.prompt | model, "invoke", variables)
+        output = await replies.invoke(mode, self._own_chain or self.prompt | model, variables)
         return output if isinstance(output, Plan) else replies.as_message(output)
 
     def _read(self, scope: Scope, reader: Reader, reply: AIMessage | Plan) -> Plan:
         if isinstance(reply, Plan):
             return reader.accept(reply)
         text = str(reply.text)
-        if replies.is_cut_off(reply) and '"steps"' not in text:
-            raise CutOffError("cut off")  # a list gives no sign of it
+        if replies.is_cut_off(reply) and not _is_whole_json(text):
+            raise CutOffError(replies.CUT_OFF)  # a list gives no sign of it
         if self._is_for_small_model(scope):
-            from plan_and_execute.planning.small_models import tidy
-
-            tools = scope.settings.tools or ()
-            text = tidy(text, scope.settings.task, tools, first_id=reader.first_id)
+            text = tidy(text, scope.settings.task, reader.tools, first_id=reader.first_id)
         return reader.read(text)
 
     def _is_for_small_model(self, scope: Scope) -> bool:
@@ -188,10 +181,12 @@ class Planner:
 
 
 def _is_whole_json(text: str) -> bool:
+    """Whether a reply that ended abruptly had already closed its plan."""
     try:
-        return isinstance(read_json(text), dict | list)
+        data = read_json(text)
     except PlanError:
         return False
+    return isinstance(data, dict) and ("steps" in data or "answer" in data)
 
 
 def _variables(scope: Scope, input_str: str) -> dict[str, Any]:

@@ -18,6 +18,7 @@ class Reader:
         self._completed = job.completed if job else ()
         self._taken = job.taken if job else ()
         self._names = None if settings.tools is None else list(settings.tool_named)
+        self.tools = settings.tools or ()
         self.first_id = max(self._taken, default=0) + 1
 
     def read(self, reply: str) -> Plan:

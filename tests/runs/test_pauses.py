@@ -91,9 +91,13 @@ def test_on_pause_may_be_async_and_steps_run_while_it_thinks(local, pay):
         return await asyncio.to_thread(ran.wait, PATIENCE)
 
     agent = agent_with(
-        [pay.tool, Spy("look", lambda x: ran.set()).tool], confirm=["pay"], on_pause=decide
+        [pay.tool, Spy("first").tool, Spy("look", lambda x: ran.set()).tool],
+        confirm=["pay"],
+        on_pause=decide,
     )
-    result = local.run(agent, plan=plan(call("pay"), call("look", depends_on=[])))
+    result = local.run(
+        agent, plan=plan(call("pay"), call("first", depends_on=[]), call("look", depends_on=[2]))
+    )
     assert result.status == "completed"
 
 
@@ -183,3 +187,12 @@ def test_runs_in_memory_are_found_by_id(local, pay):
     agent.delete_run("mine")
     with pytest.raises(RunError, match="no run 'mine'"):
         local.resume(agent, "mine")
+
+
+def test_a_sync_on_pause_is_called_on_the_callers_thread(pay):
+    threads = []
+    agent = agent_with(
+        [pay.tool], approve=True, on_pause=lambda _: threads.append(threading.current_thread())
+    )
+    assert agent.run("t", plan=plan(call("pay"))).status == "paused"
+    assert threads == [threading.current_thread()]

@@ -8,7 +8,12 @@ from typing import Annotated
 import pytest
 from langchain.agents.middleware import AgentMiddleware, wrap_tool_call
 from langchain.tools import ToolRuntime
-from langchain_core.language_models import FakeListLLM, GenericFakeChatModel
+from langchain_core.language_models import (
+    BaseChatModel,
+    FakeListChatModel,
+    FakeListLLM,
+    GenericFakeChatModel,
+)
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import (
     BaseTool,
@@ -245,6 +250,20 @@ def test_sync_tools_do_not_queue_behind_the_default_pool():
     agent = agent_with([meet.tool], limits=Limits(max_concurrency=40))
     steps = plan(call("meet", for_each=list(range(40)), x="${item}"))
     assert asyncio.run(agent.arun("t", plan=steps)).outputs == {1: list(range(40))}
+
+
+def test_nor_does_a_model_with_no_async_form():
+    meet = meeting(40)
+
+    class SyncOnly(FakeListChatModel):
+        def _call(self, *args, **kwargs):
+            return meet("ok")
+
+        _agenerate = BaseChatModel._agenerate
+
+    agent = agent_with([], SyncOnly(responses=[]), limits=Limits(max_concurrency=40))
+    steps = plan(think("Go", for_each=list(range(40))), answer="ok")
+    assert asyncio.run(agent.arun("t", plan=steps)).outputs == {1: ["ok"] * 40}
 
 
 def test_async_tools_stay_on_the_callers_thread():
