@@ -127,7 +127,7 @@ class Compiler:
         """An agent step that picks one value out of a result."""
         name = re.sub(r"\W+", "_", name).removeprefix("get_") or "value"
         step = self._add(
-            description=f"Copy the {name} from this, and calculate nothing: {result}",
+            description=f'{escape(result.source)} returned "{result}". Copy the {name} from that.',
             tools=[],
             returns={name: "number" if as_number else "value"},
             depends_on=[result.step],

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 INSTRUCTIONS = (
-    "Answer each question with one Python expression. "
+    "Answer each question with one Python expression, after a comment on how to calculate it. "
     "Call the given functions to get facts. Never guess a fact."
 )
 
@@ -39,12 +39,18 @@ EXAMPLES = (
         'rainfall(capital("Kenya"))',
         "It gets {answer} mm.",
     ),
+    _example(
+        "Chairs come in packs of 6. How many packs do 40 guests need?",
+        "40 divided by 6, rounded up",
+        "ceil(40 / 6)",
+        "They need {answer} packs.",
+    ),
     _example("Where is Etna?", "country of Etna", 'summit("Etna")["country"]'),
     _example(
-        "I have climbed 400 m of Etna. How much is left?",
-        "height of Etna minus 400",
-        'summit("Etna")["height"] - 400',
-        "{answer} m are left.",
+        "What is the mean height of Etna and Fuji?",
+        "height of Etna plus height of Fuji, divided by 2",
+        '(summit("Etna")["height"] + summit("Fuji")["height"]) / 2',
+        "It is {answer} m.",
     ),
     introduction(
         [
@@ -65,10 +71,16 @@ EXAMPLES = (
         "They weigh {answer} kg.",
     ),
     _example(
-        "How many crates of hinges will there be with 30% more?",
-        "crates of hinges, increased by 30%",
-        'crates_stored("hinge") * (1 + 30 / 100)',
-        "There will be {answer} crates.",
+        "How many crates of hinges remain after losing 30%?",
+        "crates of hinges, decreased by 30%",
+        'crates_stored("hinge") * (1 - 30 / 100)',
+        "{answer} crates remain.",
+    ),
+    _example(
+        "A van takes 500 kg. I load 4 crates of pins. How much more can it take?",
+        "500 minus 4 times the weight of pins",
+        '500 - 4 * crate_weight("pin")',
+        "It can take {answer} kg more.",
     ),
     _example(
         "How many whole crates of nails can a lift carry with a limit of 900 kg?",

@@ -40,7 +40,8 @@ def small_model_request(task: str, tools: Sequence[ToolSpec], *, first_id: int =
     """How to ask for a plan. The tools come last, so that a prompt cache serves all before."""
     functions = functions_of(tools).values()
     examples = [*EXAMPLES, introduction(map(str, functions))]
-    return SmallRequest(INSTRUCTIONS, examples, {"extra_body": {"grammar": grammar(functions)}})
+    options = {"extra_body": {"grammar": grammar(functions, task)}}
+    return SmallRequest(INSTRUCTIONS, examples, options)
 
 
 def tidy(reply: str, task: str, tools: Sequence[ToolSpec], *, first_id: int = 1) -> str:
@@ -61,6 +62,8 @@ def tidy(reply: str, task: str, tools: Sequence[ToolSpec], *, first_id: int = 1)
         raise
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise PlanError(f"The expression cannot be read: {error}.") from None
+    if first_id > 1 and not compiler.steps:
+        return '{"steps": []}'  # After a failure, its own words would pass for an answer.
     answer = _answer(value, parts["sentence"], task, has_steps=bool(compiler.steps))
     return Plan(steps=compiler.steps, answer=answer).model_dump_json(exclude_defaults=True)
 

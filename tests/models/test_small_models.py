@@ -3,7 +3,9 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langchain_core.language_models import FakeListChatModel
 
+from plan_and_execute import create_plan_and_execute_agent
 from plan_and_execute.errors import PlanError
 from plan_and_execute.plan.checks import Checker
 from plan_and_execute.plan.replies import read_reply
@@ -155,7 +157,27 @@ def test_any_expression_gives_a_plan_or_our_error(expression):
 
 def test_only_the_last_turn_depends_on_the_tools_and_none_on_the_task():
     request = small_model_request("one task", TOOLS)
-    assert request == small_model_request("another", TOOLS)
+    assert request.examples == small_model_request("another", TOOLS).examples
     assert request.examples[:-1] == list(EXAMPLES)
     assert 'book(of: str) -> {"pages": float, "shelf no": {"room": str}}' in request.examples[-1][0]
     assert "calculator" not in request.examples[-1][0]
+
+
+@pytest.mark.parametrize("made_up", ["42", '"It costs 42."'])
+def test_a_made_up_answer_after_a_failure_does_not_complete_the_run(made_up):
+    def price(item: str) -> float:
+        """An item's price."""
+        raise ValueError("No such item.")
+
+    replies = ['# its price\nanswer = price("pen")', *[f"# a guess\nanswer = {made_up}"] * 4]
+    llm = FakeListChatModel(responses=replies, metadata={"plan_and_execute": {"small": True}})
+    result = create_plan_and_execute_agent([price], llm=llm).run("What does a pen cost?")
+    assert result.status != "completed"
+    assert "No such item" in result["error"]
+
+
+def test_the_comment_must_name_the_tasks_quantities_but_not_its_names_and_dates():
+    task = "Order B-42 of 2031-05-06, at 10:30: 花了1,200元, less 2.5%."
+    grammar = small_model_request(task, TOOLS).options["extra_body"]["grammar"]
+    assert '(("1,200" | "1200") missing1 | ("2.5") missing0)' in grammar
+    assert "comment ::= missing01\n" in grammar
