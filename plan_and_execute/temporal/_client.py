@@ -35,8 +35,8 @@ class TemporalClient:
             and the API key, what the `TEMPORAL_*` variables or `temporal.toml` say.
         namespace: By default `TEMPORAL_NAMESPACE`, else `"default"`.
         task_queue: By default `TEMPORAL_TASK_QUEUE`, else `"plan-and-execute"`.
-        notify: Is told, on another thread, that the client is waiting and no worker is there.
-            By default that is logged as a warning.
+        notify: Is told, on any thread, when no worker is there, or when a run is left going.
+            By default these are logged as warnings.
     """
 
     def __init__(
@@ -48,7 +48,8 @@ class TemporalClient:
         notify: Callable[[str], object] | None = None,
     ) -> None:
         self._server = Server(address, namespace, task_queue)
-        self._lookout = Lookout(self._server, notify or logger.warning)
+        self._notify = notify or logger.warning
+        self._lookout = Lookout(self._server, self._notify)
 
     def run(
         self,
@@ -181,7 +182,7 @@ class TemporalClient:
     ) -> RunResult:
         remote = await self._start(mode, task, plan, inputs, history, run_id, on_event)
         started = RunStarted(run_id=remote.run_id, at=0, task=str(task))
-        return await _follow(mode, remote, started, on_event)
+        return await self._follow(mode, remote, started, on_event)
 
     async def _resume(
         self, mode: Mode, run_id: str, decision: Any, pause_id: str | None, on_event: OnEvent
@@ -189,29 +190,28 @@ class TemporalClient:
         remote, is_watched = self._remote(run_id, on_event), on_event is not None
         sent = _message("The decision", decision=decision, pause_id=pause_id, is_watched=is_watched)
         started = await on_loop(mode, remote.rejoin(None if decision is None else sent, pause_id))
-        return await _follow(mode, remote, started, on_event)
+        return await self._follow(mode, remote, started, on_event)
 
-
-async def _follow(
-    mode: Mode, remote: RemoteRun, first: Event | None, on_event: OnEvent
-) -> RunResult:
-    """Events are handed over here, so that they reach the caller's own thread."""
-    show = on_event or (lambda event: None)
-    end: RunResult | Exception | None = None
-    try:
-        if first is not None:
-            show(first)
-        while end is None:
-            events, end = await on_loop(mode, remote.news())
-            for event in events:
-                show(event)
-    except BaseException as error:
-        error.add_note(f"Run {remote.run_id!r} stays on Temporal: resume() joins it again.")
-        raise
-    if isinstance(end, Exception):
-        raise end
-    show(RunFinished(run_id=end.run_id, at=end.duration, result=end))
-    return end
+    async def _follow(
+        self, mode: Mode, remote: RemoteRun, first: Event | None, on_event: OnEvent
+    ) -> RunResult:
+        """Events are handed over here, so that they reach the caller's own thread."""
+        show = on_event or (lambda event: None)
+        end: RunResult | Exception | None = None
+        try:
+            if first is not None:
+                show(first)
+            while end is None:
+                events, end = await on_loop(mode, remote.news())
+                for event in events:
+                    show(event)
+        except (KeyboardInterrupt, RunError):
+            self._notify(f"Run {remote.run_id} stays on Temporal. Resume it to join it again.")
+            raise
+        if isinstance(end, Exception):
+            raise end
+        show(RunFinished(run_id=end.run_id, at=end.duration, result=end))
+        return end
 
 
 def _message(subject: str, **fields: Any) -> RawValue:

@@ -21,7 +21,7 @@ Handle: TypeAlias = WorkflowHandle[Any, Any]
 
 _PAGE_BYTES = MOST_BYTES - 1000
 _OPEN_BOOKS = 4
-_PATIENCE = timedelta(seconds=20)
+_FIRST_PATIENCE, _MOST_PATIENCE = timedelta(seconds=20), timedelta(minutes=5)
 _NO_ANSWER_YET = (
     RPCStatusCode.CANCELLED,
     RPCStatusCode.DEADLINE_EXCEEDED,
@@ -52,18 +52,19 @@ class Pages:
 
 async def read(handle: Handle, topic: str, detail: Any = None) -> Any:
     """What the workflow has on a topic. A worker must answer, so this waits for one."""
-    name, book = b"", b""
+    name, book, patience = b"", b"", _FIRST_PATIENCE
     while True:
         request = pack(
             {"topic": topic, "detail": detail, "book": name.decode(), "start": len(book)}
         )
         try:
-            answer = await handle.query(READ, request, result_type=bytes, rpc_timeout=_PATIENCE)
+            answer = await handle.query(READ, request, result_type=bytes, rpc_timeout=patience)
         except WorkflowQueryFailedError as error:
             raise RunError(f"Run {handle.id!r} cannot be read: {error}") from None
         except RPCError as error:
             if error.status not in _NO_ANSWER_YET:
                 raise
+            patience = min(2 * patience, _MOST_PATIENCE)  # a long history is slow to replay
             await asyncio.sleep(1)
             continue
         answered, length, page = answer.split(b" ", 2)

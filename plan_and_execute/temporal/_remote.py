@@ -2,7 +2,10 @@
 
 import asyncio
 import contextlib
+import math
+import uuid
 from collections.abc import AsyncIterator
+from datetime import timedelta
 from typing import Any
 
 from temporalio.api.enums.v1 import EventType
@@ -28,6 +31,8 @@ from plan_and_execute.temporal._results import result_from
 from plan_and_execute.temporal._server import Server
 from plan_and_execute.temporal._wire import error_from, unpack
 
+_LONGEST_MOVE = timedelta(seconds=20)
+"""Long enough to replay most runs, and short enough to get a run off a dead worker in time."""
 _MOVED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
 _MEMO_CHANGED = EventType.EVENT_TYPE_WORKFLOW_PROPERTIES_MODIFIED
 
@@ -42,6 +47,7 @@ class RemoteRun:
         self._seen = 0
         self._history: AsyncIterator[Any] | None = None
         self._news_after: int | None = None
+        self._returned: dict[str, Any] = {}
 
     async def start(self, start: RawValue) -> None:
         client = await self._server.client()
@@ -52,6 +58,7 @@ class RemoteRun:
                     start,
                     id=self.run_id,
                     task_queue=self._task_queue,
+                    task_timeout=_LONGEST_MOVE,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 )
             except WorkflowAlreadyStartedError:
@@ -99,10 +106,10 @@ class RemoteRun:
             await self._wait(handle)
             described = await self._describe(handle)
             self._news_after = described.history_length
-            events = await self._events(handle) if self._is_watched else []
             if not _is_open(described):
                 result, error = await self._ending(handle)
-                return events, error or result
+                return await self._events(handle), error or result
+            events = await self._events(handle)
             if await described.memo_value(_wire.PAUSED, False):
                 result = await self._read_result(handle)
                 if result.pause is not None:  # unless someone else has just decided
@@ -154,21 +161,31 @@ class RemoteRun:
         return RunStarted(run_id=self.run_id, plan=plan, **position)
 
     async def _events(self, handle: Handle) -> list[Event]:
-        records = await read(handle, "events", self._seen) or []
+        if not self._is_watched:
+            return []
+        if self._seen >= self._returned.get("first", math.inf):
+            records = self._returned["events"][self._seen - self._returned["first"] :]
+        else:
+            records = await read(handle, "events", self._seen) or []
         self._seen += len(records)
         events: list[Event] = codec.decode(records, lenient=True)
         return events
 
     async def _decide(self, handle: Handle, decision: RawValue) -> bool:
-        try:
-            await handle.execute_update(_wire.DECIDE, decision)
-        except WorkflowUpdateFailedError as error:
-            raise _error_behind(error.cause) from None
-        except RPCError as error:
-            if error.status is not RPCStatusCode.NOT_FOUND:
-                raise
-            return False  # it has just ended
-        return True
+        """Whether the run was still there to take it. With one id, it is taken only once."""
+        update_id = uuid.uuid4().hex
+        while True:
+            try:
+                await handle.execute_update(_wire.DECIDE, decision, id=update_id)
+                return True
+            except WorkflowUpdateFailedError as error:
+                raise _error_behind(error.cause) from None
+            except RPCError as error:
+                if error.status is RPCStatusCode.NOT_FOUND:
+                    return False
+                if error.status is not RPCStatusCode.FAILED_PRECONDITION:
+                    raise
+            await asyncio.sleep(1)  # a worker is still replaying a long history
 
     async def _read_result(self, handle: Handle) -> RunResult:
         while (record := await read(handle, "result")) is None:
@@ -178,21 +195,23 @@ class RemoteRun:
         return result_from(record)
 
     async def _ending(self, handle: Handle) -> tuple[RunResult | None, Exception | None]:
+        """Of a run that has ended: its result, the error that it raises, or both."""
+        error = None
         try:
-            return await self._returned(handle, unpack(await handle.result())), None
+            self._returned = unpack(await handle.result())
         except WorkflowFailureError as failure:
-            cause = failure.cause
-        if not isinstance(cause, ApplicationError):
-            return None, RunError(f"Temporal ended run {self.run_id!r}: {cause}")
-        error = _error_behind(cause)
-        if not cause.details:
-            return None, error
-        result = error.result = await self._returned(handle, cause.details[0])  # type: ignore[attr-defined]
-        error.add_note(f"This error's .result has what run {self.run_id!r} had finished.")
+            if not isinstance(failure.cause, ApplicationError):
+                return None, RunError(f"Temporal ended run {self.run_id!r}: {failure.cause}")
+            error = _error_behind(failure.cause)
+            if not failure.cause.details:
+                return None, error
+            self._returned = failure.cause.details[0]
+        record = self._returned.get("result")
+        result = result_from(record) if record else await self._read_result(handle)
+        if error is not None:
+            error.result = result  # type: ignore[attr-defined]
+            error.add_note(f"This error's .result has what run {self.run_id!r} had finished.")
         return result, error
-
-    async def _returned(self, handle: Handle, record: Any) -> RunResult:
-        return await self._read_result(handle) if record is None else result_from(record)
 
 
 def _is_open(described: WorkflowExecutionDescription) -> bool:

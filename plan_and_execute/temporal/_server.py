@@ -103,7 +103,7 @@ class Server:
         except (RuntimeError, ValueError, TimeoutError) as error:
             raise RunError(
                 f"Cannot reach Temporal at {self.address} ({self._safe(error) or 'no answer'}). "
-                "Check the address, or start a server with: temporal server start-dev"
+                "Check the address and TLS settings, or start a server: temporal server start-dev"
             ) from None
         try:
             request = DescribeNamespaceRequest(namespace=self.namespace)

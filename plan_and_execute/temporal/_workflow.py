@@ -17,6 +17,7 @@ from plan_and_execute.temporal._session import WorkflowSession
 from plan_and_execute.temporal._wire import error_record, pack, unpack
 
 _CANCELLED = "The run was cancelled."
+_LAST_EVENTS = 200
 
 
 # Results are instances of the user's classes, which a sandbox would load afresh for each run.
@@ -30,7 +31,6 @@ class RunWorkflow:
 
     @workflow.run
     async def run(self, start: RawValue) -> RawValue:
-        """The result, or `None` if it is too large to return and must be read by query."""
         running = asyncio.create_task(self._run(start))
         try:
             return await asyncio.shield(running)
@@ -49,13 +49,12 @@ class RunWorkflow:
             if self._is_cancelled:
                 session.abort(_CANCELLED)
             await session.drive()
-            result = pack(result_record(session.machine.result()))
+            ending = _ending(session)
         except Exception as error:
             raise _raised(error_record(error)) from None
-        result = pack(None) if _wire.too_large(result) else result
         if session.error is not None:
-            raise _raised(session.error, result)
-        return result
+            raise _raised(session.error, ending)
+        return ending
 
     @workflow.update(name=_wire.DECIDE)
     def decide(self, request: RawValue) -> None:
@@ -106,6 +105,17 @@ class RunWorkflow:
         if self._session is None:
             raise RunError(f"Run {workflow.info().workflow_id!r} is not waiting for a decision.")
         return self._session
+
+
+def _ending(session: WorkflowSession) -> RawValue:
+    """As much as fits. The rest is read by query, for which a worker must replay the whole run."""
+    ending = {"result": result_record(session.machine.result())}
+    if session.is_watched:
+        first = max(len(session.events) - _LAST_EVENTS, 0)
+        whole = pack(ending | {"first": first, "events": codec.encode(session.events[first:])})
+        if not _wire.too_large(whole):
+            return whole
+    return pack({}) if _wire.too_large(bare := pack(ending)) else bare
 
 
 def _raised(error: dict[str, str], *details: RawValue) -> ApplicationError:

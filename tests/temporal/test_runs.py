@@ -233,6 +233,17 @@ def test_cancelling_keeps_the_finished_work(drive, hanging):
     assert client.cancel(run_id) == client.get_run(run_id) == result
 
 
+def test_a_caller_who_leaves_is_told_that_the_run_goes_on(drive):
+    def leave(event):
+        raise KeyboardInterrupt
+
+    run_id = uuid.uuid4().hex
+    with pytest.raises(KeyboardInterrupt):
+        drive.run(agent_with(double), "task", plan=TWICE, run_id=run_id, on_event=leave)
+    assert f"Run {run_id} stays on Temporal" in drive.notices[-1]
+    assert drive.client.resume(run_id).final_answer == "12"
+
+
 def test_a_paused_run_can_be_cancelled(drive):
     paused = drive.run(agent_with(double, approve=True), "task", plan=TWICE)
     result = drive.client.cancel(paused.run_id)
