@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from plan_and_execute.errors import ConfigurationError, import_extra
 from plan_and_execute.models.providers import SLOW_TIMEOUT, read_number, separate_client
@@ -111,7 +111,7 @@ def _connect(server: _Server, name: str, max_tokens: int) -> "ChatOpenAI":
 
     traits = {"small": server.is_small, "tool_calling": "auto" if server.supports_tools else "text"}
     # No proxy may come between us and loopback, and no connection may outlive its event loop.
-    direct = {"trust_env": False, "headers": {"Connection": "close"}}
+    direct: dict[str, Any] = {"trust_env": False, "headers": {"Connection": "close"}}
     return separate_client(
         name,
         f"{server.url}/v1",
@@ -121,6 +121,7 @@ def _connect(server: _Server, name: str, max_tokens: int) -> "ChatOpenAI":
         timeout=SLOW_TIMEOUT,
         stream_chunk_timeout=SLOW_TIMEOUT,
         metadata={"plan_and_execute": traits},
+        http_socket_options=(),
         http_client=openai.DefaultHttpxClient(**direct),
         http_async_client=openai.DefaultAsyncHttpxClient(**direct),
     )

@@ -1,0 +1,120 @@
+"""Through the real llama.cpp server. The model is tiny, so little is asked of its judgement."""
+
+import asyncio
+import os
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from typing import Literal
+
+import pytest
+from langchain_core.callbacks import BaseCallbackHandler
+from typing_extensions import TypedDict
+
+from plan_and_execute import Executor, Limits, Plan, Step, create_plan_and_execute_agent
+from plan_and_execute.events import AnswerToken
+from plan_and_execute.execution.toolbox import Toolbox
+from plan_and_execute.models.choice import resolve_model
+from plan_and_execute.planning.small_models import small_model_request, tidy
+from plan_and_execute.tools import calculator
+
+pytestmark = [pytest.mark.local_model, pytest.mark.timeout(900)]
+
+MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+@pytest.fixture(scope="module")
+def llm():
+    return resolve_model(MODEL).model_copy(update={"max_tokens": 120})
+
+
+def depth(lake: str) -> float:
+    """A lake's depth in metres."""
+    return 731.0
+
+
+def test_it_plans_and_runs_a_tool_step_with_one_model_call(llm):
+    result = create_plan_and_execute_agent([depth], llm=llm).run("How deep is Lake Ost?")
+    assert (result.status, result["plan"].fallback) == ("completed", None)
+    assert result["plan"].steps[0].tool == "depth"
+    assert "731" in result["final_answer"]
+    assert result.usage.by_role["planner"].model_calls == 1
+    assert result.usage.input_tokens > result.usage.output_tokens > 0
+
+
+def test_it_uses_the_calculator_from_any_event_loop(llm):
+    agent = create_plan_and_execute_agent([calculator], llm=llm)
+    for _ in range(2):
+        result = asyncio.run(agent.arun("What is 1234 times 5678?"))
+        assert 7006652 in result.outputs.values()
+
+
+def test_an_agent_step_gets_its_tools_as_text(llm):
+    sent = []
+
+    class Listener(BaseCallbackHandler):
+        def on_chat_model_start(self, serialized, messages, *, invocation_params, **kwargs):
+            sent.append((messages[0][0].text, invocation_params.get("tools")))
+
+    executor = Executor(
+        llm.model_copy(update={"callbacks": [Listener()], "max_tokens": 40}), [depth]
+    )
+    assert executor.execute_step("Find the depth of Lake Ost.")
+    system, native_tools = sent[0]
+    assert "A lake's depth in metres." in system
+    assert "action_input" in system
+    assert not native_tools
+
+
+def test_the_answer_streams(llm):
+    agent = create_plan_and_execute_agent([depth], llm=llm, limits=Limits(retries=0))
+    plan = Plan(steps=[Step(id=1, tool="depth", args={"lake": "Ost"})])
+    *events, last = agent.events("How deep is Lake Ost?", plan=plan)
+    pieces = [event.text for event in events if isinstance(event, AnswerToken)]
+    assert len(pieces) > 1
+    assert "".join(pieces) == last.result["final_answer"]
+    assert last.result.usage.output_tokens > 0
+
+
+class Row(TypedDict):
+    total: float
+    tags: list[str]
+
+
+def 查询(
+    kind: Literal['a "b"', "c\\d"], ids: list[int], where: dict, all: bool = False
+) -> list[Row]:
+    """Find rows."""
+
+
+def today(zone: str | None = None, days: int = 0):
+    """The date."""
+
+
+@pytest.mark.parametrize("tools", [[], [查询, today, calculator]])
+def test_the_server_accepts_the_grammar_for_any_tools(llm, tools):
+    specs = [entry.spec for entry in Toolbox(tools).entries.values()]
+    request = small_model_request("", specs)
+    turns = [message for q, a in request.examples for message in (("user", q), ("ai", a))]
+    reply = llm.invoke([("system", request.system), *turns, ("user", "Hello!")], **request.options)
+    assert tidy(reply.text, "", specs).startswith("{")
+
+
+def test_there_is_one_server_on_loopback_and_it_wants_its_key(llm):
+    assert resolve_model(MODEL).openai_api_base == llm.openai_api_base
+    assert llm.openai_api_base.startswith("http://127.0.0.1:")
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        direct.open(f"{llm.openai_api_base}/chat/completions", data=b"{}")
+
+
+def test_a_process_runs_offline_past_a_proxy_and_exits_in_silence(llm, server):
+    code = (
+        "from plan_and_execute.models.choice import resolve_model\n"
+        f"print(resolve_model({MODEL!r}).invoke('The capital of France?', max_tokens=12).text)"
+    )
+    env = os.environ | {"HF_ENDPOINT": server.url, "http_proxy": server.url, "no_proxy": ""}
+    done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr, server.seen) == (0, "", [])
+    assert "Paris" in done.stdout
