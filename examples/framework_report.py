@@ -14,7 +14,7 @@ class ListPlanner(Planner):
         return parse_plan(self.llm.invoke([("system", OUTLINE), ("human", input_str)]).text)
 
 
-planner = ListPlanner(None)  # with the configured model
+planner = ListPlanner()  # with the configured model
 agent = PlanAndExecuteAgent(
     planner,
     Executor(planner.llm, tools=[]),

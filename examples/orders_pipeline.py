@@ -64,7 +64,7 @@ planner = Planner(
     system_prompt='The plan will be reused: write only tool steps, and an "answer".',
     examples=[("List the shop's revenue by day.", EXAMPLE)],
 )
-executor = Executor(os.getenv("EXECUTOR_MODEL") or Planner(None).llm, TOOLS, read_only=True)
+executor = Executor(os.getenv("EXECUTOR_MODEL") or Planner().llm, TOOLS, read_only=True)
 agent = PlanAndExecuteAgent(planner, executor, approve=True, on_pause=ask)
 
 first = agent.run("Sum up the shop's week, with its best and worst day.", inputs={"shop": "north"})

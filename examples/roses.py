@@ -19,7 +19,7 @@ load_dotenv(find_dotenv(usecwd=True))
 if not os.getenv("SERPAPI_API_KEY"):
     sys.exit("This example searches the web. Set SERPAPI_API_KEY, in the environment or in .env.")
 
-llm = Planner(None).llm  # the configured model
+llm = Planner().llm  # the configured model
 serpapi, one_at_a_time = SerpAPIWrapper(), threading.Lock()
 # LLMMathChain sends `stop`, which some models reject and which it can do without.
 math = LLMMathChain.from_llm(RunnableLambda(lambda prompt, stop=None: llm.invoke(prompt)))

@@ -25,7 +25,7 @@ def exchange_rate(currency: str) -> float:
     return {"USD": 7.25, "EUR": 7.85}[currency.upper()]
 
 
-planner = Planner(None, system_prompt='Give each step only a "description", and omit "answer".')
+planner = Planner(system_prompt='Give each step only a "description", and omit "answer".')
 executor = ConversationExecutor(planner.llm, [exchange_rate, calculator])
 in_turn = Limits(max_concurrency=1)  # a conversation has one speaker at a time
 agent = PlanAndExecuteAgent(planner, executor, limits=in_turn, verbose=True)
