@@ -57,9 +57,10 @@ class SimulatedModel(BaseChatModel):
         text = reply.text
         for count, start in enumerate(range(0, len(text), CHARS_A_TOKEN), 1):
             self._wait_for(count, first_token_at)
-            yield ChatGenerationChunk(message=AIMessageChunk(text[start : start + CHARS_A_TOKEN]))
+            token = text[start : start + CHARS_A_TOKEN]
+            yield ChatGenerationChunk(message=AIMessageChunk(content=token))
         self._wait_for(count_tokens(written(reply)), first_token_at)
-        yield ChatGenerationChunk(message=AIMessageChunk("", tool_calls=reply.tool_calls))
+        yield ChatGenerationChunk(message=AIMessageChunk(content="", tool_calls=reply.tool_calls))
 
     def _begin(self, messages: list[BaseMessage], tools: Sequence[Any]) -> tuple[AIMessage, float]:
         """The next reply, and the time at which the model starts to write it."""

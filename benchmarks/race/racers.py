@@ -7,7 +7,7 @@ from typing import Protocol
 
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import BaseTool
 
 from benchmarks.race.model import Reply, UnfairRaceError, compact
@@ -71,7 +71,7 @@ class ToolLoop:
 
     def build(self, llm: BaseChatModel, tools: Sequence[BaseTool]) -> Solver:
         agent = create_agent(llm, tools).with_config(max_concurrency=AT_ONCE)
-        return lambda task: str(agent.invoke({"messages": [("user", task)]})["messages"][-1].text)
+        return lambda task: agent.invoke({"messages": [HumanMessage(task)]})["messages"][-1].text
 
 
 @dataclass(frozen=True)

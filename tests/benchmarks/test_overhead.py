@@ -1,5 +1,6 @@
 """Each measure at a small size. Times are only checked to be there."""
 
+import gc
 import math
 import threading
 
@@ -9,7 +10,15 @@ from benchmarks import overhead
 from plan_and_execute import Executor, PlanAndExecuteAgent
 
 
-def test_the_timed_measures_run():
+@pytest.fixture
+def small_heap():
+    """Every measure collects garbage first, which is slow with a whole suite in memory."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+def test_the_timed_measures_run(small_heap):
     figures = [
         *overhead.step_cost(steps=5, rounds=1),
         *overhead.scaling(few=2, rounds=1),
