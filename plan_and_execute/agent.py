@@ -211,6 +211,14 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         """Forget a kept run. Raises `RunError` if it is unknown or still running."""
         self._runs.delete(run_id)
 
+    @property
+    def InputType(self) -> type[str]:
+        return str
+
+    @property
+    def OutputType(self) -> type[Any]:
+        return dict[str, Any]
+
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> RunResult:
         """`run` on a string, `{"input": ...}` or `{"messages": [...]}`."""
         start = composing.read_input(input, kwargs)

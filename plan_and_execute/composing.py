@@ -1,5 +1,6 @@
 """The agent among other Runnables: the inputs it takes, and its form as a tool."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messag
 from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from pydantic import BaseModel
 
 from plan_and_execute.errors import ConfigurationError
 from plan_and_execute.flow import Start, spoken
@@ -27,6 +29,8 @@ def read_input(given: Any, options: Mapping[str, Any]) -> Start:
         given = given.to_messages()
     if isinstance(given, list | BaseMessage):
         given = {"messages": given}
+    elif isinstance(given, BaseModel) or dataclasses.is_dataclass(given):  # a graph's state
+        given = {name: getattr(given, name, None) for name in ("input", "messages")}
     if isinstance(given, Mapping) and given.get("input") is not None:
         beside = {name: given[name] for name in ("inputs", "history") if name in given}
         return Start(given["input"], **{**beside, **options})
@@ -44,7 +48,9 @@ def read_input(given: Any, options: Mapping[str, Any]) -> Start:
 def _from_messages(messages: list[BaseMessage], options: Mapping[str, Any]) -> Start:
     """The task is the user's last message; all the others are history."""
     asked = next((m for m in reversed(messages) if isinstance(m, HumanMessage)), messages[-1])
-    history = [message for message in messages if message is not asked]
+    # A task is text, so a message that also has an image stays in the history.
+    is_text = all(block["type"] == "text" for block in asked.content_blocks)
+    history = [message for message in messages if message is not asked or not is_text]
     return Start(str(asked.text), **{"history": history, **options}, as_message=True)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
+from langgraph.constants import TAG_NOSTREAM
 
 from plan_and_execute import threads
 from plan_and_execute.display.progress import View, open_view
@@ -20,6 +21,7 @@ from plan_and_execute.engine.revisions import checked
 from plan_and_execute.engine.session import Ledger, Letter, Session
 from plan_and_execute.errors import ConfigurationError, PlanError
 from plan_and_execute.events import Event, RunFinished, RunStarted
+from plan_and_execute.execution.executor import check_enforceable
 from plan_and_execute.execution.scope import Run
 from plan_and_execute.modes import Mode, run_now
 from plan_and_execute.parts import Parts, Runs
@@ -27,7 +29,7 @@ from plan_and_execute.plan.models import Plan
 from plan_and_execute.result import RunResult
 from plan_and_execute.storage.memory import MemoryRuns
 from plan_and_execute.tracing import Span
-from plan_and_execute.worker import Worker, check_enforceable
+from plan_and_execute.worker import Worker
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,8 @@ class Flow:
                 self._view = open_view()
             traced = {"input": settings.task}
             span = self._span = await Span.root(self._mode, self._config, agent.get_name(), traced)
+            if isinstance(self._opening, Start) and self._opening.as_message:
+                span = span.tagged(TAG_NOSTREAM)  # a chat shows our reply, not our workings
         except BaseException:
             ledger.release()
             raise
@@ -172,7 +176,7 @@ class Flow:
         driver = AsyncioDriver[Letter]() if self._mode is Mode.ASYNC else ThreadDriver[Letter]()
         plan = machine.plan() if isinstance(self._opening, Resume) else None
         started = RunStarted(run_id=settings.run_id, at=machine.now, task=settings.task, plan=plan)
-        self._session = Session(ledger, worker, driver, agent.on_pause)
+        self._session = Session(ledger, worker, driver, agent.on_pause, parts.checked_decision)
         self._session.open(decision)
         return started
 
@@ -211,10 +215,7 @@ class Flow:
             self._parts.check_can_resume(machine.settings, steps)
         if resume.decision is None or (machine.is_finished and resume.pause_id is None):
             return None
-        decision = machine.check_decision(resume.decision, resume.pause_id)
-        if isinstance(decision, Plan):
-            check_enforceable(decision, machine.settings.can_scope_tools)
-        return decision
+        return self._parts.checked_decision(machine, resume.decision, resume.pause_id)
 
     async def _finish(self) -> RunFinished:
         assert self._machine and self._session and self._span

@@ -7,6 +7,7 @@ is why `run` works inside a notebook's running loop.
 
 import asyncio
 import concurrent.futures
+import inspect
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
@@ -54,6 +55,13 @@ class Mode(Enum):
         twin = getattr(owner, f"a{name}", None)
         return await self.call(getattr(owner, name, None), twin, *args, **kwargs)
 
+    async def settle(self, value: Any) -> Any:
+        """The value, awaited if a function that looked sync has returned an awaitable."""
+        return await self.call(None, _awaited, value) if inspect.isawaitable(value) else value
+
+    async def wait(self, future: Future[T]) -> T:
+        return _wait_for(future) if self is Mode.BLOCKING else await asyncio.wrap_future(future)
+
     async def sleep(self, seconds: float) -> None:
         if self is Mode.ASYNC:
             await asyncio.sleep(seconds)
@@ -61,6 +69,10 @@ class Mode(Enum):
             time.sleep(seconds)
         elif concurrent.futures.wait([stop], seconds).done:
             raise AbandonedError
+
+
+async def _awaited(value: Awaitable[T]) -> T:
+    return await value
 
 
 def run_now(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -9,13 +9,14 @@ from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
 from plan_and_execute.engine.facts import ReplanPolicy, Settings
+from plan_and_execute.engine.machine import Machine
 from plan_and_execute.errors import ConfigurationError
-from plan_and_execute.execution.executor import has_stock_agent, toolbox_of
+from plan_and_execute.execution.executor import check_enforceable, has_stock_agent, toolbox_of
 from plan_and_execute.execution.hooks import has_hook, is_overridden
 from plan_and_execute.execution.summarizer import Summarizer
 from plan_and_execute.execution.toolbox import Toolbox, tool_names
 from plan_and_execute.limits import Limits
-from plan_and_execute.plan.models import Step
+from plan_and_execute.plan.models import Plan, Step
 from plan_and_execute.storage.memory import MemoryRuns
 
 if TYPE_CHECKING:
@@ -86,6 +87,19 @@ class Parts:
         raise ConfigurationError(
             f"Run {began.run_id!r} {problem}. Resume it with the tools and options it began with."
         )
+
+    def checked_decision(self, machine: Machine, decision: Any, pause_id: str | None = None) -> Any:
+        """Raises, and so leaves the pause standing, unless this agent can act on the decision."""
+        decision = machine.check_decision(decision, pause_id)
+        if isinstance(decision, Plan):
+            check_enforceable(decision, machine.settings.can_scope_tools)
+        is_feedback = isinstance(decision, str) and machine.pause and machine.pause.kind == "plan"
+        if is_feedback and self.planner is None:
+            raise ConfigurationError(
+                "A string is feedback for the planner, and this agent has none. "
+                "Decide with True, False or a Plan."
+            )
+        return decision
 
     def _check_options(self) -> None:
         agent, schema = self.agent, self.agent.response_format

@@ -14,7 +14,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Tool
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from pydantic import PrivateAttr
+from pydantic import ConfigDict, PrivateAttr
 
 from plan_and_execute.engine.jobs import PlanJob, StepJob, SummaryJob
 from plan_and_execute.execution.scope import current_scope
@@ -65,13 +65,15 @@ class ScriptedModel(BaseChatModel):
     Args:
         replies: For any call that the others do not cover.
         planner: For the planner.
-        steps: For agent steps, by a piece of their description. Parallel steps ask in no fixed
-            order, so this is how to script them.
+        steps: For agent steps, by a piece of their description; the longest match wins.
+            Parallel steps ask in no fixed order, so this is how to script them.
         summarizer: For the summarizer.
 
     Raises:
         AssertionError: When it is called and has no reply left.
     """
+
+    model_config = ConfigDict(extra="forbid")
 
     _scripts: dict[tuple[str, str], Any] = PrivateAttr(default_factory=dict)
     _calls: list[ScriptedCall] = PrivateAttr(default_factory=list)
@@ -87,7 +89,8 @@ class ScriptedModel(BaseChatModel):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        scripts = {("executor", words): script for words, script in (steps or {}).items()}
+        longest_first = sorted((steps or {}).items(), key=lambda step: -len(step[0]))
+        scripts = {("executor", words): script for words, script in longest_first}
         scripts |= {("planner", ""): planner, ("summarizer", ""): summarizer, ("", ""): replies}
         self._scripts = {
             key: list(script) if isinstance(script, list) else script

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -51,10 +51,16 @@ def spawn(work: Callable[[], object]) -> None:
     _pool().submit(lambda: context.run(work))
 
 
+def promise() -> Future[Any]:
+    """A future that a waiter who gives up cannot cancel."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+    return future
+
+
 def submit(work: Callable[[], T]) -> Future[T]:
     """Like `spawn`, with the result or the error in a future."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
+    future: Future[T] = promise()
 
     def settle() -> None:
         try:

@@ -49,6 +49,10 @@ class Span:
             return self
         return await self._start(mode, self._config, self._manager.get_child(), name, inputs, None)
 
+    def tagged(self, tag: str) -> "Span":
+        """The same span, with a tag on the calls made inside it."""
+        return Span({**self._config, "tags": [*self._config.get("tags", ()), tag]}, self._manager)
+
     def config(self, handler: BaseCallbackHandler) -> RunnableConfig:
         """The config for calls made inside this span, with one more handler."""
         if self._manager is None:

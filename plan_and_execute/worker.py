@@ -19,7 +19,13 @@ from plan_and_execute.engine.jobs import (
 from plan_and_execute.errors import ConfigurationError, PlanError
 from plan_and_execute.events import AnswerToken, Event
 from plan_and_execute.execution import interrupts
-from plan_and_execute.execution.executor import RECURSION_LIMIT
+from plan_and_execute.execution.calls import guarding
+from plan_and_execute.execution.executor import (
+    RECURSION_LIMIT,
+    ErrorText,
+    check_enforceable,
+    toolbox_of,
+)
 from plan_and_execute.execution.failures import FailureError, must_raise, scrubbed, to_failure
 from plan_and_execute.execution.hooks import call_hook, is_overridden
 from plan_and_execute.execution.replies import as_message, why_no_answer
@@ -186,7 +192,10 @@ class Attempt:
         if step.tool is not None and scope.settings.custom_executor:
             args = excerpt(to_text(job.args), scope.limits.max_context_chars)
             description = f"{description}\nCall the tool {step.tool} with: {args}".lstrip()
-        reply = await call_hook(mode, self._role, "execute_step", description, job.context)
+        with guarding(scope, toolbox_of(self._role) if scope.settings.custom_executor else None):
+            reply = await call_hook(mode, self._role, "execute_step", description, job.context)
+        if isinstance(reply, ErrorText) and scope.failure is None:
+            raise FailureError(Failure(reply.removeprefix("Error: ")))
         if scope.failure is not None or scope.requests:
             return Outcome()
         if scope.output is not None and (step.tool is not None or reply == scope.output[1]):
@@ -215,15 +224,6 @@ class Attempt:
         if not scope.streams:
             scope.emit(AnswerToken, text=text)
         return Outcome(text=text)
-
-
-def check_enforceable(plan: Plan, can_scope_tools: bool) -> None:
-    scoped = next((step for step in plan.steps if step.tools is not None), None)
-    if scoped is not None and not can_scope_tools:
-        raise ConfigurationError(
-            f"Step {scoped.id} limits its tools, which cannot be enforced on this executor. Use "
-            "an Executor whose agent is not replaced, or remove tools from the step."
-        )
 
 
 def _answer_in(reply: Any) -> str:

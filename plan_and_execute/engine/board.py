@@ -41,6 +41,7 @@ class Unit:
     attempts: int = 0
     tried: int = 0
     args: dict[str, Any] | None = None
+    is_new: bool = True
     confirmed: bool = False
     transcript: Transcript | None = None
     decisions: dict[str, Any] = field(default_factory=dict)

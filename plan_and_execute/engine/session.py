@@ -22,6 +22,7 @@ from plan_and_execute.events import Event, Paused
 from plan_and_execute.modes import Mode
 from plan_and_execute.plan.models import Step
 from plan_and_execute.result import Pause
+from plan_and_execute.threads import promise
 
 Letter: TypeAlias = tuple[str, float, Outcome | Step | Event | BaseException]
 """From a job: its key, the time, and its outcome, its progress, or an error to raise."""
@@ -72,10 +73,11 @@ class Session:
         ledger: Ledger,
         worker: Worker,
         driver: Driver[Letter],
-        on_pause: Callable[[Pause], Any] | None = None,
+        on_pause: Callable[[Pause], Any] | None,
+        check_decision: Callable[[Machine, Any], Any],
     ) -> None:
         self._ledger, self._worker, self._driver, self._on_pause = ledger, worker, driver, on_pause
-        self._machine = ledger.machine
+        self._machine, self._check_decision = ledger.machine, check_decision
         self._origin = time.monotonic() - self._machine.now
         self._commands: deque[Command] = deque()
         self._events: deque[Event] = deque()
@@ -211,8 +213,7 @@ class Session:
 
     async def _ask(self, on_pause: Callable[[Pause], Any], pause: Pause) -> None:
         """`on_pause` holds the caller's thread, so independent steps are tended from another."""
-        mode, idle_since = self._driver.mode, Future[float]()
-        idle_since.set_running_or_notify_cancel()
+        mode, idle_since = self._driver.mode, promise()
         self._is_asking = True
         self._driver.start(lambda: self._tend(idle_since))
         try:
@@ -220,11 +221,11 @@ class Session:
         finally:
             self._is_asking = False
             self._driver.post(_WAKE_UP)
-            idle = await mode.call(idle_since.result, lambda: asyncio.wrap_future(idle_since))
+            idle = await mode.wait(idle_since)
         if not self._flights:
             self._origin += self._now() - idle  # a person's time is not the run's
         if decision is not None and self._machine.pause is pause:
-            self._tell(Decided(self._now(), self._machine.check_decision(decision)))
+            self._tell(Decided(self._now(), self._check_decision(self._machine, decision)))
 
     async def _tend(self, idle_since: Future[float]) -> None:
         try:
@@ -238,12 +239,6 @@ class Session:
 
 async def ask(mode: Mode, on_pause: Callable[[Pause], Any], pause: Pause) -> Any:
     """What `on_pause` decides, whether it is sync or async."""
-
-    async def awaited(value: Any) -> Any:
-        return await value
-
-    is_async = inspect.iscoroutinefunction(on_pause)
-    decision = await mode.call(
-        None if is_async else on_pause, on_pause if is_async else None, pause
-    )
-    return await mode.call(None, awaited, decision) if inspect.isawaitable(decision) else decision
+    if inspect.iscoroutinefunction(on_pause):
+        return await mode.call(None, on_pause, pause)
+    return await mode.settle(await mode.call(on_pause, None, pause))

@@ -6,6 +6,7 @@ from typing import Any
 from plan_and_execute.engine import briefs, items
 from plan_and_execute.engine.board import Board, StepState, Unit
 from plan_and_execute.engine.dispatch import Dispatch
+from plan_and_execute.engine.effects import Effects
 from plan_and_execute.engine.facts import Settings
 from plan_and_execute.engine.jobs import Failure, Outcome, Request, StepJob
 from plan_and_execute.engine.pauses import Pauses, confirmation
@@ -29,13 +30,13 @@ class Steps:
         self.running: dict[str, Unit] = {}
         self.pauses = Pauses(settings.run_id)
         self._settings, self._dispatch = settings, dispatch
-        self._effects: dict[str, Any] = {}
-        self._earlier_effects: dict[str, Any] = {}
+        self._effects = Effects()
 
     def new_round(self) -> None:
-        """Calls that earlier plans made are not made again. Within one plan, twice means twice."""
+        """Make room for another plan."""
+        unrun = [state for state in self.board.round if state.status in ("pending", "skipped")]
+        self._effects.new_round(filter(None, map(self._planned_call, unrun)))
         self.board.new_round()
-        self._earlier_effects = dict(self._effects)
 
     def keep_first(self, count: int) -> None:
         """Drop the steps that started early and are not in the final plan."""
@@ -64,7 +65,7 @@ class Steps:
         state = unit.state
         state.spend += outcome.spend
         state.tools_used.update(dict.fromkeys(outcome.tools_used))
-        self._effects.update(outcome.effects)
+        self._effects.made.update(outcome.effects)
         if outcome.request is not None:
             unit.transcript = outcome.transcript
             unit.attempts -= 1  # going on after a pause is the same attempt
@@ -162,8 +163,13 @@ class Steps:
     def _start_call(self, unit: Unit, tool: str) -> None:
         if unit.args is None:
             unit.args = self._fitted(unit, self._values(unit).arguments(unit.state.step.args))
-        if self._earlier_effects and (call := self._fingerprint(unit)) in self._earlier_effects:
-            self._succeed(unit, self._earlier_effects[call])
+        is_new, unit.is_new = unit.is_new, False
+        if (
+            is_new
+            and self._effects.earlier
+            and self._effects.reuse(call := self._fingerprint(unit))
+        ):
+            self._succeed(unit, self._effects.earlier[call])
         elif tool in self._settings.confirm and not unit.confirmed:
             self.pauses.add(confirmation(tool, unit.args), unit)
         else:
@@ -183,7 +189,7 @@ class Steps:
             has_effects=settings.has_effects(step),
             transcript=unit.transcript,
             decisions=unit.decisions,
-            earlier_effects=self._earlier_effects,
+            earlier_effects=self._effects.earlier,
         )
         unit.attempts += 1
         state.attempts = max(state.attempts, unit.attempts)
@@ -213,7 +219,7 @@ class Steps:
         state = unit.state
         text = to_text(value) if text is None else text
         if state.step.tool is not None and self._settings.calls_effects(state.step):
-            self._effects[self._fingerprint(unit)] = value
+            self._effects.made[self._fingerprint(unit)] = value
         if unit.item is None:
             self.board.outputs[state.step.id], state.text = value, text
             self.end(state)
@@ -244,6 +250,17 @@ class Steps:
             outputs = [output for _, output in sorted(state.item_outputs.items())]
             self.board.outputs[state.step.id], state.text = outputs, items.text(state) or "[]"
             self.end(state)
+
+    def _planned_call(self, state: StepState) -> str | None:
+        """The fingerprint of a tool step that has not run, if its arguments are known yet."""
+        if state.step.tool is None or state.step.for_each is not None:
+            return None
+        unit = Unit(state)
+        try:
+            unit.args = self._fitted(unit, self._values(unit).arguments(state.step.args))
+        except PlanError:
+            return None
+        return self._fingerprint(unit)
 
     def _values(self, unit: Unit) -> Values:
         item = (

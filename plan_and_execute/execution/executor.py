@@ -1,6 +1,7 @@
 """`Executor`: carries out one step."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any, get_args
 
 from langchain.agents import create_agent
@@ -12,20 +13,20 @@ from langchain_core.runnables.config import merge_configs
 from plan_and_execute.engine.briefs import task_line
 from plan_and_execute.engine.jobs import Failure, StepJob
 from plan_and_execute.errors import ConfigurationError, PlanError
-from plan_and_execute.execution import interrupts
-from plan_and_execute.execution.calls import call_tool
-from plan_and_execute.execution.failures import FailureError, safe_message, to_failure
+from plan_and_execute.execution import interrupts, tool_steps
+from plan_and_execute.execution.failures import FailureError
 from plan_and_execute.execution.hooks import stock, stock_or_twin
 from plan_and_execute.execution.middleware import Gate, Keeper
 from plan_and_execute.execution.replies import as_message, visible_text, why_no_answer
-from plan_and_execute.execution.scope import DirectCall, PausedError, Scope, scope_for
+from plan_and_execute.execution.scope import PausedError, Scope, scope_for
 from plan_and_execute.execution.toolbox import Toolbox, ToolLike, as_tools, tool_names
-from plan_and_execute.execution.user_middleware import output_after, runs_in
+from plan_and_execute.execution.user_middleware import runs_in
 from plan_and_execute.execution.watcher import Watcher, out_of_calls
 from plan_and_execute.execution.wire import ToolCalling
 from plan_and_execute.models import Model
 from plan_and_execute.models.choice import resolve_model
 from plan_and_execute.modes import Mode, run_now
+from plan_and_execute.plan.models import Plan
 from plan_and_execute.plan.returns import read_returns, request
 from plan_and_execute.plan.text import to_text
 
@@ -36,6 +37,10 @@ _INSTRUCTIONS = (
 )
 # We count model calls, so LangGraph's count of nodes must never be the first to run out.
 RECURSION_LIMIT = 9_999
+
+
+class ErrorText(str):
+    """A failure outside any run's sight. If an override returns it, its step fails all the same."""
 
 
 class Executor:
@@ -154,45 +159,24 @@ class Executor:
         job = scope.step_job
         try:
             if job is not None and job.step.tool is not None and self._own_agent is None:
-                text = await self._call_directly(mode, scope, DirectCall(job.step.tool, job.args))
+                text = await self._call_tool(mode, scope, job.step.tool, job.args)
             else:
                 text = await self._converse(mode, scope, description, context, config)
         except Exception as error:
-            text = f"Error: {scope.note(error, self.llm).message}"
+            message = scope.note(error, self.llm).message
+            text = f"Error: {message}" if job else ErrorText(f"Error: {message}")
         if scope.fatal is not None:
             raise scope.fatal
         if scope.requests:
             raise PausedError("The step is waiting for a decision.")
         return text
 
-    async def _call_directly(self, mode: Mode, scope: Scope, call: DirectCall) -> str:
-        """A tool step. It goes through the graph only if middleware or injection needs that."""
-        entry = self._toolbox.entries.get(call.tool)
+    async def _call_tool(self, mode: Mode, scope: Scope, name: str, args: dict[str, Any]) -> str:
+        entry = self._toolbox.entries.get(name)
         if entry is None:
-            raise FailureError(Failure(f"This executor has no tool {call.tool!r}."))
-        scope.direct_call = call
-        try:
-            if self._middleware or entry.injected:
-                return await self._call_through_agent(mode, scope, call)
-            with scope.at_site("call"):
-                returned = await call_tool(mode, scope, entry, call.args)
-        except Exception as error:
-            raise FailureError(to_failure(error, entry.tool)) from error
-        finally:
-            scope.direct_call = None
-        scope.output = (returned.value, returned.text)
-        return returned.text
-
-    async def _call_through_agent(self, mode: Mode, scope: Scope, call: DirectCall) -> str:
-        messages = await self._invoke(mode, [HumanMessage(scope.settings.task)], None)
-        reply = next((m for m in reversed(messages) if isinstance(m, ToolMessage)), None)
-        if reply is None:
-            raise FailureError(Failure(f"Middleware ended the step: {messages[-1].text}"))
-        text = str(reply.text)
-        if reply.status == "error":
-            raise FailureError(call.failure or Failure(safe_message(text)))
-        scope.output = output_after(self._middleware, scope.output, text)
-        return scope.output[1]
+            raise FailureError(Failure(f"This executor has no tool {name!r}."))
+        agent = partial(self._invoke, mode, config=None)
+        return await tool_steps.carry_out(mode, scope, entry, args, self._middleware, agent)
 
     async def _converse(
         self,
@@ -278,3 +262,12 @@ def has_stock_agent(executor: Any) -> bool:
         and type(executor).agent is Executor.agent
         and executor.tools is not Executor.tools
     )
+
+
+def check_enforceable(plan: Plan, can_scope_tools: bool) -> None:
+    scoped = next((step for step in plan.steps if step.tools is not None), None)
+    if scoped is not None and not can_scope_tools:
+        raise ConfigurationError(
+            f"Step {scoped.id} limits its tools, which cannot be enforced on this executor. Use "
+            "an Executor whose agent is not replaced, or remove tools from the step."
+        )

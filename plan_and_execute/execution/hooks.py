@@ -1,7 +1,8 @@
 """One method makes a subclass: whichever twin was overridden, every caller reaches it."""
 
-from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import Context, ContextVar, copy_context
 from typing import Any, TypeVar
 
 from plan_and_execute.modes import Mode
@@ -11,6 +12,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _MISSING = 1 << 30
 _entered: ContextVar[tuple[int, ...]] = ContextVar("entered_hooks", default=())
+_contexts: dict[int, Context] = {}
 
 
 def stock(method: F) -> F:
@@ -31,11 +33,11 @@ async def call_hook(mode: Mode, owner: Any, name: str, *args: Any) -> Any:
     """Call the most derived of `owner.name` and its async twin."""
     blocking, awaitable = getattr(owner, name, None), getattr(owner, f"a{name}", None)
     lead = _depth(owner, f"a{name}") - _depth(owner, name)
+    blocking, awaitable = None if lead < 0 else blocking, None if lead > 0 else awaitable
     token = _entered.set((*_entered.get(), id(owner)))
     try:
-        return await mode.call(
-            blocking if lead >= 0 else None, None if lead > 0 else awaitable, *args
-        )
+        with _traceable(args if is_overridden(owner, name) else ()) as own_args:
+            return await mode.settle(await mode.call(blocking, awaitable, *(own_args or args)))
     finally:
         _entered.reset(token)
 
@@ -45,10 +47,40 @@ async def stock_or_twin(
 ) -> T:
     """The body of a stock method: ours, unless only its twin is overridden and has yet to run."""
     own, twin = (name, f"a{name}") if mode is Mode.BLOCKING else (f"a{name}", name)
-    if id(owner) not in _entered.get() and _override(owner, twin) and not _override(owner, own):
-        result: T = await call_hook(mode, owner, name, *args)
-        return result
-    return await ours(mode, *args)
+    with _in_context_of(() if id(owner) in _entered.get() else args):
+        if id(owner) not in _entered.get() and _override(owner, twin) and not _override(owner, own):
+            result: T = await call_hook(mode, owner, name, *args)
+            return result
+        return await ours(mode, *args)
+
+
+@contextmanager
+def _traceable(args: Sequence[Any]) -> Iterator[list[Any]]:
+    """Copies of the arguments, by whose identity the call can be found again.
+
+    An override that hands `super()` to a plain thread loses the context, and with it the run.
+    """
+    copies = [(arg + " ")[:-1] if type(arg) is str else arg for arg in args]
+    unique = [
+        id(copy) for copy, arg in zip(copies, args, strict=True) if copy is not arg and copy[1:]
+    ]
+    _contexts.update(dict.fromkeys(unique, copy_context()))
+    try:
+        yield copies
+    finally:
+        for key in unique:
+            del _contexts[key]
+
+
+@contextmanager
+def _in_context_of(args: Sequence[Any]) -> Iterator[None]:
+    found = next(filter(None, (_contexts.get(id(arg)) for arg in args)), Context())
+    tokens = [variable.set(value) for variable, value in found.items()]
+    try:
+        yield
+    finally:
+        for token in reversed(tokens):
+            token.var.reset(token)
 
 
 def _override(owner: Any, name: str) -> Any:

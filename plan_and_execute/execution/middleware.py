@@ -22,13 +22,15 @@ from langgraph.types import Command
 from plan_and_execute.engine.jobs import Failure, StepJob
 from plan_and_execute.engine.retry import retry_delay
 from plan_and_execute.events import Retrying
-from plan_and_execute.execution.calls import Returned, call_tool, new_call_id
+from plan_and_execute.execution.calls import call_tool
 from plan_and_execute.execution.failures import FailureError, must_raise, to_failure
+from plan_and_execute.execution.invoking import Returned, new_call_id
 from plan_and_execute.execution.replies import why_no_answer
 from plan_and_execute.execution.scope import PausedError, Scope, current_scope, scope_for
 from plan_and_execute.execution.toolbox import Entry, Toolbox
 from plan_and_execute.execution.wire import AskModel, ToolCalling, Wire, valid_calls
 from plan_and_execute.modes import Mode, abandonable, run_now
+from plan_and_execute.plan.arguments import unknown_arguments
 from plan_and_execute.plan.text import excerpt, fair_share
 
 T = TypeVar("T")
@@ -189,30 +191,23 @@ class Gate(_BothWays):
 
     async def model(self, mode: Mode, request: ModelRequest[Any], ask: AskModel) -> Any:
         scope = scope_for(StepJob) or Scope()
-        tools = [tool for tool in request.tools if _is_allowed(scope, getattr(tool, "name", ""))]
+        tools = [tool for tool in request.tools if scope.allows(getattr(tool, "name", ""))]
         request = request.override(tools=tools, messages=_within_budget(request.messages, scope))
         return await self._wire.turn(mode, scope, request, ask)
 
     async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
         scope, call = current_scope() or Scope(), request.tool_call
-        if request.tool is None or not _is_allowed(scope, request.tool.name):
-            usable = [e for name, e in self._toolbox.entries.items() if _is_allowed(scope, name)]
+        if request.tool is None or not scope.allows(request.tool.name):
+            usable = [e for name, e in self._toolbox.entries.items() if scope.allows(name)]
             return _error_reply(call, f"{call['name']!r} is not available. {valid_calls(usable)}")
         entry = self._toolbox.entry_for(request.tool)
-        known = {*entry.spec.parameters, *entry.injected}
-        is_strict = not (entry.spec.single_input or entry.spec.open_ended)
-        if is_strict and (unknown := [name for name in call["args"] if name not in known]):
+        given = {name: value for name, value in call["args"].items() if name not in entry.injected}
+        if scope.direct_call is None and (unknown := unknown_arguments(given, entry.spec)):
             # LangChain would drop it silently, and call the tool with a default.
-            return _error_reply(
-                call, f"There is no argument {unknown[0]!r}. {valid_calls([entry])}"
-            )
+            advice = valid_calls([entry])
+            return _error_reply(call, f"There is no argument {unknown[0]!r}. {advice}")
         relay: Any = _Relay(scope, entry)
         return await ask(request.override(tool=relay))
-
-
-def _is_allowed(scope: Scope, name: str) -> bool:
-    allowed = scope.step_job.step.tools if scope.step_job else None
-    return allowed is None or name in allowed
 
 
 def _within_budget(messages: list[AnyMessage], scope: Scope) -> list[AnyMessage]:

@@ -1,5 +1,6 @@
 """Getting a model's reply, streamed where that helps, and judging whether it is whole."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,14 +14,20 @@ from langchain_core.runnables import Runnable
 from plan_and_execute.execution.failures import safe_message, to_failure, unwrapped
 from plan_and_execute.execution.scope import Scope
 from plan_and_execute.modes import Mode
-from plan_and_execute.plan.replies import without_thinking
 from plan_and_execute.plan.text import to_text
 
 CUT_OFF = "The reply was cut off. Raise the model's max_tokens (OPENAI_MAX_TOKENS)."
 
 _FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason")
-# The second is how ModelCallLimitMiddleware ends an agent: with an ordinary message.
-_GAVE_UP = re.compile(r"[\s*]*(?:FAILED\b[\s*]*(?:[:：]|$)|(?=Model call limits? exceeded))")
+_GAVE_UP = re.compile(
+    r"""\A[\s*]* (?: FAILED[\s*]*(?:[:：–—-]|$) | Failed[\s*]*[:：](?!\s*\d) )
+      | ^[ *]*FAILED\**[:：] (?=.*\Z)
+      # LangChain's limit middleware ends an agent with an ordinary message.
+      | \A(?=Model\ call\ limits?\ exceeded | (?:'.{1,80}'\ t|T)ool\ call\ limit\ reached)""",
+    re.VERBOSE | re.MULTILINE,
+)
+_THOUGHT = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
+_END_OF_UNOPENED_THOUGHT = re.compile(r"</think>[ \t]*\r?\n")
 _CANNOT_STREAM = re.compile(r"stream|No generation(s| chunks)", re.IGNORECASE)
 
 
@@ -49,22 +56,28 @@ def is_cut_off(reply: AIMessage) -> bool:
 
 
 def visible_text(reply: AIMessage) -> str:
-    """The reply without a leading think block. A block that never closes leaves nothing."""
+    """The reply without the reasoning that leads it. A tag within the text is only a word."""
     text = str(reply.text)
-    try:
-        return without_thinking(text).strip() if "think" in text else text.strip()
-    except ValueError:
-        return ""
+    while thought := _THOUGHT.match(text):
+        text = text[thought.end() :]
+    end = _END_OF_UNOPENED_THOUGHT.search(text)  # some chat templates open the block themselves
+    return (text[end.end() :] if end and "<think>" not in text[: end.start()] else text).strip()
+
+
+def why_unfinished(reply: AIMessage) -> str | None:
+    if finish_reason(reply) in ("content_filter", "safety", "refusal"):
+        return "The provider's content filter stopped the reply."
+    return CUT_OFF if is_cut_off(reply) else None
 
 
 def why_no_answer(reply: AIMessage) -> str | None:
     """Why a final reply is a failure and not a result, if it is."""
     text = visible_text(reply)
-    if is_cut_off(reply):
-        return CUT_OFF
+    if why := why_unfinished(reply):
+        return why
     if not text:
         return "The reply was empty."
-    if gave_up := _GAVE_UP.match(text):
+    if gave_up := _GAVE_UP.search(text):
         return safe_message(text[gave_up.end() :].strip(" *\n")) or "The step gave no reason."
     return None
 
@@ -133,6 +146,18 @@ async def stream_reply(
     return AIMessage("".join(piece.text for piece in pieces), response_metadata=metadata)
 
 
-def ended_silently(reply: AIMessage) -> bool:
-    """Whether a streamed reply lacks the finish reason that its provider always sends."""
-    return reply.response_metadata.get("model_provider") == "openai" and not finish_reason(reply)
+def raise_if_broken_off(scope: Scope, reply: AIMessage) -> None:
+    """A stream can end early with no error. It then lacks the finish reason that is always sent."""
+    is_openai = reply.response_metadata.get("model_provider") == "openai"
+    if scope.streamed_args is not None and is_openai and not finish_reason(reply):
+        raise IncompleteStreamError("The reply broke off.")
+
+
+def has_unfinished_calls(scope: Scope, reply: AIMessage) -> bool:
+    """Whether a tool call that looks whole may have been completed by guesswork."""
+    try:
+        for args in filter(str.strip, scope.streamed_args or ()):
+            json.loads(args, strict=False)
+    except ValueError:
+        return True
+    return why_unfinished(reply) is not None

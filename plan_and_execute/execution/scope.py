@@ -86,7 +86,12 @@ class Scope:
         """For each tool call of this turn, a key that is the same when the step is replayed."""
         self.interrupts: Counter[str] = Counter()
         self.direct_call: DirectCall | None = None
+        self.direct_calls = 0
         self.used_confirmation = False
+        self.last_effect: Future[None] | None = None
+        """Resolved when the latest call with effects has ended."""
+        self.streamed_args: list[str] | None = None
+        """If the latest reply was streamed: its tool calls' arguments, as they were sent."""
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -113,6 +118,15 @@ class Scope:
     @property
     def decisions(self) -> Mapping[str, Any]:
         return self.step_job.decisions if self.step_job else {}
+
+    def allows(self, tool: str) -> bool:
+        allowed = self.step_job.step.tools if self.step_job else None
+        return allowed is None or tool in allowed
+
+    def guards(self, tool: str) -> bool:
+        """Whether a call of the tool must not go round our checks."""
+        is_barred = tool in self.settings.tool_named and not self.allows(tool)
+        return is_barred or tool in self.settings.confirm
 
     def emit(self, event: type[Event], **fields: Any) -> None:
         """Send an event. The session stamps it with the run's time."""

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from pydantic import BaseModel, ValidationError
 
@@ -81,13 +80,12 @@ class Summarizer:
         if scope.streams and replies.may_stream(self.llm):
             model = replies.with_streamed_usage(self.llm)
             reply = await replies.stream_reply(mode, scope, model, messages, _Tokens(scope).feed)
-            if reply is not None and replies.ended_silently(reply):
-                raise IncompleteStreamError("The reply broke off.")
         if reply is None:
             scope.streams = False
             reply = replies.as_message(await replies.invoke(mode, self.llm, messages))
-        if replies.is_cut_off(reply):
-            raise FailureError(Failure(replies.CUT_OFF))
+        replies.raise_if_broken_off(scope, reply)
+        if why := replies.why_unfinished(reply):
+            raise FailureError(Failure(why))
         return replies.visible_text(reply)
 
 
@@ -122,10 +120,13 @@ def wanted_schema(scope: Scope) -> type[BaseModel] | None:
 def read_structured(text: str, schema: type[BaseModel]) -> BaseModel:
     """The answer as an instance of `response_format`. Raises `PlanError` if it is not one."""
     try:
-        return schema.model_validate_json(to_text(read_json(text)))
+        answer = schema.model_validate_json(to_text(data := read_json(text)))
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
         raise PlanError(f"The answer is not a {schema.__name__}: {'; '.join(problems)}") from None
+    if data and not answer.model_fields_set:  # all defaults, so what it did say would be lost
+        raise PlanError(f"The answer has none of the fields {list(schema.model_fields)}.")
+    return answer
 
 
 def _schema_problem(text: str, schema: type[BaseModel]) -> str | None:

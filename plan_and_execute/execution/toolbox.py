@@ -1,8 +1,7 @@
 """An executor's tools, in whatever form they were given, made uniform. They are never changed."""
 
-import inspect
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -11,7 +10,9 @@ from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from plan_and_execute.errors import ConfigurationError
+from plan_and_execute.execution.functions import function_tool
 from plan_and_execute.execution.schemas import describe, injected_arguments
+from plan_and_execute.execution.scope import Scope
 from plan_and_execute.plan.toolspec import ToolSpec
 
 ToolLike: TypeAlias = BaseTool | Callable[..., Any] | Runnable[Any, Any]
@@ -23,6 +24,8 @@ class Entry:
 
     tool: BaseTool
     spec: ToolSpec
+    guarded_by: set[Scope] = field(default_factory=set)
+    """The overrides under way that may call it only through our checks."""
 
     @classmethod
     def of(cls, tool: BaseTool, read_only: bool = False) -> "Entry":
@@ -124,9 +127,4 @@ def _as_tool(tool: ToolLike) -> BaseTool:
         raise ConfigurationError(
             f"{tool!r} is not a tool. Pass a named function or an instance of BaseTool."
         )
-    is_async = inspect.iscoroutinefunction(tool)
-    return StructuredTool.from_function(
-        func=None if is_async else tool,
-        coroutine=tool if is_async else None,
-        description=inspect.getdoc(tool) or tool.__name__.replace("_", " "),
-    )
+    return function_tool(tool)

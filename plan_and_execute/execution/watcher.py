@@ -50,6 +50,7 @@ class Watcher(BaseCallbackHandler):
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._prompt_chars: dict[UUID, int] = {}
+        self._streamed: dict[UUID, dict[Any, list[str]]] = {}
         self._graph_nodes: set[UUID] = set()
         self._own_tool_calls: dict[UUID, str] = {}
 
@@ -62,6 +63,14 @@ class Watcher(BaseCallbackHandler):
         self, serialized: Any, prompts: list[str], *, run_id: UUID, **kwargs: Any
     ) -> None:
         self._begin_call(run_id, sum(map(len, prompts)))
+
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        # LangChain completes streamed arguments that were cut off, so we keep them as they came.
+        calls = self._streamed.setdefault(run_id, {})
+        message = getattr(kwargs.get("chunk"), "message", None)
+        for piece in getattr(message, "tool_call_chunks", ()):
+            place = object() if piece["index"] is None else piece["index"]
+            calls.setdefault(place, []).append(piece["args"] or "")
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
         self._end_call(_tokens(response, self._prompt_chars.get(run_id, 0)), run_id, None)
@@ -85,15 +94,10 @@ class Watcher(BaseCallbackHandler):
         scope.raise_if_over()
         if scope.site is not None or scope.step_job is None:
             return
-        allowed = scope.step_job.step.tools
-        is_barred = (
-            allowed is not None and name not in allowed and name in scope.settings.tool_named
-        )
-        if name in scope.settings.confirm or is_barred:
-            rule = "this step's tools" if is_barred else "confirm"
+        if scope.guards(name):
             scope.fatal = ConfigurationError(
-                f"The executor called {name!r} itself, so {rule} cannot be enforced. "
-                "Call tools through super().execute_step() or self.agent."
+                f"The executor called {name!r} itself, so confirm and a step's tools cannot be "
+                "enforced. Call tools through super().execute_step() or self.agent."
             )
             raise scope.fatal
         scope.tools_used[name] = None
@@ -120,8 +124,10 @@ class Watcher(BaseCallbackHandler):
         with self._scope.run.lock:
             self._add(tokens)
             self._scope.models_running -= 1
+        calls = self._streamed.pop(run_id, None)
         if self._scope.site is None:
             self._scope.error = error
+            self._scope.streamed_args = None if calls is None else [*map("".join, calls.values())]
 
     def _add(self, spend: Spend) -> None:
         self._scope.spend += spend

@@ -15,10 +15,9 @@ from langchain_core.messages import (
 )
 from langchain_core.tools import BaseTool
 
-from plan_and_execute.execution import text_protocol
-from plan_and_execute.execution.calls import new_call_id
+from plan_and_execute.execution import replies, text_protocol
 from plan_and_execute.execution.failures import unwrapped
-from plan_and_execute.execution.replies import as_message, invoke, is_sync_only, model_hints
+from plan_and_execute.execution.invoking import new_call_id
 from plan_and_execute.execution.scope import Scope
 from plan_and_execute.execution.tool_names import wire_names
 from plan_and_execute.execution.toolbox import Entry, Toolbox
@@ -59,18 +58,18 @@ class Wire:
         entries: list[Entry],
         ask: AskModel,
     ) -> tuple[ModelResponse[Any], list[AnyMessage]]:
-        if mode is Mode.ASYNC and is_sync_only(request.model):
+        if mode is Mode.ASYNC and replies.is_sync_only(request.model):
             ask = _on_own_thread
         if not self._speaks_text(request.model):
             try:
-                return await _ask_natively(request, entries, ask)
+                return await _ask_natively(scope, request, entries, ask)
             except Exception as error:
                 may_switch = self._tool_calling == "auto" and entries
                 if not (may_switch and text_protocol.refuses_tools(error)):
                     raise
                 self._refusing = [*self._refusing[-7:], request.model]
                 check_budget(scope)
-        return await _ask_in_text(mode, request, entries)
+        return await _ask_in_text(mode, scope, request, entries)
 
     def _speaks_text(self, model: Any) -> bool:
         if self._tool_calling != "auto":
@@ -78,7 +77,7 @@ class Wire:
         return (
             isinstance(unwrapped(model), BaseLLM)
             or not hasattr(model, "bind_tools")
-            or model_hints(model).get("tool_calling") == "text"
+            or replies.model_hints(model).get("tool_calling") == "text"
             or any(model is refusing for refusing in self._refusing)
         )
 
@@ -91,11 +90,11 @@ async def _on_own_thread(request: ModelRequest[Any]) -> ModelResponse[Any]:
     else:
         bound = model.bind(**options)
     messages = [*filter(None, [request.system_message]), *request.messages]
-    return ModelResponse([await invoke(Mode.ASYNC, bound, messages)])
+    return ModelResponse([await replies.invoke(Mode.ASYNC, bound, messages)])
 
 
 async def _ask_natively(
-    request: ModelRequest[Any], entries: list[Entry], ask: AskModel
+    scope: Scope, request: ModelRequest[Any], entries: list[Entry], ask: AskModel
 ) -> tuple[ModelResponse[Any], list[AnyMessage]]:
     calls = (call for m in request.messages if isinstance(m, AIMessage) for call in m.tool_calls)
     wired = wire_names([*(entry.spec.name for entry in entries), *(call["name"] for call in calls)])
@@ -108,6 +107,10 @@ async def _ask_natively(
     )
     reply = _renamed(response.result[0], {alias: name for name, alias in wired.items()})
     response = ModelResponse([reply, *response.result[1:]], response.structured_response)
+    replies.raise_if_broken_off(scope, reply)
+    if reply.tool_calls and replies.has_unfinished_calls(scope, reply):
+        advice = "Your tool call was cut off or not valid JSON, and was not made."
+        return response, [HumanMessage(f"{advice} {valid_calls(entries)}")]
     unreadable = [] if reply.tool_calls else reply.invalid_tool_calls
     if not unreadable and (entries or not reply.tool_calls):
         return response, []
@@ -141,17 +144,18 @@ def _renamed(message: Any, names: Mapping[str, str]) -> Any:
 
 
 async def _ask_in_text(
-    mode: Mode, request: ModelRequest[Any], entries: list[Entry]
+    mode: Mode, scope: Scope, request: ModelRequest[Any], entries: list[Entry]
 ) -> tuple[ModelResponse[Any], list[AnyMessage]]:
     system = [str(request.system_message.text)] if request.system_message else []
     if entries:
         system.append(text_protocol.instructions([e.shown_as(e.spec.name) for e in entries]))
     messages = [SystemMessage("\n\n".join(system)), *map(_in_text, request.messages)]
-    reply = as_message(await invoke(mode, request.model, messages))
+    reply = replies.as_message(await replies.invoke(mode, request.model, messages))
+    replies.raise_if_broken_off(scope, reply)
     if not entries and "action_input" not in reply.text:
         return ModelResponse([reply]), []
     try:
-        action = text_protocol.read_action(reply.text)
+        action = text_protocol.read_action(reply.text, [entry.spec.name for entry in entries])
     except text_protocol.ProtocolError as error:
         return ModelResponse([reply]), [reply, HumanMessage(str(error))]
     if isinstance(action, text_protocol.Answer):

@@ -29,8 +29,8 @@ def read_settings() -> dict[str, str]:
     from dotenv import find_dotenv
 
     path = find_dotenv(usecwd=True)
-    settings = {**(_read_file(path) if path else {}), **os.environ}
-    return {name: value.strip() for name, value in settings.items() if value.strip()}
+    settings = [*(_read_file(path) if path else {}).items(), *os.environ.items()]
+    return {name: value.strip() for name, value in settings if value.strip()}
 
 
 def _read_file(path: str) -> dict[str, str]:

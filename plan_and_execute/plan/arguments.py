@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date, time, timedelta
 from enum import Enum
 from numbers import Number
@@ -32,10 +32,53 @@ def fit_arguments(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
 
 def fingerprint(args: Mapping[str, Any], tool: ToolSpec) -> str:
     """Equal for two calls of a tool exactly when their arguments mean the same."""
-    defaults = {name: p["default"] for name, p in tool.parameters.items() if "default" in p}
-    meaning = list(args.values()) if tool.single_input else {**defaults, **args}
+    whole = _with_defaults(dict(args), {"properties": tool.parameters})
+    meaning = list(args.values()) if tool.single_input else whole
     text = json.dumps([tool.name, _canonical(meaning)], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _with_defaults(value: Any, schema: Any) -> Any:
+    schema = _without_null(schema)
+    if isinstance(value, list):
+        return [_with_defaults(item, schema.get("items")) for item in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {name: _mapping(field) for name, field in schema.get("properties", {}).items()}
+    defaults = {name: field["default"] for name, field in fields.items() if "default" in field}
+    return defaults | {name: _with_defaults(item, fields.get(name)) for name, item in value.items()}
+
+
+def unknown_arguments(args: Mapping[str, Any], tool: ToolSpec) -> list[str]:
+    """The names, at any depth, that the tool does not have and so would silently drop."""
+    schema = {"properties": tool.parameters, "additionalProperties": tool.open_ended}
+    if tool.single_input or not (tool.parameters or tool.open_ended):
+        return [] if tool.single_input else list(args)
+    return list(_unknown(dict(args), schema, ""))
+
+
+def _unknown(value: Any, schema: Any, path: str) -> Iterator[str]:
+    schema = _without_null(schema)
+    fields = schema.get("properties")
+    if isinstance(value, list) and "items" in schema:
+        for item in value:
+            yield from _unknown(item, schema["items"], path)
+    elif isinstance(value, dict) and fields:
+        for name, item in value.items():
+            if name in fields:
+                yield from _unknown(item, fields[name], f"{path}{name}.")
+            elif not schema.get("additionalProperties"):
+                yield f"{path}{name}"
+
+
+def _mapping(schema: Any) -> Mapping[str, Any]:
+    return schema if isinstance(schema, Mapping) else {}
+
+
+def _without_null(schema: Any) -> Mapping[str, Any]:
+    """The schema of an optional value, less its being optional."""
+    not_null = [option for option in _options(_mapping(schema)) if option.get("type") != "null"]
+    return not_null[0] if len(not_null) == 1 else _mapping(schema)
 
 
 def _canonical(value: Any) -> Any:
@@ -64,15 +107,11 @@ def json_types(schema: Mapping[str, Any]) -> set[str]:
 
 def _options(schema: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     options = schema.get("anyOf") or schema.get("oneOf") or []
-    return [option if isinstance(option, Mapping) else {} for option in options]
+    return [_mapping(option) for option in options]
 
 
 def fit(value: Any, schema: Any) -> Any:
-    if not isinstance(schema, Mapping):
-        schema = {}
-    not_null = [option for option in _options(schema) if option.get("type") != "null"]
-    if len(not_null) == 1:
-        schema = not_null[0]
+    schema = _without_null(schema)
     types = json_types(schema) - {"null"}
     if value is None:
         return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.arguments import misfit
+from plan_and_execute.plan.arguments import misfit, unknown_arguments
 from plan_and_execute.plan.models import Plan, Step
 from plan_and_execute.plan.references import (
     Reference,
@@ -120,11 +120,10 @@ def argument_problems(args: Mapping[str, Any], tool: ToolSpec) -> Iterator[str]:
     for name in tool.required:
         if name not in args:
             yield f"{tool.name} needs the argument {name!r}. {takes}"
+    for name in unknown_arguments(args, tool):
+        yield f"{tool.name} has no argument {name!r}. {takes}"
     for name, value in args.items():
-        if name not in tool.parameters:
-            if not tool.open_ended:
-                yield f"{tool.name} has no argument {name!r}. {takes}"
-        elif not references_in(value) and (why := misfit(value, tool.parameters[name])):
+        if not references_in(value) and (why := misfit(value, tool.parameters.get(name, {}))):
             yield f"{tool.name}'s argument {name!r} {why}, not {excerpt(to_text(value), 80)!r}."
 
 

@@ -12,6 +12,8 @@ from pydantic import BaseModel
 
 from plan_and_execute.plan.models import Plan, Step
 
+_DEEPEST = 200
+
 
 class WrittenFloat(float):
     """A number that remembers how it was typed, so that `1.10` can still reach a string."""
@@ -66,19 +68,22 @@ def _printed(value: Any) -> str:
         return f"<{type(value).__name__}>"
 
 
-def to_json_data(value: Any) -> Any:
+def to_json_data(value: Any, within: tuple[int, ...] = ()) -> Any:
     """The value in JSON's own types, for showing. What JSON lacks becomes text."""
+    if id(value) in within or len(within) > _DEEPEST:
+        return "..."
+    inside = (*within, id(value))
     if isinstance(value, Mapping):
-        return {to_text(key): to_json_data(item) for key, item in value.items()}
+        return {to_text(key): to_json_data(item, inside) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [to_json_data(item) for item in value]
+        return [to_json_data(item, inside) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
     if isinstance(value, int):
         return value if value.bit_length() < 10_000 else to_text(value)
     if isinstance(value, str | None):
         return value
-    return to_json_data(_plain(value))
+    return to_json_data(_plain(value), inside)
 
 
 def excerpt(text: str, limit: int) -> str:

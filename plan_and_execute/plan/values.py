@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 from pydantic import BaseModel
@@ -71,14 +72,17 @@ class Values:
         }
 
     def _expression(self, template: Any) -> Any:
-        """`${1}**2` with -3 must be 9, and `-3**2` is not."""
+        """`${1}**2` with -3 must be 9, and `-3**2` is not. A fraction must hold together too."""
         pieces = split(template) if isinstance(template, str) else ()
         if len(pieces) < 2:
             return self.resolve(template)
         filled = [self._as_text(piece) for piece in pieces]
-        for place, piece in enumerate(pieces[:-1]):
-            is_negative = isinstance(piece, Reference) and _NEGATIVE.match(filled[place])
-            if is_negative and _POWER_FOLLOWS.match(filled[place + 1]):
+        for place, piece in enumerate(pieces):
+            if not isinstance(piece, Reference):
+                continue
+            after = "".join(filled[place + 1 : place + 2])
+            is_signed = _NEGATIVE.match(filled[place]) and _POWER_FOLLOWS.match(after)
+            if is_signed or isinstance(self.lookup(piece), Fraction):
                 filled[place] = f"({filled[place]})"
         return "".join(filled)
 

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.prompts import BasePromptTemplate, ChatPromptTemplate, MessagesPlaceholder
 from langchain_core.runnables import Runnable
@@ -158,8 +157,6 @@ class Planner:
             chain = self.prompt | replies.with_streamed_usage(model)
             feed = reader.drafts(scope.post)
             if reply := await replies.stream_reply(mode, scope, chain, variables, feed):
-                if replies.ended_silently(reply) and not _is_whole_json(reply.text):
-                    raise IncompleteStreamError("The reply broke off.")
                 return reply
         output = await replies.invoke(mode, self._own_chain or self.prompt | model, variables)
         return output if isinstance(output, Plan) else replies.as_message(output)
@@ -168,8 +165,10 @@ class Planner:
         if isinstance(reply, Plan):
             return reader.accept(reply)
         text = str(reply.text)
-        if replies.is_cut_off(reply) and not _is_whole_json(text):
-            raise CutOffError(replies.CUT_OFF)  # a list gives no sign of it
+        if not _is_whole_json(text):  # a list gives no sign of being cut off
+            replies.raise_if_broken_off(scope, reply)
+            if replies.why_unfinished(reply):
+                raise CutOffError(replies.CUT_OFF)
         if self._is_for_small_model(scope):
             text = tidy(text, scope.settings.task, reader.tools, first_id=reader.first_id)
         return reader.read(text)
@@ -181,7 +180,7 @@ class Planner:
 
 
 def _is_whole_json(text: str) -> bool:
-    """Whether a reply that ended abruptly had already closed its plan."""
+    """Whether a reply has closed its plan, so that it is whole however it ended."""
     try:
         data = read_json(text)
     except PlanError:

@@ -29,7 +29,8 @@ def describe_run(settings: Settings) -> str:
     if settings.tools is not None:
         reads = [tool for tool in settings.tools if tool.read_only]
         others = [tool for tool in settings.tools if not tool.read_only]
-        lines += _listed("Read-only tools:", reads) + _listed("Tools:", others)
+        lines += _listed("Read-only tools:", reads)
+        lines += _listed("Tools (for_each calls these one at a time):", others)
         lines = lines or ["There are no tools."]
     elif settings.run_id:
         lines.append("The tools are not known, so write steps with a description.")

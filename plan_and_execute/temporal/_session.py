@@ -18,6 +18,7 @@ from plan_and_execute.engine.jobs import CacheJob, Failure, Job, Outcome
 from plan_and_execute.engine.machine import Machine
 from plan_and_execute.errors import PlanAndExecuteError
 from plan_and_execute.events import Event, Paused
+from plan_and_execute.execution.executor import check_enforceable
 from plan_and_execute.plan.models import Plan
 from plan_and_execute.result import Pause
 from plan_and_execute.storage import codec
@@ -25,7 +26,6 @@ from plan_and_execute.storage.records import from_record, to_record
 from plan_and_execute.temporal import _calls
 from plan_and_execute.temporal._results import pause_record
 from plan_and_execute.temporal._wire import PAUSED, error_record
-from plan_and_execute.worker import check_enforceable
 
 Call = asyncio.Task[Any]
 

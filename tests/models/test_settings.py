@@ -36,8 +36,10 @@ def test_a_file_reads_the_same_however_it_was_saved(data, caplog):
 def test_the_environment_wins_and_a_blank_is_unset(monkeypatch):
     Path(".env").write_text(CLEAN + "DEEPSEEK_API_KEY=\n")
     monkeypatch.setenv("OPENAI_MODEL", "large")
+    monkeypatch.setenv("OPENAI_API_KEY", "")
     settings = read_settings()
     assert settings["OPENAI_MODEL"] == "large"
+    assert settings["OPENAI_API_KEY"], "a blank variable must not hide the file's value"
     assert "DEEPSEEK_API_KEY" not in settings
 
 
