@@ -8,7 +8,7 @@ must not reach a tool.
 import ast
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from plan_and_execute.errors import PlanAndExecuteError
+from plan_and_execute.plan.escapes import unescape
 
 FINAL_ANSWER = "Final Answer"
 
@@ -31,7 +32,8 @@ _ACTION_KEY = re.compile(
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _TOKEN = re.compile(rf"""{_STRING}|["'{{}}]""", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])", re.DOTALL)
-_ESCAPE = re.compile(r"""(\\["'\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\""")
+_QUOTED = re.compile(_STRING, re.DOTALL)
+_ACTION_NAME = re.compile(r"""["']action["']\s*:\s*["']([^"']*)["']""")
 _LABELLED_CALL = re.compile(r"^Action:[ \t]*(\w[^\n]*)\n\s*Action Input:", re.MULTILINE)
 _LABELLED_ANSWER = re.compile(r"\A(?:Thought:.*?\n)?\**Final Answer\**:\**", re.DOTALL | re.I)
 _OBSERVATION = re.compile(r"^Observation:", re.MULTILINE)
@@ -92,18 +94,21 @@ def write_action(tool: str, input: Any) -> str:
     return json.dumps({"action": tool, "action_input": input}, ensure_ascii=False, default=str)
 
 
-def read_action(text: str) -> Action | Answer:
+def read_action(text: str, tools: Collection[str] | None = None) -> Action | Answer:
     """The first action in a reply. A reply without one is an answer.
+
+    Given the `tools`' names, an object with no "action_input" whose "action" is none of them is
+    taken for data.
 
     Raises:
         ProtocolError: The action is broken or cut off.
     """
     text = _after_thoughts(text).strip()
     labelled = _LABELLED_CALL.search(text)
-    for start, fields in _objects(text):
+    for start, fields in _objects(text, tools):
         if labelled and labelled.start() < start:
             break
-        if action := _as_action(fields):
+        if action := _as_action(fields, tools):
             return action
     if labelled:
         return _labelled_action(labelled[1], text[labelled.end() :])
@@ -151,7 +156,7 @@ def _after_thoughts(text: str) -> str:
     return text
 
 
-def _objects(text: str) -> Iterator[tuple[int, Mapping[str, Any]]]:
+def _objects(text: str, tools: Collection[str] | None) -> Iterator[tuple[int, Mapping[str, Any]]]:
     """Each outermost object and where it starts. An unreadable one with an action key raises."""
     position = 0
     while found := _OBJECT_START.search(text, position):
@@ -161,7 +166,9 @@ def _objects(text: str) -> Iterator[tuple[int, Mapping[str, Any]]]:
         if isinstance(fields, dict):
             yield found.start(), fields
         elif _ACTION_KEY.search(source):
-            raise ProtocolError("Your action was cut off or is not valid JSON.")
+            named = end and "action_input" not in source and _ACTION_NAME.search(source)
+            if not named or _may_be_called(named[1], tools):
+                raise ProtocolError("Your action was cut off or is not valid JSON.")
         position = end or len(text)
 
 
@@ -178,7 +185,7 @@ def _object_end(text: str, start: int) -> int | None:
 
 def _decode(source: str) -> Any:
     """JSON, forgiving only what has one reading: trailing commas, `\\d`, Python's spelling."""
-    source = _ESCAPE.sub(lambda found: found[1] or "\\\\", source)
+    source = _QUOTED.sub(lambda s: json.dumps(unescape(s[0][1:-1]), ensure_ascii=False), source)
     try:
         return json.loads(_TRAILING_COMMA.sub(r"\1", source), strict=False)
     except (ValueError, RecursionError):
@@ -189,12 +196,19 @@ def _decode(source: str) -> Any:
         return None
 
 
-def _as_action(fields: Mapping[str, Any]) -> Action | Answer | None:
+def _may_be_called(name: Any, tools: Collection[str] | None) -> bool:
+    if tools is None:
+        return True
+    known = {tool.casefold() for tool in (*tools, FINAL_ANSWER)}
+    return isinstance(name, str) and name.strip().casefold() in known
+
+
+def _as_action(fields: Mapping[str, Any], tools: Collection[str] | None) -> Action | Answer | None:
     if fields.keys() == {"name", "arguments"}:  # the form that many models were trained on
         return _action(fields["name"], fields["arguments"])
     if "action_input" in fields:
         return _action(fields.get("action"), fields["action_input"])
-    if "action" in fields:
+    if "action" in fields and _may_be_called(fields["action"], tools):
         beside = {key: value for key, value in fields.items() if key not in ("action", "thought")}
         return _action(fields["action"], beside)
     return None

@@ -2,19 +2,22 @@
 
 import codecs
 import os
+import re
 import tokenize
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from plan_and_execute.atomic import write_atomically
-from plan_and_execute.migration.findings import MigrationError, Rewrite
+from plan_and_execute.migration.findings import Leftover, MigrationError, Rewrite
 from plan_and_execute.migration.notebook import rewrite_notebook
 from plan_and_execute.migration.source import rewrite_script
+from plan_and_execute.migration.statements import split_lines
 
 _SUFFIXES = (".py", ".pyi", ".pyw", ".ipynb")
 _NOT_THE_USERS = ("__pycache__", "dist-packages", "node_modules", "site-packages", "venv")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_IMPORTS_COMPAT = re.compile(r"[^#]*?\b(?:from|import) plan_and_execute(?:\.| import )compat\b")
 _MOST_MEGABYTES = {"script": 5, "notebook": 200}
 
 
@@ -53,6 +56,9 @@ def migrate_file(path: Path) -> Migration:
     else:
         rewrites = [rewrite_script(before)]
         after = rewrites[0].after
+    if shadow := _shadow_in(path.parent):
+        for rewrite in rewrites:
+            rewrite.leftovers += _hidden_import(rewrite.after, shadow)
     return Migration(rewrites, None if after == before else after.encode(encoding))
 
 
@@ -61,6 +67,21 @@ def replace_file(path: Path, content: bytes) -> None:
     if not os.access(path, os.W_OK):
         raise MigrationError("It is read-only.")
     write_atomically(path, content)
+
+
+def _shadow_in(folder: Path) -> Path | None:
+    """The user's own module that a script in this folder would import in place of our package."""
+    module, package = folder / "plan_and_execute.py", folder / "plan_and_execute"
+    if os.path.isfile(module):
+        return module
+    is_ours = os.path.isdir(package / "compat")
+    return package if os.path.isfile(package / "__init__.py") and not is_ours else None
+
+
+def _hidden_import(code: str, shadow: Path) -> list[Leftover]:
+    advice = f"{shadow} hides the plan_and_execute package from code run in its folder. Rename it."
+    lines = enumerate(split_lines(code), 1)
+    return [Leftover(number, advice) for number, line in lines if _IMPORTS_COMPAT.match(line)][:1]
 
 
 def _is_the_users(folder: Path) -> bool:

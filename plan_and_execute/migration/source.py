@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from plan_and_execute.migration import targets
 from plan_and_execute.migration.findings import Leftover, MigrationError, Rewrite
+from plan_and_execute.migration.pydantic_uses import pydantic_leftovers
 from plan_and_execute.migration.statements import Import, Statement, split_lines
 
 _MODULE_PATH = re.compile(r"langchain(?:_experimental)?(?:\.\w+)+")
@@ -59,7 +60,9 @@ def rewrite(code: str, tree: ast.Module, uses: Uses) -> Rewrite:
             statement = Statement(node, lines)
             lines[statement.rows] = split_lines(statement.replaced_by(new))
     result.after = "".join(lines)
-    result.leftovers = sorted({*result.leftovers, *_beyond_imports(tree)})
+    result.leftovers = sorted(
+        {*result.leftovers, *_beyond_imports(tree), *pydantic_leftovers(tree)}
+    )
     return result
 
 

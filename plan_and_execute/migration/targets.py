@@ -32,6 +32,8 @@ _NAMES_BY_NEW_HOME = {
     "langchain_experimental.agents.agent_toolkits": (
         "create_csv_agent create_pandas_dataframe_agent create_python_agent"
     ),
+    "langchain_experimental.autonomous_agents": "AutoGPT BabyAGI",
+    "langchain_experimental.generative_agents": "GenerativeAgent GenerativeAgentMemory",
     "langchain_experimental.sql": "SQLDatabaseChain SQLDatabaseSequentialChain",
     "langchain_experimental.tools": "PythonAstREPLTool PythonREPLTool",
     "langchain_experimental.utilities": "PythonREPL",
@@ -68,10 +70,11 @@ def home_of(module: str, name: str) -> str | None:
     """
     if _OLD_PLAN_AND_EXECUTE.match(module):
         return _if_there(_OLD_PLAN_AND_EXECUTE.sub(_COMPAT, module), name)
-    if module in _OLD_PYDANTIC:  # Pydantic 2 refuses a version 1 root validator as it is written
-        return None if name == "root_validator" else _if_there("pydantic", name)
-    if module.endswith("experimental") and RELOCATED.get(name) == _COMPAT:
-        return _COMPAT
+    if module in _OLD_PYDANTIC:
+        return _if_there("pydantic", name)
+    is_experimental = module in ("langchain.experimental", "langchain_experimental")
+    if is_experimental and RELOCATED.get(name, "").startswith((_COMPAT, "langchain_experimental")):
+        return RELOCATED[name]
     if _OLD_EXPERIMENTAL.match(module):
         return _if_there(_OLD_EXPERIMENTAL.sub("langchain_experimental", module), name)
     found = _look_up(module, name)
@@ -89,6 +92,8 @@ def home_of_module(module: str, used: frozenset[str]) -> str | None:
         candidates = [_OLD_PLAN_AND_EXECUTE.sub(_COMPAT, module)]
     elif _OLD_EXPERIMENTAL.match(module):
         candidates = [_OLD_EXPERIMENTAL.sub("langchain_experimental", module)]
+    elif module in _OLD_PYDANTIC:
+        candidates = ["pydantic"]
     else:
         homes = {home_of(module, name) for name in used}
         shared = [home for home in homes if home] if len(homes) == 1 else []
@@ -111,7 +116,7 @@ def is_module(module: str) -> bool:
         return False
     if _OLD_PLAN_AND_EXECUTE.match(module):
         module = _OLD_PLAN_AND_EXECUTE.sub(_COMPAT, module)
-    elif module == "langchain.experimental":
+    elif module in ("langchain.experimental", *_OLD_PYDANTIC):
         return True
     elif _package(module) == "langchain" and not _OLD_EXPERIMENTAL.match(module):
         module = _in_package("langchain_classic", module)

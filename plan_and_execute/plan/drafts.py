@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from plan_and_execute.errors import PlanError
 from plan_and_execute.plan.lists import marker_of
 from plan_and_execute.plan.models import Step
+from plan_and_execute.plan.nesting import CONTROL_KEYS, control_key, sub_steps
 from plan_and_execute.plan.references import map_strings
 from plan_and_execute.plan.scalars import read_scalar
 from plan_and_execute.plan.text import to_text
@@ -107,7 +108,10 @@ class StepReader:
             draft = _from_sentence(draft)
         if not isinstance(draft, dict):
             raise PlanError(f"Step {self._next_id} must be an object, not {to_text(draft)[:80]}.")
-        fields = _Draft(draft, self._tools).fields()
+        try:
+            fields = _Draft(draft, self._tools).fields()
+        except _Unsupported as reason:
+            raise PlanError(f"Step {self._next_id} {reason}") from None
         label = fields.pop("id")
         number = self._number(label)
         try:
@@ -174,6 +178,10 @@ class StepReader:
         return ids
 
 
+class _Unsupported(Exception):
+    """A step holds something that would be lost. The message goes on from "Step 2"."""
+
+
 class _Draft:
     """One step's object. Each field takes the keys that it uses, and leaves the rest."""
 
@@ -181,6 +189,12 @@ class _Draft:
         self._written = written
         self._left = folded(written)
         self._tools = tools
+        if key := control_key(self._left):
+            raise _Unsupported(
+                f'has "{key}", but steps cannot be conditional or loop. To branch, end the plan '
+                'with a {"replan": true} step, and plan the rest once the results are known. To '
+                'repeat over a list, use "for_each". A tool\'s arguments go in "args".'
+            )
 
     def fields(self) -> dict[str, Any]:
         fields = {name: self._take(keys) for name, keys in _KEYS.items()}
@@ -190,6 +204,8 @@ class _Draft:
                 fields["id"] = label if fields["id"] is None else fields["id"]
         tool, args = self._call(fields["tool"], fields["args"])
         description = _as_sentence(fields["description"]) or self._wording()
+        if description or args is not None or not tool:  # or else the other keys are arguments
+            description = "\n".join([description, *self._sub_steps(tool)]).strip()
         if not description and args is None:
             if tool:
                 args = self._unknown()
@@ -235,8 +251,19 @@ class _Draft:
             filter(None, (_as_sentence(v) for k, v in self._left.items() if k in keys))
         )
 
+    def _sub_steps(self, tool: Any) -> list[str]:
+        """The steps within this one, as lines of its description."""
+        lines = []
+        for item in sub_steps(self._left):
+            written = item if isinstance(item, dict) else {"description": to_text(item)}
+            fields = _Draft(written, self._tools).fields()
+            if tool or fields["tool"] or fields["replan"] or fields["for_each"]:
+                raise _Unsupported('has steps inside it. Put them all in one flat "steps" list.')
+            lines.append("- " + fields["description"].replace("\n", "\n  "))
+        return lines
+
     def _unknown(self) -> dict[str, Any]:
-        left = self._left.keys() - _IGNORED.split()
+        left = self._left.keys() - _IGNORED.split() - CONTROL_KEYS
         return {key: value for key, value in self._written.items() if fold(key) in left}
 
     def _lone_member(self) -> tuple[str, str | None, Any]:

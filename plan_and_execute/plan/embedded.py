@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from plan_and_execute.errors import PlanError
+from plan_and_execute.plan.cues import ANNOUNCES_CORRECTION
 from plan_and_execute.plan.decoding import CutOffError, LimitError, check_size, plain_lines
 from plan_and_execute.plan.repair import STRICT, Found, read_value
 from plan_and_execute.plan.thinking import split_thinking
@@ -82,7 +84,7 @@ def read_json(text: str) -> Any:
     """The JSON value in a reply, past fences, prose, reasoning and small slips.
 
     Of several, one that opens a line beats one within a sentence, an object beats an array,
-    and the last beats earlier ones.
+    and the last beats earlier ones. A later one that is announced as a correction replaces it.
 
     Raises:
         PlanError: There is none, it is broken, or (`CutOffError`) it is cut off.
@@ -97,6 +99,10 @@ def read_json(text: str) -> Any:
         return isinstance(found.error, CutOffError), opens_line, text[found.start] in "{｛"
 
     best = max(reversed(values), key=rank)
+    for earlier, later in pairwise(values):
+        is_rival = later.start > best.start and text[later.start] == text[best.start]
+        if is_rival and ANNOUNCES_CORRECTION.search(text, earlier.end, later.start):
+            best = later
     if best.error:
         raise best.error
     return best.value

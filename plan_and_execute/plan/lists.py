@@ -5,6 +5,8 @@ import unicodedata
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from plan_and_execute.plan.cues import ASKS_FOR_A_TASK
+
 _HAN = "一二三四五六七八九十"
 _NUMBER = rf"(\d{{1,6}}|[{_HAN}]{{1,3}})"
 _ROMAN = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X"]
@@ -50,7 +52,8 @@ _ASIDE = re.compile(
 _SIGN_OFF = re.compile(
     r"(?:I )?hope |let me know|(?:would|do) you|shall I|feel free|good luck|please let|happy to"
     r"|anything else|is there any|(?:by )?following th|这样|通过以上|按照(?:以上|上述|这)"
-    r"|th(?:is|ese) (?:plan|steps|should|will)|希望|如需|如果?[您你有]|以上|请告诉|祝",
+    r"|th(?:is|ese) (?:plan|steps|should|will)|希望|如需|如果?[您你有]|以上|请告诉|祝"
+    rf"|{ASKS_FOR_A_TASK.pattern}",
     re.IGNORECASE,
 )
 
@@ -121,6 +124,21 @@ class TextList:
         # Text that was stripped has lost the indent of its first line only.
         return is_level or (is_next and not self._has_sub_items)
 
+    def is_ended_by_title(self, marker: Marker) -> bool:
+        """Whether this is a lone "Then:" after bullets, which heads more of them."""
+        is_lone = marker.style == "ordinal" and not marker.text
+        return is_lone and self.first.style == "bullet" and marker.indent <= self.first.indent
+
+    def resumes_at(self, marker: Marker, inner: "TextList") -> bool:
+        """Whether this is the next item, so that `inner` was only a list within the last one."""
+        last = self.items[-1].number
+        is_next = last is not None and marker.number == last + 1
+        return is_next and marker.style == self.first.style != inner.first.style
+
+    def take_in(self, inner: "TextList") -> None:
+        self.items[-1].lines += [*self.after, *(f"- {item.text}" for item in inner.items)]
+        self.after = inner.after
+
     def holds(self, line: str, marker: Marker | None) -> bool:
         """Whether a line that is not the next item belongs to the last one."""
         if any(self.after[:2]) or _RULE.match(line):
@@ -163,6 +181,12 @@ def find_lists(text: str) -> list[TextList]:
             continue
         marker = None if in_code or is_fence else marker_of(line)
         in_code ^= is_fence
+        if current and marker and current.is_ended_by_title(marker):
+            marker = None
+        elif current and marker and lists[1:] and lists[-2].resumes_at(marker, current):
+            current = lists[-2]
+            current.take_in(lists.pop())
+            loose = current.after
         if not line:
             if not loose or loose[-1]:
                 loose.append(line)

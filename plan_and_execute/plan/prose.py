@@ -2,11 +2,14 @@
 
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Collection
 
 from plan_and_execute.errors import PlanError
+from plan_and_execute.plan.cues import NAMES_PLAN, declines, offers_services
 from plan_and_execute.plan.decoding import CutOffError, LimitError
 from plan_and_execute.plan.lists import TextList, find_lists, marker_of
+from plan_and_execute.plan.sections import could_be_plan, likeliest, plan_parts
 from plan_and_execute.plan.shapes import Outline, bare_outline, named_outline
 from plan_and_execute.plan.yaml_text import read_yaml
 
@@ -34,20 +37,10 @@ _END_OF_TURN = re.compile(
 _LEAD_IN = re.compile(
     r"(?:<plan>|^[^\n\d]{0,80}?[:：]\**)[ ]*+(?=(?:Step |步骤)?1[.)、:：]\D)", re.MULTILINE
 )
-_NAMES_PLAN = re.compile(r"\b(?:plan|steps)\b|计划|步骤", re.IGNORECASE)
-_REVISED = re.compile(r"\b(?:final|revised|corrected|updated) plan\b|最终计划", re.IGNORECASE)
-_DECLINES = re.compile(
-    r"\b(?:can[’']?t|cannot|unable to|won[’']t|not able to) "
-    r"(?:help|assist|provide|create|fulfil|comply|do th)|\bI(?:[’']m| am) sorry|抱歉"
-    r"|\b(?:could|can) you (?:please )?(?:clarify|tell|provide|specify)|need more (?:info|detail)"
-    r"|(?:无法|不能)[^。\n]{0,12}(?:帮|协助|提供|制定)|请(?:提供|补充|告诉我)",
-    re.IGNORECASE,
-)
 _INLINE_NUMBER = re.compile(
     r"(?:[.,;]? |[;；。，])((?:Step |步骤)?\d{1,3}(?:[.):] |[、：])|第.步[：，])(?=[^\W\d])"
 )
 _UNFINISHED = re.compile(r"(?:[,，、]|\n(?:\d{1,2}|Step|步骤|第.?))$")
-_STYLE_RANKS = {"step": 3, "第": 3, "bullet": 1, "a.": 1, "ordinal": 0}
 
 
 def is_yaml(text: str) -> bool:
@@ -86,20 +79,46 @@ def list_outline(text: str, first_id: int) -> Outline | None:
     """The plan in a reply's numbered or bulleted list, if it has one."""
     body = _LEAD_IN.sub(lambda lead: lead[0] + "\n", _before_end_of_turn(text), count=1)
     lists = find_lists(body)
-    plans = [found for found in lists if _could_be_plan(found, first_id)]
-    if not plans:
+    plans = [found for found in lists if could_be_plan(found, first_id)]
+    if not plans or ("END_OF_PLAN" not in text and _is_conversation(plans, body)):
         return None
-    best = max(plans, key=_rank)
-    if _DECLINES.search(" ".join(best.before)) and not _NAMES_PLAN.search(best.title[-20:]):
-        return None
-    texts = [item.text for item in best.items]
-    is_open = best is lists[-1] and body.endswith(text[-20:]) and not any(best.after)
+    parts = plan_parts(plans)
+    last = parts[-1]
+    texts = [item.text for item in last.items]
+    is_open = last is lists[-1] and body.endswith(text[-20:]) and not any(last.after)
     if not texts[-1] or (is_open and _UNFINISHED.search(text[-20:])):
         raise CutOffError("The reply was cut off in its last step.")
-    if len(texts) == 1 and best.first.number == 1:
+    if len(parts) > 1:
+        return Outline(_joined(parts))
+    if len(texts) == 1 and last.first.number == 1:
         return Outline(_run_together(texts[0]))
-    pairs = zip(best.numbers(), texts, strict=True)
+    pairs = zip(last.numbers(), texts, strict=True)
     return Outline([{"id": number, "description": text} for number, text in pairs])
+
+
+def _is_conversation(lists: list[TextList], body: str) -> bool:
+    """Whether the lists belong to a refusal, a question or a greeting."""
+    best = likeliest(lists)
+    if NAMES_PLAN.search(best.title[-20:]):
+        return False
+    is_numbered = best.first.number is not None
+    last_line = body.rstrip().rpartition("\n")[2]
+    return declines(" ".join(best.before), is_numbered=is_numbered) or offers_services(
+        best.title, last_line
+    )
+
+
+def _joined(parts: list[TextList]) -> list[dict[str, object]]:
+    """The steps of all parts. Those that read alike are told apart by their part's title."""
+    counts = Counter(item.text for part in parts for item in part.items)
+    keeps_numbers = any("${" in text for text in counts)
+    steps: list[dict[str, object]] = []
+    for part in parts:
+        title = part.title[:100].strip("#*_:： ")
+        for number, item in zip(part.numbers(), part.items, strict=True):
+            text = f"{title}: {item.text}" if title and counts[item.text] > 1 else item.text
+            steps.append({"id": number if keeps_numbers else None, "description": text})
+    return steps
 
 
 def _before_end_of_turn(text: str) -> str:
@@ -107,26 +126,6 @@ def _before_end_of_turn(text: str) -> str:
         text = text.removesuffix("```")  # the prompt opened the fence
     end = _END_OF_TURN.search(text, 1)
     return text[: end.start()] if end else text
-
-
-def _could_be_plan(found: TextList, first_id: int) -> bool:
-    if found.is_aside:
-        return False
-    if len(found.items) > 1:
-        return True
-    if found.first.style == "bullet" and found.title:
-        return found.title.endswith((":", "：")) or bool(_NAMES_PLAN.search(found.title))
-    return found.first.style not in ("ordinal", "a.", "I.") and found.first.number in (
-        None,
-        1,
-        first_id,
-    )
-
-
-def _rank(found: TextList) -> tuple[int, ...]:
-    style = _STYLE_RANKS.get(found.first.style, 2)
-    is_named = bool(_NAMES_PLAN.search(found.title))
-    return bool(_REVISED.search(found.title)), is_named or style == 3, style
 
 
 def _run_together(text: str) -> list[dict[str, object]]:

@@ -1,9 +1,9 @@
 """Where a string ends, when the model may have left out a quote, or an escape."""
 
-import json
 import re
 
 from plan_and_execute.plan.decoding import CutOffError
+from plan_and_execute.plan.escapes import unescape
 
 CLOSING_QUOTES = {'"': '"”', "'": "'", "“": '”“"', "”": '”"', "‘": "’", "＂": "＂", "「": "」"}
 REFERENCE = r"""\$\{[\w.-]++(?:\[(?:-?\d++|"[^"\\\n]*+"|'[^'\\\n]*+')\][\w.-]*+){0,20}\}"""
@@ -18,7 +18,6 @@ _STRING_STOPS = {
     )
     for opening, closing in CLOSING_QUOTES.items()
 }
-_ESCAPE = re.compile(r"""(?:\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt']""")
 
 # A quote ends a string only if JSON goes on after it. Otherwise it was left unescaped.
 _QUOTE = """["'“”‘’＂「」]"""
@@ -53,11 +52,11 @@ def read_string(text: str, start: int, place: str, depth: int) -> tuple[str, int
     """
     plain = _WELL_FORMED.match(text, start)
     if plain and _GOES_ON[place].match(text, plain.end()):
-        return _ESCAPE.sub(_unescape, plain[0][1:-1]), plain.end()
+        return unescape(plain[0][1:-1]), plain.end()
     for stop in _STRING_STOPS[text[start]].finditer(text, start + 1):
         is_forgotten = stop["forgotten"] and text[start] == '"'
         if is_forgotten or (stop["quote"] and _ends_string(stop, place, depth)):
-            string = _ESCAPE.sub(_unescape, text[start + 1 : stop.start()])
+            string = unescape(text[start + 1 : stop.start()])
             return string, stop.start() if is_forgotten else stop.end()
     raise CutOffError("The reply was cut off inside a string, or a quote is never closed.")
 
@@ -67,7 +66,3 @@ def _ends_string(quote: re.Match[str], place: str, depth: int) -> bool:
         return True
     closers = _LAST_CLOSERS.match(quote.string, quote.end())  # anything may follow the last one
     return closers is not None and len("".join(closers[0].split())) >= depth
-
-
-def _unescape(escape: re.Match[str]) -> str:
-    return "'" if escape[0] == "\\'" else str(json.loads(f'"{escape[0]}"'))

@@ -9,6 +9,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from plan_and_execute.errors import PlanError
+from plan_and_execute.plan.cues import ANNOUNCES_CORRECTION, ANNOUNCES_EXAMPLE
 from plan_and_execute.plan.decoding import CutOffError, LimitError
 from plan_and_execute.plan.drafts import StepReader, is_placeholder, is_step, looks_like_filler
 from plan_and_execute.plan.embedded import (
@@ -23,22 +24,12 @@ from plan_and_execute.plan.models import Plan
 from plan_and_execute.plan.numbering import renumber
 from plan_and_execute.plan.prose import list_outline, yaml_outline
 from plan_and_execute.plan.repair import Found
+from plan_and_execute.plan.sections import before_next_task, outside_steps
 from plan_and_execute.plan.shapes import Outline, bare_outline, named_outline, outline_of
 from plan_and_execute.plan.thinking import without_thinking
 
 __all__ = ["CutOffError", "parse_plan", "read_json", "read_reply", "without_thinking"]
 
-ANNOUNCES_EXAMPLE = re.compile(
-    r"\b(?:example|e\.g|schema|template|draft|asked for|the format|this format|format is|format:)"
-    r"|例如|示例|格式[是为如：]|草稿",
-    re.IGNORECASE,
-)
-_ANNOUNCES_CORRECTION = re.compile(
-    r"\b(?:wait|actually)[,.!:—]|\b(?:oops|correct(?:ed|ion)|revised)\b"
-    r"|\b(?:final|updated|better) (?:plan|version)\b|here(?: is|'s) (?:the|my) plan"
-    r"|修正|更正|不对|最终计划",
-    re.IGNORECASE,
-)
 _NEW_TURN = re.compile(r"^\W{0,4}(?:human|user|task|question|用户|问题)[:：]|<\|", re.I | re.M)
 _NAMES_STEPS = re.compile(r"""[{,，｛]\s*+\\?["'“]?(?:steps|plan|tasks)\b""", re.IGNORECASE)
 _GOES_ON = re.compile(r"""[\s\]]*+,\s*+(?:"\w++"\s*+:|\{\s*+"(?!steps))""")
@@ -64,7 +55,7 @@ def read_reply(text: str, *, first_id: int = 1, tools: Collection[str] | None = 
         CutOffError: The reply stops inside the plan, or inside its reasoning.
         PlanError: It holds no plan, or is past a limit.
     """
-    text = unquoted(visible_text(text))
+    text = before_next_task(unquoted(visible_text(text)), first_id)
     if not text:
         raise PlanError("The reply is empty.")
     reply = _Reply(text, first_id, tools)
@@ -95,7 +86,7 @@ def _choose(candidates: list[_Candidate]) -> Plan | None:
         if _NEW_TURN.search(later.lead_in) and isinstance(chosen.outcome, Plan):
             break
         is_better = _is_in_doubt(chosen) and not _is_example(later)
-        if is_better or _ANNOUNCES_CORRECTION.search(later.lead_in):
+        if is_better or ANNOUNCES_CORRECTION.search(later.lead_in):
             chosen = later
     if isinstance(chosen.outcome, PlanError):
         raise chosen.outcome
@@ -127,7 +118,7 @@ class _Reply:
         self._text = text
         self._first_id = first_id
         self._tools = tools
-        self._values = list(json_values(text))
+        self._values = outside_steps(text, list(json_values(text)), first_id)
         ends = [0, *(found.end for found in self._values)]
         self._lead_ins = [
             text[end : found.start] for end, found in zip(ends, self._values, strict=False)

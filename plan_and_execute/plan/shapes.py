@@ -1,18 +1,23 @@
 """Finding the list of steps in a JSON or YAML value, however it is named or wrapped."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from plan_and_execute.plan.drafts import answer_in, folded, is_step
 from plan_and_execute.plan.embedded import json_values
 from plan_and_execute.plan.lists import find_lists
+from plan_and_execute.plan.nesting import GROUP_KEYS, control_key
+from plan_and_execute.plan.sections import SeveralPlansError
 
 STEPS_KEYS = (
     *("steps", "plan", "tasks", "subtasks", "actions", "plansteps", "executionplan", "actionplan"),
     *("steplist", "tasklist", "todos", "步骤", "计划", "任务", "执行计划", "执行步骤", "步骤列表"),
+    *("phases", "stages", "阶段"),
 )
 _LABEL = re.compile(r"(?:step|task|步骤|第)?[ _-]?[\d一二三四五六七八九十]{1,4}步?", re.IGNORECASE)
+_PART = re.compile(r"(?:phase|stage|part|section|milestone|day)s?\d*|阶段.?|第.阶段")
+_OWN_WORK = {"description", "tool", "toolname", "function", "action"}
 _MAX_WRAPPERS = 6
 
 
@@ -30,7 +35,10 @@ def named_outline(value: Any, tools: Collection[str] | None, depth: int = 0) -> 
     if isinstance(value, str):
         value = _json_within(value)
     if isinstance(value, list) and value and not (len(value) > 1 and is_step(value[0])):
-        return named_outline(value[0], tools, depth + 1)
+        if len(value) > 1 and all(map(_is_part, value)):
+            return outline_of(value)
+        wrapped = value if isinstance(value[0], dict) else value[:1]
+        return _only([named_outline(item, tools, depth + 1) for item in wrapped])
     if not isinstance(value, dict) or _is_call(value, tools):
         return None
     fields = folded(value)
@@ -41,10 +49,37 @@ def named_outline(value: Any, tools: Collection[str] | None, depth: int = 0) -> 
         labelled = {key: item for key, item in value.items() if _LABEL.fullmatch(key)}
         if steps := _steps(labelled):
             return outline_of(steps, answer_in(value))
-    for inner in value.values():
-        if outline := named_outline(inner, tools, depth + 1):
-            return Outline(outline.steps, outline.answer or answer_in(value))
-    return None
+    parts = [_part_steps(item) for key, item in fields.items() if _PART.fullmatch(key)]
+    if parts and all(parts):
+        return outline_of(parts, answer_in(value))
+    inner = {key: named_outline(item, tools, depth + 1) for key, item in fields.items()}
+    meant = [outline for key, outline in inner.items() if key in STEPS_KEYS and outline]
+    outline = _only(meant or inner.values())
+    return outline and Outline(outline.steps, outline.answer or answer_in(value))
+
+
+def _only(outlines: Iterable[Outline | None]) -> Outline | None:
+    found = [outline for outline in outlines if outline]
+    filled = [outline for outline in found if outline.steps]
+    if any(outline.steps != filled[0].steps for outline in filled):
+        raise SeveralPlansError
+    return next(iter(filled or found), None)
+
+
+def _is_part(item: Any) -> bool:
+    """Whether this is a group of steps that calls itself a phase or the like."""
+    is_group = isinstance(item, dict) and phase_steps(item)
+    return bool(is_group) and any(map(_PART.fullmatch, folded(item)))
+
+
+def _part_steps(value: Any) -> list[Any] | None:
+    """The steps under a key such as `phase_1` or `parts`, unless it holds other data."""
+    if isinstance(value, dict):
+        return phase_steps(value)
+    is_grouped = isinstance(value, list) and all(
+        isinstance(item, dict) and phase_steps(item) for item in value
+    )
+    return value if is_grouped else None
 
 
 def bare_outline(value: Any) -> Outline | None:
@@ -65,18 +100,31 @@ def bare_outline(value: Any) -> Outline | None:
 
 def outline_of(steps: list[Any], answer: str | None = None) -> Outline:
     """Steps with any phases flattened, and a last "step" that only answers taken as the answer."""
-    steps = [step for item in steps for step in _phase_steps(item) or [item] if step != ""]
+    steps = _flattened(steps)
     last = steps[-1] if steps else None
     if isinstance(last, dict) and not is_step(last) and (given := answer_in(last)):
         return Outline(steps[:-1], answer or given)
     return Outline(steps, answer)
 
 
-def _phase_steps(item: Any) -> list[Any] | None:
+def _flattened(items: list[Any]) -> list[Any]:
+    steps = []
+    for item in items:
+        if inner := phase_steps(item):
+            steps += _flattened(inner)
+        elif item != "":
+            steps.append(item)
+    return steps
+
+
+def phase_steps(item: Any) -> list[Any] | None:
     """The steps in an item that only groups them."""
-    if isinstance(item, dict) and not item.keys() & {"description", "tool"}:
-        item = item.get("steps")
-    return item if isinstance(item, list) else None
+    if not isinstance(item, dict):
+        return item if isinstance(item, list) else None
+    fields = folded(item)
+    if fields.keys() & _OWN_WORK or control_key(fields):
+        return None
+    return next((fields[key] for key in GROUP_KEYS if isinstance(fields.get(key), list)), None)
 
 
 def _steps(value: Any) -> list[Any] | None:

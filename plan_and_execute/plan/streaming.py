@@ -7,11 +7,12 @@ nothing but well-formed JSON in the expected place, and at anything else falls s
 import re
 from collections.abc import Callable, Collection
 
+from plan_and_execute.plan.cues import ANNOUNCES_EXAMPLE
 from plan_and_execute.plan.decoding import MAX_BYTES, MAX_DEPTH, check_depth
 from plan_and_execute.plan.drafts import StepReader, is_step, looks_like_filler
 from plan_and_execute.plan.models import Step
 from plan_and_execute.plan.repair import STRICT
-from plan_and_execute.plan.replies import ANNOUNCES_EXAMPLE
+from plan_and_execute.plan.shapes import phase_steps
 from plan_and_execute.plan.thinking import CLOSING, OPENING, block_end
 
 _MAX_HEAD = 2000
@@ -120,7 +121,7 @@ class StepStream:
         try:
             draft = STRICT.decode(written)
             check_depth([[draft]])
-            if not is_step(draft) or "steps" in draft:
+            if not is_step(draft) or phase_steps(draft) is not None:
                 return False
             step = self._reader.read(draft)
         except (ValueError, RecursionError):

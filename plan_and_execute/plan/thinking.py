@@ -21,6 +21,8 @@ _TAG = re.compile(
     rf"|(?P<opening>{OPENING.pattern})|(?P<closing>{CLOSING.pattern})",
     re.IGNORECASE,
 )
+_THINKING_FENCE = re.compile(rf"^ {{0,3}}(?P<ticks>`{{3,}}+) ?{_NAME}[ \t\r]*+$", re.I | re.M)
+_FENCE = re.compile(r"(?P<ticks>`{3,}+)(?P<label>\w*+)")
 _IN_A_STEP = re.compile(r"""\s*+(?:[-*•]\s|\d+[.)、]|\w+: )|.*[:：]\s*+["']""")
 _BETWEEN_WORDS = re.compile(r"\w \0 [a-z一-鿿]|[一-鿿]\0[一-鿿]|\"\0\"|'\0'|“\0”")
 
@@ -32,6 +34,30 @@ def without_thinking(text: str) -> str:
 
 def split_thinking(text: str) -> tuple[str, bool]:
     """The reply with no reasoning in it, and whether it ended while still reasoning."""
+    text, is_in_tag = _without_tags(text)
+    text, is_in_fence = _without_fences(text)
+    return text, is_in_tag or is_in_fence
+
+
+def _without_fences(text: str) -> tuple[str, bool]:
+    """Drop code blocks that are labelled as reasoning, with the blocks inside them."""
+    kept: list[str] = []
+    start = 0
+    while opening := _THINKING_FENCE.search(text, start):
+        kept.append(text[start : opening.start()])
+        depth = 1
+        for fence in _FENCE.finditer(text, opening.end()):
+            if len(fence["ticks"]) >= len(opening["ticks"]):
+                depth += 1 if fence["label"] else -1
+            if depth == 0:
+                start = fence.end()
+                break
+        else:
+            return "".join(kept).strip(), True
+    return "".join([*kept, text[start:]]).strip(), False
+
+
+def _without_tags(text: str) -> tuple[str, bool]:
     if not (OPENING.search(text) or CLOSING.search(text)):
         return text.strip(), False
     kept: list[str] = []

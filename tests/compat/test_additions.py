@@ -220,3 +220,15 @@ def test_classic_is_loaded_only_on_request_and_experimental_never():
         "assert 'langchain_experimental' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_answer_in_text_may_quote_an_action_key():
+    answer = 'The policy is {"action": "deny", "resource": "s3"}.'
+    model = FakeMessagesListChatModel(responses=[AIMessage(answer)])
+    executor = load_agent_executor(model, [text_tool("Search", "", [])], tool_calling="text")
+    assert executor.step(STEP).response == answer
+
+
+def test_several_lists_are_not_shown_as_the_answer():
+    reply = "Flights:\n1. Find A\n2. Find B\n\nHotels:\n1. Find C\n2. Find D"
+    assert PlanningOutputParser().parse(reply) == PlanningOutputParser().parse("")

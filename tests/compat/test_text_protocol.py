@@ -146,3 +146,26 @@ def test_wire_names_are_valid_and_distinct(names):
     wired = wire_names(names)
     assert len(set(wired.values())) == len(set(names))
     assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in wired.values())
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        'The policy is {"action": "deny", "resource": "s3"}.',
+        '{"action": ["read", "write"]}',
+        'It begins {"action": "deny", ...}.',
+    ],
+)
+def test_an_action_that_names_no_tool_and_has_no_input_is_data(reply):
+    assert read_action(reply, ["Search"]) == Answer(reply)
+    assert read_action(f"{reply}\n{CALL}", ["Search"]) == Action("Search", "roses")
+
+
+def test_a_known_tool_or_an_input_makes_a_call():
+    assert read_action('{"action": "Search", "q": "x"}', ["Search"]) == Action("Search", {"q": "x"})
+    assert read_action(OTHER, ["Search"]) == Action("Pay", "100")
+
+
+def test_a_path_keeps_its_backslashes():
+    path = r"C:\new\data\table.csv"
+    assert read_action(f'{{"action": "Read", "action_input": "{path}"}}') == Action("Read", path)

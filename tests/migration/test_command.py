@@ -239,3 +239,12 @@ def test_the_migrated_example_runs():
     lookup = Move("Look it up", "It is 25.", example["TOOLS"][0], "roses", "25 RMB")
     task = Task(example["QUESTION"], [lookup, Move("Divide", "Four bouquets.")])
     assert example["main"](ToolChatModel(script=Script(task))) == "Four bouquets."
+
+
+@pytest.mark.parametrize("name", ["plan_and_execute.py", "app.py"])
+def test_a_file_that_hides_the_package_is_reported(tmp_path, capsys, name):
+    (tmp_path / "plan_and_execute.py").touch()
+    (tmp_path / name).write_text("from langchain.experimental import PlanAndExecute\n")
+    migrate(tmp_path / name)
+    by_hand = capsys.readouterr().out.partition("Change by hand:")[2]
+    assert f"{name}:1: " in by_hand and "plan_and_execute.py hides" in by_hand

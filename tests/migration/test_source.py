@@ -161,3 +161,40 @@ def test_a_dead_name_does_not_hold_back_its_neighbours():
     assert result.after == (
         "from langchain.chains import Gone\nfrom langchain_classic.chains import LLMChain\n"
     )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "lines"),
+    [("", [3]), ("(pre=False)", [3]), ("(pre=True)", []), ("(skip_on_failure=True)", [])],
+)
+def test_a_root_validator_is_listed_if_pydantic_would_refuse_it(arguments, lines):
+    result = rewrite_script(
+        "from langchain.pydantic_v1 import BaseModel, root_validator\n"
+        f"class A(BaseModel):\n    @root_validator{arguments}\n    def check(cls, v): return v\n"
+    )
+    assert result.after.startswith("from pydantic import BaseModel, root_validator\n")
+    assert [left.line for left in result.leftovers if "skip_on_failure" in left.message] == lines
+
+
+def test_the_old_pydantic_module_becomes_an_alias():
+    check(
+        "from langchain import pydantic_v1\npydantic_v1.root_validator\n",
+        "import pydantic as pydantic_v1\npydantic_v1.root_validator\n",
+    )
+
+
+def test_experimental_agents_are_found():
+    result = rewrite_script("from langchain.experimental import AutoGPT, BabyAGI")
+    assert result.after == "from langchain_experimental.autonomous_agents import AutoGPT, BabyAGI"
+
+
+@pytest.mark.parametrize(("module", "lines"), [("langchain.tools", [3, 7]), ("mine", [])])
+def test_a_tools_fields_with_no_annotation_are_listed(module, lines):
+    result = rewrite_script(
+        f"from {module} import BaseTool as Base\n"
+        "class A(Base):\n    name = 'a'\n    description: str = 'd'\n    _calls = 0\n"
+        "class B(A):\n    description = 'e'\n"
+        "class Other:\n    name = 'o'\n"
+    )
+    assert [left.line for left in result.leftovers] == lines
+    assert all(": str = ..." in left.message for left in result.leftovers)

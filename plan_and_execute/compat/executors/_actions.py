@@ -41,9 +41,11 @@ class NativeAction(AgentActionMessageLog):
 class ActionParser(AgentOutputParser):
     """Reads the text protocol."""
 
+    tools: list[str] | None = None
+
     def parse(self, text: str) -> AgentAction | AgentFinish:
         try:
-            found = read_action(text)
+            found = read_action(text, self.tools)
         except ProtocolError as error:
             raise unreadable(text, str(error)) from None
         if isinstance(found, Answer):

@@ -138,7 +138,10 @@ class StepAgent(BaseSingleActionAgent):
         text = str(reply.text)
         if native and "action_input" not in text and '"action"' in text:
             return AgentFinish({"output": text}, text)  # JSON that happens to have such a key
-        decision: Decision = self.output_parser.parse(text)
+        parser = self.output_parser
+        if isinstance(parser, ActionParser):
+            parser = parser.model_copy(update={"tools": self.allowed_tools})
+        decision: Decision = parser.parse(text)
         return decision
 
 

@@ -13,6 +13,7 @@ from plan_and_execute.compat.planners.base import LLMPlanner
 from plan_and_execute.compat.schema import Plan, PlanOutputParser, Step, _DirectReply
 from plan_and_execute.errors import PlanError
 from plan_and_execute.plan.replies import CutOffError, parse_plan, without_thinking
+from plan_and_execute.plan.sections import SeveralPlansError
 from plan_and_execute.plan.text import step_label
 
 __all__ = [
@@ -48,7 +49,7 @@ class PlanningOutputParser(PlanOutputParser):
     def parse(self, text: str) -> Plan:
         try:
             plan = parse_plan(text)
-        except CutOffError:
+        except (CutOffError, SeveralPlansError):
             return Plan(steps=[])
         except PlanError:
             reply = without_thinking(text).partition(_END)[0].strip()

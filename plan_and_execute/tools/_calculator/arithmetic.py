@@ -103,6 +103,19 @@ def _round(number: Number, places: Number = Fraction(0)) -> Number:
     return -rounded if number < 0 else rounded
 
 
+def _wave(function: Callable[[Number], float], angle: Number) -> float:
+    """A sine or cosine, which is zero where only the rounding of pi keeps it from being so."""
+    value = function(angle)
+    is_rounding = isinstance(angle, float) and abs(value) < min(4 * math.ulp(angle), 1e-9)
+    return 0.0 if is_rounding else value
+
+
+def _tangent(angle: Number) -> float:
+    if _wave(math.cos, angle) == 0:
+        raise ToolException("tan is not defined at 90°, or at any odd multiple of it")
+    return math.tan(angle) if _wave(math.sin, angle) else 0.0
+
+
 def _permutations(total: Number, chosen: Number) -> int:
     n, k = _whole(total), _whole(chosen)
     if k <= n and k * (n.bit_length() - 2) > MAX_BITS:
@@ -139,9 +152,12 @@ class Function:
     counts: tuple[int, ...] = (1,)
 
 
-_FLOAT_FUNCTIONS = "exp sin cos tan asin acos atan sinh cosh tanh degrees radians"
+_FLOAT_FUNCTIONS = "exp asin acos atan sinh cosh tanh degrees radians"
 FUNCTIONS = {
     **{name: Function(getattr(math, name)) for name in _FLOAT_FUNCTIONS.split()},
+    "sin": Function(lambda angle: _wave(math.sin, angle)),
+    "cos": Function(lambda angle: _wave(math.cos, angle)),
+    "tan": Function(_tangent),
     "abs": Function(abs),
     "floor": Function(math.floor),
     "ceil": Function(math.ceil),

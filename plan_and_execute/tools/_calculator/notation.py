@@ -40,7 +40,16 @@ _LEAD_IN = re.compile(r"(?:python|text|math)\n|(?:what is|calculate|compute|计�
 _WRAPPING = " \t\r\n`\"'“”‘’"
 _SUPERSCRIPT = re.compile("[⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _FRACTION_SIGN = re.compile(r"(?<![\d.,])(\d*) ?([¼-¾⅐-⅞])")
-_DATE = re.compile(r"(?<![\d.])(?:19|20)\d\d-(?:0\d|1[0-2])-[0-3]\d(?![\d.])")
+_YEAR, _MONTH, _DAY = r"(?:19|20)\d\d", r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
+# With the year first, only a date has a leading zero, or two digits in both places after a dash.
+_DATE = re.compile(
+    rf"""(?<![\d.]) (?: {_YEAR} - (?:0\d|1[0-2]) - [0-3]\d
+                      | {_YEAR} (?=[-/]0|[-/]\d\d?[-/]0) (?:-{_MONTH}-|/{_MONTH}/) {_DAY}
+                      | (?:{_MONTH}/{_DAY}/|{_DAY}/{_MONTH}/|{_MONTH}-{_DAY}-|{_DAY}-{_MONTH}-)
+                        {_YEAR} ) (?![\d.])""",
+    re.VERBOSE,
+)
+_X_AS_TIMES = re.compile(r"(?<=[^-+*/^=,(\[{ ])(?: ?x ?(?![-+−*/^=,)\]} ]|$)| x [-+−](?! ))")
 _TUPLE_ARGUMENT = re.compile(rf"({'|'.join(LIST_FUNCTIONS)}) ?\( ?\(([^()]*)\) ?\)")
 _TOKEN = re.compile(
     r"""(?P<number> (?: (?<![\d,]) [1-9]\d{0,2} (?:,\d{3})+ (?!\d|,\d) (?:\.\d*)?
@@ -69,7 +78,9 @@ def tokenize(expression: str) -> list[str]:
         raise ToolException(f"it is longer than {MAX_LENGTH:,} characters")
     text = _unwrap(_plain_characters(expression))
     if date := _DATE.search(text):
-        raise ToolException(f"{date[0]} looks like a date; to subtract, put spaces around '-'")
+        raise ToolException(
+            f"{date[0]} looks like a date; if it is not, put spaces around the signs"
+        )
     if re.search(r"(?<![\d.,])0x\d", text):
         raise ToolException("'0x' may be hexadecimal or zero times; write decimal numbers and '*'")
     if len(set(re.findall(_CURRENCY_SIGN, text))) > 1 and not re.search("[*/×÷x]", text):
@@ -103,7 +114,7 @@ def _scan(text: str) -> list[str]:
     brackets = [_Bracket(owner="")]
     for found in _TOKEN.finditer(text):
         word = found["name"] or found[0]
-        token = _SYNONYMS.get(word, word)
+        token = word if word == "x" and _is_variable(found) else _SYNONYMS.get(word, word)
         if _CURRENCY.fullmatch(token):
             continue
         if token == "%":
@@ -123,6 +134,12 @@ def _scan(text: str) -> list[str]:
                 brackets[-1].unsettled.append(len(tokens))
         tokens.append(token)
     return [part for token in tokens for part in _split_number(token)]
+
+
+def _is_variable(x: re.Match[str]) -> bool:
+    """`3 x 4` and `3 x -4` are products; `x = 4` and `3x - 4` are algebra."""
+    is_spaced = x.string[x.start() - 1 : x.start()] == " "
+    return not _X_AS_TIMES.match(x.string, x.start() - is_spaced)
 
 
 def _settle_commas(bracket: _Bracket, tokens: list[str]) -> None:
