@@ -17,7 +17,7 @@ from plan_and_execute.temporal._server import Server
 
 _FIRST_LOOK_SECONDS = 1
 _LOOK_SECONDS = 15
-_ANSWER_SECONDS = 6
+_ANSWER_SECONDS = 8
 
 
 class Lookout:

@@ -18,7 +18,7 @@ from plan_and_execute.temporal._server import Server, on_loop
 if TYPE_CHECKING:
     from plan_and_execute.agent import PlanAndExecuteAgent
 
-_HANDOVER = timedelta(seconds=2)
+_HANDOVER = timedelta(seconds=5)
 """How long a run's next move waits for the worker that has it in memory, before any may take it."""
 
 
