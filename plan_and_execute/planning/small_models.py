@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.models import Plan
+from plan_and_execute.plan.models import Plan, Step
 from plan_and_execute.plan.references import escape
 from plan_and_execute.plan.toolspec import ToolSpec
 from plan_and_execute.planning.small_compiler import Compiler, Result
@@ -23,6 +23,7 @@ from plan_and_execute.planning.small_grammar import grammar
 _START = re.compile(r"\s*(?:#.*\n)?answer = ")
 _REPLY = re.compile(_START.pattern + r'(?P<expression>.*)(?:\nprint\(f"(?P<sentence>.*)"\))?\s*')
 _NUMBER = re.compile(r"\d+")
+_FETCHES_DOCUMENT = re.compile(r"^q$|query|question|topic|url|path|file|input", re.IGNORECASE)
 _LONGEST_REPLY = 20_000
 
 
@@ -64,14 +65,17 @@ def tidy(reply: str, task: str, tools: Sequence[ToolSpec], *, first_id: int = 1)
         raise PlanError(f"The expression cannot be read: {error}.") from None
     if first_id > 1 and not compiler.steps:
         return '{"steps": []}'  # After a failure, its own words would pass for an answer.
-    answer = _answer(value, parts["sentence"], task, has_steps=bool(compiler.steps))
+    answer = _answer(value, parts["sentence"], task, compiler.steps)
     return Plan(steps=compiler.steps, answer=answer).model_dump_json(exclude_defaults=True)
 
 
-def _answer(value: Any, sentence: str | None, task: str, *, has_steps: bool) -> str | None:
+def _answer(value: Any, sentence: str | None, task: str, steps: Sequence[Step]) -> str | None:
     """The final answer, unless the results need interpreting, which is the summarizer's job."""
-    if has_steps and not (isinstance(value, Result) and value.shape.kind == "number"):
+    if steps and not (isinstance(value, Result) and value.shape.kind in ("number", "text")):
         return None
+    if steps and value.shape.kind == "text" and not value.path:
+        # A look-up's own words are safer than a small model's retelling of them.
+        return None if any(map(_FETCHES_DOCUMENT.search, steps[-1].args)) else str(value)
     text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
     # The sentence was written before any result, so a number not from the task is made up.
     if sentence and set(_NUMBER.findall(sentence)) <= set(_NUMBER.findall(task)):
