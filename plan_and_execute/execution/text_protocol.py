@@ -28,6 +28,7 @@ _UNOPENED_THOUGHT_END = re.compile(r"</think>[ \t]*\r?\n")
 _OBJECT_START = re.compile(r"""\{\s*(?:["'“]|action(?:_input)?\s*:)""")
 _ACTION_KEY = re.compile(
     r"""[{,]\s*["'“]?action(?:_input)?["'”]?\s*[:：]|\{\s*["']action["']?\s*\Z"""
+    r"""|\A\{\s*"tool"\s*:\s*"[^"]*"\s*,\s*"args"\s*:"""
 )
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _TOKEN = re.compile(rf"""{_STRING}|["'{{}}]""", re.DOTALL)
@@ -206,6 +207,8 @@ def _may_be_called(name: Any, tools: Collection[str] | None) -> bool:
 def _as_action(fields: Mapping[str, Any], tools: Collection[str] | None) -> Action | Answer | None:
     if fields.keys() == {"name", "arguments"}:  # the form that many models were trained on
         return _action(fields["name"], fields["arguments"])
+    if fields.keys() == {"tool", "args"} and fields["tool"] in list(tools or ()):  # as in a plan
+        return _action(fields["tool"], fields["args"])
     if "action_input" in fields:
         return _action(fields.get("action"), fields["action_input"])
     if "action" in fields and _may_be_called(fields["action"], tools):

@@ -169,3 +169,9 @@ def test_a_known_tool_or_an_input_makes_a_call():
 def test_a_path_keeps_its_backslashes():
     path = r"C:\new\data\table.csv"
     assert read_action(f'{{"action": "Read", "action_input": "{path}"}}') == Action("Read", path)
+
+
+def test_a_call_written_as_a_plan_step_is_a_call_unless_it_is_cut_off():
+    assert read_action('{"tool": "pay", "args": {"x": 12}}', ["pay"]) == Action("pay", {"x": 12})
+    with pytest.raises(ProtocolError):
+        read_action('{"tool": "pay", "args": {"x": 12', ["pay"])
