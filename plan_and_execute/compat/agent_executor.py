@@ -9,10 +9,10 @@ from pydantic import Field
 
 from plan_and_execute.compat._briefing import Briefing, briefed
 from plan_and_execute.compat._containers import borrowed
-from plan_and_execute.compat._routines import Call, Routine, adrive, drive
 from plan_and_execute.compat.executors.base import BaseExecutor
 from plan_and_execute.compat.planners.base import BasePlanner
 from plan_and_execute.compat.schema import BaseStepContainer, ListStepContainer, Step, _DirectReply
+from plan_and_execute.modes import Mode, run_now
 
 __all__ = [
     "BaseExecutor",
@@ -88,38 +88,40 @@ class PlanAndExecute(Chain):
     def _call(
         self, inputs: dict[str, Any], run_manager: CallbackManagerForChainRun | None = None
     ) -> dict[str, Any]:
-        return drive(self._running(inputs, run_manager))
+        return run_now(self._run_steps(Mode.BLOCKING, inputs, run_manager))
 
     async def _acall(
         self, inputs: dict[str, Any], run_manager: AsyncCallbackManagerForChainRun | None = None
     ) -> dict[str, Any]:
-        return await adrive(self._running(inputs, run_manager))
+        return await self._run_steps(Mode.ASYNC, inputs, run_manager)
 
-    def _running(self, inputs: dict[str, Any], manager: _RunManager) -> Routine[dict[str, Any]]:
+    async def _run_steps(
+        self, mode: Mode, inputs: dict[str, Any], manager: _RunManager
+    ) -> dict[str, Any]:
         task = inputs[self.input_key]
         remembered = self.memory.memory_variables if self.memory else []
         memory = {name: inputs.get(name) for name in remembered}
         briefing = Briefing(task, self.executor._known_tools(), memory)
         with borrowed(self.step_container) as done, briefed(briefing):
-            plan = yield Call(self.planner, "plan", inputs, callbacks=_child(manager))
+            plan = await mode.method(self.planner, "plan", inputs, callbacks=_child(manager))
             if isinstance(plan, _DirectReply) and not plan.steps:
-                yield from self._telling(manager, plan.reply)
+                await self._tell(mode, manager, plan.reply)
                 return self._outputs(plan.reply, [])
-            yield from self._telling(manager, str(plan))
+            await self._tell(mode, manager, str(plan))
             pairs = []
             for step in plan.steps or [Step(value=str(task))]:
                 given = {"previous_steps": done, "current_step": step, "objective": task, **inputs}
-                result = yield Call(self.executor, "step", given, callbacks=_child(manager))
+                result = await mode.method(self.executor, "step", given, callbacks=_child(manager))
                 # Handlers find the steps and their results by these labels.
-                yield from self._telling(manager, f"*****\n\nStep: {step.value}")
-                yield from self._telling(manager, f"\n\nResponse: {result.response}")
+                await self._tell(mode, manager, f"*****\n\nStep: {step.value}")
+                await self._tell(mode, manager, f"\n\nResponse: {result.response}")
                 done.add_step(step, result)
                 pairs.append((step.value, result.response))
             return self._outputs(done.get_final_response(), pairs)
 
-    def _telling(self, manager: _RunManager, text: str) -> Routine[None]:
+    async def _tell(self, mode: Mode, manager: _RunManager, text: str) -> None:
         if manager:
-            yield Call(manager, "on_text", text, verbose=self.verbose)
+            await mode.settle(manager.on_text(text, verbose=self.verbose))
 
     def _outputs(self, answer: str, pairs: list[tuple[str, str]]) -> dict[str, Any]:
         steps = {_STEPS_KEY: pairs} if self.return_intermediate_steps else {}

@@ -164,11 +164,8 @@ class Steps:
         if unit.args is None:
             unit.args = self._fitted(unit, self._values(unit).arguments(unit.state.step.args))
         is_new, unit.is_new = unit.is_new, False
-        if (
-            is_new
-            and self._effects.earlier
-            and self._effects.reuse(call := self._fingerprint(unit))
-        ):
+        call = self._fingerprint(unit) if is_new and self._effects.earlier else None
+        if call is not None and self._effects.reuse(call):
             self._succeed(unit, self._effects.earlier[call])
         elif tool in self._settings.confirm and not unit.confirmed:
             self.pauses.add(confirmation(tool, unit.args), unit)

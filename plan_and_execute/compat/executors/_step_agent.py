@@ -16,7 +16,6 @@ from pydantic import Field
 
 from plan_and_execute.compat._briefing import current_briefing
 from plan_and_execute.compat._prompting import render, sending, with_background, with_instructions
-from plan_and_execute.compat._routines import Call, Routine, adrive, drive
 from plan_and_execute.compat.executors._actions import (
     ActionParser,
     NativeAction,
@@ -27,6 +26,7 @@ from plan_and_execute.compat.executors._actions import (
 )
 from plan_and_execute.execution.text_protocol import instructions, refuses_tools
 from plan_and_execute.execution.tool_names import wire_names
+from plan_and_execute.modes import Mode, run_now
 
 Decision = AgentAction | AgentFinish
 
@@ -58,12 +58,12 @@ class StepAgent(BaseSingleActionAgent):
     def plan(
         self, intermediate_steps: Work, callbacks: Callbacks = None, **kwargs: Any
     ) -> Decision:
-        return drive(self._deciding(intermediate_steps, kwargs, callbacks))
+        return run_now(self._decide(Mode.BLOCKING, intermediate_steps, kwargs, callbacks))
 
     async def aplan(
         self, intermediate_steps: Work, callbacks: Callbacks = None, **kwargs: Any
     ) -> Decision:
-        return await adrive(self._deciding(intermediate_steps, kwargs, callbacks))
+        return await self._decide(Mode.ASYNC, intermediate_steps, kwargs, callbacks)
 
     def return_stopped_response(
         self, early_stopping_method: str, intermediate_steps: Any, **kwargs: Any
@@ -71,27 +71,28 @@ class StepAgent(BaseSingleActionAgent):
         if early_stopping_method == "generate":
             ask = "Use no more tools. Give the best result you can from the work so far."
             messages = [*self._request(kwargs), *transcript(intermediate_steps, native=False)]
-            reply = drive(self._calling(with_instructions(messages, ask), self.llm_chain.llm, None))
+            messages = with_instructions(messages, ask)
+            reply = run_now(self._send(Mode.BLOCKING, messages, self.llm_chain.llm, None))
             if isinstance(decision := self._read(reply, native=False), AgentFinish):
                 return decision
             early_stopping_method = "force"
         return super().return_stopped_response(early_stopping_method, intermediate_steps, **kwargs)
 
-    def _deciding(
-        self, work: Work, inputs: dict[str, Any], callbacks: Callbacks
-    ) -> Routine[Decision]:
+    async def _decide(
+        self, mode: Mode, work: Work, inputs: dict[str, Any], callbacks: Callbacks
+    ) -> Decision:
         last = work[-1][0] if work else None
         if isinstance(last, NativeAction) and last.position + 1 < len(last.message.tool_calls):
             return native_action(last.message, last.position + 1, wire_names(self.allowed_tools))
         request = self._request(inputs)
-        reply, native = yield from self._asking(request, work, callbacks)
+        reply, native = await self._ask(mode, request, work, callbacks)
         try:
             return self._read(reply, native=native)
         except OutputParserException as error:
             # One repair is free. After it, `handle_parsing_errors` decides.
             attempt = AgentAction("", "", error.llm_output or reply.text)
             work = [*work, (attempt, error.observation or str(error))]
-        reply, native = yield from self._asking(request, work, callbacks)
+        reply, native = await self._ask(mode, request, work, callbacks)
         return self._read(reply, native=native)
 
     def _request(self, inputs: dict[str, Any]) -> list[BaseMessage]:
@@ -102,16 +103,16 @@ class StepAgent(BaseSingleActionAgent):
         task = self.task_prefix.format_map(inputs).strip() if hidden_task else ""
         return with_background(messages, current_briefing().about_memory(shown), task)
 
-    def _asking(
-        self, request: list[BaseMessage], work: Work, callbacks: Callbacks
-    ) -> Routine[tuple[AIMessage, bool]]:
+    async def _ask(
+        self, mode: Mode, request: list[BaseMessage], work: Work, callbacks: Callbacks
+    ) -> tuple[AIMessage, bool]:
         """The model's reply, and whether it was asked without the text protocol."""
         llm = self.llm_chain.llm
         if not self.tools or (self.tool_calling != "text" and self._refused_by is not llm):
             try:
                 bound = _bind(llm, self.tools) if self.tools else llm
                 messages = [*request, *transcript(work, native=True)]
-                return (yield from self._calling(messages, bound, callbacks)), True
+                return await self._send(mode, messages, bound, callbacks), True
             except Exception as error:
                 if self.tool_calling == "native" or not (self.tools and refuses_tools(error)):
                     raise
@@ -120,13 +121,13 @@ class StepAgent(BaseSingleActionAgent):
         if not isinstance(self.output_parser, ActionParser):
             protocol += "\nPut the JSON in a ```json code fence."  # langchain's parsers need one
         messages = [*with_instructions(request, protocol), *transcript(work, native=False)]
-        return (yield from self._calling(messages, llm, callbacks)), False
+        return await self._send(mode, messages, llm, callbacks), False
 
-    def _calling(
-        self, messages: list[BaseMessage], llm: object, callbacks: Callbacks
-    ) -> Routine[AIMessage]:
+    async def _send(
+        self, mode: Mode, messages: list[BaseMessage], llm: object, callbacks: Callbacks
+    ) -> AIMessage:
         chain = sending(self.llm_chain, messages, llm=llm, return_final_only=False, memory=None)
-        outputs = yield Call(chain, "invoke", {}, {"callbacks": callbacks})
+        outputs = await mode.method(chain, "invoke", {}, {"callbacks": callbacks})
         generation = outputs["full_generation"][0]
         message = getattr(generation, "message", None)
         return message if isinstance(message, AIMessage) else AIMessage(generation.text)

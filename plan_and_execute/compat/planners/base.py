@@ -8,8 +8,8 @@ from langchain_classic.chains.llm import LLMChain
 from langchain_core.callbacks import Callbacks
 from pydantic import BaseModel
 
-from plan_and_execute.compat._routines import Call, Routine, adrive, drive
 from plan_and_execute.compat.schema import Plan, PlanOutputParser
+from plan_and_execute.modes import Mode, run_now
 
 __all__ = ["BasePlanner", "LLMPlanner", "Plan", "PlanOutputParser"]
 
@@ -42,24 +42,24 @@ class LLMPlanner(BasePlanner):
     """Where the reply ends. It is cut there even if the model refuses or ignores `stop`."""
 
     def plan(self, inputs: dict[str, Any], callbacks: Callbacks = None, **kwargs: Any) -> Plan:
-        return drive(self._planning(inputs, callbacks))
+        return run_now(self._ask_for_plan(Mode.BLOCKING, inputs, callbacks))
 
     async def aplan(
         self, inputs: dict[str, Any], callbacks: Callbacks = None, **kwargs: Any
     ) -> Plan:
-        return await adrive(self._planning(inputs, callbacks))
+        return await self._ask_for_plan(Mode.ASYNC, inputs, callbacks)
 
     def _chain_for(self, inputs: dict[str, Any]) -> LLMChain:
         return self.llm_chain
 
-    def _planning(self, inputs: dict[str, Any], callbacks: Callbacks) -> Routine[Plan]:
+    async def _ask_for_plan(self, mode: Mode, inputs: dict[str, Any], callbacks: Callbacks) -> Plan:
         chain, config = self._chain_for(inputs), {"callbacks": callbacks}
         try:
-            outputs = yield Call(chain, "invoke", {**inputs, "stop": self.stop}, config)
+            outputs = await mode.method(chain, "invoke", {**inputs, "stop": self.stop}, config)
         except Exception as error:
             if not (self.stop and _refuses_stop(error)):
                 raise
-            outputs = yield Call(chain, "invoke", {**inputs, "stop": None}, config)
+            outputs = await mode.method(chain, "invoke", {**inputs, "stop": None}, config)
         return self.output_parser.parse(_cut(outputs[chain.output_key], self.stop or []))
 
 
