@@ -14,8 +14,8 @@ from pathlib import Path
 
 from plan_and_execute.errors import PlanError
 from plan_and_execute.plan.models import Plan
-from plan_and_execute.plan.replies import parse_plan
-from plan_and_execute.plan.streaming import StepStream
+from plan_and_execute.plan.reading.replies import parse_plan
+from plan_and_execute.plan.reading.streaming import StepStream
 
 LIMIT = 2**20
 STEP = '{"tool": "search", "args": {"query": "price of roses"}}'

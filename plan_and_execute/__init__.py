@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from plan_and_execute.execution.summarizer import Summarizer
     from plan_and_execute.limits import Limits
     from plan_and_execute.plan.models import Plan, Step
-    from plan_and_execute.plan.replies import parse_plan
+    from plan_and_execute.plan.reading.replies import parse_plan
     from plan_and_execute.planning.planner import Planner
     from plan_and_execute.result import Done, Pause, RunResult
     from plan_and_execute.run_context import current_run
@@ -50,7 +50,7 @@ _NAMES_IN = {
     "execution.summarizer": ("Summarizer",),
     "limits": ("Limits",),
     "plan.models": ("Plan", "Step"),
-    "plan.replies": ("parse_plan",),
+    "plan.reading.replies": ("parse_plan",),
     "planning.planner": ("Planner",),
     "result": ("Done", "Pause", "RunResult"),
     "run_context": ("current_run",),

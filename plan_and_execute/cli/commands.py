@@ -16,7 +16,7 @@ from plan_and_execute.display.report import check_report_path, write_report
 from plan_and_execute.errors import ConfigurationError
 from plan_and_execute.flow import Resume, Start
 from plan_and_execute.plan.models import Plan
-from plan_and_execute.plan.scalars import read_scalar
+from plan_and_execute.plan.reading.scalars import read_scalar
 from plan_and_execute.plan.text import to_json_data
 from plan_and_execute.result import Done
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from plan_and_execute.cli.output import say
 from plan_and_execute.errors import ConfigurationError, PlanAndExecuteError
-from plan_and_execute.plan.decoding import read_jsonc, read_text
-from plan_and_execute.plan.files import load_plan
 from plan_and_execute.plan.models import Plan
-from plan_and_execute.plan.scalars import read_scalar
+from plan_and_execute.plan.reading.decoding import read_jsonc, read_text
+from plan_and_execute.plan.reading.files import load_plan
+from plan_and_execute.plan.reading.scalars import read_scalar
 from plan_and_execute.plan.text import to_json_data
 from plan_and_execute.result import Done, Pause
 

@@ -16,7 +16,7 @@ from plan_and_execute.execution.watcher import check_budget
 from plan_and_execute.models import Model
 from plan_and_execute.models.choice import resolve_model
 from plan_and_execute.modes import Mode, run_now
-from plan_and_execute.plan.replies import read_json
+from plan_and_execute.plan.reading.replies import read_json
 from plan_and_execute.plan.text import to_text
 
 _INSTRUCTIONS = (

@@ -49,7 +49,7 @@ class Plan(BaseModel):
         Raises:
             PlanError: The file is missing, too large, or not exactly a plan.
         """
-        from plan_and_execute.plan.files import load_plan
+        from plan_and_execute.plan.reading.files import load_plan
 
         return load_plan(path)
 
@@ -59,7 +59,7 @@ class Plan(BaseModel):
         Raises:
             PlanError: That format cannot hold this plan, or the file cannot be written.
         """
-        from plan_and_execute.plan.files import save_plan
+        from plan_and_execute.plan.reading.files import save_plan
 
         save_plan(self, path)
 

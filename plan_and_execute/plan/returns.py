@@ -7,7 +7,7 @@ from typing import Any
 
 from plan_and_execute.errors import PlanError
 from plan_and_execute.plan.arguments import fit, misfit
-from plan_and_execute.plan.replies import read_json
+from plan_and_execute.plan.reading.replies import read_json
 from plan_and_execute.plan.text import excerpt, to_text
 
 _TYPES = {

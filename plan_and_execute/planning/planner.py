@@ -20,8 +20,8 @@ from plan_and_execute.models import Model
 from plan_and_execute.models.choice import resolve_model
 from plan_and_execute.modes import Mode, run_now
 from plan_and_execute.plan.models import Plan, Step
+from plan_and_execute.plan.reading.replies import CutOffError, read_json
 from plan_and_execute.plan.references import escape
-from plan_and_execute.plan.replies import CutOffError, read_json
 from plan_and_execute.plan.text import plan_json
 from plan_and_execute.planning import prompts
 from plan_and_execute.planning.cache import cache_key, keep, recall

@@ -7,8 +7,8 @@ from plan_and_execute.engine.jobs import PlanJob
 from plan_and_execute.engine.revisions import checked, checker
 from plan_and_execute.plan.models import Plan, Step
 from plan_and_execute.plan.numbering import renumber
-from plan_and_execute.plan.replies import read_reply
-from plan_and_execute.plan.streaming import StepStream
+from plan_and_execute.plan.reading.replies import read_reply
+from plan_and_execute.plan.reading.streaming import StepStream
 from plan_and_execute.planning.intent import as_meant, plan_as_meant
 
 

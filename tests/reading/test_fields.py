@@ -6,14 +6,14 @@ import pytest
 
 from plan_and_execute.errors import PlanError
 from plan_and_execute.plan.models import Plan, Step
-from plan_and_execute.plan.replies import (
+from plan_and_execute.plan.reading.replies import (
     CutOffError,
     parse_plan,
     read_json,
     read_reply,
     without_thinking,
 )
-from plan_and_execute.plan.yaml_text import write_yaml
+from plan_and_execute.plan.reading.yaml_text import write_yaml
 
 ARGS = {
     "Query": ' say "hi", {ok}: \\d </think> 😀\n',

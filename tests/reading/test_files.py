@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.decoding import read_jsonc, read_text
-from plan_and_execute.plan.files import read_scalar
 from plan_and_execute.plan.models import Plan, Step
+from plan_and_execute.plan.reading.decoding import read_jsonc, read_text
+from plan_and_execute.plan.reading.files import read_scalar
 from plan_and_execute.plan.text import WrittenFloat, to_text
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.replies import read_reply
-from plan_and_execute.plan.streaming import StepStream
+from plan_and_execute.plan.reading.replies import read_reply
+from plan_and_execute.plan.reading.streaming import StepStream
 from tests.reading.test_fields import FULL
 from tests.reading.test_replies import OTHER, PLAN, SAME_PLAN, filled
 from tests.reading.test_reply_corpus import CASES

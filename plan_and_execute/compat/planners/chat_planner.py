@@ -12,8 +12,8 @@ from plan_and_execute.compat._prompting import Model, StockChain, render, sendin
 from plan_and_execute.compat.planners.base import LLMPlanner
 from plan_and_execute.compat.schema import Plan, PlanOutputParser, Step, _DirectReply
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.replies import CutOffError, parse_plan, without_thinking
-from plan_and_execute.plan.sections import SeveralPlansError
+from plan_and_execute.plan.reading.replies import CutOffError, parse_plan, without_thinking
+from plan_and_execute.plan.reading.sections import SeveralPlansError
 from plan_and_execute.plan.text import step_label
 
 __all__ = [

@@ -9,24 +9,29 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.cues import ANNOUNCES_CORRECTION, ANNOUNCES_EXAMPLE
-from plan_and_execute.plan.decoding import CutOffError, LimitError
-from plan_and_execute.plan.drafts import StepReader, is_placeholder, is_step, looks_like_filler
-from plan_and_execute.plan.embedded import (
+from plan_and_execute.plan.models import Plan
+from plan_and_execute.plan.numbering import renumber
+from plan_and_execute.plan.reading.cues import ANNOUNCES_CORRECTION, ANNOUNCES_EXAMPLE
+from plan_and_execute.plan.reading.decoding import CutOffError, LimitError
+from plan_and_execute.plan.reading.drafts import (
+    StepReader,
+    is_placeholder,
+    is_step,
+    looks_like_filler,
+)
+from plan_and_execute.plan.reading.embedded import (
     json_values,
     line_before,
     read_json,
     unquoted,
     visible_text,
 )
-from plan_and_execute.plan.lists import marker_of
-from plan_and_execute.plan.models import Plan
-from plan_and_execute.plan.numbering import renumber
-from plan_and_execute.plan.prose import list_outline, yaml_outline
-from plan_and_execute.plan.repair import Found
-from plan_and_execute.plan.sections import before_next_task, outside_steps
-from plan_and_execute.plan.shapes import Outline, bare_outline, named_outline, outline_of
-from plan_and_execute.plan.thinking import without_thinking
+from plan_and_execute.plan.reading.lists import marker_of
+from plan_and_execute.plan.reading.prose import list_outline, yaml_outline
+from plan_and_execute.plan.reading.repair import Found
+from plan_and_execute.plan.reading.sections import before_next_task, outside_steps
+from plan_and_execute.plan.reading.shapes import Outline, bare_outline, named_outline, outline_of
+from plan_and_execute.plan.reading.thinking import without_thinking
 
 __all__ = ["CutOffError", "parse_plan", "read_json", "read_reply", "without_thinking"]
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.decoding import (
+from plan_and_execute.plan.reading.decoding import (
     MAX_BYTES,
     MAX_DEPTH,
     TOO_DEEP,
@@ -15,7 +15,7 @@ from plan_and_execute.plan.decoding import (
     MakeMapping,
     unique_keys,
 )
-from plan_and_execute.plan.scalars import plain_scalar
+from plan_and_execute.plan.reading.scalars import plain_scalar
 from plan_and_execute.plan.text import WrittenFloat
 
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)

@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.documents import VERSION, check_version
-from plan_and_execute.plan.lists import TextList, find_lists, is_aside, marker_of
-from plan_and_execute.plan.prose import is_yaml
+from plan_and_execute.plan.reading.documents import VERSION, check_version
+from plan_and_execute.plan.reading.lists import TextList, find_lists, is_aside, marker_of
+from plan_and_execute.plan.reading.prose import is_yaml
 
 _USE_FIELDS = "Use a .json or .yaml file."
 _VERSION_LINE = re.compile(r"^(?:<!--|#) *+plan format: *+([\d.]++)", re.IGNORECASE | re.MULTILINE)

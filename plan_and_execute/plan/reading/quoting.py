@@ -2,8 +2,8 @@
 
 import re
 
-from plan_and_execute.plan.decoding import CutOffError
-from plan_and_execute.plan.escapes import unescape
+from plan_and_execute.plan.reading.decoding import CutOffError
+from plan_and_execute.plan.reading.escapes import unescape
 
 CLOSING_QUOTES = {'"': '"”', "'": "'", "“": '”“"', "”": '”"', "‘": "’", "＂": "＂", "「": "」"}
 REFERENCE = r"""\$\{[\w.-]++(?:\[(?:-?\d++|"[^"\\\n]*+"|'[^'\\\n]*+')\][\w.-]*+){0,20}\}"""

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.decoding import LimitError, read_jsonc
+from plan_and_execute.plan.reading.decoding import LimitError, read_jsonc
 from plan_and_execute.plan.text import WrittenFloat
 
 _WORDS = {"true": True, "false": False, "null": None}

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.decoding import (
+from plan_and_execute.plan.reading.decoding import (
     MAX_DEPTH,
     TOO_DEEP,
     CutOffError,
     LimitError,
     check_depth,
 )
-from plan_and_execute.plan.quoting import CLOSING_QUOTES, REFERENCE, read_string
-from plan_and_execute.plan.scalars import plain_scalar
+from plan_and_execute.plan.reading.quoting import CLOSING_QUOTES, REFERENCE, read_string
+from plan_and_execute.plan.reading.scalars import plain_scalar
 
 _PUNCTUATION = dict(zip("{}[]:,｛｝［］【】：，、;；", "{}[]:,{}[][]:,,,,", strict=True))
 _PYTHON_WORDS = {"True": True, "False": False, "None": None, "undefined": None}

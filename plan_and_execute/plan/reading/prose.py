@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Collection
 
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.cues import NAMES_PLAN, declines, offers_services
-from plan_and_execute.plan.decoding import CutOffError, LimitError
-from plan_and_execute.plan.lists import TextList, find_lists, marker_of
-from plan_and_execute.plan.sections import could_be_plan, likeliest, plan_parts
-from plan_and_execute.plan.shapes import Outline, bare_outline, named_outline
-from plan_and_execute.plan.yaml_text import read_yaml
+from plan_and_execute.plan.reading.cues import NAMES_PLAN, declines, offers_services
+from plan_and_execute.plan.reading.decoding import CutOffError, LimitError
+from plan_and_execute.plan.reading.lists import TextList, find_lists, marker_of
+from plan_and_execute.plan.reading.sections import could_be_plan, likeliest, plan_parts
+from plan_and_execute.plan.reading.shapes import Outline, bare_outline, named_outline
+from plan_and_execute.plan.reading.yaml_text import read_yaml
 
 _STEP_ITEM = r"-\s++(?:\{|(?i:id|step|step_number|description|tool|task|action|name):\s)"
 _YAML_START = re.compile(

@@ -7,11 +7,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.lists import marker_of
 from plan_and_execute.plan.models import Step
-from plan_and_execute.plan.nesting import CONTROL_KEYS, control_key, sub_steps
+from plan_and_execute.plan.reading.lists import marker_of
+from plan_and_execute.plan.reading.nesting import CONTROL_KEYS, control_key, sub_steps
+from plan_and_execute.plan.reading.scalars import read_scalar
 from plan_and_execute.plan.references import map_strings
-from plan_and_execute.plan.scalars import read_scalar
 from plan_and_execute.plan.text import to_text
 
 # Each field's names, folded, with the most trusted first.

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import islice
 
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.cues import ANNOUNCES_CORRECTION, ANNOUNCES_EXAMPLE, NAMES_PLAN
-from plan_and_execute.plan.decoding import CutOffError
-from plan_and_execute.plan.lists import TextList, find_lists, marker_of
-from plan_and_execute.plan.repair import Found
+from plan_and_execute.plan.reading.cues import ANNOUNCES_CORRECTION, ANNOUNCES_EXAMPLE, NAMES_PLAN
+from plan_and_execute.plan.reading.decoding import CutOffError
+from plan_and_execute.plan.reading.lists import TextList, find_lists, marker_of
+from plan_and_execute.plan.reading.repair import Found
 
 _STYLE_RANKS = {"step": 3, "第": 3, "bullet": 1, "a.": 1, "ordinal": 0}
 _REVISED = re.compile(r"\b(?:final|revised|corrected|updated) plan\b|最终计划", re.IGNORECASE)

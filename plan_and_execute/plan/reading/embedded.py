@@ -6,10 +6,10 @@ from itertools import pairwise
 from typing import Any
 
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.cues import ANNOUNCES_CORRECTION
-from plan_and_execute.plan.decoding import CutOffError, LimitError, check_size, plain_lines
-from plan_and_execute.plan.repair import STRICT, Found, read_value
-from plan_and_execute.plan.thinking import split_thinking
+from plan_and_execute.plan.reading.cues import ANNOUNCES_CORRECTION
+from plan_and_execute.plan.reading.decoding import CutOffError, LimitError, check_size, plain_lines
+from plan_and_execute.plan.reading.repair import STRICT, Found, read_value
+from plan_and_execute.plan.reading.thinking import split_thinking
 
 # A failed attempt costs time in proportion to the whole text, so their number is bounded.
 _MAX_VALUES = 1000

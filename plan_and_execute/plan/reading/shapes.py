@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
-from plan_and_execute.plan.drafts import answer_in, folded, is_step
-from plan_and_execute.plan.embedded import json_values
-from plan_and_execute.plan.lists import find_lists
-from plan_and_execute.plan.nesting import GROUP_KEYS, control_key
-from plan_and_execute.plan.sections import SeveralPlansError
+from plan_and_execute.plan.reading.drafts import answer_in, folded, is_step
+from plan_and_execute.plan.reading.embedded import json_values
+from plan_and_execute.plan.reading.lists import find_lists
+from plan_and_execute.plan.reading.nesting import GROUP_KEYS, control_key
+from plan_and_execute.plan.reading.sections import SeveralPlansError
 
 STEPS_KEYS = (
     *("steps", "plan", "tasks", "subtasks", "actions", "plansteps", "executionplan", "actionplan"),

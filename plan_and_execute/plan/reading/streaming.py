@@ -7,13 +7,13 @@ nothing but well-formed JSON in the expected place, and at anything else falls s
 import re
 from collections.abc import Callable, Collection
 
-from plan_and_execute.plan.cues import ANNOUNCES_EXAMPLE
-from plan_and_execute.plan.decoding import MAX_BYTES, MAX_DEPTH, check_depth
-from plan_and_execute.plan.drafts import StepReader, is_step, looks_like_filler
 from plan_and_execute.plan.models import Step
-from plan_and_execute.plan.repair import STRICT
-from plan_and_execute.plan.shapes import phase_steps
-from plan_and_execute.plan.thinking import CLOSING, OPENING, block_end
+from plan_and_execute.plan.reading.cues import ANNOUNCES_EXAMPLE
+from plan_and_execute.plan.reading.decoding import MAX_BYTES, MAX_DEPTH, check_depth
+from plan_and_execute.plan.reading.drafts import StepReader, is_step, looks_like_filler
+from plan_and_execute.plan.reading.repair import STRICT
+from plan_and_execute.plan.reading.shapes import phase_steps
+from plan_and_execute.plan.reading.thinking import CLOSING, OPENING, block_end
 
 _MAX_HEAD = 2000
 _LONGEST_TAG = 40

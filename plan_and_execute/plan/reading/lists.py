@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from plan_and_execute.plan.cues import ASKS_FOR_A_TASK
+from plan_and_execute.plan.reading.cues import ASKS_FOR_A_TASK
 
 _HAN = "一二三四五六七八九十"
 _NUMBER = rf"(\d{{1,6}}|[{_HAN}]{{1,3}})"

@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.decoding import MAX_DEPTH, TOO_DEEP
-from plan_and_execute.plan.drafts import fold
 from plan_and_execute.plan.models import Plan, Step
+from plan_and_execute.plan.reading.decoding import MAX_DEPTH, TOO_DEEP
+from plan_and_execute.plan.reading.drafts import fold
 from plan_and_execute.plan.text import WrittenFloat, excerpt, to_text
 
 VERSION = 1

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 from plan_and_execute.atomic import write_atomically
 from plan_and_execute.errors import PlanError
 from plan_and_execute.plan.checks import structure_problems
-from plan_and_execute.plan.decoding import check_size, plain_lines, read_jsonc, read_text
-from plan_and_execute.plan.documents import from_document, marking_repeats, to_document
-from plan_and_execute.plan.embedded import unfenced
-from plan_and_execute.plan.list_files import read_list, write_list
 from plan_and_execute.plan.models import Plan
-from plan_and_execute.plan.scalars import plain_scalar, read_scalar
+from plan_and_execute.plan.reading.decoding import check_size, plain_lines, read_jsonc, read_text
+from plan_and_execute.plan.reading.documents import from_document, marking_repeats, to_document
+from plan_and_execute.plan.reading.embedded import unfenced
+from plan_and_execute.plan.reading.list_files import read_list, write_list
+from plan_and_execute.plan.reading.scalars import plain_scalar, read_scalar
+from plan_and_execute.plan.reading.yaml_text import read_yaml, write_yaml
 from plan_and_execute.plan.text import to_text
-from plan_and_execute.plan.yaml_text import read_yaml, write_yaml
 
 __all__ = ["load_plan", "read_scalar", "save_plan"]
 

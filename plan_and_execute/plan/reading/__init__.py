@@ -1,0 +1,1 @@
+"""Reading plans: models' replies leniently (`replies`), and people's files strictly (`files`)."""
