@@ -54,7 +54,8 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("name", ["", ".events", ".testing", ".tools"])
 def test_the_reference_names_every_public_name(name):
-    reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    pages = ["api.md", "notebooks.md"] if name == ".events" else ["api.md"]
+    reference = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in pages)
     public = importlib.import_module(f"plan_and_execute{name}").__all__
     assert [each for each in public if f"`{each}" not in reference] == []
 

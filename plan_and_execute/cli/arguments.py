@@ -84,6 +84,7 @@ def _delete(parser: argparse.ArgumentParser) -> None:
 
 def _worker(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("agent", metavar="MODULE:AGENT", help="the agent to serve")
+    parser.add_argument("--max-jobs", metavar="N", type=int, help="jobs to do at once")
     _temporal(parser)
 
 

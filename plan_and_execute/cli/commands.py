@@ -113,7 +113,7 @@ def worker(options: Namespace) -> int:
             f"{options.agent} is not a PlanAndExecuteAgent. Write module:agent."
         )
     where = {"namespace": options.namespace, "task_queue": options.task_queue}
-    return serve_agent(agent, options.temporal, **where)
+    return serve_agent(agent, options.temporal, **where, max_jobs=options.max_jobs)
 
 
 COMMANDS: dict[str, Callable[[Namespace], int]] = {

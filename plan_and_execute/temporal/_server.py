@@ -92,7 +92,10 @@ class Server:
                     f"{self.namespace!r} ({self._safe(error)}). Check TEMPORAL_API_KEY, or the "
                     "TLS certificate."
                 ) from None
-            raise RunError(f"Temporal at {self.address} failed: {self._safe(error)}") from None
+            raise RunError(
+                f"Temporal at {self.address} failed ({self._safe(error)}). A run that has started "
+                "is kept there: check the server, then resume the run."
+            ) from None
 
     async def _connect(self) -> Client:
         try:
@@ -101,8 +104,11 @@ class Server:
                     **self._options, runtime=_runtime(), payload_limits=_NO_WARNING
                 )
         except (RuntimeError, ValueError, TimeoutError) as error:
+            # The SDK nests its causes in one long line, and the innermost says the most.
+            causes = re.findall(r'message: "([^"]+)"', self._safe(error))
+            why = causes[-1] if causes else self._safe(error) or "no answer"
             raise RunError(
-                f"Cannot reach Temporal at {self.address} ({self._safe(error) or 'no answer'}). "
+                f"Cannot reach Temporal at {self.address} ({why}). "
                 "Check the address and TLS settings, or start a server: temporal server start-dev"
             ) from None
         try:

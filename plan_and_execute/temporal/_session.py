@@ -1,4 +1,4 @@
-"""The third driver: a run's session inside a workflow. Like the others, it decides nothing.
+"""The third driver: a run's session inside a workflow. It adds only Temporal's own limits.
 
 Temporal's history is the journal. Replaying it tells a new machine the same facts, at the same
 times, so nothing here may read a clock or do I/O except through `workflow`.
@@ -44,6 +44,7 @@ class WorkflowSession:
         self._settings = _calls.if_small(opened["settings"])
         self._has_on_pause: bool = opened["has_on_pause"]
         self._state: dict[str, Any] = {}  # stays encoded: only jobs look inside
+        self._states_given: dict[str, dict[str, Any]] = {}
         self._due: deque[Job] = deque()
         self._flights: dict[Call, Job] = {}
         self._asking: Call | None = None
@@ -90,7 +91,7 @@ class WorkflowSession:
 
     def _order(self, job: Job) -> dict[str, Any]:
         spend = to_record(self.machine.total_spend)
-        return {"job": to_record(job), "state": self._state, "spend": spend}
+        return {"job": to_record(job), "state": self._states_given[job.key], "spend": spend}
 
     def _tell(self, fact: type[Opened | Finished | Decided | Stopped], *fields: Any) -> None:
         # The run's clock stands still unless a job is under way: a person's time is not the run's.
@@ -123,6 +124,7 @@ class WorkflowSession:
             if self._is_stopping and not isinstance(job, CacheJob):
                 self._tell(Finished, job.key, Outcome(failure=_STOPPED))
                 continue
+            self._states_given[job.key] = self._state
             order = _calls.if_small(self._order(job))
             ticket = {"order": order, "settings": self._settings, "is_watched": self.is_watched}
             self._flights[self._begin(_calls.do_job(job, ticket))] = job
@@ -144,15 +146,25 @@ class WorkflowSession:
         reply = self._reply(call)
         if "error" in reply:
             self._fail(reply["error"])
-        self._state |= reply.get("state", {})
-        for name in reply.get("unset", ()):
-            self._state.pop(name, None)
+        self._merge_state(reply, self._states_given.pop(key))
         at = self.machine.now + workflow.time() - self._clock
         for event in codec.decode(reply.get("events", [])):
             self.events.append(event.model_copy(update={"at": round(at, 6)}))
         outcome = from_record(reply["outcome"]) if "outcome" in reply else Outcome(failure=_STOPPED)
         self._tell(Finished, key, outcome)
         del self._flights[call]
+
+    def _merge_state(self, reply: Any, given: dict[str, Any]) -> None:
+        changed, unset = reply.get("state", {}), reply.get("unset", ())
+        for name in changed:
+            if self._state.get(name) != given.get(name):
+                workflow.logger.warning(
+                    "Parallel jobs changed state[%r], and one change is lost. Give each job a "
+                    "key of its own, or set max_concurrency=1.",
+                    name,
+                )
+        merged = self._state | changed  # a new dict, since running jobs were given the old one
+        self._state = {name: value for name, value in merged.items() if name not in unset}
 
     def _reply(self, call: Call) -> Any:
         if call.cancelled():

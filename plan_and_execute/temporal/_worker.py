@@ -47,7 +47,7 @@ class TemporalWorker:
         max_jobs: int = 100,
         grace: float = 25,
     ) -> None:
-        # Here and below: a process that is only a client never loads LangChain's agents.
+        # Here and below: a program that only uses the client never loads LangChain's agents.
         from plan_and_execute.agent import PlanAndExecuteAgent
 
         if not isinstance(agent, PlanAndExecuteAgent):

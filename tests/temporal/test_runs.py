@@ -312,3 +312,16 @@ def test_the_async_twins_and_a_connected_client(drive):
 def test_an_unknown_namespace_is_named(drive):
     with pytest.raises(ConfigurationError, match="no namespace 'absent'"):
         TemporalClient(drive.address, namespace="absent").run("task")
+
+
+def test_parallel_changes_to_one_key_of_the_state_are_warned_of(drive, caplog):
+    both_began = threading.Barrier(2, timeout=20)
+
+    def note(n: int) -> None:
+        both_began.wait()
+        current_run().state["last"] = n
+
+    drive.run(
+        agent_with(note, read_only=True), "t", plan=plan_of(call(1, note, n=1), call(2, note, n=2))
+    )
+    assert "Parallel jobs changed state['last']" in caplog.text
