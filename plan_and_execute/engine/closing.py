@@ -94,6 +94,8 @@ class Closing:
         results = briefs.for_summarizer(self._board, self._settings)
         if ending.answer:
             results += f"\n\nThe answer: {ending.answer}"
+        if ending.error is not None:  # only then, since a small model would invent a failure
+            results += "\n\nSay what could not be done."
         self.ending = ending
         structured = self._settings.structured and ending.error is None
         self._errand.set(SummaryJob(results=results, structured=structured))

@@ -16,7 +16,7 @@ from plan_and_execute.execution.scope import Scope
 from plan_and_execute.modes import Mode
 from plan_and_execute.plan.text import to_text
 
-CUT_OFF = "The reply was cut off. Raise the model's max_tokens (OPENAI_MAX_TOKENS)."
+CUT_OFF = "The reply was cut off. Raise the model's max_tokens (such as OPENAI_MAX_TOKENS)."
 
 _FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason")
 _GAVE_UP = re.compile(

@@ -151,7 +151,7 @@ class Planner:
         if self._is_for_small_model(scope):
             small = small_model_request(scope.settings.task, reader.tools, first_id=reader.first_id)
             variables["instructions"] = _joined(small.system, self._system_prompt)
-            variables |= {"tools": "", "examples": _turns([*small.examples, *self._examples])}
+            variables |= {"tools": "", "examples": _turns(small.examples)}
             model = model.bind(**small.options)
         elif streams and self._own_chain is None and replies.may_stream(model):
             chain = self.prompt | replies.with_streamed_usage(model)
@@ -174,9 +174,10 @@ class Planner:
         return reader.read(text)
 
     def _is_for_small_model(self, scope: Scope) -> bool:
-        is_stock = self._own_prompt is None and self._own_chain is None
-        knows_tools = scope.settings.tools is not None
-        return is_stock and knows_tools and bool(replies.model_hints(self.llm).get("small"))
+        """Its grammar has room for the tools, but not for inputs or for examples in JSON."""
+        is_stock = self._own_prompt is None and self._own_chain is None and not self._examples
+        fits = scope.settings.tools is not None and not scope.settings.inputs
+        return is_stock and fits and bool(replies.model_hints(self.llm).get("small"))
 
 
 def _is_whole_json(text: str) -> bool:
