@@ -52,7 +52,8 @@ _NOTHING = r'"\x01"'  # GBNF has no rule that never matches; no model writes thi
 
 
 def grammar(functions: Collection[Function], task: str) -> str:
-    rules = [_COMMON, *_comment(task)]
+    # With nothing to look up, it names the numbers in words, and made to go on it only rambles.
+    rules = [_COMMON, *_comment(task if functions else "")]
     for depth in range(_DEEPEST + 1):
         rules.append(_AT_EACH_DEPTH.replace("@", str(depth)))
         rules += _calls(functions if depth < _DEEPEST else (), depth)

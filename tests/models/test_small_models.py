@@ -183,3 +183,5 @@ def test_the_comment_must_name_the_tasks_quantities_but_not_its_names_and_dates(
     grammar = small_model_request(task, TOOLS).options["extra_body"]["grammar"]
     assert '(("1,200" | "1200") missing1 | ("2.5") missing0)' in grammar
     assert "comment ::= missing01\n" in grammar
+    only_sums = small_model_request(task, [CALCULATOR]).options["extra_body"]["grammar"]
+    assert "comment ::= missing\nmissing ::= prose" in only_sums

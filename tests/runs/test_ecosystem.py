@@ -101,7 +101,7 @@ def test_tools_get_the_callers_configurable(local):
 
 
 @pytest.mark.parametrize(
-    "given", ["t", {"input": "t"}, {"messages": [("human", "t")]}, [HumanMessage("t")]], ids=str
+    "given", ["t", {"input": "t"}, {"messages": [("human", "t")]}, [HumanMessage("t")]]
 )
 def test_invoke_stream_batch_and_pipes(agent, given):
     results = [agent.invoke(given), *agent.stream(given), *agent.batch([given] * 2)]
