@@ -93,11 +93,14 @@ class WorkflowSession:
         spend = to_record(self.machine.total_spend)
         return {"job": to_record(job), "state": self._states_given[job.key], "spend": spend}
 
-    def _tell(self, fact: type[Opened | Finished | Decided | Stopped], *fields: Any) -> None:
-        # The run's clock stands still unless a job is under way: a person's time is not the run's.
+    def _now(self) -> float:
+        """The clock stands still unless a job is under way: a person's time is not the run's."""
         passed = workflow.time() - self._clock if self._flights else 0
-        self._clock = workflow.time()
-        for command in self.machine.handle(fact(round(self.machine.now + passed, 6), *fields)):
+        return round(self.machine.now + passed, 6)
+
+    def _tell(self, fact: type[Opened | Finished | Decided | Stopped], *fields: Any) -> None:
+        at, self._clock = self._now(), workflow.time()
+        for command in self.machine.handle(fact(at, *fields)):
             if isinstance(command, Job):
                 self._due.append(command)
             elif isinstance(command, Event):  # no step starts early here, so none is dropped
@@ -147,9 +150,8 @@ class WorkflowSession:
         if "error" in reply:
             self._fail(reply["error"])
         self._merge_state(reply, self._states_given.pop(key))
-        at = self.machine.now + workflow.time() - self._clock
         for event in codec.decode(reply.get("events", [])):
-            self.events.append(event.model_copy(update={"at": round(at, 6)}))
+            self.events.append(event.model_copy(update={"at": self._now()}))
         outcome = from_record(reply["outcome"]) if "outcome" in reply else Outcome(failure=_STOPPED)
         self._tell(Finished, key, outcome)
         del self._flights[call]

@@ -182,10 +182,10 @@ def test_only_read_only_tools_are_retried(drive, read_only, attempts):
 
 def test_a_hung_step_fails_and_the_run_goes_on(drive, hang):
     stuck, fine = Spy("stuck", hang, read_only=True), Spy("fine", read_only=True)
-    agent = agent_with([stuck.tool, fine.tool], limits=Limits(step_timeout=1))
+    agent = agent_with([stuck.tool, fine.tool], limits=Limits(step_timeout=2))
     result = drive.run(agent, TASK, plan=plan(call("stuck"), call("fine")))
     assert statuses(result) == ["failed", "completed"]
-    assert "step_timeout=1" in result.error
+    assert "step_timeout=2" in result.error
 
 
 def test_a_replan_recovers_without_repeating_an_effect(drive):

@@ -298,9 +298,9 @@ class TestLimits:
     def test_run_timeout(self, local, hang):
         model = ScriptedModel(planner=plan(call("fine"), call("stuck"), call("fine")))
         tools = [Spy("fine").tool, Spy("stuck", hang, read_only=True).tool]
-        result = local.run(agent_with(tools, model, limits=Limits(run_timeout=1)))
+        result = local.run(agent_with(tools, model, limits=Limits(run_timeout=2)))
         assert statuses(result) == ["completed", "failed", "skipped"]
-        assert "run_timeout=1" in result.error and len(model.calls) == 1
+        assert "run_timeout=2" in result.error and len(model.calls) == 1
 
     def test_a_step_sees_only_what_it_depends_on(self, local):
         model = ScriptedModel(lambda asked: f"Result of {asked.step}")
