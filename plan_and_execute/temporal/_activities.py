@@ -29,6 +29,7 @@ from plan_and_execute.temporal._wire import error_record, fitting, pack, unpack
 
 HEARTBEAT_SECONDS = 2
 _REMEMBERED_RUNS = 100
+_BEGUN = "begun"
 
 
 class Activities:
@@ -44,6 +45,10 @@ class Activities:
     @activity.defn(name=_wire.JOB)
     async def job(self, packed: RawValue) -> RawValue:
         ticket, handle = unpack(packed), _workflow()
+        if ticket["has_effects"]:
+            # Unlike `activity.heartbeat`, this waits for the server, and raises if we are too late.
+            token = activity.info().task_token
+            await activity.client().get_async_activity_handle(task_token=token).heartbeat(_BEGUN)
         with _heartbeats():
             settings = ticket["settings"] or await self._read_settings(handle)
             order = ticket["order"] or await read(handle, "order", activity.info().activity_id)
@@ -106,7 +111,7 @@ def _heartbeats() -> Iterator[None]:
     async def beat() -> None:
         while True:
             await asyncio.sleep(HEARTBEAT_SECONDS)
-            activity.heartbeat()
+            activity.heartbeat(_BEGUN)
 
     beating = asyncio.create_task(beat())
     try:

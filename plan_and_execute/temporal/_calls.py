@@ -5,8 +5,9 @@ from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
+from temporalio.exceptions import ActivityError, TimeoutError
 
-from plan_and_execute.engine.jobs import Job
+from plan_and_execute.engine.jobs import Job, StepJob
 from plan_and_execute.temporal._wire import ASK, JOB, OPEN, pack, size, unpack
 
 MOST_AT_ONCE = 500
@@ -21,6 +22,7 @@ MOST_DECISIONS = 1990
 
 _SILENCE = timedelta(seconds=15)
 """A worker that sends no heartbeat for this long is taken for dead."""
+_MOST_REDELIVERIES = 3
 _NO_LIMIT = timedelta(days=3650)
 
 
@@ -68,9 +70,23 @@ async def do_job(job: Job, ticket: dict[str, Any]) -> Any:
     """
     if job.delay:
         await workflow.sleep(job.delay)
+    has_effects = isinstance(job, StepJob) and job.has_effects
+    packed = pack(ticket | {"has_effects": has_effects})
+    for _ in range(_MOST_REDELIVERIES if has_effects else 0):
+        try:
+            return await _deliver(job, packed)
+        except ActivityError as error:
+            # A busy server can count a job as started and fail to hand it over. A worker gets a
+            # heartbeat recorded before any effect, so with none on record there was no effect.
+            if not isinstance(error.cause, TimeoutError) or error.cause.last_heartbeat_details:
+                raise
+    return await _deliver(job, packed)
+
+
+async def _deliver(job: Job, ticket: RawValue) -> Any:
     reply = await workflow.execute_activity(
         JOB,
-        pack(ticket),
+        ticket,
         activity_id=job.key,
         result_type=RawValue,
         retry_policy=RetryPolicy(maximum_attempts=1),

@@ -4,11 +4,12 @@ import asyncio
 import threading
 import time
 import uuid
+from datetime import timedelta
 
 import pytest
 from langchain_core.exceptions import ModelAuthenticationError
 from pydantic import BaseModel
-from temporalio.client import Client
+from temporalio.client import AsyncActivityHandle, Client
 
 from plan_and_execute import (
     ConfigurationError,
@@ -21,7 +22,7 @@ from plan_and_execute import (
     current_run,
 )
 from plan_and_execute.engine.machine import Machine
-from plan_and_execute.temporal import TemporalClient
+from plan_and_execute.temporal import TemporalClient, _calls
 from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.temporal.agents import Price, agent_with, call, double, plan_of, price, until
 from tests.temporal.histories import history_of
@@ -325,3 +326,23 @@ def test_parallel_changes_to_one_key_of_the_state_are_warned_of(drive, caplog):
         agent_with(note, read_only=True), "t", plan=plan_of(call(1, note, n=1), call(2, note, n=2))
     )
     assert "Parallel jobs changed state['last']" in caplog.text
+
+
+def test_a_job_that_never_reached_a_worker_is_sent_again_and_runs_once(drive, monkeypatch):
+    paid, lost = [], []
+    heartbeat = AsyncActivityHandle.heartbeat
+
+    async def lose_the_first(self, *details):
+        if not lost:
+            lost.append(details)
+            await asyncio.sleep(5)
+        await heartbeat(self, *details)
+
+    def pay(n: int) -> None:
+        paid.append(n)
+
+    monkeypatch.setattr(AsyncActivityHandle, "heartbeat", lose_the_first)
+    monkeypatch.setattr(_calls, "_SILENCE", timedelta(seconds=3))
+    result = drive.run(agent_with(pay, read_only=False), "t", plan=plan_of(call(1, pay, n=1)))
+    time.sleep(3)  # for the first delivery to wake up, and find that it is too late
+    assert (result.status, paid, len(lost)) == ("completed", [1], 1)
