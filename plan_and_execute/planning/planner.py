@@ -26,7 +26,6 @@ from plan_and_execute.plan.text import plan_json
 from plan_and_execute.planning import prompts
 from plan_and_execute.planning.cache import cache_key, keep, recall
 from plan_and_execute.planning.reading import Reader
-from plan_and_execute.planning.small_models import small_model_request, tidy
 
 logger = logging.getLogger("plan_and_execute")
 
@@ -149,6 +148,9 @@ class Planner:
         variables, model = _variables(scope, asked), self.llm
         streams, scope.streams = scope.streams, False  # only a first reply starts steps
         if self._is_for_small_model(scope):
+            # Imported here, since most programs never need it and start-up has a budget.
+            from plan_and_execute.planning.small_models import small_model_request
+
             small = small_model_request(scope.settings.task, reader.tools, first_id=reader.first_id)
             variables["instructions"] = _joined(small.system, self._system_prompt)
             variables |= {"tools": "", "examples": _turns(small.examples)}
@@ -170,6 +172,8 @@ class Planner:
             if replies.why_unfinished(reply):
                 raise CutOffError(replies.CUT_OFF)
         if self._is_for_small_model(scope):
+            from plan_and_execute.planning.small_models import tidy
+
             text = tidy(text, scope.settings.task, reader.tools, first_id=reader.first_id)
         return reader.read(text)
 
