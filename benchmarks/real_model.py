@@ -20,8 +20,8 @@ from langchain_core.tools import BaseTool, tool
 from benchmarks.tasks import held_out, tuning
 from benchmarks.tasks.scoring import ToolSet, is_right
 from plan_and_execute import create_plan_and_execute_agent
-from plan_and_execute.errors import ConfigurationError
-from plan_and_execute.models.choice import resolve_model
+from plan_and_execute._agent.llm.resolve import resolve_model
+from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute.tools import calculator
 
 SPLITS = {"held-out": held_out.TOOL_SETS, "tuning": tuning.TOOL_SETS}

@@ -7,19 +7,26 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from plan_and_execute.agent import PlanAndExecuteAgent, create_plan_and_execute_agent
+    from plan_and_execute._agent.agent import PlanAndExecuteAgent, create_plan_and_execute_agent
+    from plan_and_execute._agent.executor import Executor
+    from plan_and_execute._agent.planning.planner import Planner
+    from plan_and_execute._agent.summarizer import Summarizer
+    from plan_and_execute._core.errors import (
+        ConfigurationError,
+        PlanAndExecuteError,
+        PlanError,
+        RunError,
+    )
+    from plan_and_execute._core.limits import Limits
+    from plan_and_execute._core.plan import Plan
+    from plan_and_execute._core.records import Done, Pause
+    from plan_and_execute._core.replies.plan import parse_plan
+    from plan_and_execute._core.result import RunResult
+    from plan_and_execute._core.step import Step
+    from plan_and_execute._runtime.current_run import current_run
     from plan_and_execute.compat import PlanAndExecute as PlanAndExecute
     from plan_and_execute.compat import load_agent_executor as load_agent_executor
     from plan_and_execute.compat import load_chat_planner as load_chat_planner
-    from plan_and_execute.errors import ConfigurationError, PlanAndExecuteError, PlanError, RunError
-    from plan_and_execute.execution.executor import Executor
-    from plan_and_execute.execution.summarizer import Summarizer
-    from plan_and_execute.limits import Limits
-    from plan_and_execute.plan.models import Plan, Step
-    from plan_and_execute.plan.reading.replies import parse_plan
-    from plan_and_execute.planning.planner import Planner
-    from plan_and_execute.result import Done, Pause, RunResult
-    from plan_and_execute.run_context import current_run
 
 # The three 0.x names are left out, so that `import *` does not load langchain-classic.
 __all__ = [
@@ -43,17 +50,19 @@ __all__ = [
 ]
 
 _NAMES_IN = {
-    "agent": ("PlanAndExecuteAgent", "create_plan_and_execute_agent"),
+    "_agent.agent": ("PlanAndExecuteAgent", "create_plan_and_execute_agent"),
+    "_agent.executor": ("Executor",),
+    "_agent.planning.planner": ("Planner",),
+    "_agent.summarizer": ("Summarizer",),
+    "_core.errors": ("ConfigurationError", "PlanAndExecuteError", "PlanError", "RunError"),
+    "_core.limits": ("Limits",),
+    "_core.plan": ("Plan",),
+    "_core.records": ("Done", "Pause"),
+    "_core.replies.plan": ("parse_plan",),
+    "_core.result": ("RunResult",),
+    "_core.step": ("Step",),
+    "_runtime.current_run": ("current_run",),
     "compat": ("PlanAndExecute", "load_agent_executor", "load_chat_planner"),
-    "errors": ("ConfigurationError", "PlanAndExecuteError", "PlanError", "RunError"),
-    "execution.executor": ("Executor",),
-    "execution.summarizer": ("Summarizer",),
-    "limits": ("Limits",),
-    "plan.models": ("Plan", "Step"),
-    "plan.reading.replies": ("parse_plan",),
-    "planning.planner": ("Planner",),
-    "result": ("Done", "Pause", "RunResult"),
-    "run_context": ("current_run",),
 }
 
 

@@ -1,5 +1,5 @@
 import sys
 
-from plan_and_execute.cli.main import main
+from plan_and_execute._cli.main import main
 
 sys.exit(main())

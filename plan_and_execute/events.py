@@ -4,8 +4,10 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, InstanceOf, field_serializer
 
-from plan_and_execute.plan.models import Plan, Step
-from plan_and_execute.result import Pause, RunResult
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.records import Pause
+from plan_and_execute._core.result import RunResult
+from plan_and_execute._core.step import Step
 
 __all__ = [
     "AnswerToken",

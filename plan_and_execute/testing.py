@@ -16,11 +16,11 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ConfigDict, PrivateAttr
 
-from plan_and_execute.engine.jobs import PlanJob, StepJob, SummaryJob
-from plan_and_execute.execution.scope import current_scope
-from plan_and_execute.modes import Mode, run_now
-from plan_and_execute.plan.models import Plan
-from plan_and_execute.plan.text import plan_json, to_text
+from plan_and_execute._core.plan import Plan, plan_json
+from plan_and_execute._core.text import to_text
+from plan_and_execute._engine.jobs import PlanJob, StepJob, SummaryJob
+from plan_and_execute._runtime.context import current_scope
+from plan_and_execute._runtime.modes import Mode, run_now
 
 __all__ = ["ScriptedCall", "ScriptedModel", "tool_call"]
 

@@ -7,15 +7,16 @@ from typing import Any
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
+from plan_and_execute._core.errors import RunError
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.references import escape, needs
+from plan_and_execute._core.step import Step, step_label
+from plan_and_execute._core.text import to_text
+from plan_and_execute._runtime.current_run import current_run
 from plan_and_execute.compat import schema
 from plan_and_execute.compat._briefing import Briefing, briefed
 from plan_and_execute.compat.executors.base import BaseExecutor
 from plan_and_execute.compat.planners.base import BasePlanner
-from plan_and_execute.errors import RunError
-from plan_and_execute.plan.models import Plan, Step
-from plan_and_execute.plan.references import escape, needs
-from plan_and_execute.plan.text import step_label, to_text
-from plan_and_execute.run_context import current_run
 
 # How an `AgentExecutor` ends a step that hit a limit. It gives no other sign.
 _STOPPED = (

@@ -7,12 +7,12 @@ from langchain_classic.chains.base import Chain
 from langchain_core.callbacks import AsyncCallbackManagerForChainRun, CallbackManagerForChainRun
 from pydantic import Field
 
+from plan_and_execute._runtime.modes import Mode, run_now
 from plan_and_execute.compat._briefing import Briefing, briefed
 from plan_and_execute.compat._containers import borrowed
 from plan_and_execute.compat.executors.base import BaseExecutor
 from plan_and_execute.compat.planners.base import BasePlanner
 from plan_and_execute.compat.schema import BaseStepContainer, ListStepContainer, Step, _DirectReply
-from plan_and_execute.modes import Mode, run_now
 
 __all__ = [
     "BaseExecutor",

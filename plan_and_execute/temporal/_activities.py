@@ -14,18 +14,18 @@ from typing import Any
 from temporalio import activity
 from temporalio.common import RawValue
 
-from plan_and_execute import threads
-from plan_and_execute.engine.session import ask
-from plan_and_execute.flow import Start
-from plan_and_execute.modes import Mode, run_now
-from plan_and_execute.parts import Parts
-from plan_and_execute.storage.records import from_record, to_record
-from plan_and_execute.temporal import _wire
-from plan_and_execute.temporal._calls import MOST_AT_ONCE
+from plan_and_execute._agent.options import Parts
+from plan_and_execute._agent.runner import Start
+from plan_and_execute._runtime import threads
+from plan_and_execute._runtime.loop import ask
+from plan_and_execute._runtime.modes import Mode, run_now
+from plan_and_execute._runtime.storage.records import from_record, to_record
+from plan_and_execute.temporal import _payloads
+from plan_and_execute.temporal._dispatch import MOST_AT_ONCE
 from plan_and_execute.temporal._job import RemoteJob
-from plan_and_execute.temporal._reading import Handle, read
+from plan_and_execute.temporal._payloads import error_record, fitting, pack, unpack
+from plan_and_execute.temporal._queries import Handle, read
 from plan_and_execute.temporal._results import pause_from
-from plan_and_execute.temporal._wire import error_record, fitting, pack, unpack
 
 HEARTBEAT_SECONDS = 2
 _REMEMBERED_RUNS = 100
@@ -37,12 +37,12 @@ class Activities:
         self._agent = agent
         self._settings: dict[str | None, Any] = {}
 
-    @activity.defn(name=_wire.OPEN)
+    @activity.defn(name=_payloads.OPEN)
     async def open(self, start: RawValue) -> RawValue:
         """The run's settings. The client has no agent, so it cannot make or check them."""
         return await _on_thread(self._open, unpack(start))
 
-    @activity.defn(name=_wire.JOB)
+    @activity.defn(name=_payloads.JOB)
     async def job(self, packed: RawValue) -> RawValue:
         ticket, handle = unpack(packed), _workflow()
         if ticket["has_effects"]:
@@ -55,7 +55,7 @@ class Activities:
             job = RemoteJob(self._agent, handle, is_watched=ticket["is_watched"])
             return await job.carry_out(settings, order)
 
-    @activity.defn(name=_wire.ASK)
+    @activity.defn(name=_payloads.ASK)
     async def ask(self, packed: RawValue) -> RawValue:
         with _heartbeats():
             pause = unpack(packed) or await read(_workflow(), "pause")

@@ -8,17 +8,17 @@ from typing import Any, TypeAlias
 from temporalio.client import Client
 from temporalio.common import RawValue
 
-from plan_and_execute.errors import RunError
+from plan_and_execute._core.errors import RunError
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.result import RunResult
+from plan_and_execute._runtime.modes import Mode, run_now
+from plan_and_execute._runtime.storage.codec import UnstorableError
+from plan_and_execute._runtime.storage.records import to_record
 from plan_and_execute.events import Event, RunFinished, RunStarted
-from plan_and_execute.modes import Mode, run_now
-from plan_and_execute.plan.models import Plan
-from plan_and_execute.result import RunResult
-from plan_and_execute.storage.codec import UnstorableError
-from plan_and_execute.storage.records import to_record
-from plan_and_execute.temporal._lookout import Lookout
+from plan_and_execute.temporal._monitor import Lookout
+from plan_and_execute.temporal._payloads import fitting, pack
 from plan_and_execute.temporal._remote import RemoteRun
 from plan_and_execute.temporal._server import Server, on_loop
-from plan_and_execute.temporal._wire import fitting, pack
 
 OnEvent: TypeAlias = Callable[[Event], object] | None
 

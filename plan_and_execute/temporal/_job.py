@@ -11,22 +11,22 @@ from langchain_core.runnables import RunnableConfig
 from temporalio import activity
 from temporalio.common import RawValue
 
-from plan_and_execute import threads
-from plan_and_execute.engine.facts import Finished, Settings
-from plan_and_execute.engine.jobs import Failure, Job, Outcome, StepJob
-from plan_and_execute.errors import RunError
+from plan_and_execute._agent.job_attempt import Worker
+from plan_and_execute._agent.options import Parts
+from plan_and_execute._core.errors import RunError
+from plan_and_execute._core.step import Step
+from plan_and_execute._engine.inputs import Finished, Settings
+from plan_and_execute._engine.jobs import Failure, Job, Outcome, StepJob
+from plan_and_execute._runtime import threads
+from plan_and_execute._runtime.context import Run
+from plan_and_execute._runtime.modes import Mode, run_now
+from plan_and_execute._runtime.storage import codec
+from plan_and_execute._runtime.storage.records import from_record
+from plan_and_execute._runtime.storage.runs import StateChanges, storable
+from plan_and_execute._runtime.tracing import Span
 from plan_and_execute.events import Event
-from plan_and_execute.execution.scope import Run
-from plan_and_execute.modes import Mode, run_now
-from plan_and_execute.parts import Parts
-from plan_and_execute.plan.models import Step
-from plan_and_execute.storage import codec
-from plan_and_execute.storage.records import from_record
-from plan_and_execute.storage.runs import StateChanges, storable
-from plan_and_execute.temporal._reading import Handle, read
-from plan_and_execute.temporal._wire import error_record, pack, too_large
-from plan_and_execute.tracing import Span
-from plan_and_execute.worker import Worker
+from plan_and_execute.temporal._payloads import error_record, pack, too_large
+from plan_and_execute.temporal._queries import Handle, read
 
 
 class RemoteJob:

@@ -19,17 +19,17 @@ from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from plan_and_execute.errors import ConfigurationError, RunError
+from plan_and_execute._core.errors import ConfigurationError, RunError
+from plan_and_execute._core.result import RunResult
+from plan_and_execute._runtime.storage import codec
+from plan_and_execute._runtime.storage.records import from_record
 from plan_and_execute.events import Event, RunStarted
-from plan_and_execute.result import RunResult
-from plan_and_execute.storage import codec
-from plan_and_execute.storage.records import from_record
-from plan_and_execute.temporal import _wire
-from plan_and_execute.temporal._lookout import Lookout
-from plan_and_execute.temporal._reading import Handle, read
+from plan_and_execute.temporal import _payloads
+from plan_and_execute.temporal._monitor import Lookout
+from plan_and_execute.temporal._payloads import error_from, unpack
+from plan_and_execute.temporal._queries import Handle, read
 from plan_and_execute.temporal._results import result_from
 from plan_and_execute.temporal._server import Server
-from plan_and_execute.temporal._wire import error_from, unpack
 
 _LONGEST_MOVE = timedelta(seconds=20)
 """Long enough to replay most runs, and short enough to get a run off a dead worker in time."""
@@ -54,7 +54,7 @@ class RemoteRun:
         with self._server.errors():
             try:
                 await client.start_workflow(
-                    _wire.WORKFLOW,
+                    _payloads.WORKFLOW,
                     start,
                     id=self.run_id,
                     task_queue=self._task_queue,
@@ -110,7 +110,7 @@ class RemoteRun:
                 result, error = await self._ending(handle)
                 return await self._events(handle), error or result
             events = await self._events(handle)
-            if await described.memo_value(_wire.PAUSED, False):
+            if await described.memo_value(_payloads.PAUSED, False):
                 result = await self._read_result(handle)
                 if result.pause is not None:  # unless someone else has just decided
                     return events, result
@@ -130,7 +130,7 @@ class RemoteRun:
             if error.status is not RPCStatusCode.NOT_FOUND:
                 raise
             described = None
-        if described is None or described.workflow_type != _wire.WORKFLOW:
+        if described is None or described.workflow_type != _payloads.WORKFLOW:
             raise RunError(
                 f"Temporal has no run {self.run_id!r} in the namespace {self._server.namespace!r}. "
                 "A run that has ended is kept only for the namespace's retention period."
@@ -176,7 +176,7 @@ class RemoteRun:
         update_id = uuid.uuid4().hex
         while True:
             try:
-                await handle.execute_update(_wire.DECIDE, decision, id=update_id)
+                await handle.execute_update(_payloads.DECIDE, decision, id=update_id)
                 return True
             except WorkflowUpdateFailedError as error:
                 raise _error_behind(error.cause) from None

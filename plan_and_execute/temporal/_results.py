@@ -4,10 +4,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from plan_and_execute.plan.text import excerpt
-from plan_and_execute.result import Pause, RunResult, StepRecord, Usage, make_result
-from plan_and_execute.storage.records import from_record, to_record
-from plan_and_execute.temporal._wire import REMEDY
+from plan_and_execute._core.records import Pause, StepRecord, Usage
+from plan_and_execute._core.result import RunResult, make_result
+from plan_and_execute._core.text import excerpt
+from plan_and_execute._runtime.storage.records import from_record, to_record
+from plan_and_execute.temporal._payloads import REMEDY
 
 MOST_CHARS = 5_000_000
 """Of all the results in a run. Each page of an ended run costs a worker a replay of all of it."""

@@ -16,10 +16,10 @@ from temporalio.envconfig import ClientConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import PayloadLimitsConfig, RPCError, RPCStatusCode
 
-from plan_and_execute.errors import ConfigurationError, RunError
-from plan_and_execute.modes import Mode
-from plan_and_execute.redaction import redact
-from plan_and_execute.temporal._wire import MOST_BYTES
+from plan_and_execute._core.errors import ConfigurationError, RunError
+from plan_and_execute._core.redaction import redact
+from plan_and_execute._runtime.modes import Mode
+from plan_and_execute.temporal._payloads import MOST_BYTES
 
 T = TypeVar("T")
 

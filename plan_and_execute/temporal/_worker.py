@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Self
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-from plan_and_execute.errors import ConfigurationError, RunError
-from plan_and_execute.modes import Mode, run_now
-from plan_and_execute.redaction import redact
+from plan_and_execute._core.errors import ConfigurationError, RunError
+from plan_and_execute._core.redaction import redact
+from plan_and_execute._runtime.modes import Mode, run_now
 from plan_and_execute.temporal._server import Server, on_loop
 
 if TYPE_CHECKING:
-    from plan_and_execute.agent import PlanAndExecuteAgent
+    from plan_and_execute._agent.agent import PlanAndExecuteAgent
 
 _HANDOVER = timedelta(seconds=5)
 """How long a run's next move waits for the worker that has it in memory, before any may take it."""
@@ -48,7 +48,7 @@ class TemporalWorker:
         grace: float = 25,
     ) -> None:
         # Here and below: a program that only uses the client never loads LangChain's agents.
-        from plan_and_execute.agent import PlanAndExecuteAgent
+        from plan_and_execute._agent.agent import PlanAndExecuteAgent
 
         if not isinstance(agent, PlanAndExecuteAgent):
             raise ConfigurationError(

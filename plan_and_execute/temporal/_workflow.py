@@ -7,14 +7,14 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from plan_and_execute.errors import RunError
-from plan_and_execute.storage import codec
-from plan_and_execute.storage.records import to_record
-from plan_and_execute.temporal import _calls, _wire
-from plan_and_execute.temporal._reading import Pages
+from plan_and_execute._core.errors import RunError
+from plan_and_execute._runtime.storage import codec
+from plan_and_execute._runtime.storage.records import to_record
+from plan_and_execute.temporal import _dispatch, _payloads
+from plan_and_execute.temporal._loop import WorkflowSession
+from plan_and_execute.temporal._payloads import error_record, pack, unpack
+from plan_and_execute.temporal._queries import Pages
 from plan_and_execute.temporal._results import pause_record, result_record
-from plan_and_execute.temporal._session import WorkflowSession
-from plan_and_execute.temporal._wire import error_record, pack, unpack
 
 _CANCELLED = "The run was cancelled."
 _LAST_EVENTS = 200
@@ -22,7 +22,7 @@ _LAST_EVENTS = 200
 
 # Results are instances of the user's classes, which a sandbox would load afresh for each run.
 # And by default an exception in here would be retried for ever, with the client left waiting.
-@workflow.defn(name=_wire.WORKFLOW, sandboxed=False, failure_exception_types=[Exception])
+@workflow.defn(name=_payloads.WORKFLOW, sandboxed=False, failure_exception_types=[Exception])
 class RunWorkflow:
     def __init__(self) -> None:
         self._session: WorkflowSession | None = None
@@ -41,7 +41,7 @@ class RunWorkflow:
             return await running
 
     async def _run(self, start: RawValue) -> RawValue:
-        opened = await _calls.open_run(start)
+        opened = await _dispatch.open_run(start)
         if "error" in opened:
             raise _raised(opened["error"])
         try:
@@ -56,7 +56,7 @@ class RunWorkflow:
             raise _raised(session.error, ending)
         return ending
 
-    @workflow.update(name=_wire.DECIDE)
+    @workflow.update(name=_payloads.DECIDE)
     def decide(self, request: RawValue) -> None:
         session, asked = self._opened, unpack(request)
         session.decisions += 1
@@ -72,7 +72,7 @@ class RunWorkflow:
         except Exception as error:
             raise _raised(error_record(error)) from None
 
-    @workflow.query(name=_wire.READ)
+    @workflow.query(name=_payloads.READ)
     def read(self, request: RawValue) -> bytes:
         return self._pages.answer(request)
 
@@ -113,9 +113,9 @@ def _ending(session: WorkflowSession) -> RawValue:
     if session.is_watched:
         first = max(len(session.events) - _LAST_EVENTS, 0)
         whole = pack(ending | {"first": first, "events": codec.encode(session.events[first:])})
-        if not _wire.too_large(whole):
+        if not _payloads.too_large(whole):
             return whole
-    return pack({}) if _wire.too_large(bare := pack(ending)) else bare
+    return pack({}) if _payloads.too_large(bare := pack(ending)) else bare
 
 
 def _raised(error: dict[str, str], *details: RawValue) -> ApplicationError:

@@ -3,7 +3,7 @@
 from langchain_core.tools import tool
 from langgraph.types import interrupt
 
-from plan_and_execute.execution.interrupts import Question
+from plan_and_execute._runtime.interrupts import Question
 
 
 @tool

@@ -10,10 +10,10 @@ from typing import Any
 import requests
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
-from plan_and_execute.errors import ConfigurationError, import_extra
-from plan_and_execute.models.settings import read_settings
-from plan_and_execute.plan.text import excerpt, to_text
-from plan_and_execute.redaction import redact
+from plan_and_execute._agent.llm.env import read_settings
+from plan_and_execute._core.errors import ConfigurationError, import_extra
+from plan_and_execute._core.redaction import redact
+from plan_and_execute._core.text import excerpt, to_text
 
 _MAX_RESULTS = 5
 _MAX_SNIPPET = 1000

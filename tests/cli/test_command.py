@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from plan_and_execute import Plan
-from plan_and_execute.cli import commands, loading, running
-from plan_and_execute.cli.main import main
-from plan_and_execute.models.choice import NoModelError
+from plan_and_execute._agent.llm.resolve import NoModelError
+from plan_and_execute._cli import commands, loading, running
+from plan_and_execute._cli.main import main
 from plan_and_execute.testing import ScriptedModel
 from tests.support.builders import call, plan
 from tests.support.openai_mock import Status, openai_mock

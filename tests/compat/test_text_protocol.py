@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.tools import Tool, tool
 
-from plan_and_execute.execution.text_protocol import (
+from plan_and_execute._agent.llm.text_protocol import (
     Action,
     Answer,
     ProtocolError,
@@ -16,7 +16,7 @@ from plan_and_execute.execution.text_protocol import (
     refuses_tools,
     write_action,
 )
-from plan_and_execute.execution.tool_names import wire_names
+from plan_and_execute._agent.llm.tool_names import wire_names
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 CALL = '{"action": "Search", "action_input": "roses"}'

@@ -1,10 +1,10 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from plan_and_execute.display.markdown import result_to_markdown
-from plan_and_execute.display.plain import inert
-from plan_and_execute.display.report import check_report_path, write_report
-from plan_and_execute.errors import ConfigurationError
+from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._core.render.markdown import result_to_markdown
+from plan_and_execute._core.render.plain import inert
+from plan_and_execute._runtime.progress.report import check_report_path, write_report
 from tests.display import samples
 
 

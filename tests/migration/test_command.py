@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from plan_and_execute.cli.migrate import run_migrate
+from plan_and_execute._cli.migrate.command import run_migrate
 from tests.compat.fakes import Move, Script, Task, ToolChatModel
 
 OLD = "from langchain import OpenAI, LLMChain\n"
@@ -111,7 +111,7 @@ class TestScripts:
         )
         code = (
             "import sys; sys.modules['langchain_community'] = None\n"
-            "from plan_and_execute.cli.migrate import run_migrate\n"
+            "from plan_and_execute._cli.migrate.command import run_migrate\n"
             "run_migrate(sys.argv[1:], write=True)"
         )
         printed = subprocess.check_output([sys.executable, "-c", code, script], text=True)

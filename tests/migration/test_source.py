@@ -2,8 +2,8 @@
 
 import pytest
 
-from plan_and_execute.migration import targets
-from plan_and_execute.migration.source import rewrite_script
+from plan_and_execute._cli.migrate import targets
+from plan_and_execute._cli.migrate.source import rewrite_script
 
 pytest.importorskip("langchain_community")
 

@@ -13,10 +13,10 @@ from langchain_core.callbacks import BaseCallbackHandler
 from typing_extensions import TypedDict
 
 from plan_and_execute import Executor, Limits, Plan, Step, create_plan_and_execute_agent
+from plan_and_execute._agent.llm.resolve import resolve_model
+from plan_and_execute._agent.planning.small_models import small_model_request, tidy
+from plan_and_execute._runtime.toolbox import Toolbox
 from plan_and_execute.events import AnswerToken
-from plan_and_execute.execution.toolbox import Toolbox
-from plan_and_execute.models.choice import resolve_model
-from plan_and_execute.planning.small_models import small_model_request, tidy
 from plan_and_execute.tools import calculator
 
 pytestmark = [pytest.mark.local_model, pytest.mark.timeout(900)]
@@ -111,7 +111,7 @@ def test_there_is_one_server_on_loopback_and_it_wants_its_key(llm):
 
 def test_a_process_runs_offline_past_a_proxy_and_exits_in_silence(llm, server):
     code = (
-        "from plan_and_execute.models.choice import resolve_model\n"
+        "from plan_and_execute._agent.llm.resolve import resolve_model\n"
         f"print(resolve_model({MODEL!r}).invoke('The capital of France?', max_tokens=12).text)"
     )
     env = os.environ | {"HF_ENDPOINT": server.url, "http_proxy": server.url, "no_proxy": ""}

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from langchain_core.language_models import FakeListChatModel
 
 from plan_and_execute import create_plan_and_execute_agent
-from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.checks import Checker
-from plan_and_execute.plan.reading.replies import read_reply
-from plan_and_execute.plan.toolspec import ToolSpec
-from plan_and_execute.planning.small_examples import EXAMPLES
-from plan_and_execute.planning.small_models import small_model_request, tidy
+from plan_and_execute._agent.planning.small_examples import EXAMPLES
+from plan_and_execute._agent.planning.small_models import small_model_request, tidy
+from plan_and_execute._core.checks import Checker
+from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.replies.plan import read_reply
+from plan_and_execute._core.tool_spec import ToolSpec
 
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from plan_and_execute import PlanError
-from plan_and_execute.plan.references import escape, near_misses, repoint
-from plan_and_execute.plan.returns import read_returns
-from plan_and_execute.plan.text import excerpt
-from plan_and_execute.plan.values import Values
+from plan_and_execute._core.references import escape, near_misses, repoint
+from plan_and_execute._core.replies.returns import read_returns
+from plan_and_execute._core.text import excerpt
+from plan_and_execute._core.values import Values
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 

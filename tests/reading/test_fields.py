@@ -4,16 +4,17 @@ import json
 
 import pytest
 
-from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.models import Plan, Step
-from plan_and_execute.plan.reading.replies import (
+from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.formats.yaml_text import write_yaml
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.replies.plan import (
     CutOffError,
     parse_plan,
     read_json,
     read_reply,
     without_thinking,
 )
-from plan_and_execute.plan.reading.yaml_text import write_yaml
+from plan_and_execute._core.step import Step
 
 ARGS = {
     "Query": ' say "hi", {ok}: \\d </think> 😀\n',

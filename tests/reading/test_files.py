@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.models import Plan, Step
-from plan_and_execute.plan.reading.decoding import read_jsonc, read_text
-from plan_and_execute.plan.reading.files import read_scalar
-from plan_and_execute.plan.text import WrittenFloat, to_text
+from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.formats.decoding import read_jsonc, read_text
+from plan_and_execute._core.formats.files import read_scalar
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.step import Step
+from plan_and_execute._core.text import WrittenFloat, to_text
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ARGS = {

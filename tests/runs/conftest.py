@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from plan_and_execute.engine import retry
+from plan_and_execute._engine import retry
 from tests.support.builders import PATIENCE
 
 

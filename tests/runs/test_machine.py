@@ -4,12 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plan_and_execute import Limits, Plan, Step
-from plan_and_execute.engine.facts import Drafted, Finished, Opened, Settings
-from plan_and_execute.engine.jobs import Drop, Failure, Job, Outcome, PlanJob, StepJob
-from plan_and_execute.engine.machine import Machine
-from plan_and_execute.engine.retry import retry_delay
-from plan_and_execute.plan.references import needs
-from plan_and_execute.plan.toolspec import ToolSpec
+from plan_and_execute._core.references import needs
+from plan_and_execute._core.tool_spec import ToolSpec
+from plan_and_execute._engine.inputs import Drafted, Finished, Opened, Settings
+from plan_and_execute._engine.jobs import Drop, Failure, Job, Outcome, PlanJob, StepJob
+from plan_and_execute._engine.machine import Machine
+from plan_and_execute._engine.retry import retry_delay
 
 TOOLS = (ToolSpec("read", read_only=True), ToolSpec("write"))
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)

@@ -20,9 +20,9 @@ from plan_and_execute import (
     RunError,
     current_run,
 )
-from plan_and_execute.storage.database import Store
-from plan_and_execute.storage.journal import Journal
-from plan_and_execute.storage.runs import replay
+from plan_and_execute._runtime.storage.lease import Journal
+from plan_and_execute._runtime.storage.runs import replay
+from plan_and_execute._runtime.storage.store import Store
 from plan_and_execute.testing import ScriptedModel
 from tests.runs.shop import ANSWER, INVOICE, lines_in, shop
 from tests.storage.locations import store_location  # noqa: F401

@@ -22,12 +22,14 @@ from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, ToolMessage
 from pydantic import BaseModel, Field
 
-from plan_and_execute.errors import RunError
-from plan_and_execute.plan.models import Plan, Step
-from plan_and_execute.plan.text import WrittenFloat
-from plan_and_execute.result import Usage, make_result
-from plan_and_execute.storage.codec import UnstorableError, decode, encode
-from plan_and_execute.storage.database import Store
+from plan_and_execute._core.errors import RunError
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.records import Usage
+from plan_and_execute._core.result import make_result
+from plan_and_execute._core.step import Step
+from plan_and_execute._core.text import WrittenFloat
+from plan_and_execute._runtime.storage.codec import UnstorableError, decode, encode
+from plan_and_execute._runtime.storage.store import Store
 
 T = TypeVar("T")
 Point = namedtuple("Point", "x y")
@@ -172,7 +174,7 @@ NEW_PROCESS = """
 import json, sys
 from typing import Generic, TypeVar
 from pydantic import BaseModel
-from plan_and_execute.storage.codec import decode
+from plan_and_execute._runtime.storage.codec import decode
 T = TypeVar("T")
 class Page(BaseModel, Generic[T]):
     items: list[T]

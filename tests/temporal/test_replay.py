@@ -9,7 +9,7 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
-from plan_and_execute.engine.machine import Machine
+from plan_and_execute._engine.machine import Machine
 from plan_and_execute.temporal._workflow import RunWorkflow
 
 RECORDINGS = Path(__file__).with_name("recordings")

@@ -21,8 +21,8 @@ from plan_and_execute import (
     create_plan_and_execute_agent,
     current_run,
 )
-from plan_and_execute.engine.machine import Machine
-from plan_and_execute.temporal import TemporalClient, _calls
+from plan_and_execute._engine.machine import Machine
+from plan_and_execute.temporal import TemporalClient, _dispatch
 from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.temporal.agents import Price, agent_with, call, double, plan_of, price, until
 from tests.temporal.histories import history_of
@@ -342,7 +342,7 @@ def test_a_job_that_never_reached_a_worker_is_sent_again_and_runs_once(drive, mo
         paid.append(n)
 
     monkeypatch.setattr(AsyncActivityHandle, "heartbeat", lose_the_first)
-    monkeypatch.setattr(_calls, "_SILENCE", timedelta(seconds=3))
+    monkeypatch.setattr(_dispatch, "_SILENCE", timedelta(seconds=3))
     result = drive.run(agent_with(pay, read_only=False), "t", plan=plan_of(call(1, pay, n=1)))
     time.sleep(3)  # for the first delivery to wake up, and find that it is too late
     assert (result.status, paid, len(lost)) == ("completed", [1], 1)

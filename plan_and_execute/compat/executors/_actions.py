@@ -9,13 +9,13 @@ from langchain_core.agents import AgentAction, AgentActionMessageLog, AgentFinis
 from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from plan_and_execute.execution.text_protocol import (
+from plan_and_execute._agent.llm.text_protocol import (
     Answer,
     ProtocolError,
     read_action,
     write_action,
 )
-from plan_and_execute.plan.text import to_text
+from plan_and_execute._core.text import to_text
 
 Work = Sequence[tuple[AgentAction, Any]]
 """The actions taken for a step so far, each with what came of it."""

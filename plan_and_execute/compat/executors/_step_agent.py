@@ -14,6 +14,9 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
+from plan_and_execute._agent.llm.text_protocol import instructions, refuses_tools
+from plan_and_execute._agent.llm.tool_names import wire_names
+from plan_and_execute._runtime.modes import Mode, run_now
 from plan_and_execute.compat._briefing import current_briefing
 from plan_and_execute.compat._prompting import render, sending, with_background, with_instructions
 from plan_and_execute.compat.executors._actions import (
@@ -24,9 +27,6 @@ from plan_and_execute.compat.executors._actions import (
     native_action,
     transcript,
 )
-from plan_and_execute.execution.text_protocol import instructions, refuses_tools
-from plan_and_execute.execution.tool_names import wire_names
-from plan_and_execute.modes import Mode, run_now
 
 Decision = AgentAction | AgentFinish
 

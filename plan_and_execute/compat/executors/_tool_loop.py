@@ -14,7 +14,7 @@ from langchain_core.agents import AgentAction, AgentStep
 from langchain_core.tools import BaseTool, Tool
 from pydantic import v1 as pydantic_v1
 
-from plan_and_execute.plan.text import to_text
+from plan_and_execute._core.text import to_text
 
 _FEEDBACK = ExceptionTool()
 """Echoes its input. `AgentExecutor` reports unreadable replies through it too."""

@@ -8,8 +8,8 @@ from langchain_classic.chains.llm import LLMChain
 from langchain_core.callbacks import Callbacks
 from pydantic import BaseModel
 
+from plan_and_execute._runtime.modes import Mode, run_now
 from plan_and_execute.compat.schema import Plan, PlanOutputParser
-from plan_and_execute.modes import Mode, run_now
 
 __all__ = ["BasePlanner", "LLMPlanner", "Plan", "PlanOutputParser"]
 

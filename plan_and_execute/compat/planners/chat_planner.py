@@ -7,14 +7,14 @@ from langchain_classic.chains.llm import LLMChain
 from langchain_core.messages import SystemMessage
 from langchain_core.prompts import ChatPromptTemplate
 
+from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.replies.plan import CutOffError, parse_plan, without_thinking
+from plan_and_execute._core.replies.sections import SeveralPlansError
+from plan_and_execute._core.step import step_label
 from plan_and_execute.compat._briefing import current_briefing
 from plan_and_execute.compat._prompting import Model, StockChain, render, sending, with_background
 from plan_and_execute.compat.planners.base import LLMPlanner
 from plan_and_execute.compat.schema import Plan, PlanOutputParser, Step, _DirectReply
-from plan_and_execute.errors import PlanError
-from plan_and_execute.plan.reading.replies import CutOffError, parse_plan, without_thinking
-from plan_and_execute.plan.reading.sections import SeveralPlansError
-from plan_and_execute.plan.text import step_label
 
 __all__ = [
     "SYSTEM_PROMPT",

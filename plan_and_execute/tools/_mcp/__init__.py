@@ -10,7 +10,7 @@ from typing import Any
 from langchain_core.tools import BaseTool
 from pydantic import PrivateAttr
 
-from plan_and_execute.plan.text import to_json_data
+from plan_and_execute._core.text import to_json_data
 from plan_and_execute.tools._mcp.config import read_servers
 from plan_and_execute.tools._mcp.session import Session
 

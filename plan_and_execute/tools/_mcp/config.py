@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from plan_and_execute.errors import ConfigurationError, PlanError
-from plan_and_execute.models.settings import read_settings
-from plan_and_execute.plan.reading.decoding import read_jsonc, read_text
+from plan_and_execute._agent.llm.env import read_settings
+from plan_and_execute._core.errors import ConfigurationError, PlanError
+from plan_and_execute._core.formats.decoding import read_jsonc, read_text
 
 _EXAMPLE = '{"mcpServers": {"name": {"command": "python", "args": ["server.py"]}}}'
 _KEYS = ("command", "args", "env", "cwd", "url", "headers", "type", "disabled", "enabled")

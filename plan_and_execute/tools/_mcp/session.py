@@ -12,9 +12,9 @@ from typing import IO, Any
 from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.tools import BaseTool, ToolException
 
-from plan_and_execute.errors import ConfigurationError, import_extra
-from plan_and_execute.plan.text import excerpt
-from plan_and_execute.redaction import redact
+from plan_and_execute._core.errors import ConfigurationError, import_extra
+from plan_and_execute._core.redaction import redact
+from plan_and_execute._core.text import excerpt
 from plan_and_execute.tools._mcp.config import Server
 from plan_and_execute.tools._mcp.loop import cancel_once, keep_running, submit
 

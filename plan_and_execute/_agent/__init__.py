@@ -1,0 +1,1 @@
+"""The classes that users build and subclass, and their model calls."""

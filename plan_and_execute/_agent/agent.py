@@ -1,0 +1,295 @@
+"""`PlanAndExecuteAgent`, the coordinator, and the factory that builds one.
+
+To follow a run: `run` makes a `Flow`, which opens a `Session`. The session carries facts to the
+`Machine`, which decides, and the machine's jobs to a `Worker`, which calls the user's code.
+"""
+
+import inspect
+import os
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware
+from langchain_core.messages import MessageLikeRepresentation
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.tools import BaseTool
+from pydantic import BaseModel
+
+from plan_and_execute._agent import runnable
+from plan_and_execute._agent.executor import Executor
+from plan_and_execute._agent.llm import Model
+from plan_and_execute._agent.llm.resolve import resolve_model
+from plan_and_execute._agent.options import Parts, open_runs
+from plan_and_execute._agent.planning.planner import Planner
+from plan_and_execute._agent.runner import Flow, Resume, Start
+from plan_and_execute._agent.summarizer import Summarizer
+from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._core.limits import Limits
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.records import Pause
+from plan_and_execute._core.result import RunResult
+from plan_and_execute._engine.inputs import ReplanPolicy
+from plan_and_execute._runtime.modes import Mode, run_now
+from plan_and_execute._runtime.progress.view import View
+from plan_and_execute._runtime.toolbox import ToolLike
+from plan_and_execute.events import Event
+
+History = Sequence[MessageLikeRepresentation]
+
+
+class PlanAndExecuteAgent(Runnable[Any, RunResult]):
+    """Plans a task, carries out the steps, and answers. One agent serves many callers at once.
+
+    Args:
+        planner: A `Planner`, or any object with `plan` or `aplan`. `None` if you pass every plan.
+        executor: An `Executor`, or any object with `execute_step` or `aexecute_step`.
+        summarizer: A model or a `Summarizer`. By default the planner's model, else the
+            executor's; with neither, the last result is the answer.
+        limits: The bounds of each run.
+        replan: `"on_failure"`, `"always"` (after each step) or `"never"`.
+        approve: Pause on every plan and replan.
+        confirm: The names of tools to pause before.
+        on_pause: Decides a pause at once. If it returns `None`, the run returns paused.
+        store: A SQLite path or database URL that keeps runs. Without one they wait in memory.
+        response_format: A Pydantic model for `result.structured_response`.
+        verbose: Show the plan and each step as it happens.
+    """
+
+    def __init__(
+        self,
+        planner: Any,
+        executor: Any,
+        *,
+        summarizer: Summarizer | Model | None = None,
+        limits: Limits | None = None,
+        replan: ReplanPolicy = "on_failure",
+        approve: bool = False,
+        confirm: Collection[str] | None = None,
+        on_pause: Callable[[Pause], Any] | None = None,
+        store: str | os.PathLike[str] | None = None,
+        response_format: type[BaseModel] | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.planner, self.executor, self.summarizer = planner, executor, summarizer
+        self.limits = Limits() if limits is None else limits
+        self.replan, self.approve, self.confirm, self.on_pause = replan, approve, confirm, on_pause
+        self.response_format, self.verbose = response_format, verbose
+        Parts.of(self)  # so that a mistake is raised here, and not at the first run
+        self._runs = open_runs(store)
+
+    def run(
+        self,
+        input_str: str,
+        *,
+        plan: Plan | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        history: History | None = None,
+        run_id: str | None = None,
+        config: RunnableConfig | None = None,
+    ) -> RunResult:
+        """Do a task. A run that goes wrong returns too, with `error` and its finished work.
+
+        Args:
+            input_str: The task.
+            plan: A plan to run. It is replanned only at its own `replan` steps.
+            inputs: The values of `${inputs.name}`.
+            history: The conversation so far.
+            run_id: A name for the run, not used before.
+            config: LangChain's callbacks, tags and metadata.
+
+        Raises:
+            ConfigurationError: The call cannot work.
+            PlanError: `plan` does not fit the tools or the inputs.
+            RunError: The store cannot be used.
+            Exception: The provider's own, for a refused key or an unknown model. Whatever
+                interrupts a run, Ctrl-C included, carries the run so far as `.result`.
+        """
+        start = Start(input_str, plan, inputs, history, run_id)
+        return run_now(self._flow(Mode.BLOCKING, start, config).result())
+
+    async def arun(
+        self,
+        input_str: str,
+        *,
+        plan: Plan | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        history: History | None = None,
+        run_id: str | None = None,
+        config: RunnableConfig | None = None,
+    ) -> RunResult:
+        """The async twin of `run`."""
+        start = Start(input_str, plan, inputs, history, run_id)
+        return await self._flow(Mode.ASYNC, start, config).result()
+
+    def events(
+        self,
+        input_str: str,
+        *,
+        plan: Plan | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        history: History | None = None,
+        run_id: str | None = None,
+        config: RunnableConfig | None = None,
+    ) -> Iterator[Event]:
+        """`run`, event by event. The last has `.result`. Leaving the loop stops the run."""
+        start = Start(input_str, plan, inputs, history, run_id)
+        return self._flow(Mode.BLOCKING, start, config).events()
+
+    def aevents(
+        self,
+        input_str: str,
+        *,
+        plan: Plan | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        history: History | None = None,
+        run_id: str | None = None,
+        config: RunnableConfig | None = None,
+    ) -> AsyncIterator[Event]:
+        """The async twin of `events`."""
+        start = Start(input_str, plan, inputs, history, run_id)
+        return self._flow(Mode.ASYNC, start, config).aevents()
+
+    def plan(
+        self,
+        input_str: str,
+        *,
+        inputs: Mapping[str, Any] | None = None,
+        history: History | None = None,
+        config: RunnableConfig | None = None,
+    ) -> Plan:
+        """Only plan. Raises `PlanError` if the planner fails or its plan is refused."""
+        start = Start(input_str, None, inputs, history, plan_only=True)
+        return run_now(self._flow(Mode.BLOCKING, start, config).plan())
+
+    async def aplan(
+        self,
+        input_str: str,
+        *,
+        inputs: Mapping[str, Any] | None = None,
+        history: History | None = None,
+        config: RunnableConfig | None = None,
+    ) -> Plan:
+        """The async twin of `plan`."""
+        start = Start(input_str, None, inputs, history, plan_only=True)
+        return await self._flow(Mode.ASYNC, start, config).plan()
+
+    def resume(
+        self,
+        run_id: str,
+        decision: Any = None,
+        *,
+        pause_id: str | None = None,
+        config: RunnableConfig | None = None,
+    ) -> RunResult:
+        """Go on with a run that paused or was cut off. A finished run returns its result.
+
+        `None` decides nothing. With `pause_id`, a decision meant for another pause is refused.
+
+        Raises:
+            RunError: The run is unknown, is alive elsewhere, or is not waiting at that pause.
+            ConfigurationError: The pause cannot take that decision, or a tool is missing.
+            PlanError: An edited plan does not check out. The pause stands.
+        """
+        resume = Resume(run_id, decision, pause_id)
+        return run_now(self._flow(Mode.BLOCKING, resume, config).result())
+
+    async def aresume(
+        self,
+        run_id: str,
+        decision: Any = None,
+        *,
+        pause_id: str | None = None,
+        config: RunnableConfig | None = None,
+    ) -> RunResult:
+        """The async twin of `resume`."""
+        return await self._flow(Mode.ASYNC, Resume(run_id, decision, pause_id), config).result()
+
+    def get_run(self, run_id: str) -> RunResult:
+        """A kept run as it stands, without going on with it."""
+        return self._runs.read(run_id)
+
+    def delete_run(self, run_id: str) -> None:
+        """Forget a kept run. Raises `RunError` if it is unknown or still running."""
+        self._runs.delete(run_id)
+
+    @property
+    def InputType(self) -> type[str]:
+        return str
+
+    @property
+    def OutputType(self) -> type[Any]:
+        return dict[str, Any]
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> RunResult:
+        """`run` on a string, `{"input": ...}` or `{"messages": [...]}`."""
+        start = runnable.read_input(input, kwargs)
+        return run_now(self._flow(Mode.BLOCKING, start, config).result())
+
+    async def ainvoke(
+        self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> RunResult:
+        return await self._flow(Mode.ASYNC, runnable.read_input(input, kwargs), config).result()
+
+    def as_tool(
+        self,
+        args_schema: type[BaseModel] | None = None,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        arg_types: dict[str, type] | None = None,
+    ) -> BaseTool:
+        """This agent as a tool that takes a task and gives the answer. A failed run is an error."""
+        if args_schema is not None or arg_types is not None:
+            return super().as_tool(
+                args_schema, name=name, description=description, arg_types=arg_types
+            )
+        return runnable.agent_tool(self, name, description)
+
+    def _flow(
+        self,
+        mode: Mode,
+        opening: Start | Resume,
+        config: RunnableConfig | None,
+        view: View | None = None,
+    ) -> Flow:
+        return Flow(mode, Parts.of(self), self._runs, opening, config, view)
+
+
+def create_plan_and_execute_agent(
+    tools: Sequence[ToolLike] | None,
+    *,
+    llm: Model | None = None,
+    planner_llm: Model | None = None,
+    executor_llm: Model | None = None,
+    read_only: bool | Collection[str] | None = None,
+    middleware: Sequence[AgentMiddleware[Any, Any]] = (),
+    **options: Any,
+) -> PlanAndExecuteAgent:
+    """An agent with the stock planner and executor.
+
+    Args:
+        tools: `BaseTool`s or plain functions.
+        llm: A model; a name for `init_chat_model`; `"local"` or `"local:<hub repo or GGUF
+            path>"`; or by default the one that the environment or `.env` names.
+        planner_llm: Plans and summarizes, in place of `llm`.
+        executor_llm: Carries out agent steps, in place of `llm`.
+        read_only: The names of tools that have no effects, or `True` for all.
+        middleware: LangChain agent middleware, for every step.
+        **options: Any option of `PlanAndExecuteAgent`.
+    """
+    known = inspect.getfullargspec(PlanAndExecuteAgent.__init__).kwonlyargs
+    if unknown := [name for name in options if name not in known]:
+        own = inspect.getfullargspec(create_plan_and_execute_agent).kwonlyargs
+        raise UnknownOptionError(
+            f"Unknown option {unknown[0]!r}. Options: {', '.join(own + known)}."
+        )
+    if planner_llm is None or executor_llm is None:
+        llm = resolve_model(llm)
+    planner = Planner(llm if planner_llm is None else planner_llm)
+    executor_llm = llm if executor_llm is None else executor_llm
+    executor = Executor(executor_llm, tools, read_only=read_only, middleware=middleware)
+    return PlanAndExecuteAgent(planner, executor, **options)
+
+
+class UnknownOptionError(ConfigurationError, TypeError):
+    """A `TypeError` too, as Python's own complaint about a keyword would be."""

@@ -1,0 +1,184 @@
+"""One turn of a step's model, through native tool calling or the text protocol."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+
+from langchain.agents.middleware import ModelRequest, ModelResponse
+from langchain_core.language_models import BaseLLM
+from langchain_core.messages import (
+    AIMessage,
+    AnyMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolCall,
+    ToolMessage,
+)
+from langchain_core.tools import BaseTool
+
+from plan_and_execute._agent.llm import replies, text_protocol
+from plan_and_execute._agent.llm.tool_names import wire_names
+from plan_and_execute._core.signatures import signature
+from plan_and_execute._runtime.callbacks import check_budget, out_of_calls
+from plan_and_execute._runtime.context import Scope
+from plan_and_execute._runtime.failures import unwrapped
+from plan_and_execute._runtime.invoking import new_call_id
+from plan_and_execute._runtime.modes import Mode
+from plan_and_execute._runtime.toolbox import Entry, Toolbox
+
+ToolCalling: TypeAlias = Literal["auto", "native", "text"]
+AskModel: TypeAlias = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+
+
+class Wire:
+    """The rest of the agent sees real tool names and real tool calls, whatever the model speaks."""
+
+    def __init__(self, toolbox: Toolbox, tool_calling: ToolCalling) -> None:
+        self._toolbox = toolbox
+        self._tool_calling = tool_calling
+        self._refusing: list[Any] = []
+
+    async def turn(
+        self, mode: Mode, scope: Scope, request: ModelRequest[Any], ask: AskModel
+    ) -> ModelResponse[Any]:
+        """A reply that is an answer or has a readable call. Others go back with a correction."""
+        entries = [self._toolbox.entry_for(t) for t in request.tools if isinstance(t, BaseTool)]
+        for _ in range(scope.limits.max_step_calls):
+            check_budget(scope)
+            response, correction = await self._ask(mode, scope, request, entries, ask)
+            if not correction:
+                return response
+            request = request.override(messages=[*request.messages, *correction])
+        raise scope.condemn(out_of_calls(scope))
+
+    async def _ask(
+        self,
+        mode: Mode,
+        scope: Scope,
+        request: ModelRequest[Any],
+        entries: list[Entry],
+        ask: AskModel,
+    ) -> tuple[ModelResponse[Any], list[AnyMessage]]:
+        if mode is Mode.ASYNC and replies.is_sync_only(request.model):
+            ask = _on_own_thread
+        if not self._speaks_text(request.model):
+            try:
+                return await _ask_natively(scope, request, entries, ask)
+            except Exception as error:
+                may_switch = self._tool_calling == "auto" and entries
+                if not (may_switch and text_protocol.refuses_tools(error)):
+                    raise
+                self._refusing = [*self._refusing[-7:], request.model]
+                check_budget(scope)
+        return await _ask_in_text(mode, scope, request, entries)
+
+    def _speaks_text(self, model: Any) -> bool:
+        if self._tool_calling != "auto":
+            return self._tool_calling == "text"
+        return (
+            isinstance(unwrapped(model), BaseLLM)
+            or not hasattr(model, "bind_tools")
+            or replies.model_hints(model).get("tool_calling") == "text"
+            or any(model is refusing for refusing in self._refusing)
+        )
+
+
+async def _on_own_thread(request: ModelRequest[Any]) -> ModelResponse[Any]:
+    """What the graph's own handler does, but clear of asyncio's pool."""
+    model, options = request.model, request.model_settings
+    if request.tools:
+        bound = model.bind_tools(request.tools, tool_choice=request.tool_choice, **options)
+    else:
+        bound = model.bind(**options)
+    messages = [*filter(None, [request.system_message]), *request.messages]
+    return ModelResponse([await replies.invoke(Mode.ASYNC, bound, messages)])
+
+
+async def _ask_natively(
+    scope: Scope, request: ModelRequest[Any], entries: list[Entry], ask: AskModel
+) -> tuple[ModelResponse[Any], list[AnyMessage]]:
+    calls = (call for m in request.messages if isinstance(m, AIMessage) for call in m.tool_calls)
+    wired = wire_names([*(entry.spec.name for entry in entries), *(call["name"] for call in calls)])
+    provider_tools = [tool for tool in request.tools if not isinstance(tool, BaseTool)]
+    response = await ask(
+        request.override(
+            tools=[*(entry.shown_as(wired[entry.spec.name]) for entry in entries), *provider_tools],
+            messages=[_renamed(message, wired) for message in request.messages],
+        )
+    )
+    reply = _renamed(response.result[0], {alias: name for name, alias in wired.items()})
+    response = ModelResponse([reply, *response.result[1:]], response.structured_response)
+    replies.raise_if_broken_off(scope, reply)
+    if reply.tool_calls and replies.has_unfinished_calls(scope, reply):
+        advice = "Your tool call was cut off or not valid JSON, and was not made."
+        return response, [HumanMessage(f"{advice} {valid_calls(entries)}")]
+    unreadable = [] if reply.tool_calls else reply.invalid_tool_calls
+    if not unreadable and (entries or not reply.tool_calls):
+        return response, []
+    problem = "The arguments were not valid JSON." if unreadable else "There is no such tool."
+    advice = f"{problem} {valid_calls(entries)}"
+    ids = [call["id"] for call in unreadable or reply.tool_calls]
+    if not all(ids):
+        return response, [HumanMessage(advice)]
+    return response, [reply, *(ToolMessage(advice, tool_call_id=i, status="error") for i in ids)]
+
+
+def valid_calls(entries: Sequence[Entry]) -> str:
+    if not entries:
+        return "You have no tools in this step."
+    return "You can call: " + "; ".join(signature(entry.spec) for entry in entries)
+
+
+def _renamed(message: Any, names: Mapping[str, str]) -> Any:
+    if (
+        isinstance(message, ToolMessage)
+        and names.get(message.name or "", message.name) != message.name
+    ):
+        return message.model_copy(update={"name": names[message.name or ""]})
+    if not isinstance(message, AIMessage):
+        return message
+    calls = [{**call, "name": names.get(call["name"], call["name"])} for call in message.tool_calls]
+    is_same = all(
+        new["name"] == old["name"] for new, old in zip(calls, message.tool_calls, strict=True)
+    )
+    return message if is_same else message.model_copy(update={"tool_calls": calls})
+
+
+async def _ask_in_text(
+    mode: Mode, scope: Scope, request: ModelRequest[Any], entries: list[Entry]
+) -> tuple[ModelResponse[Any], list[AnyMessage]]:
+    system = [str(request.system_message.text)] if request.system_message else []
+    if entries:
+        system.append(text_protocol.instructions([e.shown_as(e.spec.name) for e in entries]))
+    messages = [SystemMessage("\n\n".join(system)), *map(_in_text, request.messages)]
+    reply = replies.as_message(await replies.invoke(mode, request.model, messages))
+    replies.raise_if_broken_off(scope, reply)
+    if not entries and "action_input" not in reply.text:
+        return ModelResponse([reply]), []
+    try:
+        action = text_protocol.read_action(reply.text, [entry.spec.name for entry in entries])
+    except text_protocol.ProtocolError as error:
+        return ModelResponse([reply]), [reply, HumanMessage(str(error))]
+    if isinstance(action, text_protocol.Answer):
+        return ModelResponse([reply.model_copy(update={"content": action.text})]), []
+    if not entries:
+        return ModelResponse([reply]), [reply, HumanMessage(valid_calls(entries))]
+    call = _as_call(action, entries)
+    return ModelResponse([reply.model_copy(update={"content": "", "tool_calls": [call]})]), []
+
+
+def _as_call(action: text_protocol.Action, entries: list[Entry]) -> ToolCall:
+    args = action.input
+    if not isinstance(args, dict):
+        spec = next((entry.spec for entry in entries if entry.spec.name == action.tool), None)
+        names = [*spec.required, *spec.parameters] if spec else ["input"]
+        args = dict.fromkeys(names[:1], args)
+    return ToolCall(name=action.tool, args=args, id=new_call_id(), type="tool_call")
+
+
+def _in_text(message: AnyMessage) -> AnyMessage:
+    if isinstance(message, ToolMessage):
+        return HumanMessage(f"Observation: {message.text}")
+    if isinstance(message, AIMessage) and message.tool_calls:
+        actions = (text_protocol.write_action(c["name"], c["args"]) for c in message.tool_calls)
+        return AIMessage("\n".join(actions))
+    return message

@@ -1,0 +1,148 @@
+"""Finding a local model's GGUF file: on disk, in the cache, or on the hub."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import filelock
+import huggingface_hub as hub
+from huggingface_hub import constants
+
+from plan_and_execute._agent.llm import conversion
+from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._core.redaction import redact
+
+PREFERRED = "unsloth/Qwen3-4B-Instruct-2507-GGUF/Qwen3-4B-Instruct-2507-Q4_K_M.gguf"
+FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+T = TypeVar("T")
+
+_HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:/(?P<file>.+\.gguf))?", re.IGNORECASE)
+_CHECKPOINT = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+_BEST_SIZES = ("Q4_K_M", "Q8_0", "Q5_K_M", "Q4_0")
+
+
+class _UnavailableError(ConfigurationError):
+    """The hub cannot be reached, or will not give this model."""
+
+
+@dataclass(frozen=True, slots=True)
+class WeightFinder:
+    confirm_download: Callable[[str], bool]
+    notify: Callable[[str], None]
+
+    def find(self, spec: str | None) -> Path:
+        """The file for a GGUF path, a hub repository, a file in one, or the default model.
+
+        The hub is not contacted for a model that is in the cache.
+        """
+        if spec is None:
+            return self._default()
+        path = Path(spec).expanduser()
+        if path.is_file():
+            return path.resolve()
+        name = _HUB_NAME.fullmatch(spec)
+        if name is None or name["repo"].lower().endswith(".gguf"):
+            raise ConfigurationError(
+                f"{spec!r} is neither a GGUF file nor a hub repository such as {FALLBACK}."
+            )
+        return _cached(spec) or self._fetch(spec, name["repo"], name["file"])
+
+    def _default(self) -> Path:
+        if path := _cached(PREFERRED):
+            return path
+        if not _cached(FALLBACK):
+            try:
+                return self.find(PREFERRED)
+            except _UnavailableError as error:
+                self.notify(f"{error} Using {FALLBACK} instead.")
+        return self.find(FALLBACK)
+
+    def _fetch(self, spec: str, repo: str, file: str | None) -> Path:
+        try:
+            target = _cache_path(spec)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with filelock.FileLock(target.with_suffix(".lock")):
+                # Another process may have finished the job while this one waited.
+                return _cached(spec) or self._download_or_convert(repo, file, target)
+        except OSError as error:
+            raise ConfigurationError(
+                f"Cannot save {repo}: {error}. Set HF_HOME to a writable folder with free space."
+            ) from error
+
+    def _download_or_convert(self, repo: str, file: str | None, target: Path) -> Path:
+        files = _ask_hub(repo, lambda: hub.model_info(repo, timeout=30).siblings or [])
+        names = [entry.rfilename for entry in files]
+        if file := file or _best_gguf(names):
+            return self._download(repo, [file]) / file
+        if not set(_CHECKPOINT) <= set(names) or not _is_convertible(repo):
+            raise ConfigurationError(
+                f"{repo} has no single GGUF file, and only SmolLM2 models can be converted. "
+                "Name a repository of GGUF files; such names mostly end in -GGUF."
+            )
+        folder = self._download(repo, _CHECKPOINT)
+        self.notify(f"Converting {repo} for llama.cpp. This is done once.")
+        unfinished = target.with_suffix(".partial")
+        try:
+            conversion.convert(folder, unfinished)
+            return unfinished.replace(target)
+        finally:
+            unfinished.unlink(missing_ok=True)
+
+    def _download(self, repo: str, files: Sequence[str]) -> Path:
+        """The folder that holds `files`, of which the last is the large one."""
+        large = _ask_hub(repo, lambda: hub.hf_hub_download(repo, files[-1], dry_run=True))
+        if large.will_download:
+            what = f"{repo} ({(large.file_size or 0) / 1e9:.1f} GB)"
+            if not self.confirm_download(f"Download {what} from huggingface.co?"):
+                raise ConfigurationError(f"{repo} was not downloaded, so there is no model to run.")
+            self.notify(f"Downloading {what}.")
+        paths = _ask_hub(repo, lambda: [hub.hf_hub_download(repo, file) for file in files])
+        return Path(paths[-1]).parents[files[-1].count("/")]
+
+
+def _cache_path(spec: str) -> Path:
+    name = re.sub(r"[^\w.-]", "--", spec)
+    return Path(constants.HF_ASSETS_CACHE, "plan-and-execute", f"{name}-Q8_0.gguf")
+
+
+def _cached(spec: str) -> Path | None:
+    if (converted := _cache_path(spec)).is_file():
+        return converted
+    owner, name, *file = spec.split("/", 2)
+    snapshots = Path(constants.HF_HUB_CACHE, f"models--{owner}--{name}", "snapshots")
+    found = {
+        path.relative_to(snapshot).as_posix(): path
+        for snapshot in sorted(snapshots.glob("*"))
+        for path in snapshot.rglob("*.gguf")
+        if path.is_file()
+    }
+    return found.get(file[0] if file else _best_gguf(list(found)) or "")
+
+
+def _best_gguf(names: Sequence[str]) -> str | None:
+    whole = [
+        name
+        for name in sorted(names)
+        if name.endswith(".gguf") and not re.search(r"mmproj|imatrix|-of-\d+\.gguf", name)
+    ]
+    best = (name for size in _BEST_SIZES for name in whole if size in name.upper())
+    return next(best, whole[0] if whole else None)
+
+
+def _is_convertible(repo: str) -> bool:
+    paths = _ask_hub(repo, lambda: [hub.hf_hub_download(repo, name) for name in _CHECKPOINT[:2]])
+    return conversion.can_convert(*(conversion.read_json(Path(path)) for path in paths))
+
+
+def _ask_hub(repo: str, request: Callable[[], T]) -> T:
+    try:
+        return request()
+    except Exception as error:  # The hub's own errors, and those of its HTTP library.
+        if isinstance(error, OSError) and error.errno:
+            raise  # The disk's fault, which another model would meet too.
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        reason = f"HTTP {status}" if status else redact(str(error)).strip().partition("\n")[0]
+        raise _UnavailableError(f"Cannot get {repo} from the hub ({reason}).") from None

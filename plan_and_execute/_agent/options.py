@@ -1,0 +1,157 @@
+"""An agent's parts and options, checked, as they stand when a run begins."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args
+
+from langchain_core.runnables import Runnable
+from pydantic import BaseModel
+
+from plan_and_execute._agent.executor import check_enforceable, has_stock_agent, toolbox_of
+from plan_and_execute._agent.summarizer import Summarizer
+from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._core.limits import Limits
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.step import Step
+from plan_and_execute._engine.inputs import ReplanPolicy, Settings
+from plan_and_execute._engine.machine import Machine
+from plan_and_execute._runtime.overrides import has_hook, is_overridden
+from plan_and_execute._runtime.storage.memory import MemoryRuns
+from plan_and_execute._runtime.toolbox import Toolbox, tool_names
+
+if TYPE_CHECKING:
+    from plan_and_execute._runtime.storage.runs import StoredRuns
+
+Runs: TypeAlias = "MemoryRuns | StoredRuns"
+
+
+def open_runs(store: str | os.PathLike[str] | None) -> Runs:
+    if store is None:
+        return MemoryRuns()
+    from plan_and_execute._runtime.storage.runs import StoredRuns
+
+    return StoredRuns(store)
+
+
+@dataclass(frozen=True)
+class Parts:
+    agent: Any
+    planner: Any
+    executor: Any
+    summarizer: Any
+    toolbox: Toolbox | None
+    confirm: tuple[str, ...]
+
+    @classmethod
+    def of(cls, agent: Any) -> "Parts":
+        planner = _adapted(agent.planner, "planner", "plan") if agent.planner is not None else None
+        executor = _adapted(agent.executor, "executor", "execute_step")
+        summarizer = _summarizer(agent.summarizer, planner, executor)
+        confirm = tool_names("confirm", agent.confirm or ())
+        parts = cls(agent, planner, executor, summarizer, toolbox_of(executor), confirm)
+        parts._check_options()
+        parts._check_confirm(confirm)
+        return parts
+
+    def settings(self, **of_run: Any) -> Settings:
+        is_stock_agent = has_stock_agent(self.executor)
+        return Settings(
+            limits=self.agent.limits,
+            replan=self.agent.replan,
+            approve=self.agent.approve,
+            confirm=self.confirm,
+            tools=self.toolbox.specs if self.toolbox else None,
+            custom_executor=not is_stock_agent or is_overridden(self.executor, "execute_step"),
+            can_scope_tools=is_stock_agent,
+            has_summarizer=self.summarizer is not None,
+            structured=self.agent.response_format is not None,
+            **of_run,
+        )
+
+    def check_can_resume(self, began: Settings, steps: Iterable[Step]) -> None:
+        """A run goes on under the options it began with, so this agent must be able to."""
+        now = self.settings(run_id="", task="")
+        needed = (name for step in steps for name in began.usable_by(step))
+        if missing := [name for name in needed if began.tools and name not in now.tool_named]:
+            problem = f"needs the tool {missing[0]!r}, which this agent lacks"
+        elif extra := [name for name in now.confirm if name not in began.confirm]:
+            problem = f"began without confirm for {extra[0]!r}"
+        elif began.can_scope_tools and not now.can_scope_tools:
+            problem = "began on the stock agent, which this executor has replaced"
+        elif began.structured and not now.structured:
+            problem = "needs its response_format"
+        elif began.has_summarizer and not now.has_summarizer and began.plan is None:
+            problem = "needs a model"
+        else:
+            return
+        raise ConfigurationError(
+            f"Run {began.run_id!r} {problem}. Resume it with the tools and options it began with."
+        )
+
+    def checked_decision(self, machine: Machine, decision: Any, pause_id: str | None = None) -> Any:
+        """Raises, and so leaves the pause standing, unless this agent can act on the decision."""
+        decision = machine.check_decision(decision, pause_id)
+        if isinstance(decision, Plan):
+            check_enforceable(decision, machine.settings.can_scope_tools)
+        is_feedback = isinstance(decision, str) and machine.pause and machine.pause.kind == "plan"
+        if is_feedback and self.planner is None:
+            raise ConfigurationError(
+                "A string is feedback for the planner, and this agent has none. "
+                "Decide with True, False or a Plan."
+            )
+        return decision
+
+    def _check_options(self) -> None:
+        agent, schema = self.agent, self.agent.response_format
+        if not isinstance(agent.limits, Limits):
+            raise ConfigurationError(f"limits must be a Limits(...), not {agent.limits!r}.")
+        if agent.replan not in get_args(ReplanPolicy):
+            raise ConfigurationError(
+                f'replan must be "on_failure", "always" or "never", not {agent.replan!r}.'
+            )
+        if not isinstance(agent.approve, bool):
+            raise ConfigurationError("approve must be True or False. A function goes in on_pause.")
+        if agent.on_pause is not None and not callable(agent.on_pause):
+            raise ConfigurationError("on_pause must be a function that takes the pause.")
+        if schema is not None and not (isinstance(schema, type) and issubclass(schema, BaseModel)):
+            raise ConfigurationError(
+                f"response_format must be a Pydantic model class, not {schema!r}."
+            )
+        if schema is not None and self.summarizer is None:
+            raise ConfigurationError("response_format needs a model. Pass one as summarizer.")
+
+    def _check_confirm(self, confirm: tuple[str, ...]) -> None:
+        if confirm and (self.toolbox is None or not has_stock_agent(self.executor)):
+            raise ConfigurationError(_UNENFORCEABLE)
+        if self.toolbox is not None:
+            self.toolbox.check_names("confirm", confirm)
+
+
+_UNENFORCEABLE = (
+    "confirm and a step's tools cannot be enforced on this executor, because its tool calls do "
+    "not pass through our agent. Use an Executor whose agent is not replaced."
+)
+
+
+def _adapted(part: Any, role: str, hook: str) -> Any:
+    """The 0.x planners and executors bring their own adapter."""
+    if hasattr(type(part), f"_as_{role}"):
+        part = getattr(part, f"_as_{role}")()
+    if isinstance(part, type) or not has_hook(part, hook):
+        raise ConfigurationError(
+            f"The {role} must be an object with a {hook} or a{hook} method, such as "
+            f"{role.capitalize()}(llm, ...), not a {type(part).__name__}."
+        )
+    return part
+
+
+def _summarizer(given: Any, planner: Any, executor: Any) -> Any:
+    if given is None:
+        models = (getattr(part, "llm", None) for part in (planner, executor))
+        given = next((model for model in models if isinstance(model, Runnable)), None)
+    if given is None or has_hook(given, "summarize"):
+        return given
+    if not isinstance(given, Runnable | str):
+        raise ConfigurationError(f"summarizer must be a model or a Summarizer, not {given!r}.")
+    return Summarizer(given)

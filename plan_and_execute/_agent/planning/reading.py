@@ -1,0 +1,54 @@
+"""A planner's output, made into a plan that this run can carry out."""
+
+from collections.abc import Callable
+
+from plan_and_execute._agent.planning.intent import as_meant, plan_as_meant
+from plan_and_execute._core.numbering import renumber
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.replies.plan import read_reply
+from plan_and_execute._core.replies.streaming import StepStream
+from plan_and_execute._core.step import Step
+from plan_and_execute._engine.inputs import Settings
+from plan_and_execute._engine.jobs import PlanJob
+from plan_and_execute._engine.revisions import checked, checker
+
+
+class Reader:
+    def __init__(self, settings: Settings, job: PlanJob | None) -> None:
+        self._settings = settings
+        self._completed = job.completed if job else ()
+        self._taken = job.taken if job else ()
+        self._names = None if settings.tools is None else list(settings.tool_named)
+        self.tools = settings.tools or ()
+        self.first_id = max(self._taken, default=0) + 1
+
+    def read(self, reply: str) -> Plan:
+        """Raises `PlanError`, in words that a model can act on."""
+        return self.accept(read_reply(reply, first_id=self.first_id, tools=self._names))
+
+    def accept(self, plan: Plan) -> Plan:
+        if len(plan.steps) > self._settings.limits.max_steps:
+            return plan  # the machine refuses it by name, which no repair should hide
+        plan = plan_as_meant(renumber(plan, self._taken), self._settings.tool_named)
+        return checked(plan, self._settings, self._completed)
+
+    def drafts(self, on_step: Callable[[Step], None]) -> Callable[[str], None]:
+        """A function to feed the streaming reply to. It goes quiet at the first bad step."""
+        stream = StepStream(self.first_id, self._names)
+        check = checker(self._settings, self._completed)
+        earlier = dict(check.completed)
+        is_sound = True
+
+        def feed(text: str) -> None:
+            nonlocal is_sound
+            for written in stream.feed(text):
+                step = as_meant(written, self._settings.tool_named)
+                is_new = (
+                    step.id not in self._taken and len(earlier) < self._settings.limits.max_steps
+                )
+                is_sound = is_sound and is_new and not check.step_problems(step, earlier)
+                if is_sound:
+                    earlier[step.id] = step
+                    on_step(step)
+
+        return feed

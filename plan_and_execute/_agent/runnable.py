@@ -1,0 +1,78 @@
+"""The agent among other Runnables: the inputs it takes, and its form as a tool."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
+from langchain_core.prompt_values import PromptValue
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from pydantic import BaseModel
+
+from plan_and_execute._agent.runner import Start, spoken
+from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._core.result import RunResult
+
+_RUN_OPTIONS = ("plan", "inputs", "history", "run_id")
+
+
+def read_input(given: Any, options: Mapping[str, Any]) -> Start:
+    """What `invoke` was given, as the start of a run."""
+    if unknown := [name for name in options if name not in _RUN_OPTIONS]:
+        raise ConfigurationError(
+            f"Unknown option {unknown[0]!r}. Options: {', '.join(_RUN_OPTIONS)}."
+        )
+    if isinstance(given, str):
+        return Start(given, **options)
+    if isinstance(given, PromptValue):
+        given = given.to_messages()
+    if isinstance(given, list | BaseMessage):
+        given = {"messages": given}
+    elif isinstance(given, BaseModel) or dataclasses.is_dataclass(given):  # a graph's state
+        given = {name: getattr(given, name, None) for name in ("input", "messages")}
+    if isinstance(given, Mapping) and given.get("input") is not None:
+        beside = {name: given[name] for name in ("inputs", "history") if name in given}
+        return Start(given["input"], **{**beside, **options})
+    if isinstance(given, Mapping) and given.get("messages"):
+        messages = given["messages"]
+        return _from_messages(
+            convert_to_messages(messages if isinstance(messages, list) else [messages]), options
+        )
+    raise ConfigurationError(
+        'The input must be a task as a string, {"input": task} or {"messages": [...]}, '
+        f"not {list(given) if isinstance(given, Mapping) else type(given).__name__}."
+    )
+
+
+def _from_messages(messages: list[BaseMessage], options: Mapping[str, Any]) -> Start:
+    """The task is the user's last message; all the others are history."""
+    asked = next((m for m in reversed(messages) if isinstance(m, HumanMessage)), messages[-1])
+    # A task is text, so a message that also has an image stays in the history.
+    is_text = all(block["type"] == "text" for block in asked.content_blocks)
+    history = [message for message in messages if message is not asked or not is_text]
+    return Start(str(asked.text), **{"history": history, **options}, as_message=True)
+
+
+def agent_tool(
+    agent: Runnable[Any, RunResult], name: str | None, description: str | None
+) -> BaseTool:
+    def solve(task: str) -> str:
+        return _answer(agent.invoke(task))
+
+    async def asolve(task: str) -> str:
+        return _answer(await agent.ainvoke(task))
+
+    return StructuredTool.from_function(
+        solve,
+        asolve,
+        name=name or "plan_and_execute",
+        description=description or "Plans and carries out a task of several steps, and answers.",
+        handle_tool_error=True,
+    )
+
+
+def _answer(result: RunResult) -> str:
+    if result.status != "completed":
+        raise ToolException(spoken(result))
+    return result.final_answer

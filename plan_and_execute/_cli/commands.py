@@ -1,0 +1,163 @@
+"""What each command does. Each returns its exit code."""
+
+import dataclasses
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from plan_and_execute._agent.agent import PlanAndExecuteAgent
+from plan_and_execute._agent.runner import Resume, Start
+from plan_and_execute._cli import output, running
+from plan_and_execute._cli.arguments import DEFAULT_STORE, PROGRAM
+from plan_and_execute._cli.loading import load_object
+from plan_and_execute._cli.prompts import has_terminal, read_arguments, read_edited_plan
+from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._core.formats.scalars import read_scalar
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.records import Done
+from plan_and_execute._core.render.plain import one_line, result_lines
+from plan_and_execute._core.text import to_json_data
+from plan_and_execute._runtime.progress.report import check_report_path, write_report
+
+if TYPE_CHECKING:
+    from plan_and_execute._runtime.storage.runs import StoredRuns
+
+_LONGEST_TASK = 1_000_000
+
+
+def task(options: Namespace) -> int:
+    _check_report(options)
+    plan = Plan.load(options.plan) if options.plan else None
+    inputs = dict(map(_named_value, options.input))
+    start = Start(
+        _task_text(options), plan, inputs, run_id=options.run_id, plan_only=options.plan_only
+    )
+    if options.temporal:
+        return output.finish(
+            running.see_through(running.on_temporal(options), start, options), options
+        )
+    if (options.approve or options.confirm) and not has_terminal():
+        options.store = options.store or DEFAULT_STORE  # the pause must outlive this process
+    runner = running.here(options, plan, approve=options.approve, confirm=options.confirm)
+    options.quiet |= options.plan_only
+    result = running.see_through(runner, start, options)
+    if result.pause is not None and not options.store:
+        return output.fail(
+            f"Nobody decided: {result.pause.message} Pass --store to keep such runs."
+        )
+    if not options.plan_only or result.error is not None:
+        return output.finish(result, options)
+    output.print_json({"version": 1, **to_json_data(result.plan.model_dump(exclude_defaults=True))})
+    if options.report:
+        write_report(result, options.report)
+    return 0
+
+
+def resume(options: Namespace) -> int:
+    _check_report(options)
+    opening = Resume(options.run_id, _decision(options), options.pause_id)
+    if options.temporal:
+        runner = running.on_temporal(options)
+    else:
+        saved = _saved(options).peek(options.run_id)
+        if saved.is_finished and options.pause_id is None:
+            return output.finish(saved.result(), options)
+        is_new_plan = isinstance(opening.decision, Plan | str) and saved.pause and saved.pause.plan
+        runner = running.here(options, None if is_new_plan else saved.settings.plan)
+    return output.finish(running.see_through(runner, opening, options), options)
+
+
+def runs(options: Namespace) -> int:
+    listed = _saved(options).store.runs()
+    if options.json:
+        output.print_json([to_json_data(dataclasses.asdict(run)) for run in listed])
+    elif not listed:
+        output.say("There are no saved runs.")
+    else:
+        width = max(len(one_line(run.run_id)) for run in listed)
+        for run in listed:
+            name, began = one_line(run.run_id), f"{run.created.astimezone():%Y-%m-%d %H:%M}"
+            print(f"{name:{width}}  {run.status:11}  {began}  {one_line(run.task, 60)}")
+    return 0
+
+
+def show(options: Namespace) -> int:
+    _check_report(options)
+    if options.temporal:
+        result = running.temporal_client(options).get_run(options.run_id)
+    else:
+        result = _saved(options).read(options.run_id)
+    if options.json:
+        output.print_json(result.to_dict())
+    elif not options.quiet:
+        print("\n".join(result_lines(result)))
+    if options.report:
+        write_report(result, options.report)
+    return 0
+
+
+def delete(options: Namespace) -> int:
+    saved = _saved(options)
+    for run_id in options.run_ids:
+        saved.delete(run_id)
+    return 0
+
+
+def worker(options: Namespace) -> int:
+    from plan_and_execute._cli.temporal import serve_agent
+
+    agent = load_object(options.agent)
+    if not isinstance(agent, PlanAndExecuteAgent):
+        raise ConfigurationError(
+            f"{options.agent} is not a PlanAndExecuteAgent. Write module:agent."
+        )
+    where = {"namespace": options.namespace, "task_queue": options.task_queue}
+    return serve_agent(agent, options.temporal, **where, max_jobs=options.max_jobs)
+
+
+COMMANDS: dict[str, Callable[[Namespace], int]] = {
+    command.__name__: command for command in (task, resume, runs, show, delete, worker)
+}
+
+
+def _saved(options: Namespace) -> "StoredRuns":
+    from plan_and_execute._runtime.storage.runs import StoredRuns
+
+    options.store = options.store or DEFAULT_STORE
+    return StoredRuns(options.store, create=False)
+
+
+def _check_report(options: Namespace) -> None:
+    if options.report:
+        check_report_path(options.report)
+
+
+def _task_text(options: Namespace) -> str:
+    text: str | None = options.task
+    if text is None and options.plan:
+        return "Carry out the plan, and report its result."
+    if text == "-" or (text is None and not sys.stdin.isatty()):
+        text = sys.stdin.read(_LONGEST_TASK + 1).removeprefix("\ufeff")
+        if len(text) > _LONGEST_TASK:
+            raise ConfigurationError(f"The task is longer than {_LONGEST_TASK:,} characters.")
+    if text is None or not text.strip():
+        raise ConfigurationError(f'There is no task. Try: {PROGRAM} "What is 15% of 240?"')
+    return text.strip()
+
+
+def _named_value(written: str) -> tuple[str, Any]:
+    name, has_value, value = written.partition("=")
+    if not has_value or not name.strip():
+        raise ConfigurationError(f"--input takes NAME=VALUE, not {written!r}.")
+    return name.strip(), read_scalar(value)
+
+
+def _decision(options: Namespace) -> Any:
+    if options.yes or options.no:
+        return options.yes
+    if options.args is not None:
+        return read_arguments(options.args)
+    if options.plan is not None:
+        return read_edited_plan(options.plan)
+    return options.reply if options.done is None else Done(read_scalar(options.done))

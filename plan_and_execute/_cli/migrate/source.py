@@ -1,0 +1,177 @@
+"""Migrating Python source: its imports are rewritten, and everything else is left as it is."""
+
+import ast
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from plan_and_execute._cli.migrate import targets
+from plan_and_execute._cli.migrate.findings import Leftover, MigrationError, Rewrite
+from plan_and_execute._cli.migrate.pydantic_uses import pydantic_leftovers
+from plan_and_execute._cli.migrate.statements import Import, Statement, split_lines
+
+_MODULE_PATH = re.compile(r"langchain(?:_experimental)?(?:\.\w+)+")
+_SETTINGS = ("debug", "verbose", "llm_cache")
+
+Uses = Mapping[str, frozenset[str]]
+"""For each dotted name in the code, the attributes that are read from it."""
+
+
+def parse(code: str) -> ast.Module:
+    """Raises `SyntaxError`, or `MigrationError` for what is not even text that Python takes."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about the user's invalid escapes
+            return ast.parse(code)
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise MigrationError(f"Python cannot parse it: {error}") from None
+
+
+def uses_in(trees: Iterable[ast.Module]) -> Uses:
+    uses: defaultdict[str, set[str]] = defaultdict(set)
+    for node in (node for tree in trees for node in ast.walk(tree)):
+        if isinstance(node, ast.Attribute) and (owner := _dotted(node.value)):
+            uses[owner].add(node.attr)
+    return {owner: frozenset(names) for owner, names in uses.items()}
+
+
+def rewrite_script(code: str) -> Rewrite:
+    """Raises `MigrationError` if the code is not valid Python."""
+    try:
+        tree = parse(code)
+    except SyntaxError as error:
+        where = f"line {error.lineno}" if error.lineno else "it"
+        raise MigrationError(f"Python cannot parse {where}: {error.msg}") from None
+    return rewrite(code, tree, uses_in([tree]))
+
+
+def rewrite(code: str, tree: ast.Module, uses: Uses) -> Rewrite:
+    """`code` with today's imports. `tree` must have the same lines and columns."""
+    result = Rewrite(code, code)
+    finder = _Finder(uses, result)
+    lines = split_lines(code)
+    nodes = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
+    # From the end backwards, so that no edit moves a statement that is still to come.
+    for node in sorted(nodes, key=lambda node: (node.lineno, node.col_offset), reverse=True):
+        old = _imports_of(node)
+        new = [finder.today(item, name.lineno) for item, name in zip(old, node.names, strict=True)]
+        if new != old:
+            statement = Statement(node, lines)
+            lines[statement.rows] = split_lines(statement.replaced_by(new))
+    result.after = "".join(lines)
+    result.leftovers = sorted(
+        {*result.leftovers, *_beyond_imports(tree), *pydantic_leftovers(tree)}
+    )
+    return result
+
+
+class _Finder:
+    """Finds each import's replacement, and notes what it needs or why there is none."""
+
+    def __init__(self, uses: Uses, result: Rewrite) -> None:
+        self._uses = uses
+        self._result = result
+
+    def today(self, item: Import, line: int) -> Import:
+        if not targets.may_have_moved(item.module or item.name):
+            return item
+        try:
+            if item.module is None:
+                return self._module(item)
+            return self._star(item.module) if item.name == "*" else self._name(item.module, item)
+        except _NoRewrite as reason:
+            self._result.leftovers.append(Leftover(line, str(reason)))
+            return item
+
+    def _name(self, module: str, item: Import) -> Import:
+        path = f"{module}.{item.name}"
+        if targets.is_module(path):
+            bound = item.alias or item.name
+            parent, _, name = self._home_of_module(path, bound).rpartition(".")
+            return Import(parent or None, name, item.alias or (None if name == bound else bound))
+        home = targets.home_of(module, item.name)
+        if home is None:
+            raise _NoRewrite(
+                f"{path} has no new home that is known. It was removed, or moved to a provider's "
+                "own package: see the LangChain documentation for it."
+            )
+        self._needs(home, item.name)
+        return Import(home, item.name, item.alias)
+
+    def _module(self, item: Import) -> Import:
+        if item.name == "langchain" and not item.alias:
+            used = self._uses.get(item.name, frozenset()).difference(_SETTINGS)
+            if gone := sorted(name for name in used if self._is_gone(name)):
+                raise _NoRewrite(
+                    f"langchain no longer has {', '.join(gone)}. "
+                    "Write `from langchain import NAME` for each, and migrate again."
+                )
+            return item
+        home = self._home_of_module(item.name, item.alias or item.name)
+        if home != item.name and not item.alias:
+            raise _NoRewrite(f"{item.name} is now {home}. Rename it here and wherever it is used.")
+        return Import(None, home, item.alias)
+
+    def _is_gone(self, name: str) -> bool:
+        path = f"langchain.{name}"
+        if targets.is_module(path):
+            return targets.home_of_module(path, self._uses.get(path, frozenset())) != path
+        return targets.home_of("langchain", name) != "langchain"
+
+    def _star(self, module: str) -> Import:
+        home = targets.home_of_star(module)
+        if home is None:
+            raise _NoRewrite(f"Replace the * from {module} with the names used, and migrate again.")
+        self._needs(home)
+        return Import(home, "*")
+
+    def _home_of_module(self, module: str, bound: str) -> str:
+        used = self._uses.get(bound, frozenset())
+        home = targets.home_of_module(module, used)
+        if home is None:
+            raise _NoRewrite(
+                f"No one module has all that is used from {module}. "
+                f"Write `from {module} import NAME` for each name, and migrate again."
+            )
+        for name in used or [""]:
+            self._needs(home, name)
+        return home
+
+    def _needs(self, module: str, name: str = "") -> None:
+        self._result.packages |= targets.packages_for(module, name)
+        if not targets.is_installed(module):
+            self._result.unchecked |= targets.packages_for(module)
+
+
+class _NoRewrite(Exception):
+    """Says what the user has to do instead."""
+
+
+def _imports_of(node: ast.Import | ast.ImportFrom) -> list[Import]:
+    module = "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else None
+    return [Import(module, name.name, name.asname) for name in node.names]
+
+
+def _beyond_imports(tree: ast.Module) -> Iterator[Leftover]:
+    """Old paths in strings (`mock.patch`, `import_module`), and settings that now do nothing."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Attribute(value=ast.Name(id="langchain"), attr=name) if name in _SETTINGS:
+                yield Leftover(
+                    node.lineno,
+                    f"langchain.{name} is gone. Use set_{name}() from langchain_core.globals.",
+                )
+            case ast.Constant(value=str(path)) if _MODULE_PATH.fullmatch(path):
+                module, _, name = path.rpartition(".")
+                home = targets.home_of(module, name)
+                if home != module and (home or targets.is_module(path)):
+                    yield Leftover(node.lineno, f"The string {path!r} names something that moved.")
+
+
+def _dotted(node: ast.expr) -> str | None:
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else None

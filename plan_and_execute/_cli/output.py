@@ -1,0 +1,80 @@
+"""What the command prints: the answer on standard output, and all else on standard error."""
+
+import json
+import re
+import shlex
+import sys
+from argparse import Namespace
+from typing import Any
+
+from plan_and_execute._cli.arguments import PROGRAM
+from plan_and_execute._core.records import Pause
+from plan_and_execute._core.redaction import redact
+from plan_and_execute._core.render.plain import inert, labelled, one_line, pause_text, plan_lines
+from plan_and_execute._core.result import RunResult
+from plan_and_execute._runtime.progress.report import write_report
+
+_FAILED, _PAUSED = 1, 3
+_SHOWN_WHOLE = 900
+_STEERS_A_TERMINAL = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_DECISIONS = {
+    "plan": ("--yes", "--no, --plan FILE or --reply FEEDBACK"),
+    "tool": ("--yes", "--no or --args JSON"),
+    "question": ("--reply TEXT", "--no"),
+    "unknown": ("--done VALUE", "--yes to run it again, or --no"),
+}
+
+
+def say(text: str) -> None:
+    print(inert(text), file=sys.stderr)
+
+
+def fail(message: str) -> int:
+    say(f"error: {one_line(message, 2000)}")
+    return _FAILED
+
+
+def print_json(data: Any) -> None:
+    text = json.dumps(data, ensure_ascii=False, indent=2)
+    is_unicode = (sys.stdout.encoding or "utf-8").lower().startswith("utf")
+    safe = _STEERS_A_TERMINAL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    print(safe if is_unicode else json.dumps(data, indent=2))
+
+
+def finish(result: RunResult, options: Namespace) -> int:
+    """Print a run's ending, and return the exit code."""
+    if options.json:
+        print_json(result.to_dict())
+    elif result.status == "completed":
+        print(inert(result.final_answer))
+    elif result.final_answer and not options.quiet:
+        say("\n".join(labelled("Incomplete answer", result.final_answer)))
+    if options.report:
+        write_report(result, options.report)
+    if result.pause is not None:
+        show_pause(result.pause, options)
+        say(_how_to_resume(result.pause, options))
+        return _PAUSED
+    return 0 if result.error is None else fail(result.error)
+
+
+def show_pause(pause: Pause, options: Namespace) -> None:
+    """Whoever decides must see all of it. Progress has shown it, unless quiet or cut short."""
+    lines = [*(plan_lines(pause.plan) if pause.plan else ()), pause_text(pause)]
+    if options.quiet or any(len(line) > _SHOWN_WHOLE for line in lines):
+        say("\n".join(lines))
+
+
+def resume_command(run_id: str, options: Namespace) -> str:
+    words = [PROGRAM, "resume", run_id]
+    for name in ("store", "temporal", "namespace", "task_queue", "model", "tools", "mcp"):
+        given = getattr(options, name)
+        for value in given if isinstance(given, list) else filter(None, [given]):
+            words += [f"--{name.replace('_', '-')}", redact(value)]
+    return shlex.join(words)
+
+
+def _how_to_resume(pause: Pause, options: Namespace) -> str:
+    usual, others = _DECISIONS[pause.kind]
+    command = f"{resume_command(pause.run_id, options)} --pause-id {shlex.quote(pause.id)}"
+    return f"The run is paused. To go on:\n  {command} {usual}\nor end that with {others}."

@@ -1,0 +1,168 @@
+"""Fitting the values in a plan to the parameters of a tool."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from datetime import date, time, timedelta
+from enum import Enum
+from numbers import Number
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from plan_and_execute._core.text import WrittenFloat, to_json_data, to_text
+from plan_and_execute._core.tool_spec import ToolSpec
+from plan_and_execute._core.values import from_json_text
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_PLAIN = (str, int, float, list, dict)
+_PRINTS_WHOLE = (str, bytes, Number, date, time, timedelta, Enum, PurePath, UUID, set, type(None))
+
+
+def fit_arguments(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
+    """Convert what has one obvious meaning, such as 7 for a string. The tool judges the rest."""
+    if tool.single_input:
+        whole = args if len(args) == 1 else dict.fromkeys(tool.parameters, dict(args) or "")
+        return {name: to_text(value) for name, value in whole.items()}
+    return {name: fit(value, tool.parameters.get(name, {})) for name, value in args.items()}
+
+
+def fingerprint(args: Mapping[str, Any], tool: ToolSpec) -> str:
+    """Equal for two calls of a tool exactly when their arguments mean the same."""
+    whole = _with_defaults(dict(args), {"properties": tool.parameters})
+    meaning = list(args.values()) if tool.single_input else whole
+    text = json.dumps([tool.name, _canonical(meaning)], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _with_defaults(value: Any, schema: Any) -> Any:
+    schema = _without_null(schema)
+    if isinstance(value, list):
+        return [_with_defaults(item, schema.get("items")) for item in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {name: _mapping(field) for name, field in schema.get("properties", {}).items()}
+    defaults = {name: field["default"] for name, field in fields.items() if "default" in field}
+    return defaults | {name: _with_defaults(item, fields.get(name)) for name, item in value.items()}
+
+
+def unknown_arguments(args: Mapping[str, Any], tool: ToolSpec) -> list[str]:
+    """The names, at any depth, that the tool does not have and so would silently drop."""
+    schema = {"properties": tool.parameters, "additionalProperties": tool.open_ended}
+    if tool.single_input or not (tool.parameters or tool.open_ended):
+        return [] if tool.single_input else list(args)
+    return list(_unknown(dict(args), schema, ""))
+
+
+def _unknown(value: Any, schema: Any, path: str) -> Iterator[str]:
+    schema = _without_null(schema)
+    fields = schema.get("properties")
+    if isinstance(value, list) and "items" in schema:
+        for item in value:
+            yield from _unknown(item, schema["items"], path)
+    elif isinstance(value, dict) and fields:
+        for name, item in value.items():
+            if name in fields:
+                yield from _unknown(item, fields[name], f"{path}{name}.")
+            elif not schema.get("additionalProperties"):
+                yield f"{path}{name}"
+
+
+def _mapping(schema: Any) -> Mapping[str, Any]:
+    return schema if isinstance(schema, Mapping) else {}
+
+
+def _without_null(schema: Any) -> Mapping[str, Any]:
+    """The schema of an optional value, less its being optional."""
+    not_null = [option for option in _options(_mapping(schema)) if option.get("type") != "null"]
+    return not_null[0] if len(not_null) == 1 else _mapping(schema)
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {to_text(key): _canonical(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_canonical(item) for item in value]
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, BaseModel):
+        return _canonical(value.model_dump())
+    if isinstance(value, _PRINTS_WHOLE) or dataclasses.is_dataclass(value):
+        return to_json_data(value)
+    # Two tables can print alike and differ, so only the same object counts as the same.
+    return f"{type(value).__name__} at {id(value)}"
+
+
+def json_types(schema: Mapping[str, Any]) -> set[str]:
+    """The JSON types that a schema allows. Empty if it allows any."""
+    options = [json_types(option) for option in _options(schema)]
+    if options:
+        return set().union(*options) if all(options) else set()
+    declared = schema.get("type", ())
+    return {declared} if isinstance(declared, str) else set(declared)
+
+
+def _options(schema: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    options = schema.get("anyOf") or schema.get("oneOf") or []
+    return [_mapping(option) for option in options]
+
+
+def fit(value: Any, schema: Any) -> Any:
+    schema = _without_null(schema)
+    types = json_types(schema) - {"null"}
+    if value is None:
+        return None
+    if types == {"string"}:
+        is_own_type = ("format" in schema or "enum" in schema) and not isinstance(value, _PLAIN)
+        return value if is_own_type else to_text(value)
+    if isinstance(value, str) and types and "string" not in types:
+        value = _from_text(value, types)
+    if isinstance(value, WrittenFloat):
+        return float(value)
+    if isinstance(value, BaseModel) and types == {"object"} and "properties" not in schema:
+        return value.model_dump()
+    if type(value) is list and "items" in schema:
+        return [fit(item, schema["items"]) for item in value]
+    if type(value) is dict and "object" in types:
+        known, others = schema.get("properties", {}), schema.get("additionalProperties")
+        return {key: fit(item, known.get(key, others)) for key, item in value.items()}
+    return value
+
+
+def _from_text(text: str, types: set[str]) -> Any:
+    if "boolean" in types and text.strip().lower() in _BOOLEANS:
+        return _BOOLEANS[text.strip().lower()]
+    if types & {"integer", "number"}:
+        for number in (int, float):
+            try:
+                return number(text)
+            except ValueError:
+                continue
+    return from_json_text(text) if types & {"array", "object"} else text
+
+
+def misfit(value: Any, schema: Mapping[str, Any]) -> str | None:
+    """Why a plain value cannot be what the schema asks for, if that is certain."""
+    value = fit(value, schema)
+    if not isinstance(value, _PLAIN):
+        return None
+    if "enum" in schema and value not in schema["enum"]:
+        return f"must be one of {json.dumps(schema['enum'], ensure_ascii=False, default=str)}"
+    types = json_types(schema)
+    if types and not types & _types_of(value):
+        return f"must be of type {' or '.join(sorted(types))}"
+    return None
+
+
+def _types_of(value: Any) -> set[str]:
+    if isinstance(value, bool):
+        return {"boolean"}
+    if isinstance(value, int | float):
+        whole = isinstance(value, int) or value.is_integer()
+        return {"number", "integer", "boolean"} if whole else {"number"}
+    return {
+        "string" if isinstance(value, str) else "array" if isinstance(value, list) else "object"
+    }

@@ -1,0 +1,137 @@
+"""Checking a plan before any of it runs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from plan_and_execute._core.arguments import misfit, unknown_arguments
+from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.references import Reference, near_misses, references_in, split
+from plan_and_execute._core.step import Step
+from plan_and_execute._core.text import excerpt, to_text
+from plan_and_execute._core.tool_spec import ToolSpec
+from plan_and_execute._core.values import Values
+
+_MOST_PROBLEMS = 10
+
+
+@dataclass(frozen=True)
+class Checker:
+    """What a plan may rely on. `None` means that it is not known, and so not checked."""
+
+    tools: Mapping[str, ToolSpec] | None = None
+    inputs: Mapping[str, Any] | None = None
+    completed: Mapping[int, Step] = field(default_factory=dict)
+    """The steps of earlier plans in this run that have a result."""
+    may_replan: bool = True
+
+    def problems(self, plan: Plan) -> list[str]:
+        """The first few things wrong with the plan, each naming its step and the remedy."""
+        earlier = dict(self.completed)
+        found: list[str] = []
+        for step in plan.steps:
+            found += self.step_problems(step, earlier)
+            earlier[step.id] = step
+            if len(found) >= _MOST_PROBLEMS:
+                return found[:_MOST_PROBLEMS]
+        in_answer = self._in_references(plan.answer, earlier, has_item=False)
+        return (found + [f"The answer: {problem}" for problem in in_answer])[:_MOST_PROBLEMS]
+
+    def step_problems(self, step: Step, earlier: Mapping[int, Step]) -> list[str]:
+        found = [
+            *self._in_fields(step, earlier),
+            *self._in_references(step.for_each, earlier, has_item=False),
+            *self._in_references([step.args, step.description], earlier, step.for_each is not None),
+            *self._in_tools(step),
+        ]
+        return [f"Step {step.id}: {problem}" for problem in found]
+
+    def _in_fields(self, step: Step, earlier: Mapping[int, Step]) -> Iterator[str]:
+        if step.id in earlier:
+            yield "an earlier step has the same id. Give each step its own."
+        for needed in step.depends_on or ():
+            if needed not in earlier:
+                yield f"depends_on has {needed}, which is not an earlier step with a result."
+        if step.replan and not self.may_replan:
+            yield 'replan steps are not allowed (replan="never"). Plan the whole task.'
+        if step.replan and (step.tool is not None or step.for_each is not None):
+            yield "a replan step cannot have tool or for_each. Make it a step of its own."
+        if step.tool is None and step.args:
+            yield "it has args but no tool. Name the tool to call."
+        if step.tool is None and not step.replan and not step.description.strip():
+            yield "it needs a description or a tool."
+        if step.tool is not None and (step.returns or step.tools):
+            yield "returns and tools are for agent steps. Remove them, or remove tool."
+        if isinstance(step.for_each, str) and not _is_one_reference(step.for_each):
+            yield f'for_each must be one reference to a list, like "${{1}}", not {step.for_each!r}.'
+
+    def _in_references(
+        self, value: Any, earlier: Mapping[int, Step], has_item: bool
+    ) -> Iterator[str]:
+        for miss in near_misses(value):
+            yield (
+                f"{miss} is not a reference. Write ${{1}}, ${{1.field}} or ${{1[0]}} with nothing "
+                "else in the braces, or \\${ for plain text."
+            )
+        for reference in references_in(value):
+            if isinstance(reference.root, int):
+                yield from _in_step_reference(reference, earlier.get(reference.root))
+            elif reference.root == "item" and not has_item:
+                yield f"{reference.text} can only be used in a step that has for_each."
+            elif reference.root == "inputs" and self.inputs is not None:
+                try:
+                    Values({}, self.inputs).lookup(reference)
+                except PlanError:
+                    yield f"the input {reference.text} was not given. Inputs: {_list(self.inputs)}."
+
+    def _in_tools(self, step: Step) -> Iterator[str]:
+        if self.tools is None:
+            return
+        for name in [step.tool] if step.tool is not None else step.tools or []:
+            if name not in self.tools:
+                yield f"there is no tool {name!r}. Tools: {_list(self.tools)}."
+        if step.tool is not None and step.tool in self.tools:
+            yield from argument_problems(step.args, self.tools[step.tool])
+
+
+def _in_step_reference(reference: Reference, source: Step | None) -> Iterator[str]:
+    if source is None:
+        yield f"{reference.text} does not refer to an earlier step with a result."
+    elif source.replan:
+        yield f"{reference.text} refers to a replan step, which has no result."
+    elif source.returns and source.for_each is None:
+        field_named = [str(key) for key in reference.path[:1]]
+        if not source.returns.keys() >= set(field_named):
+            yield f"{reference.text}: step {source.id} returns only {_list(source.returns)}."
+
+
+def argument_problems(args: Mapping[str, Any], tool: ToolSpec) -> Iterator[str]:
+    """What is wrong with a call. Values that hold references are judged when they are known."""
+    takes = f"It takes: {_list(tool.parameters)}."
+    if tool.single_input:
+        if len(args) != 1:
+            yield f"{tool.name} needs exactly one argument, not {len(args)}. {takes}"
+        return
+    for name in tool.required:
+        if name not in args:
+            yield f"{tool.name} needs the argument {name!r}. {takes}"
+    for name in unknown_arguments(args, tool):
+        yield f"{tool.name} has no argument {name!r}. {takes}"
+    for name, value in args.items():
+        if not references_in(value) and (why := misfit(value, tool.parameters.get(name, {}))):
+            yield f"{tool.name}'s argument {name!r} {why}, not {excerpt(to_text(value), 80)!r}."
+
+
+def structure_problems(plan: Plan) -> list[str]:
+    """What is wrong with a plan whatever the tools and inputs."""
+    return Checker().problems(plan)
+
+
+def _is_one_reference(text: str) -> bool:
+    pieces = split(text.strip())
+    return len(pieces) == 1 and isinstance(pieces[0], Reference)
+
+
+def _list(names: Mapping[str, Any]) -> str:
+    return ", ".join(map(str, names)) or "none"

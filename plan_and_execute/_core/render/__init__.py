@@ -1,0 +1,1 @@
+"""Plans and runs drawn as text, Markdown, diagrams and HTML."""

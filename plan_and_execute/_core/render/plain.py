@@ -1,0 +1,181 @@
+"""Plans and results as lines of text that are safe to print."""
+
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.records import Pause, StepRecord, Usage
+from plan_and_execute._core.references import needs
+from plan_and_execute._core.result import RunResult
+from plan_and_execute._core.step import Step, step_label
+from plan_and_execute._core.text import call_text, excerpt, to_text
+
+_ACTIVE = re.compile(
+    r"""[\x00-\x08\x0b-\x1f\x7f-\x9f]    # controls, with which every terminal escape begins
+      | [\u2028-\u202e\u2066-\u2069]     # line separators, and what reverses the order of text
+      | [\ud800-\udfff\ufffe\uffff]      # what UTF-8 or XML cannot hold""",
+    re.VERBOSE,
+)
+_RESULT_CHARS = 2_000
+
+
+def inert(text: str) -> str:
+    """The text with whatever could steer a display spelt out, as in `\\x1b`.
+
+    Newlines and tabs are kept.
+    """
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int = sys.maxsize) -> str:
+    """Inert text on one line of at most `limit` characters."""
+    line = inert(" ".join(text.split(maxsplit=limit)))
+    return line if len(line) <= limit else line[: limit - 3].rstrip() + "..."
+
+
+def exact_call(tool: str, args: Mapping[str, Any]) -> str:
+    """A call on one line with nothing cut or tidied, for someone who is to approve it."""
+    return _exact(call_text(tool, args, limit=sys.maxsize))
+
+
+def _exact(text: str) -> str:
+    return inert(text).replace("\n", "\\n")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def seconds(duration: float) -> str:
+    if duration < 0.9995:
+        return f"{duration * 1000:.0f} ms"
+    if duration < 59.95:
+        return f"{duration:.1f} s"
+    minutes, rest = divmod(round(duration), 60)
+    return f"{minutes} min {rest} s"
+
+
+def usage_text(usage: Usage) -> str:
+    calls = count(usage.model_calls, "model call")
+    if not usage.total_tokens:
+        return calls
+    tokens = count(usage.total_tokens, "token")
+    return f"{calls}, {tokens} ({usage.input_tokens:,} in, {usage.output_tokens:,} out)"
+
+
+def step_title(step: Step) -> str:
+    """A step's whole description or, if it has none, its whole call."""
+    if step.tool is not None and not step.description.strip():
+        return exact_call(step.tool, step.args)
+    return one_line(step_label(step))
+
+
+def step_facts(step: Step) -> list[tuple[str, str]]:
+    """Everything beyond its title that decides what a step does, as inert names and values."""
+    facts = []
+    if step.tool is not None and step.description.strip():
+        facts.append(("calls", exact_call(step.tool, step.args)))
+    if step.replan:
+        facts.append(("replan", "hands the results so far back to the planner"))
+    elif step.tool is None:
+        facts.append(("tools", "any" if step.tools is None else ", ".join(step.tools) or "none"))
+    if step.for_each is not None:
+        facts.append(("for each", to_text(step.for_each)))
+    if step.returns is not None:
+        facts.append(("returns", to_text(step.returns)))
+    if step.depends_on is not None:
+        facts.append(("depends on", ", ".join(map(str, needs(step))) or "none"))
+    return [(name, _exact(value)) for name, value in facts]
+
+
+def record_facts(record: StepRecord) -> list[tuple[str, str]]:
+    """How a step went, beyond its result and its error, as inert names and values."""
+    facts = []
+    if record.started is not None:
+        facts.append(("started at", seconds(record.started)))
+    if record.tools_used:
+        facts.append(("tools used", one_line(", ".join(dict.fromkeys(record.tools_used)))))
+    if record.attempts > 1:
+        facts.append(("attempts", str(record.attempts)))
+    if record.items:
+        facts.append(("items finished", f"{len(record.items):,}"))
+    return facts
+
+
+def time_taken(record: StepRecord) -> str:
+    """How long a step ran; empty unless it both started and ended."""
+    if record.started is None or record.finished is None:
+        return ""
+    return seconds(record.finished - record.started)
+
+
+def outcome_text(record: StepRecord) -> str:
+    taken = time_taken(record)
+    return f"{record.status}, {taken}" if taken else record.status
+
+
+def fallback_text(reason: str) -> str:
+    return f"This is the default plan, the whole task as one step: {one_line(reason, 1_000)}"
+
+
+def pause_text(pause: Pause) -> str:
+    """What is asked and, where it is about a call, the exact call."""
+    message = inert(pause.message)
+    call = "" if pause.tool is None else exact_call(pause.tool, pause.args or {})
+    return message if call in message else f"{message}\n{call}"
+
+
+def answer_heading(status: str) -> str:
+    return "Answer" if status in ("completed", "running") else "Incomplete answer"
+
+
+def labelled(label: str, text: str) -> list[str]:
+    """`label: text`. Further lines are indented, so that none can pass for a line of ours."""
+    first, *rest = inert(text).strip("\n").split("\n")
+    return [f"{label}: {first}", *(" " * (len(label) + 2) + line for line in rest)]
+
+
+def plan_lines(plan: Plan) -> list[str]:
+    """The plan with nothing left out, so that it can be approved from these lines."""
+    lines = [] if plan.fallback is None else [fallback_text(plan.fallback)]
+    for step in plan.steps:
+        number = f"{step.id}. "
+        status = "" if step.status == "pending" else f"[{step.status}] "
+        lines.append(number + status + step_title(step))
+        lines += [f"{' ' * len(number)}{name}: {value}" for name, value in step_facts(step)]
+    if plan.answer is not None:
+        lines += labelled("Answer template", plan.answer)
+    return lines or ["The plan has no steps."]
+
+
+def result_lines(result: RunResult) -> list[str]:
+    """A run from its task to its answer. Long step results are cut."""
+    lines = [
+        f"Run {one_line(result.run_id)}: {result.status}, {seconds(result.duration)}",
+        *labelled("Task", result.input),
+        *labelled("Usage", usage_text(result.usage)),
+    ]
+    if result.plan.fallback is not None:
+        lines.append(fallback_text(result.plan.fallback))
+    for record in result.steps:
+        lines += _record_lines(record)
+    if result.error is not None:
+        lines += labelled("Error", result.error)
+    if result.pause is not None:
+        lines += labelled("Paused", pause_text(result.pause))
+        if result.pause.plan is not None:
+            lines += [f"  {line}" for line in plan_lines(result.pause.plan)]
+    if result.final_answer:
+        lines += labelled(answer_heading(result.status), result.final_answer)
+    return lines
+
+
+def _record_lines(record: StepRecord) -> list[str]:
+    number = f"{record.id}. "
+    lines = [f"{number}[{outcome_text(record)}] {one_line(record.description, 300)}"]
+    for name, text in [*record_facts(record), ("result", record.result), ("error", record.error)]:
+        if text:
+            lines += labelled(" " * len(number) + name, excerpt(text, _RESULT_CHARS))
+    return lines

@@ -1,0 +1,1 @@
+"""Models' replies, read leniently where their meaning is not in doubt."""

@@ -1,0 +1,207 @@
+"""Reading a planner's reply.
+
+A reply may hold several things that look like a plan. In order of trust: JSON that calls itself
+one, YAML, JSON that only has the shape of one, and a list in prose.
+"""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.formats.decoding import CutOffError, LimitError
+from plan_and_execute._core.formats.lists import marker_of
+from plan_and_execute._core.numbering import renumber
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.replies.cues import ANNOUNCES_CORRECTION, ANNOUNCES_EXAMPLE
+from plan_and_execute._core.replies.json_search import (
+    json_values,
+    line_before,
+    read_json,
+    unquoted,
+    visible_text,
+)
+from plan_and_execute._core.replies.prose import list_outline, yaml_outline
+from plan_and_execute._core.replies.reasoning import without_thinking
+from plan_and_execute._core.replies.repair import Found
+from plan_and_execute._core.replies.sections import before_next_task, outside_steps
+from plan_and_execute._core.replies.shapes import Outline, bare_outline, named_outline, outline_of
+from plan_and_execute._core.replies.steps import (
+    StepReader,
+    is_placeholder,
+    is_step,
+    looks_like_filler,
+)
+
+__all__ = ["CutOffError", "parse_plan", "read_json", "read_reply", "without_thinking"]
+
+_NEW_TURN = re.compile(r"^\W{0,4}(?:human|user|task|question|用户|问题)[:：]|<\|", re.I | re.M)
+_NAMES_STEPS = re.compile(r"""[{,，｛]\s*+\\?["'“]?(?:steps|plan|tasks)\b""", re.IGNORECASE)
+_GOES_ON = re.compile(r"""[\s\]]*+,\s*+(?:"\w++"\s*+:|\{\s*+"(?!steps))""")
+_INTRODUCES = re.compile(r"(?:[:：>`]|json|(?:plan|steps) (?:is|are|=)) ?$", re.IGNORECASE)
+_BETWEEN_STEPS = re.compile(r"(?:[\s,\d.):*#-]|```(?:json)?|</?tool_call>|step)*", re.IGNORECASE)
+
+
+def parse_plan(text: str) -> Plan:
+    """Read a model's reply as a plan: JSON (with slips), YAML, or a numbered or bulleted list.
+
+    Tool names and references are not checked here.
+
+    Raises:
+        PlanError: The reply holds no plan, is cut off, or is over 1 MB or 100 levels deep.
+    """
+    return read_reply(text)
+
+
+def read_reply(text: str, *, first_id: int = 1, tools: Collection[str] | None = None) -> Plan:
+    """`parse_plan`, for a planner that knows where its ids start and which tools there are.
+
+    Raises:
+        CutOffError: The reply stops inside the plan, or inside its reasoning.
+        PlanError: It holds no plan, or is past a limit.
+    """
+    text = before_next_task(unquoted(visible_text(text)), first_id)
+    if not text:
+        raise PlanError("The reply is empty.")
+    reply = _Reply(text, first_id, tools)
+    plan = (
+        _choose(reply.named_plans())
+        or reply.plan_from(yaml_outline(text, tools))
+        or _choose(reply.bare_plans())
+        or reply.plan_from(list_outline(text, first_id))
+    )
+    if plan is None:
+        raise PlanError('The reply holds no plan. Expected JSON such as {"steps": [...]}.')
+    return plan
+
+
+@dataclass(frozen=True, slots=True)
+class _Candidate:
+    outcome: Plan | PlanError
+    lead_in: str
+    """The prose since the JSON before it."""
+
+
+def _choose(candidates: list[_Candidate]) -> Plan | None:
+    """The first plan, unless it is broken, was only an example, or is corrected by a later one."""
+    if not candidates:
+        return None
+    chosen = candidates[0]
+    for later in candidates[1:]:
+        if _NEW_TURN.search(later.lead_in) and isinstance(chosen.outcome, Plan):
+            break
+        is_better = _is_in_doubt(chosen) and not _is_example(later)
+        if is_better or ANNOUNCES_CORRECTION.search(later.lead_in):
+            chosen = later
+    if isinstance(chosen.outcome, PlanError):
+        raise chosen.outcome
+    return chosen.outcome
+
+
+def _is_in_doubt(candidate: _Candidate) -> bool:
+    plan = candidate.outcome
+    if isinstance(plan, PlanError) or _is_example(candidate):
+        return True
+    return plan.answer is None and all(map(looks_like_filler, plan.steps))
+
+
+def _is_example(candidate: _Candidate) -> bool:
+    last_sentence = re.split(r"[.!。]\s", candidate.lead_in[-200:].replace("e.g.", "example"))[-1]
+    is_announced = re.search(r"here(?: is|'s) (?:the|my) plan", last_sentence, re.IGNORECASE)
+    return bool(ANNOUNCES_EXAMPLE.search(last_sentence)) and not is_announced
+
+
+def _is_template(plan: Plan) -> bool:
+    """Whether the model only repeated the format that it was asked for."""
+    if not plan.steps:
+        return plan.answer in ("...", "…")
+    return all(map(is_placeholder, plan.steps))
+
+
+class _Reply:
+    def __init__(self, text: str, first_id: int, tools: Collection[str] | None) -> None:
+        self._text = text
+        self._first_id = first_id
+        self._tools = tools
+        self._values = outside_steps(text, list(json_values(text)), first_id)
+        ends = [0, *(found.end for found in self._values)]
+        self._lead_ins = [
+            text[end : found.start] for end, found in zip(ends, self._values, strict=False)
+        ]
+
+    def plan_from(self, outline: Outline | None) -> Plan | None:
+        if outline is None:
+            return None
+        reader = StepReader(self._first_id, self._tools)
+        steps = [reader.read(draft) for draft in outline.steps]
+        plan = Plan(steps=steps, answer=reader.with_numbers(outline.answer))
+        return plan if len({step.id for step in steps}) == len(steps) else renumber(plan)
+
+    def named_plans(self) -> list[_Candidate]:
+        candidates = []
+        for found, lead_in in zip(self._values, self._lead_ins, strict=True):
+            try:
+                candidates += self._candidates(self._named_outline(found), lead_in)
+            except LimitError:
+                raise
+            except PlanError as error:
+                candidates.append(_Candidate(error, lead_in))
+        return candidates
+
+    def _named_outline(self, found: Found) -> Outline | None:
+        if found.error and _NAMES_STEPS.search(self._text, found.start, found.end):
+            raise found.error
+        outline = named_outline(found.value, self._tools)
+        if outline and _GOES_ON.match(self._text, found.end):
+            raise PlanError("The plan's JSON is closed too early: more of it follows.")
+        return outline
+
+    def bare_plans(self) -> list[_Candidate]:
+        candidates: list[_Candidate] = []
+        for run, lead_in in self._runs():
+            if error := next((found.error for found in run if found.error), None):
+                candidates.append(_Candidate(error, lead_in))
+            elif self._text[run[-1].end :].strip() == ",":
+                raise CutOffError("The reply was cut off between two steps.")
+            elif len(run) > 1:
+                candidates += self._candidates(outline_of([found.value for found in run]), lead_in)
+            else:
+                candidates += self._candidates(bare_outline(run[0].value), lead_in)
+        return candidates
+
+    def _runs(self) -> list[tuple[list[Found], str]]:
+        """The values that stand on their own, with steps that follow each other as one run."""
+        runs: list[tuple[list[Found], str]] = []
+        last = None
+        for found, lead_in in zip(self._values, self._lead_ins, strict=True):
+            if last and is_step(last.value) and _BETWEEN_STEPS.fullmatch(lead_in):
+                runs[-1][0].append(found)
+            elif self._stands_alone(found) and not named_outline(found.value, self._tools):
+                runs.append(([found], lead_in))
+            else:
+                last = None
+                continue
+            last = found
+        if sum(is_step(run[0].value) for run, _ in runs) > 1:
+            raise PlanError('The steps are scattered through prose. Put them in one "steps" list.')
+        return runs
+
+    def _stands_alone(self, found: Found) -> bool:
+        """False for JSON that is part of a sentence, or of a step in a list."""
+        line = line_before(self._text, found.start)
+        if marker := marker_of(line):
+            return not marker.text
+        if line.isspace():
+            return not any(
+                map(marker_of, self._text[max(found.start - 500, 0) : found.start].split("\n"))
+            )
+        is_object = self._text[found.start] == "{" or any(map(is_step, found.value or ()))
+        return is_object or not line or bool(_INTRODUCES.search(line))
+
+    def _candidates(self, outline: Outline | None, lead_in: str) -> list[_Candidate]:
+        plan = self.plan_from(outline)
+        if plan is None or _is_template(plan):
+            return []
+        if any(step.description in ("...", "…") for step in plan.steps):
+            return [_Candidate(PlanError("The plan leaves steps out, with '...'."), lead_in)]
+        return [_Candidate(plan, lead_in)]

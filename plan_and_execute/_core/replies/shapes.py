@@ -1,0 +1,164 @@
+"""Finding the list of steps in a JSON or YAML value, however it is named or wrapped."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+from plan_and_execute._core.formats.lists import find_lists
+from plan_and_execute._core.replies.json_search import json_values
+from plan_and_execute._core.replies.nesting import GROUP_KEYS, control_key
+from plan_and_execute._core.replies.sections import SeveralPlansError
+from plan_and_execute._core.replies.steps import answer_in, folded, is_step
+
+STEPS_KEYS = (
+    *("steps", "plan", "tasks", "subtasks", "actions", "plansteps", "executionplan", "actionplan"),
+    *("steplist", "tasklist", "todos", "步骤", "计划", "任务", "执行计划", "执行步骤", "步骤列表"),
+    *("phases", "stages", "阶段"),
+)
+_LABEL = re.compile(r"(?:step|task|步骤|第)?[ _-]?[\d一二三四五六七八九十]{1,4}步?", re.IGNORECASE)
+_PART = re.compile(r"(?:phase|stage|part|section|milestone|day)s?\d*|阶段.?|第.阶段")
+_OWN_WORK = {"description", "tool", "toolname", "function", "action"}
+_MAX_WRAPPERS = 6
+
+
+class Outline(NamedTuple):
+    """A plan whose steps are still as they were written."""
+
+    steps: list[Any]
+    answer: str | None = None
+
+
+def named_outline(value: Any, tools: Collection[str] | None, depth: int = 0) -> Outline | None:
+    """The plan in a value that calls it one, with a key such as `steps`."""
+    if depth > _MAX_WRAPPERS:
+        return None
+    if isinstance(value, str):
+        value = _json_within(value)
+    if isinstance(value, list) and value and not (len(value) > 1 and is_step(value[0])):
+        if len(value) > 1 and all(map(_is_part, value)):
+            return outline_of(value)
+        wrapped = value if isinstance(value[0], dict) else value[:1]
+        return _only([named_outline(item, tools, depth + 1) for item in wrapped])
+    if not isinstance(value, dict) or _is_call(value, tools):
+        return None
+    fields = folded(value)
+    for key in STEPS_KEYS:
+        if (steps := _steps(fields.get(key))) is not None:
+            return outline_of(steps, answer_in(value))
+    if value and all(_LABEL.fullmatch(key) or answer_in({key: 1}) for key in value):
+        labelled = {key: item for key, item in value.items() if _LABEL.fullmatch(key)}
+        if steps := _steps(labelled):
+            return outline_of(steps, answer_in(value))
+    parts = [_part_steps(item) for key, item in fields.items() if _PART.fullmatch(key)]
+    if parts and all(parts):
+        return outline_of(parts, answer_in(value))
+    inner = {key: named_outline(item, tools, depth + 1) for key, item in fields.items()}
+    meant = [outline for key, outline in inner.items() if key in STEPS_KEYS and outline]
+    outline = _only(meant or inner.values())
+    return outline and Outline(outline.steps, outline.answer or answer_in(value))
+
+
+def _only(outlines: Iterable[Outline | None]) -> Outline | None:
+    found = [outline for outline in outlines if outline]
+    filled = [outline for outline in found if outline.steps]
+    if any(outline.steps != filled[0].steps for outline in filled):
+        raise SeveralPlansError
+    return next(iter(filled or found), None)
+
+
+def _is_part(item: Any) -> bool:
+    """Whether this is a group of steps that calls itself a phase or the like."""
+    is_group = isinstance(item, dict) and phase_steps(item)
+    return bool(is_group) and any(map(_PART.fullmatch, folded(item)))
+
+
+def _part_steps(value: Any) -> list[Any] | None:
+    """The steps under a key such as `phase_1` or `parts`, unless it holds other data."""
+    if isinstance(value, dict):
+        return phase_steps(value)
+    is_grouped = isinstance(value, list) and all(
+        isinstance(item, dict) and phase_steps(item) for item in value
+    )
+    return value if is_grouped else None
+
+
+def bare_outline(value: Any) -> Outline | None:
+    """The plan in a value that only looks like one: a list of steps, one step, or an answer."""
+    if isinstance(value, list):
+        is_steps = all(isinstance(item, str) for item in value) or any(map(is_step, value))
+        return outline_of(value) if is_steps else None
+    if not isinstance(value, dict):
+        return None
+    answer = answer_in(value)
+    if is_step(value) and (answer is None or "tool" in value):
+        return Outline([value], answer)
+    if answer is not None or value.get("steps", True) is None:
+        return Outline([], answer)
+    lists = [item for item in value.values() if isinstance(item, list) and any(map(is_step, item))]
+    return outline_of(lists[0]) if len(lists) == 1 and "properties" not in value else None
+
+
+def outline_of(steps: list[Any], answer: str | None = None) -> Outline:
+    """Steps with any phases flattened, and a last "step" that only answers taken as the answer."""
+    steps = _flattened(steps)
+    last = steps[-1] if steps else None
+    if isinstance(last, dict) and not is_step(last) and (given := answer_in(last)):
+        return Outline(steps[:-1], answer or given)
+    return Outline(steps, answer)
+
+
+def _flattened(items: list[Any]) -> list[Any]:
+    steps = []
+    for item in items:
+        if inner := phase_steps(item):
+            steps += _flattened(inner)
+        elif item != "":
+            steps.append(item)
+    return steps
+
+
+def phase_steps(item: Any) -> list[Any] | None:
+    """The steps in an item that only groups them."""
+    if not isinstance(item, dict):
+        return item if isinstance(item, list) else None
+    fields = folded(item)
+    if fields.keys() & _OWN_WORK or control_key(fields):
+        return None
+    return next((fields[key] for key in GROUP_KEYS if isinstance(fields.get(key), list)), None)
+
+
+def _steps(value: Any) -> list[Any] | None:
+    if isinstance(value, str):
+        text, value = value, _json_within(value)
+        if value is None and (lists := find_lists(text)):
+            return [{"id": item.number, "description": item.text} for item in lists[0].items]
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else None
+    if folded(value).keys() & STEPS_KEYS:
+        return None
+    if is_step(value):
+        return [value]
+    if value and all(_LABEL.fullmatch(key) or is_step(item) for key, item in value.items()):
+        return [
+            {"id": key} | (item if isinstance(item, dict) else {"description": item})
+            for key, item in value.items()
+        ]
+    return None
+
+
+def _is_call(value: dict[str, Any], tools: Collection[str] | None) -> bool:
+    """Whether this is a tool step, whose arguments may well have `steps` of their own."""
+    name = value.get("tool", value.get("name"))
+    if not isinstance(name, str) or "steps" in value:
+        return False
+    return name in tools if tools else "tool" in value and "plan" not in name.lower()
+
+
+def _json_within(text: str) -> Any:
+    """The value that a string holds as JSON, if it does."""
+    if not text.lstrip().startswith(("{", "[", "```")):
+        return None
+    found = next(json_values(text), None)
+    if found and found.error:
+        raise found.error
+    return found.value if found else None

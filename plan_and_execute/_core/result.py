@@ -1,0 +1,91 @@
+"""What a run gives back."""
+
+from typing import Any, Literal
+
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.records import Pause, StepRecord, Usage
+from plan_and_execute._core.text import to_json_data
+
+RunStatus = Literal["completed", "paused", "partial", "failed"]
+
+
+class RunResult(dict[str, Any]):
+    """A dict of `input`, `plan`, `intermediate_steps`, `final_answer` and, if any, `error`.
+
+    Those are attributes too, beside the ones below.
+    """
+
+    run_id: str
+    status: RunStatus
+    outputs: dict[int, Any]
+    """The real value of each completed step, by id."""
+    steps: list[StepRecord]
+    usage: Usage
+    pause: Pause | None
+    structured_response: Any
+    """An instance of the agent's `response_format`, if it has one and the run completed."""
+    duration: float
+    """Seconds, less time spent paused."""
+
+    @property
+    def input(self) -> str:
+        return str(self["input"])
+
+    @property
+    def plan(self) -> Plan:
+        plan: Plan = self["plan"]
+        return plan
+
+    @property
+    def intermediate_steps(self) -> list[str]:
+        steps: list[str] = self["intermediate_steps"]
+        return steps
+
+    @property
+    def final_answer(self) -> str:
+        return str(self["final_answer"])
+
+    @property
+    def error(self) -> str | None:
+        return self.get("error")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys and the attributes in JSON's own types, as `--json` prints them."""
+        data: dict[str, Any] = to_json_data({**self, **vars(self)})
+        return data
+
+    def _repr_html_(self) -> str:
+        from plan_and_execute._core.render.html import result_to_html
+
+        return result_to_html(self)
+
+
+def make_result(
+    *,
+    run_id: str,
+    task: str,
+    plan: Plan,
+    status: RunStatus,
+    steps: list[StepRecord],
+    outputs: dict[int, Any],
+    usage: Usage,
+    duration: float,
+    answer: str = "",
+    error: str | None = None,
+    pause: Pause | None = None,
+    structured_response: Any = None,
+) -> RunResult:
+    ran = [_as_text(step) for step in steps if step.status in ("completed", "failed")]
+    result = RunResult(input=task, plan=plan, intermediate_steps=ran, final_answer=answer)
+    if error is not None:
+        result["error"] = error
+    result.run_id, result.status, result.pause = run_id, status, pause
+    result.outputs, result.steps, result.usage = outputs, steps, usage
+    result.structured_response, result.duration = structured_response, duration
+    return result
+
+
+def _as_text(step: StepRecord) -> str:
+    if step.status == "completed":
+        return step.result or ""
+    return "\n".join(filter(None, [f"Error: {step.error}", step.result]))

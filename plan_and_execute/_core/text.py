@@ -1,0 +1,118 @@
+"""Values as text, and long text cut to size."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Mapping, Sequence
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+from pydantic import BaseModel
+
+_DEEPEST = 200
+
+
+class WrittenFloat(float):
+    """A number that remembers how it was typed, so that `1.10` can still reach a string."""
+
+    text: str
+
+    def __new__(cls, text: str) -> "WrittenFloat":
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __reduce__(self) -> tuple[type["WrittenFloat"], tuple[str]]:
+        return WrittenFloat, (self.text,)
+
+
+def to_text(value: Any) -> str:
+    """A string as it is; anything else as JSON, or as its `str()` where JSON has no form."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, WrittenFloat):
+        return value.text
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{Decimal(value):f}"  # str() refuses integers of more than 4,300 digits
+    if not isinstance(value, Mapping | list | tuple | float | bool | None):
+        value = json_fallback(value)
+        if isinstance(value, str):
+            return value
+    try:
+        return json.dumps(value, ensure_ascii=False, default=json_fallback)
+    except (TypeError, ValueError, RecursionError):
+        return _printed(value)
+
+
+def json_fallback(value: Any) -> Any:
+    """What stands in JSON for a value that it has no form for."""
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return _printed(value)
+
+
+def _printed(value: Any) -> str:
+    try:
+        return str(value)
+    except Exception:  # a result's broken __str__ must not end the run
+        return f"<{type(value).__name__}>"
+
+
+def to_json_data(value: Any, within: tuple[int, ...] = ()) -> Any:
+    """The value in JSON's own types, for showing. What JSON lacks becomes text."""
+    if id(value) in within or len(within) > _DEEPEST:
+        return "..."
+    inside = (*within, id(value))
+    if isinstance(value, Mapping):
+        return {to_text(key): to_json_data(item, inside) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json_data(item, inside) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, int):
+        return value if value.bit_length() < 10_000 else to_text(value)
+    if isinstance(value, str | None):
+        return value
+    return to_json_data(json_fallback(value), inside)
+
+
+def excerpt(text: str, limit: int) -> str:
+    """At most `limit` characters: the start and the end, with a mark for what is left out."""
+    if len(text) <= limit:
+        return text
+    mark = f" [... truncated: {len(text):,} characters in all ...] "
+    room = limit - len(mark)
+    if room <= 0:
+        return text[: limit - 1] + "…" if limit > 0 else ""
+    tail = room // 4
+    return text[: room - tail] + mark + text[len(text) - tail :]
+
+
+def fair_share(lengths: Sequence[int], budget: int) -> int:
+    """The longest that any one text may be, if together they are to fit the budget."""
+    left = max(budget, 0)
+    for position, length in enumerate(sorted(lengths)):
+        share = left // (len(lengths) - position)
+        if length > share:
+            return share
+        left -= length
+    return max(budget, 0)
+
+
+def call_text(tool: str, args: Mapping[str, Any], limit: int = 300) -> str:
+    """A tool call as people write it: `search(query="roses")`."""
+    shown = ", ".join(f"{name}={_quoted(value)}" for name, value in args.items())
+    return f"{tool}({excerpt(shown, limit)})"
+
+
+def _quoted(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else to_text(value)

@@ -1,0 +1,140 @@
+"""Putting real values in the place of references."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from pydantic import BaseModel
+
+from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.references import Reference, map_strings, split
+from plan_and_execute._core.text import excerpt, fair_share, to_text
+
+_POWER_FOLLOWS = re.compile(r"\s*(\*\*|[\^!⁰¹²³⁴-⁹⁻])")
+_NEGATIVE = re.compile(r"\s*-[\d.]")
+_MISSING = object()
+
+
+@dataclass(frozen=True, slots=True)
+class Values:
+    """What references can stand for. Reading a path calls nothing on a value."""
+
+    outputs: Mapping[int, Any]
+    inputs: Mapping[str, Any]
+    item: Any = None
+
+    def lookup(self, reference: Reference) -> Any:
+        """The value of one reference. Raises `PlanError` with the shape that is really there."""
+        if isinstance(reference.root, int):
+            if reference.root not in self.outputs:
+                raise PlanError(f"{reference.text} refers to a step that has no result.")
+            value = self.outputs[reference.root]
+        else:
+            value = self.item if reference.root == "item" else self.inputs
+        for key in reference.path:
+            parent = from_json_text(value)
+            value = _child(parent, key)
+            if value is _MISSING:
+                raise PlanError(f"{reference.text}: there is no {key!r} in {shape(parent)}.")
+        return value
+
+    def resolve(self, template: Any) -> Any:
+        """Fill in a value. A string that is one whole reference becomes the real thing."""
+
+        def fill(text: str) -> Any:
+            pieces = split(text)
+            if len(pieces) == 1 and isinstance(pieces[0], Reference):
+                return self.lookup(pieces[0])
+            return self.text(text)
+
+        return map_strings(template, fill)
+
+    def text(self, template: str, limit: int | None = None) -> str:
+        """Fill in a text. With a `limit`, the values together take at most that many characters."""
+        pieces = split(template)
+        filled = [self._as_text(piece) for piece in pieces]
+        places = [place for place, piece in enumerate(pieces) if isinstance(piece, Reference)]
+        if limit is not None:
+            share = fair_share([len(filled[place]) for place in places], limit)
+            for place in places:
+                filled[place] = excerpt(filled[place], share)
+        return "".join(filled)
+
+    def arguments(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        """Fill in a tool's arguments."""
+        return {
+            name: self._expression(value) if name == "expression" else self.resolve(value)
+            for name, value in args.items()
+        }
+
+    def _expression(self, template: Any) -> Any:
+        """`${1}**2` with -3 must be 9, and `-3**2` is not. A fraction must hold together too."""
+        pieces = split(template) if isinstance(template, str) else ()
+        if len(pieces) < 2:
+            return self.resolve(template)
+        filled = [self._as_text(piece) for piece in pieces]
+        for place, piece in enumerate(pieces):
+            if not isinstance(piece, Reference):
+                continue
+            after = "".join(filled[place + 1 : place + 2])
+            is_signed = _NEGATIVE.match(filled[place]) and _POWER_FOLLOWS.match(after)
+            if is_signed or isinstance(self.lookup(piece), Fraction):
+                filled[place] = f"({filled[place]})"
+        return "".join(filled)
+
+    def _as_text(self, piece: str | Reference) -> str:
+        return piece if isinstance(piece, str) else to_text(self.lookup(piece))
+
+
+def from_json_text(value: Any) -> Any:
+    """The list or object that a string holds, if it holds one; otherwise the value itself."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            return value
+    return value
+
+
+def _child(value: Any, key: str | int) -> Any:
+    as_index = int(key) if re.fullmatch(r"-?[0-9]{1,18}", str(key)) else None
+    if isinstance(value, Mapping):
+        spellings = [key, str(key)] if as_index is None else [key, str(key), as_index]
+        return next((value[name] for name in spellings if name in value), _MISSING)
+    if as_index is not None and is_list(value):
+        return value[as_index] if -len(value) <= as_index < len(value) else _MISSING
+    return _fields(value).get(str(key), _MISSING)
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray)
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    """An object's public data fields: no properties, and no methods."""
+    if isinstance(value, BaseModel):
+        fields = {**vars(value), **(value.model_extra or {})}
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif isinstance(value, tuple):
+        fields = dict(zip(getattr(value, "_fields", ()), value, strict=False))
+    else:
+        fields = dict(getattr(value, "__dict__", {}))
+    return {name: item for name, item in fields.items() if name[:1] != "_" and not callable(item)}
+
+
+def shape(value: Any) -> str:
+    """A value in a few words, for someone who must correct a path into it."""
+    if isinstance(value, Mapping):
+        return f"an object with the keys {excerpt(to_text(list(value)[:40]), 500)}"
+    if fields := _fields(value):
+        return f"a {type(value).__name__} with the fields {excerpt(to_text(list(fields)), 500)}"
+    if is_list(value):
+        first = f", the first being {excerpt(to_text(value[0]), 200)}" if value else ""
+        return f"a list of {len(value)} items{first}"
+    kind = "text" if isinstance(value, str) else type(value).__name__
+    return f"the {kind} {excerpt(to_text(value), 200)!r}"

@@ -1,0 +1,1 @@
+"""Deciding what a run does next. Nothing here does I/O or reads a clock."""

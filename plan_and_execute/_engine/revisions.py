@@ -1,0 +1,78 @@
+"""Judging a new plan against the run so far."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from plan_and_execute._core.checks import Checker
+from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.limits import Limits
+from plan_and_execute._core.numbering import renumber, repointed
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.references import map_strings
+from plan_and_execute._core.step import Step
+from plan_and_execute._engine.inputs import Settings
+from plan_and_execute._engine.state import Board
+
+
+def same_work(steps: Sequence[Step], others: Sequence[Step]) -> bool:
+    """Whether two lists of steps do the same, however they are numbered."""
+    return len(steps) == len(others) and _work(steps) == _work(others)
+
+
+def _work(steps: Sequence[Step]) -> list[dict[str, Any]]:
+    places = {step.id: -place - 1 for place, step in enumerate(steps)}
+    work = []
+    for step in steps:
+        unimportant = {"id", "status", "description"} if step.tool else {"id", "status"}
+        work.append(repointed(step, places).model_dump(exclude=unimportant))
+    return work
+
+
+def size_problem(plan: Plan, board: Board | None, limits: Limits) -> str | None:
+    """Why the plan is too long or too short to follow the steps that have run, if it is."""
+    ran = len(board.having("completed", "failed", "running")) if board else 0
+    if ran + len(plan.steps) > limits.max_steps:
+        after = f" after the {ran} that have run" if ran else ""
+        return (
+            f"The plan has {len(plan.steps)} steps{after}, more than max_steps={limits.max_steps}."
+        )
+    has_results = board is not None and board.outputs
+    if not plan.steps and not (plan.answer or "").strip() and not has_results:
+        return "The plan is empty: it has no steps and no answer."
+    return None
+
+
+def checker(settings: Settings, completed: Sequence[Step] = ()) -> Checker:
+    return Checker(
+        tools=None if settings.tools is None else settings.tool_named,
+        inputs=settings.inputs,
+        completed={step.id: step for step in completed},
+        may_replan=settings.replan != "never",
+    )
+
+
+def checked(plan: Plan, settings: Settings, completed: Sequence[Step] = ()) -> Plan:
+    """The run's own copy of a plan, with every step pending. Raises `PlanError`."""
+    if problems := checker(settings, completed).problems(plan):
+        raise PlanError("The plan cannot be run. " + " ".join(problems))
+    steps = [
+        step.model_copy(update={"status": "pending", "args": map_strings(step.args, _same)})
+        for step in plan.steps
+    ]
+    return plan.model_copy(update={"steps": steps})
+
+
+def _same(text: str) -> str:
+    return text
+
+
+def checked_edit(plan: Plan, board: Board, settings: Settings) -> Plan:
+    """A person's replacement for the plan that awaits approval. Raises `PlanError`."""
+    taken = {state.step.id for state in board if state.status != "pending"}
+    # `result.plan` also holds the steps that have run, and people edit that too.
+    new = [step for step in plan.steps if step.status == "pending" or step.id not in taken]
+    plan = plan.model_copy(update={"steps": new})
+    if problem := size_problem(plan, board, settings.limits):
+        raise PlanError(problem)
+    completed = [state.step for state in board.having("completed")]
+    return checked(renumber(plan, taken) if taken else plan, settings, completed)

@@ -1,0 +1,1 @@
+"""Doing what the engine decides: waiting, calling tools, saving, and showing progress."""

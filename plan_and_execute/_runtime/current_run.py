@@ -1,0 +1,73 @@
+"""`current_run()`: the run, as seen from inside a planner, executor or tool."""
+
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langchain_core.tools import BaseTool
+
+from plan_and_execute._core.errors import RunError
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.step import Step
+from plan_and_execute._runtime.context import Scope, current_scope
+
+
+class RunContext:
+    """A view of one run. Everything but `state` is a copy, so changing it changes nothing."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._run, self._job = scope.run, scope.step_job
+
+    @property
+    def run_id(self) -> str:
+        return self._run.settings.run_id
+
+    @property
+    def task(self) -> str:
+        return self._run.settings.task
+
+    @property
+    def plan(self) -> Plan:
+        """The plan with each step's status. It is empty until there is one."""
+        return self._run.plan()
+
+    @property
+    def step(self) -> Step | None:
+        """The step being carried out; `None` in the planner and the summarizer."""
+        return self._job.step.model_copy(update={"status": "running"}) if self._job else None
+
+    @property
+    def outputs(self) -> dict[int, Any]:
+        """The real value of each completed step, by id."""
+        return dict(self._run.outputs)
+
+    @property
+    def tools(self) -> list[BaseTool]:
+        return list(self._run.tools)
+
+    @property
+    def history(self) -> list[BaseMessage]:
+        return list(self._run.settings.history)
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return dict(self._run.settings.inputs)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """Your own data for this run. All its steps share it, and a store saves it."""
+        return self._run.state
+
+
+def current_run() -> RunContext:
+    """The run that the calling code is part of.
+
+    Raises:
+        RunError: The code is not running inside a run.
+    """
+    scope = current_scope()
+    if scope is None or scope.job is None:
+        raise RunError(
+            "current_run() works only inside a run: in a planner, executor or tool that "
+            "PlanAndExecuteAgent has called."
+        )
+    return RunContext(scope)

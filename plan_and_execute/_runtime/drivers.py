@@ -1,0 +1,91 @@
+"""The two ways to wait and call: on threads, or on the caller's event loop. They decide nothing."""
+
+import asyncio
+import contextlib
+import queue
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Generic, Protocol, TypeAlias, TypeVar
+
+from plan_and_execute._runtime import threads
+from plan_and_execute._runtime.modes import Mode, run_now
+
+Message = TypeVar("Message")
+Work: TypeAlias = Callable[[], Awaitable[None]]
+
+
+class Driver(Protocol[Message]):
+    mode: Mode
+
+    def start(self, work: Work) -> Callable[[], object]:
+        """Begin work that never raises. Returns a function that cancels it, as far as can be."""
+
+    def post(self, message: Message) -> None:
+        """Send a message to `receive`, from any thread."""
+
+    async def receive(self, timeout: float | None) -> Message | None:
+        """The next message, or `None` once the timeout has passed."""
+
+    def drain(self) -> list[Message]:
+        """The messages that have arrived and not been received."""
+
+
+class ThreadDriver(Generic[Message]):
+    mode = Mode.BLOCKING
+
+    def __init__(self) -> None:
+        self._inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
+
+    def start(self, work: Work) -> Callable[[], object]:
+        async def awaited() -> None:
+            await work()
+
+        threads.spawn(lambda: run_now(awaited()))
+        return lambda: None  # a thread cannot be cancelled; its scope stops further calls
+
+    def post(self, message: Message) -> None:
+        self._inbox.put(message)
+
+    async def receive(self, timeout: float | None) -> Message | None:
+        try:
+            return self._inbox.get(timeout=timeout and min(timeout, threading.TIMEOUT_MAX))
+        except queue.Empty:
+            return None
+
+    def drain(self) -> list[Message]:
+        return [self._inbox.get() for _ in range(self._inbox.qsize())]
+
+
+class AsyncioDriver(Generic[Message]):
+    mode = Mode.ASYNC
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.get_ident()
+        self._inbox: asyncio.Queue[Message] = asyncio.Queue()
+        self._tasks: set[asyncio.Future[None]] = set()
+
+    def start(self, work: Work) -> Callable[[], object]:
+        task = asyncio.ensure_future(work())
+        self._tasks.add(task)  # the loop holds tasks only weakly
+        task.add_done_callback(self._tasks.discard)
+        return task.cancel
+
+    def post(self, message: Message) -> None:
+        if threading.get_ident() == self._thread:
+            self._inbox.put_nowait(message)
+            return
+        with contextlib.suppress(RuntimeError):  # abandoned work can outlive the loop
+            self._loop.call_soon_threadsafe(self._inbox.put_nowait, message)
+
+    async def receive(self, timeout: float | None) -> Message | None:
+        if not self._inbox.empty():
+            return self._inbox.get_nowait()
+        try:
+            async with asyncio.timeout(timeout):
+                return await self._inbox.get()
+        except TimeoutError:
+            return None
+
+    def drain(self) -> list[Message]:
+        return [self._inbox.get_nowait() for _ in range(self._inbox.qsize())]

@@ -1,0 +1,146 @@
+"""What an exception means for a run: try again, fail the step, or raise."""
+
+import time
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from langchain_core.exceptions import (
+    IncompleteStreamError,
+    ModelAuthenticationError,
+    ModelNotFoundError,
+    ModelPermissionDeniedError,
+)
+from pydantic import SecretStr
+
+from plan_and_execute._core.errors import ConfigurationError, PlanAndExecuteError
+from plan_and_execute._core.redaction import redact
+from plan_and_execute._core.text import excerpt
+from plan_and_execute._engine.jobs import Failure
+
+_MESSAGE_CHARS = 2000
+REFUSED_BY_PROVIDER = (ModelAuthenticationError, ModelPermissionDeniedError, ModelNotFoundError)
+# HTTP clients share no base class, and we import none of them.
+_CONNECTION_ERRORS = frozenset(
+    {
+        "APIConnectionError",
+        "ChunkedEncodingError",
+        "ClientConnectionError",
+        "ClientPayloadError",
+        "ConnectionError",
+        "IncompleteRead",
+        "NetworkError",
+        "RemoteProtocolError",
+    }
+)
+
+
+class FailureError(Exception):
+    """Carries a failure that is already worded."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+
+
+def must_raise(error: BaseException) -> bool:
+    """Misuse, refused credentials and unknown models: no retry or replan can help."""
+    if isinstance(error, (ConfigurationError, *REFUSED_BY_PROVIDER)):
+        return True
+    is_refused = getattr(error, "status_code", None) in (401, 402, 403, 404)
+    return is_refused or type(error).__name__ == "AuthenticationError"
+
+
+def to_failure(error: BaseException, source: Any = None) -> Failure:
+    """The error in words that are safe to show and store. `source` is its model or tool."""
+    if isinstance(error, FailureError):
+        return error.failure
+    is_ours = isinstance(error, PlanAndExecuteError)
+    words = str(error) if is_ours else f"{type(error).__name__}: {error}".removesuffix(": ")
+    message = safe_message(words, source)
+    if not _is_transient(error):
+        return Failure(message)
+    # A client retries a request, but not a reply that breaks off.
+    retries = 0 if isinstance(error, IncompleteStreamError) else _client_retries(source)
+    return Failure(message, "transient", _retry_after(error), 1 + retries)
+
+
+def safe_message(text: str, source: Any = None) -> str:
+    return excerpt(redact(text, _secrets(source)), _MESSAGE_CHARS)
+
+
+def scrubbed(error: BaseException, source: Any) -> BaseException:
+    """The same error, without any key that a server echoed into its text or its causes'."""
+    secrets = _secrets(source)
+    link: BaseException | None = error
+    for _ in range(10):
+        if link is None:
+            break
+        link.args = tuple(redact(a, secrets) if isinstance(a, str) else a for a in link.args)
+        link = link.__cause__ or link.__context__
+    return error
+
+
+def is_timeout(error: BaseException) -> bool:
+    return any("Timeout" in kind.__name__ for kind in type(error).__mro__)
+
+
+def unwrapped(model: Any) -> Any:
+    """The model inside `bind`, `with_config` or `with_retry`."""
+    while hasattr(model, "bound"):
+        model = model.bound
+    return model
+
+
+def _is_transient(error: BaseException) -> bool:
+    if getattr(error, "code", None) == "insufficient_quota":
+        return False
+    if getattr(error, "is_retryable", False):
+        return True
+    if isinstance(status := _status(error), int):
+        return status in (408, 425, 429) or (status >= 500 and status != 501)
+    if is_timeout(error) or any(k.__name__ in _CONNECTION_ERRORS for k in type(error).__mro__):
+        return True
+    reason = getattr(error, "reason", None) or error.__cause__
+    return isinstance(reason, ConnectionError | TimeoutError)
+
+
+def _status(error: BaseException) -> Any:
+    response = getattr(error, "response", None)
+    direct = getattr(error, "status_code", None) or getattr(error, "status", None)
+    return direct or getattr(response, "status_code", None)
+
+
+def _retry_after(error: BaseException) -> float | None:
+    headers = getattr(getattr(error, "response", error), "headers", None) or {}
+    asked = getattr(error, "retry_after", None) or headers.get("Retry-After")
+    asked = asked or headers.get("retry-after")
+    if asked is None:
+        return None
+    try:
+        return max(0.0, float(asked))
+    except (TypeError, ValueError):
+        pass
+    try:
+        return max(0.0, parsedate_to_datetime(asked).timestamp() - time.time())
+    except (TypeError, ValueError):
+        return None
+
+
+def _client_retries(model: Any) -> int:
+    model = unwrapped(model)
+    retries = getattr(getattr(model, "root_client", None) or model, "max_retries", 0)
+    return retries if isinstance(retries, int) else 0
+
+
+def _secrets(source: Any) -> list[str]:
+    """The keys that a model, a tool, or the API wrapper behind a tool holds."""
+    source = unwrapped(source)
+    wrapper = getattr(getattr(source, "func", None), "__self__", None)
+    holders = (source, wrapper, getattr(source, "api_wrapper", None))
+    fields = (field for holder in holders for field in getattr(holder, "__dict__", {}).items())
+    found = (
+        value.get_secret_value() if isinstance(value, SecretStr) else value
+        for name, value in fields
+        if isinstance(value, SecretStr) or name.endswith("api_key")
+    )
+    return [secret for secret in found if isinstance(secret, str) and len(secret) >= 8]

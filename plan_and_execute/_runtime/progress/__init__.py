@@ -1,0 +1,1 @@
+"""Showing a run as it happens, and saving a report of it."""

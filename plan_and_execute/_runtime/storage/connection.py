@@ -1,0 +1,206 @@
+"""Reaching the database: what differs between SQLite and PostgreSQL, and errors in our words."""
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+from sqlalchemy.exc import ArgumentError, OperationalError, SQLAlchemyError
+
+from plan_and_execute._core.errors import ConfigurationError, RunError, import_extra
+from plan_and_execute._core.redaction import redact
+from plan_and_execute._runtime.storage import schema
+
+_LOCK_WAIT = 30  # seconds
+_SMALLEST_SQLITE_FILE = 512
+_SCHEMA_LOCK = 0x706C616E  # any number that every process agrees on
+_NOT_OURS = "is not a plan-and-execute store, and was left as it is. Choose another path."
+# Without these, a server that vanishes is waited for until the system gives up, minutes later.
+_POSTGRES_TIMEOUTS = {"connect_timeout": "10", "keepalives_idle": "10", "tcp_user_timeout": "30000"}
+
+
+def open_database(location: str | os.PathLike[str], *, create: bool) -> "Database":
+    """The database at a SQLite path or a URL. Nothing is touched until its first transaction."""
+    if not isinstance(location, str | os.PathLike) or not os.fspath(location).strip():
+        raise ConfigurationError(f"store must be a SQLite path or a URL, not {location!r}.")
+    if not isinstance(location, str) or "://" not in location:
+        return _SQLite(os.fspath(location), create=create)
+    try:
+        url = sql.make_url(location.strip())
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or "@" in f"{url.host}{url.database if url.host else ''}":
+        raise ConfigurationError(
+            "The store's URL cannot be read. Write postgresql://user:password@host:port/database, "
+            "with special characters in the password percent-encoded."
+        )
+    backend = url.get_backend_name()
+    if backend == "sqlite":
+        return _SQLite(url.database or ":memory:", create=create)
+    if backend in ("postgres", "postgresql"):
+        return _PostgreSQL(url, create=create)
+    raise ConfigurationError(f"A store is a SQLite path or a postgresql:// URL, not {backend}://.")
+
+
+class Database:
+    """Transactions on a database whose tables are known to be there, and ours."""
+
+    now: sql.ColumnElement[float]
+    """The database's clock, in seconds since 1970."""
+
+    def __init__(self, engine: sql.Engine, name: str, *, create: bool) -> None:
+        self.name = name
+        self._engine = engine
+        self._create = create
+        self._secrets: list[str] = []
+        self._turn: AbstractContextManager[Any] = nullcontext()
+        self._is_ready = False
+        self._process = os.getpid()
+        # Not at exit, when a daemon thread may still be using a connection.
+        weakref.finalize(self, _dispose_own, engine, self._process).atexit = False
+
+    @contextmanager
+    def transaction(self) -> Iterator[sql.Connection]:
+        """Commit at the end, or roll back and raise `RunError`."""
+        if self._process != os.getpid():  # a forked child must not use its parent's connections
+            self._engine.dispose(close=False)
+            self._process = os.getpid()
+        try:
+            with self._turn:
+                if not self._is_ready:
+                    self._prepare()
+                    self._is_ready = True
+                with self._engine.begin() as connection:
+                    yield connection
+        except (SQLAlchemyError, OSError, UnicodeError) as error:
+            cause = getattr(error, "orig", None) or error
+            raise RunError(self._explain(cause)) from None
+
+    def close(self) -> None:
+        with self._turn:
+            self._engine.dispose()
+            self._is_ready = False
+
+    def _prepare(self) -> None:
+        with self._engine.begin() as connection:
+            if not self._has_tables(connection):
+                if not self._create:
+                    raise RunError(f"There are no saved runs in {self.name}.")
+                self._lock_schema(connection)
+                if not self._has_tables(connection):  # another process may have been first
+                    schema.metadata.create_all(connection)
+                    connection.execute(schema.versions.insert(), {"version": schema.FORMAT_VERSION})
+            version = connection.scalar(sql.select(schema.versions.c.version))
+        schema.check_version(version, f"The store {self.name}")
+
+    def _has_tables(self, connection: sql.Connection) -> bool:
+        raise NotImplementedError
+
+    def _lock_schema(self, connection: sql.Connection) -> None:
+        raise NotImplementedError
+
+    def _explain(self, cause: BaseException) -> str:
+        if getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
+            return f"{self.name} {_NOT_OURS}"
+        detail = redact(str(cause).strip().partition("\n")[0], self._secrets)
+        return f"The store {self.name} cannot be used: {detail}. What was already saved is kept."
+
+
+def _dispose_own(engine: sql.Engine, process: int) -> None:
+    engine.dispose(close=process == os.getpid())
+
+
+class _SQLite(Database):
+    now = sql.literal_column("(julianday('now') - 2440587.5) * 86400.0", sql.Double)
+
+    def __init__(self, path: str, *, create: bool) -> None:
+        self._path = None if path == ":memory:" else Path(path).expanduser().absolute()
+        name = str(self._path or path)
+        engine = sql.create_engine(
+            sql.URL.create("sqlite", database=name),
+            poolclass=sql.StaticPool,
+            connect_args={"timeout": _LOCK_WAIT, "check_same_thread": False},
+        )
+        super().__init__(engine, redact(name), create=create)
+        # SQLite has one writer anyway, and its own way of waiting is to sleep and try again.
+        self._turn = threading.RLock()
+
+    def _prepare(self) -> None:
+        if self._path is not None:
+            self._check_path(self._path)
+        super()._prepare()
+        with self._engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA synchronous = FULL")
+            if self._create:
+                _switch_to_wal(connection)
+
+    def _check_path(self, path: Path) -> None:
+        if path.is_dir():
+            raise RunError(f"{self.name} is a folder. Name a file in it, such as runs.db.")
+        if not path.parent.is_dir():
+            raise RunError(f"The folder for the store {self.name} does not exist. Create it first.")
+        if not path.exists():
+            if not self._create:
+                raise RunError(f"The store {self.name} does not exist.")
+        elif 0 < path.stat().st_size < _SMALLEST_SQLITE_FILE:  # SQLite would overwrite one byte
+            raise RunError(f"{self.name} {_NOT_OURS}")
+
+    def _has_tables(self, connection: sql.Connection) -> bool:
+        names = connection.exec_driver_sql("SELECT name FROM sqlite_master").scalars().all()
+        if names and schema.versions.name not in names:
+            raise RunError(f"{self.name} {_NOT_OURS}")
+        return bool(names)
+
+    def _lock_schema(self, connection: sql.Connection) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def _switch_to_wal(connection: sql.Connection) -> None:
+    """Unlike other statements, this one may fail at once when another process has the file."""
+    deadline = time.monotonic() + _LOCK_WAIT
+    while True:
+        try:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+            return
+        except OperationalError as error:
+            if "locked" not in str(error.orig) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+class _PostgreSQL(Database):
+    now = sql.literal_column("extract(epoch from clock_timestamp())::float8", sql.Double)
+
+    def __init__(self, url: sql.URL, *, create: bool) -> None:
+        import_extra("psycopg", "postgres")
+        engine = sql.create_engine(
+            url.set(drivername="postgresql+psycopg", query={**_POSTGRES_TIMEOUTS, **url.query}),
+            pool_pre_ping=True,
+            isolation_level="READ COMMITTED",
+        )
+        sql.event.listen(engine, "connect", _limit_lock_waits)
+        super().__init__(engine, url.set(query={}).render_as_string(), create=create)
+        self._secrets = [url.password or "", *url.normalized_query.get("password", ())]
+
+    def _has_tables(self, connection: sql.Connection) -> bool:
+        return sql.inspect(connection).has_table(schema.versions.name)
+
+    def _lock_schema(self, connection: sql.Connection) -> None:
+        connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
+
+    def _explain(self, cause: BaseException) -> str:
+        message = super()._explain(cause)
+        state = getattr(cause, "sqlstate", "") or "08"
+        is_lost = type(cause).__module__.startswith("psycopg") and state.startswith(("08", "57P"))
+        return f"The connection failed or was lost. {message}" if is_lost else message
+
+
+def _limit_lock_waits(driver_connection: Any, _record: object) -> None:
+    driver_connection.execute(f"SET lock_timeout = '{_LOCK_WAIT}s'")
+    driver_connection.commit()

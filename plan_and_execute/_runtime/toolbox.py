@@ -1,0 +1,130 @@
+"""An executor's tools, in whatever form they were given, made uniform. They are never changed."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._core.tool_spec import ToolSpec
+from plan_and_execute._runtime.context import Scope
+from plan_and_execute._runtime.functions import function_tool
+from plan_and_execute._runtime.schemas import describe, injected_arguments
+
+ToolLike: TypeAlias = BaseTool | Callable[..., Any] | Runnable[Any, Any]
+
+
+@dataclass(eq=False)
+class Entry:
+    """A tool, with what we have worked out about it."""
+
+    tool: BaseTool
+    spec: ToolSpec
+    guarded_by: set[Scope] = field(default_factory=set)
+    """The overrides under way that may call it only through our checks."""
+
+    @classmethod
+    def of(cls, tool: BaseTool, read_only: bool = False) -> "Entry":
+        declared = tool.metadata or {}
+        read_only = read_only or True in (declared.get("read_only"), declared.get("readOnlyHint"))
+        return cls(tool, describe(tool, read_only))
+
+    @cached_property
+    def injected(self) -> tuple[str, ...]:
+        return injected_arguments(self.tool, self.spec)
+
+    @cached_property
+    def runs_blocking(self) -> bool:
+        if hasattr(self.tool, "coroutine"):
+            return getattr(self.tool, "func", True) is not None
+        # `_run` is abstract, so an async-only subclass has one that only raises.
+        names = getattr(getattr(self.tool._run, "__code__", None), "co_names", ())
+        return not (self.runs_async and tuple(names) == ("NotImplementedError",))
+
+    @cached_property
+    def runs_async(self) -> bool:
+        if hasattr(self.tool, "coroutine"):
+            return self.tool.coroutine is not None
+        names = getattr(getattr(self.tool._arun, "__code__", None), "co_names", ())
+        is_stub = tuple(names) == ("NotImplementedError",)
+        return type(self.tool)._arun is not BaseTool._arun and not is_stub
+
+    @cached_property
+    def _has_json_schema(self) -> bool:
+        try:
+            convert_to_openai_tool(self.tool)
+        except Exception:  # such as a DataFrame parameter
+            return False
+        return True
+
+    def shown_as(self, name: str) -> BaseTool:
+        """The tool as a model is shown it: itself, or a stand-in if that would be refused."""
+        if name == self.spec.name and self._has_json_schema:
+            return self.tool
+        spec = self.spec
+        return StructuredTool(
+            name=name,
+            description=spec.description
+            if name == spec.name
+            else f"{spec.name}: {spec.description}",
+            args_schema={
+                "type": "object",
+                "properties": dict(spec.parameters),
+                "required": list(spec.required),
+            },
+        )
+
+
+class Toolbox:
+    def __init__(self, tools: Iterable[ToolLike], read_only: bool | Collection[str] = ()) -> None:
+        self.entries: dict[str, Entry] = {}
+        for tool in as_tools(tools):
+            if tool.name in self.entries:
+                raise ConfigurationError(f"Two tools are named {tool.name!r}. Rename one of them.")
+            is_listed = read_only if isinstance(read_only, bool) else tool.name in read_only
+            self.entries[tool.name] = Entry.of(tool, is_listed)
+        self.tools = [entry.tool for entry in self.entries.values()]
+        self.specs = tuple(entry.spec for entry in self.entries.values())
+
+    def entry_for(self, tool: BaseTool) -> Entry:
+        """Middleware may bring in a tool that we have not seen."""
+        known = self.entries.get(tool.name)
+        return known if known is not None and known.tool is tool else Entry.of(tool)
+
+    def check_names(self, option: str, names: Iterable[str]) -> None:
+        if unknown := [name for name in names if name not in self.entries]:
+            raise ConfigurationError(
+                f"{option} names {unknown[0]!r}, which is not a tool. "
+                f"Tools: {', '.join(self.entries) or 'none'}."
+            )
+
+
+def tool_names(option: str, names: Any) -> tuple[str, ...]:
+    """The names in an option such as `confirm`, where a tool may stand for its name."""
+    if isinstance(names, str | BaseTool):
+        names = [names]
+    if not isinstance(names, Iterable):
+        raise ConfigurationError(f"{option} must be a list of tool names, not {names!r}.")
+    return tuple(name if isinstance(name, str) else _as_tool(name).name for name in names)
+
+
+def as_tools(tools: Iterable[ToolLike] | None) -> list[BaseTool]:
+    if isinstance(tools, str | Runnable) or not isinstance(tools, Iterable | None):
+        raise ConfigurationError(f"tools must be a list of tools, not a {type(tools).__name__}.")
+    return [_as_tool(tool) for tool in tools or ()]
+
+
+def _as_tool(tool: ToolLike) -> BaseTool:
+    if isinstance(tool, BaseTool):
+        return tool
+    if isinstance(tool, Runnable):
+        return tool.as_tool()
+    if isinstance(tool, type) or not hasattr(tool, "__name__") or not callable(tool):
+        raise ConfigurationError(
+            f"{tool!r} is not a tool. Pass a named function or an instance of BaseTool."
+        )
+    return function_tool(tool)

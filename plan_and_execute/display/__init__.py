@@ -1,1 +1,0 @@
-"""Showing plans and runs in terminals, notebooks and files. Private."""

@@ -1,1 +1,0 @@
-"""Carrying out steps: the executor, tool calling and the summarizer. Private."""

@@ -1,1 +1,0 @@
-"""What a plan is: models, references, checks, replies and files. Private; no LangChain."""

@@ -1,1 +1,0 @@
-"""Reading plans: models' replies leniently (`replies`), and people's files strictly (`files`)."""

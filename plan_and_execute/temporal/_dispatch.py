@@ -1,0 +1,109 @@
+"""How the workflow calls its activities, and how much of that Temporal has room for."""
+
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RawValue, RetryPolicy
+from temporalio.exceptions import ActivityError, TimeoutError
+
+from plan_and_execute._engine.jobs import Job, StepJob
+from plan_and_execute.temporal._payloads import ASK, JOB, OPEN, pack, size, unpack
+
+MOST_AT_ONCE = 500
+"""Jobs of one run. Their tickets can leave in one message, which must stay under 4 MB."""
+_TICKET_BYTES = 3000
+
+# Temporal ends a workflow at 51,200 events or 50 MB, and refuses updates after 2,000. We stop
+# sooner, which leaves room for the jobs that are under way and for the result.
+MOST_EVENTS = 47_000
+MOST_HISTORY_BYTES = 30_000_000
+MOST_DECISIONS = 1990
+
+_SILENCE = timedelta(seconds=15)
+"""A worker that sends no heartbeat for this long is taken for dead."""
+_MOST_REDELIVERIES = 3
+_NO_LIMIT = timedelta(days=3650)
+
+
+def if_small(data: Any) -> Any:
+    """The data, or `None` for the worker to read it by query.
+
+    A large value that a thousand jobs need would otherwise be in the history a thousand times.
+    """
+    return data if size(pack(data)) <= _TICKET_BYTES else None
+
+
+def outgrown(decisions: int) -> str | None:
+    """Which of Temporal's limits on a history this run is about to reach, if any."""
+    info = workflow.info()
+    if info.get_current_history_size() > MOST_HISTORY_BYTES:
+        return (
+            f"its history is over {MOST_HISTORY_BYTES:,} bytes, near Temporal's limit. Have tools "
+            "return a path or URL instead of large data, or split the task into several runs."
+        )
+    if info.get_current_history_length() > MOST_EVENTS:
+        return (
+            f"its history is over {MOST_EVENTS:,} events, near Temporal's limit. Have a tool take "
+            "many items in one call, or split the task into several runs."
+        )
+    if decisions >= MOST_DECISIONS:
+        return (
+            f"it has taken {decisions:,} decisions, near Temporal's limit. Decide with on_pause, "
+            "or split the task into several runs."
+        )
+    return None
+
+
+async def open_run(start: RawValue) -> Any:
+    """Local, so that a run's first answer does not queue behind other runs' steps."""
+    reply = await workflow.execute_local_activity(
+        OPEN, start, result_type=RawValue, start_to_close_timeout=timedelta(minutes=1)
+    )
+    return unpack(reply)
+
+
+async def do_job(job: Job, ticket: dict[str, Any]) -> Any:
+    """One attempt, since only the machine knows what is safe to repeat.
+
+    The worker enforces `job.timeout`, so time in the queue does not count against it.
+    """
+    if job.delay:
+        await workflow.sleep(job.delay)
+    has_effects = isinstance(job, StepJob) and job.has_effects
+    packed = pack(ticket | {"has_effects": has_effects})
+    for _ in range(_MOST_REDELIVERIES if has_effects else 0):
+        try:
+            return await _deliver(job, packed)
+        except ActivityError as error:
+            # A busy server can count a job as started and fail to hand it over. A worker gets a
+            # heartbeat recorded before any effect, so with none on record there was no effect.
+            if not isinstance(error.cause, TimeoutError) or error.cause.last_heartbeat_details:
+                raise
+    return await _deliver(job, packed)
+
+
+async def _deliver(job: Job, ticket: RawValue) -> Any:
+    reply = await workflow.execute_activity(
+        JOB,
+        ticket,
+        activity_id=job.key,
+        result_type=RawValue,
+        retry_policy=RetryPolicy(maximum_attempts=1),
+        start_to_close_timeout=_NO_LIMIT,
+        heartbeat_timeout=_SILENCE,
+        cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+    )
+    return unpack(reply)
+
+
+async def ask(pause: Any) -> Any:
+    """Call the agent's `on_pause`. If its worker dies, another asks again."""
+    reply = await workflow.execute_activity(
+        ASK,
+        pack(pause),
+        result_type=RawValue,
+        start_to_close_timeout=_NO_LIMIT,
+        heartbeat_timeout=_SILENCE,
+    )
+    return unpack(reply)
