@@ -19,8 +19,8 @@ from pydantic import ConfigDict, PrivateAttr
 from plan_and_execute._core.plan import Plan, plan_json
 from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import PlanJob, StepJob, SummaryJob
-from plan_and_execute._runtime.context import current_scope
-from plan_and_execute._runtime.modes import Mode, run_now
+from plan_and_execute._runtime.context import current_context
+from plan_and_execute._runtime.modes import Mode, run_blocking
 
 __all__ = ["ScriptedCall", "ScriptedModel", "tool_call"]
 
@@ -111,7 +111,7 @@ class ScriptedModel(BaseChatModel):
         return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools])
 
     def _generate(self, messages: list[BaseMessage], *_: Any, **kwargs: Any) -> ChatResult:
-        return _result(run_now(self._reply(Mode.BLOCKING, messages, kwargs)))
+        return _result(run_blocking(self._reply(Mode.BLOCKING, messages, kwargs)))
 
     async def _agenerate(self, messages: list[BaseMessage], *_: Any, **kwargs: Any) -> ChatResult:
         return _result(await self._reply(Mode.ASYNC, messages, kwargs))
@@ -119,7 +119,7 @@ class ScriptedModel(BaseChatModel):
     def _stream(
         self, messages: list[BaseMessage], *_: Any, **kwargs: Any
     ) -> Iterator[ChatGenerationChunk]:
-        yield from _chunks(run_now(self._reply(Mode.BLOCKING, messages, kwargs)))
+        yield from _chunks(run_blocking(self._reply(Mode.BLOCKING, messages, kwargs)))
 
     async def _astream(
         self, messages: list[BaseMessage], *_: Any, **kwargs: Any
@@ -130,7 +130,7 @@ class ScriptedModel(BaseChatModel):
     async def _reply(
         self, mode: Mode, messages: list[BaseMessage], options: Mapping[str, Any]
     ) -> AIMessage:
-        job = scope.job if (scope := current_scope()) and scope.site is None else None
+        job = context.job if (context := current_context()) and context.site is None else None
         call = ScriptedCall(
             messages=list(messages),
             tools=[tool["function"]["name"] for tool in options.get("tools", ())],

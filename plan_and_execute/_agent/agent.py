@@ -1,6 +1,6 @@
 """`PlanAndExecuteAgent`, the coordinator, and the factory that builds one.
 
-To follow a run: `run` makes a `Flow`, which opens a `Session`. The session carries facts to the
+To follow a run: `run` makes a `Runner`, which opens a `RunLoop`. The session carries facts to the
 `Machine`, which decides, and the machine's jobs to a `Worker`, which calls the user's code.
 """
 
@@ -19,9 +19,9 @@ from plan_and_execute._agent import runnable
 from plan_and_execute._agent.executor import Executor
 from plan_and_execute._agent.llm import Model
 from plan_and_execute._agent.llm.resolve import resolve_model
-from plan_and_execute._agent.options import Parts, open_runs
+from plan_and_execute._agent.options import AgentOptions, open_runs
 from plan_and_execute._agent.planning.planner import Planner
-from plan_and_execute._agent.runner import Flow, Resume, Start
+from plan_and_execute._agent.runner import ResumeRequest, Runner, StartRequest
 from plan_and_execute._agent.summarizer import Summarizer
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.limits import Limits
@@ -29,7 +29,7 @@ from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Pause
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._engine.inputs import ReplanPolicy
-from plan_and_execute._runtime.modes import Mode, run_now
+from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.progress.view import View
 from plan_and_execute._runtime.toolbox import ToolLike
 from plan_and_execute.events import Event
@@ -74,7 +74,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         self.limits = Limits() if limits is None else limits
         self.replan, self.approve, self.confirm, self.on_pause = replan, approve, confirm, on_pause
         self.response_format, self.verbose = response_format, verbose
-        Parts.of(self)  # so that a mistake is raised here, and not at the first run
+        AgentOptions.of(self)  # so that a mistake is raised here, and not at the first run
         self._runs = open_runs(store)
 
     def run(
@@ -104,8 +104,8 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
             Exception: The provider's own, for a refused key or an unknown model. Whatever
                 interrupts a run, Ctrl-C included, carries the run so far as `.result`.
         """
-        start = Start(input_str, plan, inputs, history, run_id)
-        return run_now(self._flow(Mode.BLOCKING, start, config).result())
+        start = StartRequest(input_str, plan, inputs, history, run_id)
+        return run_blocking(self._runner(Mode.BLOCKING, start, config).result())
 
     async def arun(
         self,
@@ -118,8 +118,8 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         config: RunnableConfig | None = None,
     ) -> RunResult:
         """The async twin of `run`."""
-        start = Start(input_str, plan, inputs, history, run_id)
-        return await self._flow(Mode.ASYNC, start, config).result()
+        start = StartRequest(input_str, plan, inputs, history, run_id)
+        return await self._runner(Mode.ASYNC, start, config).result()
 
     def events(
         self,
@@ -132,8 +132,8 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         config: RunnableConfig | None = None,
     ) -> Iterator[Event]:
         """`run`, event by event. The last has `.result`. Leaving the loop stops the run."""
-        start = Start(input_str, plan, inputs, history, run_id)
-        return self._flow(Mode.BLOCKING, start, config).events()
+        start = StartRequest(input_str, plan, inputs, history, run_id)
+        return self._runner(Mode.BLOCKING, start, config).events()
 
     def aevents(
         self,
@@ -146,8 +146,8 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         config: RunnableConfig | None = None,
     ) -> AsyncIterator[Event]:
         """The async twin of `events`."""
-        start = Start(input_str, plan, inputs, history, run_id)
-        return self._flow(Mode.ASYNC, start, config).aevents()
+        start = StartRequest(input_str, plan, inputs, history, run_id)
+        return self._runner(Mode.ASYNC, start, config).aevents()
 
     def plan(
         self,
@@ -158,8 +158,8 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         config: RunnableConfig | None = None,
     ) -> Plan:
         """Only plan. Raises `PlanError` if the planner fails or its plan is refused."""
-        start = Start(input_str, None, inputs, history, plan_only=True)
-        return run_now(self._flow(Mode.BLOCKING, start, config).plan())
+        start = StartRequest(input_str, None, inputs, history, plan_only=True)
+        return run_blocking(self._runner(Mode.BLOCKING, start, config).plan())
 
     async def aplan(
         self,
@@ -170,8 +170,8 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         config: RunnableConfig | None = None,
     ) -> Plan:
         """The async twin of `plan`."""
-        start = Start(input_str, None, inputs, history, plan_only=True)
-        return await self._flow(Mode.ASYNC, start, config).plan()
+        start = StartRequest(input_str, None, inputs, history, plan_only=True)
+        return await self._runner(Mode.ASYNC, start, config).plan()
 
     def resume(
         self,
@@ -190,8 +190,8 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
             ConfigurationError: The pause cannot take that decision, or a tool is missing.
             PlanError: An edited plan does not check out. The pause stands.
         """
-        resume = Resume(run_id, decision, pause_id)
-        return run_now(self._flow(Mode.BLOCKING, resume, config).result())
+        resume = ResumeRequest(run_id, decision, pause_id)
+        return run_blocking(self._runner(Mode.BLOCKING, resume, config).result())
 
     async def aresume(
         self,
@@ -202,7 +202,9 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         config: RunnableConfig | None = None,
     ) -> RunResult:
         """The async twin of `resume`."""
-        return await self._flow(Mode.ASYNC, Resume(run_id, decision, pause_id), config).result()
+        return await self._runner(
+            Mode.ASYNC, ResumeRequest(run_id, decision, pause_id), config
+        ).result()
 
     def get_run(self, run_id: str) -> RunResult:
         """A kept run as it stands, without going on with it."""
@@ -223,12 +225,12 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> RunResult:
         """`run` on a string, `{"input": ...}` or `{"messages": [...]}`."""
         start = runnable.read_input(input, kwargs)
-        return run_now(self._flow(Mode.BLOCKING, start, config).result())
+        return run_blocking(self._runner(Mode.BLOCKING, start, config).result())
 
     async def ainvoke(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> RunResult:
-        return await self._flow(Mode.ASYNC, runnable.read_input(input, kwargs), config).result()
+        return await self._runner(Mode.ASYNC, runnable.read_input(input, kwargs), config).result()
 
     def as_tool(
         self,
@@ -245,14 +247,14 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
             )
         return runnable.agent_tool(self, name, description)
 
-    def _flow(
+    def _runner(
         self,
         mode: Mode,
-        opening: Start | Resume,
+        request: StartRequest | ResumeRequest,
         config: RunnableConfig | None,
         view: View | None = None,
-    ) -> Flow:
-        return Flow(mode, Parts.of(self), self._runs, opening, config, view)
+    ) -> Runner:
+        return Runner(mode, AgentOptions.of(self), self._runs, request, config, view)
 
 
 def create_plan_and_execute_agent(

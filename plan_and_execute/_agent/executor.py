@@ -15,7 +15,7 @@ from plan_and_execute._agent.llm import Model
 from plan_and_execute._agent.llm.replies import as_message, visible_text, why_no_answer
 from plan_and_execute._agent.llm.resolve import resolve_model
 from plan_and_execute._agent.llm.tool_calling import ToolCalling
-from plan_and_execute._agent.middleware import Gate, Keeper
+from plan_and_execute._agent.middleware import ToolGateMiddleware, TranscriptMiddleware
 from plan_and_execute._agent.user_middleware import runs_in
 from plan_and_execute._core.errors import ConfigurationError, PlanError
 from plan_and_execute._core.plan import Plan
@@ -24,11 +24,11 @@ from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import Failure, StepJob
 from plan_and_execute._engine.prompt_text import task_line
 from plan_and_execute._runtime import interrupts
-from plan_and_execute._runtime.callbacks import Watcher, out_of_calls
-from plan_and_execute._runtime.context import PausedError, Scope, scope_for
+from plan_and_execute._runtime.callbacks import JobCallbackHandler, out_of_calls
+from plan_and_execute._runtime.context import JobContext, PausedError, current_job
 from plan_and_execute._runtime.failures import FailureError
-from plan_and_execute._runtime.modes import Mode, run_now
-from plan_and_execute._runtime.overrides import stock, stock_or_twin
+from plan_and_execute._runtime.modes import Mode, run_blocking
+from plan_and_execute._runtime.overrides import call_default_or_override, default_hook
 from plan_and_execute._runtime.toolbox import Toolbox, ToolLike, as_tools, tool_names
 
 _INSTRUCTIONS = (
@@ -100,7 +100,11 @@ class Executor:
                 self.llm,
                 toolbox.tools,
                 system_prompt="\n\n".join(filter(None, [_INSTRUCTIONS, self._system_prompt])),
-                middleware=[Keeper(toolbox), *self._middleware, Gate(toolbox, self._tool_calling)],
+                middleware=[
+                    TranscriptMiddleware(toolbox),
+                    *self._middleware,
+                    ToolGateMiddleware(toolbox, self._tool_calling),
+                ],
                 checkpointer=False,
             )
             built = self._built_agent = (self.llm, toolbox, agent)
@@ -111,20 +115,24 @@ class Executor:
         is_ours = self._built_agent is not None and agent is self._built_agent[2]
         self._own_agent = None if is_ours else agent
 
-    @stock
+    @default_hook
     def execute_step(self, step_description: str, context: str = "") -> str:
         """Carry out a step and return its result. A failure is returned as `"Error: ..."`.
 
         In a run, `context` holds the task and the results that the step depends on.
         """
         args = (step_description, context)
-        return run_now(stock_or_twin(Mode.BLOCKING, self, "execute_step", self._execute, *args))
+        return run_blocking(
+            call_default_or_override(Mode.BLOCKING, self, "execute_step", self._execute, *args)
+        )
 
-    @stock
+    @default_hook
     async def aexecute_step(self, step_description: str, context: str = "") -> str:
         """The async twin of `execute_step`. A subclass needs only one of the two."""
         args = (step_description, context)
-        return await stock_or_twin(Mode.ASYNC, self, "execute_step", self._execute, *args)
+        return await call_default_or_override(
+            Mode.ASYNC, self, "execute_step", self._execute, *args
+        )
 
     @property
     def _toolbox(self) -> Toolbox:
@@ -134,10 +142,10 @@ class Executor:
         return built[1]
 
     async def _execute(self, mode: Mode, description: str, context: str) -> str:
-        if (scope := scope_for(StepJob)) is not None:
+        if (scope := current_job(StepJob)) is not None:
             return await self._try(mode, scope, description, context, None)
-        with (scope := Scope()).entered():
-            config = merge_configs(ensure_config(), {"callbacks": [Watcher(scope)]})
+        with (scope := JobContext()).entered():
+            config = merge_configs(ensure_config(), {"callbacks": [JobCallbackHandler(scope)]})
             config["recursion_limit"] = RECURSION_LIMIT
             config["configurable"] = {
                 **interrupts.detached(config.get("configurable", {})),
@@ -151,7 +159,7 @@ class Executor:
     async def _try(
         self,
         mode: Mode,
-        scope: Scope,
+        scope: JobContext,
         description: str,
         context: str,
         config: RunnableConfig | None,
@@ -162,7 +170,7 @@ class Executor:
             if job is not None and job.step.tool is not None and self._own_agent is None:
                 text = await self._call_tool(mode, scope, job.step.tool, job.args)
             else:
-                text = await self._converse(mode, scope, description, context, config)
+                text = await self._run_agent_step(mode, scope, description, context, config)
         except Exception as error:
             message = scope.note(error, self.llm).message
             text = f"Error: {message}" if job else ErrorText(f"Error: {message}")
@@ -172,17 +180,19 @@ class Executor:
             raise PausedError("The step is waiting for a decision.")
         return text
 
-    async def _call_tool(self, mode: Mode, scope: Scope, name: str, args: dict[str, Any]) -> str:
+    async def _call_tool(
+        self, mode: Mode, scope: JobContext, name: str, args: dict[str, Any]
+    ) -> str:
         entry = self._toolbox.entries.get(name)
         if entry is None:
             raise FailureError(Failure(f"This executor has no tool {name!r}."))
         agent = partial(self._invoke, mode, config=None)
         return await tool_steps.carry_out(mode, scope, entry, args, self._middleware, agent)
 
-    async def _converse(
+    async def _run_agent_step(
         self,
         mode: Mode,
-        scope: Scope,
+        scope: JobContext,
         description: str,
         context: str,
         config: RunnableConfig | None,
@@ -204,7 +214,7 @@ class Executor:
             if not returns or has_corrected or not (problem := _returns_problem(text, returns)):
                 return text
             messages, has_corrected = [*messages, HumanMessage(problem)], True
-        raise scope.condemn(out_of_calls(scope))
+        raise scope.fail_at_limit(out_of_calls(scope))
 
     async def _invoke(
         self, mode: Mode, messages: list[AnyMessage], config: RunnableConfig | None
@@ -218,7 +228,7 @@ class Executor:
         return [*messages, as_message(state)]
 
 
-def _prompt(scope: Scope, description: str, context: str) -> str:
+def _prompt(scope: JobContext, description: str, context: str) -> str:
     """An override may pass a context of its own; the step still gets the task and its `returns`."""
     parts = [context]
     if (job := scope.step_job) is not None:
@@ -255,7 +265,7 @@ def toolbox_of(executor: Any) -> Toolbox | None:
     return Toolbox(tools) if isinstance(tools, list | tuple) else None
 
 
-def has_stock_agent(executor: Any) -> bool:
+def has_default_agent(executor: Any) -> bool:
     """Whether tool calls pass through our middleware, which enforces `confirm` and `tools`."""
     return (
         isinstance(executor, Executor)

@@ -15,7 +15,7 @@ from plan_and_execute._agent.executor import (
 )
 from plan_and_execute._agent.llm.replies import as_message, why_no_answer
 from plan_and_execute._agent.planning import cache
-from plan_and_execute._agent.planning.reading import Reader
+from plan_and_execute._agent.planning.reading import PlanReader
 from plan_and_execute._agent.summarizer import read_structured, wanted_schema
 from plan_and_execute._core.errors import ConfigurationError, PlanError
 from plan_and_execute._core.plan import Plan
@@ -32,8 +32,8 @@ from plan_and_execute._engine.jobs import (
     SummaryJob,
 )
 from plan_and_execute._runtime import interrupts
-from plan_and_execute._runtime.callbacks import Watcher
-from plan_and_execute._runtime.context import Run, Scope
+from plan_and_execute._runtime.callbacks import JobCallbackHandler
+from plan_and_execute._runtime.context import JobContext, SharedRunData
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
 from plan_and_execute._runtime.modes import Mode
 from plan_and_execute._runtime.overrides import call_hook, is_overridden
@@ -49,19 +49,19 @@ class Worker:
     planner: Any
     executor: Any
     summarizer: Any
-    run: Run
+    run: SharedRunData
     span: Span
 
-    def attempt(self, job: Job, post: Callable[[Event | Step], None]) -> "Attempt":
-        return Attempt(self, job, post)
+    def attempt(self, job: Job, post: Callable[[Event | Step], None]) -> "JobAttempt":
+        return JobAttempt(self, job, post)
 
 
-class Attempt:
+class JobAttempt:
     """One try at one job."""
 
     def __init__(self, worker: Worker, job: Job, post: Callable[[Event | Step], None]) -> None:
         self._worker, self._job = worker, job
-        self._scope = Scope(worker.run, job, post)
+        self._scope = JobContext(worker.run, job, post)
 
     async def run(self, mode: Mode) -> Outcome:
         """The job's outcome. Raises only what must reach the caller, such as a refused key."""
@@ -94,7 +94,7 @@ class Attempt:
         return self._recorded(Outcome(failure=Failure(message)), is_unsettled)
 
     def _config(self, span: Span) -> RunnableConfig:
-        config = span.config(Watcher(self._scope))
+        config = span.config(JobCallbackHandler(self._scope))
         config["recursion_limit"] = RECURSION_LIMIT
         if isinstance(self._job, StepJob):
             config["configurable"] = config["configurable"] | interrupts.listening(self._scope)
@@ -183,7 +183,7 @@ class Attempt:
                 f"{type(planner).__name__}.plan must return a Plan, not a {type(plan).__name__}. "
                 "parse_plan(text) makes one from a model's reply."
             )
-        plan = Reader(scope.settings, job).accept(plan)
+        plan = PlanReader(scope.settings, job).accept(plan)
         check_enforceable(plan, scope.settings.can_scope_tools)
         return Outcome(plan, cache_entry=scope.cache_entry)
 

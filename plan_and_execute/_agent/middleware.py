@@ -2,8 +2,8 @@
 
     Keeper -> the user's middleware -> Gate -> the model or tool
 
-`Keeper` is outside, so that a replayed call never reaches the user's middleware and an error
-reaches it before we handle it. `Gate` is inside, so that it judges the call that is really made.
+The first is outside, so that a replayed call never reaches the user's middleware and an error
+reaches it before we handle it. The last is inside, so that it judges the call that is really made.
 """
 
 import math
@@ -20,17 +20,17 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 from plan_and_execute._agent.llm.replies import why_no_answer
-from plan_and_execute._agent.llm.tool_calling import AskModel, ToolCalling, Wire, valid_calls
+from plan_and_execute._agent.llm.tool_calling import AskModel, ModelCaller, ToolCalling, valid_calls
 from plan_and_execute._core.arguments import unknown_arguments
-from plan_and_execute._core.text import excerpt, fair_share
+from plan_and_execute._core.text import excerpt, length_cap
 from plan_and_execute._engine.jobs import Failure, StepJob
 from plan_and_execute._engine.retry import retry_delay
-from plan_and_execute._runtime.context import PausedError, Scope, current_scope, scope_for
+from plan_and_execute._runtime.context import JobContext, PausedError, current_context, current_job
 from plan_and_execute._runtime.failures import FailureError, must_raise, to_failure
-from plan_and_execute._runtime.invoking import Returned, new_call_id
-from plan_and_execute._runtime.modes import Mode, abandonable, run_now
+from plan_and_execute._runtime.invoking import ToolResult, new_call_id
+from plan_and_execute._runtime.modes import Mode, call_in_thread, run_blocking
 from plan_and_execute._runtime.tool_gate import call_tool
-from plan_and_execute._runtime.toolbox import Entry, Toolbox
+from plan_and_execute._runtime.toolbox import RegisteredTool, Toolbox
 from plan_and_execute.events import Retrying
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ ToolReply: TypeAlias = ToolMessage | Command[Any]
 AskTool: TypeAlias = Callable[[ToolCallRequest], Awaitable[ToolReply]]
 
 
-class _BothWays(AgentMiddleware[Any, Any]):
+class _SyncAsyncMiddleware(AgentMiddleware[Any, Any]):
     """LangChain's four hooks, for a subclass that writes each of its two once."""
 
     def __init__(self, toolbox: Toolbox) -> None:
@@ -51,13 +51,13 @@ class _BothWays(AgentMiddleware[Any, Any]):
         raise NotImplementedError
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
-        return run_now(self.model(Mode.BLOCKING, request, _awaitable(handler)))
+        return run_blocking(self.model(Mode.BLOCKING, request, _awaitable(handler)))
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
         return await self.model(Mode.ASYNC, request, handler)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> ToolReply:
-        return run_now(self.tool(Mode.BLOCKING, request, _awaitable(handler)))
+        return run_blocking(self.tool(Mode.BLOCKING, request, _awaitable(handler)))
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> ToolReply:
         return await self.tool(Mode.ASYNC, request, handler)
@@ -70,11 +70,11 @@ def _awaitable(handler: Callable[[Any], T]) -> Callable[[Any], Awaitable[T]]:
     return call
 
 
-class Keeper(_BothWays):
+class TranscriptMiddleware(_SyncAsyncMiddleware):
     """Keeps the step's transcript and replays it, retries, and records failures."""
 
     async def model(self, mode: Mode, request: ModelRequest[Any], ask: AskModel) -> Any:
-        scope = scope_for(StepJob) or Scope()
+        scope = current_job(StepJob) or JobContext()
         scope.raise_if_over()
         if scope.requests:
             raise PausedError("The step is waiting for a decision.")
@@ -96,7 +96,7 @@ class Keeper(_BothWays):
         return ModelResponse([message.model_copy() for message in messages])
 
     async def _new_reply(
-        self, mode: Mode, scope: Scope, request: ModelRequest[Any], ask: AskModel
+        self, mode: Mode, scope: JobContext, request: ModelRequest[Any], ask: AskModel
     ) -> list[Any]:
         try:
             response = await _retrying(mode, scope, request.model, lambda: ask(request))
@@ -110,9 +110,9 @@ class Keeper(_BothWays):
         return messages
 
     async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
-        scope, call = scope_for(StepJob), request.tool_call
+        scope, call = current_job(StepJob), request.tool_call
         if scope is None:  # the agent is being used on its own
-            with (alone := Scope()).entered(), alone.at_site(""):
+            with (alone := JobContext()).entered(), alone.at_site(""):
                 return await ask(request)
         site = scope.sites.get(call["id"] or "", f"{scope.turn:04}.{call['id']}")
         if site in scope.transcript.results:
@@ -125,7 +125,7 @@ class Keeper(_BothWays):
         return reply
 
     async def _new_result(
-        self, mode: Mode, scope: Scope, request: ToolCallRequest, ask: AskTool
+        self, mode: Mode, scope: JobContext, request: ToolCallRequest, ask: AskTool
     ) -> ToolReply:
         """An error becomes a message for the model. So does a pause, while siblings finish."""
         is_read_only = request.tool and self._toolbox.entry_for(request.tool).spec.read_only
@@ -140,7 +140,9 @@ class Keeper(_BothWays):
             return _error_reply(request.tool_call, failure.message)
 
 
-async def _retrying(mode: Mode, scope: Scope, source: Any, call: Callable[[], Awaitable[T]]) -> T:
+async def _retrying(
+    mode: Mode, scope: JobContext, source: Any, call: Callable[[], Awaitable[T]]
+) -> T:
     """Retry one call in place. Retrying the whole step would repeat the calls before it."""
     tried = 0
     step_id = scope.step_job.step.id if scope.step_job else None
@@ -159,7 +161,7 @@ async def _retrying(mode: Mode, scope: Scope, source: Any, call: Callable[[], Aw
         await mode.sleep(delay)
 
 
-def _stand_in_reply(scope: Scope) -> AIMessage:
+def _stand_in_reply(scope: JobContext) -> AIMessage:
     """What a model would say in a tool step: the one call, and then nothing more."""
     call = scope.direct_call
     if call is None or call.is_sent:
@@ -182,21 +184,21 @@ def _error_reply(call: ToolCall, message: str) -> ToolMessage:
     )
 
 
-class Gate(_BothWays):
+class ToolGateMiddleware(_SyncAsyncMiddleware):
     """Holds a step to its tools and its context size, and makes the real calls."""
 
     def __init__(self, toolbox: Toolbox, tool_calling: ToolCalling) -> None:
         super().__init__(toolbox)
-        self._wire = Wire(toolbox, tool_calling)
+        self._wire = ModelCaller(toolbox, tool_calling)
 
     async def model(self, mode: Mode, request: ModelRequest[Any], ask: AskModel) -> Any:
-        scope = scope_for(StepJob) or Scope()
+        scope = current_job(StepJob) or JobContext()
         tools = [tool for tool in request.tools if scope.allows(getattr(tool, "name", ""))]
         request = request.override(tools=tools, messages=_within_budget(request.messages, scope))
         return await self._wire.turn(mode, scope, request, ask)
 
     async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
-        scope, call = current_scope() or Scope(), request.tool_call
+        scope, call = current_context() or JobContext(), request.tool_call
         if request.tool is None or not scope.allows(request.tool.name):
             usable = [e for name, e in self._toolbox.entries.items() if scope.allows(name)]
             return _error_reply(call, f"{call['name']!r} is not available. {valid_calls(usable)}")
@@ -210,7 +212,7 @@ class Gate(_BothWays):
         return await ask(request.override(tool=relay))
 
 
-def _within_budget(messages: list[AnyMessage], scope: Scope) -> list[AnyMessage]:
+def _within_budget(messages: list[AnyMessage], scope: JobContext) -> list[AnyMessage]:
     """Cut tool results, and with them the step's context, to share `max_context_chars`."""
     budget, job = scope.limits.max_context_chars, scope.step_job
     shared = [message for message in messages if isinstance(message, ToolMessage)]
@@ -218,7 +220,7 @@ def _within_budget(messages: list[AnyMessage], scope: Scope) -> list[AnyMessage]
     lengths = [len(message.text) for message in shared]
     # The task and the step's own words are not results, and are never the part that goes.
     own = 4 * (len(scope.settings.task) + len(job.step.description)) + 400 if job else 0
-    share = fair_share([*lengths, *(max(len(m.text) - own, 0) for m in prompts)], budget)
+    share = length_cap([*lengths, *(max(len(m.text) - own, 0) for m in prompts)], budget)
     most = {id(m): share for m in shared} | {id(m): share + own for m in prompts}
     return [
         message.model_copy(update={"content": excerpt(message.text, most[id(message)])})
@@ -231,7 +233,7 @@ def _within_budget(messages: list[AnyMessage], scope: Scope) -> list[AnyMessage]
 class _Relay:
     """Stands in for a tool in LangGraph's tool node, which has injected its arguments by now."""
 
-    def __init__(self, scope: Scope, entry: Entry) -> None:
+    def __init__(self, scope: JobContext, entry: RegisteredTool) -> None:
         self._scope, self._entry = scope, entry
 
     def __getattr__(self, name: str) -> Any:
@@ -239,7 +241,7 @@ class _Relay:
 
     def invoke(self, call: ToolCall, config: RunnableConfig) -> ToolReply:
         # The node's own thread is joined at exit, so a tool that hangs must not hold it.
-        return abandonable(lambda: run_now(self._call(Mode.BLOCKING, call, config)))
+        return call_in_thread(lambda: run_blocking(self._call(Mode.BLOCKING, call, config)))
 
     async def ainvoke(self, call: ToolCall, config: RunnableConfig) -> ToolReply:
         return await self._call(Mode.ASYNC, call, config)
@@ -252,7 +254,7 @@ class _Relay:
         return returned.message or _as_message(returned, tool, call)
 
 
-def _as_message(returned: Returned, tool: BaseTool, call: ToolCall) -> ToolMessage:
+def _as_message(returned: ToolResult, tool: BaseTool, call: ToolCall) -> ToolMessage:
     blocks = returned.value if isinstance(returned.value, list) else []
     kinds = {block.get("type") if isinstance(block, dict) else None for block in blocks}
     has_images = kinds - {"text"} and kinds <= {"text", "image", "image_url"}

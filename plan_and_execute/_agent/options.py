@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
-from plan_and_execute._agent.executor import check_enforceable, has_stock_agent, toolbox_of
+from plan_and_execute._agent.executor import check_enforceable, has_default_agent, toolbox_of
 from plan_and_execute._agent.summarizer import Summarizer
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.step import Step
-from plan_and_execute._engine.inputs import ReplanPolicy, Settings
+from plan_and_execute._engine.inputs import ReplanPolicy, RunSettings
 from plan_and_execute._engine.machine import Machine
 from plan_and_execute._runtime.overrides import has_hook, is_overridden
 from plan_and_execute._runtime.storage.memory import MemoryRuns
@@ -35,7 +35,7 @@ def open_runs(store: str | os.PathLike[str] | None) -> Runs:
 
 
 @dataclass(frozen=True)
-class Parts:
+class AgentOptions:
     agent: Any
     planner: Any
     executor: Any
@@ -44,7 +44,7 @@ class Parts:
     confirm: tuple[str, ...]
 
     @classmethod
-    def of(cls, agent: Any) -> "Parts":
+    def of(cls, agent: Any) -> "AgentOptions":
         planner = _adapted(agent.planner, "planner", "plan") if agent.planner is not None else None
         executor = _adapted(agent.executor, "executor", "execute_step")
         summarizer = _summarizer(agent.summarizer, planner, executor)
@@ -54,9 +54,9 @@ class Parts:
         parts._check_confirm(confirm)
         return parts
 
-    def settings(self, **of_run: Any) -> Settings:
-        is_stock_agent = has_stock_agent(self.executor)
-        return Settings(
+    def settings(self, **of_run: Any) -> RunSettings:
+        is_stock_agent = has_default_agent(self.executor)
+        return RunSettings(
             limits=self.agent.limits,
             replan=self.agent.replan,
             approve=self.agent.approve,
@@ -69,7 +69,7 @@ class Parts:
             **of_run,
         )
 
-    def check_can_resume(self, began: Settings, steps: Iterable[Step]) -> None:
+    def check_can_resume(self, began: RunSettings, steps: Iterable[Step]) -> None:
         """A run goes on under the options it began with, so this agent must be able to."""
         now = self.settings(run_id="", task="")
         needed = (name for step in steps for name in began.usable_by(step))
@@ -122,7 +122,7 @@ class Parts:
             raise ConfigurationError("response_format needs a model. Pass one as summarizer.")
 
     def _check_confirm(self, confirm: tuple[str, ...]) -> None:
-        if confirm and (self.toolbox is None or not has_stock_agent(self.executor)):
+        if confirm and (self.toolbox is None or not has_default_agent(self.executor)):
             raise ConfigurationError(_UNENFORCEABLE)
         if self.toolbox is not None:
             self.toolbox.check_names("confirm", confirm)

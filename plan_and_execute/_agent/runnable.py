@@ -10,21 +10,21 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import BaseModel
 
-from plan_and_execute._agent.runner import Start, spoken
+from plan_and_execute._agent.runner import StartRequest, result_as_message
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.result import RunResult
 
 _RUN_OPTIONS = ("plan", "inputs", "history", "run_id")
 
 
-def read_input(given: Any, options: Mapping[str, Any]) -> Start:
+def read_input(given: Any, options: Mapping[str, Any]) -> StartRequest:
     """What `invoke` was given, as the start of a run."""
     if unknown := [name for name in options if name not in _RUN_OPTIONS]:
         raise ConfigurationError(
             f"Unknown option {unknown[0]!r}. Options: {', '.join(_RUN_OPTIONS)}."
         )
     if isinstance(given, str):
-        return Start(given, **options)
+        return StartRequest(given, **options)
     if isinstance(given, PromptValue):
         given = given.to_messages()
     if isinstance(given, list | BaseMessage):
@@ -33,7 +33,7 @@ def read_input(given: Any, options: Mapping[str, Any]) -> Start:
         given = {name: getattr(given, name, None) for name in ("input", "messages")}
     if isinstance(given, Mapping) and given.get("input") is not None:
         beside = {name: given[name] for name in ("inputs", "history") if name in given}
-        return Start(given["input"], **{**beside, **options})
+        return StartRequest(given["input"], **{**beside, **options})
     if isinstance(given, Mapping) and given.get("messages"):
         messages = given["messages"]
         return _from_messages(
@@ -45,13 +45,13 @@ def read_input(given: Any, options: Mapping[str, Any]) -> Start:
     )
 
 
-def _from_messages(messages: list[BaseMessage], options: Mapping[str, Any]) -> Start:
+def _from_messages(messages: list[BaseMessage], options: Mapping[str, Any]) -> StartRequest:
     """The task is the user's last message; all the others are history."""
     asked = next((m for m in reversed(messages) if isinstance(m, HumanMessage)), messages[-1])
     # A task is text, so a message that also has an image stays in the history.
     is_text = all(block["type"] == "text" for block in asked.content_blocks)
     history = [message for message in messages if message is not asked or not is_text]
-    return Start(str(asked.text), **{"history": history, **options}, as_message=True)
+    return StartRequest(str(asked.text), **{"history": history, **options}, as_message=True)
 
 
 def agent_tool(
@@ -74,5 +74,5 @@ def agent_tool(
 
 def _answer(result: RunResult) -> str:
     if result.status != "completed":
-        raise ToolException(spoken(result))
+        raise ToolException(result_as_message(result))
     return result.final_answer

@@ -14,18 +14,18 @@ from langgraph.constants import TAG_NOSTREAM
 
 from plan_and_execute._agent.executor import check_enforceable
 from plan_and_execute._agent.job_attempt import Worker
-from plan_and_execute._agent.options import Parts, Runs
+from plan_and_execute._agent.options import AgentOptions, Runs
 from plan_and_execute._core.errors import ConfigurationError, PlanError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.result import RunResult
-from plan_and_execute._engine.inputs import Settings
+from plan_and_execute._engine.inputs import RunSettings
 from plan_and_execute._engine.machine import Machine
 from plan_and_execute._engine.revisions import checked
 from plan_and_execute._runtime import threads
-from plan_and_execute._runtime.context import Run
+from plan_and_execute._runtime.context import SharedRunData
 from plan_and_execute._runtime.drivers import AsyncioDriver, ThreadDriver
-from plan_and_execute._runtime.loop import Ledger, Letter, Session
-from plan_and_execute._runtime.modes import Mode, run_now
+from plan_and_execute._runtime.loop import Ledger, Letter, RunLoop
+from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.progress.view import View, open_view
 from plan_and_execute._runtime.storage.memory import MemoryRuns
 from plan_and_execute._runtime.tracing import Span
@@ -33,7 +33,7 @@ from plan_and_execute.events import Event, RunFinished, RunStarted
 
 
 @dataclass(frozen=True)
-class Start:
+class StartRequest:
     task: str
     plan: Plan | None = None
     inputs: Mapping[str, Any] | None = None
@@ -43,7 +43,7 @@ class Start:
     as_message: bool = False
     """The caller passed messages, and so wants one back."""
 
-    def settings(self, parts: Parts) -> Settings:
+    def settings(self, parts: AgentOptions) -> RunSettings:
         """Raises if the run cannot work, before any of it does."""
         self._check_types()
         settings = parts.settings(
@@ -78,28 +78,28 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Resume:
+class ResumeRequest:
     run_id: str
     decision: Any = None
     pause_id: str | None = None
 
 
-class Flow:
+class Runner:
     def __init__(
         self,
         mode: Mode,
-        parts: Parts,
+        parts: AgentOptions,
         runs: Runs,
-        opening: Start | Resume,
+        request: StartRequest | ResumeRequest,
         config: RunnableConfig | None,
         view: View | None = None,
     ) -> None:
-        self._mode, self._parts, self._opening, self._config = mode, parts, opening, config
-        is_plan_only = isinstance(opening, Start) and opening.plan_only
+        self._mode, self._parts, self._request, self._config = mode, parts, request, config
+        is_plan_only = isinstance(request, StartRequest) and request.plan_only
         self._runs = MemoryRuns() if is_plan_only else runs
         self._view = view
         self._machine: Machine | None = None
-        self._session: Session | None = None
+        self._session: RunLoop | None = None
         self._span: Span | None = None
 
     async def result(self) -> RunResult:
@@ -118,9 +118,9 @@ class Flow:
         event = None
         try:
             while not isinstance(event, RunFinished):
-                yield (event := run_now(self._next(is_watched=True)))
+                yield (event := run_blocking(self._next(is_watched=True)))
         except GeneratorExit as leaving:
-            run_now(self._stop(leaving))
+            run_blocking(self._stop(leaving))
             raise
 
     async def aevents(self) -> AsyncIterator[Event]:
@@ -157,12 +157,12 @@ class Flow:
                 self._view = open_view()
             traced = {"input": settings.task}
             span = self._span = await Span.root(self._mode, self._config, agent.get_name(), traced)
-            if isinstance(self._opening, Start) and self._opening.as_message:
+            if isinstance(self._request, StartRequest) and self._request.as_message:
                 span = span.tagged(TAG_NOSTREAM)  # a chat shows our reply, not our workings
         except BaseException:
             ledger.release()
             raise
-        run = Run(
+        run = SharedRunData(
             settings,
             tools=parts.toolbox.tools if parts.toolbox else (),
             plan=machine.plan,
@@ -174,23 +174,23 @@ class Flow:
         )
         worker = Worker(parts.planner, parts.executor, parts.summarizer, run, span)
         driver = AsyncioDriver[Letter]() if self._mode is Mode.ASYNC else ThreadDriver[Letter]()
-        plan = machine.plan() if isinstance(self._opening, Resume) else None
+        plan = machine.plan() if isinstance(self._request, ResumeRequest) else None
         started = RunStarted(run_id=settings.run_id, at=machine.now, task=settings.task, plan=plan)
-        self._session = Session(ledger, worker, driver, agent.on_pause, parts.checked_decision)
+        self._session = RunLoop(ledger, worker, driver, agent.on_pause, parts.checked_decision)
         self._session.open(decision)
         return started
 
     async def _take_hold(self) -> tuple[Ledger, Any]:
-        opening, runs = self._opening, self._runs
-        if isinstance(opening, Start):
-            settings = opening.settings(self._parts)
+        request, runs = self._request, self._runs
+        if isinstance(request, StartRequest):
+            settings = request.settings(self._parts)
             may_wait = settings.approve or settings.plan_only or not isinstance(runs, MemoryRuns)
             settings = replace(settings, start_early=not (may_wait or settings.custom_executor))
-            is_named = opening.run_id is not None
+            is_named = request.run_id is not None
             return await self._hold(lambda: runs.create(settings, is_named=is_named)), None
-        ledger = await self._hold(lambda: runs.claim(opening.run_id))
+        ledger = await self._hold(lambda: runs.claim(request.run_id))
         try:
-            return ledger, self._checked_decision(ledger.machine, opening)
+            return ledger, self._checked_decision(ledger.machine, request)
         except BaseException:
             ledger.release()
             raise
@@ -209,7 +209,7 @@ class Flow:
     def _would_block_loop(self) -> bool:
         return self._mode is Mode.ASYNC and not isinstance(self._runs, MemoryRuns)
 
-    def _checked_decision(self, machine: Machine, resume: Resume) -> Any:
+    def _checked_decision(self, machine: Machine, resume: ResumeRequest) -> Any:
         if not machine.is_finished:
             steps = [state.step for state in machine.board.having("pending", "running")]
             self._parts.check_can_resume(machine.settings, steps)
@@ -222,8 +222,8 @@ class Flow:
         session, self._session = self._session, None
         await (Mode.ASYNC if self._would_block_loop else Mode.BLOCKING).call(session.close, None)
         result = self._machine.result()
-        if isinstance(self._opening, Start) and self._opening.as_message:
-            result["messages"] = [AIMessage(spoken(result))]
+        if isinstance(self._request, StartRequest) and self._request.as_message:
+            result["messages"] = [AIMessage(result_as_message(result))]
         span, self._span = self._span, None
         await span.end(self._mode, result)
         return RunFinished(run_id=result.run_id, at=result.duration, result=result)
@@ -254,7 +254,7 @@ def _attach(result: RunResult, error: BaseException) -> None:
     error.add_note(f"This error's .result has run {result.run_id!r} so far; resume() goes on.")
 
 
-def spoken(result: RunResult) -> str:
+def result_as_message(result: RunResult) -> str:
     """A result as one message, in which a failure or a pause cannot pass for an answer."""
     if result.pause is not None:
         return f"Run {result.run_id} is paused: {result.pause.message}"

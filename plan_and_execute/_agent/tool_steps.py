@@ -8,11 +8,11 @@ from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
 
 from plan_and_execute._agent.user_middleware import Layers, output_after
 from plan_and_execute._engine.jobs import Failure
-from plan_and_execute._runtime.context import DirectCall, Scope
+from plan_and_execute._runtime.context import DirectCall, JobContext
 from plan_and_execute._runtime.failures import FailureError, safe_message, to_failure
 from plan_and_execute._runtime.modes import Mode
 from plan_and_execute._runtime.tool_gate import call_tool
-from plan_and_execute._runtime.toolbox import Entry
+from plan_and_execute._runtime.toolbox import RegisteredTool
 
 InvokeAgent: TypeAlias = Callable[[list[AnyMessage]], Awaitable[list[AnyMessage]]]
 
@@ -20,7 +20,12 @@ _TURNS_PER_CALL = 10
 
 
 async def carry_out(
-    mode: Mode, scope: Scope, entry: Entry, args: dict[str, Any], layers: Layers, agent: InvokeAgent
+    mode: Mode,
+    scope: JobContext,
+    entry: RegisteredTool,
+    args: dict[str, Any],
+    layers: Layers,
+    agent: InvokeAgent,
 ) -> str:
     """Make the call, and leave its real value in the scope. Raises `FailureError`.
 
@@ -44,9 +49,9 @@ async def carry_out(
 
 async def _call(
     mode: Mode,
-    scope: Scope,
+    scope: JobContext,
     site: str,
-    entry: Entry,
+    entry: RegisteredTool,
     args: dict[str, Any],
     layers: Layers,
     agent: InvokeAgent,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from plan_and_execute._agent.agent import PlanAndExecuteAgent
-from plan_and_execute._agent.runner import Resume, Start
+from plan_and_execute._agent.runner import ResumeRequest, StartRequest
 from plan_and_execute._cli import output, running
 from plan_and_execute._cli.arguments import DEFAULT_STORE, PROGRAM
 from plan_and_execute._cli.loading import load_object
@@ -23,14 +23,14 @@ from plan_and_execute._runtime.progress.report import check_report_path, write_r
 if TYPE_CHECKING:
     from plan_and_execute._runtime.storage.runs import StoredRuns
 
-_LONGEST_TASK = 1_000_000
+_MAX_TASK_CHARS = 1_000_000
 
 
 def task(options: Namespace) -> int:
     _check_report(options)
     plan = Plan.load(options.plan) if options.plan else None
     inputs = dict(map(_named_value, options.input))
-    start = Start(
+    start = StartRequest(
         _task_text(options), plan, inputs, run_id=options.run_id, plan_only=options.plan_only
     )
     if options.temporal:
@@ -56,16 +56,16 @@ def task(options: Namespace) -> int:
 
 def resume(options: Namespace) -> int:
     _check_report(options)
-    opening = Resume(options.run_id, _decision(options), options.pause_id)
+    request = ResumeRequest(options.run_id, _decision(options), options.pause_id)
     if options.temporal:
         runner = running.on_temporal(options)
     else:
         saved = _saved(options).peek(options.run_id)
         if saved.is_finished and options.pause_id is None:
             return output.finish(saved.result(), options)
-        is_new_plan = isinstance(opening.decision, Plan | str) and saved.pause and saved.pause.plan
+        is_new_plan = isinstance(request.decision, Plan | str) and saved.pause and saved.pause.plan
         runner = running.here(options, None if is_new_plan else saved.settings.plan)
-    return output.finish(running.see_through(runner, opening, options), options)
+    return output.finish(running.see_through(runner, request, options), options)
 
 
 def runs(options: Namespace) -> int:
@@ -138,9 +138,9 @@ def _task_text(options: Namespace) -> str:
     if text is None and options.plan:
         return "Carry out the plan, and report its result."
     if text == "-" or (text is None and not sys.stdin.isatty()):
-        text = sys.stdin.read(_LONGEST_TASK + 1).removeprefix("\ufeff")
-        if len(text) > _LONGEST_TASK:
-            raise ConfigurationError(f"The task is longer than {_LONGEST_TASK:,} characters.")
+        text = sys.stdin.read(_MAX_TASK_CHARS + 1).removeprefix("\ufeff")
+        if len(text) > _MAX_TASK_CHARS:
+            raise ConfigurationError(f"The task is longer than {_MAX_TASK_CHARS:,} characters.")
     if text is None or not text.strip():
         raise ConfigurationError(f'There is no task. Try: {PROGRAM} "What is 15% of 240?"')
     return text.strip()

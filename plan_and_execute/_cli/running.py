@@ -9,29 +9,31 @@ from typing import TYPE_CHECKING, Any, Protocol
 from plan_and_execute._agent.agent import PlanAndExecuteAgent
 from plan_and_execute._agent.executor import Executor
 from plan_and_execute._agent.planning.planner import Planner
-from plan_and_execute._agent.runner import Resume, Start
+from plan_and_execute._agent.runner import ResumeRequest, StartRequest
 from plan_and_execute._cli import output
 from plan_and_execute._cli.loading import load_model, load_tools
 from plan_and_execute._cli.prompts import Prompter, has_terminal
 from plan_and_execute._core.errors import ConfigurationError, PlanError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.result import RunResult
-from plan_and_execute._runtime.modes import Mode, run_now
+from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.progress.view import View, open_view
 
 if TYPE_CHECKING:
     from plan_and_execute.temporal import TemporalClient
 
 
-class Runner(Protocol):
-    def __call__(self, opening: Start | Resume, view: View | None, /) -> RunResult: ...
+class RunFunction(Protocol):
+    def __call__(
+        self, request: StartRequest | ResumeRequest, view: View | None, /
+    ) -> RunResult: ...
 
 
 def needs_model(plan: Plan | None) -> bool:
     return plan is None or not plan.answer or any(step.tool is None for step in plan.steps)
 
 
-def here(options: Namespace, plan: Plan | None, **agent_options: Any) -> Runner:
+def here(options: Namespace, plan: Plan | None, **agent_options: Any) -> RunFunction:
     with contextlib.redirect_stdout(sys.stderr):
         executor = Executor(None, load_tools(options))
     agent = PlanAndExecuteAgent(None, executor, store=options.store, **agent_options)
@@ -39,7 +41,9 @@ def here(options: Namespace, plan: Plan | None, **agent_options: Any) -> Runner:
     may_need_model = needs_model(plan) or options.model or agent.approve
     if may_need_model and (llm := load_model(options, is_needed=needs_model(plan))):
         agent.planner, executor.llm = Planner(llm), llm
-    return lambda opening, view: run_now(agent._flow(Mode.BLOCKING, opening, None, view).result())
+    return lambda request, view: run_blocking(
+        agent._runner(Mode.BLOCKING, request, None, view).result()
+    )
 
 
 def temporal_client(options: Namespace) -> "TemporalClient":
@@ -55,25 +59,27 @@ def temporal_client(options: Namespace) -> "TemporalClient":
     return connect(options.temporal, **where, notify=output.say)
 
 
-def on_temporal(options: Namespace) -> Runner:
+def on_temporal(options: Namespace) -> RunFunction:
     client = temporal_client(options)
 
-    def run(opening: Start | Resume, view: View | None) -> RunResult:
+    def run(request: StartRequest | ResumeRequest, view: View | None) -> RunResult:
         on_event = view.show if view else None
-        if isinstance(opening, Resume):
+        if isinstance(request, ResumeRequest):
             return client.resume(
-                opening.run_id, opening.decision, pause_id=opening.pause_id, on_event=on_event
+                request.run_id, request.decision, pause_id=request.pause_id, on_event=on_event
             )
-        plan, inputs, run_id = opening.plan, opening.inputs, opening.run_id
-        return client.run(opening.task, plan=plan, inputs=inputs, run_id=run_id, on_event=on_event)
+        plan, inputs, run_id = request.plan, request.inputs, request.run_id
+        return client.run(request.task, plan=plan, inputs=inputs, run_id=run_id, on_event=on_event)
 
     return run
 
 
-def see_through(runner: Runner, opening: Start | Resume, options: Namespace) -> RunResult:
+def see_through(
+    runner: RunFunction, request: StartRequest | ResumeRequest, options: Namespace
+) -> RunResult:
     """Run until it ends, asking about each pause if there is a terminal to ask on."""
     with _showing(options) as view:
-        result = runner(opening, view)
+        result = runner(request, view)
     prompter = Prompter()
     while (pause := result.pause) is not None and has_terminal():
         output.show_pause(pause, options)
@@ -81,7 +87,7 @@ def see_through(runner: Runner, opening: Start | Resume, options: Namespace) -> 
             break
         try:
             with _showing(options) as view:
-                result = runner(Resume(pause.run_id, decision, pause.id), view)
+                result = runner(ResumeRequest(pause.run_id, decision, pause.id), view)
         except (ConfigurationError, PlanError) as error:
             if hasattr(error, "result"):
                 raise  # the decision was taken, and the run went wrong after it

@@ -27,7 +27,7 @@ def fit_arguments(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
     if tool.single_input:
         whole = args if len(args) == 1 else dict.fromkeys(tool.parameters, dict(args) or "")
         return {name: to_text(value) for name, value in whole.items()}
-    return {name: fit(value, tool.parameters.get(name, {})) for name, value in args.items()}
+    return {name: coerce(value, tool.parameters.get(name, {})) for name, value in args.items()}
 
 
 def fingerprint(args: Mapping[str, Any], tool: ToolSpec) -> str:
@@ -110,7 +110,7 @@ def _options(schema: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     return [_mapping(option) for option in options]
 
 
-def fit(value: Any, schema: Any) -> Any:
+def coerce(value: Any, schema: Any) -> Any:
     schema = _without_null(schema)
     types = json_types(schema) - {"null"}
     if value is None:
@@ -125,10 +125,10 @@ def fit(value: Any, schema: Any) -> Any:
     if isinstance(value, BaseModel) and types == {"object"} and "properties" not in schema:
         return value.model_dump()
     if type(value) is list and "items" in schema:
-        return [fit(item, schema["items"]) for item in value]
+        return [coerce(item, schema["items"]) for item in value]
     if type(value) is dict and "object" in types:
         known, others = schema.get("properties", {}), schema.get("additionalProperties")
-        return {key: fit(item, known.get(key, others)) for key, item in value.items()}
+        return {key: coerce(item, known.get(key, others)) for key, item in value.items()}
     return value
 
 
@@ -144,9 +144,9 @@ def _from_text(text: str, types: set[str]) -> Any:
     return from_json_text(text) if types & {"array", "object"} else text
 
 
-def misfit(value: Any, schema: Mapping[str, Any]) -> str | None:
+def type_mismatch(value: Any, schema: Mapping[str, Any]) -> str | None:
     """Why a plain value cannot be what the schema asks for, if that is certain."""
-    value = fit(value, schema)
+    value = coerce(value, schema)
     if not isinstance(value, _PLAIN):
         return None
     if "enum" in schema and value not in schema["enum"]:

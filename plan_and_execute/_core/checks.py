@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from plan_and_execute._core.arguments import misfit, unknown_arguments
+from plan_and_execute._core.arguments import type_mismatch, unknown_arguments
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.references import Reference, near_misses, references_in, split
 from plan_and_execute._core.step import Step
 from plan_and_execute._core.text import excerpt, to_text
 from plan_and_execute._core.tool_spec import ToolSpec
-from plan_and_execute._core.values import Values
+from plan_and_execute._core.values import ReferenceResolver
 
-_MOST_PROBLEMS = 10
+_MAX_PROBLEMS = 10
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ class Checker:
         for step in plan.steps:
             found += self.step_problems(step, earlier)
             earlier[step.id] = step
-            if len(found) >= _MOST_PROBLEMS:
-                return found[:_MOST_PROBLEMS]
+            if len(found) >= _MAX_PROBLEMS:
+                return found[:_MAX_PROBLEMS]
         in_answer = self._in_references(plan.answer, earlier, has_item=False)
-        return (found + [f"The answer: {problem}" for problem in in_answer])[:_MOST_PROBLEMS]
+        return (found + [f"The answer: {problem}" for problem in in_answer])[:_MAX_PROBLEMS]
 
     def step_problems(self, step: Step, earlier: Mapping[int, Step]) -> list[str]:
         found = [
@@ -81,7 +81,7 @@ class Checker:
                 yield f"{reference.text} can only be used in a step that has for_each."
             elif reference.root == "inputs" and self.inputs is not None:
                 try:
-                    Values({}, self.inputs).lookup(reference)
+                    ReferenceResolver({}, self.inputs).lookup(reference)
                 except PlanError:
                     yield f"the input {reference.text} was not given. Inputs: {_list(self.inputs)}."
 
@@ -119,7 +119,9 @@ def argument_problems(args: Mapping[str, Any], tool: ToolSpec) -> Iterator[str]:
     for name in unknown_arguments(args, tool):
         yield f"{tool.name} has no argument {name!r}. {takes}"
     for name, value in args.items():
-        if not references_in(value) and (why := misfit(value, tool.parameters.get(name, {}))):
+        if not references_in(value) and (
+            why := type_mismatch(value, tool.parameters.get(name, {}))
+        ):
             yield f"{tool.name}'s argument {name!r} {why}, not {excerpt(to_text(value), 80)!r}."
 
 

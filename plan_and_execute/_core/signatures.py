@@ -7,7 +7,7 @@ from typing import Any
 from plan_and_execute._core.tool_spec import ToolSpec
 
 _NAMES = {"string": "str", "integer": "int", "boolean": "bool", "array": "list", "object": "dict"}
-_DEEPEST = 4
+_MAX_DEPTH = 4
 
 
 def signature(tool: ToolSpec) -> str:
@@ -17,7 +17,7 @@ def signature(tool: ToolSpec) -> str:
 
 
 def type_text(schema: Any, depth: int = 0) -> str:
-    if not isinstance(schema, Mapping) or depth > _DEEPEST:
+    if not isinstance(schema, Mapping) or depth > _MAX_DEPTH:
         return "any"
     if choices := schema.get("enum") or ([schema["const"]] if "const" in schema else None):
         return "|".join(json.dumps(choice, ensure_ascii=False, default=str) for choice in choices)

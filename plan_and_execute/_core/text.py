@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-_DEEPEST = 200
+_MAX_DEPTH = 200
 
 
 class WrittenFloat(float):
@@ -69,7 +69,7 @@ def _printed(value: Any) -> str:
 
 def to_json_data(value: Any, within: tuple[int, ...] = ()) -> Any:
     """The value in JSON's own types, for showing. What JSON lacks becomes text."""
-    if id(value) in within or len(within) > _DEEPEST:
+    if id(value) in within or len(within) > _MAX_DEPTH:
         return "..."
     inside = (*within, id(value))
     if isinstance(value, Mapping):
@@ -97,7 +97,7 @@ def excerpt(text: str, limit: int) -> str:
     return text[: room - tail] + mark + text[len(text) - tail :]
 
 
-def fair_share(lengths: Sequence[int], budget: int) -> int:
+def length_cap(lengths: Sequence[int], budget: int) -> int:
     """The longest that any one text may be, if together they are to fit the budget."""
     left = max(budget, 0)
     for position, length in enumerate(sorted(lengths)):

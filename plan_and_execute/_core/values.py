@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.references import Reference, map_strings, split
-from plan_and_execute._core.text import excerpt, fair_share, to_text
+from plan_and_execute._core.text import excerpt, length_cap, to_text
 
 _POWER_FOLLOWS = re.compile(r"\s*(\*\*|[\^!⁰¹²³⁴-⁹⁻])")
 _NEGATIVE = re.compile(r"\s*-[\d.]")
@@ -20,7 +20,7 @@ _MISSING = object()
 
 
 @dataclass(frozen=True, slots=True)
-class Values:
+class ReferenceResolver:
     """What references can stand for. Reading a path calls nothing on a value."""
 
     outputs: Mapping[int, Any]
@@ -59,7 +59,7 @@ class Values:
         filled = [self._as_text(piece) for piece in pieces]
         places = [place for place, piece in enumerate(pieces) if isinstance(piece, Reference)]
         if limit is not None:
-            share = fair_share([len(filled[place]) for place in places], limit)
+            share = length_cap([len(filled[place]) for place in places], limit)
             for place in places:
                 filled[place] = excerpt(filled[place], share)
         return "".join(filled)

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from plan_and_execute._engine.jobs import CacheJob, Failure, Job, PlanJob, SummaryJob
-from plan_and_execute._engine.outbox import Dispatch
+from plan_and_execute._engine.outbox import Outbox
 
 ROLES: dict[type[Job], str] = {PlanJob: "planner", SummaryJob: "summarizer", CacheJob: "cache"}
 
 
 class Errand:
-    def __init__(self, dispatch: Dispatch) -> None:
+    def __init__(self, dispatch: Outbox) -> None:
         self.job: Job | None = None
         self.key: str | None = None
         """The running attempt's. `None` while the job waits to be launched."""

@@ -15,7 +15,7 @@ ReplanPolicy = Literal["on_failure", "always", "never"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class RunSettings:
     """Everything about a run that is fixed when it begins."""
 
     run_id: str
@@ -70,14 +70,14 @@ class Settings:
 
 
 @dataclass(frozen=True, slots=True)
-class Opened:
+class RunOpened:
     """The run begins, or is taken up again. Jobs that were running before are lost."""
 
     at: float
 
 
 @dataclass(frozen=True, slots=True)
-class Drafted:
+class StepStreamed:
     """A checked step has arrived in a plan that is still streaming."""
 
     at: float
@@ -86,14 +86,14 @@ class Drafted:
 
 
 @dataclass(frozen=True, slots=True)
-class Finished:
+class JobFinished:
     at: float
     key: str
     outcome: Outcome
 
 
 @dataclass(frozen=True, slots=True)
-class Decided:
+class PauseDecided:
     """The standing pause is decided."""
 
     at: float
@@ -101,7 +101,7 @@ class Decided:
 
 
 @dataclass(frozen=True, slots=True)
-class Halted:
+class RunSuspended:
     """Start nothing until the run is opened again. The jobs in `unstarted` never began."""
 
     at: float
@@ -109,11 +109,11 @@ class Halted:
 
 
 @dataclass(frozen=True, slots=True)
-class Stopped:
+class RunAborted:
     """End the run for good, with this error, as soon as its running jobs have finished."""
 
     at: float
     reason: str
 
 
-Fact: TypeAlias = Opened | Drafted | Finished | Decided | Halted | Stopped
+Input: TypeAlias = RunOpened | StepStreamed | JobFinished | PauseDecided | RunSuspended | RunAborted

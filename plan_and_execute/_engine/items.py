@@ -6,15 +6,15 @@ from typing import Any
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.step import Step
 from plan_and_execute._core.text import excerpt, to_text
-from plan_and_execute._core.values import Values, from_json_text, is_list, shape
+from plan_and_execute._core.values import ReferenceResolver, from_json_text, is_list, shape
 from plan_and_execute._engine.jobs import Failure
 from plan_and_execute._engine.state import StepState
 
 _SEVERITY = {"limit": 2, "final": 1}
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
-def listed(step: Step, values: Values, most: int) -> list[Any]:
+def listed(step: Step, values: ReferenceResolver, most: int) -> list[Any]:
     """The step's items. Raises `PlanError` if they are no list, or too many."""
     source = step.for_each.strip() if isinstance(step.for_each, str) else step.for_each
     items = from_json_text(values.resolve(source))
@@ -37,9 +37,9 @@ def finished_text(state: StepState) -> str | None:
 def failure(state: StepState) -> Failure:
     """The failed items by name, as one failure of the gravest kind among them."""
     failures = sorted(state.item_failures.items())
-    named = [f"Item {n} ({_name(state, n)}): {each.message}" for n, each in failures[:_MOST_NAMED]]
-    if len(failures) > _MOST_NAMED:
-        named.append(f"{len(failures) - _MOST_NAMED} more items failed.")
+    named = [f"Item {n} ({_name(state, n)}): {each.message}" for n, each in failures[:_MAX_NAMED]]
+    if len(failures) > _MAX_NAMED:
+        named.append(f"{len(failures) - _MAX_NAMED} more items failed.")
     gravest = max(state.item_failures.values(), key=lambda each: _SEVERITY.get(each.kind, 0))
     return replace(gravest, message=" ".join(named))
 

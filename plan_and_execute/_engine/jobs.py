@@ -7,7 +7,7 @@ from plan_and_execute._core.step import Step
 
 
 @dataclass(frozen=True, slots=True)
-class Spend:
+class TokenUsage:
     """Model calls and their tokens."""
 
     calls: int = 0
@@ -16,8 +16,8 @@ class Spend:
     guessed_tokens: int = 0
     """Of calls whose provider reported none. They count against `max_tokens` only."""
 
-    def __add__(self, other: "Spend") -> "Spend":
-        return Spend(
+    def __add__(self, other: "TokenUsage") -> "TokenUsage":
+        return TokenUsage(
             self.calls + other.calls,
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
@@ -48,7 +48,7 @@ class Failure:
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class PauseRequest:
     """A decision that work is waiting for. `key` says where in the step it is needed."""
 
     kind: Literal["plan", "tool", "question", "unknown"]
@@ -78,9 +78,9 @@ class Outcome:
     text: str | None = None
     """The value for readers, where that is not simply its JSON."""
     failure: Failure | None = None
-    request: Request | None = None
+    request: PauseRequest | None = None
     transcript: Transcript | None = None
-    spend: Spend = Spend()
+    spend: TokenUsage = TokenUsage()
     tools_used: tuple[str, ...] = ()
     effects: dict[str, Any] = field(default_factory=dict)
     """The results of an agent step's finished calls with effects, by fingerprint."""
@@ -141,7 +141,7 @@ class CacheJob(Job):
 
 
 @dataclass(frozen=True, slots=True)
-class Drop:
+class CancelJob:
     """Give up a running job: its outcome is no longer wanted."""
 
     key: str

@@ -6,7 +6,7 @@ A run goes round this loop, and `_when_quiet` is the one place that picks the ne
       ^                       |
       +------- replan --------+
 
-`Plans`, `Steps` and `Closing` hold the rules of the three stages. The planner and the summarizer
+Three classes hold the rules of the three stages. The planner and the summarizer
 are asked only when no step is running or paused. The exception is the first plan, whose read-only
 steps may start while it streams.
 
@@ -20,58 +20,62 @@ from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Pause
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._engine.errand import ROLES, Errand
-from plan_and_execute._engine.finishing import Closing
+from plan_and_execute._engine.finishing import FinishingRules
 from plan_and_execute._engine.inputs import (
-    Decided,
-    Drafted,
-    Fact,
-    Finished,
-    Halted,
-    Opened,
-    Settings,
-    Stopped,
+    Input,
+    JobFinished,
+    PauseDecided,
+    RunAborted,
+    RunOpened,
+    RunSettings,
+    RunSuspended,
+    StepStreamed,
 )
-from plan_and_execute._engine.jobs import CacheJob, Job, Outcome, PlanJob, Spend, SummaryJob
-from plan_and_execute._engine.outbox import Command, Dispatch
+from plan_and_execute._engine.jobs import CacheJob, Job, Outcome, PlanJob, SummaryJob, TokenUsage
+from plan_and_execute._engine.outbox import Command, Outbox
 from plan_and_execute._engine.pauses import check_answer
-from plan_and_execute._engine.planning import Plans
+from plan_and_execute._engine.planning import PlanningRules
 from plan_and_execute._engine.report import report, snapshot
 from plan_and_execute._engine.revisions import checked_edit
 from plan_and_execute._engine.state import StepState
-from plan_and_execute._engine.steps import Steps
+from plan_and_execute._engine.steps import StepRules
 
 
 class Machine:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: RunSettings) -> None:
         self.settings = settings
         self.state: dict[str, Any] = {}
         """`current_run().state`. The machine only carries it."""
-        self._spend = {"planner": Spend(), "executor": Spend(), "summarizer": Spend()}
+        self._spend = {
+            "planner": TokenUsage(),
+            "executor": TokenUsage(),
+            "summarizer": TokenUsage(),
+        }
         self._is_halted = False
-        self._dispatch = dispatch = Dispatch(settings)
+        self._dispatch = dispatch = Outbox(settings)
         self._errand = Errand(dispatch)
-        self._steps = Steps(settings, dispatch)
-        self._closing = Closing(settings, dispatch, self._steps, self._errand)
-        self._plans = Plans(settings, dispatch, self._steps, self._errand, self._closing)
+        self._steps = StepRules(settings, dispatch)
+        self._closing = FinishingRules(settings, dispatch, self._steps, self._errand)
+        self._plans = PlanningRules(settings, dispatch, self._steps, self._errand, self._closing)
         self._pauses = self._steps.pauses
         self.board = self._steps.board
 
-    def handle(self, fact: Fact) -> list[Command]:
+    def handle(self, fact: Input) -> list[Command]:
         self._dispatch.now = max(self.now, fact.at)
         match fact:
-            case Opened():
+            case RunOpened():
                 self._is_halted, self._errand.key = False, None
                 self._steps.lose_running()
-            case Drafted() if fact.key == self._errand.key:
+            case StepStreamed() if fact.key == self._errand.key:
                 self._plans.on_draft(fact.step)
-            case Finished():
+            case JobFinished():
                 self._on_finished(fact.key, fact.outcome)
-            case Decided():
+            case PauseDecided():
                 self._on_decided(fact.decision)
-            case Halted():
+            case RunSuspended():
                 self._is_halted = True
                 self._steps.take_back(fact.unstarted)
-            case Stopped():
+            case RunAborted():
                 self._closing.stop_reason = fact.reason
         if not self._is_halted:
             self._advance()
@@ -164,8 +168,8 @@ class Machine:
         return self._pauses.waiting[0].pause if is_shown and not self._closing.stop_reason else None
 
     @property
-    def total_spend(self) -> Spend:
-        return sum(self._spend.values(), Spend())
+    def total_spend(self) -> TokenUsage:
+        return sum(self._spend.values(), TokenUsage())
 
     def plan(self) -> Plan:
         """A copy of the run's plan, with each step's status."""
@@ -179,7 +183,7 @@ class Machine:
         )
 
     def check_decision(self, decision: Any, pause_id: str | None = None) -> Any:
-        """The decision, ready to be a `Decided` fact. Raises if the run cannot take it."""
+        """The decision, ready to be a `PauseDecided` fact. Raises if the run cannot take it."""
         pause = self.pause
         if pause is None:
             raise RunError(

@@ -3,16 +3,16 @@
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from plan_and_execute._engine.inputs import Settings
-from plan_and_execute._engine.jobs import Drop, Failure, Job
+from plan_and_execute._engine.inputs import RunSettings
+from plan_and_execute._engine.jobs import CancelJob, Failure, Job
 from plan_and_execute._engine.retry import retry_delay
 from plan_and_execute.events import Event, Retrying
 
-Command: TypeAlias = Job | Drop | Event
+Command: TypeAlias = Job | CancelJob | Event
 
 
-class Dispatch:
-    def __init__(self, settings: Settings) -> None:
+class Outbox:
+    def __init__(self, settings: RunSettings) -> None:
         self.now = 0.0
         self._settings = settings
         self._commands: list[Command] = []
@@ -26,7 +26,7 @@ class Dispatch:
         self._commands.append(event(run_id=self._settings.run_id, at=self.now, **fields))
 
     def drop(self, key: str) -> None:
-        self._commands.append(Drop(key))
+        self._commands.append(CancelJob(key))
 
     def launch(self, job: Job, name: str, delay: float = 0) -> str:
         """Ask for a job, within whichever timeout comes first. Returns its key."""

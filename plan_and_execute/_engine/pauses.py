@@ -9,9 +9,9 @@ from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Done, Pause
 from plan_and_execute._core.references import escape, map_strings
 from plan_and_execute._core.text import call_text, excerpt
-from plan_and_execute._engine.inputs import Settings
-from plan_and_execute._engine.jobs import Request
-from plan_and_execute._engine.state import Unit
+from plan_and_execute._engine.inputs import RunSettings
+from plan_and_execute._engine.jobs import PauseRequest
+from plan_and_execute._engine.state import WorkItem
 
 _ANSWERS: dict[str, tuple[tuple[type, ...], str]] = {
     "plan": ((bool, Plan, str), "True, False, a Plan, or feedback as a string"),
@@ -26,8 +26,8 @@ class Waiting:
     """A pause, and the unit that it holds up. A pause on the plan holds up all."""
 
     pause: Pause
-    request: Request
-    unit: Unit | None
+    request: PauseRequest
+    unit: WorkItem | None
 
 
 class Pauses:
@@ -42,7 +42,9 @@ class Pauses:
     def holds_plan(self) -> bool:
         return any(waiting.unit is None for waiting in self.waiting[:1])
 
-    def add(self, request: Request, unit: Unit | None = None, plan: Plan | None = None) -> None:
+    def add(
+        self, request: PauseRequest, unit: WorkItem | None = None, plan: Plan | None = None
+    ) -> None:
         self._count += 1
         pause = Pause(
             id=f"{self._run_id}:{self._count}",
@@ -59,11 +61,11 @@ class Pauses:
         self.waiting.append(Waiting(pause, request, unit))
 
 
-def confirmation(tool: str, args: dict[str, Any], key: str = "") -> Request:
-    return Request("tool", f"Call {call_text(tool, args)}?", key, tool, args)
+def confirmation(tool: str, args: dict[str, Any], key: str = "") -> PauseRequest:
+    return PauseRequest("tool", f"Call {call_text(tool, args)}?", key, tool, args)
 
 
-def check_answer(request: Request, decision: Any, settings: Settings) -> None:
+def check_answer(request: PauseRequest, decision: Any, settings: RunSettings) -> None:
     """Raise `ConfigurationError` unless the decision is one that this pause can take."""
     is_interrupt = request.kind == "question" and request.value is not None
     if decision is False or is_interrupt:

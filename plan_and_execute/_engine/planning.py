@@ -6,22 +6,27 @@ from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.step import Step
 from plan_and_execute._engine import prompt_text
 from plan_and_execute._engine.errand import Errand
-from plan_and_execute._engine.finishing import Closing
-from plan_and_execute._engine.inputs import Settings
-from plan_and_execute._engine.jobs import CacheJob, Outcome, PlanJob, Request
-from plan_and_execute._engine.outbox import Dispatch
-from plan_and_execute._engine.report import Ending, snapshot
+from plan_and_execute._engine.finishing import FinishingRules
+from plan_and_execute._engine.inputs import RunSettings
+from plan_and_execute._engine.jobs import CacheJob, Outcome, PauseRequest, PlanJob
+from plan_and_execute._engine.outbox import Outbox
+from plan_and_execute._engine.report import FinalOutcome, snapshot
 from plan_and_execute._engine.revisions import same_work, size_problem
 from plan_and_execute._engine.state import StepState
-from plan_and_execute._engine.steps import Steps
+from plan_and_execute._engine.steps import StepRules
 from plan_and_execute.events import PlanReady, Replanning, StepPlanned
 
 Cause = Literal["task", "failure", "replan step", "review"]
 
 
-class Plans:
+class PlanningRules:
     def __init__(
-        self, settings: Settings, dispatch: Dispatch, steps: Steps, errand: Errand, closing: Closing
+        self,
+        settings: RunSettings,
+        dispatch: Outbox,
+        steps: StepRules,
+        errand: Errand,
+        closing: FinishingRules,
     ) -> None:
         self.current: Plan | None = None
         self.under_review: StepState | None = None
@@ -59,7 +64,7 @@ class Plans:
         self._cause = cause
         self._dispatch.emit(Replanning, reason=self._closing.unrecovered or reason)
         job = PlanJob(
-            brief=prompt_text.for_planner(self._board, self._settings, reason, self._feedback),
+            brief=prompt_text.replan_prompt(self._board, self._settings, reason, self._feedback),
             completed=tuple(state.step for state in self._board.having("completed")),
             taken=tuple(state.step.id for state in self._board if state.status != "pending"),
             is_first=False,
@@ -136,10 +141,10 @@ class Plans:
             if state.status == "skipped":
                 self._steps.announce_end(state)
         if self._settings.plan_only:
-            self._closing.end(Ending())
+            self._closing.end(FinalOutcome())
         elif self._settings.approve and not is_approved:
             self._steps.pauses.add(
-                Request("plan", "Run this plan?"), plan=plan.model_copy(deep=True)
+                PauseRequest("plan", "Run this plan?"), plan=plan.model_copy(deep=True)
             )
         else:
             self._closing.unrecovered = None

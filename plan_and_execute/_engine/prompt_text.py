@@ -5,16 +5,18 @@ from collections.abc import Iterable, Sequence
 from plan_and_execute._core.references import needs, references_in, steps_referred_to, templates_of
 from plan_and_execute._core.replies.returns import request
 from plan_and_execute._core.step import Step, step_label
-from plan_and_execute._core.text import call_text, excerpt, fair_share, to_text
-from plan_and_execute._core.values import Values
-from plan_and_execute._engine.inputs import Settings
-from plan_and_execute._engine.state import Board, StepState
+from plan_and_execute._core.text import call_text, excerpt, length_cap, to_text
+from plan_and_execute._core.values import ReferenceResolver
+from plan_and_execute._engine.inputs import RunSettings
+from plan_and_execute._engine.state import StepGraph, StepState
 
 _LABEL_CHARS = 200
 _GLIMPSE_CHARS = 300
 
 
-def for_step(step: Step, values: Values, board: Board, settings: Settings) -> tuple[str, str]:
+def step_prompt(
+    step: Step, values: ReferenceResolver, board: StepGraph, settings: RunSettings
+) -> tuple[str, str]:
     """A step's description with its values in place, and its context."""
     budget = settings.limits.max_context_chars
     seen = [(_heading(state), state.text or "") for state in _seen_by(step, board)]
@@ -35,7 +37,7 @@ def task_line(task: str) -> str:
     return f"Overall task: {task}"
 
 
-def _seen_by(step: Step, board: Board) -> list[StepState]:
+def _seen_by(step: Step, board: StepGraph) -> list[StepState]:
     """The results that a step is shown, less those that its description or item already holds."""
     held = references_in([step.description, step.for_each])
     whole = {found.root for found in held if not found.path}
@@ -49,7 +51,9 @@ def _seen_by(step: Step, board: Board) -> list[StepState]:
     ]
 
 
-def for_planner(board: Board, settings: Settings, reason: str, feedback: Sequence[str]) -> str:
+def replan_prompt(
+    board: StepGraph, settings: RunSettings, reason: str, feedback: Sequence[str]
+) -> str:
     """The task, followed by what has happened."""
     ran = [_entry(state) for state in board.having("completed", "failed") if not state.step.replan]
     waiting = [state.step for state in board.round if state.status in ("pending", "skipped")]
@@ -69,7 +73,7 @@ def for_planner(board: Board, settings: Settings, reason: str, feedback: Sequenc
     return "\n\n".join(parts)
 
 
-def for_summarizer(board: Board, settings: Settings) -> str:
+def summary_prompt(board: StepGraph, settings: RunSettings) -> str:
     """The results that nothing else has used, a glimpse of the others, and what went wrong."""
     used = _used_up(board, settings)
     entries = []
@@ -84,7 +88,7 @@ def for_summarizer(board: Board, settings: Settings) -> str:
     return _within(entries, settings.limits.max_context_chars)
 
 
-def _used_up(board: Board, settings: Settings) -> set[int]:
+def _used_up(board: StepGraph, settings: RunSettings) -> set[int]:
     """Steps whose result a later step has turned into another. Sending it away does not count."""
     used: set[int] = set()
     for step in (state.step for state in board.having("completed")):
@@ -95,7 +99,7 @@ def _used_up(board: Board, settings: Settings) -> set[int]:
     return used
 
 
-def _is_used(step: Step, board: Board) -> bool:
+def _is_used(step: Step, board: StepGraph) -> bool:
     waiters = (board.states[step_id].step for step_id in board.states[step.id].waiters)
     return any(step.id in steps_referred_to(templates_of(waiter)) for waiter in waiters)
 
@@ -120,6 +124,6 @@ def _within(entries: Iterable[tuple[str, str]], budget: int) -> str:
     """Headed texts in at most `budget` characters. The longest are cut first."""
     listed = list(entries)
     room = budget - sum(len(heading) + 3 for heading, _ in listed)
-    share = fair_share([len(text) for _, text in listed], max(room, budget // 2))
+    share = length_cap([len(text) for _, text in listed], max(room, budget // 2))
     whole = "\n\n".join(f"{heading}\n{excerpt(text, share)}" for heading, text in listed)
     return excerpt(whole, budget)

@@ -9,22 +9,22 @@ from plan_and_execute._core.records import Pause, StepRecord, Usage
 from plan_and_execute._core.references import map_strings
 from plan_and_execute._core.result import RunResult, RunStatus, make_result
 from plan_and_execute._core.step import Step, step_label
-from plan_and_execute._engine.inputs import Settings
-from plan_and_execute._engine.jobs import Spend
-from plan_and_execute._engine.state import Board, StepState
+from plan_and_execute._engine.inputs import RunSettings
+from plan_and_execute._engine.jobs import TokenUsage
+from plan_and_execute._engine.state import StepGraph, StepState
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class FinalOutcome:
     answer: str = ""
     error: str | None = None
     structured: Any = None
 
 
-_UNFINISHED = Ending(error="The run has not finished: it was interrupted, or is still going.")
+_UNFINISHED = FinalOutcome(error="The run has not finished: it was interrupted, or is still going.")
 
 
-def snapshot(board: Board, plan: Plan | None) -> Plan:
+def snapshot(board: StepGraph, plan: Plan | None) -> Plan:
     return (plan or Plan()).model_copy(update={"steps": [_copy(state) for state in board]})
 
 
@@ -34,19 +34,19 @@ def _copy(state: StepState) -> Step:
 
 
 def report(
-    settings: Settings,
-    board: Board,
+    settings: RunSettings,
+    board: StepGraph,
     plan: Plan,
-    spend: Mapping[str, Spend],
+    spend: Mapping[str, TokenUsage],
     now: float,
-    ending: Ending | None,
+    ending: FinalOutcome | None,
     pause: Pause | None,
 ) -> RunResult:
-    ending = ending or (Ending() if pause else _UNFINISHED)
+    ending = ending or (FinalOutcome() if pause else _UNFINISHED)
     status: RunStatus = "paused" if pause else "completed"
     if ending.error is not None:
         status = "partial" if board.outputs else "failed"
-    usage = _usage(sum(spend.values(), Spend()))
+    usage = _usage(sum(spend.values(), TokenUsage()))
     usage.by_role = {role: _usage(share) for role, share in spend.items()}
     usage.by_step = {state.step.id: _usage(state.spend) for state in board if state.spend.calls}
     return make_result(
@@ -65,7 +65,7 @@ def report(
     )
 
 
-def _usage(spend: Spend) -> Usage:
+def _usage(spend: TokenUsage) -> Usage:
     return Usage(
         model_calls=spend.calls, input_tokens=spend.input_tokens, output_tokens=spend.output_tokens
     )

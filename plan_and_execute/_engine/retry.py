@@ -5,8 +5,8 @@ import random
 from plan_and_execute._engine.jobs import Failure
 
 _FIRST_DELAY = 0.25
-_LONGEST_BACKOFF = 30.0
-_LONGEST_RETRY_AFTER = 120.0
+_MAX_BACKOFF = 30.0
+_MAX_RETRY_AFTER = 120.0
 
 
 def retry_delay(failure: Failure, tried: int, retries: int, seed: str) -> float | None:
@@ -18,8 +18,8 @@ def retry_delay(failure: Failure, tried: int, retries: int, seed: str) -> float 
     if failure.kind != "transient" or tried + failure.tries > retries + 1:
         return None
     asked = failure.retry_after or 0
-    if asked > _LONGEST_RETRY_AFTER:
+    if asked > _MAX_RETRY_AFTER:
         return None
-    backoff = min(_FIRST_DELAY * 2.0 ** min(tried - 1, 16), _LONGEST_BACKOFF)
+    backoff = min(_FIRST_DELAY * 2.0 ** min(tried - 1, 16), _MAX_BACKOFF)
     jitter = random.Random(f"{seed}/{tried}").uniform(0.5, 1)
     return asked + backoff * jitter

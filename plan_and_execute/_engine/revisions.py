@@ -10,8 +10,8 @@ from plan_and_execute._core.numbering import renumber, repointed
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.references import map_strings
 from plan_and_execute._core.step import Step
-from plan_and_execute._engine.inputs import Settings
-from plan_and_execute._engine.state import Board
+from plan_and_execute._engine.inputs import RunSettings
+from plan_and_execute._engine.state import StepGraph
 
 
 def same_work(steps: Sequence[Step], others: Sequence[Step]) -> bool:
@@ -28,7 +28,7 @@ def _work(steps: Sequence[Step]) -> list[dict[str, Any]]:
     return work
 
 
-def size_problem(plan: Plan, board: Board | None, limits: Limits) -> str | None:
+def size_problem(plan: Plan, board: StepGraph | None, limits: Limits) -> str | None:
     """Why the plan is too long or too short to follow the steps that have run, if it is."""
     ran = len(board.having("completed", "failed", "running")) if board else 0
     if ran + len(plan.steps) > limits.max_steps:
@@ -42,7 +42,7 @@ def size_problem(plan: Plan, board: Board | None, limits: Limits) -> str | None:
     return None
 
 
-def checker(settings: Settings, completed: Sequence[Step] = ()) -> Checker:
+def checker(settings: RunSettings, completed: Sequence[Step] = ()) -> Checker:
     return Checker(
         tools=None if settings.tools is None else settings.tool_named,
         inputs=settings.inputs,
@@ -51,7 +51,7 @@ def checker(settings: Settings, completed: Sequence[Step] = ()) -> Checker:
     )
 
 
-def checked(plan: Plan, settings: Settings, completed: Sequence[Step] = ()) -> Plan:
+def checked(plan: Plan, settings: RunSettings, completed: Sequence[Step] = ()) -> Plan:
     """The run's own copy of a plan, with every step pending. Raises `PlanError`."""
     if problems := checker(settings, completed).problems(plan):
         raise PlanError("The plan cannot be run. " + " ".join(problems))
@@ -66,7 +66,7 @@ def _same(text: str) -> str:
     return text
 
 
-def checked_edit(plan: Plan, board: Board, settings: Settings) -> Plan:
+def checked_edit(plan: Plan, board: StepGraph, settings: RunSettings) -> Plan:
     """A person's replacement for the plan that awaits approval. Raises `PlanError`."""
     taken = {state.step.id for state in board if state.status != "pending"}
     # `result.plan` also holds the steps that have run, and people edit that too.

@@ -7,7 +7,7 @@ from typing import Any
 
 from plan_and_execute._core.order import Order
 from plan_and_execute._core.step import Step, StepStatus
-from plan_and_execute._engine.jobs import Failure, Spend, Transcript
+from plan_and_execute._engine.jobs import Failure, TokenUsage, Transcript
 
 
 @dataclass(eq=False, slots=True)
@@ -22,7 +22,7 @@ class StepState:
     attempts: int = 0
     started: float | None = None
     finished: float | None = None
-    spend: Spend = field(default_factory=Spend)
+    spend: TokenUsage = field(default_factory=TokenUsage)
     tools_used: dict[str, None] = field(default_factory=dict)
     items: list[Any] | None = None
     """The `for_each` list, once it is known."""
@@ -33,7 +33,7 @@ class StepState:
 
 
 @dataclass(eq=False, slots=True)
-class Unit:
+class WorkItem:
     """What one job works on: a step, or one item of a `for_each` step."""
 
     state: StepState
@@ -46,11 +46,11 @@ class Unit:
     transcript: Transcript | None = None
     decisions: dict[str, Any] = field(default_factory=dict)
 
-    def __lt__(self, other: "Unit") -> bool:
+    def __lt__(self, other: "WorkItem") -> bool:
         return (self.state.position, self.item or 0) < (other.state.position, other.item or 0)
 
 
-class Board:
+class StepGraph:
     """Steps in plan order. A round is the steps of the newest plan."""
 
     def __init__(self, read_only: Collection[str]) -> None:
@@ -59,7 +59,7 @@ class Board:
         self.round: list[StepState] = []
         self._read_only = read_only
         self._order = Order(read_only)
-        self._ready: list[Unit] = []
+        self._ready: list[WorkItem] = []
 
     def __iter__(self) -> Iterator[StepState]:
         return iter(list(self.states.values()))
@@ -107,13 +107,13 @@ class Board:
         self.states[step.id] = state
         self.round.append(state)
         if state.status == "pending" and not state.unmet:
-            self.queue(Unit(state))
+            self.queue(WorkItem(state))
         return state
 
-    def queue(self, unit: Unit) -> None:
+    def queue(self, unit: WorkItem) -> None:
         heapq.heappush(self._ready, unit)
 
-    def take(self) -> Unit | None:
+    def take(self) -> WorkItem | None:
         """The ready unit that comes first in the plan."""
         return heapq.heappop(self._ready) if self._ready else None
 
@@ -122,7 +122,7 @@ class Board:
         for waiter in (self.states[step_id] for step_id in state.waiters):
             waiter.unmet -= 1
             if waiter.status == "pending" and not waiter.unmet:
-                self.queue(Unit(waiter))
+                self.queue(WorkItem(waiter))
 
     def fail(self, state: StepState) -> list[StepState]:
         """Fail a step, and return the steps that are skipped because they wait for it."""

@@ -9,26 +9,26 @@ from plan_and_execute._core.records import Done
 from plan_and_execute._core.step import step_label
 from plan_and_execute._core.text import call_text, excerpt, to_text
 from plan_and_execute._core.tool_spec import ToolSpec
-from plan_and_execute._core.values import Values
+from plan_and_execute._core.values import ReferenceResolver
 from plan_and_execute._engine import items, prompt_text
 from plan_and_execute._engine.calls import Effects
-from plan_and_execute._engine.inputs import Settings
-from plan_and_execute._engine.jobs import Failure, Outcome, Request, StepJob
-from plan_and_execute._engine.outbox import Dispatch
+from plan_and_execute._engine.inputs import RunSettings
+from plan_and_execute._engine.jobs import Failure, Outcome, PauseRequest, StepJob
+from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.pauses import Pauses, confirmation
-from plan_and_execute._engine.state import Board, StepState, Unit
+from plan_and_execute._engine.state import StepGraph, StepState, WorkItem
 from plan_and_execute.events import StepFinished, StepStarted
 
 EVENT_CHARS = 2000
-_MOST_LOSSES = 5
+_MAX_LOSSES = 5
 
 
-class Steps:
+class StepRules:
     """Moves the board's steps along. What to do when none can move is the machine's business."""
 
-    def __init__(self, settings: Settings, dispatch: Dispatch) -> None:
-        self.board = Board(settings.read_only)
-        self.running: dict[str, Unit] = {}
+    def __init__(self, settings: RunSettings, dispatch: Outbox) -> None:
+        self.board = StepGraph(settings.read_only)
+        self.running: dict[str, WorkItem] = {}
         self.pauses = Pauses(settings.run_id)
         self._settings, self._dispatch = settings, dispatch
         self._effects = Effects()
@@ -74,7 +74,7 @@ class Steps:
         elif outcome.failure is None:
             self._succeed(unit, outcome.value, outcome.text)
         elif outcome.failure.kind == "lost" and (
-            unit.attempts < _MOST_LOSSES or self._settings.has_effects(state.step)
+            unit.attempts < _MAX_LOSSES or self._settings.has_effects(state.step)
         ):
             self._recover(unit)
         else:
@@ -91,7 +91,7 @@ class Steps:
         for unit in lost.values():
             self._recover(unit)
 
-    def decide(self, request: Request, unit: Unit, decision: Any) -> None:
+    def decide(self, request: PauseRequest, unit: WorkItem, decision: Any) -> None:
         if decision is False:
             self._fail(unit, Failure(f"The user said no to: {request.message}", "final"))
         elif request.kind == "unknown" and isinstance(decision, Done):
@@ -132,7 +132,7 @@ class Steps:
             state.status = "skipped"
             self.announce_end(state)
 
-    def _start(self, unit: Unit) -> None:
+    def _start(self, unit: WorkItem) -> None:
         state, step = unit.state, unit.state.step
         if state.status == "pending":
             state.status, state.started = "running", self._dispatch.now
@@ -150,18 +150,18 @@ class Steps:
             self._fail(unit, Failure(str(error)))
 
     def _expand(self, state: StepState) -> None:
-        values = self._values(Unit(state))
+        values = self._values(WorkItem(state))
         state.items = items.listed(state.step, values, self._settings.limits.max_items)
         state.open_items = len(state.items[:1] if self._is_serial(state) else state.items)
         for index in range(state.open_items):
-            self.board.queue(Unit(state, index))
+            self.board.queue(WorkItem(state, index))
         if not state.items:
             self._gather(state)
 
     def _is_serial(self, state: StepState) -> bool:
         return self._settings.calls_effects(state.step)
 
-    def _start_call(self, unit: Unit, tool: str) -> None:
+    def _start_call(self, unit: WorkItem, tool: str) -> None:
         if unit.args is None:
             unit.args = self._fitted(unit, self._values(unit).arguments(unit.state.step.args))
         is_new, unit.is_new = unit.is_new, False
@@ -173,11 +173,11 @@ class Steps:
         else:
             self._launch(unit)
 
-    def _launch(self, unit: Unit, delay: float = 0) -> None:
+    def _launch(self, unit: WorkItem, delay: float = 0) -> None:
         state, step, settings = unit.state, unit.state.step, self._settings
         description = context = ""
         if step.tool is None or settings.custom_executor:
-            description, context = prompt_text.for_step(
+            description, context = prompt_text.step_prompt(
                 step, self._values(unit), self.board, settings
             )
         job = StepJob(
@@ -196,7 +196,7 @@ class Steps:
         name = f"step {step.id}" if unit.item is None else f"step {step.id}[{unit.item}]"
         self.running[self._dispatch.launch(job, name, delay)] = unit
 
-    def _retry_or_fail(self, unit: Unit, failure: Failure) -> None:
+    def _retry_or_fail(self, unit: WorkItem, failure: Failure) -> None:
         unit.tried += failure.tries
         step = unit.state.step
         may_repeat = not self._settings.has_effects(step)
@@ -206,16 +206,16 @@ class Steps:
         else:
             self._launch(unit, delay)
 
-    def _recover(self, unit: Unit) -> None:
+    def _recover(self, unit: WorkItem) -> None:
         step = unit.state.step
         if not self._settings.has_effects(step):
             self.board.queue(unit)
             return
         what = call_text(step.tool, unit.args or {}) if step.tool else step_label(step)
         message = f"Step {step.id} was cut off, and may or may not have run: {what}"
-        self.pauses.add(Request("unknown", message, tool=step.tool, args=unit.args), unit)
+        self.pauses.add(PauseRequest("unknown", message, tool=step.tool, args=unit.args), unit)
 
-    def _succeed(self, unit: Unit, value: Any, text: str | None = None) -> None:
+    def _succeed(self, unit: WorkItem, value: Any, text: str | None = None) -> None:
         state = unit.state
         text = to_text(value) if text is None else text
         if state.step.tool is not None and self._settings.calls_effects(state.step):
@@ -226,11 +226,11 @@ class Steps:
             return
         state.item_outputs[unit.item], state.item_texts[unit.item] = value, text
         if self._is_serial(state) and unit.item + 1 < len(state.items or ()):
-            self.board.queue(Unit(state, unit.item + 1))
+            self.board.queue(WorkItem(state, unit.item + 1))
         else:
             self._close_item(state)
 
-    def _fail(self, unit: Unit, failure: Failure) -> None:
+    def _fail(self, unit: WorkItem, failure: Failure) -> None:
         if unit.item is None:
             self.end(unit.state, failure)
         else:
@@ -255,25 +255,25 @@ class Steps:
         """The fingerprint of a tool step that has not run, if its arguments are known yet."""
         if state.step.tool is None or state.step.for_each is not None:
             return None
-        unit = Unit(state)
+        unit = WorkItem(state)
         try:
             unit.args = self._fitted(unit, self._values(unit).arguments(state.step.args))
         except PlanError:
             return None
         return self._fingerprint(unit)
 
-    def _values(self, unit: Unit) -> Values:
+    def _values(self, unit: WorkItem) -> ReferenceResolver:
         item = (
             None if unit.item is None or unit.state.items is None else unit.state.items[unit.item]
         )
-        return Values(self.board.outputs, self._settings.inputs, item)
+        return ReferenceResolver(self.board.outputs, self._settings.inputs, item)
 
-    def _spec(self, unit: Unit) -> ToolSpec:
+    def _spec(self, unit: WorkItem) -> ToolSpec:
         name = unit.state.step.tool or ""
         return self._settings.tool_named.get(name) or ToolSpec(name)
 
-    def _fitted(self, unit: Unit, args: dict[str, Any]) -> dict[str, Any]:
+    def _fitted(self, unit: WorkItem, args: dict[str, Any]) -> dict[str, Any]:
         return fit_arguments(args, self._spec(unit))
 
-    def _fingerprint(self, unit: Unit) -> str:
+    def _fingerprint(self, unit: WorkItem) -> str:
         return fingerprint(unit.args or {}, self._spec(unit))

@@ -14,8 +14,15 @@ from pydantic import BaseModel
 
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.step import Step
-from plan_and_execute._engine.inputs import Settings
-from plan_and_execute._engine.jobs import Failure, Job, Request, Spend, StepJob, Transcript
+from plan_and_execute._engine.inputs import RunSettings
+from plan_and_execute._engine.jobs import (
+    Failure,
+    Job,
+    PauseRequest,
+    StepJob,
+    TokenUsage,
+    Transcript,
+)
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
 from plan_and_execute._runtime.modes import AbandonedError, abandoned
 from plan_and_execute.events import Event
@@ -26,15 +33,15 @@ class PausedError(Exception):
 
 
 @dataclass(eq=False)
-class Run:
+class SharedRunData:
     """What the jobs of one run share."""
 
-    settings: Settings
+    settings: RunSettings
     tools: Sequence[BaseTool] = ()
     plan: Callable[[], Plan] = Plan
     outputs: Mapping[int, Any] = field(default_factory=dict)
     state: dict[str, Any] = field(default_factory=dict)
-    spend: Spend = field(default_factory=Spend)
+    spend: TokenUsage = field(default_factory=TokenUsage)
     """Counted as it happens, so that parallel steps cannot overdraw the budget."""
     response_format: type[BaseModel] | None = None
     is_watched: bool = False
@@ -42,16 +49,16 @@ class Run:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-class Scope:
+class JobContext:
     """One attempt at one job. Without a job, a planner or executor is being called directly."""
 
     def __init__(
         self,
-        run: Run | None = None,
+        run: SharedRunData | None = None,
         job: Job | None = None,
         post: Callable[[Event | Step], None] | None = None,
     ) -> None:
-        self.run = run or Run(Settings(run_id="", task="", tools=None))
+        self.run = run or SharedRunData(RunSettings(run_id="", task="", tools=None))
         self.settings, self.limits = self.run.settings, self.run.settings.limits
         self.job = job
         self.step_job = job if isinstance(job, StepJob) else None
@@ -65,9 +72,9 @@ class Scope:
         self.verdict: Failure | None = None
         """A limit was hit. Nothing clears it."""
         self.fatal: BaseException | None = None
-        self.requests: dict[str, Request] = {}
+        self.requests: dict[str, PauseRequest] = {}
 
-        self.spend = Spend()
+        self.spend = TokenUsage()
         self.models_running = 0
         self.effects_running = 0
         self.effects: dict[str, Any] = {}
@@ -142,7 +149,7 @@ class Scope:
         if self.verdict is not None:
             raise FailureError(self.verdict)
 
-    def condemn(self, failure: Failure) -> FailureError:
+    def fail_at_limit(self, failure: Failure) -> FailureError:
         """Record a limit that was hit. Returns the error to raise."""
         self.verdict = self.verdict or failure
         return FailureError(failure)
@@ -165,15 +172,15 @@ class DirectCall:
     failure: Failure | None = None
 
 
-_current: ContextVar[Scope | None] = ContextVar("scope", default=None)
-_sites: ContextVar[Mapping[Scope, str]] = ContextVar("tool_sites", default={})  # noqa: B039
+_current: ContextVar[JobContext | None] = ContextVar("scope", default=None)
+_sites: ContextVar[Mapping[JobContext, str]] = ContextVar("tool_sites", default={})  # noqa: B039
 
 
-def current_scope() -> Scope | None:
+def current_context() -> JobContext | None:
     return _current.get()
 
 
-def scope_for(kind: type[Job]) -> Scope | None:
+def current_job(kind: type[Job]) -> JobContext | None:
     """The current scope, if it is doing that kind of job itself and not inside one of its tools."""
     scope = _current.get()
     if scope is None or scope.site is not None:

@@ -8,14 +8,14 @@ from langchain_core.tools import BaseTool
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.step import Step
-from plan_and_execute._runtime.context import Scope, current_scope
+from plan_and_execute._runtime.context import JobContext, current_context
 
 
 class RunContext:
     """A view of one run. Everything but `state` is a copy, so changing it changes nothing."""
 
-    def __init__(self, scope: Scope) -> None:
-        self._run, self._job = scope.run, scope.step_job
+    def __init__(self, context: JobContext) -> None:
+        self._run, self._job = context.run, context.step_job
 
     @property
     def run_id(self) -> str:
@@ -64,10 +64,10 @@ def current_run() -> RunContext:
     Raises:
         RunError: The code is not running inside a run.
     """
-    scope = current_scope()
-    if scope is None or scope.job is None:
+    context = current_context()
+    if context is None or context.job is None:
         raise RunError(
             "current_run() works only inside a run: in a planner, executor or tool that "
             "PlanAndExecuteAgent has called."
         )
-    return RunContext(scope)
+    return RunContext(context)

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from typing import Generic, Protocol, TypeAlias, TypeVar
 
 from plan_and_execute._runtime import threads
-from plan_and_execute._runtime.modes import Mode, run_now
+from plan_and_execute._runtime.modes import Mode, run_blocking
 
 Message = TypeVar("Message")
 Work: TypeAlias = Callable[[], Awaitable[None]]
@@ -40,7 +40,7 @@ class ThreadDriver(Generic[Message]):
         async def awaited() -> None:
             await work()
 
-        threads.spawn(lambda: run_now(awaited()))
+        threads.spawn(lambda: run_blocking(awaited()))
         return lambda: None  # a thread cannot be cancelled; its scope stops further calls
 
     def post(self, message: Message) -> None:

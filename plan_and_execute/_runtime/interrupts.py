@@ -20,9 +20,9 @@ from pydantic import TypeAdapter
 from plan_and_execute._core.arguments import fingerprint
 from plan_and_execute._core.text import to_text
 from plan_and_execute._core.tool_spec import ToolSpec
-from plan_and_execute._engine.jobs import Request
+from plan_and_execute._engine.jobs import PauseRequest
 from plan_and_execute._engine.pauses import confirmation
-from plan_and_execute._runtime.context import Scope
+from plan_and_execute._runtime.context import JobContext
 
 _SHARED_WITH_STEPS = "__pregel_runtime"  # the enclosing graph's store and context
 
@@ -32,7 +32,7 @@ class Question(str):
 
 
 class _Scratchpad:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: JobContext) -> None:
         self.resume: list[Any] = []
         self.interrupt_counter = count().__next__
         self.get_null_resume = partial(_resume_value, scope)
@@ -47,7 +47,7 @@ def detached(configurable: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def listening(scope: Scope) -> dict[str, Any]:
+def listening(scope: JobContext) -> dict[str, Any]:
     """The `configurable` keys that bring a step's interrupts to its scope."""
     return {
         "__pregel_scratchpad": _Scratchpad(scope),
@@ -56,7 +56,7 @@ def listening(scope: Scope) -> dict[str, Any]:
     }
 
 
-def _resume_value(scope: Scope, consume: bool = False) -> Any:
+def _resume_value(scope: JobContext, consume: bool = False) -> Any:
     """What `interrupt()` is to return, or `None` for it to raise while the user decides."""
     asked = _interrupt_arguments()
     if asked is None:
@@ -83,14 +83,14 @@ def _interrupt_arguments() -> Mapping[str, Any] | None:
     return None if frame is None else frame.f_locals
 
 
-def _question(value: Any, key: str) -> Request:
+def _question(value: Any, key: str) -> PauseRequest:
     if isinstance(value, Question):
-        return Request("question", str(value), key)
+        return PauseRequest("question", str(value), key)
     words = value.get("question", value) if isinstance(value, Mapping) else value
-    return Request("question", to_text(words), key, value=value)
+    return PauseRequest("question", to_text(words), key, value=value)
 
 
-def _reviews(value: Any, response_schema: Any, key: str) -> list[Request]:
+def _reviews(value: Any, response_schema: Any, key: str) -> list[PauseRequest]:
     """The tool calls that `HumanInTheLoopMiddleware` wants reviewed, in either of its modes."""
     if not isinstance(value, Mapping):
         return []
@@ -108,14 +108,16 @@ def _allowed_by(response_schema: Any) -> list[str]:
     return [choice for choice in ("approve", "edit") if f'"const": "{choice}"' in schema]
 
 
-def _review(call: Mapping[str, Any], choices: list[str], key: str, value: Any) -> Request:
+def _review(call: Mapping[str, Any], choices: list[str], key: str, value: Any) -> PauseRequest:
     name, args = call["name"], dict(call["args"])
     # The key names the call, so an approval can never be spent on a different one.
     key = f"{key}/{fingerprint(args, ToolSpec(name))}"
-    return Request("tool", confirmation(name, args).message, key, name, args, value, tuple(choices))
+    return PauseRequest(
+        "tool", confirmation(name, args).message, key, name, args, value, tuple(choices)
+    )
 
 
-def _verdict(request: Request, decision: Any) -> dict[str, Any]:
+def _verdict(request: PauseRequest, decision: Any) -> dict[str, Any]:
     if decision is True:
         return {"type": "approve"}
     return {"type": "edit", "edited_action": {"name": request.tool, "args": decision}}

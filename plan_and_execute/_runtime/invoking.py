@@ -17,11 +17,11 @@ from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import Failure
 from plan_and_execute._runtime.failures import FailureError, safe_message
 from plan_and_execute._runtime.modes import Mode
-from plan_and_execute._runtime.toolbox import Entry
+from plan_and_execute._runtime.toolbox import RegisteredTool
 
 
 @dataclass(frozen=True, slots=True)
-class Returned:
+class ToolResult:
     """A tool's real value, the text that readers get, and its own message if it made one."""
 
     value: Any
@@ -35,11 +35,11 @@ def new_call_id() -> str:
 
 async def invoke_tool(
     mode: Mode,
-    entry: Entry,
+    entry: RegisteredTool,
     args: dict[str, Any],
     call_id: str | None,
     config: RunnableConfig | None,
-) -> Returned:
+) -> ToolResult:
     """Plain arguments keep the real value. Only a tool call gives artifacts and handled errors."""
     tool, raw = entry.tool, list[Any]()
     if "config" in args and isinstance(tool, StructuredTool):
@@ -80,22 +80,22 @@ async def _alisted(items: AsyncIterator[Any]) -> list[Any]:
     return [item async for item in items]
 
 
-def _read(value: Any) -> Returned:
+def _read(value: Any) -> ToolResult:
     match value:
         case Command(update=update):
             messages = update.get("messages", ()) if isinstance(update, dict) else ()
             text = "\n".join(each.text for each in messages if isinstance(each, ToolMessage))
-            return Returned(text, text, value)
+            return ToolResult(text, text, value)
         case ToolMessage(artifact=artifact):
             text = _text_of(value)
-            return Returned(text if artifact is None else artifact, text, value)
+            return ToolResult(text if artifact is None else artifact, text, value)
         case RunResult(status="completed"):
-            return Returned(value, value.final_answer)
+            return ToolResult(value, value.final_answer)
         case RunResult():
             raise FailureError(Failure(value.error or f"Run {value.run_id} is paused."))
         case {"error": Exception() as error}:  # how langchain-tavily reports a failure
             raise error
-    return Returned(value, to_text(value))
+    return ToolResult(value, to_text(value))
 
 
 def _text_of(message: ToolMessage) -> str:

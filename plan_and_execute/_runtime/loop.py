@@ -15,8 +15,15 @@ from typing import Any, Protocol, TypeAlias
 
 from plan_and_execute._core.records import Pause
 from plan_and_execute._core.step import Step
-from plan_and_execute._engine.inputs import Decided, Drafted, Fact, Finished, Halted, Opened
-from plan_and_execute._engine.jobs import Drop, Job, Outcome
+from plan_and_execute._engine.inputs import (
+    Input,
+    JobFinished,
+    PauseDecided,
+    RunOpened,
+    RunSuspended,
+    StepStreamed,
+)
+from plan_and_execute._engine.jobs import CancelJob, Job, Outcome
 from plan_and_execute._engine.machine import Machine
 from plan_and_execute._engine.outbox import Command
 from plan_and_execute._runtime.drivers import Driver
@@ -45,7 +52,7 @@ class Ledger(Protocol):
 
     machine: Machine
 
-    def tell(self, fact: Fact) -> Sequence[Command]:
+    def tell(self, fact: Input) -> Sequence[Command]:
         """Hand the machine a fact and note it, for `flush` to save."""
 
     @property
@@ -65,7 +72,7 @@ class _Flight:
     cancel: Callable[[], object] | None = None
 
 
-class Session:
+class RunLoop:
     """A run from the moment it is begun or resumed until it ends, pauses or is left."""
 
     def __init__(
@@ -90,9 +97,11 @@ class Session:
         if self._machine.is_finished:
             return
         if decision is not None:
-            self._tell(Halted(self._now()))  # so that the decision comes before anything starts
-            self._tell(Decided(self._now(), decision))
-        self._tell(Opened(self._now()))
+            self._tell(
+                RunSuspended(self._now())
+            )  # so that the decision comes before anything starts
+            self._tell(PauseDecided(self._now(), decision))
+        self._tell(RunOpened(self._now()))
 
     async def next_event(self) -> Event | None:
         """Move the run on to its next event. `None` means that it has ended or paused."""
@@ -121,10 +130,10 @@ class Session:
             for flight in flights:
                 self._cut_off(flight, "The run was stopped.")
             if waiting or flights:
-                self._tell(Halted(self._now(), tuple(job.key for job in waiting)))
+                self._tell(RunSuspended(self._now(), tuple(job.key for job in waiting)))
             for key, at, content in arrived:
                 if isinstance(content, Outcome) and key in self._flights:
-                    self._tell(Finished(at, key, content))
+                    self._tell(JobFinished(at, key, content))
             self._ledger.flush()
         finally:
             self._ledger.release()
@@ -132,7 +141,7 @@ class Session:
     def _now(self) -> float:
         return round(time.monotonic() - self._origin, 6)
 
-    def _tell(self, fact: Fact) -> None:
+    def _tell(self, fact: Input) -> None:
         if fact.at < self._machine.now:
             fact = replace(fact, at=self._machine.now)
         self._commands += self._ledger.tell(fact)
@@ -153,11 +162,11 @@ class Session:
             flight = self._flights[command.key] = _Flight(command, self._now() + command.delay)
             if not command.delay:
                 self._start(flight)
-        elif not isinstance(command, Drop):
+        elif not isinstance(command, CancelJob):
             self._events.append(command)
         elif dropped := self._flights.pop(command.key, None):
             # Its tokens were spent all the same.
-            self._tell(Finished(self._now(), command.key, self._cut_off(dropped, "Dropped.")))
+            self._tell(JobFinished(self._now(), command.key, self._cut_off(dropped, "Dropped.")))
 
     def _start(self, flight: _Flight) -> None:
         job, driver = flight.job, self._driver
@@ -196,7 +205,7 @@ class Session:
         else:
             flight = self._flights.pop(key)
             outcome = self._cut_off(flight, flight.job.timeout_message)
-            self._tell(Finished(self._now(), key, outcome))
+            self._tell(JobFinished(self._now(), key, outcome))
 
     def _read(self, key: str, at: float, content: Outcome | Step | Event | BaseException) -> None:
         if key not in self._flights:
@@ -205,9 +214,9 @@ class Session:
             raise content
         if isinstance(content, Outcome):
             del self._flights[key]
-            self._tell(Finished(at, key, content))
+            self._tell(JobFinished(at, key, content))
         elif isinstance(content, Step):
-            self._tell(Drafted(at, key, content))
+            self._tell(StepStreamed(at, key, content))
         else:
             self._events.append(content.model_copy(update={"at": at}))
 
@@ -225,7 +234,7 @@ class Session:
         if not self._flights:
             self._origin += self._now() - idle  # a person's time is not the run's
         if decision is not None and self._machine.pause is pause:
-            self._tell(Decided(self._now(), self._check_decision(self._machine, decision)))
+            self._tell(PauseDecided(self._now(), self._check_decision(self._machine, decision)))
 
     async def _tend(self, idle_since: Future[float]) -> None:
         try:

@@ -1,8 +1,8 @@
 """Writing logic once for sync and async callers.
 
 Shared logic is an `async def` that takes a `Mode` and waits only through it. In blocking mode
-nothing ever suspends, so `run_now` finishes the coroutine on the spot, with no event loop. That
-is why `run` works inside a notebook's running loop.
+nothing ever suspends, so `run_blocking` finishes the coroutine on the spot, with no event loop.
+That is why `run` works inside a notebook's running loop.
 """
 
 import asyncio
@@ -75,7 +75,7 @@ async def _awaited(value: Awaitable[T]) -> T:
     return await value
 
 
-def run_now(coroutine: Coroutine[Any, Any, T]) -> T:
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     """Finish a coroutine that waits only through `Mode.BLOCKING`."""
     try:
         coroutine.send(None)
@@ -86,7 +86,7 @@ def run_now(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("Blocking code awaited something that needs an event loop.")
 
 
-def abandonable(work: Callable[[], T]) -> T:
+def call_in_thread(work: Callable[[], T]) -> T:
     """Call `work` on another thread, so that this one comes free if the work is abandoned."""
     return _wait_for(threads.submit(work))
 

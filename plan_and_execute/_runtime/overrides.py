@@ -15,7 +15,7 @@ _entered: ContextVar[tuple[int, ...]] = ContextVar("entered_hooks", default=())
 _contexts: dict[int, Context] = {}
 
 
-def stock(method: F) -> F:
+def default_hook(method: F) -> F:
     """Mark a method as ours, so that an override of it can be recognised."""
     method.is_stock = True  # type: ignore[attr-defined]
     return method
@@ -42,7 +42,7 @@ async def call_hook(mode: Mode, owner: Any, name: str, *args: Any) -> Any:
         _entered.reset(token)
 
 
-async def stock_or_twin(
+async def call_default_or_override(
     mode: Mode, owner: Any, name: str, ours: Callable[..., Awaitable[T]], *args: Any
 ) -> T:
     """The body of a stock method: ours, unless only its twin is overridden and has yet to run."""

@@ -13,12 +13,12 @@ from plan_and_execute._core.references import map_strings
 from plan_and_execute._core.text import excerpt, to_json_data, to_text
 from plan_and_execute._engine.pauses import confirmation
 from plan_and_execute._engine.steps import EVENT_CHARS
-from plan_and_execute._runtime.context import Scope
+from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import REFUSED_BY_PROVIDER, is_timeout, scrubbed, to_failure
-from plan_and_execute._runtime.invoking import Returned, invoke_tool
+from plan_and_execute._runtime.invoking import ToolResult, invoke_tool
 from plan_and_execute._runtime.modes import Mode
 from plan_and_execute._runtime.threads import promise
-from plan_and_execute._runtime.toolbox import Entry, Toolbox
+from plan_and_execute._runtime.toolbox import RegisteredTool, Toolbox
 from plan_and_execute.events import ToolFinished, ToolStarted
 
 
@@ -28,12 +28,12 @@ class AwaitingDecision(GraphBubbleUp):
 
 async def call_tool(
     mode: Mode,
-    scope: Scope,
-    entry: Entry,
+    scope: JobContext,
+    entry: RegisteredTool,
     args: dict[str, Any],
     call_id: str | None = None,
     config: RunnableConfig | None = None,
-) -> Returned:
+) -> ToolResult:
     """Call a tool once it is confirmed, unless an earlier plan has made the same call.
 
     Raises what the tool raises, or `FailureError` if it returns an error.
@@ -51,7 +51,7 @@ async def call_tool(
         args = fit_arguments(args, spec)
         earlier = scope.step_job.earlier_effects if scope.step_job else {}
         if earlier and (call := fingerprint(args, spec)) in earlier:
-            return Returned(earlier[call], to_text(earlier[call]))
+            return ToolResult(earlier[call], to_text(earlier[call]))
     args = _confirmed(scope, entry, args)
     inputs = scope.settings.inputs
     injected = {**{name: inputs[name] for name in entry.injected if name in inputs}, **injected}
@@ -65,7 +65,7 @@ async def call_tool(
 
 
 @contextmanager
-def guarding(scope: Scope, toolbox: Toolbox | None) -> Iterator[None]:
+def guarding(scope: JobContext, toolbox: Toolbox | None) -> Iterator[None]:
     """While an override runs, refuse a guarded tool to code that has lost sight of the run."""
     entries = toolbox.entries.values() if toolbox else ()
     guarded = [entry for entry in entries if scope.guards(entry.spec.name)]
@@ -78,7 +78,7 @@ def guarding(scope: Scope, toolbox: Toolbox | None) -> Iterator[None]:
             entry.guarded_by.discard(scope)
 
 
-def _refuse_outside_run(entry: Entry) -> NoReturn:
+def _refuse_outside_run(entry: RegisteredTool) -> NoReturn:
     error = ConfigurationError(
         f"{entry.spec.name!r} was called on a thread that cannot see the run, so confirm and a "
         "step's tools cannot be enforced. Start the thread with contextvars.copy_context().run."
@@ -89,7 +89,9 @@ def _refuse_outside_run(entry: Entry) -> NoReturn:
 
 
 @asynccontextmanager
-async def _taking_turns(mode: Mode, scope: Scope, entry: Entry) -> AsyncIterator[None]:
+async def _taking_turns(
+    mode: Mode, scope: JobContext, entry: RegisteredTool
+) -> AsyncIterator[None]:
     """A model may ask for several calls at once. Those with effects go one at a time."""
     if entry.spec.read_only or scope.direct_call is not None:
         yield
@@ -106,7 +108,7 @@ async def _taking_turns(mode: Mode, scope: Scope, entry: Entry) -> AsyncIterator
         ours.set_result(None)
 
 
-def _confirmed(scope: Scope, entry: Entry, args: dict[str, Any]) -> dict[str, Any]:
+def _confirmed(scope: JobContext, entry: RegisteredTool, args: dict[str, Any]) -> dict[str, Any]:
     name, job = entry.spec.name, scope.step_job
     if name not in scope.settings.confirm or job is None:
         return args
@@ -125,13 +127,13 @@ def _confirmed(scope: Scope, entry: Entry, args: dict[str, Any]) -> dict[str, An
 
 async def _watched(
     mode: Mode,
-    scope: Scope,
-    entry: Entry,
+    scope: JobContext,
+    entry: RegisteredTool,
     args: dict[str, Any],
     injected: dict[str, Any],
     call_id: str | None,
     config: RunnableConfig | None,
-) -> Returned:
+) -> ToolResult:
     """Make the call, with events around it, and keep count of effects that may be under way."""
     job, name, has_effects = scope.step_job, entry.spec.name, not entry.spec.read_only
     where = {"step_id": job.step.id, "item": job.item, "tool": name} if job else {}

@@ -11,7 +11,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.tool_spec import ToolSpec
-from plan_and_execute._runtime.context import Scope
+from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.functions import function_tool
 from plan_and_execute._runtime.schemas import describe, injected_arguments
 
@@ -19,16 +19,16 @@ ToolLike: TypeAlias = BaseTool | Callable[..., Any] | Runnable[Any, Any]
 
 
 @dataclass(eq=False)
-class Entry:
+class RegisteredTool:
     """A tool, with what we have worked out about it."""
 
     tool: BaseTool
     spec: ToolSpec
-    guarded_by: set[Scope] = field(default_factory=set)
+    guarded_by: set[JobContext] = field(default_factory=set)
     """The overrides under way that may call it only through our checks."""
 
     @classmethod
-    def of(cls, tool: BaseTool, read_only: bool = False) -> "Entry":
+    def of(cls, tool: BaseTool, read_only: bool = False) -> "RegisteredTool":
         declared = tool.metadata or {}
         read_only = read_only or True in (declared.get("read_only"), declared.get("readOnlyHint"))
         return cls(tool, describe(tool, read_only))
@@ -81,19 +81,19 @@ class Entry:
 
 class Toolbox:
     def __init__(self, tools: Iterable[ToolLike], read_only: bool | Collection[str] = ()) -> None:
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, RegisteredTool] = {}
         for tool in as_tools(tools):
             if tool.name in self.entries:
                 raise ConfigurationError(f"Two tools are named {tool.name!r}. Rename one of them.")
             is_listed = read_only if isinstance(read_only, bool) else tool.name in read_only
-            self.entries[tool.name] = Entry.of(tool, is_listed)
+            self.entries[tool.name] = RegisteredTool.of(tool, is_listed)
         self.tools = [entry.tool for entry in self.entries.values()]
         self.specs = tuple(entry.spec for entry in self.entries.values())
 
-    def entry_for(self, tool: BaseTool) -> Entry:
+    def entry_for(self, tool: BaseTool) -> RegisteredTool:
         """Middleware may bring in a tool that we have not seen."""
         known = self.entries.get(tool.name)
-        return known if known is not None and known.tool is tool else Entry.of(tool)
+        return known if known is not None and known.tool is tool else RegisteredTool.of(tool)
 
     def check_names(self, option: str, names: Iterable[str]) -> None:
         if unknown := [name for name in names if name not in self.entries]:

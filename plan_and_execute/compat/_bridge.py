@@ -14,7 +14,7 @@ from plan_and_execute._core.step import Step, step_label
 from plan_and_execute._core.text import to_text
 from plan_and_execute._runtime.current_run import current_run
 from plan_and_execute.compat import schema
-from plan_and_execute.compat._briefing import Briefing, briefed
+from plan_and_execute.compat._run_info import RunInfo, run_info_set
 from plan_and_execute.compat.executors.base import BaseExecutor
 from plan_and_execute.compat.planners.base import BasePlanner
 
@@ -32,13 +32,13 @@ class PlannerBridge:
         self._planner = planner
 
     def plan(self, input_str: str) -> Plan:
-        with briefed(_briefing()):
+        with run_info_set(_briefing()):
             found = _call(self._planner, "plan", {**current_run().inputs, "input": input_str})
         return _new_plan(found, input_str)
 
     async def aplan(self, input_str: str) -> Plan:
         inputs = {**current_run().inputs, "input": input_str}
-        with briefed(_briefing()):
+        with run_info_set(_briefing()):
             return _new_plan(await _acall(self._planner, "plan", inputs), input_str)
 
 
@@ -50,12 +50,12 @@ class ExecutorBridge:
         self.tools = list(tools)
 
     def execute_step(self, step_description: str, context: str = "") -> str:
-        with briefed(_briefing()):
+        with run_info_set(_briefing()):
             return _finished(_call(self._executor, "step", _inputs(step_description, context)))
 
     async def aexecute_step(self, step_description: str, context: str = "") -> str:
         inputs = _inputs(step_description, context)
-        with briefed(_briefing()):
+        with run_info_set(_briefing()):
             return _finished(await _acall(self._executor, "step", inputs))
 
 
@@ -84,9 +84,9 @@ async def _acall(target: object, method: str, inputs: dict[str, Any]) -> Any:
     return await asyncio.to_thread(_call, target, method, inputs) if result is None else result
 
 
-def _briefing() -> Briefing:
+def _briefing() -> RunInfo:
     run = current_run()
-    return Briefing(run.task, list(run.tools), {"the run's history": list(run.history)})
+    return RunInfo(run.task, list(run.tools), {"the run's history": list(run.history)})
 
 
 def _new_plan(plan: schema.Plan, task: str) -> Plan:

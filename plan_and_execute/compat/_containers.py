@@ -18,7 +18,7 @@ _in_use: set[int] = set()
 
 
 @contextmanager
-def borrowed(container: BaseStepContainer) -> Iterator[BaseStepContainer]:
+def container_for_run(container: BaseStepContainer) -> Iterator[BaseStepContainer]:
     """The container as it was before its first run; or a copy, while another run is filling it."""
     with _lock:
         first = vars(container).get(_FIRST_STATE)

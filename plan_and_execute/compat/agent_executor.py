@@ -7,9 +7,9 @@ from langchain_classic.chains.base import Chain
 from langchain_core.callbacks import AsyncCallbackManagerForChainRun, CallbackManagerForChainRun
 from pydantic import Field
 
-from plan_and_execute._runtime.modes import Mode, run_now
-from plan_and_execute.compat._briefing import Briefing, briefed
-from plan_and_execute.compat._containers import borrowed
+from plan_and_execute._runtime.modes import Mode, run_blocking
+from plan_and_execute.compat._containers import container_for_run
+from plan_and_execute.compat._run_info import RunInfo, run_info_set
 from plan_and_execute.compat.executors.base import BaseExecutor
 from plan_and_execute.compat.planners.base import BasePlanner
 from plan_and_execute.compat.schema import BaseStepContainer, ListStepContainer, Step, _DirectReply
@@ -88,7 +88,7 @@ class PlanAndExecute(Chain):
     def _call(
         self, inputs: dict[str, Any], run_manager: CallbackManagerForChainRun | None = None
     ) -> dict[str, Any]:
-        return run_now(self._run_steps(Mode.BLOCKING, inputs, run_manager))
+        return run_blocking(self._run_steps(Mode.BLOCKING, inputs, run_manager))
 
     async def _acall(
         self, inputs: dict[str, Any], run_manager: AsyncCallbackManagerForChainRun | None = None
@@ -101,8 +101,8 @@ class PlanAndExecute(Chain):
         task = inputs[self.input_key]
         remembered = self.memory.memory_variables if self.memory else []
         memory = {name: inputs.get(name) for name in remembered}
-        briefing = Briefing(task, self.executor._known_tools(), memory)
-        with borrowed(self.step_container) as done, briefed(briefing):
+        run_info = RunInfo(task, self.executor._known_tools(), memory)
+        with container_for_run(self.step_container) as done, run_info_set(run_info):
             plan = await mode.method(self.planner, "plan", inputs, callbacks=_child(manager))
             if isinstance(plan, _DirectReply) and not plan.steps:
                 await self._tell(mode, manager, plan.reply)

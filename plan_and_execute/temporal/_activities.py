@@ -14,14 +14,14 @@ from typing import Any
 from temporalio import activity
 from temporalio.common import RawValue
 
-from plan_and_execute._agent.options import Parts
-from plan_and_execute._agent.runner import Start
+from plan_and_execute._agent.options import AgentOptions
+from plan_and_execute._agent.runner import StartRequest
 from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.loop import ask
-from plan_and_execute._runtime.modes import Mode, run_now
+from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.storage.records import from_record, to_record
 from plan_and_execute.temporal import _payloads
-from plan_and_execute.temporal._dispatch import MOST_AT_ONCE
+from plan_and_execute.temporal._dispatch import MAX_JOBS_AT_ONCE
 from plan_and_execute.temporal._job import RemoteJob
 from plan_and_execute.temporal._payloads import error_record, fitting, pack, unpack
 from plan_and_execute.temporal._queries import Handle, read
@@ -64,8 +64,8 @@ class Activities:
     def _open(self, start: dict[str, Any]) -> RawValue:
         fields = {name: from_record(record) for name, record in start.items()}
         is_watched = fields.pop("is_watched", False)
-        settings = Start(**fields).settings(Parts.of(self._agent))
-        at_once = min(settings.limits.max_concurrency, MOST_AT_ONCE)
+        settings = StartRequest(**fields).settings(AgentOptions.of(self._agent))
+        at_once = min(settings.limits.max_concurrency, MAX_JOBS_AT_ONCE)
         limits = replace(settings.limits, max_concurrency=at_once)
         reply = {
             "settings": to_record(replace(settings, limits=limits, shares_budget=False)),
@@ -76,7 +76,7 @@ class Activities:
 
     def _ask(self, record: Any) -> RawValue:
         on_pause, pause = self._agent.on_pause, pause_from(record)
-        decision = run_now(ask(Mode.BLOCKING, on_pause, pause)) if on_pause and pause else None
+        decision = run_blocking(ask(Mode.BLOCKING, on_pause, pause)) if on_pause and pause else None
         return fitting(pack({"decision": to_record(decision)}), "The decision of on_pause is")
 
     async def _read_settings(self, handle: Handle) -> Any:

@@ -11,14 +11,14 @@ from temporalio.common import RawValue
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.result import RunResult
-from plan_and_execute._runtime.modes import Mode, run_now
+from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.storage.codec import UnstorableError
 from plan_and_execute._runtime.storage.records import to_record
 from plan_and_execute.events import Event, RunFinished, RunStarted
-from plan_and_execute.temporal._monitor import Lookout
+from plan_and_execute.temporal._monitor import WorkerMonitor
 from plan_and_execute.temporal._payloads import fitting, pack
 from plan_and_execute.temporal._remote import RemoteRun
-from plan_and_execute.temporal._server import Server, on_loop
+from plan_and_execute.temporal._server import TemporalServer, on_loop
 
 OnEvent: TypeAlias = Callable[[Event], object] | None
 
@@ -47,9 +47,9 @@ class TemporalClient:
         task_queue: str | None = None,
         notify: Callable[[str], object] | None = None,
     ) -> None:
-        self._server = Server(address, namespace, task_queue)
+        self._server = TemporalServer(address, namespace, task_queue)
         self._notify = notify or logger.warning
-        self._lookout = Lookout(self._server, self._notify)
+        self._monitor = WorkerMonitor(self._server, self._notify)
 
     def run(
         self,
@@ -67,7 +67,9 @@ class TemporalClient:
             RunError: The server cannot be reached, or `run_id` has been used.
             Exception: What `agent.run` would raise, as the nearest class of ours or LangChain's.
         """
-        return run_now(self._run(Mode.BLOCKING, input_str, plan, inputs, history, run_id, on_event))
+        return run_blocking(
+            self._run(Mode.BLOCKING, input_str, plan, inputs, history, run_id, on_event)
+        )
 
     async def arun(
         self,
@@ -92,7 +94,9 @@ class TemporalClient:
         run_id: str | None = None,
     ) -> str:
         """Begin a run without waiting for it, and return its id."""
-        return run_now(self._start(Mode.BLOCKING, input_str, plan, inputs, history, run_id)).run_id
+        return run_blocking(
+            self._start(Mode.BLOCKING, input_str, plan, inputs, history, run_id)
+        ).run_id
 
     async def astart(
         self,
@@ -115,7 +119,7 @@ class TemporalClient:
         on_event: OnEvent = None,
     ) -> RunResult:
         """As `agent.resume`: send the decision, if any, and wait for the run to end or pause."""
-        return run_now(self._resume(Mode.BLOCKING, run_id, decision, pause_id, on_event))
+        return run_blocking(self._resume(Mode.BLOCKING, run_id, decision, pause_id, on_event))
 
     async def aresume(
         self,
@@ -130,7 +134,7 @@ class TemporalClient:
 
     def get_run(self, run_id: str) -> RunResult:
         """The run as it stands. One that is still going has an `error` that says so."""
-        return run_now(on_loop(Mode.BLOCKING, self._remote(run_id).result()))
+        return run_blocking(on_loop(Mode.BLOCKING, self._remote(run_id).result()))
 
     async def aget_run(self, run_id: str) -> RunResult:
         """The async twin of `get_run`."""
@@ -138,14 +142,14 @@ class TemporalClient:
 
     def cancel(self, run_id: str) -> RunResult:
         """End a run for good, and return what it had finished. One that has ended is left be."""
-        return run_now(on_loop(Mode.BLOCKING, self._remote(run_id).cancel()))
+        return run_blocking(on_loop(Mode.BLOCKING, self._remote(run_id).cancel()))
 
     async def acancel(self, run_id: str) -> RunResult:
         """The async twin of `cancel`."""
         return await on_loop(Mode.ASYNC, self._remote(run_id).cancel())
 
     def _remote(self, run_id: str, on_event: OnEvent = None) -> RemoteRun:
-        return RemoteRun(self._server, self._lookout, run_id, is_watched=on_event is not None)
+        return RemoteRun(self._server, self._monitor, run_id, is_watched=on_event is not None)
 
     async def _start(
         self,

@@ -10,19 +10,19 @@ from temporalio.exceptions import ActivityError, TimeoutError
 from plan_and_execute._engine.jobs import Job, StepJob
 from plan_and_execute.temporal._payloads import ASK, JOB, OPEN, pack, size, unpack
 
-MOST_AT_ONCE = 500
+MAX_JOBS_AT_ONCE = 500
 """Jobs of one run. Their tickets can leave in one message, which must stay under 4 MB."""
 _TICKET_BYTES = 3000
 
 # Temporal ends a workflow at 51,200 events or 50 MB, and refuses updates after 2,000. We stop
 # sooner, which leaves room for the jobs that are under way and for the result.
-MOST_EVENTS = 47_000
-MOST_HISTORY_BYTES = 30_000_000
-MOST_DECISIONS = 1990
+MAX_EVENTS = 47_000
+MAX_HISTORY_BYTES = 30_000_000
+MAX_DECISIONS = 1990
 
-_SILENCE = timedelta(seconds=15)
+_HEARTBEAT_TIMEOUT = timedelta(seconds=15)
 """A worker that sends no heartbeat for this long is taken for dead."""
-_MOST_REDELIVERIES = 3
+_MAX_REDELIVERIES = 3
 _NO_LIMIT = timedelta(days=3650)
 
 
@@ -34,20 +34,20 @@ def if_small(data: Any) -> Any:
     return data if size(pack(data)) <= _TICKET_BYTES else None
 
 
-def outgrown(decisions: int) -> str | None:
+def history_limit_reached(decisions: int) -> str | None:
     """Which of Temporal's limits on a history this run is about to reach, if any."""
     info = workflow.info()
-    if info.get_current_history_size() > MOST_HISTORY_BYTES:
+    if info.get_current_history_size() > MAX_HISTORY_BYTES:
         return (
-            f"its history is over {MOST_HISTORY_BYTES:,} bytes, near Temporal's limit. Have tools "
+            f"its history is over {MAX_HISTORY_BYTES:,} bytes, near Temporal's limit. Have tools "
             "return a path or URL instead of large data, or split the task into several runs."
         )
-    if info.get_current_history_length() > MOST_EVENTS:
+    if info.get_current_history_length() > MAX_EVENTS:
         return (
-            f"its history is over {MOST_EVENTS:,} events, near Temporal's limit. Have a tool take "
+            f"its history is over {MAX_EVENTS:,} events, near Temporal's limit. Have a tool take "
             "many items in one call, or split the task into several runs."
         )
-    if decisions >= MOST_DECISIONS:
+    if decisions >= MAX_DECISIONS:
         return (
             f"it has taken {decisions:,} decisions, near Temporal's limit. Decide with on_pause, "
             "or split the task into several runs."
@@ -72,7 +72,7 @@ async def do_job(job: Job, ticket: dict[str, Any]) -> Any:
         await workflow.sleep(job.delay)
     has_effects = isinstance(job, StepJob) and job.has_effects
     packed = pack(ticket | {"has_effects": has_effects})
-    for _ in range(_MOST_REDELIVERIES if has_effects else 0):
+    for _ in range(_MAX_REDELIVERIES if has_effects else 0):
         try:
             return await _deliver(job, packed)
         except ActivityError as error:
@@ -91,7 +91,7 @@ async def _deliver(job: Job, ticket: RawValue) -> Any:
         result_type=RawValue,
         retry_policy=RetryPolicy(maximum_attempts=1),
         start_to_close_timeout=_NO_LIMIT,
-        heartbeat_timeout=_SILENCE,
+        heartbeat_timeout=_HEARTBEAT_TIMEOUT,
         cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
     )
     return unpack(reply)
@@ -104,6 +104,6 @@ async def ask(pause: Any) -> Any:
         pack(pause),
         result_type=RawValue,
         start_to_close_timeout=_NO_LIMIT,
-        heartbeat_timeout=_SILENCE,
+        heartbeat_timeout=_HEARTBEAT_TIMEOUT,
     )
     return unpack(reply)

@@ -12,14 +12,14 @@ from temporalio import activity
 from temporalio.common import RawValue
 
 from plan_and_execute._agent.job_attempt import Worker
-from plan_and_execute._agent.options import Parts
+from plan_and_execute._agent.options import AgentOptions
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._core.step import Step
-from plan_and_execute._engine.inputs import Finished, Settings
+from plan_and_execute._engine.inputs import JobFinished, RunSettings
 from plan_and_execute._engine.jobs import Failure, Job, Outcome, StepJob
 from plan_and_execute._runtime import threads
-from plan_and_execute._runtime.context import Run
-from plan_and_execute._runtime.modes import Mode, run_now
+from plan_and_execute._runtime.context import SharedRunData
+from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.storage import codec
 from plan_and_execute._runtime.storage.records import from_record
 from plan_and_execute._runtime.storage.runs import StateChanges, storable
@@ -32,14 +32,14 @@ from plan_and_execute.temporal._queries import Handle, read
 class RemoteJob:
     def __init__(self, agent: Any, handle: Handle, *, is_watched: bool) -> None:
         self._agent, self._is_watched = agent, is_watched
-        self._far = _FarRun(handle)
+        self._far = _RemoteRunData(handle)
         self._events: list[Event] = []
 
     async def carry_out(self, settings: Any, order: dict[str, Any]) -> RawValue:
         """The reply: the job's outcome, its events and its changes to `state`; or an error."""
         try:
             job: Job = from_record(order["job"])
-            parts = Parts.of(self._agent)
+            parts = AgentOptions.of(self._agent)
             run = self._run(parts, settings, order)
             _check_fit(parts, run.settings, job)
             changes = StateChanges(run.state)
@@ -50,19 +50,19 @@ class RemoteJob:
         finally:
             self._far.close()
 
-    def _run(self, parts: Parts, settings: Any, order: dict[str, Any]) -> Run:
-        return Run(
+    def _run(self, parts: AgentOptions, settings: Any, order: dict[str, Any]) -> SharedRunData:
+        return SharedRunData(
             from_record(settings),
             tools=parts.toolbox.tools if parts.toolbox else (),
             plan=lambda: from_record(self._far.record("plan")),
-            outputs=_FarOutputs(self._far),
+            outputs=_RemoteOutputs(self._far),
             state={name: codec.decode(data) for name, data in order["state"].items()},
             spend=from_record(order["spend"]),
             response_format=self._agent.response_format,
             is_watched=self._is_watched,
         )
 
-    async def _attempt(self, parts: Parts, run: Run, job: Job) -> Outcome:
+    async def _attempt(self, parts: AgentOptions, run: SharedRunData, job: Job) -> Outcome:
         config: RunnableConfig = {"metadata": {"run_id": run.settings.run_id}}
         traced = {"input": run.settings.task}
         span = await Span.root(Mode.BLOCKING, config, self._agent.get_name(), traced)
@@ -71,13 +71,13 @@ class RemoteJob:
 
         def work() -> Outcome:
             try:
-                return run_now(attempt.run(Mode.BLOCKING))
+                return run_blocking(attempt.run(Mode.BLOCKING))
             except asyncio.CancelledError:  # a tool's own
                 return attempt.cut_off("The call was cancelled.")
             except (KeyboardInterrupt, SystemExit) as error:  # asyncio would let it end the worker
                 raise RunError(f"{job.key} raised {error!r}.") from None
             finally:
-                run_now(span.end(Mode.BLOCKING, {}))
+                run_blocking(span.end(Mode.BLOCKING, {}))
 
         try:
             async with asyncio.timeout(job.timeout) as limit:
@@ -109,7 +109,7 @@ class RemoteJob:
         return pack({"outcome": _record(job, kept)})
 
 
-def _check_fit(parts: Parts, began: Settings, job: Job) -> None:
+def _check_fit(parts: AgentOptions, began: RunSettings, job: Job) -> None:
     """A deploy may have changed the agent. Only a change that bears on this job is refused."""
     steps = [job.step] if isinstance(job, StepJob) else []
     usable = {name for step in steps for name in began.usable_by(step)}
@@ -118,11 +118,11 @@ def _check_fit(parts: Parts, began: Settings, job: Job) -> None:
 
 
 def _record(job: Job, outcome: Outcome) -> Any:
-    _, record = storable(Finished(0, job.key, outcome))
+    _, record = storable(JobFinished(0, job.key, outcome))
     return record["outcome"]
 
 
-class _FarRun:
+class _RemoteRunData:
     """The parts of `current_run()` that grow with the run, read only if the job asks for them."""
 
     def __init__(self, handle: Handle) -> None:
@@ -141,8 +141,8 @@ class _FarRun:
             reading.cancel()
 
 
-class _FarOutputs(Mapping[int, Any]):
-    def __init__(self, far: _FarRun) -> None:
+class _RemoteOutputs(Mapping[int, Any]):
+    def __init__(self, far: _RemoteRunData) -> None:
         self._outputs: Callable[[], dict[int, Any]] = cache(
             lambda: from_record(far.record("outputs"))
         )

@@ -17,7 +17,7 @@ from plan_and_execute._agent.executor import check_enforceable
 from plan_and_execute._core.errors import PlanAndExecuteError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Pause
-from plan_and_execute._engine.inputs import Decided, Finished, Opened, Stopped
+from plan_and_execute._engine.inputs import JobFinished, PauseDecided, RunAborted, RunOpened
 from plan_and_execute._engine.jobs import CacheJob, Failure, Job, Outcome
 from plan_and_execute._engine.machine import Machine
 from plan_and_execute._runtime.storage import codec
@@ -33,7 +33,7 @@ _LOST = Failure("Its worker was lost, so it may or may not have run.", "lost")
 _STOPPED = Failure("The run was stopped.", "final")
 
 
-class WorkflowSession:
+class WorkflowLoop:
     def __init__(self, opened: dict[str, Any]) -> None:
         self.machine = Machine(from_record(opened["settings"]))
         self.events: list[Event] = []
@@ -56,7 +56,7 @@ class WorkflowSession:
 
     async def drive(self) -> None:
         """Move the run to its end, however many days its pauses take."""
-        self._tell(Opened)
+        self._tell(RunOpened)
         while True:
             self._start_work()
             self._rest(self.machine.pause is not None and not (self._flights or self._asking))
@@ -76,7 +76,7 @@ class WorkflowSession:
 
     def decide(self, decision: Any) -> None:
         self._stop_asking()
-        self._tell(Decided, decision)
+        self._tell(PauseDecided, decision)
 
     def abort(self, reason: str) -> None:
         """End the run, and cut off the jobs that are under way."""
@@ -98,7 +98,9 @@ class WorkflowSession:
         passed = workflow.time() - self._clock if self._flights else 0
         return round(self.machine.now + passed, 6)
 
-    def _tell(self, fact: type[Opened | Finished | Decided | Stopped], *fields: Any) -> None:
+    def _tell(
+        self, fact: type[RunOpened | JobFinished | PauseDecided | RunAborted], *fields: Any
+    ) -> None:
         at, self._clock = self._now(), workflow.time()
         for command in self.machine.handle(fact(at, *fields)):
             if isinstance(command, Job):
@@ -111,7 +113,7 @@ class WorkflowSession:
         if not self._is_stopping:
             self._is_stopping = True
             self._stop_asking()
-            self._tell(Stopped, reason)
+            self._tell(RunAborted, reason)
 
     def _fail(self, error: dict[str, str]) -> None:
         self.error = self.error or error
@@ -119,13 +121,13 @@ class WorkflowSession:
 
     def _start_work(self) -> None:
         is_paused = self.machine.pause is not None
-        why = _dispatch.outgrown(self.decisions if is_paused else 0)
+        why = _dispatch.history_limit_reached(self.decisions if is_paused else 0)
         if why and (self._due or is_paused):
             self._stop(f"The run was stopped after {self._last_job}: {why}")
         while self._due:
             job = self._due.popleft()
             if self._is_stopping and not isinstance(job, CacheJob):
-                self._tell(Finished, job.key, Outcome(failure=_STOPPED))
+                self._tell(JobFinished, job.key, Outcome(failure=_STOPPED))
                 continue
             self._states_given[job.key] = self._state
             order = _dispatch.if_small(self._order(job))
@@ -153,7 +155,7 @@ class WorkflowSession:
         for event in codec.decode(reply.get("events", [])):
             self.events.append(event.model_copy(update={"at": self._now()}))
         outcome = from_record(reply["outcome"]) if "outcome" in reply else Outcome(failure=_STOPPED)
-        self._tell(Finished, key, outcome)
+        self._tell(JobFinished, key, outcome)
         del self._flights[call]
 
     def _merge_state(self, reply: Any, given: dict[str, Any]) -> None:

@@ -13,17 +13,17 @@ from temporalio.service import RPCError
 
 from plan_and_execute._core.errors import RunError
 from plan_and_execute.temporal._queries import Handle, read
-from plan_and_execute.temporal._server import Server
+from plan_and_execute.temporal._server import TemporalServer
 
 _FIRST_LOOK_SECONDS = 1
 _LOOK_SECONDS = 15
 _ANSWER_SECONDS = 8
 
 
-class Lookout:
+class WorkerMonitor:
     """Shared by a client's runs, so that a thousand of them ask, and are told, once."""
 
-    def __init__(self, server: Server, notify: Callable[[str], object]) -> None:
+    def __init__(self, server: TemporalServer, notify: Callable[[str], object]) -> None:
         self._server, self._notify = server, notify
         self._looked: dict[str, float] = {}
         self._unserved: set[str] = set()

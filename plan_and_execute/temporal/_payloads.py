@@ -27,7 +27,7 @@ DECIDE, READ = "decide", "read"
 PAUSED = "paused"
 """The memo that is true while nothing will happen without a decision."""
 
-MOST_BYTES = 2_000_000
+MAX_PAYLOAD_BYTES = 2_000_000
 """In one payload. Temporal refuses 2 MiB."""
 REMEDY = "Keep large data in a file or an object store, and pass its path or URL instead."
 
@@ -62,9 +62,9 @@ def size(packed: RawValue) -> int:
 
 def too_large(packed: RawValue) -> str | None:
     """The end of a sentence that says so, if Temporal would refuse the payload."""
-    if size(packed) <= MOST_BYTES:
+    if size(packed) <= MAX_PAYLOAD_BYTES:
         return None
-    return f"too large for Temporal ({size(packed):,} bytes; the limit is {MOST_BYTES:,}). {REMEDY}"
+    return f"too large for Temporal ({size(packed):,} bytes; the limit is {MAX_PAYLOAD_BYTES:,}). {REMEDY}"
 
 
 def fitting(packed: RawValue, subject: str) -> RawValue:

@@ -15,13 +15,13 @@ from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
 from plan_and_execute._core.errors import RunError
-from plan_and_execute.temporal._payloads import MOST_BYTES, READ, pack, unpack
+from plan_and_execute.temporal._payloads import MAX_PAYLOAD_BYTES, READ, pack, unpack
 
 Handle: TypeAlias = WorkflowHandle[Any, Any]
 
-_PAGE_BYTES = MOST_BYTES - 1000
+_PAGE_BYTES = MAX_PAYLOAD_BYTES - 1000
 _OPEN_BOOKS = 4
-_FIRST_PATIENCE, _MOST_PATIENCE = timedelta(seconds=20), timedelta(minutes=5)
+_FIRST_TIMEOUT, _MAX_TIMEOUT = timedelta(seconds=20), timedelta(minutes=5)
 _NO_ANSWER_YET = (
     RPCStatusCode.CANCELLED,
     RPCStatusCode.DEADLINE_EXCEEDED,
@@ -52,7 +52,7 @@ class Pages:
 
 async def read(handle: Handle, topic: str, detail: Any = None) -> Any:
     """What the workflow has on a topic. A worker must answer, so this waits for one."""
-    name, book, patience = b"", b"", _FIRST_PATIENCE
+    name, book, patience = b"", b"", _FIRST_TIMEOUT
     while True:
         request = pack(
             {"topic": topic, "detail": detail, "book": name.decode(), "start": len(book)}
@@ -64,7 +64,7 @@ async def read(handle: Handle, topic: str, detail: Any = None) -> Any:
         except RPCError as error:
             if error.status not in _NO_ANSWER_YET:
                 raise
-            patience = min(2 * patience, _MOST_PATIENCE)  # a long history is slow to replay
+            patience = min(2 * patience, _MAX_TIMEOUT)  # a long history is slow to replay
             await asyncio.sleep(1)
             continue
         answered, length, page = answer.split(b" ", 2)

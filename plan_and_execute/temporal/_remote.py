@@ -25,24 +25,26 @@ from plan_and_execute._runtime.storage import codec
 from plan_and_execute._runtime.storage.records import from_record
 from plan_and_execute.events import Event, RunStarted
 from plan_and_execute.temporal import _payloads
-from plan_and_execute.temporal._monitor import Lookout
+from plan_and_execute.temporal._monitor import WorkerMonitor
 from plan_and_execute.temporal._payloads import error_from, unpack
 from plan_and_execute.temporal._queries import Handle, read
 from plan_and_execute.temporal._results import result_from
-from plan_and_execute.temporal._server import Server
+from plan_and_execute.temporal._server import TemporalServer
 
-_LONGEST_MOVE = timedelta(seconds=20)
+_WORKFLOW_TASK_TIMEOUT = timedelta(seconds=20)
 """Long enough to replay most runs, and short enough to get a run off a dead worker in time."""
 _MOVED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
 _MEMO_CHANGED = EventType.EVENT_TYPE_WORKFLOW_PROPERTIES_MODIFIED
 
 
 class RemoteRun:
-    def __init__(self, server: Server, lookout: Lookout, run_id: str, *, is_watched: bool) -> None:
+    def __init__(
+        self, server: TemporalServer, monitor: WorkerMonitor, run_id: str, *, is_watched: bool
+    ) -> None:
         if not isinstance(run_id, str) or not run_id or not run_id.isprintable():
             raise ConfigurationError(f"run_id must be a non-empty string, not {run_id!r}.")
         self.run_id = run_id
-        self._server, self._lookout, self._is_watched = server, lookout, is_watched
+        self._server, self._monitor, self._is_watched = server, monitor, is_watched
         self._task_queue = server.task_queue
         self._seen = 0
         self._history: AsyncIterator[Any] | None = None
@@ -58,7 +60,7 @@ class RemoteRun:
                     start,
                     id=self.run_id,
                     task_queue=self._task_queue,
-                    task_timeout=_LONGEST_MOVE,
+                    task_timeout=_WORKFLOW_TASK_TIMEOUT,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 )
             except WorkflowAlreadyStartedError:
@@ -120,7 +122,7 @@ class RemoteRun:
     async def _reached(self) -> AsyncIterator[Handle]:
         client = await self._server.client()
         handle = client.get_workflow_handle(self.run_id, result_type=RawValue)
-        with self._server.errors(), self._lookout.watching(handle, lambda: self._task_queue):
+        with self._server.errors(), self._monitor.watching(handle, lambda: self._task_queue):
             yield handle
 
     async def _describe(self, handle: Handle) -> WorkflowExecutionDescription:

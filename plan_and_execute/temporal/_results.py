@@ -10,7 +10,7 @@ from plan_and_execute._core.text import excerpt
 from plan_and_execute._runtime.storage.records import from_record, to_record
 from plan_and_execute.temporal._payloads import REMEDY
 
-MOST_CHARS = 5_000_000
+MAX_RESULT_CHARS = 5_000_000
 """Of all the results in a run. Each page of an ended run costs a worker a replay of all of it."""
 _EXCERPT_CHARS = 2000
 
@@ -34,22 +34,22 @@ def result_record(result: RunResult) -> dict[str, Any]:
 
 
 def _leave_out_largest(result: RunResult) -> None:
-    """Cut a result down to `MOST_CHARS`, and say so. It is the caller's own copy."""
+    """Cut a result down to `MAX_RESULT_CHARS`, and say so. It is the caller's own copy."""
     steps = sorted(result.steps, key=lambda step: len(step.result or ""))
     left_out = []
-    while sum(len(step.result or "") for step in steps) > MOST_CHARS:
+    while sum(len(step.result or "") for step in steps) > MAX_RESULT_CHARS:
         step = steps.pop()
         step.result, step.items = excerpt(step.result or "", _EXCERPT_CHARS), {}
         result.outputs.pop(step.id, None)
         left_out.append(f"step {step.id}")
-    if len(result.final_answer) > MOST_CHARS:
+    if len(result.final_answer) > MAX_RESULT_CHARS:
         result["final_answer"] = ""
         left_out.append("the answer")
     if left_out and result.pause is None:
         result.status = "partial" if result.status == "completed" else result.status
         result["error"] = (
             f"{result.error or ''} The run's results are too large to return from Temporal (over "
-            f"{MOST_CHARS:,} characters), so these are left out: {', '.join(left_out)}. {REMEDY}"
+            f"{MAX_RESULT_CHARS:,} characters), so these are left out: {', '.join(left_out)}. {REMEDY}"
         ).lstrip()
 
 

@@ -19,13 +19,13 @@ from temporalio.service import PayloadLimitsConfig, RPCError, RPCStatusCode
 from plan_and_execute._core.errors import ConfigurationError, RunError
 from plan_and_execute._core.redaction import redact
 from plan_and_execute._runtime.modes import Mode
-from plan_and_execute.temporal._payloads import MOST_BYTES
+from plan_and_execute.temporal._payloads import MAX_PAYLOAD_BYTES
 
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 10
 _HOST_AND_PORT = re.compile(r"[^\s/@]+:\d{1,5}")
-_NO_WARNING = PayloadLimitsConfig(payloads_warn_size=MOST_BYTES)
+_NO_WARNING = PayloadLimitsConfig(payloads_warn_size=MAX_PAYLOAD_BYTES)
 _REFUSED = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
 
 
@@ -54,7 +54,7 @@ async def on_loop(mode: Mode, work: Coroutine[Any, Any, T]) -> T:
         future.cancel()
 
 
-class Server:
+class TemporalServer:
     """Where runs live: a server, a namespace and a task queue. It connects on first use."""
 
     def __init__(

@@ -12,8 +12,8 @@ from temporalio.worker import Worker
 
 from plan_and_execute._core.errors import ConfigurationError, RunError
 from plan_and_execute._core.redaction import redact
-from plan_and_execute._runtime.modes import Mode, run_now
-from plan_and_execute.temporal._server import Server, on_loop
+from plan_and_execute._runtime.modes import Mode, run_blocking
+from plan_and_execute.temporal._server import TemporalServer, on_loop
 
 if TYPE_CHECKING:
     from plan_and_execute._agent.agent import PlanAndExecuteAgent
@@ -59,7 +59,7 @@ class TemporalWorker:
         if not isinstance(grace, int | float) or not 0 <= grace < 10**9:
             raise ConfigurationError(f"grace must be a number of seconds, not {grace!r}.")
         self._agent, self._max_jobs, self._grace = agent, max_jobs, grace
-        self._server = Server(address, namespace, task_queue)
+        self._server = TemporalServer(address, namespace, task_queue)
         self._serving: tuple[Worker, asyncio.Task[None]] | None = None
 
     def __str__(self) -> str:
@@ -76,18 +76,18 @@ class TemporalWorker:
             self._wait()
 
     def __enter__(self) -> Self:
-        run_now(on_loop(Mode.BLOCKING, self._start()))
+        run_blocking(on_loop(Mode.BLOCKING, self._start()))
         return self
 
     def __exit__(self, *error: object) -> None:
-        run_now(on_loop(Mode.BLOCKING, self._stop()))
+        run_blocking(on_loop(Mode.BLOCKING, self._stop()))
 
     def _wait(self) -> None:
         assert self._serving is not None
         is_main = threading.current_thread() is threading.main_thread()
         before = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
         try:
-            run_now(on_loop(Mode.BLOCKING, asyncio.wait([self._serving[1]])))
+            run_blocking(on_loop(Mode.BLOCKING, asyncio.wait([self._serving[1]])))
         except KeyboardInterrupt:
             pass
         finally:

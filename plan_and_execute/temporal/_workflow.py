@@ -11,7 +11,7 @@ from plan_and_execute._core.errors import RunError
 from plan_and_execute._runtime.storage import codec
 from plan_and_execute._runtime.storage.records import to_record
 from plan_and_execute.temporal import _dispatch, _payloads
-from plan_and_execute.temporal._loop import WorkflowSession
+from plan_and_execute.temporal._loop import WorkflowLoop
 from plan_and_execute.temporal._payloads import error_record, pack, unpack
 from plan_and_execute.temporal._queries import Pages
 from plan_and_execute.temporal._results import pause_record, result_record
@@ -25,7 +25,7 @@ _LAST_EVENTS = 200
 @workflow.defn(name=_payloads.WORKFLOW, sandboxed=False, failure_exception_types=[Exception])
 class RunWorkflow:
     def __init__(self) -> None:
-        self._session: WorkflowSession | None = None
+        self._session: WorkflowLoop | None = None
         self._pages = Pages(self._look_up)
         self._is_cancelled = False
 
@@ -45,7 +45,7 @@ class RunWorkflow:
         if "error" in opened:
             raise _raised(opened["error"])
         try:
-            session = self._session = WorkflowSession(opened)
+            session = self._session = WorkflowLoop(opened)
             if self._is_cancelled:
                 session.abort(_CANCELLED)
             await session.drive()
@@ -101,13 +101,13 @@ class RunWorkflow:
         raise RunError(f"This worker cannot tell a run's {topic}. Upgrade plan-and-execute on it.")
 
     @property
-    def _opened(self) -> WorkflowSession:
+    def _opened(self) -> WorkflowLoop:
         if self._session is None:
             raise RunError(f"Run {workflow.info().workflow_id!r} is not waiting for a decision.")
         return self._session
 
 
-def _ending(session: WorkflowSession) -> RawValue:
+def _ending(session: WorkflowLoop) -> RawValue:
     """As much as fits. The rest is read by query, for which a worker must replay the whole run."""
     ending = {"result": result_record(session.machine.result())}
     if session.is_watched:

@@ -16,7 +16,7 @@ from plan_and_execute._agent.llm.text_protocol import (
     refuses_tools,
     write_action,
 )
-from plan_and_execute._agent.llm.tool_names import wire_names
+from plan_and_execute._agent.llm.tool_names import provider_safe_names
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 CALL = '{"action": "Search", "action_input": "roses"}'
@@ -131,7 +131,7 @@ def test_models_without_bind_tools_refuse_them():
 
 
 def test_a_valid_name_is_never_given_away():
-    assert wire_names(["Web Search", "Web_Search", "搜索", "计算", "météo"]) == {
+    assert provider_safe_names(["Web Search", "Web_Search", "搜索", "计算", "météo"]) == {
         "Web Search": "Web_Search_2",
         "Web_Search": "Web_Search",
         "搜索": "tool",
@@ -143,7 +143,7 @@ def test_a_valid_name_is_never_given_away():
 @seeded
 @given(st.lists(st.text() | st.sampled_from(["a" * 64, "a" * 65, "a" * 66, "tool", "a\n"])))
 def test_wire_names_are_valid_and_distinct(names):
-    wired = wire_names(names)
+    wired = provider_safe_names(names)
     assert len(set(wired.values())) == len(set(names))
     assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in wired.values())
 

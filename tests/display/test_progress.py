@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from plan_and_execute._runtime.progress.run_view import Board
+from plan_and_execute._runtime.progress.run_view import RunView
 from plan_and_execute._runtime.progress.view import open_view
 from tests.display import samples
 from tests.display.samples import event
@@ -161,7 +161,7 @@ def test_more_running_steps_than_rows_are_counted():
 
 
 def test_the_whole_plan_overrules_steps_that_started_early():
-    board, plan = Board(), samples.roses()
+    board, plan = RunView(), samples.roses()
     for step in plan.steps[:2]:
         board.apply(event("StepPlanned", step=step))
         board.apply(event("StepStarted", step_id=step.id, description="early"))

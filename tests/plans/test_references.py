@@ -10,7 +10,7 @@ from plan_and_execute import PlanError
 from plan_and_execute._core.references import escape, near_misses, repoint
 from plan_and_execute._core.replies.returns import read_returns
 from plan_and_execute._core.text import excerpt
-from plan_and_execute._core.values import Values
+from plan_and_execute._core.values import ReferenceResolver
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 
@@ -38,7 +38,7 @@ OUTPUTS = {
     6: -3,
     7: defaultdict(list),
 }
-VALUES = Values(OUTPUTS, {"city": "北京"}, item={"id": 9})
+VALUES = ReferenceResolver(OUTPUTS, {"city": "北京"}, item={"id": 9})
 
 
 @pytest.mark.parametrize(

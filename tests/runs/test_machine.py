@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from plan_and_execute import Limits, Plan, Step
 from plan_and_execute._core.references import needs
 from plan_and_execute._core.tool_spec import ToolSpec
-from plan_and_execute._engine.inputs import Drafted, Finished, Opened, Settings
-from plan_and_execute._engine.jobs import Drop, Failure, Job, Outcome, PlanJob, StepJob
+from plan_and_execute._engine.inputs import JobFinished, RunOpened, RunSettings, StepStreamed
+from plan_and_execute._engine.jobs import CancelJob, Failure, Job, Outcome, PlanJob, StepJob
 from plan_and_execute._engine.machine import Machine
 from plan_and_execute._engine.retry import retry_delay
 
@@ -35,7 +35,7 @@ def must_wait_for(step, plan):
 
 
 def machine_for(**options):
-    return Machine(Settings(run_id="r", task="t", tools=TOOLS, **options))
+    return Machine(RunSettings(run_id="r", task="t", tools=TOOLS, **options))
 
 
 def jobs_in(commands):
@@ -46,7 +46,7 @@ def jobs_in(commands):
 @given(plans(), st.integers(1, 4), st.sets(st.integers(1, 9), max_size=2), st.randoms())
 def test_steps_start_exactly_when_they_may(plan, room, failing, rng):
     machine = machine_for(plan=plan, limits=Limits(max_concurrency=room))
-    running, done, started = jobs_in(machine.handle(Opened(0))), set(), []
+    running, done, started = jobs_in(machine.handle(RunOpened(0))), set(), []
     started += running
     while running:
         ready = {step.id for step in plan.steps if must_wait_for(step, plan) <= done}
@@ -60,7 +60,7 @@ def test_steps_start_exactly_when_they_may(plan, room, failing, rng):
         fails = job.step.id in failing
         done |= set() if fails else {job.step.id}
         outcome = Outcome(failure=Failure("no")) if fails else Outcome(f"value {job.step.id}")
-        new = jobs_in(machine.handle(Finished(0, job.key, outcome)))
+        new = jobs_in(machine.handle(JobFinished(0, job.key, outcome)))
         running += new
         started += new
     result = machine.result()
@@ -80,7 +80,7 @@ def test_steps_start_exactly_when_they_may(plan, room, failing, rng):
 def test_drafts_have_no_effects_and_leave_no_trace(final, other, shared, rng):
     drafts = [*final.steps[:shared], *other.steps[min(shared, len(final.steps)) :]]
     machine = machine_for(start_early=True)
-    [planning] = jobs_in(machine.handle(Opened(0)))
+    [planning] = jobs_in(machine.handle(RunOpened(0)))
     assert isinstance(planning, PlanJob)
     running = {}
 
@@ -88,19 +88,19 @@ def test_drafts_have_no_effects_and_leave_no_trace(final, other, shared, rng):
         for command in machine.handle(fact):
             if isinstance(command, StepJob):
                 running[command.key] = command
-            elif isinstance(command, Drop):
+            elif isinstance(command, CancelJob):
                 del running[command.key]
 
     def finish_one():
         job = running.pop(rng.choice(sorted(running)))
-        tell(Finished(0, job.key, Outcome(job.step.model_dump_json())))
+        tell(JobFinished(0, job.key, Outcome(job.step.model_dump_json())))
 
     for step in drafts:
-        tell(Drafted(0, planning.key, step))
+        tell(StepStreamed(0, planning.key, step))
         while running and rng.random() < 0.5:
             assert all(job.step.tool == "read" for job in running.values())
             finish_one()
-    tell(Finished(0, planning.key, Outcome(final)))
+    tell(JobFinished(0, planning.key, Outcome(final)))
     while running:
         finish_one()
     assert machine.result().outputs == {step.id: step.model_dump_json() for step in final.steps}

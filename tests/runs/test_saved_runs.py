@@ -20,7 +20,7 @@ from plan_and_execute import (
     RunError,
     current_run,
 )
-from plan_and_execute._runtime.storage.lease import Journal
+from plan_and_execute._runtime.storage.lease import Lease
 from plan_and_execute._runtime.storage.runs import replay
 from plan_and_execute._runtime.storage.store import Store
 from plan_and_execute.testing import ScriptedModel
@@ -152,7 +152,7 @@ def test_a_step_is_saved_as_started_before_it_is_called(local, store):
 
 def test_when_the_store_fails_nothing_further_starts(local, store, monkeypatch):
     def fill_the_disk(x):
-        monkeypatch.setattr(Journal, "append", refuse)
+        monkeypatch.setattr(Lease, "append", refuse)
 
     def refuse(self, entries):
         raise RunError("The disk is full.")

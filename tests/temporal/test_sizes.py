@@ -79,7 +79,7 @@ def test_a_history_of_too_many_bytes_ends_the_run_with_its_work(drive):
 
 
 def test_a_history_of_too_many_events_ends_the_run_with_its_work(drive, monkeypatch):
-    monkeypatch.setattr(_dispatch, "MOST_EVENTS", 60)
+    monkeypatch.setattr(_dispatch, "MAX_EVENTS", 60)
     plan = plan_of(call(1, double, n=1), call(2, double, for_each=list(range(99)), n="${item}"))
     result = drive.run(agent_with(double), "task", plan=plan)
     assert (result.status, result.outputs) == ("partial", {1: 2})
@@ -88,7 +88,7 @@ def test_a_history_of_too_many_events_ends_the_run_with_its_work(drive, monkeypa
 
 
 def test_a_run_ends_before_temporal_would_refuse_its_decisions(drive, monkeypatch):
-    monkeypatch.setattr(_dispatch, "MOST_DECISIONS", 1)
+    monkeypatch.setattr(_dispatch, "MAX_DECISIONS", 1)
     agent = agent_with(double, confirm=["double"])
     paused = drive.run(agent, "task", plan=plan_of(call(1, double, n=1), call(2, double, n="${1}")))
     result = drive.resume(agent, paused.run_id, True)

@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import Runnable
 
 from plan_and_execute._core.text import to_text
-from plan_and_execute._runtime.context import Scope
+from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import safe_message, to_failure, unwrapped
 from plan_and_execute._runtime.modes import Mode
 
@@ -114,13 +114,17 @@ def may_stream(model: Any) -> bool:
 
 
 async def stream_reply(
-    mode: Mode, scope: Scope, chain: Runnable[Any, Any], given: Any, on_text: Callable[[str], None]
+    mode: Mode,
+    context: JobContext,
+    chain: Runnable[Any, Any],
+    given: Any,
+    on_text: Callable[[str], None],
 ) -> AIMessage | None:
     """The whole reply, with `on_text` called on each piece; `None` if the server cannot stream."""
     pieces: list[AIMessage] = []
 
     def take(chunk: Any) -> None:
-        scope.raise_if_over()
+        context.raise_if_over()
         pieces.append(as_message(chunk))
         on_text(pieces[-1].text)
 
@@ -146,17 +150,17 @@ async def stream_reply(
     return AIMessage("".join(piece.text for piece in pieces), response_metadata=metadata)
 
 
-def raise_if_broken_off(scope: Scope, reply: AIMessage) -> None:
+def raise_if_broken_off(context: JobContext, reply: AIMessage) -> None:
     """A stream can end early with no error. It then lacks the finish reason that is always sent."""
     is_openai = reply.response_metadata.get("model_provider") == "openai"
-    if scope.streamed_args is not None and is_openai and not finish_reason(reply):
+    if context.streamed_args is not None and is_openai and not finish_reason(reply):
         raise IncompleteStreamError("The reply broke off.")
 
 
-def has_unfinished_calls(scope: Scope, reply: AIMessage) -> bool:
+def has_unfinished_calls(context: JobContext, reply: AIMessage) -> bool:
     """Whether a tool call that looks whole may have been completed by guesswork."""
     try:
-        for args in filter(str.strip, scope.streamed_args or ()):
+        for args in filter(str.strip, context.streamed_args or ()):
             json.loads(args, strict=False)
     except ValueError:
         return True

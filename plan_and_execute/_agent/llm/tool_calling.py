@@ -16,20 +16,20 @@ from langchain_core.messages import (
 from langchain_core.tools import BaseTool
 
 from plan_and_execute._agent.llm import replies, text_protocol
-from plan_and_execute._agent.llm.tool_names import wire_names
+from plan_and_execute._agent.llm.tool_names import provider_safe_names
 from plan_and_execute._core.signatures import signature
 from plan_and_execute._runtime.callbacks import check_budget, out_of_calls
-from plan_and_execute._runtime.context import Scope
+from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import unwrapped
 from plan_and_execute._runtime.invoking import new_call_id
 from plan_and_execute._runtime.modes import Mode
-from plan_and_execute._runtime.toolbox import Entry, Toolbox
+from plan_and_execute._runtime.toolbox import RegisteredTool, Toolbox
 
 ToolCalling: TypeAlias = Literal["auto", "native", "text"]
 AskModel: TypeAlias = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
 
 
-class Wire:
+class ModelCaller:
     """The rest of the agent sees real tool names and real tool calls, whatever the model speaks."""
 
     def __init__(self, toolbox: Toolbox, tool_calling: ToolCalling) -> None:
@@ -38,38 +38,38 @@ class Wire:
         self._refusing: list[Any] = []
 
     async def turn(
-        self, mode: Mode, scope: Scope, request: ModelRequest[Any], ask: AskModel
+        self, mode: Mode, context: JobContext, request: ModelRequest[Any], ask: AskModel
     ) -> ModelResponse[Any]:
         """A reply that is an answer or has a readable call. Others go back with a correction."""
         entries = [self._toolbox.entry_for(t) for t in request.tools if isinstance(t, BaseTool)]
-        for _ in range(scope.limits.max_step_calls):
-            check_budget(scope)
-            response, correction = await self._ask(mode, scope, request, entries, ask)
+        for _ in range(context.limits.max_step_calls):
+            check_budget(context)
+            response, correction = await self._ask(mode, context, request, entries, ask)
             if not correction:
                 return response
             request = request.override(messages=[*request.messages, *correction])
-        raise scope.condemn(out_of_calls(scope))
+        raise context.fail_at_limit(out_of_calls(context))
 
     async def _ask(
         self,
         mode: Mode,
-        scope: Scope,
+        context: JobContext,
         request: ModelRequest[Any],
-        entries: list[Entry],
+        entries: list[RegisteredTool],
         ask: AskModel,
     ) -> tuple[ModelResponse[Any], list[AnyMessage]]:
         if mode is Mode.ASYNC and replies.is_sync_only(request.model):
             ask = _on_own_thread
         if not self._speaks_text(request.model):
             try:
-                return await _ask_natively(scope, request, entries, ask)
+                return await _ask_natively(context, request, entries, ask)
             except Exception as error:
                 may_switch = self._tool_calling == "auto" and entries
                 if not (may_switch and text_protocol.refuses_tools(error)):
                     raise
                 self._refusing = [*self._refusing[-7:], request.model]
-                check_budget(scope)
-        return await _ask_in_text(mode, scope, request, entries)
+                check_budget(context)
+        return await _ask_in_text(mode, context, request, entries)
 
     def _speaks_text(self, model: Any) -> bool:
         if self._tool_calling != "auto":
@@ -94,10 +94,12 @@ async def _on_own_thread(request: ModelRequest[Any]) -> ModelResponse[Any]:
 
 
 async def _ask_natively(
-    scope: Scope, request: ModelRequest[Any], entries: list[Entry], ask: AskModel
+    context: JobContext, request: ModelRequest[Any], entries: list[RegisteredTool], ask: AskModel
 ) -> tuple[ModelResponse[Any], list[AnyMessage]]:
     calls = (call for m in request.messages if isinstance(m, AIMessage) for call in m.tool_calls)
-    wired = wire_names([*(entry.spec.name for entry in entries), *(call["name"] for call in calls)])
+    wired = provider_safe_names(
+        [*(entry.spec.name for entry in entries), *(call["name"] for call in calls)]
+    )
     provider_tools = [tool for tool in request.tools if not isinstance(tool, BaseTool)]
     response = await ask(
         request.override(
@@ -107,8 +109,8 @@ async def _ask_natively(
     )
     reply = _renamed(response.result[0], {alias: name for name, alias in wired.items()})
     response = ModelResponse([reply, *response.result[1:]], response.structured_response)
-    replies.raise_if_broken_off(scope, reply)
-    if reply.tool_calls and replies.has_unfinished_calls(scope, reply):
+    replies.raise_if_broken_off(context, reply)
+    if reply.tool_calls and replies.has_unfinished_calls(context, reply):
         advice = "Your tool call was cut off or not valid JSON, and was not made."
         return response, [HumanMessage(f"{advice} {valid_calls(entries)}")]
     unreadable = [] if reply.tool_calls else reply.invalid_tool_calls
@@ -122,7 +124,7 @@ async def _ask_natively(
     return response, [reply, *(ToolMessage(advice, tool_call_id=i, status="error") for i in ids)]
 
 
-def valid_calls(entries: Sequence[Entry]) -> str:
+def valid_calls(entries: Sequence[RegisteredTool]) -> str:
     if not entries:
         return "You have no tools in this step."
     return "You can call: " + "; ".join(signature(entry.spec) for entry in entries)
@@ -144,14 +146,14 @@ def _renamed(message: Any, names: Mapping[str, str]) -> Any:
 
 
 async def _ask_in_text(
-    mode: Mode, scope: Scope, request: ModelRequest[Any], entries: list[Entry]
+    mode: Mode, context: JobContext, request: ModelRequest[Any], entries: list[RegisteredTool]
 ) -> tuple[ModelResponse[Any], list[AnyMessage]]:
     system = [str(request.system_message.text)] if request.system_message else []
     if entries:
         system.append(text_protocol.instructions([e.shown_as(e.spec.name) for e in entries]))
     messages = [SystemMessage("\n\n".join(system)), *map(_in_text, request.messages)]
     reply = replies.as_message(await replies.invoke(mode, request.model, messages))
-    replies.raise_if_broken_off(scope, reply)
+    replies.raise_if_broken_off(context, reply)
     if not entries and "action_input" not in reply.text:
         return ModelResponse([reply]), []
     try:
@@ -166,7 +168,7 @@ async def _ask_in_text(
     return ModelResponse([reply.model_copy(update={"content": "", "tool_calls": [call]})]), []
 
 
-def _as_call(action: text_protocol.Action, entries: list[Entry]) -> ToolCall:
+def _as_call(action: text_protocol.Action, entries: list[RegisteredTool]) -> ToolCall:
     args = action.input
     if not isinstance(args, dict):
         spec = next((entry.spec for entry in entries if entry.spec.name == action.tool), None)

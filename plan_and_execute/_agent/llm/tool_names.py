@@ -5,11 +5,11 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-_LONGEST = 64
-_ACCEPTED = re.compile(rf"[A-Za-z0-9_-]{{1,{_LONGEST}}}")
+_MAX_LENGTH = 64
+_ACCEPTED = re.compile(rf"[A-Za-z0-9_-]{{1,{_MAX_LENGTH}}}")
 
 
-def wire_names(names: Iterable[str]) -> dict[str, str]:
+def provider_safe_names(names: Iterable[str]) -> dict[str, str]:
     """Map each tool name to a distinct name that providers accept. A valid name is kept."""
     wired = dict.fromkeys(names, "")
     taken = {name for name in wired if _ACCEPTED.fullmatch(name)}
@@ -30,5 +30,5 @@ def _stem(name: str) -> str:
 
 def _free_name(stem: str, taken: set[str]) -> str:
     suffixes = itertools.chain([""], (f"_{number}" for number in itertools.count(2)))
-    candidates = (stem[: _LONGEST - len(suffix)] + suffix for suffix in suffixes)
+    candidates = (stem[: _MAX_LENGTH - len(suffix)] + suffix for suffix in suffixes)
     return next(name for name in candidates if name not in taken)

@@ -8,11 +8,11 @@ from plan_and_execute._core.step import Step
 from plan_and_execute._core.tool_spec import ToolSpec
 
 
-def plan_as_meant(plan: Plan, tools: Mapping[str, ToolSpec]) -> Plan:
-    return plan.model_copy(update={"steps": [as_meant(step, tools) for step in plan.steps]})
+def normalize_plan(plan: Plan, tools: Mapping[str, ToolSpec]) -> Plan:
+    return plan.model_copy(update={"steps": [normalize_step(step, tools) for step in plan.steps]})
 
 
-def as_meant(step: Step, tools: Mapping[str, ToolSpec]) -> Step:
+def normalize_step(step: Step, tools: Mapping[str, ToolSpec]) -> Step:
     if step.tool is None:
         names = step.tools and [_tool_name(name, tools) for name in step.tools]
         return step if names == step.tools else step.model_copy(update={"tools": names})

@@ -13,7 +13,7 @@ from plan_and_execute._agent.llm import Model, replies
 from plan_and_execute._agent.llm.resolve import resolve_model
 from plan_and_execute._agent.planning import prompts
 from plan_and_execute._agent.planning.cache import cache_key, keep, recall
-from plan_and_execute._agent.planning.reading import Reader
+from plan_and_execute._agent.planning.reading import PlanReader
 from plan_and_execute._core.errors import ConfigurationError, PlanError
 from plan_and_execute._core.plan import Plan, plan_json
 from plan_and_execute._core.references import escape
@@ -21,10 +21,10 @@ from plan_and_execute._core.replies.plan import CutOffError, read_json
 from plan_and_execute._core.step import Step
 from plan_and_execute._engine.jobs import PlanJob
 from plan_and_execute._runtime.callbacks import check_budget
-from plan_and_execute._runtime.context import Scope, scope_for
+from plan_and_execute._runtime.context import JobContext, current_job
 from plan_and_execute._runtime.failures import safe_message
-from plan_and_execute._runtime.modes import Mode, run_now
-from plan_and_execute._runtime.overrides import stock, stock_or_twin
+from plan_and_execute._runtime.modes import Mode, run_blocking
+from plan_and_execute._runtime.overrides import call_default_or_override, default_hook
 
 logger = logging.getLogger("plan_and_execute")
 
@@ -89,48 +89,57 @@ class Planner:
     def chain(self, chain: Runnable[Any, Any]) -> None:
         self._own_chain = chain
 
-    @stock
+    @default_hook
     def plan(self, input_str: str) -> Plan:
         """A plan for the task. For a replan, the task is followed by what has happened."""
-        return run_now(stock_or_twin(Mode.BLOCKING, self, "plan", self._plan, input_str))
+        return run_blocking(
+            call_default_or_override(Mode.BLOCKING, self, "plan", self._plan, input_str)
+        )
 
-    @stock
+    @default_hook
     async def aplan(self, input_str: str) -> Plan:
         """The async twin of `plan`. A subclass needs only one of the two."""
-        return await stock_or_twin(Mode.ASYNC, self, "plan", self._plan, input_str)
+        return await call_default_or_override(Mode.ASYNC, self, "plan", self._plan, input_str)
 
     async def _plan(self, mode: Mode, input_str: str) -> Plan:
-        scope = scope_for(PlanJob) or Scope()
-        job = scope.job if isinstance(scope.job, PlanJob) else None
-        reader = Reader(scope.settings, job)
+        context = current_job(PlanJob) or JobContext()
+        job = context.job if isinstance(context.job, PlanJob) else None
+        reader = PlanReader(context.settings, job)
         try:
             if self._cache is None or (job and not job.is_first):
-                return await self._write(mode, scope, reader, input_str)
-            return await self._recall_or_write(mode, scope, reader, input_str, self._cache)
+                return await self._write(mode, context, reader, input_str)
+            return await self._recall_or_write(mode, context, reader, input_str, self._cache)
         except Exception as error:
-            scope.note(error, self.llm)
+            context.note(error, self.llm)
             raise
 
     async def _recall_or_write(
-        self, mode: Mode, scope: Scope, reader: Reader, task: str, cache: BaseStore[str, Any]
+        self,
+        mode: Mode,
+        context: JobContext,
+        reader: PlanReader,
+        task: str,
+        cache: BaseStore[str, Any],
     ) -> Plan:
-        variables = _variables(scope, task)
+        variables = _variables(context, task)
         chain = self._own_chain
         asked = [self.prompt.invoke(variables).to_string(), variables["tools"], repr(chain)]
         key = cache_key(self.llm, [*asked, [message.text for message in variables["history"]]])
-        plan = await recall(mode, cache, key) or await self._write(mode, scope, reader, task)
+        plan = await recall(mode, cache, key) or await self._write(mode, context, reader, task)
         if plan.fallback is None and (plan.steps or plan.answer):
-            scope.cache_entry = (key, plan_json(plan, ids=True))
-            if scope.job is None:  # in a run, it is kept once it has worked
-                await keep(mode, cache, *scope.cache_entry)
+            context.cache_entry = (key, plan_json(plan, ids=True))
+            if context.job is None:  # in a run, it is kept once it has worked
+                await keep(mode, cache, *context.cache_entry)
         return plan
 
-    async def _write(self, mode: Mode, scope: Scope, reader: Reader, input_str: str) -> Plan:
+    async def _write(
+        self, mode: Mode, context: JobContext, reader: PlanReader, input_str: str
+    ) -> Plan:
         asked = input_str
         for _ in range(2):
-            reply = await self._ask(mode, scope, reader, asked)
+            reply = await self._ask(mode, context, reader, asked)
             try:
-                return self._read(scope, reader, reply)
+                return self._read(context, reader, reply)
             except CutOffError:
                 problem, advice = replies.CUT_OFF, "It was cut off, so make it shorter."
             except PlanError as error:
@@ -139,47 +148,51 @@ class Planner:
             asked = prompts.repair_request(input_str, text, advice)
         why = safe_message(problem)
         logger.warning("The planner wrote no usable plan: %r", why)
-        task = scope.settings.task or input_str
+        task = context.settings.task or input_str
         return Plan(steps=[Step(id=reader.first_id, description=escape(task))], fallback=why)
 
-    async def _ask(self, mode: Mode, scope: Scope, reader: Reader, asked: str) -> AIMessage | Plan:
-        check_budget(scope)
-        variables, model = _variables(scope, asked), self.llm
-        streams, scope.streams = scope.streams, False  # only a first reply starts steps
-        if self._is_for_small_model(scope):
+    async def _ask(
+        self, mode: Mode, context: JobContext, reader: PlanReader, asked: str
+    ) -> AIMessage | Plan:
+        check_budget(context)
+        variables, model = _variables(context, asked), self.llm
+        streams, context.streams = context.streams, False  # only a first reply starts steps
+        if self._is_for_small_model(context):
             # Imported here, since most programs never need it and start-up has a budget.
             from plan_and_execute._agent.planning.small_models import small_model_request
 
-            small = small_model_request(scope.settings.task, reader.tools, first_id=reader.first_id)
+            small = small_model_request(
+                context.settings.task, reader.tools, first_id=reader.first_id
+            )
             variables["instructions"] = _joined(small.system, self._system_prompt)
             variables |= {"tools": "", "examples": _turns(small.examples)}
             model = model.bind(**small.options)
         elif streams and self._own_chain is None and replies.may_stream(model):
             chain = self.prompt | replies.with_streamed_usage(model)
-            feed = reader.drafts(scope.post)
-            if reply := await replies.stream_reply(mode, scope, chain, variables, feed):
+            feed = reader.drafts(context.post)
+            if reply := await replies.stream_reply(mode, context, chain, variables, feed):
                 return reply
         output = await replies.invoke(mode, self._own_chain or self.prompt | model, variables)
         return output if isinstance(output, Plan) else replies.as_message(output)
 
-    def _read(self, scope: Scope, reader: Reader, reply: AIMessage | Plan) -> Plan:
+    def _read(self, context: JobContext, reader: PlanReader, reply: AIMessage | Plan) -> Plan:
         if isinstance(reply, Plan):
             return reader.accept(reply)
         text = str(reply.text)
         if not _is_whole_json(text):  # a list gives no sign of being cut off
-            replies.raise_if_broken_off(scope, reply)
+            replies.raise_if_broken_off(context, reply)
             if replies.why_unfinished(reply):
                 raise CutOffError(replies.CUT_OFF)
-        if self._is_for_small_model(scope):
+        if self._is_for_small_model(context):
             from plan_and_execute._agent.planning.small_models import tidy
 
-            text = tidy(text, scope.settings.task, reader.tools, first_id=reader.first_id)
+            text = tidy(text, context.settings.task, reader.tools, first_id=reader.first_id)
         return reader.read(text)
 
-    def _is_for_small_model(self, scope: Scope) -> bool:
+    def _is_for_small_model(self, context: JobContext) -> bool:
         """Its grammar has room for the tools, but not for inputs or for examples in JSON."""
         is_stock = self._own_prompt is None and self._own_chain is None and not self._examples
-        fits = scope.settings.tools is not None and not scope.settings.inputs
+        fits = context.settings.tools is not None and not context.settings.inputs
         return is_stock and fits and bool(replies.model_hints(self.llm).get("small"))
 
 
@@ -192,14 +205,14 @@ def _is_whole_json(text: str) -> bool:
     return isinstance(data, dict) and ("steps" in data or "answer" in data)
 
 
-def _variables(scope: Scope, input_str: str) -> dict[str, Any]:
-    tools, history = prompts.describe_run(scope.settings), list(scope.settings.history)
+def _variables(context: JobContext, input_str: str) -> dict[str, Any]:
+    tools, history = prompts.describe_run(context.settings), list(context.settings.history)
     return {"input": input_str, "tools": tools, "history": history}
 
 
 def _of_this_run(name: str) -> Any:
     """A default that also serves a subclass which calls `self.chain` with `input` alone."""
-    return lambda: _variables(scope_for(PlanJob) or Scope(), "")[name]
+    return lambda: _variables(current_job(PlanJob) or JobContext(), "")[name]
 
 
 _PROMPT = ChatPromptTemplate.from_messages(

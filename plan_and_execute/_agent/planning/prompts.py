@@ -4,7 +4,7 @@ from plan_and_execute._core.signatures import signature
 from plan_and_execute._core.text import excerpt, to_text
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import shape
-from plan_and_execute._engine.inputs import Settings
+from plan_and_execute._engine.inputs import RunSettings
 
 INSTRUCTIONS = """\
 Plan the task. Reply with only compact JSON: {"steps":[...],"answer":"..."}
@@ -23,7 +23,7 @@ interpreting: a reply is then written from them. If no tool is needed, give only
 _INPUT_CHARS = 200
 
 
-def describe_run(settings: Settings) -> str:
+def describe_run(settings: RunSettings) -> str:
     """The tools, and whatever else about this run a plan must respect."""
     lines = []
     if settings.tools is not None:

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 
-from plan_and_execute._agent.planning.intent import as_meant, plan_as_meant
+from plan_and_execute._agent.planning.intent import normalize_plan, normalize_step
 from plan_and_execute._core.numbering import renumber
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.replies.plan import read_reply
 from plan_and_execute._core.replies.streaming import StepStream
 from plan_and_execute._core.step import Step
-from plan_and_execute._engine.inputs import Settings
+from plan_and_execute._engine.inputs import RunSettings
 from plan_and_execute._engine.jobs import PlanJob
 from plan_and_execute._engine.revisions import checked, checker
 
 
-class Reader:
-    def __init__(self, settings: Settings, job: PlanJob | None) -> None:
+class PlanReader:
+    def __init__(self, settings: RunSettings, job: PlanJob | None) -> None:
         self._settings = settings
         self._completed = job.completed if job else ()
         self._taken = job.taken if job else ()
@@ -29,7 +29,7 @@ class Reader:
     def accept(self, plan: Plan) -> Plan:
         if len(plan.steps) > self._settings.limits.max_steps:
             return plan  # the machine refuses it by name, which no repair should hide
-        plan = plan_as_meant(renumber(plan, self._taken), self._settings.tool_named)
+        plan = normalize_plan(renumber(plan, self._taken), self._settings.tool_named)
         return checked(plan, self._settings, self._completed)
 
     def drafts(self, on_step: Callable[[Step], None]) -> Callable[[str], None]:
@@ -42,7 +42,7 @@ class Reader:
         def feed(text: str) -> None:
             nonlocal is_sound
             for written in stream.feed(text):
-                step = as_meant(written, self._settings.tool_named)
+                step = normalize_step(written, self._settings.tool_named)
                 is_new = (
                     step.id not in self._taken and len(earlier) < self._settings.limits.max_steps
                 )

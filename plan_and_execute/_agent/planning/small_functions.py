@@ -16,7 +16,7 @@ Kind = Literal["number", "text", "record", "list", "unknown"]
 _NUMBER_TYPES = {"int", "float", "number", "Decimal"}
 _CALCULATOR_NAME = re.compile(r"(?:\w*_)?(?:calc|calculator|calculate|math)(?:_tool)?", re.I)
 _FIELD = re.compile(r"([^:]+?)\??: (.*?)(?: \(.*\))?", re.DOTALL)
-_LONGEST_DESCRIPTION = 200
+_MAX_DESCRIPTION_CHARS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +51,7 @@ class Function:
         parameters = [f"{_identifier(name)}: {types[name]}" for name in self.positional]
         parameters += [f"{alias}: {types[name]} = ..." for alias, name in self.keywords.items()]
         returns = "" if self.returns.kind == "unknown" else f" -> {_written(self.returns)}"
-        about = " ".join(self.tool.description.split())[:_LONGEST_DESCRIPTION]
+        about = " ".join(self.tool.description.split())[:_MAX_DESCRIPTION_CHARS]
         return f"{self.name}({', '.join(parameters)}){returns}  # {about}".removesuffix("  # ")
 
 

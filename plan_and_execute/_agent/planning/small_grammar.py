@@ -36,10 +36,10 @@ dict@ ::= "{" (string ": " any@ (", " string ": " any@){0,15})? "}" | whole@
 list@ ::= "[" (any@ (", " any@){0,31})? "]" | whole@
 any@ ::= number@ | text@ | bool@ | dict@ | list@
 """
-_DEEPEST = 3
+_MAX_DEPTH = 3
 # A quantity, and not part of a name, date or time such as B-42 or 10:30.
 _NUMBER = re.compile(r"(?<![\w.,:/-])\d{1,20}(?:,\d{3})*(?:\.\d+)?(?![.,:/-]?\d)", re.ASCII)
-_MOST_NUMBERS = 4
+_MAX_NUMBERS = 4
 _RULE_FOR_TYPE = {
     "string": "text",
     "number": "number",
@@ -54,9 +54,9 @@ _NOTHING = r'"\x01"'  # GBNF has no rule that never matches; no model writes thi
 def grammar(functions: Collection[Function], task: str) -> str:
     # With nothing to look up, it names the numbers in words, and made to go on it only rambles.
     rules = [_COMMON, *_comment(task if functions else "")]
-    for depth in range(_DEEPEST + 1):
+    for depth in range(_MAX_DEPTH + 1):
         rules.append(_AT_EACH_DEPTH.replace("@", str(depth)))
-        rules += _calls(functions if depth < _DEEPEST else (), depth)
+        rules += _calls(functions if depth < _MAX_DEPTH else (), depth)
     return "\n".join(rules) + "\n"
 
 
@@ -66,7 +66,7 @@ def _comment(task: str) -> Iterator[str]:
     A small model's commonest slip is to stop with one of them unused.
     """
     numbers = list(dict.fromkeys(_NUMBER.findall(task)))
-    if len(numbers) > _MOST_NUMBERS:
+    if len(numbers) > _MAX_NUMBERS:
         numbers = []
     spellings = [" | ".join(map(_quoted, dict.fromkeys([n, n.replace(",", "")]))) for n in numbers]
 

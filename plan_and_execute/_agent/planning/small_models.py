@@ -25,7 +25,7 @@ _START = re.compile(r"\s*(?:#.*\n)?answer = ")
 _REPLY = re.compile(_START.pattern + r'(?P<expression>.*)(?:\nprint\(f"(?P<sentence>.*)"\))?\s*')
 _NUMBER = re.compile(r"\d+")
 _FETCHES_DOCUMENT = re.compile(r"^q$|query|question|topic|url|path|file|input", re.IGNORECASE)
-_LONGEST_REPLY = 20_000
+_MAX_REPLY = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +54,7 @@ def tidy(reply: str, task: str, tools: Sequence[ToolSpec], *, first_id: int = 1)
     """
     if not _START.match(reply):
         return reply
-    parts = _REPLY.fullmatch(reply) if len(reply) <= _LONGEST_REPLY else None
+    parts = _REPLY.fullmatch(reply) if len(reply) <= _MAX_REPLY else None
     if parts is None:
         raise PlanError("The reply must be one expression, and at most one print after it.")
     compiler = Compiler(tools, first_id)

@@ -18,7 +18,7 @@ _SUFFIXES = (".py", ".pyi", ".pyw", ".ipynb")
 _NOT_THE_USERS = ("__pycache__", "dist-packages", "node_modules", "site-packages", "venv")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _IMPORTS_COMPAT = re.compile(r"[^#]*?\b(?:from|import) plan_and_execute(?:\.| import )compat\b")
-_MOST_MEGABYTES = {"script": 5, "notebook": 200}
+_MAX_MEGABYTES = {"script": 5, "notebook": 200}
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,8 +95,8 @@ def _read(path: Path, kind: str) -> tuple[str, str]:
     size = path.stat().st_size
     if not path.is_file() or path.suffix.lower() not in ("", *_SUFFIXES):
         raise MigrationError("It is not a Python script or a notebook.")
-    if size > _MOST_MEGABYTES[kind] * 1_000_000:
-        raise MigrationError(f"It is over {_MOST_MEGABYTES[kind]} MB, the limit for a {kind}.")
+    if size > _MAX_MEGABYTES[kind] * 1_000_000:
+        raise MigrationError(f"It is over {_MAX_MEGABYTES[kind]} MB, the limit for a {kind}.")
     data = path.read_bytes()
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise MigrationError("It is UTF-16, which Python and Jupyter refuse. Save it as UTF-8.")

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.formats.decoding import MAX_DEPTH, TOO_DEEP
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.replies.steps import fold
+from plan_and_execute._core.replies.steps import normalize_key
 from plan_and_execute._core.step import Step
 from plan_and_execute._core.text import WrittenFloat, excerpt, to_text
 
@@ -54,7 +54,7 @@ def from_document(document: Any) -> Plan:
     if not isinstance(document, dict):
         raise PlanError('It holds no plan. Expected "steps" with a list of steps.')
     for key, value in document.items():  # first, since a later format may have other keys
-        if fold(key) == "version" and value is not _REPEATED:
+        if normalize_key(key) == "version" and value is not _REPEATED:
             check_version(value)
     fields = _fields(document, _PLAN_KEYS)
     if not fields.keys() & {"steps", "answer"}:
@@ -81,7 +81,7 @@ def _step(written: Any, next_id: int) -> Step:
         return Step(id=next_id, description=written)
     if not isinstance(written, dict):
         raise _wrong_type(f"Step {next_id}", "a sentence or an object", written)
-    ids = (_whole_number(value) for key, value in written.items() if fold(key) == "id")
+    ids = (_whole_number(value) for key, value in written.items() if normalize_key(key) == "id")
     number = next((value for value in ids if type(value) is int), next_id)
     with _naming_step(number):
         fields: dict[str, Any] = {"id": number} | _fields(written, _STEP_KEYS)
@@ -109,10 +109,10 @@ def _naming_step(number: int) -> Iterator[None]:
 
 def _fields(written: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
     """The members under their proper keys, without those left empty."""
-    proper = {fold(key): key for key in keys}
+    proper = {normalize_key(key): key for key in keys}
     fields: dict[str, Any] = {}
     for key, value in written.items():
-        name = proper.get(fold(key))
+        name = proper.get(normalize_key(key))
         if name is None:
             raise _unknown_key(key[:80], keys)
         if name in fields or value is _REPEATED:

@@ -40,7 +40,7 @@ _PATTERNS = {
     )
     for style, marker in _MARKERS.items()
 }
-_LONGEST_JUMP = 100  # a line that opens with "2024." goes on with a sentence
+_MAX_JUMP = 100  # a line that opens with "2024." goes on with a sentence
 _RULE = re.compile(r"(?:[-*_=] ?){3,}$")
 _HEADING = re.compile(r"#{1,6}\s|\*\*[^*]++\*\*[:：]?$|.{0,80}[:：]$")
 _ASIDE = re.compile(
@@ -119,7 +119,7 @@ class TextList:
             return False
         if last is None or marker.number is None or marker.number == last:
             return is_level and not any(self.after[:2])
-        if marker.number < last or marker.number > last + _LONGEST_JUMP:
+        if marker.number < last or marker.number > last + _MAX_JUMP:
             return is_level and not self.after and marker.number < last
         # Text that was stripped has lost the indent of its first line only.
         return is_level or (is_next and not self._has_sub_items)

@@ -22,7 +22,7 @@ from plan_and_execute._core.render.timeline import timeline
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._core.step import Step
 from plan_and_execute._core.text import excerpt
-from plan_and_execute._runtime.progress.run_view import Board
+from plan_and_execute._runtime.progress.run_view import RunView
 
 _TASK_CHARS = 1_000
 _ANSWER_CHARS = 100_000
@@ -38,10 +38,10 @@ def plan_to_html(plan: Plan) -> str:
 
 def result_to_html(result: RunResult) -> str:
     """The outcome, a timeline whose rows unfold to the steps' results, and usage."""
-    return board_to_html(Board.of(result))
+    return run_to_html(RunView.of(result))
 
 
-def board_to_html(board: Board, *, unfold_plan: bool = False) -> str:
+def run_to_html(board: RunView, *, unfold_plan: bool = False) -> str:
     """A run, finished or not."""
     asked = board.pause.plan if board.pause else None
     plan = board.plan if asked is None else asked
@@ -59,7 +59,7 @@ def board_to_html(board: Board, *, unfold_plan: bool = False) -> str:
     )
 
 
-def _header(board: Board) -> str:
+def _header(board: RunView) -> str:
     status = board.activity() if board.status == "running" else board.status.capitalize()
     badge = (
         "white-space:nowrap;margin-left:12px;padding:1px 10px;border-radius:12px;font-size:12px;"
@@ -73,7 +73,7 @@ def _header(board: Board) -> str:
     )
 
 
-def _outcome(board: Board) -> str:
+def _outcome(board: RunView) -> str:
     panels = []
     if board.error is not None:
         panels.append(panel("Error", excerpt(board.error, _ERROR_CHARS), RED))
@@ -92,7 +92,7 @@ def _fallback(plan: Plan) -> str:
     return panel("Note", plain.fallback_text(plan.fallback), AMBER)
 
 
-def _footer(board: Board) -> str:
+def _footer(board: RunView) -> str:
     if board.usage is None:
         return ""
     parts = [plain.seconds(board.at), plain.usage_text(board.usage), f"run {board.run_id}"]

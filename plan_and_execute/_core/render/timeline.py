@@ -15,20 +15,20 @@ from plan_and_execute._core.render.elements import (
     span,
 )
 from plan_and_execute._core.render.theme import COLOURS, GREY, MARKS, RED, tint
-from plan_and_execute._core.text import excerpt, fair_share
-from plan_and_execute._runtime.progress.run_view import Board
+from plan_and_execute._core.text import excerpt, length_cap
+from plan_and_execute._runtime.progress.run_view import RunView
 
 _DESCRIPTION_CHARS = 1_000
 _RESULT_CHARS = 4_000
 _ALL_RESULTS_CHARS = 60_000
 
 
-def timeline(board: Board) -> str:
+def timeline(board: RunView) -> str:
     records = list(board.records.values())
     if not records:
         return ""
     lengths = [len(text or "") for record in records for text in (record.result, record.error)]
-    limit = min(_RESULT_CHARS, fair_share(lengths, _ALL_RESULTS_CHARS))
+    limit = min(_RESULT_CHARS, length_cap(lengths, _ALL_RESULTS_CHARS))
     # The axis covers the steps alone: beside a slow planner, quick tools would all be dots.
     start = min((r.started for r in records if r.started is not None), default=0)
     end = max((_end(r, board) for r in records if r.started is not None), default=start)
@@ -45,7 +45,7 @@ def timeline(board: Board) -> str:
     return div("margin-top:12px", div(f"{MUTED};margin:0 0 2px 16px", heading), *rows)
 
 
-def _end(record: StepRecord, board: Board) -> float:
+def _end(record: StepRecord, board: RunView) -> float:
     return board.at if record.finished is None else record.finished
 
 
@@ -58,7 +58,7 @@ def _row(label: str, bar: str, time: str) -> str:
     )
 
 
-def _row_label(record: StepRecord, board: Board) -> str:
+def _row_label(record: StepRecord, board: RunView) -> str:
     mark = f"display:inline-block;width:14px;font-weight:700;color:{COLOURS[record.status]}"
     number = f"{MUTED};display:inline-block;min-width:16px;text-align:right"
     label = span(mark, MARKS[record.status]) + span(number, str(record.id))
@@ -74,7 +74,7 @@ def _row_time(record: StepRecord) -> str:
     return plain.time_taken(record) if record.status == "completed" else record.status
 
 
-def _bar(record: StepRecord, board: Board, start: float, end: float) -> str:
+def _bar(record: StepRecord, board: RunView, start: float, end: float) -> str:
     shape = "display:block;height:8px;border-radius:4px"
     bar = ""
     if record.started is not None:
@@ -86,7 +86,7 @@ def _bar(record: StepRecord, board: Board, start: float, end: float) -> str:
     return span(f"{shape};background-color:{tint(GREY, 0.14)}", bar)
 
 
-def _step_body(record: StepRecord, board: Board, limit: int) -> str:
+def _step_body(record: StepRecord, board: RunView, limit: int) -> str:
     facts = plain.record_facts(record)
     if board.usage is not None and record.id in board.usage.by_step:
         facts.append(("usage", plain.usage_text(board.usage.by_step[record.id])))

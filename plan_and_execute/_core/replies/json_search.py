@@ -9,7 +9,7 @@ from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.formats.decoding import CutOffError, LimitError, check_size, plain_lines
 from plan_and_execute._core.replies.cues import ANNOUNCES_CORRECTION
 from plan_and_execute._core.replies.reasoning import split_thinking
-from plan_and_execute._core.replies.repair import STRICT, Found, read_value
+from plan_and_execute._core.replies.repair import STRICT, JsonSpan, read_value
 
 # A failed attempt costs time in proportion to the whole text, so their number is bounded.
 _MAX_VALUES = 1000
@@ -46,12 +46,12 @@ def unfenced(text: str) -> str:
     return match[1].rstrip() if match else text
 
 
-def lone_scalar(text: str) -> Found | None:
+def lone_scalar(text: str) -> JsonSpan | None:
     """The string, number, boolean or null that is the whole text, if one is."""
     if text.startswith(("{", "[")):
         return None
     try:
-        return Found(0, len(text), STRICT.decode(text))
+        return JsonSpan(0, len(text), STRICT.decode(text))
     except ValueError:
         return None
 
@@ -67,7 +67,7 @@ def unquoted(text: str) -> str:
     return text
 
 
-def json_values(text: str) -> Iterator[Found]:
+def json_values(text: str) -> Iterator[JsonSpan]:
     """Each outermost object or array in the text, in order, broken ones included."""
     position = 0
     for _ in range(_MAX_VALUES + 1):
@@ -94,7 +94,7 @@ def read_json(text: str) -> Any:
     if not values:
         raise PlanError("The reply holds no JSON.")
 
-    def rank(found: Found) -> tuple[bool, ...]:
+    def rank(found: JsonSpan) -> tuple[bool, ...]:
         opens_line = not line_before(text, found.start).strip()
         return isinstance(found.error, CutOffError), opens_line, text[found.start] in "{｛"
 

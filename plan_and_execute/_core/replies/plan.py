@@ -23,9 +23,9 @@ from plan_and_execute._core.replies.json_search import (
 )
 from plan_and_execute._core.replies.prose import list_outline, yaml_outline
 from plan_and_execute._core.replies.reasoning import without_thinking
-from plan_and_execute._core.replies.repair import Found
+from plan_and_execute._core.replies.repair import JsonSpan
 from plan_and_execute._core.replies.sections import before_next_task, outside_steps
-from plan_and_execute._core.replies.shapes import Outline, bare_outline, named_outline, outline_of
+from plan_and_execute._core.replies.shapes import RawPlan, bare_outline, named_outline, outline_of
 from plan_and_execute._core.replies.steps import (
     StepReader,
     is_placeholder,
@@ -129,7 +129,7 @@ class _Reply:
             text[end : found.start] for end, found in zip(ends, self._values, strict=False)
         ]
 
-    def plan_from(self, outline: Outline | None) -> Plan | None:
+    def plan_from(self, outline: RawPlan | None) -> Plan | None:
         if outline is None:
             return None
         reader = StepReader(self._first_id, self._tools)
@@ -148,7 +148,7 @@ class _Reply:
                 candidates.append(_Candidate(error, lead_in))
         return candidates
 
-    def _named_outline(self, found: Found) -> Outline | None:
+    def _named_outline(self, found: JsonSpan) -> RawPlan | None:
         if found.error and _NAMES_STEPS.search(self._text, found.start, found.end):
             raise found.error
         outline = named_outline(found.value, self._tools)
@@ -169,9 +169,9 @@ class _Reply:
                 candidates += self._candidates(bare_outline(run[0].value), lead_in)
         return candidates
 
-    def _runs(self) -> list[tuple[list[Found], str]]:
+    def _runs(self) -> list[tuple[list[JsonSpan], str]]:
         """The values that stand on their own, with steps that follow each other as one run."""
-        runs: list[tuple[list[Found], str]] = []
+        runs: list[tuple[list[JsonSpan], str]] = []
         last = None
         for found, lead_in in zip(self._values, self._lead_ins, strict=True):
             if last and is_step(last.value) and _BETWEEN_STEPS.fullmatch(lead_in):
@@ -186,7 +186,7 @@ class _Reply:
             raise PlanError('The steps are scattered through prose. Put them in one "steps" list.')
         return runs
 
-    def _stands_alone(self, found: Found) -> bool:
+    def _stands_alone(self, found: JsonSpan) -> bool:
         """False for JSON that is part of a sentence, or of a step in a list."""
         line = line_before(self._text, found.start)
         if marker := marker_of(line):
@@ -198,7 +198,7 @@ class _Reply:
         is_object = self._text[found.start] == "{" or any(map(is_step, found.value or ()))
         return is_object or not line or bool(_INTRODUCES.search(line))
 
-    def _candidates(self, outline: Outline | None, lead_in: str) -> list[_Candidate]:
+    def _candidates(self, outline: RawPlan | None, lead_in: str) -> list[_Candidate]:
         plan = self.plan_from(outline)
         if plan is None or _is_template(plan):
             return []

@@ -11,7 +11,7 @@ from plan_and_execute._core.formats.lists import TextList, find_lists, marker_of
 from plan_and_execute._core.formats.yaml_text import read_yaml
 from plan_and_execute._core.replies.cues import NAMES_PLAN, declines, offers_services
 from plan_and_execute._core.replies.sections import could_be_plan, likeliest, plan_parts
-from plan_and_execute._core.replies.shapes import Outline, bare_outline, named_outline
+from plan_and_execute._core.replies.shapes import RawPlan, bare_outline, named_outline
 
 _STEP_ITEM = r"-\s++(?:\{|(?i:id|step|step_number|description|tool|task|action|name):\s)"
 _YAML_START = re.compile(
@@ -49,7 +49,7 @@ def is_yaml(text: str) -> bool:
     return start is not None and not start["may_be_list"] and not start[0].lstrip().startswith("-")
 
 
-def yaml_outline(text: str, tools: Collection[str] | None) -> Outline | None:
+def yaml_outline(text: str, tools: Collection[str] | None) -> RawPlan | None:
     """The plan in a reply's YAML, if it has any."""
     start = _YAML_START.search(text)
     if start is None or (start[0].lstrip().startswith("-") and find_lists(text[: start.start()])):
@@ -75,7 +75,7 @@ def _quoted(line: re.Match[str]) -> str:
     return "{}'{}'".format(line[1], line[2].replace("'", "''"))
 
 
-def list_outline(text: str, first_id: int) -> Outline | None:
+def list_outline(text: str, first_id: int) -> RawPlan | None:
     """The plan in a reply's numbered or bulleted list, if it has one."""
     body = _LEAD_IN.sub(lambda lead: lead[0] + "\n", _before_end_of_turn(text), count=1)
     lists = find_lists(body)
@@ -89,11 +89,11 @@ def list_outline(text: str, first_id: int) -> Outline | None:
     if not texts[-1] or (is_open and _UNFINISHED.search(text[-20:])):
         raise CutOffError("The reply was cut off in its last step.")
     if len(parts) > 1:
-        return Outline(_joined(parts))
+        return RawPlan(_joined(parts))
     if len(texts) == 1 and last.first.number == 1:
-        return Outline(_run_together(texts[0]))
+        return RawPlan(_run_together(texts[0]))
     pairs = zip(last.numbers(), texts, strict=True)
-    return Outline([{"id": number, "description": text} for number, text in pairs])
+    return RawPlan([{"id": number, "description": text} for number, text in pairs])
 
 
 def _is_conversation(lists: list[TextList], body: str) -> bool:

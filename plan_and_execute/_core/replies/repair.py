@@ -36,7 +36,7 @@ _MORE_ITEMS = re.compile(r"\s*+[,\]]")
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class JsonSpan:
     """A stretch of text that is JSON: its value, or else why it has none."""
 
     start: int
@@ -63,7 +63,7 @@ STRICT = json.JSONDecoder(
 )
 
 
-def read_value(text: str, start: int) -> Found:
+def read_value(text: str, start: int) -> JsonSpan:
     """The object or array that opens at `start`.
 
     Raises:
@@ -77,15 +77,15 @@ def read_value(text: str, start: int) -> Found:
         pass
     else:
         check_depth(value)
-        return Found(start, end, value)
+        return JsonSpan(start, end, value)
     skeleton = _Skeleton(text, start)
     try:
         skeleton.scan()
-        return Found(start, skeleton.position, skeleton.value())
+        return JsonSpan(start, skeleton.position, skeleton.value())
     except LimitError:
         raise
     except PlanError as error:
-        return Found(start, skeleton.position, error=error)
+        return JsonSpan(start, skeleton.position, error=error)
 
 
 class _Skeleton:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from plan_and_execute._core.arguments import fit, misfit
+from plan_and_execute._core.arguments import coerce, type_mismatch
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.replies.plan import read_json
 from plan_and_execute._core.text import excerpt, to_text
@@ -75,9 +75,9 @@ def _checked(value: Any, schema: Mapping[str, Any], where: str) -> Any:
     is_number = schema["type"] in ("number", "integer")
     if is_number and isinstance(value, str) and _GROUPED_NUMBER.fullmatch(value):
         value = value.replace(",", "")
-    value = fit(value, {"type": schema["type"]})
+    value = coerce(value, {"type": schema["type"]})
     is_unknown = value is None or (isinstance(value, float) and not math.isfinite(value))
-    if is_unknown or misfit(value, {"type": schema["type"]}):
+    if is_unknown or type_mismatch(value, {"type": schema["type"]}):
         shown = excerpt(to_text(value), 100)
         raise PlanError(f"The field {where!r} must be of type {schema['type']}, not {shown!r}.")
     if "items" in schema:

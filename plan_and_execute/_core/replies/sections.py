@@ -8,7 +8,7 @@ from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.formats.decoding import CutOffError
 from plan_and_execute._core.formats.lists import TextList, find_lists, marker_of
 from plan_and_execute._core.replies.cues import ANNOUNCES_CORRECTION, ANNOUNCES_EXAMPLE, NAMES_PLAN
-from plan_and_execute._core.replies.repair import Found
+from plan_and_execute._core.replies.repair import JsonSpan
 
 _STYLE_RANKS = {"step": 3, "第": 3, "bullet": 1, "a.": 1, "ordinal": 0}
 _REVISED = re.compile(r"\b(?:final|revised|corrected|updated) plan\b|最终计划", re.IGNORECASE)
@@ -140,7 +140,7 @@ def before_next_task(text: str, first_id: int) -> str:
     return text
 
 
-def outside_steps(text: str, values: list[Found], first_id: int) -> list[Found]:
+def outside_steps(text: str, values: list[JsonSpan], first_id: int) -> list[JsonSpan]:
     """The JSON values of a text, less those that a step of a list holds as its data."""
     if not values:
         return values

@@ -21,14 +21,14 @@ _OWN_WORK = {"description", "tool", "toolname", "function", "action"}
 _MAX_WRAPPERS = 6
 
 
-class Outline(NamedTuple):
+class RawPlan(NamedTuple):
     """A plan whose steps are still as they were written."""
 
     steps: list[Any]
     answer: str | None = None
 
 
-def named_outline(value: Any, tools: Collection[str] | None, depth: int = 0) -> Outline | None:
+def named_outline(value: Any, tools: Collection[str] | None, depth: int = 0) -> RawPlan | None:
     """The plan in a value that calls it one, with a key such as `steps`."""
     if depth > _MAX_WRAPPERS:
         return None
@@ -55,10 +55,10 @@ def named_outline(value: Any, tools: Collection[str] | None, depth: int = 0) -> 
     inner = {key: named_outline(item, tools, depth + 1) for key, item in fields.items()}
     meant = [outline for key, outline in inner.items() if key in STEPS_KEYS and outline]
     outline = _only(meant or inner.values())
-    return outline and Outline(outline.steps, outline.answer or answer_in(value))
+    return outline and RawPlan(outline.steps, outline.answer or answer_in(value))
 
 
-def _only(outlines: Iterable[Outline | None]) -> Outline | None:
+def _only(outlines: Iterable[RawPlan | None]) -> RawPlan | None:
     found = [outline for outline in outlines if outline]
     filled = [outline for outline in found if outline.steps]
     if any(outline.steps != filled[0].steps for outline in filled):
@@ -82,7 +82,7 @@ def _part_steps(value: Any) -> list[Any] | None:
     return value if is_grouped else None
 
 
-def bare_outline(value: Any) -> Outline | None:
+def bare_outline(value: Any) -> RawPlan | None:
     """The plan in a value that only looks like one: a list of steps, one step, or an answer."""
     if isinstance(value, list):
         is_steps = all(isinstance(item, str) for item in value) or any(map(is_step, value))
@@ -91,20 +91,20 @@ def bare_outline(value: Any) -> Outline | None:
         return None
     answer = answer_in(value)
     if is_step(value) and (answer is None or "tool" in value):
-        return Outline([value], answer)
+        return RawPlan([value], answer)
     if answer is not None or value.get("steps", True) is None:
-        return Outline([], answer)
+        return RawPlan([], answer)
     lists = [item for item in value.values() if isinstance(item, list) and any(map(is_step, item))]
     return outline_of(lists[0]) if len(lists) == 1 and "properties" not in value else None
 
 
-def outline_of(steps: list[Any], answer: str | None = None) -> Outline:
+def outline_of(steps: list[Any], answer: str | None = None) -> RawPlan:
     """Steps with any phases flattened, and a last "step" that only answers taken as the answer."""
     steps = _flattened(steps)
     last = steps[-1] if steps else None
     if isinstance(last, dict) and not is_step(last) and (given := answer_in(last)):
-        return Outline(steps[:-1], answer or given)
-    return Outline(steps, answer)
+        return RawPlan(steps[:-1], answer or given)
+    return RawPlan(steps, answer)
 
 
 def _flattened(items: list[Any]) -> list[Any]:

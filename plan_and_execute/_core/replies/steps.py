@@ -53,13 +53,13 @@ _FILLER = re.compile(
 )
 
 
-def fold(key: str) -> str:
+def normalize_key(key: str) -> str:
     """A key without its letter case and separators."""
     return key.lower().replace("_", "").replace("-", "").replace(" ", "")
 
 
 def folded(mapping: dict[str, Any]) -> dict[str, Any]:
-    return {fold(key): value for key, value in mapping.items()}
+    return {normalize_key(key): value for key, value in mapping.items()}
 
 
 def answer_in(mapping: dict[str, Any]) -> str | None:
@@ -144,7 +144,7 @@ class StepReader:
             return self._next_id
         match = _NUMBERED.fullmatch(to_text(label).strip())
         if match is None or (isinstance(label, str) and int(match[1]) in self._named_ids):
-            return self._ids.get(fold(to_text(label)), self._next_id)
+            return self._ids.get(normalize_key(to_text(label)), self._next_id)
         return int(match[1])
 
     def _remember(self, label: Any, number: int) -> None:
@@ -154,12 +154,12 @@ class StepReader:
         name = to_text(label)
         if name in self._unknown_names and name not in ("item", "inputs"):
             raise PlanError(f"Step {name[:80]!r} is referred to before it has run.")
-        self._ids[fold(name)] = number
+        self._ids[normalize_key(name)] = number
         self._named_ids.add(number)
 
     def _id_of(self, name: str) -> int | None:
         match = _STEP_NUMBER.fullmatch(name)
-        return self._ids.get(fold(name), int(match[1]) if match else None)
+        return self._ids.get(normalize_key(name), int(match[1]) if match else None)
 
     def _dependencies(self, written: Any, number: int) -> list[int] | None:
         if written is None:
@@ -264,12 +264,12 @@ class _Draft:
 
     def _unknown(self) -> dict[str, Any]:
         left = self._left.keys() - _IGNORED.split() - CONTROL_KEYS
-        return {key: value for key, value in self._written.items() if fold(key) in left}
+        return {key: value for key, value in self._written.items() if normalize_key(key) in left}
 
     def _lone_member(self) -> tuple[str, str | None, Any]:
         """Description, tool and arguments from `{"step_1": "..."}` or `{"search": {...}}`."""
         members = list(self._unknown().items())
-        if len(members) != 1 or fold(members[0][0]) in _ANSWER_KEYS:
+        if len(members) != 1 or normalize_key(members[0][0]) in _ANSWER_KEYS:
             return "", None, None
         key, value = members[0]
         if key in (self._tools or ()):

@@ -16,7 +16,7 @@ from plan_and_execute._core.replies.steps import StepReader, is_step, looks_like
 from plan_and_execute._core.step import Step
 
 _MAX_HEAD = 2000
-_LONGEST_TAG = 40
+_MAX_TAG_CHARS = 40
 _HEAD = re.compile(
     r"""(?: (?P<lead_in>[^\n{\[<`]{0,120}[:：]\s*+)? ```(?i:json)?\s*+ )?
         (?: \{\s*+ (?:"(?!steps")\w++"\s*+:\s*+(?:"(?:[^"\\]++|\\.)*"|\d++)\s*+,\s*+)*
@@ -76,7 +76,7 @@ class StepStream:
         if tag := self._thinking_end.search(text, position):
             self._state = self._before_plan
             return tag.end()
-        self._held = text[max(position, len(text) - _LONGEST_TAG) :]
+        self._held = text[max(position, len(text) - _MAX_TAG_CHARS) :]
         return len(text)
 
     def _between_steps(self, text: str, position: int) -> int:

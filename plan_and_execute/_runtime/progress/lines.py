@@ -9,7 +9,7 @@ from plan_and_execute import events
 from plan_and_execute._core.render import plain
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._core.text import call_text, excerpt
-from plan_and_execute._runtime.progress.run_view import Board, replan_text, retry_text
+from plan_and_execute._runtime.progress.run_view import RunView, replan_text, retry_text
 
 Tone = Literal["plain", "heading", "quiet", "started", "good", "warning", "bad"]
 
@@ -26,14 +26,14 @@ class Line(NamedTuple):
     rest: str = ""
 
 
-class Narrator:
+class EventFormatter:
     """Turns one run's events into lines. Runs that share a `place` are told apart by a prefix."""
 
     _lock = threading.Lock()
     _taken: ClassVar[set[tuple[object, int]]] = set()
 
     def __init__(self, place: object, *, answer: bool) -> None:
-        self.board = Board()
+        self.board = RunView()
         self._answer = answer
         with self._lock:
             number = next(n for n in count(1) if (place, n) not in self._taken)
@@ -122,7 +122,7 @@ class LineView:
 
     def __init__(self, stream: TextIO, *, answer: bool) -> None:
         self._stream = stream
-        self._narrator = Narrator(id(stream), answer=answer)
+        self._narrator = EventFormatter(id(stream), answer=answer)
 
     def show(self, event: events.Event) -> None:
         prefix = self._narrator.prefix

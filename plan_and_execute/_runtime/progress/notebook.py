@@ -8,8 +8,8 @@ from uuid import uuid4
 from IPython.display import publish_display_data
 
 from plan_and_execute._core.render import plain
-from plan_and_execute._core.render.html import board_to_html
-from plan_and_execute._runtime.progress.run_view import Board
+from plan_and_execute._core.render.html import run_to_html
+from plan_and_execute._runtime.progress.run_view import RunView
 from plan_and_execute.events import Event, Paused, RunFinished
 
 _SECONDS_BETWEEN_DRAWS = 0.2
@@ -19,7 +19,7 @@ class NotebookView:
     """Events that come too fast are drawn together, by a timer if no later event does it."""
 
     def __init__(self) -> None:
-        self._board = Board()
+        self._board = RunView()
         self._display_id = uuid4().hex
         self._lock = threading.Lock()
         self._drawn_at: float | None = None
@@ -66,7 +66,7 @@ class NotebookView:
         board = self._board
         text = text or f"Run {board.status}: {plain.one_line(board.task, 300)}"
         publish_display_data(  # type: ignore[no-untyped-call]
-            {"text/html": board_to_html(board), "text/plain": text},
+            {"text/html": run_to_html(board), "text/plain": text},
             transient={"display_id": self._display_id},
             update=self._drawn_at is not None,
         )

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.formats.atomic import write_atomically
-from plan_and_execute._core.render.html import board_to_html
+from plan_and_execute._core.render.html import run_to_html
 from plan_and_execute._core.render.markdown import result_to_markdown
 from plan_and_execute._core.render.mermaid import plan_to_mermaid
 from plan_and_execute._core.render.plain import one_line
 from plan_and_execute._core.render.svg import plan_to_svg
 from plan_and_execute._core.result import RunResult
-from plan_and_execute._runtime.progress.run_view import Board
+from plan_and_execute._runtime.progress.run_view import RunView
 
 _PAGE = """\
 <!doctype html>
@@ -33,7 +33,7 @@ _PAGE = """\
 
 
 def _page(result: RunResult) -> str:
-    body = board_to_html(Board.of(result), unfold_plan=True)
+    body = run_to_html(RunView.of(result), unfold_plan=True)
     return _PAGE.format(title=escape(one_line(result.input, 80)), body=body)
 
 

@@ -15,7 +15,7 @@ _NOTES_KEPT = 5
 
 
 @dataclass
-class Board:
+class RunView:
     task: str = ""
     run_id: str = ""
     status: str = "running"
@@ -34,7 +34,7 @@ class Board:
     usage: Usage | None = None
 
     @classmethod
-    def of(cls, result: RunResult) -> "Board":
+    def of(cls, result: RunResult) -> "RunView":
         board = cls()
         board._finish(result)
         return board

@@ -16,7 +16,7 @@ from rich.text import Text
 
 from plan_and_execute import events
 from plan_and_execute._core.render import plain
-from plan_and_execute._runtime.progress.lines import Line, LineView, Narrator, Tone
+from plan_and_execute._runtime.progress.lines import EventFormatter, Line, LineView, Tone
 
 _STYLES: dict[Tone, str] = {
     "plain": "",
@@ -103,7 +103,7 @@ class TerminalView:
     def __init__(self, screen: _Screen, *, answer: bool) -> None:
         self.paused = False
         self._screen = screen
-        self._narrator = Narrator(screen.device, answer=answer)
+        self._narrator = EventFormatter(screen.device, answer=answer)
         # Each is a label, a detail and a starting time on the monotonic clock.
         self._busy: list[tuple[str, str, float]] = []
         screen.views += (self,)

@@ -23,7 +23,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=held_here.clear)
 
 
-class Journal:
+class Lease:
     """The right to add to one run. `Store.create` and `Store.claim` give one.
 
     Attributes:
@@ -87,11 +87,11 @@ class Heartbeat:
         self.database = database
         self.interval = interval
         self.beat = {"beats": runs.c.beats + 1, "last_beat": database.now}
-        self._journals: set[Journal] = set()
+        self._journals: set[Lease] = set()
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
 
-    def add(self, journal: Journal) -> None:
+    def add(self, journal: Lease) -> None:
         with self._lock:
             self._journals.add(journal)
             held_here.add(journal.holder)
@@ -101,7 +101,7 @@ class Heartbeat:
                 )
                 self._thread.start()
 
-    def remove(self, journal: Journal) -> bool:
+    def remove(self, journal: Lease) -> bool:
         """Stop renewing a lease. False if that had been done already."""
         with self._lock:
             was_held = journal.holder in held_here

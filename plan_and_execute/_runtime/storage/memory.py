@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._core.result import RunResult
-from plan_and_execute._engine.inputs import Fact, Settings
+from plan_and_execute._engine.inputs import Input, RunSettings
 from plan_and_execute._engine.machine import Machine
 from plan_and_execute._engine.outbox import Command
 
-_MOST_REMEMBERED = 32
+_MAX_REMEMBERED = 32
 
 
 class MemoryRuns:
@@ -21,7 +21,7 @@ class MemoryRuns:
         self._forgettable: dict[str, None] = {}
         self._lock = threading.RLock()  # a collected generator can release a run at any moment
 
-    def create(self, settings: Settings, *, is_named: bool) -> "MemoryLedger":
+    def create(self, settings: RunSettings, *, is_named: bool) -> "MemoryLedger":
         with self._lock:
             if settings.run_id in self._machines:
                 raise RunError(
@@ -56,7 +56,7 @@ class MemoryRuns:
                 del self._machines[run_id]
             elif machine.pause is None:
                 self._forgettable[run_id] = None
-            if len(self._forgettable) > _MOST_REMEMBERED:
+            if len(self._forgettable) > _MAX_REMEMBERED:
                 self.delete(next(iter(self._forgettable)))
 
     def _idle(self, run_id: str) -> Machine:
@@ -80,7 +80,7 @@ class MemoryLedger:
         self.machine = machine
         self._runs, self._is_wanted = runs, is_wanted
 
-    def tell(self, fact: Fact) -> Sequence[Command]:
+    def tell(self, fact: Input) -> Sequence[Command]:
         return self.machine.handle(fact)
 
     def flush(self) -> None:

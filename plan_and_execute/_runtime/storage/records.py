@@ -20,16 +20,16 @@ from plan_and_execute._engine import inputs, jobs
 from plan_and_execute._runtime.storage import codec
 
 _TYPES: dict[str, type] = {
-    "settings": inputs.Settings,
-    "opened": inputs.Opened,
-    "finished": inputs.Finished,
-    "decided": inputs.Decided,
-    "halted": inputs.Halted,
+    "settings": inputs.RunSettings,
+    "opened": inputs.RunOpened,
+    "finished": inputs.JobFinished,
+    "decided": inputs.PauseDecided,
+    "halted": inputs.RunSuspended,
     "outcome": jobs.Outcome,
     "failure": jobs.Failure,
-    "request": jobs.Request,
+    "request": jobs.PauseRequest,
     "transcript": jobs.Transcript,
-    "spend": jobs.Spend,
+    "spend": jobs.TokenUsage,
     "plan_job": jobs.PlanJob,
     "step_job": jobs.StepJob,
     "summary_job": jobs.SummaryJob,
@@ -62,7 +62,7 @@ def _default(field: dataclasses.Field[Any]) -> Any:
 _DEFAULTS = {kind: _defaults(kind) for kind in _NAMES}
 # Limits are written whole: they are the user's, and their defaults may change.
 _DEFAULTS[Limits] = dict.fromkeys(_DEFAULTS[Limits], _REQUIRED)
-_DEFAULTS[inputs.Settings]["limits"] = _REQUIRED
+_DEFAULTS[inputs.RunSettings]["limits"] = _REQUIRED
 
 
 def to_record(value: Any) -> Any:

@@ -17,12 +17,18 @@ import langchain_core.messages.ai  # noqa: F401
 
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._core.result import RunResult
-from plan_and_execute._engine.inputs import Decided, Drafted, Fact, Finished, Settings
+from plan_and_execute._engine.inputs import (
+    Input,
+    JobFinished,
+    PauseDecided,
+    RunSettings,
+    StepStreamed,
+)
 from plan_and_execute._engine.jobs import Failure, Job, Outcome
 from plan_and_execute._engine.machine import Machine
 from plan_and_execute._engine.outbox import Command
 from plan_and_execute._runtime.storage import codec
-from plan_and_execute._runtime.storage.lease import Journal
+from plan_and_execute._runtime.storage.lease import Lease
 from plan_and_execute._runtime.storage.records import from_record, to_record
 from plan_and_execute._runtime.storage.store import Store
 
@@ -33,7 +39,7 @@ class StoredRuns:
     def __init__(self, location: str | os.PathLike[str], *, create: bool = True) -> None:
         self.store = Store(location, create=create)
 
-    def create(self, settings: Settings, *, is_named: bool = True) -> "StoredLedger":
+    def create(self, settings: RunSettings, *, is_named: bool = True) -> "StoredLedger":
         try:
             first = to_record(settings)
         except codec.UnstorableError as error:
@@ -83,7 +89,7 @@ def _keys(commands: Sequence[Command]) -> list[str]:
 
 
 class StoredLedger:
-    def __init__(self, machine: Machine, journal: Journal) -> None:
+    def __init__(self, machine: Machine, journal: Lease) -> None:
         self.machine = machine
         self._journal = journal
         self._unsaved: list[dict[str, Any]] = []
@@ -95,8 +101,8 @@ class StoredLedger:
     def has_unsaved(self) -> bool:
         return bool(self._unsaved)
 
-    def tell(self, fact: Fact) -> Sequence[Command]:
-        if isinstance(fact, Drafted) or not self._is_sound:
+    def tell(self, fact: Input) -> Sequence[Command]:
+        if isinstance(fact, StepStreamed) or not self._is_sound:
             return self.machine.handle(fact)  # with a store, a draft is only shown
         fact, record = storable(fact)
         self._is_sound = False  # until noted: after Ctrl-C in here, nothing may follow the gap
@@ -126,14 +132,14 @@ class StoredLedger:
             logger.warning("%s", error)
 
 
-def storable(fact: Fact) -> tuple[Fact, Any]:
+def storable(fact: Input) -> tuple[Input, Any]:
     """The fact and its record. A result that cannot be stored becomes its step's failure."""
     try:
         return fact, to_record(fact)
     except codec.UnstorableError as error:
-        if isinstance(fact, Decided):
+        if isinstance(fact, PauseDecided):
             raise RunError(f"The decision cannot be saved. {error}") from None
-        if not isinstance(fact, Finished):
+        if not isinstance(fact, JobFinished):
             raise
         failure = Failure(f"It ran, but its result cannot be saved. {error}", "final")
         outcome = Outcome(

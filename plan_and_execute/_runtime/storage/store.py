@@ -19,10 +19,10 @@ from sqlalchemy.exc import IntegrityError
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._runtime.storage import schema
 from plan_and_execute._runtime.storage.connection import open_database
-from plan_and_execute._runtime.storage.lease import Heartbeat, Journal, held_here
+from plan_and_execute._runtime.storage.lease import Heartbeat, Lease, held_here
 from plan_and_execute._runtime.storage.schema import entries, runs, tasks
 
-__all__ = ["Journal", "RunSummary", "Store"]
+__all__ = ["Lease", "RunSummary", "Store"]
 
 _FEWEST_MISSED_BEATS = 4
 
@@ -66,7 +66,7 @@ class Store:
     def __repr__(self) -> str:
         return f"Store({self._database.name!r})"
 
-    def create(self, run_id: str, task: str, first_entry: dict[str, Any]) -> Journal:
+    def create(self, run_id: str, task: str, first_entry: dict[str, Any]) -> Lease:
         """Begin a run under an id that has not been used, and hold it."""
         _check_id(run_id)
         holder, now = uuid.uuid4().hex, self._database.now
@@ -91,9 +91,9 @@ class Store:
                 ) from None
             connection.execute(tasks.insert(), {"run_id": run_id, "task": json.dumps(task)})
             connection.execute(entries.insert(), schema.entry_row(run_id, 0, first_entry))
-        return Journal(self._heartbeat, run_id, holder, [first_entry])
+        return Lease(self._heartbeat, run_id, holder, [first_entry])
 
-    def claim(self, run_id: str) -> Journal:
+    def claim(self, run_id: str) -> Lease:
         """Hold a run that nobody alive is holding. After a crash, waits up to `stale_after`."""
         holder = uuid.uuid4().hex
         take = runs.update().where(self._once_free(run_id))
@@ -102,7 +102,7 @@ class Store:
             if connection.execute(take).rowcount != 1:
                 raise _alive(run_id)
             saved = self._read(connection, run_id)
-        return Journal(self._heartbeat, run_id, holder, saved)
+        return Lease(self._heartbeat, run_id, holder, saved)
 
     def read(self, run_id: str) -> list[dict[str, Any]]:
         """A run's entries so far, whoever holds it."""

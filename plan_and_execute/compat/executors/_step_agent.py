@@ -15,10 +15,10 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
 from plan_and_execute._agent.llm.text_protocol import instructions, refuses_tools
-from plan_and_execute._agent.llm.tool_names import wire_names
-from plan_and_execute._runtime.modes import Mode, run_now
-from plan_and_execute.compat._briefing import current_briefing
+from plan_and_execute._agent.llm.tool_names import provider_safe_names
+from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute.compat._prompting import render, sending, with_background, with_instructions
+from plan_and_execute.compat._run_info import current_run_info
 from plan_and_execute.compat.executors._actions import (
     ActionParser,
     NativeAction,
@@ -58,7 +58,7 @@ class StepAgent(BaseSingleActionAgent):
     def plan(
         self, intermediate_steps: Work, callbacks: Callbacks = None, **kwargs: Any
     ) -> Decision:
-        return run_now(self._decide(Mode.BLOCKING, intermediate_steps, kwargs, callbacks))
+        return run_blocking(self._decide(Mode.BLOCKING, intermediate_steps, kwargs, callbacks))
 
     async def aplan(
         self, intermediate_steps: Work, callbacks: Callbacks = None, **kwargs: Any
@@ -72,7 +72,7 @@ class StepAgent(BaseSingleActionAgent):
             ask = "Use no more tools. Give the best result you can from the work so far."
             messages = [*self._request(kwargs), *transcript(intermediate_steps, native=False)]
             messages = with_instructions(messages, ask)
-            reply = run_now(self._send(Mode.BLOCKING, messages, self.llm_chain.llm, None))
+            reply = run_blocking(self._send(Mode.BLOCKING, messages, self.llm_chain.llm, None))
             if isinstance(decision := self._read(reply, native=False), AgentFinish):
                 return decision
             early_stopping_method = "force"
@@ -83,7 +83,9 @@ class StepAgent(BaseSingleActionAgent):
     ) -> Decision:
         last = work[-1][0] if work else None
         if isinstance(last, NativeAction) and last.position + 1 < len(last.message.tool_calls):
-            return native_action(last.message, last.position + 1, wire_names(self.allowed_tools))
+            return native_action(
+                last.message, last.position + 1, provider_safe_names(self.allowed_tools)
+            )
         request = self._request(inputs)
         reply, native = await self._ask(mode, request, work, callbacks)
         try:
@@ -101,7 +103,7 @@ class StepAgent(BaseSingleActionAgent):
         messages = render(self.llm_chain, {**inputs, "agent_scratchpad": ""})
         hidden_task = "objective" in inputs and "objective" not in shown
         task = self.task_prefix.format_map(inputs).strip() if hidden_task else ""
-        return with_background(messages, current_briefing().about_memory(shown), task)
+        return with_background(messages, current_run_info().about_memory(shown), task)
 
     async def _ask(
         self, mode: Mode, request: list[BaseMessage], work: Work, callbacks: Callbacks
@@ -135,7 +137,7 @@ class StepAgent(BaseSingleActionAgent):
     def _read(self, reply: AIMessage, *, native: bool) -> Decision:
         if reply.tool_calls or reply.invalid_tool_calls:
             check_calls(reply)
-            return native_action(reply, 0, wire_names(self.allowed_tools))
+            return native_action(reply, 0, provider_safe_names(self.allowed_tools))
         text = str(reply.text)
         if native and "action_input" not in text and '"action"' in text:
             return AgentFinish({"output": text}, text)  # JSON that happens to have such a key
@@ -152,7 +154,9 @@ def _bind(llm: Any, tools: Sequence[BaseTool]) -> Any:
         kept = {key: value for key, value in llm.kwargs.items() if not key.startswith("tool")}
         return llm.model_copy(update={"bound": _bind(llm.bound, tools), "kwargs": kept})
     by_name = {tool.name: tool for tool in tools}
-    return llm.bind_tools([_offer(by_name[own], wire) for own, wire in wire_names(by_name).items()])
+    return llm.bind_tools(
+        [_offer(by_name[own], wire) for own, wire in provider_safe_names(by_name).items()]
+    )
 
 
 def _offer(tool: BaseTool, name: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from langchain_classic.chains.llm import LLMChain
 from langchain_core.callbacks import Callbacks
 from pydantic import BaseModel
 
-from plan_and_execute._runtime.modes import Mode, run_now
+from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute.compat.schema import Plan, PlanOutputParser
 
 __all__ = ["BasePlanner", "LLMPlanner", "Plan", "PlanOutputParser"]
@@ -42,7 +42,7 @@ class LLMPlanner(BasePlanner):
     """Where the reply ends. It is cut there even if the model refuses or ignores `stop`."""
 
     def plan(self, inputs: dict[str, Any], callbacks: Callbacks = None, **kwargs: Any) -> Plan:
-        return run_now(self._ask_for_plan(Mode.BLOCKING, inputs, callbacks))
+        return run_blocking(self._ask_for_plan(Mode.BLOCKING, inputs, callbacks))
 
     async def aplan(
         self, inputs: dict[str, Any], callbacks: Callbacks = None, **kwargs: Any

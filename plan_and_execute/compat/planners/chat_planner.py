@@ -11,8 +11,8 @@ from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.replies.plan import CutOffError, parse_plan, without_thinking
 from plan_and_execute._core.replies.sections import SeveralPlansError
 from plan_and_execute._core.step import step_label
-from plan_and_execute.compat._briefing import current_briefing
 from plan_and_execute.compat._prompting import Model, StockChain, render, sending, with_background
+from plan_and_execute.compat._run_info import current_run_info
 from plan_and_execute.compat.planners.base import LLMPlanner
 from plan_and_execute.compat.schema import Plan, PlanOutputParser, Step, _DirectReply
 
@@ -65,11 +65,11 @@ class _BriefedPlanner(LLMPlanner):
     """Adds the run's tools and memory to whatever prompt its chain has."""
 
     def _chain_for(self, inputs: dict[str, Any]) -> LLMChain:
-        briefing, chain = current_briefing(), self.llm_chain
-        if briefing.task is None or chain.memory:
+        run_info, chain = current_run_info(), self.llm_chain
+        if run_info.task is None or chain.memory:
             return chain
-        messages = render(chain, {"input": briefing.task, **inputs})
-        notes = briefing.about_tools(), briefing.about_memory(chain.input_keys)
+        messages = render(chain, {"input": run_info.task, **inputs})
+        notes = run_info.about_tools(), run_info.about_memory(chain.input_keys)
         return sending(chain, with_background(messages, *notes))
 
 

@@ -15,7 +15,7 @@ from langchain_core.tools import BaseTool
 
 
 @dataclass(frozen=True, slots=True)
-class Briefing:
+class RunInfo:
     task: Any = None
     tools: Sequence[BaseTool] = ()
     memory: Mapping[str, Any] = field(default_factory=dict)
@@ -31,17 +31,17 @@ class Briefing:
         return text and f"Earlier in this conversation:\n{text}"
 
 
-_current: ContextVar[Briefing] = ContextVar("briefing")
+_current: ContextVar[RunInfo] = ContextVar("briefing")
 
 
-def current_briefing() -> Briefing:
+def current_run_info() -> RunInfo:
     """This run's briefing; an empty one for a planner or executor that is used on its own."""
-    return _current.get(Briefing())
+    return _current.get(RunInfo())
 
 
 @contextmanager
-def briefed(briefing: Briefing) -> Iterator[None]:
-    token = _current.set(briefing)
+def run_info_set(run_info: RunInfo) -> Iterator[None]:
+    token = _current.set(run_info)
     try:
         yield
     finally:
