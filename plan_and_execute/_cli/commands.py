@@ -16,7 +16,8 @@ from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.formats.scalars import read_scalar
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Done
-from plan_and_execute._core.render.plain import one_line, result_lines
+from plan_and_execute._core.render.plain import one_line
+from plan_and_execute._core.render.run_text import result_lines
 from plan_and_execute._core.text import to_json_data
 from plan_and_execute._runtime.progress.report import check_report_path, write_report
 

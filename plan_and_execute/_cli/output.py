@@ -10,7 +10,8 @@ from typing import Any
 from plan_and_execute._cli.arguments import PROGRAM
 from plan_and_execute._core.records import Pause
 from plan_and_execute._core.redaction import redact
-from plan_and_execute._core.render.plain import inert, labelled, one_line, pause_text, plan_lines
+from plan_and_execute._core.render.plain import inert, labelled, one_line, plan_lines
+from plan_and_execute._core.render.run_text import pause_text
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._runtime.progress.report import write_report
 

@@ -12,7 +12,7 @@ from typing import Any
 from plan_and_execute._cli.output import say
 from plan_and_execute._core.errors import ConfigurationError, PlanAndExecuteError
 from plan_and_execute._core.formats.decoding import read_jsonc, read_text
-from plan_and_execute._core.formats.files import load_plan
+from plan_and_execute._core.formats.files import read_plan_file
 from plan_and_execute._core.formats.scalars import read_scalar
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Done, Pause
@@ -88,7 +88,7 @@ class Prompter:
 
 def read_edited_plan(path: str | Path) -> Plan:
     """A replan may refer to steps that are not in its file, so the run checks its references."""
-    return load_plan(path, is_whole=False)
+    return Plan(**read_plan_file(path, is_whole=False)._asdict())
 
 
 def read_arguments(text: str) -> dict[str, Any]:

@@ -6,9 +6,8 @@ from typing import Any
 
 from plan_and_execute._core.arguments import type_mismatch, unknown_arguments
 from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.references import Reference, near_misses, references_in, split
-from plan_and_execute._core.step import Step
+from plan_and_execute._core.step import PlanLike, Step
 from plan_and_execute._core.text import excerpt, to_text
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import ReferenceResolver
@@ -26,7 +25,7 @@ class Checker:
     """The steps of earlier plans in this run that have a result."""
     may_replan: bool = True
 
-    def problems(self, plan: Plan) -> list[str]:
+    def problems(self, plan: PlanLike) -> list[str]:
         """The first few things wrong with the plan, each naming its step and the remedy."""
         earlier = dict(self.completed)
         found: list[str] = []
@@ -125,7 +124,7 @@ def argument_problems(args: Mapping[str, Any], tool: ToolSpec) -> Iterator[str]:
             yield f"{tool.name}'s argument {name!r} {why}, not {excerpt(to_text(value), 80)!r}."
 
 
-def structure_problems(plan: Plan) -> list[str]:
+def structure_problems(plan: PlanLike) -> list[str]:
     """What is wrong with a plan whatever the tools and inputs."""
     return Checker().problems(plan)
 

@@ -27,9 +27,9 @@ class Plan(BaseModel):
         Raises:
             PlanError: The file is missing, too large, or not exactly a plan.
         """
-        from plan_and_execute._core.formats.files import load_plan
+        from plan_and_execute._core.formats.files import read_plan_file
 
-        return load_plan(path)
+        return Plan(**read_plan_file(path)._asdict())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan atomically, in the format that the file's extension names.
@@ -37,24 +37,24 @@ class Plan(BaseModel):
         Raises:
             PlanError: That format cannot hold this plan, or the file cannot be written.
         """
-        from plan_and_execute._core.formats.files import save_plan
+        from plan_and_execute._core.formats.files import write_plan_file
 
-        save_plan(self, path)
+        write_plan_file(self, path)
 
     def to_mermaid(self) -> str:
         """The steps, and what each waits for, as a Mermaid flowchart."""
         from plan_and_execute._core.render.mermaid import plan_to_mermaid
 
-        return plan_to_mermaid(self)
+        return plan_to_mermaid(self.steps)
 
     def to_svg(self) -> str:
         """The steps, and what each waits for, as a standalone SVG document."""
         from plan_and_execute._core.render.svg import plan_to_svg
 
-        return plan_to_svg(self)
+        return plan_to_svg(self.steps)
 
     def _repr_html_(self) -> str:
-        from plan_and_execute._core.render.html import plan_to_html
+        from plan_and_execute._core.render.plan_html import plan_to_html
 
         return plan_to_html(self)
 

@@ -55,9 +55,10 @@ class RunResult(dict[str, Any]):
         return data
 
     def _repr_html_(self) -> str:
-        from plan_and_execute._core.render.html import result_to_html
+        from plan_and_execute._core.render.run_html import run_to_html
+        from plan_and_execute._core.render.run_view import RunView
 
-        return result_to_html(self)
+        return run_to_html(RunView.of(self))
 
 
 def make_result(

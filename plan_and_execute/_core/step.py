@@ -1,6 +1,7 @@
 """`Step`: one step of a plan."""
 
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -30,6 +31,19 @@ class Step(BaseModel):
     """Earlier steps to wait for, beside those referred to. `None` means every earlier step."""
     replan: bool = False
     """Hand the results so far back to the planner."""
+
+
+class PlanLike(Protocol):
+    """The fields of a `Plan`, for the checks, files and diagrams that `Plan` itself imports."""
+
+    @property
+    def steps(self) -> Sequence[Step]: ...
+
+    @property
+    def answer(self) -> str | None: ...
+
+    @property
+    def fallback(self) -> str | None: ...
 
 
 def step_label(step: Step) -> str:

@@ -15,8 +15,6 @@ from plan_and_execute._core.text import to_text
 from plan_and_execute._runtime.current_run import current_run
 from plan_and_execute.compat import schema
 from plan_and_execute.compat._run_info import RunInfo, run_info_set
-from plan_and_execute.compat.executors.base import BaseExecutor
-from plan_and_execute.compat.planners.base import BasePlanner
 
 # How an `AgentExecutor` ends a step that hit a limit. It gives no other sign.
 _STOPPED = (
@@ -26,36 +24,36 @@ _STOPPED = (
 
 
 class PlannerBridge:
-    """Gives a plan of plain sentences, which run in order."""
+    """A `BasePlanner` as a `Planner`. Its plan is plain sentences, which run in order."""
 
-    def __init__(self, planner: BasePlanner) -> None:
+    def __init__(self, planner: object) -> None:
         self._planner = planner
 
     def plan(self, input_str: str) -> Plan:
-        with run_info_set(_briefing()):
+        with run_info_set(_run_info()):
             found = _call(self._planner, "plan", {**current_run().inputs, "input": input_str})
         return _new_plan(found, input_str)
 
     async def aplan(self, input_str: str) -> Plan:
         inputs = {**current_run().inputs, "input": input_str}
-        with run_info_set(_briefing()):
+        with run_info_set(_run_info()):
             return _new_plan(await _acall(self._planner, "plan", inputs), input_str)
 
 
 class ExecutorBridge:
-    """Raises for a step that was stopped, which must not pass as a result."""
+    """A `BaseExecutor` as an `Executor`. A step that was stopped raises, and is not a result."""
 
-    def __init__(self, executor: BaseExecutor, tools: Sequence[BaseTool]) -> None:
+    def __init__(self, executor: object, tools: Sequence[BaseTool]) -> None:
         self._executor = executor
         self.tools = list(tools)
 
     def execute_step(self, step_description: str, context: str = "") -> str:
-        with run_info_set(_briefing()):
+        with run_info_set(_run_info()):
             return _finished(_call(self._executor, "step", _inputs(step_description, context)))
 
     async def aexecute_step(self, step_description: str, context: str = "") -> str:
         inputs = _inputs(step_description, context)
-        with run_info_set(_briefing()):
+        with run_info_set(_run_info()):
             return _finished(await _acall(self._executor, "step", inputs))
 
 
@@ -84,7 +82,7 @@ async def _acall(target: object, method: str, inputs: dict[str, Any]) -> Any:
     return await asyncio.to_thread(_call, target, method, inputs) if result is None else result
 
 
-def _briefing() -> RunInfo:
+def _run_info() -> RunInfo:
     run = current_run()
     return RunInfo(run.task, list(run.tools), {"the run's history": list(run.history)})
 

@@ -7,7 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from plan_and_execute._runtime.progress.run_view import RunView
+from plan_and_execute._core.render.run_view import RunView
+from plan_and_execute._runtime.progress.updates import apply_event
 from plan_and_execute._runtime.progress.view import open_view
 from tests.display import samples
 from tests.display.samples import event
@@ -161,16 +162,18 @@ def test_more_running_steps_than_rows_are_counted():
 
 
 def test_the_whole_plan_overrules_steps_that_started_early():
-    board, plan = RunView(), samples.roses()
+    view, plan = RunView(), samples.roses()
     for step in plan.steps[:2]:
-        board.apply(event("StepPlanned", step=step))
-        board.apply(event("StepStarted", step_id=step.id, description="early"))
-        board.apply(event("StepFinished", step_id=step.id, status="completed", result="early"))
+        apply_event(view, event("StepPlanned", step=step))
+        apply_event(view, event("StepStarted", step_id=step.id, description="early"))
+        apply_event(
+            view, event("StepFinished", step_id=step.id, status="completed", result="early")
+        )
     plan = plan.model_copy(deep=True)
     plan.steps[0].status = "completed"
-    board.apply(event("PlanReady", plan=plan))
-    assert [record.result for record in board.records.values()] == ["early", None, None, None]
-    assert board.activity() == "1 of 4 done"
+    apply_event(view, event("PlanReady", plan=plan))
+    assert [record.result for record in view.records.values()] == ["early", None, None, None]
+    assert view.activity() == "1 of 4 done"
 
 
 def test_plain_lines_import_neither_rich_nor_ipython():

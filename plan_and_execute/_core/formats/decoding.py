@@ -18,6 +18,7 @@ MakeMapping = Callable[[list[tuple[str, Any]]], dict[str, Any]]
 _STRING = r'"(?>(?:[^"\\\n]++|\\.)*)"?'
 _COMMENT = re.compile(rf"{_STRING}|(?://|#)[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|[\[{{,]\s*+,|,(?=\s*+[\]}}])", re.DOTALL)
+_FENCED = re.compile(r"```[\w-]*+[ \t]*+\n(.*)```\s*+", re.DOTALL)
 
 
 class LimitError(PlanError):
@@ -118,3 +119,9 @@ def check_depth(value: Any) -> None:
             each for item in nested for each in (item.values() if isinstance(item, dict) else item)
         ]
     raise LimitError(TOO_DEEP)
+
+
+def unfenced(text: str) -> str:
+    """The inside of a reply that is one code block; any other as it is."""
+    match = _FENCED.fullmatch(text)
+    return match[1].rstrip() if match else text

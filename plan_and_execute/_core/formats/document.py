@@ -4,20 +4,27 @@ import difflib
 import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.formats.decoding import MAX_DEPTH, TOO_DEEP
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.replies.steps import normalize_key
-from plan_and_execute._core.step import Step
+from plan_and_execute._core.step import PlanLike, Step
 from plan_and_execute._core.text import WrittenFloat, excerpt, to_text
 
 VERSION = 1
 
-_PLAN_KEYS = ("version", *Plan.model_fields)
+
+class PlanFields(NamedTuple):
+    """A plan as a file gives it, from which `Plan` is built."""
+
+    steps: list[Step]
+    answer: str | None
+    fallback: str | None
+
+
+_PLAN_KEYS = ("version", *PlanFields._fields)
 _STEP_KEYS = tuple(Step.model_fields)
 _EXPECTED = {
     "id": "a whole number",
@@ -43,7 +50,7 @@ def marking_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def from_document(document: Any) -> Plan:
+def from_document(document: Any) -> PlanFields:
     """The plan in a file's data.
 
     Raises:
@@ -65,7 +72,7 @@ def from_document(document: Any) -> Plan:
     steps: list[Step] = []
     for item in written:
         steps.append(_step(item, steps[-1].id + 1 if steps else 1))
-    return Plan(steps=steps, answer=_text(fields, "answer"), fallback=_text(fields, "fallback"))
+    return PlanFields(steps, _text(fields, "answer"), _text(fields, "fallback"))
 
 
 def check_version(version: Any) -> None:
@@ -159,7 +166,7 @@ def _wrong_type(name: str, expected: str, value: Any) -> PlanError:
     return PlanError(f"{name} must be {expected}, not {excerpt(to_text(value), 100)}.")
 
 
-def to_document(plan: Plan) -> dict[str, Any]:
+def to_document(plan: PlanLike) -> dict[str, Any]:
     """The plan in JSON's types, without defaults or the statuses of a run.
 
     Raises:
@@ -169,15 +176,20 @@ def to_document(plan: Plan) -> dict[str, Any]:
     for step in plan.steps:
         with _naming_step(step.id):
             steps.append(_plain(_without_defaults(step), depth=3))
-    rest = _without_defaults(plan.model_copy(update={"steps": []}))
-    return {"version": VERSION, "steps": steps, **rest}
+    document = {
+        "version": VERSION,
+        "steps": steps,
+        "answer": plan.answer,
+        "fallback": plan.fallback,
+    }
+    return {name: value for name, value in document.items() if value is not None}
 
 
-def _without_defaults(model: Step | Plan) -> dict[str, Any]:
+def _without_defaults(step: Step) -> dict[str, Any]:
     return {
-        name: getattr(model, name)
-        for name, field in type(model).model_fields.items()
-        if name != "status" and getattr(model, name) != field.get_default(call_default_factory=True)
+        name: getattr(step, name)
+        for name, field in type(step).model_fields.items()
+        if name != "status" and getattr(step, name) != field.get_default(call_default_factory=True)
     }
 
 
@@ -198,3 +210,8 @@ def _plain(value: Any, depth: int) -> Any:
         f"a file cannot hold the {type(value).__name__} {excerpt(to_text(value), 80)}. "
         "Write ${inputs.name} in its place, and pass it to the run in inputs."
     )
+
+
+def normalize_key(key: str) -> str:
+    """A key without its letter case and separators."""
+    return key.lower().replace("_", "").replace("-", "").replace(" ", "")

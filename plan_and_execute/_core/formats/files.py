@@ -11,19 +11,27 @@ from typing import Any, NamedTuple
 from plan_and_execute._core.checks import structure_problems
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.formats.atomic import write_atomically
-from plan_and_execute._core.formats.decoding import check_size, plain_lines, read_jsonc, read_text
-from plan_and_execute._core.formats.document import from_document, marking_repeats, to_document
+from plan_and_execute._core.formats.decoding import (
+    check_size,
+    plain_lines,
+    read_jsonc,
+    read_text,
+    unfenced,
+)
+from plan_and_execute._core.formats.document import (
+    PlanFields,
+    from_document,
+    marking_repeats,
+    to_document,
+)
 from plan_and_execute._core.formats.list_files import read_list, write_list
-from plan_and_execute._core.formats.scalars import plain_scalar, read_scalar
+from plan_and_execute._core.formats.scalars import plain_scalar
 from plan_and_execute._core.formats.yaml_text import read_yaml, write_yaml
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.replies.json_search import unfenced
+from plan_and_execute._core.step import PlanLike
 from plan_and_execute._core.text import to_text
 
-__all__ = ["load_plan", "read_scalar", "save_plan"]
 
-
-def load_plan(path: str | os.PathLike[str], *, is_whole: bool = True) -> Plan:
+def read_plan_file(path: str | os.PathLike[str], *, is_whole: bool = True) -> PlanFields:
     """See `Plan.load`. A replan is not whole: it may refer to steps that are not in its file."""
     form = _format_of(path)
     text = read_text(path)
@@ -38,7 +46,7 @@ def load_plan(path: str | os.PathLike[str], *, is_whole: bool = True) -> Plan:
     return plan
 
 
-def save_plan(plan: Plan, path: str | os.PathLike[str]) -> None:
+def write_plan_file(plan: PlanLike, path: str | os.PathLike[str]) -> None:
     """See `Plan.save`."""
     form = _format_of(path)
     try:

@@ -6,7 +6,7 @@ from typing import Any
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.formats.document import VERSION, check_version
 from plan_and_execute._core.formats.lists import TextList, find_lists, is_aside, marker_of
-from plan_and_execute._core.replies.prose import is_yaml
+from plan_and_execute._core.formats.yaml_text import is_yaml
 
 _USE_FIELDS = "Use a .json or .yaml file."
 _VERSION_LINE = re.compile(r"^(?:<!--|#) *+plan format: *+([\d.]++)", re.IGNORECASE | re.MULTILINE)

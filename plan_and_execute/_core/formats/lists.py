@@ -5,8 +5,6 @@ import unicodedata
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from plan_and_execute._core.replies.cues import ASKS_FOR_A_TASK
-
 _HAN = "一二三四五六七八九十"
 _NUMBER = rf"(\d{{1,6}}|[{_HAN}]{{1,3}})"
 _ROMAN = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X"]
@@ -47,6 +45,11 @@ _ASIDE = re.compile(
     r"\W*+(?:(?:additional |important )?(?:notes?|tips?|assumptions?|caveats?|considerations?)\b"
     r"|(?:why|explanation|rationale|alternatives?)\b"
     r"|注意|备注|说明[:：*]|注[:：]|提示|假设)",
+    re.IGNORECASE,
+)
+ASKS_FOR_A_TASK = re.compile(
+    r"what (?:do you need|would you like|can I (?:do|help))|how (?:can|may) I (?:help|assist)"
+    r"|(?:请问)?[您你]?(?:需要|想|有)[^。\n]{0,8}什么[^。\n]{0,12}[?？]",
     re.IGNORECASE,
 )
 _SIGN_OFF = re.compile(

@@ -30,6 +30,14 @@ _STAND_INS = "\U0010fff0\U0010fff1\U0010fff2\U0010fff3"
 _HIDE, _SHOW = str.maketrans("{}[]", _STAND_INS), str.maketrans(_STAND_INS, "{}[]")
 _LINE_START = re.compile(r"^[ \xa0-]*+(?:\w++:[ \xa0]++)?", re.MULTILINE)
 _BOOLEANS = {"True": True, "TRUE": True, "False": False, "FALSE": False}
+_STEP_ITEM = r"-\s++(?:\{|(?i:id|step|step_number|description|tool|task|action|name):\s)"
+YAML_START = re.compile(
+    rf"""^[ ]*+(?: (?i:steps|plan|tasks):[ ]*+(?:\#.*+)?\n\s*+(?:\#.*+\s*+){{0,20}}
+                    (?:{_STEP_ITEM}|-[ ]["']|steps:)
+                | (?P<may_be_list>(?:steps|plan|tasks):[ ]*+\n\s*+-\s|steps:[ ]*+\[)
+                | -[ ]++(?:id|step|step_number|description|tool|task|action|name):[ ] )""",
+    re.VERBOSE | re.MULTILINE,
+)
 
 
 class _Node(NamedTuple):
@@ -171,3 +179,9 @@ _Dumper.add_representer(WrittenFloat, _Dumper.number)
 def write_yaml(data: Any) -> str:
     """JSON's types as YAML that `read_yaml` reads back."""
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
+def is_yaml(text: str) -> bool:
+    """Whether the text holds steps with fields, which a list would take for sentences."""
+    start = YAML_START.search(text)
+    return start is not None and not start["may_be_list"] and not start[0].lstrip().startswith("-")

@@ -3,7 +3,7 @@
 import re
 
 from plan_and_execute._core.records import StepRecord
-from plan_and_execute._core.render import plain
+from plan_and_execute._core.render import plain, run_text
 from plan_and_execute._core.render.mermaid import plan_to_mermaid
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._core.text import excerpt
@@ -17,19 +17,19 @@ _RESULT_CHARS = 4_000
 
 
 def result_to_markdown(result: RunResult) -> str:
-    summary = f"{plain.seconds(result.duration)}, {plain.usage_text(result.usage)}"
+    summary = f"{plain.seconds(result.duration)}, {run_text.usage_text(result.usage)}"
     blocks = [f"# Run {_code(result.run_id)}", f"**{result.status.capitalize()}**: {summary}"]
     blocks += ["## Task", _prose(result.input)]
     if result.error is not None:
         blocks += ["## Error", _fenced(result.error)]
     if result.pause is not None:
-        blocks += ["## Waiting for a decision", _fenced(plain.pause_text(result.pause))]
+        blocks += ["## Waiting for a decision", _fenced(run_text.pause_text(result.pause))]
     if result.final_answer:
-        blocks += [f"## {plain.answer_heading(result.status)}", _prose(result.final_answer)]
+        blocks += [f"## {run_text.answer_heading(result.status)}", _prose(result.final_answer)]
     plan = result.pause.plan if result.pause and result.pause.plan else result.plan
     blocks.append("## Plan")
     if plan.steps:
-        blocks.append(_fenced(plan_to_mermaid(plan), "mermaid"))
+        blocks.append(_fenced(plan_to_mermaid(plan.steps), "mermaid"))
     blocks.append(_fenced("\n".join(plain.plan_lines(plan))))
     for record in result.steps:
         blocks += _step(record)
@@ -37,9 +37,9 @@ def result_to_markdown(result: RunResult) -> str:
 
 
 def _step(record: StepRecord) -> list[str]:
-    facts = [f"- {name}: {_code(value)}" for name, value in plain.record_facts(record)]
+    facts = [f"- {name}: {_code(value)}" for name, value in run_text.record_facts(record)]
     blocks = [
-        f"## Step {record.id} ({plain.outcome_text(record)})",
+        f"## Step {record.id} ({run_text.outcome_text(record)})",
         _prose(excerpt(record.description, _RESULT_CHARS)),
         "\n".join(facts),
     ]

@@ -1,8 +1,8 @@
 """A plan as a Mermaid flowchart."""
 
 import re
+from collections.abc import Sequence
 
-from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.render.layout import edges, flows_downwards
 from plan_and_execute._core.render.plain import one_line
 from plan_and_execute._core.render.theme import COLOURS
@@ -17,9 +17,8 @@ _SYNTAX = re.compile(
 _LABEL_CHARS = 120
 
 
-def plan_to_mermaid(plan: Plan) -> str:
+def plan_to_mermaid(steps: Sequence[Step]) -> str:
     """Tool steps are square, agent steps round and replan steps six-sided."""
-    steps = plan.steps
     lines = [f"s{index + 1}{_node(step)}" for index, step in enumerate(steps)]
     lines += [
         f"s{earlier + 1} {'-->' if certain else '-.->'} s{later + 1}"

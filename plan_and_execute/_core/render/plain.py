@@ -1,16 +1,13 @@
-"""Plans and results as lines of text that are safe to print."""
+"""Values and plans as lines of text that are safe to print."""
 
 import re
 import sys
 from collections.abc import Mapping
 from typing import Any
 
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Pause, StepRecord, Usage
 from plan_and_execute._core.references import needs
-from plan_and_execute._core.result import RunResult
-from plan_and_execute._core.step import Step, step_label
-from plan_and_execute._core.text import call_text, excerpt, to_text
+from plan_and_execute._core.step import PlanLike, Step, step_label
+from plan_and_execute._core.text import call_text, to_text
 
 _ACTIVE = re.compile(
     r"""[\x00-\x08\x0b-\x1f\x7f-\x9f]    # controls, with which every terminal escape begins
@@ -18,7 +15,6 @@ _ACTIVE = re.compile(
       | [\ud800-\udfff\ufffe\uffff]      # what UTF-8 or XML cannot hold""",
     re.VERBOSE,
 )
-_RESULT_CHARS = 2_000
 
 
 def inert(text: str) -> str:
@@ -57,14 +53,6 @@ def seconds(duration: float) -> str:
     return f"{minutes} min {rest} s"
 
 
-def usage_text(usage: Usage) -> str:
-    calls = count(usage.model_calls, "model call")
-    if not usage.total_tokens:
-        return calls
-    tokens = count(usage.total_tokens, "token")
-    return f"{calls}, {tokens} ({usage.input_tokens:,} in, {usage.output_tokens:,} out)"
-
-
 def step_title(step: Step) -> str:
     """A step's whole description or, if it has none, its whole call."""
     if step.tool is not None and not step.description.strip():
@@ -90,45 +78,8 @@ def step_facts(step: Step) -> list[tuple[str, str]]:
     return [(name, _exact(value)) for name, value in facts]
 
 
-def record_facts(record: StepRecord) -> list[tuple[str, str]]:
-    """How a step went, beyond its result and its error, as inert names and values."""
-    facts = []
-    if record.started is not None:
-        facts.append(("started at", seconds(record.started)))
-    if record.tools_used:
-        facts.append(("tools used", one_line(", ".join(dict.fromkeys(record.tools_used)))))
-    if record.attempts > 1:
-        facts.append(("attempts", str(record.attempts)))
-    if record.items:
-        facts.append(("items finished", f"{len(record.items):,}"))
-    return facts
-
-
-def time_taken(record: StepRecord) -> str:
-    """How long a step ran; empty unless it both started and ended."""
-    if record.started is None or record.finished is None:
-        return ""
-    return seconds(record.finished - record.started)
-
-
-def outcome_text(record: StepRecord) -> str:
-    taken = time_taken(record)
-    return f"{record.status}, {taken}" if taken else record.status
-
-
 def fallback_text(reason: str) -> str:
     return f"This is the default plan, the whole task as one step: {one_line(reason, 1_000)}"
-
-
-def pause_text(pause: Pause) -> str:
-    """What is asked and, where it is about a call, the exact call."""
-    message = inert(pause.message)
-    call = "" if pause.tool is None else exact_call(pause.tool, pause.args or {})
-    return message if call in message else f"{message}\n{call}"
-
-
-def answer_heading(status: str) -> str:
-    return "Answer" if status in ("completed", "running") else "Incomplete answer"
 
 
 def labelled(label: str, text: str) -> list[str]:
@@ -137,7 +88,7 @@ def labelled(label: str, text: str) -> list[str]:
     return [f"{label}: {first}", *(" " * (len(label) + 2) + line for line in rest)]
 
 
-def plan_lines(plan: Plan) -> list[str]:
+def plan_lines(plan: PlanLike) -> list[str]:
     """The plan with nothing left out, so that it can be approved from these lines."""
     lines = [] if plan.fallback is None else [fallback_text(plan.fallback)]
     for step in plan.steps:
@@ -148,34 +99,3 @@ def plan_lines(plan: Plan) -> list[str]:
     if plan.answer is not None:
         lines += labelled("Answer template", plan.answer)
     return lines or ["The plan has no steps."]
-
-
-def result_lines(result: RunResult) -> list[str]:
-    """A run from its task to its answer. Long step results are cut."""
-    lines = [
-        f"Run {one_line(result.run_id)}: {result.status}, {seconds(result.duration)}",
-        *labelled("Task", result.input),
-        *labelled("Usage", usage_text(result.usage)),
-    ]
-    if result.plan.fallback is not None:
-        lines.append(fallback_text(result.plan.fallback))
-    for record in result.steps:
-        lines += _record_lines(record)
-    if result.error is not None:
-        lines += labelled("Error", result.error)
-    if result.pause is not None:
-        lines += labelled("Paused", pause_text(result.pause))
-        if result.pause.plan is not None:
-            lines += [f"  {line}" for line in plan_lines(result.pause.plan)]
-    if result.final_answer:
-        lines += labelled(answer_heading(result.status), result.final_answer)
-    return lines
-
-
-def _record_lines(record: StepRecord) -> list[str]:
-    number = f"{record.id}. "
-    lines = [f"{number}[{outcome_text(record)}] {one_line(record.description, 300)}"]
-    for name, text in [*record_facts(record), ("result", record.result), ("error", record.error)]:
-        if text:
-            lines += labelled(" " * len(number) + name, excerpt(text, _RESULT_CHARS))
-    return lines

@@ -2,10 +2,10 @@
 
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from html import escape
 from itertools import pairwise
 
-from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.render.layout import BOX_HEIGHT, BOX_WIDTH, Layout, Point, lay_out
 from plan_and_execute._core.render.plain import count, one_line
 from plan_and_execute._core.render.theme import COLOURS, GREY, MARKS, SANS
@@ -19,18 +19,18 @@ _BEND = 14
 _DASHES = ' stroke-dasharray="4 3"'
 
 
-def plan_to_svg(plan: Plan) -> str:
+def plan_to_svg(steps: Sequence[Step]) -> str:
     """A standalone document. It brings its own background, since a file can inherit no colours."""
     paper = '<rect width="100%" height="100%" rx="8" fill="#fff"/>'
-    width, height, drawing = _draw(plan)
-    return _svg(plan, width, height, 'color="#1f2328"', paper + drawing) + "\n"
+    width, height, drawing = _draw(steps)
+    return _svg(steps, width, height, 'color="#1f2328"', paper + drawing) + "\n"
 
 
-def inline_svg(plan: Plan) -> str:
+def inline_svg(steps: Sequence[Step]) -> str:
     """An element for a page, in the page's text colour. It shrinks a little to fit, not a lot."""
-    width, height, drawing = _draw(plan)
+    width, height, drawing = _draw(steps)
     style = f'style="display:block;max-width:100%;min-width:{width * 0.8:.0f}px;height:auto"'
-    return _svg(plan, width, height, style, drawing)
+    return _svg(steps, width, height, style, drawing)
 
 
 def _kind(step: Step) -> str:
@@ -39,20 +39,20 @@ def _kind(step: Step) -> str:
     return kind if step.for_each is None else f"{kind}, for each"
 
 
-def _svg(plan: Plan, width: float, height: float, attributes: str, content: str) -> str:
+def _svg(steps: Sequence[Step], width: float, height: float, attributes: str, content: str) -> str:
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:g}" height="{height:g}" '
         f'viewBox="0 0 {width:g} {height:g}" font-family="{SANS}" fill="currentColor" '
-        f'role="img" aria-label="A plan of {count(len(plan.steps), "step")}" {attributes}>'
+        f'role="img" aria-label="A plan of {count(len(steps), "step")}" {attributes}>'
         f"{content}</svg>"
     )
 
 
-def _draw(plan: Plan) -> tuple[float, float, str]:
-    if not plan.steps:
+def _draw(steps: Sequence[Step]) -> tuple[float, float, str]:
+    if not steps:
         return BOX_WIDTH, 34, _text("The plan has no steps.", 21, _LABEL_SIZE)
-    layout = lay_out(plan.steps)
-    boxes = [_box(step, corner) for step, corner in zip(plan.steps, layout.boxes, strict=True)]
+    layout = lay_out(steps)
+    boxes = [_box(step, corner) for step, corner in zip(steps, layout.boxes, strict=True)]
     return layout.width, layout.height, _arrows(layout) + "".join(boxes)
 
 

@@ -2,6 +2,8 @@
 
 import re
 
+from plan_and_execute._core.formats.lists import ASKS_FOR_A_TASK
+
 ANNOUNCES_EXAMPLE = re.compile(
     r"\b(?:example|e\.g|schema|template|draft|asked for|the format|this format|format is|format:)"
     r"|例如|示例|格式[是为如：]|草稿",
@@ -42,11 +44,6 @@ _LISTS_TOPICS = re.compile(
     r"\bI can (?:help|assist)(?: you)? with(?: things like| topics like)?[:：]$", re.IGNORECASE
 )
 _OFFERS = re.compile(r"\bI can\b|\bI(?:[’']m| am) able to|我(?:可以|能)", re.IGNORECASE)
-ASKS_FOR_A_TASK = re.compile(
-    r"what (?:do you need|would you like|can I (?:do|help))|how (?:can|may) I (?:help|assist)"
-    r"|(?:请问)?[您你]?(?:需要|想|有)[^。\n]{0,8}什么[^。\n]{0,12}[?？]",
-    re.IGNORECASE,
-)
 
 
 def declines(lead_in: str, *, is_numbered: bool) -> bool:

@@ -6,7 +6,13 @@ from itertools import pairwise
 from typing import Any
 
 from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.formats.decoding import CutOffError, LimitError, check_size, plain_lines
+from plan_and_execute._core.formats.decoding import (
+    CutOffError,
+    LimitError,
+    check_size,
+    plain_lines,
+    unfenced,
+)
 from plan_and_execute._core.replies.cues import ANNOUNCES_CORRECTION
 from plan_and_execute._core.replies.reasoning import split_thinking
 from plan_and_execute._core.replies.repair import STRICT, JsonSpan, read_value
@@ -24,7 +30,6 @@ _OPENING = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _ESCAPED_JSON = re.compile(r'[{\[]++(?:\s|\\n)*\\"')
-_FENCED = re.compile(r"```[\w-]*+[ \t]*+\n(.*)```\s*+", re.DOTALL)
 
 
 def visible_text(reply: str) -> str:
@@ -38,12 +43,6 @@ def visible_text(reply: str) -> str:
     if is_unfinished:
         raise CutOffError("The reply was cut off while the model was still thinking.")
     return text
-
-
-def unfenced(text: str) -> str:
-    """The inside of a reply that is one code block; any other as it is."""
-    match = _FENCED.fullmatch(text)
-    return match[1].rstrip() if match else text
 
 
 def lone_scalar(text: str) -> JsonSpan | None:

@@ -8,19 +8,11 @@ from collections.abc import Collection
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.formats.decoding import CutOffError, LimitError
 from plan_and_execute._core.formats.lists import TextList, find_lists, marker_of
-from plan_and_execute._core.formats.yaml_text import read_yaml
+from plan_and_execute._core.formats.yaml_text import YAML_START, read_yaml
 from plan_and_execute._core.replies.cues import NAMES_PLAN, declines, offers_services
 from plan_and_execute._core.replies.sections import could_be_plan, likeliest, plan_parts
 from plan_and_execute._core.replies.shapes import RawPlan, bare_outline, named_outline
 
-_STEP_ITEM = r"-\s++(?:\{|(?i:id|step|step_number|description|tool|task|action|name):\s)"
-_YAML_START = re.compile(
-    rf"""^[ ]*+(?: (?i:steps|plan|tasks):[ ]*+(?:\#.*+)?\n\s*+(?:\#.*+\s*+){{0,20}}
-                    (?:{_STEP_ITEM}|-[ ]["']|steps:)
-                | (?P<may_be_list>(?:steps|plan|tasks):[ ]*+\n\s*+-\s|steps:[ ]*+\[)
-                | -[ ]++(?:id|step|step_number|description|tool|task|action|name):[ ] )""",
-    re.VERBOSE | re.MULTILINE,
-)
 _YAML_END = re.compile(r"^(?![a-z_]++:|[\s#-]|$)|^---|^#.*+\n\n|^ {0,3}```$", re.MULTILINE)
 _YAML_ANSWER = re.compile(r"^answer:.*+\n(?= *+steps:)", re.MULTILINE)
 # Text that YAML would refuse for its colon, or cut short at "#1".
@@ -43,15 +35,9 @@ _INLINE_NUMBER = re.compile(
 _UNFINISHED = re.compile(r"(?:[,，、]|\n(?:\d{1,2}|Step|步骤|第.?))$")
 
 
-def is_yaml(text: str) -> bool:
-    """Whether the text holds steps with fields, which a list would take for sentences."""
-    start = _YAML_START.search(text)
-    return start is not None and not start["may_be_list"] and not start[0].lstrip().startswith("-")
-
-
 def yaml_outline(text: str, tools: Collection[str] | None) -> RawPlan | None:
     """The plan in a reply's YAML, if it has any."""
-    start = _YAML_START.search(text)
+    start = YAML_START.search(text)
     if start is None or (start[0].lstrip().startswith("-") and find_lists(text[: start.start()])):
         return None
     end = _YAML_END.search(text, text.find("\n", start.start()) + 1 or len(text))

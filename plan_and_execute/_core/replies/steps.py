@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.formats.document import normalize_key
 from plan_and_execute._core.formats.lists import marker_of
 from plan_and_execute._core.formats.scalars import read_scalar
 from plan_and_execute._core.references import map_strings
@@ -51,11 +52,6 @@ _FILLER = re.compile(
     r"|(?:第.步|步骤 ?\d?)的?(?:描述|内容)?\W*",
     re.IGNORECASE,
 )
-
-
-def normalize_key(key: str) -> str:
-    """A key without its letter case and separators."""
-    return key.lower().replace("_", "").replace("-", "").replace(" ", "")
 
 
 def folded(mapping: dict[str, Any]) -> dict[str, Any]:

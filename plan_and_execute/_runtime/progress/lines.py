@@ -6,10 +6,11 @@ from itertools import count
 from typing import ClassVar, Literal, NamedTuple, TextIO
 
 from plan_and_execute import events
-from plan_and_execute._core.render import plain
+from plan_and_execute._core.render import plain, run_text
+from plan_and_execute._core.render.run_view import RunView
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._core.text import call_text, excerpt
-from plan_and_execute._runtime.progress.run_view import RunView, replan_text, retry_text
+from plan_and_execute._runtime.progress.updates import apply_event, replan_text, retry_text
 
 Tone = Literal["plain", "heading", "quiet", "started", "good", "warning", "bad"]
 
@@ -33,7 +34,7 @@ class EventFormatter:
     _taken: ClassVar[set[tuple[object, int]]] = set()
 
     def __init__(self, place: object, *, answer: bool) -> None:
-        self.board = RunView()
+        self.view = RunView()
         self._answer = answer
         with self._lock:
             number = next(n for n in count(1) if (place, n) not in self._taken)
@@ -48,8 +49,8 @@ class EventFormatter:
             self._seat = None
 
     def tell(self, event: events.Event) -> list[Line]:
-        pause_told = self.board.pause
-        self.board.apply(event)
+        pause_told = self.view.pause
+        apply_event(self.view, event)
         match event:
             case events.RunStarted():
                 task = Line("heading", "Task: ", _short(event.task))
@@ -57,31 +58,31 @@ class EventFormatter:
             case events.PlanReady():
                 return self._plan()
             case events.StepStarted():
-                label = self.board.records[event.step_id].description
+                label = self.view.records[event.step_id].description
                 return [Line("started", f"Step {event.step_id} started: ", _short(label))]
             case events.StepFinished():
                 return [self._step_finished(event)]
             case events.ToolStarted() | events.ToolFinished():
-                return [] if self.board.is_tool_step(event.step_id) else [_tool_line(event)]
+                return [] if self.view.is_tool_step(event.step_id) else [_tool_line(event)]
             case events.Retrying():
                 return [Line("warning", retry_text(event))]
             case events.Replanning():
                 return [Line("warning", replan_text(event))]
             case events.Paused():
-                return _labelled("warning", "Paused", plain.pause_text(event.pause))
+                return _labelled("warning", "Paused", run_text.pause_text(event.pause))
             case events.RunFinished():
                 return self._run_finished(event.result, pause_told is not None)
         return []
 
     def _plan(self) -> list[Line]:
-        lines = [excerpt(line, _PLAN_LINE_CHARS) for line in plain.plan_lines(self.board.plan)]
+        lines = [excerpt(line, _PLAN_LINE_CHARS) for line in plain.plan_lines(self.view.plan)]
         return [
             Line("heading", "Plan:"),
             *(Line("quiet" if line.startswith(" ") else "plain", f"  {line}") for line in lines),
         ]
 
     def _step_finished(self, event: events.StepFinished) -> Line:
-        taken = plain.time_taken(self.board.records[event.step_id])
+        taken = run_text.time_taken(self.view.records[event.step_id])
         lead = f"Step {event.step_id} {event.status}" + (f" in {taken}" if taken else "")
         detail = _short(event.error or event.result or "")
         return Line(_STEP_TONES[event.status], f"{lead}: " if detail else lead, detail)
@@ -89,13 +90,15 @@ class EventFormatter:
     def _run_finished(self, result: RunResult, pause_told: bool) -> list[Line]:
         lines = []
         if result.pause is not None and not pause_told:
-            lines += _labelled("warning", "Paused", plain.pause_text(result.pause))
-        cost = f"{plain.seconds(result.duration)}, {plain.usage_text(result.usage)}"
+            lines += _labelled("warning", "Paused", run_text.pause_text(result.pause))
+        cost = f"{plain.seconds(result.duration)}, {run_text.usage_text(result.usage)}"
         lines.append(Line("quiet", f"Run {result.status}: {cost}"))
         if self._answer and result.error is not None:
             lines += _labelled("bad", "Error", result.error)
         if self._answer and result.final_answer:
-            lines += _labelled("heading", plain.answer_heading(result.status), result.final_answer)
+            lines += _labelled(
+                "heading", run_text.answer_heading(result.status), result.final_answer
+            )
         return lines
 
 
@@ -122,18 +125,18 @@ class LineView:
 
     def __init__(self, stream: TextIO, *, answer: bool) -> None:
         self._stream = stream
-        self._narrator = EventFormatter(id(stream), answer=answer)
+        self._formatter = EventFormatter(id(stream), answer=answer)
 
     def show(self, event: events.Event) -> None:
-        prefix = self._narrator.prefix
-        text = "".join(f"{prefix}{line.lead}{line.rest}\n" for line in self._narrator.tell(event))
+        prefix = self._formatter.prefix
+        text = "".join(f"{prefix}{line.lead}{line.rest}\n" for line in self._formatter.tell(event))
         # A reader that has gone away, as after `| head`, must not end the run.
         with suppress(AttributeError, OSError, ValueError):
             if text:
                 self._write(text)
 
     def close(self) -> None:
-        self._narrator.close()
+        self._formatter.close()
 
     def _write(self, text: str) -> None:
         try:

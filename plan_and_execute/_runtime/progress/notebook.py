@@ -7,9 +7,10 @@ from uuid import uuid4
 
 from IPython.display import publish_display_data
 
-from plan_and_execute._core.render import plain
-from plan_and_execute._core.render.html import run_to_html
-from plan_and_execute._runtime.progress.run_view import RunView
+from plan_and_execute._core.render import plain, run_text
+from plan_and_execute._core.render.run_html import run_to_html
+from plan_and_execute._core.render.run_view import RunView
+from plan_and_execute._runtime.progress.updates import apply_event, mark_stopped
 from plan_and_execute.events import Event, Paused, RunFinished
 
 _SECONDS_BETWEEN_DRAWS = 0.2
@@ -19,7 +20,7 @@ class NotebookView:
     """Events that come too fast are drawn together, by a timer if no later event does it."""
 
     def __init__(self) -> None:
-        self._board = RunView()
+        self._view = RunView()
         self._display_id = uuid4().hex
         self._lock = threading.Lock()
         self._drawn_at: float | None = None
@@ -30,10 +31,10 @@ class NotebookView:
         with self._lock:
             if self._closed:
                 return
-            self._board.apply(event)
+            apply_event(self._view, event)
             if isinstance(event, RunFinished):
                 self._closed = True
-                self._draw("\n".join(plain.result_lines(event.result)))
+                self._draw("\n".join(run_text.result_lines(event.result)))
             elif isinstance(event, Paused) or self._is_due():
                 self._draw()
             elif self._timer is None:
@@ -46,7 +47,7 @@ class NotebookView:
     def close(self) -> None:
         with self._lock:
             if not self._closed and self._drawn_at is not None:
-                self._board.stop()
+                mark_stopped(self._view)
                 self._draw()
             self._closed = True
 
@@ -63,10 +64,10 @@ class NotebookView:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
-        board = self._board
-        text = text or f"Run {board.status}: {plain.one_line(board.task, 300)}"
+        view = self._view
+        text = text or f"Run {view.status}: {plain.one_line(view.task, 300)}"
         publish_display_data(  # type: ignore[no-untyped-call]
-            {"text/html": run_to_html(board), "text/plain": text},
+            {"text/html": run_to_html(view), "text/plain": text},
             transient={"display_id": self._display_id},
             update=self._drawn_at is not None,
         )

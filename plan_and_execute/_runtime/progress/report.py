@@ -7,13 +7,13 @@ from pathlib import Path
 
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.formats.atomic import write_atomically
-from plan_and_execute._core.render.html import run_to_html
 from plan_and_execute._core.render.markdown import result_to_markdown
 from plan_and_execute._core.render.mermaid import plan_to_mermaid
 from plan_and_execute._core.render.plain import one_line
+from plan_and_execute._core.render.run_html import run_to_html
+from plan_and_execute._core.render.run_view import RunView
 from plan_and_execute._core.render.svg import plan_to_svg
 from plan_and_execute._core.result import RunResult
-from plan_and_execute._runtime.progress.run_view import RunView
 
 _PAGE = """\
 <!doctype html>
@@ -41,8 +41,8 @@ _FORMATS: dict[str, Callable[[RunResult], str]] = {
     ".html": _page,
     ".htm": _page,
     ".md": result_to_markdown,
-    ".svg": lambda result: plan_to_svg(result.plan),
-    ".mmd": lambda result: plan_to_mermaid(result.plan),
+    ".svg": lambda result: plan_to_svg(result.plan.steps),
+    ".mmd": lambda result: plan_to_mermaid(result.plan.steps),
 }
 
 

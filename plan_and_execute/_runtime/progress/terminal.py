@@ -103,7 +103,7 @@ class TerminalView:
     def __init__(self, screen: _Screen, *, answer: bool) -> None:
         self.paused = False
         self._screen = screen
-        self._narrator = EventFormatter(screen.device, answer=answer)
+        self._formatter = EventFormatter(screen.device, answer=answer)
         # Each is a label, a detail and a starting time on the monotonic clock.
         self._busy: list[tuple[str, str, float]] = []
         screen.views += (self,)
@@ -112,7 +112,7 @@ class TerminalView:
         with _lock, suppress(OSError, ValueError):
             if self not in self._screen.views:
                 return
-            lines = self._narrator.tell(event)
+            lines = self._formatter.tell(event)
             self._busy = self._find_busy()
             self.paused = isinstance(event, events.Paused)
             if isinstance(event, events.RunFinished):
@@ -128,7 +128,7 @@ class TerminalView:
         with _lock, suppress(OSError, ValueError):
             if self in self._screen.views:
                 self._screen.views = tuple(view for view in self._screen.views if view is not self)
-                self._narrator.close()
+                self._formatter.close()
                 self._screen.settle()
 
     def rows(self) -> list[Text]:
@@ -137,7 +137,7 @@ class TerminalView:
         frame = _SPINNER[int(now * _FRAMES_PER_SECOND) % len(_SPINNER)]
         return [
             Text.assemble(
-                (self._narrator.prefix, "dim"),
+                (self._formatter.prefix, "dim"),
                 (f"{frame} ", "blue"),
                 (f"{now - since:5.1f} s  ", "dim"),
                 label,
@@ -147,21 +147,21 @@ class TerminalView:
         ]
 
     def _find_busy(self) -> list[tuple[str, str, float]]:
-        board = self._narrator.board
-        began = time.monotonic() - board.at
-        detail = board.answer[-self._screen.console.width // 3 :]
-        if board.planning and board.records:
-            detail = next(reversed(board.records.values())).description
-        busy = [(board.activity(), _short(detail), began)]
-        for record in board.records.values():
+        view = self._formatter.view
+        began = time.monotonic() - view.at
+        detail = view.answer[-self._screen.console.width // 3 :]
+        if view.planning and view.records:
+            detail = next(reversed(view.records.values())).description
+        busy = [(view.activity(), _short(detail), began)]
+        for record in view.records.values():
             if record.status == "running":
                 label = f"Step {record.id}: {_short(record.description)}"
-                since = began + (board.at if record.started is None else record.started)
-                busy.append((label, _short(board.step_activity(record.id)), since))
+                since = began + (view.at if record.started is None else record.started)
+                busy.append((label, _short(view.step_activity(record.id)), since))
         return busy
 
     def _styled(self, line: Line) -> Text:
-        prefix = (self._narrator.prefix, "dim")
+        prefix = (self._formatter.prefix, "dim")
         return Text.assemble(prefix, (line.lead, _STYLES[line.tone]), line.rest)
 
 

@@ -1,0 +1,185 @@
+"""A run as HTML, with no script and nothing to fetch.
+
+Its steps are bars on one axis, and each row unfolds to the step's result.
+"""
+
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.records import StepRecord
+from plan_and_execute._core.render import plain, run_text
+from plan_and_execute._core.render.elements import (
+    CLIPPED,
+    CODE,
+    MUTED,
+    PROSE,
+    RULE,
+    as_text,
+    card,
+    details,
+    div,
+    fact_list,
+    panel,
+    span,
+)
+from plan_and_execute._core.render.plan_html import fallback_panel, plan_body, plan_heading
+from plan_and_execute._core.render.run_view import RunView
+from plan_and_execute._core.render.theme import AMBER, COLOURS, GREY, MARKS, RED, tint
+from plan_and_execute._core.text import excerpt, length_cap
+
+_TASK_CHARS = 1_000
+_ANSWER_CHARS = 100_000
+_ERROR_CHARS = 4_000
+
+_DESCRIPTION_CHARS = 1_000
+_RESULT_CHARS = 4_000
+_ALL_RESULTS_CHARS = 60_000
+
+
+def run_to_html(view: RunView, *, unfold_plan: bool = False) -> str:
+    """A run, finished or not."""
+    asked = view.pause.plan if view.pause else None
+    plan = view.plan if asked is None else asked
+    unfolded = unfold_plan or asked is not None
+    # A redrawn output folds up again, so a run under way leaves the plan to its timeline.
+    with_plan = unfolded or (plan.steps and view.status != "running")
+    return card(
+        _header(view),
+        _outcome(view),
+        fallback_panel(view.plan),
+        _timeline(view),
+        *(div(f"{MUTED};{PROSE};margin-top:6px", as_text(note)) for note in view.notes),
+        _folded_plan(plan, unfolded) if with_plan else "",
+        _footer(view),
+    )
+
+
+def _header(view: RunView) -> str:
+    status = view.activity() if view.status == "running" else view.status.capitalize()
+    badge = (
+        "white-space:nowrap;margin-left:12px;padding:1px 10px;border-radius:12px;font-size:12px;"
+        f"font-weight:600;background-color:{tint(COLOURS[view.status], 0.22)}"
+    )
+    task = as_text(excerpt(view.task, _TASK_CHARS))
+    return div(
+        "display:flex;align-items:baseline;justify-content:space-between",
+        span(f"{PROSE};font-weight:600;font-size:14px", task),
+        span(badge, status),
+    )
+
+
+def _outcome(view: RunView) -> str:
+    panels = []
+    if view.error is not None:
+        panels.append(panel("Error", excerpt(view.error, _ERROR_CHARS), RED))
+    if view.pause is not None:
+        panels.append(panel("Waiting for a decision", run_text.pause_text(view.pause), AMBER))
+    if view.answer:
+        colour = COLOURS[view.status] if view.status in ("completed", "running") else GREY
+        answer = excerpt(view.answer, _ANSWER_CHARS)
+        panels.append(panel(run_text.answer_heading(view.status), answer, colour, size=15))
+    return "".join(panels)
+
+
+def _footer(view: RunView) -> str:
+    if view.usage is None:
+        return ""
+    parts = [plain.seconds(view.at), run_text.usage_text(view.usage), f"run {view.run_id}"]
+    roles = [
+        f"{role}: {run_text.usage_text(usage)}"
+        for role, usage in view.usage.by_role.items()
+        if usage.model_calls
+    ]
+    return div(
+        f"{MUTED};margin-top:10px;overflow-wrap:anywhere",
+        div("", as_text(" · ".join(parts))),
+        div("", as_text(" · ".join(roles))) if len(roles) > 1 else "",
+    )
+
+
+def _folded_plan(plan: Plan, unfolded: bool) -> str:
+    summary = span(f"{MUTED};font-weight:600", plan_heading(plan))
+    return details(
+        f"border-top:{RULE};padding-top:6px", summary, plan_body(plan), unfolded=unfolded
+    )
+
+
+def _timeline(view: RunView) -> str:
+    records = list(view.records.values())
+    if not records:
+        return ""
+    lengths = [len(text or "") for record in records for text in (record.result, record.error)]
+    limit = min(_RESULT_CHARS, length_cap(lengths, _ALL_RESULTS_CHARS))
+    # The axis covers the steps alone: beside a slow planner, quick tools would all be dots.
+    start = min((r.started for r in records if r.started is not None), default=0)
+    end = max((_end(r, view) for r in records if r.started is not None), default=start)
+    rows = [
+        details(
+            f"border-top:{RULE};padding:4px 0",
+            _row(_row_label(record, view), _bar(record, view, start, end), _row_time(record)),
+            _step_body(record, view, limit),
+        )
+        for record in records
+    ]
+    axis = span("", "0") + span("float:right", plain.seconds(end - start))
+    heading = _row(span("font-weight:600", "Steps"), axis if end > start else "", "")
+    return div("margin-top:12px", div(f"{MUTED};margin:0 0 2px 16px", heading), *rows)
+
+
+def _end(record: StepRecord, view: RunView) -> float:
+    return view.at if record.finished is None else record.finished
+
+
+def _row(label: str, bar: str, time: str) -> str:
+    return span(
+        "display:flex;align-items:center",
+        span(f"{CLIPPED};width:58%;margin-right:12px", label)
+        + span("display:block;width:42%", bar)
+        + span(f"{MUTED};min-width:72px;text-align:right;white-space:nowrap", time),
+    )
+
+
+def _row_label(record: StepRecord, view: RunView) -> str:
+    mark = f"display:inline-block;width:14px;font-weight:700;color:{COLOURS[record.status]}"
+    number = f"{MUTED};display:inline-block;min-width:16px;text-align:right"
+    label = span(mark, MARKS[record.status]) + span(number, str(record.id))
+    label += span("margin-left:4px", as_text(plain.one_line(record.description, 200)))
+    running = record.status == "running"
+    glimpse = view.step_activity(record.id) if running else record.error or record.result
+    if glimpse:
+        label += span("opacity:0.72", f"→ {as_text(plain.one_line(glimpse, 60))}")
+    return label
+
+
+def _row_time(record: StepRecord) -> str:
+    return run_text.time_taken(record) if record.status == "completed" else record.status
+
+
+def _bar(record: StepRecord, view: RunView, start: float, end: float) -> str:
+    shape = "display:block;height:8px;border-radius:4px"
+    bar = ""
+    if record.started is not None:
+        scale = 100 / ((end - start) or 1)
+        width = max((_end(record, view) - record.started) * scale, 1.5)
+        left = min((record.started - start) * scale, 100 - width)
+        place = f"margin-left:{left:.1f}%;width:{width:.1f}%"
+        bar = span(f"{shape};{place};background-color:{COLOURS[record.status]}", "")
+    return span(f"{shape};background-color:{tint(GREY, 0.14)}", bar)
+
+
+def _step_body(record: StepRecord, view: RunView, limit: int) -> str:
+    facts = run_text.record_facts(record)
+    if view.usage is not None and record.id in view.usage.by_step:
+        facts.append(("usage", run_text.usage_text(view.usage.by_step[record.id])))
+    block = f"{CODE};margin-top:4px;padding:6px 10px;border-radius:6px;max-height:20em"
+    return div(
+        "margin:4px 0 4px 34px",
+        div(PROSE, as_text(excerpt(record.description, _DESCRIPTION_CHARS))),
+        fact_list(facts),
+        *(
+            div(
+                f"{block};overflow:auto;background-color:{tint(colour, 0.11)}",
+                as_text(excerpt(text, limit)),
+            )
+            for text, colour in ((record.error, RED), (record.result, GREY))
+            if text
+        ),
+    )

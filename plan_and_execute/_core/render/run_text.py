@@ -1,0 +1,93 @@
+"""Runs as lines of text that are safe to print."""
+
+from plan_and_execute._core.records import Pause, StepRecord, Usage
+from plan_and_execute._core.render.plain import (
+    count,
+    exact_call,
+    fallback_text,
+    inert,
+    labelled,
+    one_line,
+    plan_lines,
+    seconds,
+)
+from plan_and_execute._core.render.run_view import FinishedRun
+from plan_and_execute._core.text import excerpt
+
+_RESULT_CHARS = 2_000
+
+
+def usage_text(usage: Usage) -> str:
+    calls = count(usage.model_calls, "model call")
+    if not usage.total_tokens:
+        return calls
+    tokens = count(usage.total_tokens, "token")
+    return f"{calls}, {tokens} ({usage.input_tokens:,} in, {usage.output_tokens:,} out)"
+
+
+def record_facts(record: StepRecord) -> list[tuple[str, str]]:
+    """How a step went, beyond its result and its error, as inert names and values."""
+    facts = []
+    if record.started is not None:
+        facts.append(("started at", seconds(record.started)))
+    if record.tools_used:
+        facts.append(("tools used", one_line(", ".join(dict.fromkeys(record.tools_used)))))
+    if record.attempts > 1:
+        facts.append(("attempts", str(record.attempts)))
+    if record.items:
+        facts.append(("items finished", f"{len(record.items):,}"))
+    return facts
+
+
+def time_taken(record: StepRecord) -> str:
+    """How long a step ran; empty unless it both started and ended."""
+    if record.started is None or record.finished is None:
+        return ""
+    return seconds(record.finished - record.started)
+
+
+def outcome_text(record: StepRecord) -> str:
+    taken = time_taken(record)
+    return f"{record.status}, {taken}" if taken else record.status
+
+
+def pause_text(pause: Pause) -> str:
+    """What is asked and, where it is about a call, the exact call."""
+    message = inert(pause.message)
+    call = "" if pause.tool is None else exact_call(pause.tool, pause.args or {})
+    return message if call in message else f"{message}\n{call}"
+
+
+def answer_heading(status: str) -> str:
+    return "Answer" if status in ("completed", "running") else "Incomplete answer"
+
+
+def result_lines(result: FinishedRun) -> list[str]:
+    """A run from its task to its answer. Long step results are cut."""
+    lines = [
+        f"Run {one_line(result.run_id)}: {result.status}, {seconds(result.duration)}",
+        *labelled("Task", result.input),
+        *labelled("Usage", usage_text(result.usage)),
+    ]
+    if result.plan.fallback is not None:
+        lines.append(fallback_text(result.plan.fallback))
+    for record in result.steps:
+        lines += _record_lines(record)
+    if result.error is not None:
+        lines += labelled("Error", result.error)
+    if result.pause is not None:
+        lines += labelled("Paused", pause_text(result.pause))
+        if result.pause.plan is not None:
+            lines += [f"  {line}" for line in plan_lines(result.pause.plan)]
+    if result.final_answer:
+        lines += labelled(answer_heading(result.status), result.final_answer)
+    return lines
+
+
+def _record_lines(record: StepRecord) -> list[str]:
+    number = f"{record.id}. "
+    lines = [f"{number}[{outcome_text(record)}] {one_line(record.description, 300)}"]
+    for name, text in [*record_facts(record), ("result", record.result), ("error", record.error)]:
+        if text:
+            lines += labelled(" " * len(number) + name, excerpt(text, _RESULT_CHARS))
+    return lines
