@@ -13,7 +13,7 @@ from plan_and_execute._cli.arguments import DEFAULT_STORE, PROGRAM
 from plan_and_execute._cli.loading import load_object
 from plan_and_execute._cli.prompts import has_terminal, read_arguments, read_edited_plan
 from plan_and_execute._core.errors import ConfigurationError
-from plan_and_execute._core.formats.scalars import read_scalar
+from plan_and_execute._core.formats.json_text import read_scalar
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Done
 from plan_and_execute._core.render.plain import one_line

@@ -11,9 +11,9 @@ from typing import Any
 
 from plan_and_execute._cli.output import say
 from plan_and_execute._core.errors import ConfigurationError, PlanAndExecuteError
-from plan_and_execute._core.formats.decoding import read_jsonc, read_text
-from plan_and_execute._core.formats.files import read_plan_file
-from plan_and_execute._core.formats.scalars import read_scalar
+from plan_and_execute._core.formats.files import read_text
+from plan_and_execute._core.formats.json_text import read_jsonc, read_scalar
+from plan_and_execute._core.formats.plan_files import read_plan_file
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Done, Pause
 from plan_and_execute._core.text import to_json_data

@@ -27,7 +27,7 @@ class Plan(BaseModel):
         Raises:
             PlanError: The file is missing, too large, or not exactly a plan.
         """
-        from plan_and_execute._core.formats.files import read_plan_file
+        from plan_and_execute._core.formats.plan_files import read_plan_file
 
         return Plan(**read_plan_file(path)._asdict())
 
@@ -37,7 +37,7 @@ class Plan(BaseModel):
         Raises:
             PlanError: That format cannot hold this plan, or the file cannot be written.
         """
-        from plan_and_execute._core.formats.files import write_plan_file
+        from plan_and_execute._core.formats.plan_files import write_plan_file
 
         write_plan_file(self, path)
 

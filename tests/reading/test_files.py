@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.formats.decoding import read_jsonc, read_text
-from plan_and_execute._core.formats.scalars import read_scalar
+from plan_and_execute._core.formats.files import read_text
+from plan_and_execute._core.formats.json_text import read_jsonc, read_scalar
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.step import Step
 from plan_and_execute._core.text import WrittenFloat, to_text

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.formats.scalars import read_scalar
+from plan_and_execute._core.formats.json_text import read_scalar
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.replies.plan import parse_plan, read_json, without_thinking
 from plan_and_execute._core.replies.streaming import StepStream

@@ -5,7 +5,7 @@ import os
 import re
 
 from plan_and_execute._core.errors import ConfigurationError, PlanError
-from plan_and_execute._core.formats.decoding import read_text
+from plan_and_execute._core.formats.files import read_text
 
 _PLAIN_QUOTES = str.maketrans("“”‘’", "\"\"''")
 _TRAILING_COMMA = re.compile(r",(?=[ \t]*+$|[ \t]++#)", re.MULTILINE)

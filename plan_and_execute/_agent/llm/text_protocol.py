@@ -16,7 +16,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from plan_and_execute._core.errors import PlanAndExecuteError
-from plan_and_execute._core.replies.escapes import unescape
+from plan_and_execute._core.replies.repair import unescape
 
 FINAL_ANSWER = "Final Answer"
 

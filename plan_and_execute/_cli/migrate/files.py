@@ -12,7 +12,7 @@ from plan_and_execute._cli.migrate.findings import Leftover, MigrationError, Rew
 from plan_and_execute._cli.migrate.notebook import rewrite_notebook
 from plan_and_execute._cli.migrate.source import rewrite_script
 from plan_and_execute._cli.migrate.statements import split_lines
-from plan_and_execute._core.formats.atomic import write_atomically
+from plan_and_execute._core.formats.files import write_atomically
 
 _SUFFIXES = (".py", ".pyi", ".pyw", ".ipynb")
 _NOT_THE_USERS = ("__pycache__", "dist-packages", "node_modules", "site-packages", "venv")

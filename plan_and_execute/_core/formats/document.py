@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.formats.decoding import MAX_DEPTH, TOO_DEEP
+from plan_and_execute._core.formats.files import MAX_DEPTH, TOO_DEEP
 from plan_and_execute._core.step import PlanLike, Step
 from plan_and_execute._core.text import WrittenFloat, excerpt, to_text
 

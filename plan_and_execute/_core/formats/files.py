@@ -1,112 +1,104 @@
-"""Loading and saving plans, in the format that a file's extension names."""
+"""Text files: read however an editor saved them, and written all at once.
 
+The limits on size and depth are here too. Replies share them with files.
+"""
+
+import codecs
 import json
 import os
-from collections.abc import Callable
-from functools import partial
-from itertools import zip_longest
+import re
+import secrets
+import shutil
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from plan_and_execute._core.checks import structure_problems
 from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.formats.atomic import write_atomically
-from plan_and_execute._core.formats.decoding import (
-    check_size,
-    plain_lines,
-    read_jsonc,
-    read_text,
-    unfenced,
-)
-from plan_and_execute._core.formats.document import (
-    PlanFields,
-    from_document,
-    marking_repeats,
-    to_document,
-)
-from plan_and_execute._core.formats.list_files import read_list, write_list
-from plan_and_execute._core.formats.scalars import plain_scalar
-from plan_and_execute._core.formats.yaml_text import read_yaml, write_yaml
-from plan_and_execute._core.step import PlanLike
-from plan_and_execute._core.text import to_text
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 100
+TOO_DEEP = f"It is nested more than {MAX_DEPTH} levels deep."
 
 
-def read_plan_file(path: str | os.PathLike[str], *, is_whole: bool = True) -> PlanFields:
-    """See `Plan.load`. A replan is not whole: it may refer to steps that are not in its file."""
-    form = _format_of(path)
-    text = read_text(path)
+_FENCED = re.compile(r"```[\w-]*+[ \t]*+\n(.*)```\s*+", re.DOTALL)
+
+
+class LimitError(PlanError):
+    """The input is too large or too deep, so no other way of reading it is tried."""
+
+
+class CutOffError(PlanError):
+    """The text stops before its end, as a reply does at the model's token limit."""
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """A UTF-8, UTF-16 or UTF-32 file, with no BOM and with `\\n` line endings.
+
+    Raises:
+        PlanError: It cannot be read, is in another encoding, or is over 1 MB.
+    """
+    name = os.fspath(path)
     try:
-        if not text.strip():
-            raise PlanError("It is empty.")
-        plan = from_document(form.read(unfenced(text)))
-    except PlanError as error:
-        raise PlanError(f"{os.fspath(path)}: {error}") from None
-    if is_whole and (problems := structure_problems(plan)):
-        raise PlanError(f"{os.fspath(path)}: {' '.join(problems)}")
-    return plan
-
-
-def write_plan_file(plan: PlanLike, path: str | os.PathLike[str]) -> None:
-    """See `Plan.save`."""
-    form = _format_of(path)
-    try:
-        document = to_document(plan)
-        text = form.write(document)
-        _check_reads_back(text, form, document)
-        write_atomically(path, text.encode())
+        with open(path, "rb") as file:
+            data = file.read(MAX_BYTES + 1)
     except (OSError, ValueError) as error:
-        reason = f"{error.strerror}." if isinstance(error, OSError) else error
-        raise PlanError(f"Cannot save {os.fspath(path)}: {reason}") from error
+        raise PlanError(f"Cannot read {name}: {getattr(error, 'strerror', error)}.") from error
+    if len(data) > MAX_BYTES:
+        raise LimitError(f"{name} is over the limit of 1 MB.")
+    try:
+        text = codecs.decode(data, json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+    else:
+        return plain_lines(text)
+    # Raised out here, as the decoder's error holds the file's bytes, and those may be keys.
+    raise PlanError(f"{name}, line {line}, is not UTF-8 or UTF-16 text. Save the file as UTF-8.")
 
 
-class _Format(NamedTuple):
-    read: Callable[[str], Any]
-    write: Callable[[dict[str, Any]], str]
+def plain_lines(text: str) -> str:
+    """The text with no BOM and with `\\n` line endings."""
+    return re.sub(r"\r\r?\n|\r", "\n", text.lstrip("\ufeff"))
 
 
-def _write_json(value: Any, indent: str = "") -> str:
-    """Indented JSON. `json.dumps` has no way to keep a number as it was typed."""
-    inner = indent + "  "
-    if isinstance(value, dict) and value:
-        members = (f"{inner}{_write_json(k)}: {_write_json(v, inner)}" for k, v in value.items())
-        return "{\n" + ",\n".join(members) + f"\n{indent}}}"
-    if isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
-        items = (inner + _write_json(item, inner) for item in value)
-        return "[\n" + ",\n".join(items) + f"\n{indent}]"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_write_json, value)) + "]"
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else to_text(value)
+def check_size(text: str) -> None:
+    if len(text) > MAX_BYTES or len(text.encode(errors="replace")) > MAX_BYTES:
+        raise LimitError("It is over the limit of 1 MB.")
 
 
-_JSON = _Format(
-    partial(read_jsonc, number=plain_scalar, mapping=marking_repeats),
-    lambda document: _write_json(document) + "\n",
-)
-_YAML = _Format(partial(read_yaml, mapping=marking_repeats), write_yaml)
-_MARKDOWN = _Format(read_list, partial(write_list, comment="<!-- {} -->"))
-_FORMATS = {
-    ".json": _JSON,
-    ".jsonc": _JSON,
-    ".yaml": _YAML,
-    ".yml": _YAML,
-    ".md": _MARKDOWN,
-    ".markdown": _MARKDOWN,
-    ".txt": _Format(read_list, partial(write_list, comment="# {}")),
-}
+def check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        nested = [item for item in level if isinstance(item, dict | list)]
+        if not nested:
+            return
+        level = [
+            each for item in nested for each in (item.values() if isinstance(item, dict) else item)
+        ]
+    raise LimitError(TOO_DEEP)
 
 
-def _format_of(path: str | os.PathLike[str]) -> _Format:
-    form = _FORMATS.get(Path(path).suffix.lower())
-    if form is None:
-        raise PlanError(f"{os.fspath(path)}: a plan file's name ends in {', '.join(_FORMATS)}.")
-    return form
+def unfenced(text: str) -> str:
+    """The inside of a reply that is one code block; any other as it is."""
+    match = _FENCED.fullmatch(text)
+    return match[1].rstrip() if match else text
 
 
-def _check_reads_back(text: str, form: _Format, document: dict[str, Any]) -> None:
-    check_size(text)
-    again = to_document(from_document(form.read(plain_lines(text))))
-    for step, read in zip_longest(document["steps"], again["steps"]):
-        if step != read:
-            raise PlanError(
-                f"Step {(step or read)['id']} would not read back as it is. Use a .json file."
-            )
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    """Put the data at the path, or leave what is there. A link is written through."""
+    target = Path(os.path.realpath(path))
+    temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            if target.exists():
+                _copy_permissions(target, temporary)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _copy_permissions(source: Path, to: Path) -> None:
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in a container, on the host's files
+        os.chown(to, source.stat().st_uid, source.stat().st_gid)
+    shutil.copymode(source, to)

@@ -7,15 +7,8 @@ from typing import Any, NamedTuple
 import yaml
 
 from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.formats.decoding import (
-    MAX_BYTES,
-    MAX_DEPTH,
-    TOO_DEEP,
-    LimitError,
-    MakeMapping,
-    unique_keys,
-)
-from plan_and_execute._core.formats.scalars import plain_scalar
+from plan_and_execute._core.formats.files import MAX_BYTES, MAX_DEPTH, TOO_DEEP, LimitError
+from plan_and_execute._core.formats.json_text import MakeMapping, plain_scalar, unique_keys
 from plan_and_execute._core.text import WrittenFloat
 
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)

@@ -6,14 +6,14 @@ from itertools import pairwise
 from typing import Any
 
 from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.formats.decoding import (
+from plan_and_execute._core.formats.files import (
     CutOffError,
     LimitError,
     check_size,
     plain_lines,
     unfenced,
 )
-from plan_and_execute._core.replies.cues import ANNOUNCES_CORRECTION
+from plan_and_execute._core.replies.prose import ANNOUNCES_CORRECTION
 from plan_and_execute._core.replies.reasoning import split_thinking
 from plan_and_execute._core.replies.repair import STRICT, JsonSpan, read_value
 

@@ -9,11 +9,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.formats.decoding import CutOffError, LimitError
+from plan_and_execute._core.formats.files import CutOffError, LimitError
 from plan_and_execute._core.formats.lists import marker_of
 from plan_and_execute._core.numbering import renumber
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.replies.cues import ANNOUNCES_CORRECTION, ANNOUNCES_EXAMPLE
 from plan_and_execute._core.replies.json_search import (
     json_values,
     line_before,
@@ -21,12 +20,23 @@ from plan_and_execute._core.replies.json_search import (
     unquoted,
     visible_text,
 )
-from plan_and_execute._core.replies.prose import list_outline, yaml_outline
+from plan_and_execute._core.replies.prose import (
+    ANNOUNCES_CORRECTION,
+    ANNOUNCES_EXAMPLE,
+    before_next_task,
+    list_outline,
+    outside_steps,
+)
 from plan_and_execute._core.replies.reasoning import without_thinking
 from plan_and_execute._core.replies.repair import JsonSpan
-from plan_and_execute._core.replies.sections import before_next_task, outside_steps
-from plan_and_execute._core.replies.shapes import RawPlan, bare_outline, named_outline, outline_of
+from plan_and_execute._core.replies.shapes import (
+    bare_outline,
+    named_outline,
+    outline_of,
+    yaml_outline,
+)
 from plan_and_execute._core.replies.steps import (
+    RawPlan,
     StepReader,
     is_placeholder,
     is_step,

@@ -11,15 +11,50 @@ from dataclasses import dataclass
 from typing import Any
 
 from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.formats.decoding import (
+from plan_and_execute._core.formats.files import (
     MAX_DEPTH,
     TOO_DEEP,
     CutOffError,
     LimitError,
     check_depth,
 )
-from plan_and_execute._core.formats.scalars import plain_scalar
-from plan_and_execute._core.replies.quoting import CLOSING_QUOTES, REFERENCE, read_string
+from plan_and_execute._core.formats.json_text import plain_scalar
+
+_CLOSING_QUOTES = {'"': '"”', "'": "'", "“": '”“"', "”": '”"', "‘": "’", "＂": "＂", "「": "」"}
+_REFERENCE = r"""\$\{[\w.-]++(?:\[(?:-?\d++|"[^"\\\n]*+"|'[^'\\\n]*+')\][\w.-]*+){0,20}\}"""
+
+_INNER_JSON = r"""\{"\w++"\s*+:[^{}\n]{0,500}+\}|\["\w[\w ]*+"(?:, ?"[\w ]*+"){0,50}\]"""
+_QUOTE_FORGOTTEN = r"""(?:\}\s*+,\s*+\{|,)\s*+"\w++"\s*+:"""
+_STRING_STOPS = {
+    opening: re.compile(
+        rf"\\.|{_REFERENCE}|(?P<forgotten>{_QUOTE_FORGOTTEN})|{_INNER_JSON}"
+        rf"|“[^“”\"\n]{{0,200}}+”|(?P<quote>[{closing}])",
+        re.DOTALL,
+    )
+    for opening, closing in _CLOSING_QUOTES.items()
+}
+
+# A quote ends a string only if JSON goes on after it. Otherwise it was left unescaped.
+_QUOTE = """["'“”‘’＂「」]"""
+_COMMENT = r"//|/\*|\#\s"
+_QUOTED_KEY = rf"""(?:"(?:[^"\\\n]|\\.){{0,200}}"|{_QUOTE}[\w -]{{1,80}}+{_QUOTE})\s*+[:：=]"""
+_CLOSER = r"[}\]｝］】]"
+_CLOSERS = rf"(?>(?:{_CLOSER}\s*+){{1,200}})(?:[,，;{{\[｛`<\#/]|\\n|(?<=\s)|\Z|{_QUOTED_KEY})"
+_AFTER_MEMBER = re.compile(
+    rf"""\s*+(?: \Z | {_COMMENT} | {_CLOSERS} | {_QUOTED_KEY} | (?<=\s)\w++:\s
+      | [,，;；][\s,]*+(?: \Z | {_COMMENT} | \# | {_CLOSER} | \{{ | {_QUOTED_KEY}
+                       | [A-Za-z_]++\s*+[:：] | "\w++"\s++["\d\[{{] | \.\.\. | \\n ))""",
+    re.VERBOSE,
+)
+_AFTER_ITEM = re.compile(
+    rf"""\s*+(?: \Z | {_COMMENT} | {_CLOSERS} | (?<=\s)(?:{_QUOTE}[^,\]]|\{{)
+      | [,，、;；][\s,\u200b]*+(?: \\n | \Z | {_COMMENT} | {_QUOTE} | [-\#\d\[\]{{}}］】…]
+                         | \.\.\. | \$\{{ | (?i:true|false|null|none)\b ))""",
+    re.VERBOSE,
+)
+_LAST_CLOSERS = re.compile(rf"(?:\s*+{_CLOSER}){{1,200}}")
+_WELL_FORMED = re.compile(r'"(?>(?:[^"\\]++|\\.)*)"', re.DOTALL)
+_GOES_ON = {"key": re.compile(r"\s*+[:：]"), "member": _AFTER_MEMBER, "item": _AFTER_ITEM}
 
 _PUNCTUATION = dict(zip("{}[]:,｛｝［］【】：，、;；", "{}[]:,{}[][]:,,,,", strict=True))
 _PYTHON_WORDS = {"True": True, "False": False, "None": None, "undefined": None}
@@ -28,11 +63,24 @@ _GAP = re.compile(r"(?:[\s\ufeff\u200b]++|(?://|#).*+|/\*(?s:.*?)(?:\*/|\Z)|\\[n
 _END_OF_BLOCK = re.compile(r"```|</\w|<\|")
 _BARE_KEY = re.compile(r"""[^\n:：=,，{}\[\]"]++""")
 _BARE_VALUE = re.compile(
-    rf"""(?:{REFERENCE}|\([^()\n]*+\)|[^\s,，{{}}\[\]｝］"]"""
+    rf"""(?:{_REFERENCE}|\([^()\n]*+\)|[^\s,，{{}}\[\]｝］"]"""
     r"""|[ \t]++(?!//|/\*|\#\s)|"(?![\w ]*+"\s*:))+"""
 )
 _DOUBLED_REFERENCE = re.compile(r"\$\{(\{[^{}]*+\})\}")
 _MORE_ITEMS = re.compile(r"\s*+[,\]]")
+
+# Backslashes in a string, which a model may have meant as they stand.
+_UNICODE = r"(?:\\u[0-9a-fA-F]{4})++"
+_VALID_ESCAPE = re.compile(rf"""{_UNICODE}|\\["\\/bfnrt']""")
+_INVALID_ESCAPE = re.compile(r"\\(?!\$\{)")  # `\${1}` is the plan format's own escape
+_LATEX_N = r"(?:u|e|eq|abla|ot|otin|eg|ewline)(?![A-Za-z])"
+_MEANT_ESCAPE = re.compile(
+    rf"""{_UNICODE}|\\["\\/']|(?:\\r)?\\n(?!{_LATEX_N})(?:\\t)*+|\\[rt](?![A-Za-z\\])"""
+)
+_PATH_OR_MEANT = re.compile(
+    rf"(?P<path>(?:^\\)?(?:\\[\w.$-]{{2,}}+(?: [\w.$()-]++)*+)++)|{_MEANT_ESCAPE.pattern}"
+)
+_DRIVE = re.compile(r"(?<=\b[A-Za-z]:)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +93,7 @@ class JsonSpan:
     error: PlanError | None = None
 
 
-def unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """An object. Two values for one key are mostly two steps run together, so neither is picked."""
     mapping: dict[str, Any] = {}
     for key, value in pairs:
@@ -59,7 +107,7 @@ STRICT = json.JSONDecoder(
     parse_float=plain_scalar,
     parse_int=plain_scalar,
     parse_constant=str,
-    object_pairs_hook=unrepeated,
+    object_pairs_hook=_unrepeated,
 )
 
 
@@ -177,7 +225,7 @@ class _Skeleton:
     def _scalar(self, char: str) -> None:
         is_key = self._at_key
         self._add(f'"{"k" if is_key else "v"}{len(self.scalars)}"')
-        self.scalars.append(self._string() if char in CLOSING_QUOTES else self._bare())
+        self.scalars.append(self._string() if char in _CLOSING_QUOTES else self._bare())
         self.after_key = is_key
 
     def _bare(self) -> Any:
@@ -193,7 +241,7 @@ class _Skeleton:
     def _string(self) -> str:
         place = "key" if self._at_key else "item" if self.open[-1] == "[" else "member"
         try:
-            string, self.position = read_string(self.text, self.position, place, len(self.open))
+            string, self.position = _read_string(self.text, self.position, place, len(self.open))
         except CutOffError:
             self.position = len(self.text)
             raise
@@ -216,7 +264,7 @@ class _Skeleton:
         if isinstance(shape, list):
             return [self._filled(item) for item in shape]
         if isinstance(shape, dict):
-            return unrepeated([(self._next("k", k), self._filled(v)) for k, v in shape.items()])
+            return _unrepeated([(self._next("k", k), self._filled(v)) for k, v in shape.items()])
         return self._next("v", shape)
 
     def _next(self, role: str, stand_in: Any) -> Any:
@@ -239,3 +287,52 @@ def _mended(skeleton: str) -> Any:
         raise PlanError("The JSON is broken beyond repair.") from error
     check_depth(shape)
     return shape
+
+
+def _read_string(text: str, start: int, place: str, depth: int) -> tuple[str, int]:
+    """The string that opens at `start`, and where it ends.
+
+    `place` is "key", "member" (an object's value) or "item", `depth` levels down.
+
+    Raises:
+        CutOffError: It does not end.
+    """
+    plain = _WELL_FORMED.match(text, start)
+    if plain and _GOES_ON[place].match(text, plain.end()):
+        return unescape(plain[0][1:-1]), plain.end()
+    for stop in _STRING_STOPS[text[start]].finditer(text, start + 1):
+        is_forgotten = stop["forgotten"] and text[start] == '"'
+        if is_forgotten or (stop["quote"] and _ends_string(stop, place, depth)):
+            string = unescape(text[start + 1 : stop.start()])
+            return string, stop.start() if is_forgotten else stop.end()
+    raise CutOffError("The reply was cut off inside a string, or a quote is never closed.")
+
+
+def _ends_string(quote: re.Match[str], place: str, depth: int) -> bool:
+    if place == "key" or _GOES_ON[place].match(quote.string, quote.end()):
+        return True
+    closers = _LAST_CLOSERS.match(quote.string, quote.end())  # anything may follow the last one
+    return closers is not None and len("".join(closers[0].split())) >= depth
+
+
+def unescape(written: str) -> str:
+    r"""The text between a string's quotes.
+
+    One escape that JSON does not have shows that backslashes were not doubled. Then `\t` in
+    `C:\data\table` or `\times` stays as written, and `\n` breaks a line only outside such words.
+    """
+    if not _INVALID_ESCAPE.search(_VALID_ESCAPE.sub("", written)):
+        return _VALID_ESCAPE.sub(_decoded, written)
+    return _PATH_OR_MEANT.sub(_decoded_unless_path, written)
+
+
+def _decoded_unless_path(piece: re.Match[str]) -> str:
+    if not piece["path"]:
+        return _decoded(piece)
+    if _DRIVE.match(piece.string, piece.start()) or "\\" in _VALID_ESCAPE.sub("", piece[0]):
+        return re.sub(_UNICODE, _decoded, piece[0])
+    return _MEANT_ESCAPE.sub(_decoded, piece[0])
+
+
+def _decoded(escape: re.Match[str]) -> str:
+    return "'" if escape[0] == "\\'" else str(json.loads(f'"{escape[0]}"'))

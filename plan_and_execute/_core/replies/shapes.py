@@ -1,14 +1,24 @@
 """Finding the list of steps in a JSON or YAML value, however it is named or wrapped."""
 
 import re
+import textwrap
 from collections.abc import Collection, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
+from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.formats.files import CutOffError, LimitError
 from plan_and_execute._core.formats.lists import find_lists
+from plan_and_execute._core.formats.yaml_text import YAML_START, read_yaml
 from plan_and_execute._core.replies.json_search import json_values
-from plan_and_execute._core.replies.nesting import GROUP_KEYS, control_key
-from plan_and_execute._core.replies.sections import SeveralPlansError
-from plan_and_execute._core.replies.steps import answer_in, folded, is_step
+from plan_and_execute._core.replies.prose import SeveralPlansError, before_end_of_turn
+from plan_and_execute._core.replies.steps import (
+    GROUP_KEYS,
+    RawPlan,
+    answer_in,
+    control_key,
+    folded,
+    is_step,
+)
 
 STEPS_KEYS = (
     *("steps", "plan", "tasks", "subtasks", "actions", "plansteps", "executionplan", "actionplan"),
@@ -20,12 +30,13 @@ _PART = re.compile(r"(?:phase|stage|part|section|milestone|day)s?\d*|阶段.?|�
 _OWN_WORK = {"description", "tool", "toolname", "function", "action"}
 _MAX_WRAPPERS = 6
 
-
-class RawPlan(NamedTuple):
-    """A plan whose steps are still as they were written."""
-
-    steps: list[Any]
-    answer: str | None = None
+_YAML_END = re.compile(r"^(?![a-z_]++:|[\s#-]|$)|^---|^#.*+\n\n|^ {0,3}```$", re.MULTILINE)
+_YAML_ANSWER = re.compile(r"^answer:.*+\n(?= *+steps:)", re.MULTILINE)
+# Text that YAML would refuse for its colon, or cut short at "#1".
+_NEEDS_QUOTES = re.compile(
+    r"^([ -]*+(?:description|task|action|query|answer): ++)(?=.*(?:: | #\S))([^\"'|>\[{\n].*)",
+    re.MULTILINE,
+)
 
 
 def named_outline(value: Any, tools: Collection[str] | None, depth: int = 0) -> RawPlan | None:
@@ -162,3 +173,29 @@ def _json_within(text: str) -> Any:
     if found and found.error:
         raise found.error
     return found.value if found else None
+
+
+def yaml_outline(text: str, tools: Collection[str] | None) -> RawPlan | None:
+    """The plan in a reply's YAML, if it has any."""
+    start = YAML_START.search(text)
+    if start is None or (start[0].lstrip().startswith("-") and find_lists(text[: start.start()])):
+        return None
+    end = _YAML_END.search(text, text.find("\n", start.start()) + 1 or len(text))
+    block = before_end_of_turn(text[start.start() : end.start() if end else None])
+    if text.count("```", 0, start.start()) % 2 and "```" not in text[start.start() :]:
+        raise CutOffError("The reply was cut off before the end of its YAML.")
+    answer = _YAML_ANSWER.search(text, 0, start.end())
+    block = (answer[0] if answer else "") + textwrap.dedent(block)
+    try:
+        value = read_yaml(_NEEDS_QUOTES.sub(_quoted, block))
+    except PlanError as error:
+        if start["may_be_list"] and not isinstance(error, LimitError):
+            return None
+        raise
+    outline = named_outline(value, tools) or bare_outline(value)
+    is_list = start["may_be_list"] and re.search(r" #\S", block)  # YAML would cut a step at "#1"
+    return None if is_list else outline
+
+
+def _quoted(line: re.Match[str]) -> str:
+    return "{}'{}'".format(line[1], line[2].replace("'", "''"))

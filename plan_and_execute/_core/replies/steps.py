@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.formats.document import normalize_key
+from plan_and_execute._core.formats.json_text import read_scalar
 from plan_and_execute._core.formats.lists import marker_of
-from plan_and_execute._core.formats.scalars import read_scalar
 from plan_and_execute._core.references import map_strings
-from plan_and_execute._core.replies.nesting import CONTROL_KEYS, control_key, sub_steps
 from plan_and_execute._core.step import Step
 from plan_and_execute._core.text import to_text
 
@@ -52,6 +51,30 @@ _FILLER = re.compile(
     r"|(?:第.步|步骤 ?\d?)的?(?:描述|内容)?\W*",
     re.IGNORECASE,
 )
+
+# Structure that models put inside a step, and that a plan has no place for.
+_CONDITIONS = "if when condition conditions precondition onlyif runif onlywhen guard 条件 如果"
+_OTHER_CONTROL = (
+    "unless skipif else elif elseif otherwise iftrue iffalse branch branches switch goto "
+    "loop while until repeat repeatuntil 否则 循环"
+)
+# For each key, the values that change nothing.
+_HARMLESS: dict[str, tuple[Any, ...]] = {
+    **dict.fromkeys(_CONDITIONS.split(), (True, "true", "always")),
+    **dict.fromkeys(_OTHER_CONTROL.split(), (False, "false", "never")),
+}
+_EMPTY: tuple[Any, ...] = (None, "", [], {}, "none", "null", "n/a", "无")
+
+GROUP_KEYS = ("steps", "tasks", "actions", "步骤")
+_CONTROL_KEYS = _HARMLESS.keys()
+_SUB_STEP_KEYS = ("substeps", "subtasks", "children", "子步骤", "子任务")
+
+
+class RawPlan(NamedTuple):
+    """A plan whose steps are still as they were written."""
+
+    steps: list[Any]
+    answer: str | None = None
 
 
 def folded(mapping: dict[str, Any]) -> dict[str, Any]:
@@ -250,7 +273,7 @@ class _Draft:
     def _sub_steps(self, tool: Any) -> list[str]:
         """The steps within this one, as lines of its description."""
         lines = []
-        for item in sub_steps(self._left):
+        for item in _steps_within(self._left):
             written = item if isinstance(item, dict) else {"description": to_text(item)}
             fields = _Draft(written, self._tools).fields()
             if tool or fields["tool"] or fields["replan"] or fields["for_each"]:
@@ -259,7 +282,7 @@ class _Draft:
         return lines
 
     def _unknown(self) -> dict[str, Any]:
-        left = self._left.keys() - _IGNORED.split() - CONTROL_KEYS
+        left = self._left.keys() - _IGNORED.split() - _CONTROL_KEYS
         return {key: value for key, value in self._written.items() if normalize_key(key) in left}
 
     def _lone_member(self) -> tuple[str, str | None, Any]:
@@ -309,3 +332,25 @@ def _as_returns(value: Any) -> dict[str, Any] | None:
     if isinstance(value, list) and value and all(isinstance(name, str) for name in value):
         return dict.fromkeys(value, "any")
     return value if isinstance(value, dict) else None  # a sentence here is only a remark
+
+
+def _steps_within(fields: dict[str, Any]) -> list[Any]:
+    """The steps within a step, whose keys are folded."""
+    found: list[Any] = []
+    for key, value in fields.items():
+        if key in (*GROUP_KEYS, *_SUB_STEP_KEYS) and isinstance(value, list):
+            found += value
+        elif key in _SUB_STEP_KEYS and isinstance(value, dict | str) and value not in _EMPTY:
+            found += value.values() if isinstance(value, dict) else [value]
+    return found
+
+
+def control_key(fields: dict[str, Any]) -> str | None:
+    """The folded key, if there is one, that makes a step conditional or repeats it."""
+    for key, value in fields.items():
+        written = value.strip().lower() if isinstance(value, str) else value
+        if key in _HARMLESS and written not in (*_EMPTY, *_HARMLESS[key]):
+            return key
+        if key == "then" and value and isinstance(value, dict | list):
+            return key
+    return None

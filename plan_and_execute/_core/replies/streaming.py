@@ -7,8 +7,8 @@ nothing but well-formed JSON in the expected place, and at anything else falls s
 import re
 from collections.abc import Callable, Collection
 
-from plan_and_execute._core.formats.decoding import MAX_BYTES, MAX_DEPTH, check_depth
-from plan_and_execute._core.replies.cues import ANNOUNCES_EXAMPLE
+from plan_and_execute._core.formats.files import MAX_BYTES, MAX_DEPTH, check_depth
+from plan_and_execute._core.replies.prose import ANNOUNCES_EXAMPLE
 from plan_and_execute._core.replies.reasoning import CLOSING, OPENING, block_end
 from plan_and_execute._core.replies.repair import STRICT
 from plan_and_execute._core.replies.shapes import phase_steps

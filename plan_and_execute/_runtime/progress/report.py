@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 
 from plan_and_execute._core.errors import ConfigurationError
-from plan_and_execute._core.formats.atomic import write_atomically
+from plan_and_execute._core.formats.files import write_atomically
 from plan_and_execute._core.render.markdown import result_to_markdown
 from plan_and_execute._core.render.mermaid import plan_to_mermaid
 from plan_and_execute._core.render.plain import one_line

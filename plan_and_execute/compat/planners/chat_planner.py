@@ -9,7 +9,7 @@ from langchain_core.prompts import ChatPromptTemplate
 
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.replies.plan import CutOffError, parse_plan, without_thinking
-from plan_and_execute._core.replies.sections import SeveralPlansError
+from plan_and_execute._core.replies.prose import SeveralPlansError
 from plan_and_execute._core.step import step_label
 from plan_and_execute.compat._prompting import Model, StockChain, render, sending, with_background
 from plan_and_execute.compat._run_info import current_run_info

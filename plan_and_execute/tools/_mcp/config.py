@@ -9,7 +9,8 @@ from typing import Any
 
 from plan_and_execute._agent.llm.env import read_settings
 from plan_and_execute._core.errors import ConfigurationError, PlanError
-from plan_and_execute._core.formats.decoding import read_jsonc, read_text
+from plan_and_execute._core.formats.files import read_text
+from plan_and_execute._core.formats.json_text import read_jsonc
 
 _EXAMPLE = '{"mcpServers": {"name": {"command": "python", "args": ["server.py"]}}}'
 _KEYS = ("command", "args", "env", "cwd", "url", "headers", "type", "disabled", "enabled")

@@ -1,12 +1,37 @@
-"""A plan of plain sentences, as a list in a `.md` or `.txt` file."""
+"""Loading and saving plans, in the format that a file's extension names.
 
+JSON and YAML hold any plan. A `.md` or `.txt` file holds a list of plain sentences.
+"""
+
+import os
 import re
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
 
+from plan_and_execute._core.checks import structure_problems
 from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.formats.document import VERSION, check_version
+from plan_and_execute._core.formats.document import (
+    VERSION,
+    PlanFields,
+    check_version,
+    from_document,
+    marking_repeats,
+    to_document,
+)
+from plan_and_execute._core.formats.files import (
+    check_size,
+    plain_lines,
+    read_text,
+    unfenced,
+    write_atomically,
+)
+from plan_and_execute._core.formats.json_text import plain_scalar, read_jsonc, write_json
 from plan_and_execute._core.formats.lists import TextList, find_lists, is_aside, marker_of
-from plan_and_execute._core.formats.yaml_text import is_yaml
+from plan_and_execute._core.formats.yaml_text import is_yaml, read_yaml, write_yaml
+from plan_and_execute._core.step import PlanLike
 
 _USE_FIELDS = "Use a .json or .yaml file."
 _VERSION_LINE = re.compile(r"^(?:<!--|#) *+plan format: *+([\d.]++)", re.IGNORECASE | re.MULTILINE)
@@ -19,6 +44,56 @@ _COMMENT = re.compile(
     re.MULTILINE,
 )
 _FIELD = re.compile(r"(?:[-*] )?(?:tools?|args|depends_on|for_each|replan|answer): ", re.IGNORECASE)
+
+
+def read_plan_file(path: str | os.PathLike[str], *, is_whole: bool = True) -> PlanFields:
+    """See `Plan.load`. A replan is not whole: it may refer to steps that are not in its file."""
+    form = _format_of(path)
+    text = read_text(path)
+    try:
+        if not text.strip():
+            raise PlanError("It is empty.")
+        plan = from_document(form.read(unfenced(text)))
+    except PlanError as error:
+        raise PlanError(f"{os.fspath(path)}: {error}") from None
+    if is_whole and (problems := structure_problems(plan)):
+        raise PlanError(f"{os.fspath(path)}: {' '.join(problems)}")
+    return plan
+
+
+def write_plan_file(plan: PlanLike, path: str | os.PathLike[str]) -> None:
+    """See `Plan.save`."""
+    form = _format_of(path)
+    try:
+        document = to_document(plan)
+        text = form.write(document)
+        _check_reads_back(text, form, document)
+        write_atomically(path, text.encode())
+    except (OSError, ValueError) as error:
+        reason = f"{error.strerror}." if isinstance(error, OSError) else error
+        raise PlanError(f"Cannot save {os.fspath(path)}: {reason}") from error
+
+
+class _Format(NamedTuple):
+    read: Callable[[str], Any]
+    write: Callable[[dict[str, Any]], str]
+
+
+def _format_of(path: str | os.PathLike[str]) -> _Format:
+    form = _FORMATS.get(Path(path).suffix.lower())
+    if form is None:
+        raise PlanError(f"{os.fspath(path)}: a plan file's name ends in {', '.join(_FORMATS)}.")
+    return form
+
+
+def _check_reads_back(text: str, form: _Format, document: dict[str, Any]) -> None:
+    check_size(text)
+    again = to_document(from_document(form.read(plain_lines(text))))
+    for step, read in zip_longest(document["steps"], again["steps"]):
+        if step != read:
+            raise PlanError(
+                f"Step {(step or read)['id']} would not read back as it is. Use a .json file."
+            )
 
 
 def read_list(text: str) -> list[dict[str, Any]]:
@@ -98,3 +173,20 @@ def write_list(document: dict[str, Any], *, comment: str) -> str:
             raise PlanError(f"Step {step['id']}: a list cannot hold {names}. {_USE_FIELDS}")
         lines.append(f"{step['id']}. " + step.get("description", "").replace("\n", "\n   "))
     return "\n".join(lines) + "\n"
+
+
+_JSON = _Format(
+    partial(read_jsonc, number=plain_scalar, mapping=marking_repeats),
+    lambda document: write_json(document) + "\n",
+)
+_YAML = _Format(partial(read_yaml, mapping=marking_repeats), write_yaml)
+_MARKDOWN = _Format(read_list, partial(write_list, comment="<!-- {} -->"))
+_FORMATS = {
+    ".json": _JSON,
+    ".jsonc": _JSON,
+    ".yaml": _YAML,
+    ".yml": _YAML,
+    ".md": _MARKDOWN,
+    ".markdown": _MARKDOWN,
+    ".txt": _Format(read_list, partial(write_list, comment="# {}")),
+}
