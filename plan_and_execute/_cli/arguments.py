@@ -9,6 +9,8 @@ DEFAULT_STORE = "plan-and-execute.db"
 
 
 class _Parser(argparse.ArgumentParser):
+    """Reports a mistake in one line, with exit status 2."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message}. See: {self.prog} --help\n")
 

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class RunFunction(Protocol):
+    """Starts or resumes a run, here or on Temporal, and shows it in the view if there is one."""
+
     def __call__(
         self, request: StartRequest | ResumeRequest, view: View | None, /
     ) -> RunResult: ...

@@ -38,6 +38,7 @@ class Checker:
         return (found + [f"The answer: {problem}" for problem in in_answer])[:_MAX_PROBLEMS]
 
     def step_problems(self, step: Step, earlier: Mapping[int, Step]) -> list[str]:
+        """What is wrong with one step, given the steps before it by id."""
         found = [
             *self._in_fields(step, earlier),
             *self._in_references(step.for_each, earlier, has_item=False),

@@ -16,6 +16,8 @@ from langchain_core.tools import BaseTool
 
 @dataclass(frozen=True, slots=True)
 class RunInfo:
+    """The run's task, tools and memory variables, and the words that tell a model of them."""
+
     task: Any = None
     tools: Sequence[BaseTool] = ()
     memory: Mapping[str, Any] = field(default_factory=dict)
@@ -31,11 +33,11 @@ class RunInfo:
         return text and f"Earlier in this conversation:\n{text}"
 
 
-_current: ContextVar[RunInfo] = ContextVar("briefing")
+_current: ContextVar[RunInfo] = ContextVar("run_info")
 
 
 def current_run_info() -> RunInfo:
-    """This run's briefing; an empty one for a planner or executor that is used on its own."""
+    """What is known of this run; nothing for a planner or executor that is used on its own."""
     return _current.get(RunInfo())
 
 

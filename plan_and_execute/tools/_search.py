@@ -45,6 +45,8 @@ class SearchError(ToolException):
 
 @dataclass(frozen=True, repr=False)
 class _Service:
+    """One search provider: how to send it a query, and how to read its reply."""
+
     name: str
     key: str
     send: Callable[[str], requests.Response]

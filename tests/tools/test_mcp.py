@@ -12,7 +12,7 @@ from langchain_core.tools import ToolException
 
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute.tools import mcp_tools
-from plan_and_execute.tools._mcp.config import Server, read_servers
+from plan_and_execute.tools._mcp.config import ServerConfig, read_servers
 
 SCRIPT = str(Path(__file__).with_name("mcp_server.py"))
 SHOP = {"command": sys.executable, "args": [SCRIPT], "env": {"SHOP_LOGIN": "open-sesame"}}
@@ -123,8 +123,8 @@ def test_a_file_as_people_type_it(tmp_path, monkeypatch, encoding):
     Path("mcp.json").write_text(TYPED, encoding, newline="\r\n")
     env = {"Login": "abc", "MODE": "fast", "DEBUG": "true"}
     assert read_servers("mcp.json") == [
-        Server("shop", "run", ["--port", "80", "1.10"], env, os.getcwd()),
-        Server("far", url="http://127.0.0.1/sse", headers={"X-Login": "abc"}, is_sse=True),
+        ServerConfig("shop", "run", ["--port", "80", "1.10"], env, os.getcwd()),
+        ServerConfig("far", url="http://127.0.0.1/sse", headers={"X-Login": "abc"}, is_sse=True),
     ]
 
 

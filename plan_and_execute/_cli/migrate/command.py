@@ -17,6 +17,8 @@ from plan_and_execute._core.render.plain import count, inert, one_line
 
 @dataclass(slots=True)
 class _Report:
+    """What one `migrate` command has changed, failed at, and left for a person to do."""
+
     seen: set[str] = field(default_factory=set)
     changed: int = 0
     failures: int = 0

@@ -27,6 +27,8 @@ _OLD_PIN = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class _Cell:
+    """A notebook's code cell."""
+
     number: int
     code: str
     span: slice

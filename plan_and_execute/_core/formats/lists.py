@@ -62,6 +62,8 @@ _SIGN_OFF = re.compile(
 
 
 class Marker(NamedTuple):
+    """How a line opens a list item, and the `text` that follows. A bullet has no `number`."""
+
     style: str
     number: int | None
     indent: int
@@ -71,6 +73,8 @@ class Marker(NamedTuple):
 
 @dataclass(slots=True)
 class Item:
+    """One item of a list: its lines as written, less the marker of the first."""
+
     number: int | None
     lines: list[str]
 

@@ -75,6 +75,8 @@ def write_plan_file(plan: PlanLike, path: str | os.PathLike[str]) -> None:
 
 
 class _Format(NamedTuple):
+    """From a file's text to a plan's document, and back. Either may raise `PlanError`."""
+
     read: Callable[[str], Any]
     write: Callable[[dict[str, Any]], str]
 

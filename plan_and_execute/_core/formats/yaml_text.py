@@ -151,6 +151,8 @@ def _error(event: Any, problem: str) -> PlanError:
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes no aliases, and quotes any text that would read back as something else."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 

@@ -36,6 +36,8 @@ class Edge(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
+    """A diagram's geometry, in pixels from its top left corner."""
+
     width: float
     height: float
     downwards: bool

@@ -87,6 +87,8 @@ def read_reply(text: str, *, first_id: int = 1, tools: Collection[str] | None = 
 
 @dataclass(frozen=True, slots=True)
 class _Candidate:
+    """JSON that may be the plan: the plan that it gives, or why it gives none."""
+
     outcome: Plan | PlanError
     lead_in: str
     """The prose since the JSON before it."""
@@ -129,6 +131,8 @@ def _is_template(plan: Plan) -> bool:
 
 
 class _Reply:
+    """The JSON values of one reply, read as candidates for its plan, in the order written."""
+
     def __init__(self, text: str, first_id: int, tools: Collection[str] | None) -> None:
         self._text = text
         self._first_id = first_id

@@ -100,6 +100,8 @@ class _Screen:
 
 
 class TerminalView:
+    """One run's `View` on a shared `_Screen`. It closes itself when the run finishes."""
+
     def __init__(self, screen: _Screen, *, answer: bool) -> None:
         self.paused = False
         self._screen = screen

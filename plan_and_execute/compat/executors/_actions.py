@@ -22,6 +22,8 @@ Work = Sequence[tuple[AgentAction, Any]]
 
 
 class TextAction(AgentAction):
+    """A tool call that was read from the text protocol."""
+
     written: str
     """The call alone. `log` is the whole reply, with any result that the model made up."""
 

@@ -21,6 +21,8 @@ _FEEDBACK = ExceptionTool()
 
 
 class ToolLoop(AgentExecutor):
+    """An `AgentExecutor` that checks each call's tool and arguments before it makes the call."""
+
     name: str | None = "AgentExecutor"
 
     def _perform_agent_action(self, *args: Any, **kwargs: Any) -> AgentStep:

@@ -145,7 +145,7 @@ CONSTANTS = {"pi": math.pi, "e": math.e, "tau": math.tau}
 
 
 @dataclass(frozen=True)
-class Function:
+class MathFunction:
     """A function of a fixed number of arguments."""
 
     compute: Callable[..., Number | int]
@@ -154,29 +154,29 @@ class Function:
 
 _FLOAT_FUNCTIONS = "exp asin acos atan sinh cosh tanh degrees radians"
 FUNCTIONS = {
-    **{name: Function(getattr(math, name)) for name in _FLOAT_FUNCTIONS.split()},
-    "sin": Function(lambda angle: _wave(math.sin, angle)),
-    "cos": Function(lambda angle: _wave(math.cos, angle)),
-    "tan": Function(_tangent),
-    "abs": Function(abs),
-    "floor": Function(math.floor),
-    "ceil": Function(math.ceil),
-    "trunc": Function(math.trunc),
-    "float": Function(operator.pos),
-    "round": Function(_round, (1, 2)),
-    "sqrt": Function(lambda number: _power(number, Fraction(1, 2))),
-    "cbrt": Function(_cube_root),
-    "pow": Function(_power, (2,)),
-    "mod": Function(operator.mod, (2,)),
-    "ln": Function(_log),
-    "log": Function(_log, (1, 2)),
-    "log2": Function(lambda number: _log(number, Fraction(2))),
-    "log10": Function(lambda number: _log(number, Fraction(10))),
-    "factorial": Function(lambda number: _permutations(number, number)),
-    "perm": Function(_permutations, (2,)),
-    "comb": Function(_combinations, (2,)),
-    "atan2": Function(math.atan2, (2,)),
-    "hypot": Function(math.hypot, (2, 3)),
+    **{name: MathFunction(getattr(math, name)) for name in _FLOAT_FUNCTIONS.split()},
+    "sin": MathFunction(lambda angle: _wave(math.sin, angle)),
+    "cos": MathFunction(lambda angle: _wave(math.cos, angle)),
+    "tan": MathFunction(_tangent),
+    "abs": MathFunction(abs),
+    "floor": MathFunction(math.floor),
+    "ceil": MathFunction(math.ceil),
+    "trunc": MathFunction(math.trunc),
+    "float": MathFunction(operator.pos),
+    "round": MathFunction(_round, (1, 2)),
+    "sqrt": MathFunction(lambda number: _power(number, Fraction(1, 2))),
+    "cbrt": MathFunction(_cube_root),
+    "pow": MathFunction(_power, (2,)),
+    "mod": MathFunction(operator.mod, (2,)),
+    "ln": MathFunction(_log),
+    "log": MathFunction(_log, (1, 2)),
+    "log2": MathFunction(lambda number: _log(number, Fraction(2))),
+    "log10": MathFunction(lambda number: _log(number, Fraction(10))),
+    "factorial": MathFunction(lambda number: _permutations(number, number)),
+    "perm": MathFunction(_permutations, (2,)),
+    "comb": MathFunction(_combinations, (2,)),
+    "atan2": MathFunction(math.atan2, (2,)),
+    "hypot": MathFunction(math.hypot, (2, 3)),
 }
 
 # These take any number of arguments, or a list. Folds go pair by pair, so each step is bounded.

@@ -54,6 +54,8 @@ def evaluate(expression: str) -> int | float:
 
 
 class _Evaluation:
+    """Parses and computes one expression in one pass. Every refusal is a `ToolException`."""
+
     def __init__(self, tokens: list[str]) -> None:
         self._tokens = [*tokens, _END]
         self._position = 0

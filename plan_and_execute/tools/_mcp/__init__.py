@@ -12,7 +12,7 @@ from pydantic import PrivateAttr
 
 from plan_and_execute._core.text import to_json_data
 from plan_and_execute.tools._mcp.config import read_servers
-from plan_and_execute.tools._mcp.session import Session
+from plan_and_execute.tools._mcp.session import ServerConnection
 
 
 def mcp_tools(config: Mapping[str, Any] | str | os.PathLike[str]) -> list[BaseTool]:
@@ -28,7 +28,7 @@ def mcp_tools(config: Mapping[str, Any] | str | os.PathLike[str]) -> list[BaseTo
         ConfigurationError: The configuration is wrong, a server does not start, or the `mcp`
             extra is not installed.
     """
-    sessions = [Session(server) for server in read_servers(config)]
+    sessions = [ServerConnection(server) for server in read_servers(config)]
     try:
         starting = [session.start() for session in sessions]
         offers = [future.result() for future in starting]
@@ -49,7 +49,7 @@ def mcp_tools(config: Mapping[str, Any] | str | os.PathLike[str]) -> list[BaseTo
 class _Hold:
     """Shared by a server's tools: the session ends when the last of them has gone."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ServerConnection) -> None:
         self.session = session
         weakref.finalize(self, session.close).atexit = False
 
@@ -58,6 +58,8 @@ class _Hold:
 
 
 class _MCPTool(BaseTool):
+    """One tool of an MCP server. It is read-only only if the server says so."""
+
     # Not a StructuredTool, which would take a server's argument named `config` for its own.
     _hold: _Hold = PrivateAttr()
     _remote_name: str = PrivateAttr()

@@ -20,7 +20,7 @@ _SHORTEST_SECRET = 8
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerConfig:
     """A server that is started by `command`, or else reached at `url`."""
 
     name: str
@@ -40,7 +40,7 @@ class Server:
         return [value for value in values if len(value) >= _SHORTEST_SECRET]
 
 
-def read_servers(config: Mapping[str, Any] | str | os.PathLike[str]) -> list[Server]:
+def read_servers(config: Mapping[str, Any] | str | os.PathLike[str]) -> list[ServerConfig]:
     """The servers that are not disabled, with `${VARIABLE}`s filled in."""
     data = _read_file(config) if isinstance(config, str | os.PathLike) else config
     if isinstance(data, Mapping):
@@ -97,7 +97,7 @@ def _is_enabled(settings: dict[str, Any]) -> bool:
     return (disabled, enabled) == ("false", "true")
 
 
-def _server(name: str, settings: dict[str, Any]) -> Server:
+def _server(name: str, settings: dict[str, Any]) -> ServerConfig:
     command, url, cwd = (
         _text(settings.get(key, ""), key).strip() for key in ("command", "url", "cwd")
     )
@@ -108,11 +108,11 @@ def _server(name: str, settings: dict[str, Any]) -> Server:
             raise ConfigurationError("its 'url' must begin with http:// or https://.")
         guess = "sse" if re.search(r"/sse/?(\?|$)", url) else "http"
         is_sse = _plain(settings.get("type", guess)) == "sse"
-        return Server(name, url=url, headers=_texts(settings, "headers"), is_sse=is_sse)
+        return ServerConfig(name, url=url, headers=_texts(settings, "headers"), is_sse=is_sse)
     args = settings.get("args", [])
     if not isinstance(args, list | tuple):
         raise ConfigurationError("'args' must be a list, with one item for each argument.")
-    return Server(
+    return ServerConfig(
         name,
         command=os.path.expanduser(command),
         args=[_text(argument, "args") for argument in args],

@@ -15,7 +15,7 @@ from langchain_core.tools import BaseTool, ToolException
 from plan_and_execute._core.errors import ConfigurationError, import_extra
 from plan_and_execute._core.redaction import redact
 from plan_and_execute._core.text import excerpt
-from plan_and_execute.tools._mcp.config import Server
+from plan_and_execute.tools._mcp.config import ServerConfig
 from plan_and_execute.tools._mcp.loop import cancel_once, keep_running, submit
 
 logger = logging.getLogger(__name__)
@@ -29,10 +29,13 @@ _Offer = dict[str, Any]
 """A server's tools by name, as `langchain.mcp` adapts them."""
 
 
-class Session:
-    """Its public methods may be called from any thread; the rest run on the shared loop."""
+class ServerConnection:
+    """The connection to one MCP server.
 
-    def __init__(self, server: Server) -> None:
+    Its public methods may be called from any thread; the rest run on the shared loop.
+    """
+
+    def __init__(self, server: ServerConfig) -> None:
         with suppress_langchain_beta_warning():
             self._adapter = import_extra("langchain.mcp", "mcp")
         self.name = server.name
@@ -121,7 +124,7 @@ class Session:
         return f"MCP server {self.name!r} could not {what}: {reason}"
 
 
-def _client(server: Server, log: Any) -> Any:
+def _client(server: ServerConfig, log: Any) -> Any:
     from fastmcp.client import Client, transports
 
     transport: transports.ClientTransport
