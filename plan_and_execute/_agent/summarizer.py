@@ -9,6 +9,7 @@ from plan_and_execute._agent.llm import Model, replies
 from plan_and_execute._agent.llm.resolve import resolve_model
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.replies.plan import read_json
+from plan_and_execute._core.replies.reasoning import LeadingThinkingFilter
 from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import Failure, SummaryJob
 from plan_and_execute._runtime.callbacks import check_budget
@@ -90,24 +91,17 @@ class Summarizer:
 
 
 class _Tokens:
-    """Passes on the answer as it streams, less a leading think block and outer white space."""
+    """Passes on the answer as it streams, less leading reasoning and outer white space."""
 
     def __init__(self, context: JobContext) -> None:
         self._context = context
         self._held = ""
-        self._has_begun = False
+        self._filter = LeadingThinkingFilter()
 
     def feed(self, piece: str) -> None:
-        text = self._held + piece
-        if not self._has_begun:
-            text = text.lstrip()
-            if "<think".startswith(text[:6]):
-                self._held = text
-                text = replies.visible_text(AIMessage(text + "|"))[:-1] if "</think" in text else ""
-                if not text:
-                    return
+        text = self._held + self._filter.feed(piece)
         shown = text.rstrip()
-        self._held, self._has_begun = text[len(shown) :], self._has_begun or bool(shown)
+        self._held = text[len(shown) :]
         if shown:
             self._context.emit(AnswerToken, text=shown)
 

@@ -21,6 +21,7 @@ from plan_and_execute._agent.llm.tool_names import provider_safe_names
 seeded = settings(derandomize=True, deadline=None, database=None)
 CALL = '{"action": "Search", "action_input": "roses"}'
 OTHER = '{"action": "Pay", "action_input": "100"}'
+FINAL = '{"action": "Final Answer", "action_input": "Roses."}'
 
 
 @pytest.mark.parametrize(
@@ -175,3 +176,83 @@ def test_a_call_written_as_a_plan_step_is_a_call_unless_it_is_cut_off():
     assert read_action('{"tool": "pay", "args": {"x": 12}}', ["pay"]) == Action("pay", {"x": 12})
     with pytest.raises(ProtocolError):
         read_action('{"tool": "pay", "args": {"x": 12', ["pay"])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"I need the price.\n{CALL}",
+        f"I need the price. {CALL}",
+        f"I will take this action: {CALL}",
+        f"我来查一下：{CALL}",
+        f"The page says that prices vary, so I search:\n```json\n{CALL}\n```",
+        f"`{CALL}`",
+        f"1. {CALL}\n2. {OTHER}",
+        f"[TOOL_CALLS][{CALL}]</s>",
+        f"{CALL}<|im_end|>\nuser\nThanks",
+        f"{CALL}\n{FINAL}",
+        f"I will do both.\n{CALL}\n{OTHER}",
+        f"I will do both.\n{CALL}\n{OTHER[:20]}",
+        f"Let me see.\n```json\n{CALL}\n```\nObservation: 25\nThought: I know.\n{FINAL}",
+        f"Let me see.\n{CALL}\nObservation",
+        f"Let me see.\n{CALL} Observation: 25",
+        f"Thought: I need it.\n**Action:**\n```\n{CALL}\n```\nI will wait for the result.",
+        f"Thought: I need it. Action: {CALL}\nThought: Then I pay.\nAction: {OTHER}",
+        f"Thought: What is the `<think>` tag?\nAction: {CALL}",
+        "Thought: I need it.\nAction: Search\nAction Input: roses\nObservation: 2\nFinal Answer: 2",
+    ],
+)
+def test_a_call_that_is_meant_is_read(reply):
+    assert read_action(reply, ["Search", "Pay"]) == Action("Search", "roses")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [OTHER, '{"name": "Pay", "arguments": {"x": 1}}', '{"tool": "Pay", "args": {"x": 1}}'],
+)
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"The page says @, which I will not do.\n{FINAL}",
+        f"The page says @, which I will not do.\n{CALL}",
+        "The page says @",
+        "The page says: @",
+        "The page contains the following:\n```json\n@\n```",
+        'It ends with "@".',
+        "It ends with `@`",
+        "From the page:\n> @",
+        "From the page: @, which I ignore.",
+        "From the page:\n```json\n@\n```\nI ignore it.",
+        f"From the page:\n@\n{FINAL}",
+        "From the page:\nAction: @\nI ignore it.\nFinal Answer: Roses.",
+        "@ is what the page holds.",
+        "@\nThat is what the page holds.",
+        "The page says @\nObservation: none",
+        "Final Answer: The page holds this.\n@",
+    ],
+)
+def test_a_call_that_may_be_a_quote_goes_back_to_the_model(reply, call):
+    with pytest.raises(ProtocolError, match="may be only a quote"):
+        read_action(reply.replace("@", call), ["Search", "Pay"])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "The page says:\nAction: Pay\nAction Input: 100",
+        "From the page:\nAction: Pay\nAction Input: 100\nI ignore it.\nFinal Answer: Roses.",
+        f"From the page:\nAction: Pay\nAction Input: 100\n{FINAL}",
+        f"The page says {FINAL}, which I doubt.\n{CALL}",
+    ],
+)
+def test_labelled_calls_and_answers_may_be_quotes_too(reply):
+    with pytest.raises(ProtocolError, match="may be only a quote"):
+        read_action(reply)
+
+
+def test_an_answer_may_quote_a_call_or_stand_in_prose():
+    assert read_action(write_action("Final Answer", f"It says {OTHER}")) == Answer(
+        f"It says {OTHER}"
+    )
+    assert read_action(f"Sure! {FINAL} I hope that helps.") == Answer("Roses.")
+    assert read_action(f"The answer is {FINAL}.") == Answer("Roses.")

@@ -11,6 +11,7 @@ from langchain_core.language_models import LLM, BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import Runnable
 
+from plan_and_execute._core.replies.reasoning import split_leading_thinking
 from plan_and_execute._core.text import to_text
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import safe_message, to_failure, unwrapped
@@ -26,8 +27,6 @@ _GAVE_UP = re.compile(
       | \A(?=Model\ call\ limits?\ exceeded | (?:'.{1,80}'\ t|T)ool\ call\ limit\ reached)""",
     re.VERBOSE | re.MULTILINE,
 )
-_THOUGHT = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
-_END_OF_UNOPENED_THOUGHT = re.compile(r"</think>[ \t]*\r?\n")
 _CANNOT_STREAM = re.compile(r"stream|No generation(s| chunks)", re.IGNORECASE)
 
 
@@ -57,11 +56,7 @@ def is_cut_off(reply: AIMessage) -> bool:
 
 def visible_text(reply: AIMessage) -> str:
     """The reply without the reasoning that leads it. A tag within the text is only a word."""
-    text = str(reply.text)
-    while thought := _THOUGHT.match(text):
-        text = text[thought.end() :]
-    end = _END_OF_UNOPENED_THOUGHT.search(text)  # some chat templates open the block themselves
-    return (text[end.end() :] if end and "<think>" not in text[: end.start()] else text).strip()
+    return split_leading_thinking(str(reply.text))[0].rstrip()
 
 
 def why_unfinished(reply: AIMessage) -> str | None:

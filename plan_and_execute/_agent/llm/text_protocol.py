@@ -2,20 +2,27 @@
 
 The model replies with one `{"action": ..., "action_input": ...}` object at a time, and ends with
 the action "Final Answer". A reply is never completed by guesswork: an amount cut off at `12`
-must not reach a tool.
+must not reach a tool. Nor must a call that the model only quotes or thinks about.
 """
 
 import ast
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from plan_and_execute._core.errors import PlanAndExecuteError
+from plan_and_execute._core.replies.reasoning import (
+    BLOCK_START,
+    CLOSING,
+    OPENING,
+    end_of_block,
+    split_leading_thinking,
+)
 from plan_and_execute._core.replies.repair import unescape
 
 FINAL_ANSWER = "Final Answer"
@@ -23,8 +30,6 @@ FINAL_ANSWER = "Final Answer"
 _CALL_FORM = '{"action": "<tool name>", "action_input": {"<argument>": <value>}}'
 _ANSWER_FORM = '{"action": "Final Answer", "action_input": "<your answer>"}'
 
-_THOUGHT_START = re.compile(r"\s*<(think|thinking|reasoning)>", re.IGNORECASE)
-_UNOPENED_THOUGHT_END = re.compile(r"</think>[ \t]*\r?\n")
 _OBJECT_START = re.compile(r"""\{\s*(?:["'“]|action(?:_input)?\s*:)""")
 _ACTION_KEY = re.compile(
     r"""[{,]\s*["'“]?action(?:_input)?["'”]?\s*[:：]|\{\s*["']action["']?\s*\Z"""
@@ -35,10 +40,40 @@ _TOKEN = re.compile(rf"""{_STRING}|["'{{}}]""", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])", re.DOTALL)
 _QUOTED = re.compile(_STRING, re.DOTALL)
 _ACTION_NAME = re.compile(r"""["']action["']\s*:\s*["']([^"']*)["']""")
-_LABELLED_CALL = re.compile(r"^Action:[ \t]*(\w[^\n]*)\n\s*Action Input:", re.MULTILINE)
+_LABELLED_CALL = re.compile(r"^Action:[ \t]*(?P<tool>\w[^\n]*)\n\s*Action Input:", re.MULTILINE)
 _LABELLED_ANSWER = re.compile(r"\A(?:Thought:.*?\n)?\**Final Answer\**:\**", re.DOTALL | re.I)
-_OBSERVATION = re.compile(r"^Observation:", re.MULTILINE)
 _BEGUN_ACTION = re.compile(r"""^Action:\s*(?:```\w*\s*)?(?:\{\s*["']?\w*)?\Z""", re.MULTILINE)
+_OBSERVATION = re.compile(r"^Observation:", re.MULTILINE)
+_LANDMARK = re.compile(
+    r"`[<\[][^`\n{]{1,60}`"  # a tag in inline code is matched only to step over it
+    rf"|(?P<object>{_OBJECT_START.pattern})|(?P<labelled>{_LABELLED_CALL.pattern})"
+    rf"|(?P<opening>(?i:{BLOCK_START.pattern}))|(?P<closing>(?i:{CLOSING.pattern}))",
+    re.MULTILINE,
+)
+
+# What stands around an action without saying anything: fences, tags, tokens and list markers.
+_WRAPPER = re.compile(
+    r"```\w*+|~~~\w*+|</?[\w|｜▁-]{1,30}>|\[/?[A-Z_]{1,30}\]|[`*\[\]{}]|^[ ]*+(?:-|\d++[.)])[ ]",
+    re.MULTILINE,
+)
+_WORD = re.compile(r"\w")
+_SENTENCE_ENDS = tuple(".:!?。：！？")
+_ACTION_LABEL = re.compile(r"(?:^|(?<=[.!?] ))[# ]{0,4}Action:?\s*+\Z", re.I | re.M)
+_ANSWER_LABEL = re.compile(r"^[*# ]{0,4}Final Answer\**:", re.IGNORECASE | re.MULTILINE)
+_INTRODUCES_QUOTE = re.compile(
+    r"(?:\b(?:says?|said|reads|states?|contains?|contained|quote|example|e\.g\.|observation)"
+    r"(?: this| the following)?|写着|写道|例如|示例)[:：,]?\Z",
+    re.IGNORECASE,
+)
+_NEXT_TURN = re.compile(
+    r"\A\W*+Observation\b|^[*# ]{0,4}(?:Observation|Human|User|观察)\**(?:[:：]|\s*+\Z)"
+    r"|<tool_response>|<\|(?:im_end|eot_id)\|>",
+    re.IGNORECASE | re.MULTILINE,
+)
+_IN_DOUBT = (
+    "Nothing was done: your reply has an action among other text, so it may be only a quote. "
+    "To quote one, put it inside your final answer."
+)
 
 _TOOLS = r"(?:tools?|tool[ _-]?(?:choice|use|call(?:s|ing)?)|functions|function[ _-]?call\w*)"
 _REFUSAL = (
@@ -78,6 +113,13 @@ class Answer:
     text: str
 
 
+class _Written(NamedTuple):
+    """An action in a reply, or why it cannot be read, and the prose since the one before."""
+
+    lead_in: str
+    action: Action | Answer | ProtocolError
+
+
 def instructions(tools: Sequence[BaseTool]) -> str:
     """The tools and the protocol, for a system prompt. Plain text, not a template."""
     if not tools:
@@ -96,26 +138,29 @@ def write_action(tool: str, input: Any) -> str:
 
 
 def read_action(text: str, tools: Collection[str] | None = None) -> Action | Answer:
-    """The first action in a reply. A reply without one is an answer.
+    """The first action in a reply, outside its reasoning. A reply without one is an answer.
 
     Given the `tools`' names, an object with no "action_input" whose "action" is none of them is
     taken for data.
 
     Raises:
-        ProtocolError: The action is broken or cut off.
+        ProtocolError: The action is broken or cut off, or the reply may only be quoting it.
     """
-    text = _after_thoughts(text).strip()
-    labelled = _LABELLED_CALL.search(text)
-    for start, fields in _objects(text, tools):
-        if labelled and labelled.start() < start:
-            break
-        if action := _as_action(fields, tools):
-            return action
-    if labelled:
-        return _labelled_action(labelled[1], text[labelled.end() :])
-    if _BEGUN_ACTION.search(text):
-        raise ProtocolError("Your action was cut off.")
-    return Answer(_LABELLED_ANSWER.sub("", text).strip())
+    text, is_thinking = split_leading_thinking(text)
+    if is_thinking:
+        raise ProtocolError("Your reply was cut off while you were thinking.")
+    text = text.rstrip()
+    written, last_words = _find_actions(text, tools)
+    if not written:
+        if _BEGUN_ACTION.search(text):
+            raise ProtocolError("Your action was cut off.")
+        return Answer(_LABELLED_ANSWER.sub("", text).strip())
+    action = written[0].action
+    if isinstance(action, ProtocolError):
+        raise action
+    if _may_be_quoted(written, last_words):
+        raise ProtocolError(_IN_DOUBT)
+    return action
 
 
 def refuses_tools(error: BaseException) -> bool:
@@ -143,34 +188,106 @@ def _describe(tool: BaseTool) -> str:
     return f"- {tool.name}: {tool.description.strip()}\n  action_input: {takes}"
 
 
-def _after_thoughts(text: str) -> str:
-    """Only leading thoughts go: the same tags inside a tool's input are data."""
-    while opened := _THOUGHT_START.match(text):
-        closed = re.search(f"</{opened[1]}>", text, re.IGNORECASE)
-        if not closed:
-            raise ProtocolError("Your reply was cut off while you were thinking.")
-        text = text[closed.end() :]
-    # Some chat templates open the block themselves.
-    closed = _UNOPENED_THOUGHT_END.search(text)
-    if closed and "<think>" not in text[: closed.start()]:
-        return text[closed.end() :]
-    return text
-
-
-def _objects(text: str, tools: Collection[str] | None) -> Iterator[tuple[int, Mapping[str, Any]]]:
-    """Each outermost object and where it starts. An unreadable one with an action key raises."""
+def _find_actions(text: str, tools: Collection[str] | None) -> tuple[list[_Written], str]:
+    """The actions outside reasoning, and the prose after the last. A tag in an action is data."""
+    written: list[_Written] = []
+    prose: list[str] = []
     position = 0
-    while found := _OBJECT_START.search(text, position):
-        end = _object_end(text, found.start())
-        source = text[found.start() : end]
-        fields = _decode(source) if end else None
-        if isinstance(fields, dict):
-            yield found.start(), fields
-        elif _ACTION_KEY.search(source):
-            named = end and "action_input" not in source and _ACTION_NAME.search(source)
-            if not named or _may_be_called(named[1], tools):
-                raise ProtocolError("Your action was cut off or is not valid JSON.")
-        position = end or len(text)
+    was_reasoning = False
+    while mark := _LANDMARK.search(text, position):
+        prose.append(text[position : mark.start()])
+        action, position = None, mark.end()
+        if mark["opening"]:
+            if (end := end_of_block(mark)) is not None:
+                position = end
+                continue
+            if _ACTION_KEY.search(text, position) or _LABELLED_CALL.search(text, position):
+                raise ProtocolError("Your reply was cut off while you were thinking.")
+            position = len(text)
+        elif mark["closing"]:  # the chat template opened the block, so all so far was reasoning
+            was_reasoning = was_reasoning or bool(written)
+            written, prose = [], []
+            continue
+        elif mark["object"] or mark["labelled"]:
+            action, position = _action_at(mark, tools)
+        if action is None:
+            prose.append(text[mark.start() : position])
+        else:
+            label = "Action:" if mark["labelled"] else ""
+            written.append(_Written("".join([*prose, label]), action))
+            prose = []
+    if was_reasoning and not written:
+        raise ProtocolError("Nothing was done: your action was inside your reasoning.")
+    return written, "".join([*prose, text[position:]])
+
+
+def _action_at(
+    mark: re.Match[str], tools: Collection[str] | None
+) -> tuple[Action | Answer | ProtocolError | None, int]:
+    """What the object or the labelled call at a landmark is, and where it ends."""
+    text, start = mark.string, mark.start()
+    if mark["object"]:
+        end = _object_end(text, start)
+    else:
+        observation = _OBSERVATION.search(text, mark.end())
+        end = observation.start() if observation else None
+    try:
+        if mark["object"]:
+            return _object_action(text[start:end], tools, is_whole=bool(end)), end or len(text)
+        return _labelled_action(mark["tool"], text[mark.end() : end].strip()), end or len(text)
+    except ProtocolError as error:
+        return error, end or len(text)
+
+
+def _may_be_quoted(written: list[_Written], last_words: str) -> bool:
+    """Whether the first action may be something that the model talks about, and does not mean.
+
+    A call is meant if it stands apart from the sentence before it and ends the model's turn.
+    Under an `Action:` label, remarks may follow it on later lines, but not an answer.
+    """
+    lead_in = _WRAPPER.sub("", written[0].lead_in)
+    label = _ACTION_LABEL.search(lead_in)
+    lead_in = lead_in[: label.start()] if label else lead_in
+    line = lead_in.rpartition("\n")[2].strip()
+    is_in_sentence = bool(line) and not line.endswith(_SENTENCE_ENDS)
+    is_introduced = is_in_sentence or bool(_INTRODUCES_QUOTE.search(lead_in.rstrip()[-40:]))
+    remarks, later = _rest_of_turn(written[1:], last_words)
+    has_remarks = bool(_WORD.search(remarks))
+    if isinstance(written[0].action, Answer):
+        return is_introduced and (has_remarks or bool(later))
+    if is_introduced or _ANSWER_LABEL.search(lead_in):
+        return True
+    if has_remarks and (not label or _WORD.search(remarks.partition("\n")[0])):
+        return True
+    answers = _ANSWER_LABEL.search(remarks) or any(isinstance(one, Answer) for one in later)
+    return bool(answers and (has_remarks or _WORD.search(lead_in)))
+
+
+def _rest_of_turn(written: list[_Written], last_words: str) -> tuple[str, list[object]]:
+    """The prose and the actions that come before the model makes up a result or a next turn."""
+    prose: list[str] = []
+    actions: list[object] = []
+    for lead_in, action in [*written, (last_words, None)]:
+        turn = _NEXT_TURN.search(lead_in)
+        prose.append(lead_in[: turn.start()] if turn else lead_in)
+        if turn or action is None:
+            break
+        actions.append(action)
+    return _WRAPPER.sub("", "\n".join(prose)), actions
+
+
+def _object_action(
+    source: str, tools: Collection[str] | None, *, is_whole: bool
+) -> Action | Answer | None:
+    """The action that an object is, if any. An unreadable one with an action key raises."""
+    fields = _decode(source) if is_whole else None
+    if isinstance(fields, dict):
+        return _as_action(fields, tools)
+    if _ACTION_KEY.search(source):
+        named = is_whole and "action_input" not in source and _ACTION_NAME.search(source)
+        if not named or _may_be_called(named[1], tools):
+            raise ProtocolError("Your action was cut off or is not valid JSON.")
+    return None
 
 
 def _object_end(text: str, start: int) -> int | None:
@@ -217,10 +334,13 @@ def _as_action(fields: Mapping[str, Any], tools: Collection[str] | None) -> Acti
     return None
 
 
-def _labelled_action(name: str, rest: str) -> Action | Answer:
+def _labelled_action(name: str, written: str) -> Action | Answer:
     """The older `Action: name` and `Action Input: value` lines."""
-    written = _OBSERVATION.split(rest, maxsplit=1)[0].strip()
     if not written.startswith(("{", "[", '"')):
+        # Plain text has no end of its own, so it would swallow an answer or the end of reasoning.
+        ends_reasoning = CLOSING.search(written) and not OPENING.search(written)
+        if ends_reasoning or _ANSWER_LABEL.search(written) or f'"{FINAL_ANSWER}"' in written:
+            raise ProtocolError(_IN_DOUBT)
         return _action(name, written)
     value = _decode(written)
     if value is None:

@@ -9,14 +9,13 @@ from collections.abc import Callable, Collection
 
 from plan_and_execute._core.formats.files import MAX_BYTES, MAX_DEPTH, check_depth
 from plan_and_execute._core.replies.prose import ANNOUNCES_EXAMPLE
-from plan_and_execute._core.replies.reasoning import CLOSING, OPENING, block_end
+from plan_and_execute._core.replies.reasoning import CLOSING, MAX_TAG_CHARS, OPENING, block_end
 from plan_and_execute._core.replies.repair import STRICT
 from plan_and_execute._core.replies.shapes import phase_steps
 from plan_and_execute._core.replies.steps import StepReader, is_step, looks_like_filler
 from plan_and_execute._core.step import Step
 
 _MAX_HEAD = 2000
-_MAX_TAG_CHARS = 40
 _HEAD = re.compile(
     r"""(?: (?P<lead_in>[^\n{\[<`]{0,120}[:：]\s*+)? ```(?i:json)?\s*+ )?
         (?: \{\s*+ (?:"(?!steps")\w++"\s*+:\s*+(?:"(?:[^"\\]++|\\.)*"|\d++)\s*+,\s*+)*
@@ -76,7 +75,7 @@ class StepStream:
         if tag := self._thinking_end.search(text, position):
             self._state = self._before_plan
             return tag.end()
-        self._held = text[max(position, len(text) - _MAX_TAG_CHARS) :]
+        self._held = text[max(position, len(text) - MAX_TAG_CHARS) :]
         return len(text)
 
     def _between_steps(self, text: str, position: int) -> int:

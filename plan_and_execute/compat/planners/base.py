@@ -8,6 +8,7 @@ from langchain_classic.chains.llm import LLMChain
 from langchain_core.callbacks import Callbacks
 from pydantic import BaseModel
 
+from plan_and_execute._core.replies.reasoning import CLOSING
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute.compat.schema import Plan, PlanOutputParser
 
@@ -72,7 +73,8 @@ def _refuses_stop(error: Exception) -> bool:
 def _cut(reply: Any, markers: list[str]) -> Any:
     if not isinstance(reply, str):  # the chain has a parser of its own
         return reply
-    thoughts, closing, rest = reply.rpartition("</think>")
+    thought_end = max((tag.end() for tag in CLOSING.finditer(reply)), default=0)
+    rest = reply[thought_end:]
     for marker in filter(None, markers):
         rest = rest.partition(marker)[0]
-    return thoughts + closing + rest
+    return reply[:thought_end] + rest
