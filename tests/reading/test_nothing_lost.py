@@ -11,6 +11,8 @@ from plan_and_execute._core.replies.streaming import StepStream
 LIST = "1. Find A\n2. Find B"
 PLAN = '{"steps": [{"description": "Find A"}, {"description": "Find B"}]}'
 DRAFT = '{"steps": [{"description": "Guess"}]}'
+MORE = '{"steps": [{"description": "Find C"}]}'
+YAML = "steps:\n- description: Find A\n- description: Find B"
 CALL = '{"tool": "x", "args": {"a": 1}}'
 
 
@@ -148,6 +150,87 @@ def test_a_condition_is_never_dropped(step):
 def test_an_empty_condition_and_an_argument_of_that_name_are_harmless(empty):
     steps = [{"tool": "t", "args": {"when": "now"}, "if": empty}, {"tool": "t", "loop": empty}]
     assert [step.args for step in parse_plan(json.dumps(steps)).steps] == [{"when": "now"}, {}]
+
+
+def beside(**keys):
+    return json.dumps(json.loads(PLAN) | keys)
+
+
+@pytest.mark.parametrize(
+    ("reply", "where"),
+    [
+        (f"Part one:\n{PLAN}\n\nPart two:\n{MORE}", "Part two:"),
+        (f"{PLAN}\n{MORE}", ""),
+        (f"```json\n{PLAN}\n```\nThen draft the mail:\n```json\n{MORE}\n```", "Then draft"),
+        (f"Here is the plan for A:\n{PLAN}\nHere is the plan for C:\n{MORE}", "for C"),
+        (f"Part one:\n{PLAN}\n\nPart two:\n{MORE[:-3]}", "Part two:"),
+        (f'Part one:\n{{"steps": [{{"id": 1}}]}}\n\nPart two:\n{MORE}', "Part two:"),
+        (f"{PLAN}\n{PLAN}\nAnd:\n{MORE}", "And:"),
+        ('["Find A", "Find B"]\n\nHotels:\n["Find C"]', "Hotels:"),
+        (f'{PLAN}\n\nHotels:\n[{{"description": "Find C"}}]', "Hotels:"),
+        (f'{PLAN}\nThen: ["Find C"]', "Then:"),
+        (f"{PLAN}\nAfter that:\n```json\n{CALL}\n```", "After that:"),
+        (f"{PLAN}\n\nThen do these:\n- Find C", "Then do these:"),
+        (f"{LIST}\n\nThen do these:\n{MORE}", "Then do these:"),
+        (f"Part one:\n{YAML}\n\nPart two:\nsteps:\n- description: Find C", "Part two:"),
+        (f"```yaml\n{YAML}\n```\n```yaml\nsteps:\n- description: Find C\n```", ""),
+        (f"{YAML}\n\nThen do these:\n1. Find C", "Then do these:"),
+        (f"{YAML}\ncleanup:\n- description: Find C", "cleanup"),
+        (beside(more_steps=[{"description": "Find C"}]), "more_steps"),
+        (beside(more_steps=["Find C"]), "more_steps"),
+        (beside(cleanup=["Find C"]), "cleanup"),
+        (beside(tasks=["Find C"]), "tasks"),
+        (beside(hotels=[json.loads(CALL)]), "hotels"),
+        (beside(hotels=json.loads(MORE)), "hotels"),
+        (beside(then=json.loads(CALL)), "then"),
+        (f'{{"plan": {PLAN}, "cleanup": [{CALL}]}}', "cleanup"),
+        (f'{{"phase_1": {PLAN}, "cleanup": [{CALL}]}}', "cleanup"),
+        (f'{{"phases": [{beside(cleanup=["Find C"])}]}}', "cleanup"),
+        (f'{{"workflow": [{CALL}], "cleanup": ["Find C"]}}', "cleanup"),
+        (f"{LIST}\n\nThen do these:\n- Find C\n- Find D", "Then do these:"),
+        (f"{LIST}\nThen do these:\n- Find C", "Then do these:"),
+        (f"{LIST}\n\nThat is half.\n\nThen:\n- Find C\n- Find D", "Then"),
+        ("- Find A\n- Find B\n\nFinally, do these:\n- Find C\n- Find D", ""),
+        (f"{LIST}\n\n**Additional steps:**\n- Find C\n- Find D", "Additional steps"),
+        (f"{LIST}\n\n## Cleanup\n- Find C\n- Find D", "Cleanup"),
+        (f"{LIST}\n\nFor hotels:\n- Find C\n- Find D", "For hotels:"),
+        (f"{LIST}\n\n接下来执行：\n- Find C\n- Find D", "接下来"),
+        ("- Find A\n- Find B\n\nThen do these:\n1. Find C\n2. Find D", "Then do these:"),
+        (f"{LIST}\n\nThen follow these steps:\n1. Find C\n2. Find D", "Then follow"),
+    ],
+)
+def test_a_second_list_of_steps_is_refused(reply, where):
+    with pytest.raises(PlanError, match=f'several lists.*{where}.*one "steps" list'):
+        parse_plan(reply)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"{PLAN}\nOnce more:\n{PLAN}",
+        f"{PLAN}\nOr:\n{MORE}",
+        f"{PLAN}\nAn example of the format:\n{MORE}",
+        f"{MORE}\nHere is the plan for your task:\n{PLAN}",
+        f'{PLAN}\nWith nothing to do it would be {{"steps": []}}',
+        f"{PLAN}\n\nExplanation:\n1. A comes first\n2. B needs it",
+        f"{PLAN}\n\nUser: more\nThen do these:\n- Find C",
+        f"{LIST}\n\nFinally, the plan as JSON:\n{PLAN}",
+        f"{YAML}\n\nAgain:\n{YAML}",
+        f"steps:\n- description: Guess\n\nWait, corrected:\n{YAML}",
+        beside(notes=["Mind the units"], keywords=["a", "b"], cleanup=[], num_steps=2),
+        beside(tools=[{"name": "x", "description": "Finds"}], completed_steps=["Log in"]),
+        beside(tasks=json.loads(PLAN)["steps"], cities=[{"name": "Oslo", "value": 1}]),
+        f"{LIST}\n\nThings to watch:\n- Units\n- Sources",
+        "- Find A\n- Find B\n\nFinally, some tips:\n- Units\n- Sources",
+        f"{LIST}\n\nAfter this you will have:\n- A number\n- A unit",
+    ],
+)
+def test_what_is_no_second_list_of_steps(reply):
+    assert descriptions(reply) == ["Find A", "Find B"]
+
+
+def test_bullets_under_a_lone_then_stay_with_the_last_step():
+    assert descriptions(f"{LIST}\n\nThen:\n- Find C") == ["Find A", "Find B\nThen:\n- Find C"]
 
 
 def test_a_thinking_fence_that_never_closes():

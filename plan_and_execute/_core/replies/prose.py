@@ -15,13 +15,15 @@ from plan_and_execute._core.replies.repair import JsonSpan
 from plan_and_execute._core.replies.steps import RawPlan
 
 ANNOUNCES_EXAMPLE = re.compile(
-    r"\b(?:example|e\.g|schema|template|draft|asked for|the format|this format|format is|format:)"
+    r"\b(?:example|e\.g|schema|template|draft(?! (?:the|an?)\b)"
+    r"|asked for|the format|this format|format is|format:)"
     r"|例如|示例|格式[是为如：]|草稿",
     re.IGNORECASE,
 )
 ANNOUNCES_CORRECTION = re.compile(
     r"\b(?:wait|actually)[,.!:—]|\b(?:oops|correct(?:ed|ion)|revised)\b"
-    r"|\b(?:final|updated|better) (?:plan|version)\b|here(?: is|'s) (?:the|my) plan"
+    r"|\b(?:final|updated|better) (?:plan|version)\b"
+    r"|here(?: is|'s) (?:the|my) plan(?! for (?!this|the task|you))"
     r"|修正|更正|不对|最终计划",
     re.IGNORECASE,
 )
@@ -63,6 +65,22 @@ _PART = re.compile(
     r"|第.{1,3}(?:部分|阶段|天)|阶段|部分|对于|关于|首先|然后|接着|接下来|最后)",
     re.IGNORECASE,
 )
+# Unlike "For hotels:", these say that steps follow, whatever form those are written in.
+_MORE_STEPS = re.compile(
+    r"\W*+(?:and )?(?:then|next|after(?:wards?)?|once(?! more| again)|finally|lastly|also do"
+    r"|clean[ -]?up|follow[ -]?up(?! q)|(?:part|phase|stage) \w{1,5}"
+    r"|(?:more|additional|further|remaining|extra|final|other) (?:steps?|tasks|actions))\b"
+    r"|\W*+(?:第.{1,3}(?:部分|阶段)|然后|接着|接下来|之后|最后)",
+    re.IGNORECASE,
+)
+_NAMES_REMARKS = re.compile(
+    r"\b(?:notes?|tips?|caveats?|example|explanation|in mind|remember)\b"
+    r"|\byou(?:'ll| will) (?:have|get|know)\b|注意|例如|示例",
+    re.IGNORECASE,
+)
+_NAMES_WHOLE = re.compile(r"\b(?:plan|json|yaml|output|answer|result)\b|计划", re.IGNORECASE)
+_TITLE = re.compile(r"^(?:#.{1,100}$|.{1,100}?[:：][*_]*+(?=[ ]*+(?:$|[\[{])))", re.MULTILINE)
+_OPENS_DATA = re.compile(r"[\[{]|```(?:json|ya?ml)|steps:")
 _ALTERNATIVE = re.compile(
     r"\W*+(?:or|otherwise|alternatively|(?:option|approach|method|plan) (?:\d|[a-c]))\b"
     r"|\W*+(?:方案|或者)",
@@ -112,6 +130,7 @@ def list_outline(text: str, first_id: int) -> RawPlan | None:
     if not plans or ("END_OF_PLAN" not in text and _is_conversation(plans, body)):
         return None
     parts = _plan_parts(plans)
+    _refuse_lost_lists(lists, parts, first_id)
     last = parts[-1]
     texts = [item.text for item in last.items]
     is_open = last is lists[-1] and body.endswith(text[-20:]) and not any(last.after)
@@ -131,9 +150,9 @@ def _is_conversation(lists: list[TextList], body: str) -> bool:
     if _NAMES_PLAN.search(best.title[-20:]):
         return False
     is_numbered = best.first.number is not None
-    last_line = body.rstrip().rpartition("\n")[2]
+    closing = body.rstrip().rpartition("\n")[2]
     return _declines(" ".join(best.before), is_numbered=is_numbered) or _offers_services(
-        best.title, last_line
+        best.title, closing
     )
 
 
@@ -174,9 +193,76 @@ def _run_together(text: str) -> list[dict[str, object]]:
 class SeveralPlansError(PlanError):
     """The reply holds several lists of steps, which may be parts or may be alternatives."""
 
-    def __init__(self, *args: object) -> None:
+    def __init__(self, *args: object, under: str = "") -> None:
+        """`under` is the title or the key of a list that would be lost, if it has one."""
+        where = f" One is under {under[:80]!r}." if under else ""
         advice = 'Write one plan, with every step to carry out in one "steps" list.'
-        super().__init__(*args or [f"The reply holds several lists of steps. {advice}"])
+        super().__init__(*args or [f"The reply holds several lists of steps.{where} {advice}"])
+
+
+def last_line(text: str) -> str:
+    """The last line that is not blank or a fence, and so the title of what follows the text."""
+    lines = (line.strip() for line in reversed(text[-500:].split("\n")))
+    return next((line for line in lines if line and not line.startswith("```")), "")
+
+
+def announces_more_steps(title: str) -> bool:
+    """Whether a title, such as "Then do these:", says that its steps are added to others."""
+    return bool(_MORE_STEPS.match(title)) and not _NAMES_REMARKS.search(title)
+
+
+def announces_alternative(title: str) -> bool:
+    return bool(_ALTERNATIVE.match(title))
+
+
+def refuse_steps_around(before: str, after: str, first_id: int) -> None:
+    """Raise `SeveralPlansError` if the prose around a JSON or YAML plan has more of its steps.
+
+    A list there mostly explains the plan, so it counts only if a title says that steps go on.
+    """
+    title = last_line(before)
+    is_later_part = announces_more_steps(title) and not _NAMES_WHOLE.search(title)
+    if is_later_part and any(_may_hold_steps(found, first_id) for found in find_lists(before)):
+        raise SeveralPlansError(under=title)
+    for line in _TITLE.finditer(after):
+        if announces_more_steps(line[0]) and not _NAMES_WHOLE.search(line[0]):
+            following = after[line.end() : line.end() + 200].lstrip()
+            if _OPENS_DATA.match(following) or marker_of(following.partition("\n")[0]):
+                raise SeveralPlansError(under=line[0].strip())
+
+
+def _may_hold_steps(found: TextList, first_id: int) -> bool:
+    is_other = _ALTERNATIVE.match(found.title) or ANNOUNCES_EXAMPLE.search(found.title)
+    return _could_be_plan(found, first_id) and not (is_other or _is_remark(found))
+
+
+def _refuse_lost_lists(lists: list[TextList], parts: list[TextList], first_id: int) -> None:
+    """Raise `SeveralPlansError` if a list in another style is titled as more of the plan."""
+    kept = {id(part) for part in parts}
+    texts = {item.text for part in parts for item in part.items}
+    first = parts[0].title
+    follows_others = announces_more_steps(first) and not _NAMES_WHOLE.search(first)
+    is_past_plan = False
+    for found in lists:
+        if id(found) in kept:
+            is_past_plan = True
+        elif not is_past_plan:
+            if follows_others and _may_hold_steps(found, first_id):
+                raise SeveralPlansError(under=first)
+        elif not texts.issuperset(item.text for item in found.items):
+            title = _title_of(found)
+            is_part = _PART.match(title) and title.endswith((":", "："))
+            is_work = _may_hold_steps(found, first_id) and not _NAMES_REMARKS.search(title)
+            if announces_more_steps(title) or (is_part and is_work):
+                raise SeveralPlansError(under=title)
+
+
+def _title_of(found: TextList) -> str:
+    """A line such as "Then:" above a list is itself read as an item, which holds that list."""
+    lead, *rest = found.items[0].lines
+    if found.first.style == "ordinal" and any(map(marker_of, rest)):
+        return f"Then {lead}".strip()  # the marker's own word is not kept
+    return found.title
 
 
 def _could_be_plan(found: TextList, first_id: int) -> bool:
@@ -221,7 +307,7 @@ def _plan_parts(lists: list[TextList]) -> list[TextList]:
                 step.startswith(item.text) for item, step in zip(found.items, steps, strict=False)
             )
             if not (is_repeat or _is_remark(found)):
-                raise SeveralPlansError
+                raise SeveralPlansError(under=found.title)
     return parts
 
 
@@ -326,8 +412,8 @@ def _declines(lead_in: str, *, is_numbered: bool) -> bool:
     return not (goes_on and _WAY_FORWARD.search(lead_in))
 
 
-def _offers_services(title: str, last_line: str) -> bool:
+def _offers_services(title: str, closing: str) -> bool:
     """Whether a list says what the model can do in general, as it does when it is greeted."""
     return bool(
-        _LISTS_TOPICS.search(title) or (_OFFERS.search(title) and ASKS_FOR_A_TASK.match(last_line))
+        _LISTS_TOPICS.search(title) or (_OFFERS.search(title) and ASKS_FOR_A_TASK.match(closing))
     )

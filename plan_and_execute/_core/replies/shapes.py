@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.formats.document import normalize_key
 from plan_and_execute._core.formats.files import CutOffError, LimitError
 from plan_and_execute._core.formats.lists import find_lists
 from plan_and_execute._core.formats.yaml_text import YAML_START, read_yaml
@@ -28,6 +29,15 @@ STEPS_KEYS = (
 _LABEL = re.compile(r"(?:step|task|步骤|第)?[ _-]?[\d一二三四五六七八九十]{1,4}步?", re.IGNORECASE)
 _PART = re.compile(r"(?:phase|stage|part|section|milestone|day)s?\d*|阶段.?|第.阶段")
 _OWN_WORK = {"description", "tool", "toolname", "function", "action"}
+# Keys beside the plan's own list: those that name more work, and those that hold no work to do.
+_MORE_WORK = re.compile(
+    r"(?:steps?|tasks|actions|todos?|步骤|任务)\d*$|cleanup|teardown|followups?$"
+    r"|^(?:setup|then|next|after|afterwards|finally|(?:phase|stage|part)\d+)$"
+)
+_NO_WORK = re.compile(
+    r"tools|functions|note|assum|risk|example|alternative|option|reason|thought|think|analysis"
+    r"|completed|done|past|previous|history|input|output|result|answer|schema|properties|答案|工具"
+)
 _MAX_WRAPPERS = 6
 
 _YAML_END = re.compile(r"^(?![a-z_]++:|[\s#-]|$)|^---|^#.*+\n\n|^ {0,3}```$", re.MULTILINE)
@@ -55,6 +65,7 @@ def named_outline(value: Any, tools: Collection[str] | None, depth: int = 0) -> 
     fields = folded(value)
     for key in STEPS_KEYS:
         if (steps := _steps(fields.get(key))) is not None:
+            _refuse_other_steps(value, [key], steps)
             return outline_of(steps, answer_in(value))
     if value and all(_LABEL.fullmatch(key) or answer_in({key: 1}) for key in value):
         labelled = {key: item for key, item in value.items() if _LABEL.fullmatch(key)}
@@ -62,11 +73,44 @@ def named_outline(value: Any, tools: Collection[str] | None, depth: int = 0) -> 
             return outline_of(steps, answer_in(value))
     parts = [_part_steps(item) for key, item in fields.items() if _PART.fullmatch(key)]
     if parts and all(parts):
+        _refuse_other_steps(value, list(filter(_PART.fullmatch, fields)), parts)
         return outline_of(parts, answer_in(value))
     inner = {key: named_outline(item, tools, depth + 1) for key, item in fields.items()}
     meant = [outline for key, outline in inner.items() if key in STEPS_KEYS and outline]
     outline = _only(meant or inner.values())
-    return outline and RawPlan(outline.steps, outline.answer or answer_in(value))
+    if outline is None:
+        return None
+    _refuse_other_steps(value, [key for key in inner if inner[key] == outline], outline.steps)
+    return RawPlan(outline.steps, outline.answer or answer_in(value))
+
+
+def _refuse_other_steps(value: dict[str, Any], taken: list[str], steps: list[Any]) -> None:
+    """Raise `SeveralPlansError` if a key beside the `taken` ones, which are folded, has steps."""
+    for written, item in value.items():
+        key = normalize_key(written)
+        if key not in taken and item != steps and _holds_steps(key, item):
+            raise SeveralPlansError(under=written)
+
+
+def _holds_steps(key: str, value: Any) -> bool:
+    if _NO_WORK.search(key):
+        return False
+    if isinstance(value, dict):
+        if any(_holds_steps(name, item) for name, item in folded(value).items()):
+            return True
+        return "tool" in value or bool(_MORE_WORK.search(key) and _steps(value))
+    if not isinstance(value, list):
+        return False
+    has_sentences = any(isinstance(item, str) and item.strip() for item in value)
+    return has_work(value) or (has_sentences and bool(_MORE_WORK.search(key)))
+
+
+def has_work(items: list[Any]) -> bool:
+    """Whether a list has an object that says what to do, as a step does and mere data does not."""
+    return any(
+        is_step(item) and folded(item).keys() & {*_OWN_WORK, "step", "task", "replan", "描述"}
+        for item in items
+    ) or any(isinstance(item, dict) and phase_steps(item) for item in items)
 
 
 def _only(outlines: Iterable[RawPlan | None]) -> RawPlan | None:
@@ -106,7 +150,10 @@ def bare_outline(value: Any) -> RawPlan | None:
     if answer is not None or value.get("steps", True) is None:
         return RawPlan([], answer)
     lists = [item for item in value.values() if isinstance(item, list) and any(map(is_step, item))]
-    return outline_of(lists[0]) if len(lists) == 1 and "properties" not in value else None
+    if len(lists) != 1 or "properties" in value:
+        return None
+    _refuse_other_steps(value, [], lists[0])
+    return outline_of(lists[0])
 
 
 def outline_of(steps: list[Any], answer: str | None = None) -> RawPlan:
@@ -122,6 +169,8 @@ def _flattened(items: list[Any]) -> list[Any]:
     steps = []
     for item in items:
         if inner := phase_steps(item):
+            if isinstance(item, dict):
+                _refuse_other_steps(item, [], inner)
             steps += _flattened(inner)
         elif item != "":
             steps.append(item)
@@ -175,8 +224,8 @@ def _json_within(text: str) -> Any:
     return found.value if found else None
 
 
-def yaml_outline(text: str, tools: Collection[str] | None) -> RawPlan | None:
-    """The plan in a reply's YAML, if it has any."""
+def yaml_outline(text: str, tools: Collection[str] | None) -> tuple[RawPlan, slice] | None:
+    """The plan in the first YAML of a reply, if it has any, and where that stands."""
     start = YAML_START.search(text)
     if start is None or (start[0].lstrip().startswith("-") and find_lists(text[: start.start()])):
         return None
@@ -194,7 +243,9 @@ def yaml_outline(text: str, tools: Collection[str] | None) -> RawPlan | None:
         raise
     outline = named_outline(value, tools) or bare_outline(value)
     is_list = start["may_be_list"] and re.search(r" #\S", block)  # YAML would cut a step at "#1"
-    return None if is_list else outline
+    if is_list or outline is None:
+        return None
+    return outline, slice(start.start(), end.start() if end else len(text))
 
 
 def _quoted(line: re.Match[str]) -> str:
