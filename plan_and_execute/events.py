@@ -2,12 +2,21 @@
 
 from typing import Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, InstanceOf, field_serializer
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    InstanceOf,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    field_serializer,
+    field_validator,
+)
 
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Pause
-from plan_and_execute._core.result import RunResult
+from plan_and_execute._core.result import RunResult, result_from_dict
 from plan_and_execute._core.step import Step
+from plan_and_execute._core.text import to_json_data
 
 __all__ = [
     "AnswerToken",
@@ -32,6 +41,22 @@ class _Event(BaseModel):
     run_id: str
     at: float
     """Seconds since the run began, less time spent paused."""
+
+    # A return annotation would replace each field's type in the JSON schema.
+    @field_serializer("*", mode="wrap", when_used="json")
+    def _as_json(self, value: Any, usual: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        data = to_json_data(value)
+        encodable = _encodable(data)
+        return usual(value) if encodable == data else encodable
+
+
+def _encodable(data: Any) -> Any:
+    """JSON data with each lone surrogate, which UTF-8 cannot hold, spelt out as in `\\udce9`."""
+    if isinstance(data, str):
+        return data if data.isascii() else data.encode(errors="backslashreplace").decode()
+    if isinstance(data, dict):
+        return {_encodable(key): _encodable(item) for key, item in data.items()}
+    return [_encodable(item) for item in data] if isinstance(data, list) else data
 
 
 class RunStarted(_Event):
@@ -131,8 +156,14 @@ class RunFinished(_Event):
     result: InstanceOf[RunResult]
 
     @field_serializer("result")
-    def _result_as_json(self, result: RunResult) -> dict[str, Any]:
-        return result.to_dict()
+    def _result_as_json(self, result: RunResult, info: SerializationInfo) -> dict[str, Any]:
+        data = result.to_dict()
+        return _encodable(data) if info.mode_is_json() else data
+
+    @field_validator("result", mode="plain", json_schema_input_type=dict[str, Any])
+    @classmethod
+    def _result_from_json(cls, result: Any) -> RunResult:
+        return result if isinstance(result, RunResult) else result_from_dict(result)
 
 
 Event: TypeAlias = (

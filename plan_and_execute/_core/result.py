@@ -1,6 +1,9 @@
 """What a run gives back."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
 
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Pause, StepRecord, Usage
@@ -90,3 +93,31 @@ def _as_text(step: StepRecord) -> str:
     if step.status == "completed":
         return step.result or ""
     return "\n".join(filter(None, [f"Error: {step.error}", step.result]))
+
+
+class _ResultData(BaseModel):
+    """The keys of `RunResult.to_dict()`. Each field is a keyword of `make_result`."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    run_id: str
+    task: str = Field(alias="input")
+    plan: Plan
+    status: RunStatus
+    steps: list[StepRecord]
+    outputs: dict[int, Any]
+    usage: Usage
+    duration: float
+    answer: str = Field(alias="final_answer")
+    error: str | None = None
+    pause: Pause | None = None
+    structured_response: Any = None
+
+
+def result_from_dict(data: Mapping[str, Any]) -> RunResult:
+    """The result that `to_dict()` gave this for. Tools' values stay in JSON's types.
+
+    Raises:
+        pydantic.ValidationError: A key is missing, or its value is of the wrong type.
+    """
+    return make_result(**dict(_ResultData.model_validate(data)))
