@@ -130,7 +130,7 @@ class ScriptedModel(BaseChatModel):
     async def _reply(
         self, mode: Mode, messages: list[BaseMessage], options: Mapping[str, Any]
     ) -> AIMessage:
-        job = context.job if (context := current_context()) and context.site is None else None
+        job = context.job if (context := current_context()) and context.call is None else None
         call = ScriptedCall(
             messages=list(messages),
             tools=[tool["function"]["name"] for tool in options.get("tools", ())],

@@ -1,7 +1,6 @@
 """`PlanAndExecuteAgent`, the coordinator, and the factory that builds one.
 
-To follow a run: `run` makes a `Runner`, which opens a `RunLoop`. The session carries facts to the
-`Machine`, which decides, and the machine's jobs to a `Worker`, which calls the user's code.
+`docs/architecture.md` follows a run from here to a tool and back.
 """
 
 import inspect
@@ -28,7 +27,7 @@ from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Pause
 from plan_and_execute._core.result import RunResult
-from plan_and_execute._engine.inputs import ReplanPolicy
+from plan_and_execute._engine.settings import ReplanPolicy
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.progress.view import View
 from plan_and_execute._runtime.toolbox import ToolLike

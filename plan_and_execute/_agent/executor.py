@@ -10,15 +10,14 @@ from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import merge_configs
 
-from plan_and_execute._agent import tool_steps
 from plan_and_execute._agent.llm import Model
 from plan_and_execute._agent.llm.replies import as_message, visible_text, why_no_answer
 from plan_and_execute._agent.llm.resolve import resolve_model
 from plan_and_execute._agent.llm.tool_calling import ToolCalling
-from plan_and_execute._agent.middleware import ToolGateMiddleware, TranscriptMiddleware
+from plan_and_execute._agent.middleware import around
+from plan_and_execute._agent.tool_steps import run_tool_step
 from plan_and_execute._agent.user_middleware import runs_in
 from plan_and_execute._core.errors import ConfigurationError, PlanError
-from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.replies.returns import read_returns, request
 from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import Failure, StepJob
@@ -27,8 +26,10 @@ from plan_and_execute._runtime import interrupts
 from plan_and_execute._runtime.callbacks import JobCallbackHandler, out_of_calls
 from plan_and_execute._runtime.context import JobContext, PausedError, current_job
 from plan_and_execute._runtime.failures import FailureError
+from plan_and_execute._runtime.langchain_internals import outside_graph
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.overrides import call_default_or_override, default_hook
+from plan_and_execute._runtime.tool_gate import ToolGate
 from plan_and_execute._runtime.toolbox import Toolbox, ToolLike, as_tools, tool_names
 
 _INSTRUCTIONS = (
@@ -100,11 +101,7 @@ class Executor:
                 self.llm,
                 toolbox.tools,
                 system_prompt="\n\n".join(filter(None, [_INSTRUCTIONS, self._system_prompt])),
-                middleware=[
-                    TranscriptMiddleware(toolbox),
-                    *self._middleware,
-                    ToolGateMiddleware(toolbox, self._tool_calling),
-                ],
+                middleware=around(self._middleware, toolbox, self._tool_calling),
                 checkpointer=False,
             )
             built = self._built_agent = (self.llm, toolbox, agent)
@@ -141,72 +138,86 @@ class Executor:
             built = self._built_toolbox = (tools, Toolbox(tools, self._read_only))
         return built[1]
 
-    async def _execute(self, mode: Mode, description: str, context: str) -> str:
-        if (scope := current_job(StepJob)) is not None:
-            return await self._try(mode, scope, description, context, None)
-        with (scope := JobContext()).entered():
-            config = merge_configs(ensure_config(), {"callbacks": [JobCallbackHandler(scope)]})
+    async def _execute(self, mode: Mode, description: str, background: str) -> str:
+        if (context := current_job(StepJob)) is None:
+            return await self._execute_outside_run(mode, description, background)
+        # While the work is ours, the journal knows where a crash leaves it.
+        is_handed_over = context.is_in_own_code and has_default_agent(self)
+        is_handed_over = is_handed_over and not context.made_own_effect
+        if is_handed_over:
+            await ToolGate(context).set_in_own_code(mode, False)
+        text = await self._run_step(mode, context, description, background, None)
+        if is_handed_over:
+            await ToolGate(context).set_in_own_code(mode, True)
+        return text
+
+    async def _execute_outside_run(self, mode: Mode, description: str, background: str) -> str:
+        with (context := JobContext()).entered():
+            config = merge_configs(ensure_config(), {"callbacks": [JobCallbackHandler(context)]})
             config["recursion_limit"] = RECURSION_LIMIT
             config["configurable"] = {
-                **interrupts.detached(config.get("configurable", {})),
-                **interrupts.listening(scope),
+                **outside_graph(config.get("configurable", {})),
+                **interrupts.listening(context),
             }
             try:
-                return await self._try(mode, scope, description, context, config)
+                return await self._run_step(mode, context, description, background, config)
             except PausedError:
                 return "Error: This step needs a decision. Run it in a PlanAndExecuteAgent."
 
-    async def _try(
+    async def _run_step(
         self,
         mode: Mode,
-        scope: JobContext,
+        context: JobContext,
         description: str,
-        context: str,
+        background: str,
         config: RunnableConfig | None,
     ) -> str:
-        scope.failure = scope.error = scope.output = None
-        job = scope.step_job
+        """The step's text, or `"Error: ..."`. Raises `PausedError` if it needs a decision."""
+        if context.is_waiting:
+            raise PausedError
+        context.last_failure = context.swallowed_error = context.output = None
+        job = context.step_job
         try:
             if job is not None and job.step.tool is not None and self._own_agent is None:
-                text = await self._call_tool(mode, scope, job.step.tool, job.args)
+                text = await self._run_tool_step(mode, context, job.step.tool)
             else:
-                text = await self._run_agent_step(mode, scope, description, context, config)
+                text = await self._run_agent_step(mode, context, description, background, config)
         except Exception as error:
-            message = scope.note(error, self.llm).message
+            interrupts.note_interrupt(context, error)
+            message = context.record_error(error, self.llm).message
             text = f"Error: {message}" if job else ErrorText(f"Error: {message}")
-        if scope.fatal is not None:
-            raise scope.fatal
-        if scope.requests:
-            raise PausedError("The step is waiting for a decision.")
+        if context.error_to_raise is not None:
+            raise context.error_to_raise
+        if context.is_waiting:
+            raise PausedError
         return text
 
-    async def _call_tool(
-        self, mode: Mode, scope: JobContext, name: str, args: dict[str, Any]
-    ) -> str:
+    async def _run_tool_step(self, mode: Mode, context: JobContext, name: str) -> str:
         entry = self._toolbox.entries.get(name)
         if entry is None:
             raise FailureError(Failure(f"This executor has no tool {name!r}."))
         agent = partial(self._invoke, mode, config=None)
-        return await tool_steps.carry_out(mode, scope, entry, args, self._middleware, agent)
+        return await run_tool_step(mode, context, entry, self._middleware, agent)
 
     async def _run_agent_step(
         self,
         mode: Mode,
-        scope: JobContext,
+        context: JobContext,
         description: str,
-        context: str,
+        background: str,
         config: RunnableConfig | None,
     ) -> str:
-        """An agent step. It goes on after a `return_direct` tool's error, or a wrong `returns`."""
+        """It goes on after a `return_direct` tool's error, or a wrong `returns`."""
         if self.llm is None and self._own_agent is None:
             raise ConfigurationError("An agent step needs a model, and this Executor has none.")
-        returns = scope.step_job.step.returns if scope.step_job else None
-        messages = [*scope.settings.history, HumanMessage(_prompt(scope, description, context))]
+        returns = context.step_job.step.returns if context.step_job else None
+        prompt = HumanMessage(_prompt(context, description, background))
+        messages = [*context.settings.history, prompt]
         has_corrected = False
-        for _ in range(scope.limits.max_step_calls):
+        for _ in range(context.limits.max_step_calls):
             messages = await self._invoke(mode, messages, config)
             last = messages[-1]
-            if scope.requests:
+            if context.is_waiting:
                 return ""
             if isinstance(last, ToolMessage) and last.status == "error":
                 continue
@@ -214,7 +225,7 @@ class Executor:
             if not returns or has_corrected or not (problem := _returns_problem(text, returns)):
                 return text
             messages, has_corrected = [*messages, HumanMessage(problem)], True
-        raise scope.fail_at_limit(out_of_calls(scope))
+        raise context.fail_at_limit(out_of_calls(context))
 
     async def _invoke(
         self, mode: Mode, messages: list[AnyMessage], config: RunnableConfig | None
@@ -228,13 +239,13 @@ class Executor:
         return [*messages, as_message(state)]
 
 
-def _prompt(scope: JobContext, description: str, context: str) -> str:
+def _prompt(context: JobContext, description: str, background: str) -> str:
     """An override may pass a context of its own; the step still gets the task and its `returns`."""
-    parts = [context]
-    if (job := scope.step_job) is not None:
-        if scope.settings.task not in context:
-            parts.insert(0, task_line(scope.settings.task))
-        if job.step.returns and request(job.step.returns) not in context:
+    parts = [background]
+    if (job := context.step_job) is not None:
+        if context.settings.task not in background:
+            parts.insert(0, task_line(context.settings.task))
+        if job.step.returns and request(job.step.returns) not in background:
             parts.append(request(job.step.returns))
     return "\n\n".join([*filter(None, parts), f"Your step: {description}"])
 
@@ -273,12 +284,3 @@ def has_default_agent(executor: Any) -> bool:
         and type(executor).agent is Executor.agent
         and executor.tools is not Executor.tools
     )
-
-
-def check_enforceable(plan: Plan, can_scope_tools: bool) -> None:
-    scoped = next((step for step in plan.steps if step.tools is not None), None)
-    if scoped is not None and not can_scope_tools:
-        raise ConfigurationError(
-            f"Step {scoped.id} limits its tools, which cannot be enforced on this executor. Use "
-            "an Executor whose agent is not replaced, or remove tools from the step."
-        )

@@ -1,27 +1,21 @@
-"""Doing the machine's jobs with the user's planner, executor and summarizer."""
+"""Doing one of the machine's jobs with the user's planner, executor or summarizer."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import time
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
-from plan_and_execute._agent.executor import (
-    RECURSION_LIMIT,
-    ErrorText,
-    check_enforceable,
-    toolbox_of,
-)
-from plan_and_execute._agent.llm.replies import as_message, why_no_answer
+from plan_and_execute._agent.executor import RECURSION_LIMIT
+from plan_and_execute._agent.options import AgentOptions
 from plan_and_execute._agent.planning import cache
 from plan_and_execute._agent.planning.reading import PlanReader
+from plan_and_execute._agent.step_job import do_step
 from plan_and_execute._agent.summarizer import read_structured, wanted_schema
 from plan_and_execute._core.errors import ConfigurationError, PlanError
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.replies.returns import read_returns
-from plan_and_execute._core.step import Step
-from plan_and_execute._core.text import excerpt, to_text
+from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import (
     CacheJob,
     Failure,
@@ -30,46 +24,51 @@ from plan_and_execute._engine.jobs import (
     PlanJob,
     StepJob,
     SummaryJob,
+    run_timeout_message,
 )
+from plan_and_execute._engine.revisions import check_enforceable
 from plan_and_execute._runtime import interrupts
 from plan_and_execute._runtime.callbacks import JobCallbackHandler
 from plan_and_execute._runtime.context import JobContext, SharedRunData
-from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
+from plan_and_execute._runtime.failures import (
+    FailureError,
+    may_have_happened,
+    must_raise,
+    scrubbed,
+    to_failure,
+)
+from plan_and_execute._runtime.journal import JobJournal
+from plan_and_execute._runtime.loop import Post
 from plan_and_execute._runtime.modes import Mode
 from plan_and_execute._runtime.overrides import call_hook, is_overridden
-from plan_and_execute._runtime.tool_gate import guarding
 from plan_and_execute._runtime.tracing import Span
-from plan_and_execute.events import AnswerToken, Event
-
-
-@dataclass(frozen=True)
-class Worker:
-    """The parts of an agent, at work on one run."""
-
-    planner: Any
-    executor: Any
-    summarizer: Any
-    run: SharedRunData
-    span: Span
-
-    def attempt(self, job: Job, post: Callable[[Event | Step], None]) -> "JobAttempt":
-        return JobAttempt(self, job, post)
+from plan_and_execute.events import AnswerToken
 
 
 class JobAttempt:
-    """One try at one job."""
+    """One try at one job. It calls the user's code inside a `JobContext`, and judges the result."""
 
-    def __init__(self, worker: Worker, job: Job, post: Callable[[Event | Step], None]) -> None:
-        self._worker, self._job = worker, job
-        self._scope = JobContext(worker.run, job, post)
+    def __init__(
+        self,
+        options: AgentOptions,
+        shared: SharedRunData,
+        span: Span,
+        job: Job,
+        journal: JobJournal,
+        post: Post,
+    ) -> None:
+        self._job, self._span = job, span
+        self._context = JobContext(shared, job, journal, post)
+        roles = {StepJob: options.executor, SummaryJob: options.summarizer}
+        self._role = roles.get(type(job), options.planner)
 
     async def run(self, mode: Mode) -> Outcome:
         """The job's outcome. Raises only what must reach the caller, such as a refused key."""
-        span = await self._worker.span.child(mode, _name(self._job), _traced_input(self._job))
+        span = await self._span.child(mode, _name(self._job), _traced_input(self._job))
         token = var_child_runnable_config.set(self._config(span))
         try:
-            with self._scope.entered():
-                outcome = await self._judged(mode)
+            with self._context.entered():
+                outcome = self._with_usage(await self._outcome(mode))
         except BaseException as error:
             await span.fail(mode, error)
             raise
@@ -78,92 +77,93 @@ class JobAttempt:
         if outcome.failure is not None:
             await span.fail(mode, FailureError(outcome.failure))
         else:
-            await span.end(mode, {"output": outcome.value})
+            output = self._context.output if outcome.from_call else outcome
+            await span.end(mode, {"output": output and output.value})
         return outcome
 
-    def cut_off(self, message: str) -> Outcome:
-        """Stop waiting. The work starts no further call, but one that is under way may finish."""
-        scope, job = self._scope, self._scope.step_job
-        if not scope.stop.done():
-            scope.stop.set_result(None)
-        is_out_of_sight = scope.settings.custom_executor and not scope.models_running
-        has_effects = job is not None and job.has_effects
-        is_unsettled = (
-            has_effects and job is not None and (job.step.tool is not None or is_out_of_sight)
-        )
-        return self._recorded(Outcome(failure=Failure(message)), is_unsettled)
+    def seconds_left(self) -> float | None:
+        """Until the job times out, which a retry can put off. `None` if it never does."""
+        deadline, _ = self._deadline()
+        return None if deadline is None else max(deadline - time.monotonic(), 0)
+
+    def abandon(self, message: str | None = None) -> Outcome:
+        """Give the job up, by default for its timeout. A call that is under way may yet finish."""
+        context = self._context
+        if not context.stop.done():
+            context.stop.set_result(None)
+        is_tool_step = context.step_job is not None and context.step_job.step.tool is not None
+        is_unseen = context.is_in_own_code and (is_tool_step or not context.models.running)
+        failure = Failure(message or self._deadline()[1])
+        return self._with_usage(Outcome(failure=failure, may_be_running=is_unseen))
+
+    def _deadline(self) -> tuple[float | None, str]:
+        context, limits, left = self._context, self._context.limits, self._job.run_time_left
+        own = None if limits.step_timeout is None else context.last_try_began + limits.step_timeout
+        if left is not None and (own is None or context.began + left <= own):
+            return context.began + left, run_timeout_message(limits)
+        return own, f"Timed out at step_timeout={limits.step_timeout} s."
 
     def _config(self, span: Span) -> RunnableConfig:
-        config = span.config(JobCallbackHandler(self._scope))
+        config = span.config(JobCallbackHandler(self._context))
         config["recursion_limit"] = RECURSION_LIMIT
         if isinstance(self._job, StepJob):
-            config["configurable"] = config["configurable"] | interrupts.listening(self._scope)
+            config["configurable"] = config["configurable"] | interrupts.listening(self._context)
         return config
 
-    async def _judged(self, mode: Mode) -> Outcome:
-        """What the scope recorded outranks what the user's code returned or raised."""
-        scope, model = self._scope, getattr(self._role, "llm", None)
+    async def _outcome(self, mode: Mode) -> Outcome:
+        """What the context recorded outranks what the user's code returned or raised."""
+        context, model = self._context, getattr(self._role, "llm", None)
         try:
             outcome = await self._perform(mode)
         except Exception as error:
+            interrupts.note_interrupt(context, error)
             if must_raise(error):
-                scope.fatal = scope.fatal or scrubbed(error, model)
-            outcome = Outcome(failure=scope.failure or to_failure(error, model))
-        if scope.error is not None and must_raise(scope.error) and scope.failure is None:
-            scope.fatal = scope.fatal or scrubbed(scope.error, model)
-        if scope.fatal is not None:
-            raise scope.fatal
-        if scope.requests:
-            return self._recorded(self._paused())
-        failure = scope.verdict
+                context.error_to_raise = context.error_to_raise or scrubbed(error, model)
+            failure = context.last_failure or to_failure(error, model)
+            outcome = Outcome(failure=failure, may_be_running=self._is_unsettled_by(error))
+        swallowed = context.swallowed_error
+        if swallowed is not None and must_raise(swallowed) and context.last_failure is None:
+            context.error_to_raise = context.error_to_raise or scrubbed(swallowed, model)
+        if context.error_to_raise is not None:
+            raise context.error_to_raise
+        if context.is_waiting:
+            return self._paused()
+        recorded = context.limit_failure
         if isinstance(self._job, StepJob):
-            swallowed = None if scope.error is None else to_failure(scope.error, model)
-            failure = failure or scope.failure or swallowed
-        return self._recorded(Outcome(failure=failure) if failure else outcome)
+            recorded = recorded or context.last_failure
+            recorded = recorded or (None if swallowed is None else to_failure(swallowed, model))
+        return Outcome(failure=recorded) if recorded else outcome
+
+    def _is_unsettled_by(self, error: Exception) -> bool:
+        """Where the user's own code carries out a tool step, its timeout is the tool's."""
+        job = self._context.step_job
+        is_own_call = job is not None and job.step.tool is not None and self._context.is_in_own_code
+        return is_own_call and may_have_happened(error)
 
     def _paused(self) -> Outcome:
-        scope = self._scope
-        request = scope.requests[min(scope.requests)]
-        if scope.made_untracked_effect:
+        requests = self._context.unanswered | self._context.requests
+        request = requests[min(requests)]
+        if self._context.made_own_effect:
             message = (
                 f"The step asked for a decision ({request.message}) after calling a tool with "
                 "effects outside the stock agent, so going on would repeat that call. Pass "
                 "middleware to the Executor instead of replacing its agent."
             )
             return Outcome(failure=Failure(message, "final"))
-        return Outcome(request=request, transcript=scope.transcript)
+        return Outcome(request=request)
 
-    def _recorded(self, outcome: Outcome, is_unsettled: bool = False) -> Outcome:
-        scope, failure = self._scope, outcome.failure
-        if (
-            failure is not None
-            and failure.kind != "limit"
-            and (is_unsettled or scope.effects_running)
-        ):
-            warning = "It has effects and may still be running, so the run is not replanned."
-            failure = Failure(f"{failure.message} {warning}", "final")
-        return replace(
-            outcome,
-            failure=failure,
-            spend=scope.spend,
-            tools_used=tuple(scope.tools_used),
-            effects=dict(scope.effects),
-        )
-
-    @property
-    def _role(self) -> Any:
-        if isinstance(self._job, StepJob):
-            return self._worker.executor
-        return (
-            self._worker.summarizer if isinstance(self._job, SummaryJob) else self._worker.planner
-        )
+    def _with_usage(self, outcome: Outcome) -> Outcome:
+        spend, own_calls = self._context.take_spend(), self._context.own_tool_calls
+        if not (spend.calls or spend.tokens or own_calls):
+            return outcome
+        return replace(outcome, spend=spend, tools_used=tuple(dict.fromkeys(own_calls)))
 
     async def _perform(self, mode: Mode) -> Outcome:
         match self._job:
+            case StepJob():
+                return await do_step(mode, self._context, self._role, self._job)
             case PlanJob():
                 return await self._plan(mode, self._job)
-            case StepJob():
-                return await self._step(mode, self._job)
             case SummaryJob():
                 return await self._summarize(mode, self._job)
             case CacheJob() if (store := getattr(self._role, "_cache", None)) is not None:
@@ -171,67 +171,38 @@ class JobAttempt:
         return Outcome()
 
     async def _plan(self, mode: Mode, job: PlanJob) -> Outcome:
-        scope, planner = self._scope, self._role
+        context, planner = self._context, self._role
         if planner is None:
             raise ConfigurationError("This agent has no planner. Pass one, or pass a whole plan.")
         # An override may change or veto steps, so none may start before it returns.
-        wants_steps = scope.run.is_watched or (scope.settings.start_early and job.is_first)
-        scope.streams = wants_steps and not is_overridden(planner, "plan")
+        wants_steps = context.run.is_watched or (context.settings.start_early and job.is_first)
+        context.streams = wants_steps and not is_overridden(planner, "plan")
         plan = await call_hook(mode, planner, "plan", job.brief)
         if not isinstance(plan, Plan):
             raise ConfigurationError(
                 f"{type(planner).__name__}.plan must return a Plan, not a {type(plan).__name__}. "
                 "parse_plan(text) makes one from a model's reply."
             )
-        plan = PlanReader(scope.settings, job).accept(plan)
-        check_enforceable(plan, scope.settings.can_scope_tools)
-        return Outcome(plan, cache_entry=scope.cache_entry)
-
-    async def _step(self, mode: Mode, job: StepJob) -> Outcome:
-        scope, step = self._scope, job.step
-        description = job.description
-        if step.tool is not None and scope.settings.custom_executor:
-            args = excerpt(to_text(job.args), scope.limits.max_context_chars)
-            description = f"{description}\nCall the tool {step.tool} with: {args}".lstrip()
-        with guarding(scope, toolbox_of(self._role) if scope.settings.custom_executor else None):
-            reply = await call_hook(mode, self._role, "execute_step", description, job.context)
-        if isinstance(reply, ErrorText) and scope.failure is None:
-            raise FailureError(Failure(reply.removeprefix("Error: ")))
-        if scope.failure is not None or scope.requests:
-            return Outcome()
-        if scope.output is not None and (step.tool is not None or reply == scope.output[1]):
-            value, text = scope.output[0], to_text(reply) if reply else scope.output[1]
-        elif isinstance(reply, str | None) or hasattr(reply, "content"):
-            value = text = _answer_in(reply)
-        else:
-            value, text = reply, to_text(reply)
-        if step.returns:
-            return Outcome(read_returns(value, step.returns))
-        return Outcome(value, None if text == to_text(value) else text)
+        plan = PlanReader(context.settings, job).accept(plan)
+        check_enforceable(plan, context.settings.can_scope_tools)
+        return Outcome(plan, cache_entry=context.cache_entry)
 
     async def _summarize(self, mode: Mode, job: SummaryJob) -> Outcome:
-        scope = self._scope
+        context = self._context
         if self._role is None:
             raise ConfigurationError("This run needs a model to write its answer. Pass one.")
-        is_stock = not is_overridden(self._role, "summarize")
-        scope.streams = scope.run.is_watched and is_stock and not job.structured
-        text = await call_hook(mode, self._role, "summarize", scope.settings.task, job.results)
+        is_default = not is_overridden(self._role, "summarize")
+        context.streams = context.run.is_watched and is_default and not job.structured
+        text = await call_hook(mode, self._role, "summarize", context.settings.task, job.results)
         text = to_text(text or "")
         if not text.strip():
             raise PlanError("The reply was empty.")
-        if schema := wanted_schema(scope):
+        if schema := wanted_schema(context):
             structured = read_structured(text, schema)
             return Outcome(structured, structured.model_dump_json())
-        if not scope.streams:
-            scope.emit(AnswerToken, text=text)
+        if not context.streams:
+            context.emit(AnswerToken, text=text)
         return Outcome(text=text)
-
-
-def _answer_in(reply: Any) -> str:
-    message = as_message(reply or "")
-    if why := why_no_answer(message):
-        raise FailureError(Failure(why))
-    return str(message.text)
 
 
 def _name(job: Job) -> str:

@@ -1,51 +1,74 @@
-"""Our two layers around the user's middleware.
+"""Our two layers around the user's middleware, which bring an agent step's calls to the gate.
 
-    Keeper -> the user's middleware -> Gate -> the model or tool
+    TranscriptMiddleware -> the user's middleware -> ToolGateMiddleware -> the model or tool
 
-The first is outside, so that a replayed call never reaches the user's middleware and an error
-reaches it before we handle it. The last is inside, so that it judges the call that is really made.
+The first is outside, so that a replay never reaches the user's middleware and an error reaches it
+before we handle it. The last is inside, so that it sees the call that is really made.
 """
 
 import math
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    HumanInTheLoopMiddleware,
+    ModelRequest,
+    ModelResponse,
+)
 from langchain.agents.middleware.types import ToolCallRequest
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
-from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
-from langgraph.types import Command
 
+from plan_and_execute._agent.gated_tools import gated, ungated
 from plan_and_execute._agent.llm.replies import why_no_answer
 from plan_and_execute._agent.llm.tool_calling import AskModel, ModelCaller, ToolCalling, valid_calls
-from plan_and_execute._core.arguments import unknown_arguments
+from plan_and_execute._agent.tool_steps import stand_in_reply
+from plan_and_execute._agent.user_middleware import Layers, ToolReply, reply_for, result_of_reply
+from plan_and_execute._core.arguments import fit_arguments, unknown_arguments
 from plan_and_execute._core.text import excerpt, length_cap
-from plan_and_execute._engine.jobs import Failure, StepJob
-from plan_and_execute._engine.retry import retry_delay
-from plan_and_execute._runtime.context import JobContext, PausedError, current_context, current_job
-from plan_and_execute._runtime.failures import FailureError, must_raise, to_failure
-from plan_and_execute._runtime.invoking import ToolResult, new_call_id
-from plan_and_execute._runtime.modes import Mode, call_in_thread, run_blocking
-from plan_and_execute._runtime.tool_gate import call_tool
+from plan_and_execute._core.tool_spec import ToolSpec
+from plan_and_execute._core.values import copy_data
+from plan_and_execute._engine.jobs import Failure, StepJob, ToolResult
+from plan_and_execute._engine.records import ModelReplied
+from plan_and_execute._runtime.context import (
+    JobContext,
+    PausedError,
+    PendingCall,
+    current_context,
+    current_job,
+)
+from plan_and_execute._runtime.failures import to_failure
+from plan_and_execute._runtime.interrupts import note_calls, note_interrupt
+from plan_and_execute._runtime.invoking import new_call_id
+from plan_and_execute._runtime.modes import Mode, run_blocking
+from plan_and_execute._runtime.retrying import retrying
+from plan_and_execute._runtime.tool_gate import ToolGate
 from plan_and_execute._runtime.toolbox import RegisteredTool, Toolbox
-from plan_and_execute.events import Retrying
 
 T = TypeVar("T")
-ToolReply: TypeAlias = ToolMessage | Command[Any]
 AskTool: TypeAlias = Callable[[ToolCallRequest], Awaitable[ToolReply]]
+
+
+def around(layers: Layers, toolbox: Toolbox, tool_calling: ToolCalling) -> Layers:
+    """The user's middleware with ours around it."""
+    inner: list[AgentMiddleware[Any, Any]] = []
+    for layer in layers:
+        if isinstance(layer, HumanInTheLoopMiddleware):
+            inner.append(_CallUnderReview(len(inner)))
+        inner.append(layer)
+    return [
+        TranscriptMiddleware(toolbox, layers),
+        *inner,
+        ToolGateMiddleware(toolbox, tool_calling),
+    ]
 
 
 class _SyncAsyncMiddleware(AgentMiddleware[Any, Any]):
     """LangChain's four hooks, for a subclass that writes each of its two once."""
 
-    def __init__(self, toolbox: Toolbox) -> None:
-        self._toolbox = toolbox
-
     async def model(self, mode: Mode, request: ModelRequest[Any], ask: AskModel) -> Any:
-        raise NotImplementedError
+        return await ask(request)
 
     async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
         raise NotImplementedError
@@ -71,103 +94,117 @@ def _awaitable(handler: Callable[[Any], T]) -> Callable[[Any], Awaitable[T]]:
 
 
 class TranscriptMiddleware(_SyncAsyncMiddleware):
-    """Keeps the step's transcript and replays it, retries, and records failures."""
+    """Records and replays the model's replies, and takes each tool call to `ToolGate.call`."""
+
+    def __init__(self, toolbox: Toolbox, layers: Layers) -> None:
+        self._toolbox, self._layers = toolbox, layers
 
     async def model(self, mode: Mode, request: ModelRequest[Any], ask: AskModel) -> Any:
-        scope = current_job(StepJob) or JobContext()
-        scope.raise_if_over()
-        if scope.requests:
-            raise PausedError("The step is waiting for a decision.")
-        if scope.direct_call is not None:
-            messages = [_stand_in_reply(scope)]
-        elif scope.turn < len(scope.transcript.replies):
-            messages = scope.transcript.replies[scope.turn]
+        context = current_job(StepJob) or JobContext()
+        context.raise_if_over()
+        if context.is_waiting:
+            raise PausedError
+        if context.stand_in is not None:
+            messages = [stand_in_reply(context.stand_in)]
         else:
-            messages = await self._new_reply(mode, scope, request, ask)
-        scope.turn += 1
-        reply = messages[0]
-        scope.sites = {
-            str(c["id"]): f"{scope.turn:04}.{n:03}" for n, c in enumerate(reply.tool_calls)
-        }
-        if scope.direct_call is None and not reply.tool_calls:
-            why = why_no_answer(reply)
-            scope.failure = Failure(why) if why else None
-        # Copies, because middleware edits messages in place.
-        return ModelResponse([message.model_copy() for message in messages])
+            messages = await self._next_reply(mode, context, request, ask)
+        note_calls(context, copy_data(messages[0].tool_calls))
+        return ModelResponse(list(messages))
 
-    async def _new_reply(
-        self, mode: Mode, scope: JobContext, request: ModelRequest[Any], ask: AskModel
+    async def _next_reply(
+        self, mode: Mode, context: JobContext, request: ModelRequest[Any], ask: AskModel
     ) -> list[Any]:
-        try:
-            response = await _retrying(mode, scope, request.model, lambda: ask(request))
-        except GraphBubbleUp:
-            raise
-        except Exception as error:
-            scope.note(error, request.model)
-            raise
-        messages = [_with_distinct_call_ids(response.result[0]), *response.result[1:]]
-        scope.transcript.replies.append(messages)
-        return messages
+        journal = context.journal
+        if context.turn < len(journal.transcript.replies):
+            messages = journal.transcript.replies[context.turn]
+        else:
+            try:
+                response = await retrying(mode, context, request.model, lambda: ask(request))
+            except GraphBubbleUp:
+                raise
+            except Exception as error:
+                context.record_error(error, request.model)
+                raise
+            messages = [_with_distinct_call_ids(response.result[0]), *response.result[1:]]
+            calls, spend = context.models.own_calls, context.take_spend()
+            journal.write(ModelReplied(*journal.work, messages, calls, spend))
+        context.turn += 1
+        reply = messages[0]
+        context.call_keys = {
+            str(call["id"]): f"{context.turn:04}.{n:03}" for n, call in enumerate(reply.tool_calls)
+        }
+        if not reply.tool_calls:
+            why = why_no_answer(reply)
+            context.last_failure = Failure(why) if why else None
+        # Copies, because middleware edits messages in place.
+        return [copy_data(message) for message in messages]
 
     async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
-        scope, call = current_job(StepJob), request.tool_call
-        if scope is None:  # the agent is being used on its own
-            with (alone := JobContext()).entered(), alone.at_site(""):
-                return await ask(request)
-        site = scope.sites.get(call["id"] or "", f"{scope.turn:04}.{call['id']}")
-        if site in scope.transcript.results:
-            replayed: ToolReply = scope.transcript.results[site]
-            return replayed
-        with scope.at_site(site):
-            reply = await self._new_result(mode, scope, request, ask)
-        if site not in scope.requests and scope.direct_call is None:
-            scope.transcript.results[site] = reply
-        return reply
+        context, asked = current_job(StepJob), request.tool_call
+        if context is None:  # the agent is being used on its own
+            with (alone := JobContext()).entered():
+                call = PendingCall("", asked["name"], asked["args"], "")
+                return await self._pass_on(alone, call, request, ask)
+        try:
+            if context.stand_in is not None:  # the gate is around the whole graph
+                return await self._pass_on(context, context.stand_in.call, request, ask)
+            result = await self._through_gate(mode, context, request, ask)
+        except Exception as error:  # a pause too becomes a message, so that other calls finish
+            if context.stand_in is not None:
+                context.stand_in.error = error
+                note_interrupt(context, error, context.stand_in.call)
+            result = ToolResult(failure=to_failure(error, request.tool))
+        return reply_for(result, asked["id"], asked["name"])
 
-    async def _new_result(
-        self, mode: Mode, scope: JobContext, request: ToolCallRequest, ask: AskTool
+    async def _through_gate(
+        self, mode: Mode, context: JobContext, request: ToolCallRequest, ask: AskTool
+    ) -> ToolResult:
+        async def through(call: PendingCall) -> ToolResult:
+            reply = await self._pass_on(context, call, request, ask)
+            return result_of_reply(reply, call.last, self._layers)
+
+        name = request.tool_call["name"]
+        entry = self._toolbox.entry_for(request.tool) if request.tool else None
+        entry = entry or RegisteredTool.described_by(ToolSpec(name))
+        key, after = self._place_of(context, request)
+        args = fit_arguments(request.tool_call["args"], entry.spec)
+        result = await ToolGate(context).call(mode, key, entry, args, through, after)
+        if result.failure is None:
+            context.tool_summaries.append(f"{name}: {excerpt(result.text, 500)}")
+            if entry.tool.return_direct and result.missing is None:
+                context.output = result
+        return result
+
+    def _place_of(self, context: JobContext, request: ToolCallRequest) -> tuple[str, str | None]:
+        """The call's key, and that of the last effect before it that is on its way here too."""
+        key, after = f"{context.turn:04}.{request.tool_call['id']}", None
+        for position, call in enumerate(_unanswered_calls(request.state["messages"])):
+            # Middleware may have added the call, with an id that is new on each replay.
+            own = context.call_keys.get(str(call["id"]), f"{context.turn:04}.+{position:03}")
+            if call["id"] == request.tool_call["id"]:
+                return own, after
+            known = self._toolbox.entries.get(call["name"])
+            after = after if known is not None and known.spec.read_only else own
+        return key, None
+
+    async def _pass_on(
+        self, context: JobContext, call: PendingCall, request: ToolCallRequest, ask: AskTool
     ) -> ToolReply:
-        """An error becomes a message for the model. So does a pause, while siblings finish."""
-        is_read_only = request.tool and self._toolbox.entry_for(request.tool).spec.read_only
-        try:
-            if is_read_only and scope.direct_call is None:  # the machine retries tool steps
-                return await _retrying(mode, scope, request.tool, lambda: ask(request))
+        if request.tool is not None:
+            tool = gated(context, call, self._toolbox.entry_for(request.tool))
+            request = request.override(tool=tool)
+        with context.inside(call):
             return await ask(request)
-        except Exception as error:
-            failure = to_failure(error, request.tool)
-            if scope.direct_call is not None:
-                scope.direct_call.failure = failure
-            return _error_reply(request.tool_call, failure.message)
 
 
-async def _retrying(
-    mode: Mode, scope: JobContext, source: Any, call: Callable[[], Awaitable[T]]
-) -> T:
-    """Retry one call in place. Retrying the whole step would repeat the calls before it."""
-    tried = 0
-    step_id = scope.step_job.step.id if scope.step_job else None
-    while True:
-        try:
-            return await call()
-        except Exception as error:
-            failure = to_failure(error, source)
-            if failure.kind != "transient" or must_raise(error):
-                raise
-            tried += failure.tries
-            delay = retry_delay(failure, tried, scope.limits.retries, f"{id(scope)}/{scope.site}")
-            if delay is None:
-                raise FailureError(replace(failure, kind="error")) from error
-        scope.emit(Retrying, step_id=step_id, attempt=tried + 1, delay=delay, error=failure.message)
-        await mode.sleep(delay)
-
-
-def _stand_in_reply(scope: JobContext) -> AIMessage:
-    """What a model would say in a tool step: the one call, and then nothing more."""
-    call = scope.direct_call
-    if call is None or call.is_sent:
-        return AIMessage("Done.")
-    call.is_sent = True
-    return AIMessage("", tool_calls=[ToolCall(name=call.tool, args=call.args, id=new_call_id())])
+def _unanswered_calls(messages: list[AnyMessage]) -> list[ToolCall]:
+    """The calls of the latest reply that the graph is sending to its tools."""
+    answered = set()
+    for message in reversed(messages):
+        if isinstance(message, AIMessage):
+            return [call for call in message.tool_calls if call["id"] not in answered]
+        answered.add(getattr(message, "tool_call_id", None))
+    return []
 
 
 def _with_distinct_call_ids(reply: Any) -> Any:
@@ -178,48 +215,66 @@ def _with_distinct_call_ids(reply: Any) -> Any:
     return reply.model_copy(update={"tool_calls": calls})
 
 
-def _error_reply(call: ToolCall, message: str) -> ToolMessage:
-    return ToolMessage(
-        f"Error: {message}", tool_call_id=call["id"], name=call["name"], status="error"
-    )
+class _CallUnderReview(_SyncAsyncMiddleware):
+    """Notes each call as it reaches `HumanInTheLoopMiddleware`, to tie an approval to it."""
+
+    def __init__(self, position: int) -> None:
+        self._position = position
+
+    @property
+    def name(self) -> str:
+        return f"CallUnderReview{self._position}"
+
+    async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
+        if (context := current_context()) is not None:
+            note_calls(context, [copy_data(request.tool_call)])
+        return await ask(request)
 
 
 class ToolGateMiddleware(_SyncAsyncMiddleware):
-    """Holds a step to its tools and its context size, and makes the real calls."""
+    """Shows the model only the step's tools, and takes each tool call to `ToolGate.make`."""
 
     def __init__(self, toolbox: Toolbox, tool_calling: ToolCalling) -> None:
-        super().__init__(toolbox)
-        self._wire = ModelCaller(toolbox, tool_calling)
+        self._toolbox = toolbox
+        self._caller = ModelCaller(toolbox, tool_calling)
 
     async def model(self, mode: Mode, request: ModelRequest[Any], ask: AskModel) -> Any:
-        scope = current_job(StepJob) or JobContext()
-        tools = [tool for tool in request.tools if scope.allows(getattr(tool, "name", ""))]
-        request = request.override(tools=tools, messages=_within_budget(request.messages, scope))
-        return await self._wire.turn(mode, scope, request, ask)
+        context = current_job(StepJob) or JobContext()
+        tools = [tool for tool in request.tools if context.allows(getattr(tool, "name", ""))]
+        request = request.override(tools=tools, messages=_within_budget(request.messages, context))
+        return await self._caller.turn(mode, context, request, ask)
 
     async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
-        scope, call = current_context() or JobContext(), request.tool_call
-        if request.tool is None or not scope.allows(request.tool.name):
-            usable = [e for name, e in self._toolbox.entries.items() if scope.allows(name)]
-            return _error_reply(call, f"{call['name']!r} is not available. {valid_calls(usable)}")
-        entry = self._toolbox.entry_for(request.tool)
+        context, asked = current_context() or JobContext(), request.tool_call
+        entry = None if request.tool is None else self._toolbox.entry_for(ungated(request.tool))
+        if problem := self._problem(context, entry, asked):
+            return reply_for(ToolResult(failure=Failure(problem)), asked["id"], asked["name"])
+        assert entry is not None
+        if context.call is None and request.tool is not ungated(request.tool or entry.tool):
+            return await ask(request)  # on a thread that lost the context; its tool has kept it
+        call = context.call or PendingCall("", asked["name"], asked["args"], "")
+        return await ask(request.override(tool=gated(context, call, entry)))
+
+    def _problem(self, context: JobContext, entry: RegisteredTool | None, call: ToolCall) -> str:
+        """What is wrong with a call, in words that tell a model how to put it right."""
+        if entry is None or not context.allows(entry.spec.name):
+            usable = [e for name, e in self._toolbox.entries.items() if context.allows(name)]
+            return f"{call['name']!r} is not available. {valid_calls(usable)}"
         given = {name: value for name, value in call["args"].items() if name not in entry.injected}
-        if scope.direct_call is None and (unknown := unknown_arguments(given, entry.spec)):
+        if context.stand_in is None and (unknown := unknown_arguments(given, entry.spec)):
             # LangChain would drop it silently, and call the tool with a default.
-            advice = valid_calls([entry])
-            return _error_reply(call, f"There is no argument {unknown[0]!r}. {advice}")
-        relay: Any = _Relay(scope, entry)
-        return await ask(request.override(tool=relay))
+            return f"There is no argument {unknown[0]!r}. {valid_calls([entry])}"
+        return ""
 
 
-def _within_budget(messages: list[AnyMessage], scope: JobContext) -> list[AnyMessage]:
+def _within_budget(messages: list[AnyMessage], context: JobContext) -> list[AnyMessage]:
     """Cut tool results, and with them the step's context, to share `max_context_chars`."""
-    budget, job = scope.limits.max_context_chars, scope.step_job
+    budget, job = context.limits.max_context_chars, context.step_job
     shared = [message for message in messages if isinstance(message, ToolMessage)]
     prompts = [m for m in messages if shared and job and job.context and job.context in m.text]
     lengths = [len(message.text) for message in shared]
     # The task and the step's own words are not results, and are never the part that goes.
-    own = 4 * (len(scope.settings.task) + len(job.step.description)) + 400 if job else 0
+    own = 4 * (len(context.settings.task) + len(job.step.description)) + 400 if job else 0
     share = length_cap([*lengths, *(max(len(m.text) - own, 0) for m in prompts)], budget)
     most = {id(m): share for m in shared} | {id(m): share + own for m in prompts}
     return [
@@ -228,35 +283,3 @@ def _within_budget(messages: list[AnyMessage], scope: JobContext) -> list[AnyMes
         else message
         for message in messages
     ]
-
-
-class _Relay:
-    """Stands in for a tool in LangGraph's tool node, which has injected its arguments by now."""
-
-    def __init__(self, scope: JobContext, entry: RegisteredTool) -> None:
-        self._scope, self._entry = scope, entry
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._entry.tool, name)
-
-    def invoke(self, call: ToolCall, config: RunnableConfig) -> ToolReply:
-        # The node's own thread is joined at exit, so a tool that hangs must not hold it.
-        return call_in_thread(lambda: run_blocking(self._call(Mode.BLOCKING, call, config)))
-
-    async def ainvoke(self, call: ToolCall, config: RunnableConfig) -> ToolReply:
-        return await self._call(Mode.ASYNC, call, config)
-
-    async def _call(self, mode: Mode, call: ToolCall, config: RunnableConfig) -> ToolReply:
-        scope, tool = self._scope, self._entry.tool
-        returned = await call_tool(mode, scope, self._entry, call["args"], call["id"], config)
-        if scope.direct_call is not None or tool.return_direct:
-            scope.output = (returned.value, returned.text)
-        return returned.message or _as_message(returned, tool, call)
-
-
-def _as_message(returned: ToolResult, tool: BaseTool, call: ToolCall) -> ToolMessage:
-    blocks = returned.value if isinstance(returned.value, list) else []
-    kinds = {block.get("type") if isinstance(block, dict) else None for block in blocks}
-    has_images = kinds - {"text"} and kinds <= {"text", "image", "image_url"}
-    content = blocks if has_images else returned.text
-    return ToolMessage(content, tool_call_id=call["id"], name=tool.name)

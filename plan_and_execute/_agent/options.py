@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
-from plan_and_execute._agent.executor import check_enforceable, has_default_agent, toolbox_of
+from plan_and_execute._agent.executor import has_default_agent, toolbox_of
 from plan_and_execute._agent.summarizer import Summarizer
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.limits import Limits
-from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.step import Step
-from plan_and_execute._engine.inputs import ReplanPolicy, RunSettings
-from plan_and_execute._engine.machine import Machine
+from plan_and_execute._engine.pauses import checked_decision
+from plan_and_execute._engine.settings import ReplanPolicy, RunSettings
+from plan_and_execute._engine.state import RunState
 from plan_and_execute._runtime.overrides import has_hook, is_overridden
 from plan_and_execute._runtime.storage.memory import MemoryRuns
 from plan_and_execute._runtime.toolbox import Toolbox, tool_names
@@ -36,6 +36,11 @@ def open_runs(store: str | os.PathLike[str] | None) -> Runs:
 
 @dataclass(frozen=True)
 class AgentOptions:
+    """What one run uses of its agent. Users may change an agent's attributes between runs.
+
+    `of` raises `ConfigurationError` for a part or an option that cannot work.
+    """
+
     agent: Any
     planner: Any
     executor: Any
@@ -49,10 +54,10 @@ class AgentOptions:
         executor = _adapted(agent.executor, "executor", "execute_step")
         summarizer = _summarizer(agent.summarizer, planner, executor)
         confirm = tool_names("confirm", agent.confirm or ())
-        parts = cls(agent, planner, executor, summarizer, toolbox_of(executor), confirm)
-        parts._check_options()
-        parts._check_confirm(confirm)
-        return parts
+        options = cls(agent, planner, executor, summarizer, toolbox_of(executor), confirm)
+        options._check_options()
+        options._check_confirm(confirm)
+        return options
 
     def settings(self, **of_run: Any) -> RunSettings:
         is_stock_agent = has_default_agent(self.executor)
@@ -89,18 +94,9 @@ class AgentOptions:
             f"Run {began.run_id!r} {problem}. Resume it with the tools and options it began with."
         )
 
-    def checked_decision(self, machine: Machine, decision: Any, pause_id: str | None = None) -> Any:
+    def checked_decision(self, run: RunState, decision: Any, pause_id: str | None = None) -> Any:
         """Raises, and so leaves the pause standing, unless this agent can act on the decision."""
-        decision = machine.check_decision(decision, pause_id)
-        if isinstance(decision, Plan):
-            check_enforceable(decision, machine.settings.can_scope_tools)
-        is_feedback = isinstance(decision, str) and machine.pause and machine.pause.kind == "plan"
-        if is_feedback and self.planner is None:
-            raise ConfigurationError(
-                "A string is feedback for the planner, and this agent has none. "
-                "Decide with True, False or a Plan."
-            )
-        return decision
+        return checked_decision(run, decision, pause_id, has_planner=self.planner is not None)
 
     def _check_options(self) -> None:
         agent, schema = self.agent, self.agent.response_format

@@ -3,28 +3,32 @@
 import asyncio
 import contextlib
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+import weakref
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
-from plan_and_execute._agent.executor import check_enforceable
-from plan_and_execute._agent.job_attempt import Worker
+from plan_and_execute._agent.job_attempt import JobAttempt
 from plan_and_execute._agent.options import AgentOptions, Runs
 from plan_and_execute._core.errors import ConfigurationError, PlanError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.result import RunResult
-from plan_and_execute._engine.inputs import RunSettings
-from plan_and_execute._engine.machine import Machine
-from plan_and_execute._engine.revisions import checked
+from plan_and_execute._engine.phases import Phase
+from plan_and_execute._engine.report import plan_of, result_of
+from plan_and_execute._engine.revisions import check_enforceable, checked
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.state import RunState
 from plan_and_execute._runtime import threads
-from plan_and_execute._runtime.context import SharedRunData
+from plan_and_execute._runtime.context import SharedRunData, current_context
 from plan_and_execute._runtime.drivers import AsyncioDriver, ThreadDriver
-from plan_and_execute._runtime.loop import Ledger, Letter, RunLoop
+from plan_and_execute._runtime.journal import RunJournal
+from plan_and_execute._runtime.loop import RunLoop
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.progress.view import View, open_view
 from plan_and_execute._runtime.storage.memory import MemoryRuns
@@ -34,6 +38,8 @@ from plan_and_execute.events import Event, RunFinished, RunStarted
 
 @dataclass(frozen=True)
 class StartRequest:
+    """The arguments of `run`, not yet checked."""
+
     task: str
     plan: Plan | None = None
     inputs: Mapping[str, Any] | None = None
@@ -43,20 +49,27 @@ class StartRequest:
     as_message: bool = False
     """The caller passed messages, and so wants one back."""
 
-    def settings(self, parts: AgentOptions) -> RunSettings:
+    def settings(self, options: AgentOptions) -> RunSettings:
         """Raises if the run cannot work, before any of it does."""
         self._check_types()
-        settings = parts.settings(
+        settings = options.settings(
             run_id=uuid.uuid4().hex[:16] if self.run_id is None else self.run_id,
             task=self.task,
             inputs=dict(self.inputs or {}),
-            history=tuple(convert_to_messages(self.history or ())),
+            history=self._messages(),
             plan_only=self.plan_only,
         )
         if self.plan is None:
             return settings
         check_enforceable(self.plan, settings.can_scope_tools)
         return replace(settings, plan=checked(self.plan, settings))
+
+    def _messages(self) -> tuple[Any, ...]:
+        try:
+            return tuple(convert_to_messages(self.history or ()))
+        except (NotImplementedError, TypeError, ValueError) as error:
+            reason = str(error).partition("\n")[0]
+            raise ConfigurationError(f"history must be a list of messages. {reason}") from None
 
     def _check_types(self) -> None:
         if not isinstance(self.task, str):
@@ -79,34 +92,47 @@ class StartRequest:
 
 @dataclass(frozen=True)
 class ResumeRequest:
+    """The arguments of `resume`."""
+
     run_id: str
     decision: Any = None
     pause_id: str | None = None
 
 
 class Runner:
+    """One call of `run`, `events` or `resume`, which is used once.
+
+    It takes hold of the run, drives a `RunLoop` event by event, and lets go of the run however
+    the call ends. An error that interrupts it carries the run so far as `.result`.
+    """
+
     def __init__(
         self,
         mode: Mode,
-        parts: AgentOptions,
+        options: AgentOptions,
         runs: Runs,
         request: StartRequest | ResumeRequest,
         config: RunnableConfig | None,
         view: View | None = None,
     ) -> None:
-        self._mode, self._parts, self._request, self._config = mode, parts, request, config
-        is_plan_only = isinstance(request, StartRequest) and request.plan_only
-        self._runs = MemoryRuns() if is_plan_only else runs
+        self._mode, self._options, self._request, self._config = mode, options, request, config
+        self._start = request if isinstance(request, StartRequest) else None
+        self._runs = MemoryRuns() if self._start and self._start.plan_only else runs
         self._view = view
-        self._machine: Machine | None = None
-        self._session: RunLoop | None = None
+        self._holder = object()
+        self._journal: RunJournal | None = None
+        self._loop: RunLoop | None = None
         self._span: Span | None = None
 
     async def result(self) -> RunResult:
-        event = await self._next(is_watched=False)
-        while not isinstance(event, RunFinished):
+        try:
             event = await self._next(is_watched=False)
-        return event.result
+            while not isinstance(event, RunFinished):
+                event = await self._next(is_watched=False)
+            return event.result
+        except BaseException as error:
+            await self._stop(error)
+            raise
 
     async def plan(self) -> Plan:
         result = await self.result()
@@ -119,133 +145,157 @@ class Runner:
         try:
             while not isinstance(event, RunFinished):
                 yield (event := run_blocking(self._next(is_watched=True)))
-        except GeneratorExit as leaving:
-            run_blocking(self._stop(leaving))
+        except BaseException as error:
+            run_blocking(self._stop(error))
             raise
 
-    async def aevents(self) -> AsyncIterator[Event]:
+    def aevents(self) -> AsyncIterator[Event]:
+        events = self._aevents()
+        # asyncio closes a generator that is left only later, by when the caller may be resuming.
+        weakref.finalize(events, self._leave).atexit = False
+        return events
+
+    async def _aevents(self) -> AsyncIterator[Event]:
         event = None
         try:
             while not isinstance(event, RunFinished):
                 yield (event := await self._next(is_watched=True))
-        except BaseException as leaving:
-            await self._stop(leaving)
-            raise
-
-    async def _next(self, *, is_watched: bool) -> Event:
-        try:
-            if self._session is None:
-                event = await self._open(is_watched)
-            else:
-                event = await self._session.next_event() or await self._finish()
-            if self._view is not None:
-                self._view.show(event)
-                if isinstance(event, RunFinished):
-                    self._view.close()
         except BaseException as error:
             await self._stop(error)
             raise
+
+    async def _next(self, *, is_watched: bool) -> Event:
+        if self._loop is None:
+            event = await self._open(is_watched)
+        else:
+            event = await self._loop.next_event() or await self._finish()
+        if self._view is not None:
+            self._view.show(event)
+            if isinstance(event, RunFinished):
+                self._view.close()
         return event
 
     async def _open(self, is_watched: bool) -> Event:
-        parts, agent = self._parts, self._parts.agent
-        ledger, decision = await self._take_hold()
-        machine = self._machine = ledger.machine
-        settings = machine.settings
-        try:
-            if self._view is None and agent.verbose:
-                self._view = open_view()
-            traced = {"input": settings.task}
-            span = self._span = await Span.root(self._mode, self._config, agent.get_name(), traced)
-            if isinstance(self._request, StartRequest) and self._request.as_message:
-                span = span.tagged(TAG_NOSTREAM)  # a chat shows our reply, not our workings
-        except BaseException:
-            ledger.release()
-            raise
-        run = SharedRunData(
+        options, agent = self._options, self._options.agent
+        journal = await self._acquire_run()
+        run, settings = journal.run, journal.run.settings
+        decision = self._checked_decision(run)
+        self._journal = journal
+        if self._view is None and agent.verbose:
+            self._view = open_view()
+        traced = {"input": settings.task}
+        span = self._span = await Span.root(self._mode, self._config, agent.get_name(), traced)
+        if self._start and self._start.as_message:
+            span = span.tagged(TAG_NOSTREAM)  # a chat shows our reply, not our workings
+        shared = SharedRunData(
             settings,
-            tools=parts.toolbox.tools if parts.toolbox else (),
-            plan=machine.plan,
-            outputs=machine.board.outputs,
-            state=machine.state,
-            spend=machine.total_spend,
+            tools=options.toolbox.tools if options.toolbox else (),
+            plan=partial(plan_of, run),
+            outputs=run.outputs,
+            state=journal.user_state,
+            spend=run.total_spend,
             response_format=agent.response_format,
             is_watched=is_watched or self._view is not None,
+            secrets=span.secrets,
         )
-        worker = Worker(parts.planner, parts.executor, parts.summarizer, run, span)
-        driver = AsyncioDriver[Letter]() if self._mode is Mode.ASYNC else ThreadDriver[Letter]()
-        plan = machine.plan() if isinstance(self._request, ResumeRequest) else None
-        started = RunStarted(run_id=settings.run_id, at=machine.now, task=settings.task, plan=plan)
-        self._session = RunLoop(ledger, worker, driver, agent.on_pause, parts.checked_decision)
-        self._session.open(decision)
+        plan = None if self._start else plan_of(run)
+        started = RunStarted(run_id=settings.run_id, at=run.now, task=settings.task, plan=plan)
+        self._loop = RunLoop(
+            journal,
+            partial(JobAttempt, options, shared, span),
+            AsyncioDriver() if self._mode is Mode.ASYNC else ThreadDriver(),
+            is_watched=shared.is_watched,
+            on_pause=agent.on_pause,
+            check_decision=partial(options.checked_decision, run),
+        )
+        self._loop.open(decision)
         return started
 
-    async def _take_hold(self) -> tuple[Ledger, Any]:
-        request, runs = self._request, self._runs
-        if isinstance(request, StartRequest):
-            settings = request.settings(self._parts)
+    async def _acquire_run(self) -> RunJournal:
+        request, runs, holder = self._request, self._runs, self._holder
+        if isinstance(request, ResumeRequest):
+            take = partial(runs.claim, request.run_id, holder)
+        else:
+            settings = request.settings(self._options)
             may_wait = settings.approve or settings.plan_only or not isinstance(runs, MemoryRuns)
             settings = replace(settings, start_early=not (may_wait or settings.custom_executor))
-            is_named = request.run_id is not None
-            return await self._hold(lambda: runs.create(settings, is_named=is_named)), None
-        ledger = await self._hold(lambda: runs.claim(request.run_id))
-        try:
-            return ledger, self._checked_decision(ledger.machine, request)
-        except BaseException:
-            ledger.release()
-            raise
-
-    async def _hold(self, take: Callable[[], Ledger]) -> Ledger:
-        if not self._would_block_loop:
+            take = partial(runs.create, settings, holder)
+        if self._mode is Mode.BLOCKING or isinstance(runs, MemoryRuns):
             return take()
         taken = threads.submit(take)
         try:
             return await asyncio.wrap_future(taken)
         except asyncio.CancelledError:  # or the run would count as alive until the process ends
-            taken.add_done_callback(_release)
+            taken.add_done_callback(lambda _: runs.release_soon(holder))
             raise
 
-    @property
-    def _would_block_loop(self) -> bool:
-        return self._mode is Mode.ASYNC and not isinstance(self._runs, MemoryRuns)
-
-    def _checked_decision(self, machine: Machine, resume: ResumeRequest) -> Any:
-        if not machine.is_finished:
-            steps = [state.step for state in machine.board.having("pending", "running")]
-            self._parts.check_can_resume(machine.settings, steps)
-        if resume.decision is None or (machine.is_finished and resume.pause_id is None):
+    def _checked_decision(self, run: RunState) -> Any:
+        request, has_ended = self._request, run.phase is Phase.ENDED
+        if isinstance(request, StartRequest):
             return None
-        return self._parts.checked_decision(machine, resume.decision, resume.pause_id)
+        if not has_ended:
+            steps = [state.step for state in run.with_status("pending", "running")]
+            self._options.check_can_resume(run.settings, steps)
+        if request.decision is None or (has_ended and request.pause_id is None):
+            return None
+        return self._options.checked_decision(run, request.decision, request.pause_id)
+
+    def _leave(self) -> Future[None] | None:
+        """Stop the run and let go of it. On an event loop, a store is left to another thread."""
+        try:
+            if self._loop is not None:
+                self._loop.stop()
+        finally:
+            released = self._release()
+        return released
+
+    def _release(self) -> Future[None] | None:
+        runs = self._runs
+        if isinstance(runs, MemoryRuns):
+            runs.release(self._holder, is_wanted=not self._start or self._start.run_id is not None)
+        elif self._mode is Mode.ASYNC:
+            return runs.release_soon(self._holder)
+        else:
+            runs.release(self._holder)
+        return None
+
+    async def _let_go(self) -> None:
+        if (released := self._leave()) is not None:
+            await asyncio.wrap_future(released)
+
+    def _result(self) -> RunResult:
+        assert self._journal is not None
+        with self._journal.lock:
+            self._journal.mend()
+            result = result_of(self._journal.run)
+        outer = current_context()
+        if outer is not None and outer.call is not None and self._journal.run.log.has_unknown:
+            outer.call.has_unsettled_run = True  # this run is inside another's tool
+        return result
 
     async def _finish(self) -> RunFinished:
-        assert self._machine and self._session and self._span
-        session, self._session = self._session, None
-        await (Mode.ASYNC if self._would_block_loop else Mode.BLOCKING).call(session.close, None)
-        result = self._machine.result()
-        if isinstance(self._request, StartRequest) and self._request.as_message:
+        await self._let_go()
+        result = self._result()
+        if self._start and self._start.as_message:
             result["messages"] = [AIMessage(result_as_message(result))]
         span, self._span = self._span, None
-        await span.end(self._mode, result)
+        if span is not None:
+            await span.end(self._mode, result)
         return RunFinished(run_id=result.run_id, at=result.duration, result=result)
 
     async def _stop(self, error: BaseException) -> None:
         """The run was interrupted. The error carries what had finished."""
-        session, span, self._session, self._span = self._session, self._span, None, None
+        span, self._span = self._span, None
         try:
-            if session is not None and self._machine is not None:
-                with contextlib.suppress(Exception):  # the first error is the one to report
-                    session.close()
-                _attach(self._machine.result(), error)
+            with contextlib.suppress(Exception):  # the first error is the one to report
+                await self._let_go()
+            if self._journal is not None:
+                _attach(self._result(), error)
         finally:
             if self._view is not None:
                 self._view.close()
         if span is not None:
             await span.fail(self._mode, error)
-
-
-def _release(taken: Future[Ledger]) -> None:
-    if taken.exception() is None:
-        taken.result().release()
 
 
 def _attach(result: RunResult, error: BaseException) -> None:

@@ -68,9 +68,9 @@ class Summarizer:
                 again = HumanMessage(f"{problem}\nReply with the corrected JSON only.")
                 text = await self._ask(mode, context, [*messages, AIMessage(text), again])
         except Exception as error:
-            context.note(error, self.llm)
+            context.record_error(error, self.llm)
             raise
-        context.failure = None
+        context.last_failure = None
         return text
 
     async def _ask(self, mode: Mode, context: JobContext, messages: list[BaseMessage]) -> str:

@@ -1,80 +1,80 @@
-"""A tool step: one call, with no model."""
+"""A tool step: one call through the gate, with no model.
+
+LangChain's middleware and injected arguments work only inside an agent's graph. So where a step
+needs them, the graph is run with a stand-in for the model, which asks for the one call.
+"""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import astuple
-from typing import Any, TypeAlias
+from functools import partial
+from typing import TypeAlias
 
-from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCall, ToolMessage
 
-from plan_and_execute._agent.user_middleware import Layers, output_after
-from plan_and_execute._engine.jobs import Failure
-from plan_and_execute._runtime.context import DirectCall, JobContext
-from plan_and_execute._runtime.failures import FailureError, safe_message, to_failure
+from plan_and_execute._agent.user_middleware import Layers, result_of_reply
+from plan_and_execute._engine.jobs import Failure, ToolResult, cannot_be_saved
+from plan_and_execute._runtime.context import JobContext, PendingCall, StandIn
+from plan_and_execute._runtime.failures import FailureError
+from plan_and_execute._runtime.invoking import new_call_id
 from plan_and_execute._runtime.modes import Mode
-from plan_and_execute._runtime.tool_gate import call_tool
+from plan_and_execute._runtime.tool_gate import ToolGate
 from plan_and_execute._runtime.toolbox import RegisteredTool
 
 InvokeAgent: TypeAlias = Callable[[list[AnyMessage]], Awaitable[list[AnyMessage]]]
 
-_TURNS_PER_CALL = 10
+
+def call_key(number: int) -> str:
+    """The key of a tool step's call. An override may ask for it more than once."""
+    return f"call {number}"
 
 
-async def carry_out(
+async def run_tool_step(
     mode: Mode,
-    scope: JobContext,
+    context: JobContext,
     entry: RegisteredTool,
-    args: dict[str, Any],
-    layers: Layers,
-    agent: InvokeAgent,
+    layers: Layers = (),
+    agent: InvokeAgent | None = None,
 ) -> str:
-    """Make the call, and leave its real value in the scope. Raises `FailureError`.
+    """Make the call, leave its result in the context, and return its text.
 
-    An override may ask more than once. Each call is kept, so that a pause repeats none of them.
+    Raises:
+        FailureError: The call failed.
+        AwaitingDecision: It needs a person first.
     """
-    scope.direct_calls += 1
-    scope.turn = scope.direct_calls * _TURNS_PER_CALL  # the same whether or not earlier ones replay
-    site, results = f"call {scope.direct_calls}", scope.transcript.results
-    if site in results:
-        scope.used_confirmation = True
-        output, failure = results[site]
-    else:
-        output, failure = await _call(mode, scope, site, entry, args, layers, agent)
-        if not scope.requests:
-            results[site] = (output, failure)
-    if output is None:
-        raise FailureError(Failure(*failure))
-    scope.output = output
-    return str(output[1])
+    assert context.step_job is not None
+    through = None
+    if agent is not None and (layers or entry.injected):
+        through = partial(_through_graph, context, layers, agent)
+        await ToolGate(context).save(mode, only_if_cheap=True)  # the user's code comes next
+    context.tool_step_calls += 1
+    key = call_key(context.tool_step_calls)
+    result = await ToolGate(context).call(mode, key, entry, context.step_job.args, through)
+    if result.failure is not None:
+        raise FailureError(result.failure)
+    if result.missing is not None:
+        raise FailureError(cannot_be_saved(result.missing))
+    context.output, context.swallowed_error = result, None
+    return result.text
 
 
-async def _call(
-    mode: Mode,
-    scope: JobContext,
-    site: str,
-    entry: RegisteredTool,
-    args: dict[str, Any],
-    layers: Layers,
-    agent: InvokeAgent,
-) -> tuple[Any, Any]:
-    """The output or the failure. Only middleware or injected arguments need the graph."""
-    call = scope.direct_call = DirectCall(entry.spec.name, args)
+async def _through_graph(
+    context: JobContext, layers: Layers, agent: InvokeAgent, call: PendingCall
+) -> ToolResult:
+    stand_in = context.stand_in = StandIn(call)
     try:
-        if layers or entry.injected:
-            messages = await agent([HumanMessage(scope.settings.task)])
-            return output_after(layers, scope.output, _result_in(messages, call)), None
-        with scope.at_site(site):
-            returned = await call_tool(mode, scope, entry, args)
-        return (returned.value, returned.text), None
-    except Exception as error:
-        return None, astuple(to_failure(error, entry.tool))
+        messages = await agent([HumanMessage(context.settings.task)])
     finally:
-        scope.direct_call = None
-
-
-def _result_in(messages: list[AnyMessage], call: DirectCall) -> str:
+        context.stand_in = None
+    if stand_in.error is not None:
+        raise stand_in.error
     reply = next((m for m in reversed(messages) if isinstance(m, ToolMessage)), None)
     if reply is None:
-        raise FailureError(Failure(f"Middleware ended the step: {messages[-1].text}"))
-    if reply.status == "error":
-        raise FailureError(call.failure or Failure(safe_message(reply.text)))
-    return str(reply.text)
+        return ToolResult(failure=Failure(f"Middleware ended the step: {messages[-1].text}"))
+    return result_of_reply(reply, call.last, layers)
+
+
+def stand_in_reply(stand_in: StandIn) -> AIMessage:
+    """What a model would say in a tool step: the one call, and then nothing more."""
+    if stand_in.has_asked:
+        return AIMessage("Done.")
+    stand_in.has_asked, call = True, stand_in.call
+    return AIMessage("", tool_calls=[ToolCall(name=call.tool, args=call.args, id=new_call_id())])

@@ -1,14 +1,23 @@
 """What the user's middleware means for how a step is run and read."""
 
+import json
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from langchain.agents.middleware import AgentMiddleware
+from langchain_core.messages import ToolMessage
+from langgraph.types import Command
 
-from plan_and_execute._core.values import from_json_text
+from plan_and_execute._engine.jobs import Failure, ToolResult
+from plan_and_execute._runtime.failures import safe_message
+from plan_and_execute._runtime.invoking import messages_in, read_result
+from plan_and_execute._runtime.langchain_internals import edit_notices
 from plan_and_execute._runtime.modes import Mode
 
 Layers: TypeAlias = Sequence[AgentMiddleware[Any, Any]]
+ToolReply: TypeAlias = ToolMessage | Command[Any]
 
 _WRAPPING_HOOKS = ("wrap_model_call", "wrap_tool_call")
 _HOOKS = (*_WRAPPING_HOOKS, "before_agent", "before_model", "after_model", "after_agent")
@@ -28,18 +37,66 @@ def _writes(layer: AgentMiddleware[Any, Any], hook: str) -> bool:
     return getattr(type(layer), hook) is not getattr(AgentMiddleware, hook)
 
 
-def output_after(layers: Layers, output: tuple[Any, str] | None, text: str) -> tuple[Any, str]:
-    """A tool's value and text, given the text that came out of the middleware.
+def reply_for(result: ToolResult, call_id: str | None, name: str) -> ToolReply:
+    """A call's result, as middleware and the model get it."""
+    message = result.message
+    if isinstance(message, ToolMessage):
+        return message.model_copy(update={"tool_call_id": call_id, "id": None})
+    if isinstance(message, Command) and _answers(message, call_id):
+        return message
+    if result.failure is not None:
+        text = f"Error: {result.failure.message}"
+        return ToolMessage(text, tool_call_id=call_id, name=name, status="error")
+    blocks = result.value if isinstance(result.value, list) else []
+    kinds = {block.get("type") if isinstance(block, dict) else None for block in blocks}
+    has_images = kinds - {"text"} and kinds <= {"text", "image", "image_url"}
+    return ToolMessage(blocks if has_images else result.text, tool_call_id=call_id, name=name)
+
+
+def _answers(command: Command[Any], call_id: str | None) -> bool:
+    """A command that was reused from another call would leave this one unanswered."""
+    return all(each.tool_call_id == call_id for each in messages_in(command))
+
+
+def result_of_reply(reply: Any, given: ToolResult | None, layers: Layers) -> ToolResult:
+    """What came out of the middleware, which was `given` a result if it passed the call on.
 
     Middleware has the last word: what it redacted must not live on in the real value.
     """
-    if output is None:
-        return text, text
-    value, written = output
-    # HumanInTheLoopMiddleware puts a note for the model before an edited call's result.
-    notices = tuple(filter(None, (getattr(layer, "edit_notice", None) for layer in layers)))
-    if text in ("", written) or (text.startswith(notices) and text.endswith(written)):
-        return output
-    if isinstance(value, str):
-        return text, text
-    return (value if written in text else from_json_text(text)), text
+    if not isinstance(reply, ToolMessage):
+        return given if given is not None and reply is given.message else read_result(reply)
+    text = str(reply.text)
+    if given is not None and _is_same(
+        reply, reply_for(given, reply.tool_call_id, reply.name or "")
+    ):
+        return given
+    if reply.status == "error":
+        return ToolResult(text=text, failure=Failure(safe_message(text)), message=reply)
+    if given is None or given.failure is not None:
+        return read_result(reply)
+    if text.startswith(edit_notices(layers)) and text.endswith(given.text):
+        return replace(given, message=reply)
+    is_replaced = reply.artifact is not None and reply.artifact is not given.value
+    value = reply.artifact if is_replaced else _value_in(text, given)
+    if reply.artifact is not None:
+        reply = reply.model_copy(update={"artifact": value})
+    is_only_text = isinstance(reply.content, str) and reply.artifact is None
+    return ToolResult(value, text, message=None if is_only_text else reply)
+
+
+def _is_same(reply: ToolMessage, sent: ToolReply) -> bool:
+    if not isinstance(sent, ToolMessage):
+        return reply.text == read_result(sent).text
+    is_same_artifact = reply.artifact is sent.artifact
+    return is_same_artifact and (reply.content, reply.status) == (sent.content, sent.status)
+
+
+def _value_in(text: str, given: ToolResult) -> Any:
+    """The value in a text that middleware rewrote. A note beside the old text leaves the old."""
+    if isinstance(given.value, str):
+        return text
+    try:
+        return given.value if text == given.text else json.loads(text)
+    except (ValueError, RecursionError):
+        is_annotated = re.search(rf"(?<![\w.]){re.escape(given.text)}(?![\w*]|\.\d)", text)
+        return given.value if is_annotated else text

@@ -19,6 +19,8 @@ from plan_and_execute._core.records import Done
 from plan_and_execute._core.render.plain import one_line
 from plan_and_execute._core.render.run_text import result_lines
 from plan_and_execute._core.text import to_json_data
+from plan_and_execute._engine.phases import Phase
+from plan_and_execute._engine.report import result_of
 from plan_and_execute._runtime.progress.report import check_report_path, write_report
 
 if TYPE_CHECKING:
@@ -62,9 +64,9 @@ def resume(options: Namespace) -> int:
         runner = running.on_temporal(options)
     else:
         saved = _saved(options).peek(options.run_id)
-        if saved.is_finished and options.pause_id is None:
-            return output.finish(saved.result(), options)
-        is_new_plan = isinstance(request.decision, Plan | str) and saved.pause and saved.pause.plan
+        if saved.phase is Phase.ENDED and options.pause_id is None:
+            return output.finish(result_of(saved), options)
+        is_new_plan = isinstance(request.decision, Plan | str) and saved.phase is Phase.APPROVING
         runner = running.here(options, None if is_new_plan else saved.settings.plan)
     return output.finish(running.see_through(runner, request, options), options)
 

@@ -1,25 +1,17 @@
 """Fitting the values in a plan to the parameters of a tool."""
 
-import dataclasses
-import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from datetime import date, time, timedelta
-from enum import Enum
-from numbers import Number
-from pathlib import PurePath
 from typing import Any
-from uuid import UUID
 
 from pydantic import BaseModel
 
-from plan_and_execute._core.text import WrittenFloat, to_json_data, to_text
+from plan_and_execute._core.text import WrittenFloat, to_text
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import from_json_text
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _PLAIN = (str, int, float, list, dict)
-_PRINTS_WHOLE = (str, bytes, Number, date, time, timedelta, Enum, PurePath, UUID, set, type(None))
 
 
 def fit_arguments(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
@@ -30,23 +22,16 @@ def fit_arguments(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
     return {name: coerce(value, tool.parameters.get(name, {})) for name, value in args.items()}
 
 
-def fingerprint(args: Mapping[str, Any], tool: ToolSpec) -> str:
-    """Equal for two calls of a tool exactly when their arguments mean the same."""
-    whole = _with_defaults(dict(args), {"properties": tool.parameters})
-    meaning = list(args.values()) if tool.single_input else whole
-    text = json.dumps([tool.name, _canonical(meaning)], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-def _with_defaults(value: Any, schema: Any) -> Any:
+def with_defaults(value: Any, schema: Any) -> Any:
+    """The value with the defaults that its schema declares, at any depth."""
     schema = _without_null(schema)
-    if isinstance(value, list):
-        return [_with_defaults(item, schema.get("items")) for item in value]
-    if not isinstance(value, dict):
+    if isinstance(value, list) and "items" in schema:
+        return [with_defaults(item, schema["items"]) for item in value]
+    if not isinstance(value, dict) or "properties" not in schema:
         return value
-    fields = {name: _mapping(field) for name, field in schema.get("properties", {}).items()}
+    fields = {name: _mapping(field) for name, field in schema["properties"].items()}
     defaults = {name: field["default"] for name, field in fields.items() if "default" in field}
-    return defaults | {name: _with_defaults(item, fields.get(name)) for name, item in value.items()}
+    return defaults | {name: with_defaults(item, fields.get(name)) for name, item in value.items()}
 
 
 def unknown_arguments(args: Mapping[str, Any], tool: ToolSpec) -> list[str]:
@@ -79,21 +64,6 @@ def _without_null(schema: Any) -> Mapping[str, Any]:
     """The schema of an optional value, less its being optional."""
     not_null = [option for option in _options(_mapping(schema)) if option.get("type") != "null"]
     return not_null[0] if len(not_null) == 1 else _mapping(schema)
-
-
-def _canonical(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {to_text(key): _canonical(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_canonical(item) for item in value]
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    if isinstance(value, BaseModel):
-        return _canonical(value.model_dump())
-    if isinstance(value, _PRINTS_WHOLE) or dataclasses.is_dataclass(value):
-        return to_json_data(value)
-    # Two tables can print alike and differ, so only the same object counts as the same.
-    return f"{type(value).__name__} at {id(value)}"
 
 
 def json_types(schema: Mapping[str, Any]) -> set[str]:

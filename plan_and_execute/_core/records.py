@@ -48,6 +48,23 @@ class StepRecord(BaseModel):
         return to_json_data(items)
 
 
+class CallRecord(BaseModel):
+    """One call of a tool, with the arguments that it really got."""
+
+    step_id: int
+    tool: str
+    args: dict[str, Any]
+    status: Literal["completed", "failed", "skipped", "unknown"]
+    """`"unknown"` if it started and was not seen to end, so that it may have had its effect."""
+    result: Any = None
+    """The real value that came out of the middleware, or its text if that could not be kept."""
+    error: str | None = None
+
+    @field_serializer("args", "result", when_used="json")
+    def _values_as_json(self, value: Any) -> Any:
+        return to_json_data(value)
+
+
 class Pause(BaseModel):
     """A decision that a run is waiting for."""
 
@@ -73,6 +90,6 @@ class Pause(BaseModel):
 
 @dataclass(frozen=True)
 class Done:
-    """The decision that a step which was cut off did happen, and had this result."""
+    """The decision that a call which was cut off did happen, and had this result."""
 
     value: Any = None

@@ -1,12 +1,12 @@
 """What a run gives back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Pause, StepRecord, Usage
+from plan_and_execute._core.records import CallRecord, Pause, StepRecord, Usage
 from plan_and_execute._core.text import to_json_data
 
 RunStatus = Literal["completed", "paused", "partial", "failed"]
@@ -23,6 +23,8 @@ class RunResult(dict[str, Any]):
     outputs: dict[int, Any]
     """The real value of each completed step, by id."""
     steps: list[StepRecord]
+    calls: Sequence[CallRecord] = ()
+    """Every tool call, in the order they started. A reused result is not a call."""
     usage: Usage
     pause: Pause | None
     structured_response: Any
@@ -74,6 +76,7 @@ def make_result(
     outputs: dict[int, Any],
     usage: Usage,
     duration: float,
+    calls: Sequence[CallRecord] = (),
     answer: str = "",
     error: str | None = None,
     pause: Pause | None = None,
@@ -85,6 +88,7 @@ def make_result(
         result["error"] = error
     result.run_id, result.status, result.pause = run_id, status, pause
     result.outputs, result.steps, result.usage = outputs, steps, usage
+    result.calls = list(calls)
     result.structured_response, result.duration = structured_response, duration
     return result
 
@@ -105,6 +109,7 @@ class _ResultData(BaseModel):
     plan: Plan
     status: RunStatus
     steps: list[StepRecord]
+    calls: list[CallRecord] = []
     outputs: dict[int, Any]
     usage: Usage
     duration: float

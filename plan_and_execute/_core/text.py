@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-_MAX_DEPTH = 200
+MAX_DEPTH = 200
 
 
 class WrittenFloat(float):
@@ -42,13 +42,33 @@ def to_text(value: Any) -> str:
     try:
         return json.dumps(value, ensure_ascii=False, default=json_fallback)
     except (TypeError, ValueError, RecursionError):
-        return _printed(value)
+        return _as_json(value, ())
+
+
+def _as_json(value: Any, within: tuple[int, ...]) -> str:
+    """For what `json` refuses: a huge integer, an odd key, or a value that holds itself."""
+    if id(value) in within or len(within) > MAX_DEPTH:
+        return '"..."'
+    inside = (*within, id(value))
+    if isinstance(value, Mapping):
+        pairs = ((_as_json(to_text(k), ()), _as_json(v, inside)) for k, v in value.items())
+        return "{" + ", ".join(f"{key}: {item}" for key, item in pairs) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join([_as_json(item, inside) for item in value]) + "]"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return to_text(value)
+    if isinstance(value, str | float | bool | None):
+        return json.dumps(value, ensure_ascii=False)
+    return _as_json(json_fallback(value), inside)
 
 
 def json_fallback(value: Any) -> Any:
     """What stands in JSON for a value that it has no form for."""
     if isinstance(value, BaseModel):
-        return value.model_dump()
+        try:
+            return value.model_dump()
+        except ValueError:  # it holds itself
+            return dict(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
@@ -69,7 +89,7 @@ def _printed(value: Any) -> str:
 
 def to_json_data(value: Any, within: tuple[int, ...] = ()) -> Any:
     """The value in JSON's own types, for showing. What JSON lacks becomes text."""
-    if id(value) in within or len(within) > _MAX_DEPTH:
+    if id(value) in within or len(within) > MAX_DEPTH:
         return "..."
     inside = (*within, id(value))
     if isinstance(value, Mapping):

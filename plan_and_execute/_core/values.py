@@ -1,22 +1,27 @@
 """Putting real values in the place of references."""
 
+import copy
 import dataclasses
 import json
 import re
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel
 
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.references import Reference, map_strings, split
-from plan_and_execute._core.text import excerpt, length_cap, to_text
+from plan_and_execute._core.text import MAX_DEPTH, excerpt, length_cap, to_text
 
 _POWER_FOLLOWS = re.compile(r"\s*(\*\*|[\^!⁰¹²³⁴-⁹⁻])")
 _NEGATIVE = re.compile(r"\s*-[\d.]")
 _MISSING = object()
+_LARGE_CHARS = 500
+_CONTAINERS = (list, dict, set, bytearray, deque, OrderedDict, defaultdict, Counter)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +31,8 @@ class ReferenceResolver:
     outputs: Mapping[int, Any]
     inputs: Mapping[str, Any]
     item: Any = None
+    parsed: dict[str, Any] = field(default_factory=dict)
+    """The JSON texts that paths have looked into, so that each is parsed once for all items."""
 
     def lookup(self, reference: Reference) -> Any:
         """The value of one reference. Raises `PlanError` with the shape that is really there."""
@@ -35,12 +42,16 @@ class ReferenceResolver:
             value = self.outputs[reference.root]
         else:
             value = self.item if reference.root == "item" else self.inputs
+        is_shared = False
         for key in reference.path:
-            parent = from_json_text(value)
+            if isinstance(value, str) and value not in self.parsed:
+                self.parsed[value] = from_json_text(value)
+            is_shared |= isinstance(value, str)
+            parent = self.parsed[value] if isinstance(value, str) else value
             value = _child(parent, key)
             if value is _MISSING:
                 raise PlanError(f"{reference.text}: there is no {key!r} in {shape(parent)}.")
-        return value
+        return copy_data(value) if is_shared else value
 
     def resolve(self, template: Any) -> Any:
         """Fill in a value. A string that is one whole reference becomes the real thing."""
@@ -90,6 +101,45 @@ class ReferenceResolver:
         return piece if isinstance(piece, str) else to_text(self.lookup(piece))
 
 
+def copy_data(value: Any, copies: dict[int, Any] | None = None, depth: int = 0) -> Any:
+    """A copy of containers, models and dataclasses. Any other object, such as a table, is shared.
+
+    Values that are copied with the same `copies` share what their originals shared.
+    """
+    if isinstance(value, str | int | float | None) or depth > MAX_DEPTH:
+        return value
+    copies = {} if copies is None else copies
+    if id(value) in copies:
+        return copies[id(value)]
+    if type(value) is tuple:
+        return tuple([copy_data(item, copies, depth + 1) for item in value])
+    is_record = isinstance(value, BaseModel) or dataclasses.is_dataclass(type(value))
+    if not is_record and type(value) not in _CONTAINERS:
+        return value
+    own = copies[id(value)] = copy.copy(value)
+    if is_record:
+        for name, item in _fields(value).items():
+            if name not in (getattr(value, "model_extra", None) or ()):
+                object.__setattr__(own, name, copy_data(item, copies, depth + 1))
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            own[key] = copy_data(item, copies, depth + 1)
+    return own
+
+
+def is_large(value: Any) -> bool:
+    """Whether a value is worth referring to rather than copying. It looks at little of it."""
+    size, waiting = 0, [value]
+    while waiting and size <= _LARGE_CHARS:
+        part = waiting.pop()
+        size += 5 + (len(part) if isinstance(part, str | bytes) else 0)
+        if isinstance(part, BaseModel) or dataclasses.is_dataclass(type(part)):
+            part = _fields(part)
+        if isinstance(part, (tuple, frozenset, *_CONTAINERS)):
+            waiting += islice(part.values() if isinstance(part, dict) else part, _LARGE_CHARS)
+    return size > _LARGE_CHARS
+
+
 def from_json_text(value: Any) -> Any:
     """The list or object that a string holds, if it holds one; otherwise the value itself."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
@@ -119,7 +169,7 @@ def _fields(value: Any) -> dict[str, Any]:
     if isinstance(value, BaseModel):
         fields = {**vars(value), **(value.model_extra or {})}
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
     elif isinstance(value, tuple):
         fields = dict(zip(getattr(value, "_fields", ()), value, strict=False))
     else:

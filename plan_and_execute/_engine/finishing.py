@@ -1,37 +1,21 @@
 """How a run ends: with its answer, with a failure and what can still be said, or stopped short."""
 
-from dataclasses import replace
-
 from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.values import ReferenceResolver
-from plan_and_execute._engine import prompt_text
-from plan_and_execute._engine.errand import Errand
-from plan_and_execute._engine.inputs import RunSettings
-from plan_and_execute._engine.jobs import CacheJob, Outcome, SummaryJob
+from plan_and_execute._engine import records
+from plan_and_execute._engine.jobs import Outcome, SummaryJob
 from plan_and_execute._engine.outbox import Outbox
-from plan_and_execute._engine.report import FinalOutcome
+from plan_and_execute._engine.prompt_text import summary_prompt
+from plan_and_execute._engine.records import RunEnded, SummaryRequested
+from plan_and_execute._engine.state import RunState
 from plan_and_execute._engine.steps import StepRules
 from plan_and_execute.events import AnswerToken
 
 
 class FinishingRules:
-    def __init__(
-        self, settings: RunSettings, dispatch: Outbox, steps: StepRules, errand: Errand
-    ) -> None:
-        self.ending: FinalOutcome | None = None
-        """Set once no step will start. The summary may still be on its way."""
-        self.stop_reason: str | None = None
-        """Set when the run must end as soon as its running steps have."""
-        self.unrecovered: str | None = None
-        """The failure that no new plan has yet got round."""
-        self.cacheable: CacheJob | None = None
-        self._settings, self._dispatch, self._steps, self._errand = (
-            settings,
-            dispatch,
-            steps,
-            errand,
-        )
-        self._board = steps.board
+    """Ends a run once no step will start, with the summarizer's help where that is needed."""
+
+    def __init__(self, run: RunState, outbox: Outbox, steps: StepRules) -> None:
+        self._run, self._settings, self._outbox, self._steps = run, run.settings, outbox, steps
 
     def answer(self, template: str | None) -> None:
         """Every step has completed."""
@@ -41,12 +25,12 @@ class FinishingRules:
             answer, problem = None, f"The plan's answer does not fit the results. {error}"
             self.forget_cached_plan()
         if self._settings.structured or (answer is None and self._settings.has_summarizer):
-            self._summarize(FinalOutcome(answer or ""))
+            self._outbox.record(SummaryRequested(answer or ""))
         elif answer is None and problem is None:
-            texts = [state.text for state in self._board if state.step.id in self._board.outputs]
-            self.end(FinalOutcome("".join(filter(None, texts[-1:]))))
+            texts = [state.text for state in self._run if state.step.id in self._run.outputs]
+            self.end(RunEnded("".join(filter(None, texts[-1:]))))
         else:
-            self.end(FinalOutcome(answer or "", problem))
+            self.end(RunEnded(answer or "", problem))
 
     def give_up(self, why: str | None = None, template: str | None = None) -> None:
         """End with the failure, and with what can be said from the work that did finish."""
@@ -54,56 +38,55 @@ class FinishingRules:
             answer = self._filled(template)
         except PlanError:
             answer = None
-        ending = FinalOutcome(answer or "", _joined(self.unrecovered, why))
+        error = _joined(self._run.unrecovered, why)
         self._steps.abandon(why or "An earlier step failed.")
-        if answer is None and self._board.outputs and self._settings.has_summarizer:
-            self._summarize(ending)
+        if answer is None and self._run.outputs and self._settings.has_summarizer:
+            self._outbox.record(SummaryRequested(error=error))
         else:
-            self.end(ending)
+            self.end(RunEnded(answer or "", error))
 
     def stop(self) -> None:
-        """End for `stop_reason`, with no further model call."""
-        error = _joined(self.unrecovered, self._board.failures(), self.stop_reason)
-        self.end(FinalOutcome(error=error))
+        """End for the state's `stop_reason`, with no further model call."""
+        run = self._run
+        self.end(RunEnded(error=_joined(run.unrecovered, run.failures(), run.stop_reason)))
+
+    def job(self) -> SummaryJob:
+        """The job that the standing request for a summary calls for."""
+        request, results = self._run.summary_request, summary_prompt(self._run)
+        if request.answer:
+            results += f"\n\nThe answer: {request.answer}"
+        if request.error is not None:  # only then, since a small model would invent a failure
+            results += "\n\nSay what could not be done."
+        is_structured = self._settings.structured and request.error is None
+        return SummaryJob(results=results, structured=is_structured)
 
     def on_summary(self, outcome: Outcome) -> None:
-        assert self.ending is not None
+        request = self._run.summary_request
         if outcome.failure is not None:
-            error = _joined(self.ending.error, f"The summary failed: {outcome.failure.message}")
-            self.end(FinalOutcome(error=error))
+            why = f"The summary failed: {outcome.failure.message}"
+            self.end(RunEnded(error=_joined(request.error, why)))
         else:
-            ending = FinalOutcome(
-                self.ending.answer or outcome.text or "", self.ending.error, outcome.value
-            )
+            ending = RunEnded(request.answer or outcome.text or "", request.error, outcome.value)
             self.end(ending, was_streamed=outcome.value is None)
 
-    def end(self, ending: FinalOutcome, *, was_streamed: bool = False) -> None:
-        self.ending = ending
+    def end(self, ending: RunEnded, *, was_streamed: bool = False) -> None:
         if ending.error is not None:
-            self._steps.abandon(self.stop_reason or ending.error)
+            self._steps.abandon(self._run.stop_reason or ending.error)
             self.forget_cached_plan()
+        self._outbox.record(ending)
         if ending.answer and not was_streamed:
-            self._dispatch.emit(AnswerToken, text=ending.answer)
-        self._errand.set(self.cacheable)
+            self._outbox.emit(AnswerToken, text=ending.answer)
+        if self._run.cache_entry is not None:
+            self._outbox.record(records.CacheUpdateRequested())
 
     def forget_cached_plan(self) -> None:
-        if self.cacheable is not None:
-            self.cacheable = replace(self.cacheable, text=None)
-
-    def _summarize(self, ending: FinalOutcome) -> None:
-        results = prompt_text.summary_prompt(self._board, self._settings)
-        if ending.answer:
-            results += f"\n\nThe answer: {ending.answer}"
-        if ending.error is not None:  # only then, since a small model would invent a failure
-            results += "\n\nSay what could not be done."
-        self.ending = ending
-        structured = self._settings.structured and ending.error is None
-        self._errand.set(SummaryJob(results=results, structured=structured))
+        if (entry := self._run.cache_entry) is not None and entry.text is not None:
+            self._outbox.record(records.CacheEntryChanged(entry.key))
 
     def _filled(self, template: str | None) -> str | None:
         if template is None or not template.strip():
             return None
-        return ReferenceResolver(self._board.outputs, self._settings.inputs).text(template)
+        return self._run.resolver().text(template)
 
 
 def _joined(*sentences: str | None) -> str:

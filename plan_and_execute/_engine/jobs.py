@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.step import Step
 
 
@@ -40,6 +41,8 @@ FailureKind = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Failure:
+    """Why work failed, in words that are safe to show and store."""
+
     message: str
     kind: FailureKind = "error"
     retry_after: float | None = None
@@ -47,27 +50,66 @@ class Failure:
     """How many requests this one failure stands for, counting a client's own retries."""
 
 
+def cannot_be_saved(why: str) -> Failure:
+    return Failure(f"It ran, but its result cannot be saved. {why}", "final")
+
+
 @dataclass(frozen=True, slots=True)
 class PauseRequest:
-    """A decision that work is waiting for. `key` says where in the step it is needed."""
+    """A decision that work is waiting for."""
 
     kind: Literal["plan", "tool", "question", "unknown"]
     message: str
     key: str = ""
+    """Where in the step the decision is needed. It is the same each time the step is replayed."""
     tool: str | None = None
     args: dict[str, Any] | None = None
     value: Any = None
     choices: tuple[str, ...] = ("approve", "edit")
     """For a tool call: what may be decided, beside refusing it."""
+    planned: tuple[str, ...] = ()
+    """As in `CallStarted`."""
+    fingerprint: str = ""
+    """What an approval is good for."""
+    asked: str = ""
+    """As in `CallStarted`."""
+    call: int | None = None
+    """For `"unknown"`: the number of the call that is in doubt, if it is not the whole step."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """What a person decided, beside what they were asked."""
+
+    request: PauseRequest
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """What a call gave: a real `value` and the `text` that readers get, or else a `failure`."""
+
+    value: Any = None
+    text: str = ""
+    failure: Failure | None = None
+    message: Any = None
+    """The `ToolMessage` or `Command` for the model, where it is more than the text."""
+    missing: str | None = None
+    """Why `value` was not kept, if it was not."""
 
 
 @dataclass(slots=True)
 class Transcript:
-    """What a paused agent step has done, so that going on repeats none of it."""
+    """What a step or item has done so far. Its next job replays this, and repeats none of it."""
 
-    replies: list[Any] = field(default_factory=list)
-    results: dict[str, Any] = field(default_factory=dict)
-    calls: int = 0
+    replies: list[list[Any]] = field(default_factory=list)
+    """The messages of each turn of the model."""
+    model_calls: int = 0
+    results: dict[str, ToolResult] = field(default_factory=dict)
+    """What came out of each call, by its key."""
+    asked: dict[str, str] = field(default_factory=dict)
+    """For each key at which an effect was made: `CallStarted.asked`."""
+    decisions: dict[str, Decision] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,23 +121,30 @@ class Outcome:
     """The value for readers, where that is not simply its JSON."""
     failure: Failure | None = None
     request: PauseRequest | None = None
-    transcript: Transcript | None = None
     spend: TokenUsage = TokenUsage()
+    """Less what the job has already recorded with its model's replies."""
     tools_used: tuple[str, ...] = ()
-    effects: dict[str, Any] = field(default_factory=dict)
-    """The results of an agent step's finished calls with effects, by fingerprint."""
+    """Tools that the user's own code called."""
     cache_entry: tuple[str, str] | None = None
     """The key and the text under which the planner would keep its plan."""
+    from_call: str | None = None
+    """In place of `value`: the key of the call whose result it is."""
+    may_be_running: bool = False
+    """It failed in the user's own code, whose effects may yet happen."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Job:
-    """One attempt at a piece of work: wait `delay` seconds, then give it `timeout` seconds."""
+    """One attempt at a piece of work, to begin after `delay` seconds."""
 
     key: str = ""
     delay: float = 0
-    timeout: float | None = None
-    timeout_message: str = ""
+    run_time_left: float | None = None
+    """Seconds from its beginning until `run_timeout`."""
+
+
+def run_timeout_message(limits: Limits) -> str:
+    return f"Timed out at run_timeout={limits.run_timeout} s."
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -119,9 +168,8 @@ class StepJob(Job):
     context: str = ""
     args: dict[str, Any] = field(default_factory=dict)
     has_effects: bool = True
-    transcript: Transcript | None = None
-    decisions: dict[str, Any] = field(default_factory=dict)
-    earlier_effects: dict[str, Any] = field(default_factory=dict)
+    is_one_call: bool = False
+    """It is a tool step, and no override stands around its call."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -1,199 +1,155 @@
-"""A run as a state machine: facts in, commands out. It does no I/O and reads no clock.
+"""The machine: an input goes in, and records, jobs and events come out.
 
-A run goes round this loop, and `_when_quiet` is the one place that picks the next stage:
-
-    plan -> (approve) -> run the steps -> answer
-      ^                       |
-      +------- replan --------+
-
-Three classes hold the rules of the three stages. The planner and the summarizer
-are asked only when no step is running or paused. The exception is the first plan, whose read-only
-steps may start while it streams.
-
-The same facts always give the same commands, so replaying a journal restores a run.
+It does no I/O and reads no clock. It changes a run only by records, which the state applies as
+they are made, so a machine can take up a run from its records alone. `phases.py` has the table of
+phases, and `_when_quiet` is the one place that picks the next.
 """
 
+from dataclasses import replace
 from typing import Any
 
-from plan_and_execute._core.errors import RunError
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Pause
-from plan_and_execute._core.result import RunResult
-from plan_and_execute._engine.errand import ROLES, Errand
+from plan_and_execute._engine import inputs, records
+from plan_and_execute._engine.calls import ask_if_undone
 from plan_and_execute._engine.finishing import FinishingRules
-from plan_and_execute._engine.inputs import (
-    Input,
-    JobFinished,
-    PauseDecided,
-    RunAborted,
-    RunOpened,
-    RunSettings,
-    RunSuspended,
-    StepStreamed,
-)
-from plan_and_execute._engine.jobs import CacheJob, Job, Outcome, PlanJob, SummaryJob, TokenUsage
+from plan_and_execute._engine.jobs import CacheJob, Job, Outcome, TokenUsage, run_timeout_message
 from plan_and_execute._engine.outbox import Command, Outbox
-from plan_and_execute._engine.pauses import check_answer
+from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.planning import PlanningRules
-from plan_and_execute._engine.report import report, snapshot
-from plan_and_execute._engine.revisions import checked_edit
-from plan_and_execute._engine.state import StepState
+from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._engine.steps import StepRules
+
+_ROLES = {Phase.PLANNING: "planner", Phase.SUMMARIZING: "summarizer", Phase.CACHING: "cache"}
+"""The phases that have one job of their own, beside any steps."""
 
 
 class Machine:
-    def __init__(self, settings: RunSettings) -> None:
-        self.settings = settings
-        self.state: dict[str, Any] = {}
-        """`current_run().state`. The machine only carries it."""
-        self._spend = {
-            "planner": TokenUsage(),
-            "executor": TokenUsage(),
-            "summarizer": TokenUsage(),
-        }
-        self._is_halted = False
-        self._dispatch = dispatch = Outbox(settings)
-        self._errand = Errand(dispatch)
-        self._steps = StepRules(settings, dispatch)
-        self._closing = FinishingRules(settings, dispatch, self._steps, self._errand)
-        self._plans = PlanningRules(settings, dispatch, self._steps, self._errand, self._closing)
-        self._pauses = self._steps.pauses
-        self.board = self._steps.board
+    """Decides what a run does next. The same inputs always give the same decisions."""
 
-    def handle(self, fact: Input) -> list[Command]:
-        self._dispatch.now = max(self.now, fact.at)
-        match fact:
-            case RunOpened():
-                self._is_halted, self._errand.key = False, None
-                self._steps.lose_running()
-            case StepStreamed() if fact.key == self._errand.key:
-                self._plans.on_draft(fact.step)
-            case JobFinished():
-                self._on_finished(fact.key, fact.outcome)
-            case PauseDecided():
-                self._on_decided(fact.decision)
-            case RunSuspended():
-                self._is_halted = True
-                self._steps.take_back(fact.unstarted)
-            case RunAborted():
-                self._closing.stop_reason = fact.reason
-        if not self._is_halted:
+    step_rules: type[StepRules] = StepRules
+
+    def __init__(self, run: RunState) -> None:
+        self.run = run
+        self._outbox = outbox = Outbox(run)
+        self._steps = self.step_rules(run, outbox)
+        self._finishing = FinishingRules(run, outbox, self._steps)
+        self._planning = PlanningRules(run, outbox, self._steps, self._finishing)
+        self._is_suspended = False
+        # The phase's own job: its key while it runs, its tries so far, and the wait for the next.
+        self._job_key: str | None = None
+        self._tried, self._delay = 0, 0.0
+
+    def handle(self, given: inputs.Input) -> tuple[list[records.Record], list[Command]]:
+        """Take an input. The records have been applied, and must be saved together."""
+        if given.at > self.run.now:
+            self._outbox.record(records.TimePassed(given.at))
+        match given:
+            case inputs.JobFinished():
+                self._on_job_finished(given.key, given.outcome)
+            case inputs.RunOpened():
+                self._is_suspended, self._job_key = False, None
+                self._steps.recover_running()
+            case inputs.StepStreamed() if given.key == self._job_key:
+                self._planning.on_draft(given.step)
+            case inputs.PauseDecided():
+                self._on_decided(given.decision)
+            case inputs.RunSuspended():
+                self._is_suspended = True
+                self._steps.take_back(given.unstarted)
+            case inputs.RunAborted():
+                self._outbox.record(records.StopRequested(given.reason))
+        if not self._is_suspended:
             self._advance()
-        return self._dispatch.take()
+        return self._outbox.take()
+
+    def is_running(self, job_key: str) -> bool:
+        """Whether a step's job is still wanted, and so may still write to the journal."""
+        return job_key in self._steps.jobs
 
     def _advance(self) -> None:
+        run = self.run
         while True:
-            if self._errand.is_due:
-                self._plans.drop_drafts()  # another attempt streams its own
-                self._errand.launch()
-            if self._closing.ending is not None:
-                return
-            if not self._closing.stop_reason and not self._pauses.holds_plan:
+            if run.phase in _ROLES and self._job_key is None:
+                self._planning.drop_drafts()  # another attempt streams its own
+                self._job_key = self._outbox.launch(self._job(), _ROLES[run.phase], self._delay)
+            if run.phase in (Phase.PLANNING, Phase.RUNNING) and not run.stop_reason:
                 self._steps.start_ready(self._may_start)
-            if self._steps.running or self._errand.job is not None:
-                return
-            if self._pauses.waiting and not self._closing.stop_reason:
+            is_waiting = self._steps.jobs or (run.pauses and not run.stop_reason)
+            if is_waiting or run.phase in _ROLES or run.phase is Phase.ENDED:
                 return
             self._when_quiet()
 
+    def _job(self) -> Job:
+        if self.run.phase is Phase.PLANNING:
+            return self._planning.job()
+        if self.run.phase is Phase.SUMMARIZING:
+            return self._finishing.job()
+        assert self.run.cache_entry is not None
+        return CacheJob(cache_key=self.run.cache_entry.key, text=self.run.cache_entry.text)
+
     def _may_start(self, state: StepState) -> bool:
-        plans = self._plans
-        if self._dispatch.is_out_of_time():
-            self._closing.stop_reason = self._dispatch.out_of_time_message
+        run = self.run
+        if self._outbox.is_out_of_time():
+            self._outbox.record(records.StopRequested(run_timeout_message(run.settings.limits)))
             return False
-        if self._errand.job is not None:
-            is_safe = not state.step.replan and not self.settings.has_effects(state.step)
-            return plans.current is None and is_safe
-        if plans.reviews_each_step:
-            plans.under_review = plans.under_review or state
-            return state is plans.under_review
-        return True
+        if run.phase is Phase.PLANNING:
+            is_safe = not state.step.replan and not run.settings.has_effects(state.step)
+            return run.plan is None and is_safe
+        return not self._planning.reviews_each_step or run.unreviewed in (None, state.step.id)
 
     def _when_quiet(self) -> None:
-        plans = self._plans
-        if self._closing.stop_reason:
-            self._closing.stop()
-        elif plans.current is None:
-            plans.begin()
-        elif self.board.failures():
-            plans.after_failure()
-        elif reached := self.board.having("running"):  # only a replan step runs with no job
+        """No job is running, and nobody is being asked."""
+        run, planning = self.run, self._planning
+        if run.stop_reason:
+            self._finishing.stop()
+        elif run.plan is None:
+            planning.begin()
+        elif run.failures():
+            planning.after_failure()
+        elif reached := run.with_status("running"):  # only a replan step runs with no job
             reason = f"The plan stopped here to be extended. {reached[0].step.description}"
-            plans.replan("replan step", reason.strip())
-        elif plans.under_review is not None:
-            plans.replan("review", "Review the rest of the plan in the light of these results.")
+            planning.replan("replan step", reason.strip())
+        elif planning.reviews_each_step and run.unreviewed is not None:
+            planning.replan("review", "Review the rest of the plan in the light of these results.")
+        elif doubt := ask_if_undone(run.log):
+            self._outbox.record(records.PauseRaised(doubt))
         else:
-            self._closing.answer(plans.current.answer)
+            self._finishing.answer(run.plan.answer)
 
-    def _on_finished(self, key: str, outcome: Outcome) -> None:
-        if self._errand.job is not None and key == self._errand.key:
-            self._on_errand_finished(self._errand.job, outcome)
-            return
-        self._spend["executor"] += outcome.spend
-        if key in self._steps.running:
+    def _on_job_finished(self, key: str, outcome: Outcome) -> None:
+        if key == self._job_key:
+            self._on_own_job_finished(outcome)
+        elif not self.is_running(key):
+            self._count("executor", outcome.spend)
+        else:
             self._steps.finish(key, outcome)
             if outcome.failure is not None and outcome.failure.kind == "limit":
-                self._closing.stop_reason = outcome.failure.message
+                self._outbox.record(records.StopRequested(outcome.failure.message))
 
-    def _on_errand_finished(self, job: Job, outcome: Outcome) -> None:
-        if not isinstance(job, CacheJob):
-            self._spend[ROLES[type(job)]] += outcome.spend
-            if outcome.failure is not None and self._errand.retry(outcome.failure):
+    def _on_own_job_finished(self, outcome: Outcome) -> None:
+        phase, self._job_key = self.run.phase, None
+        if phase is Phase.CACHING:
+            self._outbox.record(records.CacheUpdated())
+            return
+        self._count(_ROLES[phase], outcome.spend)
+        if (failure := outcome.failure) is not None:
+            self._tried += failure.tries
+            if failure.kind == "lost":  # it has no effects to repeat
+                failure = replace(failure, kind="transient")
+            if (delay := self._outbox.retry(failure, self._tried)) is not None:
+                self._delay = delay
                 return
-        self._errand.set(None)
-        if isinstance(job, PlanJob):
-            self._plans.on_planned(outcome)
-        elif isinstance(job, SummaryJob):
-            self._closing.on_summary(outcome)
+        self._tried, self._delay = 0, 0
+        if phase is Phase.PLANNING:
+            self._planning.on_planned(outcome)
+        else:
+            self._finishing.on_summary(outcome)
 
     def _on_decided(self, decision: Any) -> None:
-        waiting = self._pauses.waiting.pop(0)
-        if waiting.unit is None:
-            self._plans.on_decided(decision)
+        if self.run.phase is Phase.APPROVING:
+            self._planning.on_decided(decision)
         else:
-            self._steps.decide(waiting.request, waiting.unit, decision)
+            self._steps.decide(self.run.pauses[0], decision)
 
-    @property
-    def now(self) -> float:
-        return self._dispatch.now
-
-    @property
-    def is_finished(self) -> bool:
-        return self._closing.ending is not None and self._errand.job is None
-
-    @property
-    def pause(self) -> Pause | None:
-        """The decision that the run is waiting for, if any."""
-        is_shown = self._pauses.waiting and self._errand.job is None
-        return self._pauses.waiting[0].pause if is_shown and not self._closing.stop_reason else None
-
-    @property
-    def total_spend(self) -> TokenUsage:
-        return sum(self._spend.values(), TokenUsage())
-
-    def plan(self) -> Plan:
-        """A copy of the run's plan, with each step's status."""
-        return snapshot(self.board, self._plans.current)
-
-    def result(self) -> RunResult:
-        """The run as it stands, finished or not."""
-        ending = None if isinstance(self._errand.job, SummaryJob) else self._closing.ending
-        return report(
-            self.settings, self.board, self.plan(), self._spend, self.now, ending, self.pause
-        )
-
-    def check_decision(self, decision: Any, pause_id: str | None = None) -> Any:
-        """The decision, ready to be a `PauseDecided` fact. Raises if the run cannot take it."""
-        pause = self.pause
-        if pause is None:
-            raise RunError(
-                f"Run {self.settings.run_id!r} is not waiting for a decision, so this one is "
-                "stale. Resume it without one."
-            )
-        if pause_id is not None and pause_id != pause.id:
-            raise RunError(f"Pause {pause_id!r} is stale: the run now waits at {pause.id!r}.")
-        if decision is not None:
-            check_answer(self._pauses.waiting[0].request, decision, self.settings)
-        if pause.kind == "plan" and isinstance(decision, Plan):
-            return checked_edit(decision, self.board, self.settings)
-        return decision
+    def _count(self, role: str, spend: TokenUsage) -> None:
+        if spend != TokenUsage():
+            self._outbox.record(records.TokensUsed(role, spend))

@@ -1,17 +1,20 @@
-"""The decisions that a run waits for, and which answers each can take."""
+"""Which decisions each kind of pause can take."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from plan_and_execute._core.checks import argument_problems
-from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._core.errors import ConfigurationError, PlanError, RunError
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Done, Pause
+from plan_and_execute._core.records import Done
 from plan_and_execute._core.references import escape, map_strings
+from plan_and_execute._core.replies.returns import read_returns
 from plan_and_execute._core.text import call_text, excerpt
-from plan_and_execute._engine.inputs import RunSettings
+from plan_and_execute._core.values import copy_data
 from plan_and_execute._engine.jobs import PauseRequest
-from plan_and_execute._engine.state import WorkItem
+from plan_and_execute._engine.report import pause_id_of
+from plan_and_execute._engine.revisions import checked_edit
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.state import RunState
 
 _ANSWERS: dict[str, tuple[tuple[type, ...], str]] = {
     "plan": ((bool, Plan, str), "True, False, a Plan, or feedback as a string"),
@@ -21,61 +24,52 @@ _ANSWERS: dict[str, tuple[tuple[type, ...], str]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Waiting:
-    """A pause, and the unit that it holds up. A pause on the plan holds up all."""
-
-    pause: Pause
-    request: PauseRequest
-    unit: WorkItem | None
+def confirmation_message(tool: str, args: dict[str, Any]) -> str:
+    return f"Call {call_text(tool, args)}?"
 
 
-class Pauses:
-    """Pauses in the order they arose. Only the first is shown."""
-
-    def __init__(self, run_id: str) -> None:
-        self.waiting: list[Waiting] = []
-        self._run_id = run_id
-        self._count = 0
-
-    @property
-    def holds_plan(self) -> bool:
-        return any(waiting.unit is None for waiting in self.waiting[:1])
-
-    def add(
-        self, request: PauseRequest, unit: WorkItem | None = None, plan: Plan | None = None
-    ) -> None:
-        self._count += 1
-        pause = Pause(
-            id=f"{self._run_id}:{self._count}",
-            run_id=self._run_id,
-            kind=request.kind,
-            message=request.message,
-            step_id=unit.state.step.id if unit else None,
-            plan=plan,
-            tool=request.tool,
-            # A copy, so that editing it in place changes nothing until it is sent as a decision.
-            args=map_strings(request.args, str),
-            value=request.value,
+def checked_decision(
+    run: RunState, decision: Any, pause_id: str | None = None, *, has_planner: bool = True
+) -> Any:
+    """The decision, ready for the machine. Raises, and the pause stands, if it does not fit."""
+    if (pause := run.shown_pause) is None:
+        raise RunError(
+            f"Run {run.settings.run_id!r} is not waiting for a decision, so this one is "
+            "stale. Resume it without one."
         )
-        self.waiting.append(Waiting(pause, request, unit))
-
-
-def confirmation(tool: str, args: dict[str, Any], key: str = "") -> PauseRequest:
-    return PauseRequest("tool", f"Call {call_text(tool, args)}?", key, tool, args)
-
-
-def check_answer(request: PauseRequest, decision: Any, settings: RunSettings) -> None:
-    """Raise `ConfigurationError` unless the decision is one that this pause can take."""
+    if pause_id not in (None, current := pause_id_of(run, pause)):
+        raise RunError(f"Pause {pause_id!r} is stale: the run now waits at {current!r}.")
+    request = pause.request
     is_interrupt = request.kind == "question" and request.value is not None
-    if decision is False or is_interrupt:
-        return
+    if decision is None or decision is False or is_interrupt:
+        return decision
     types, wanted = _ANSWERS[request.kind]
     if not isinstance(decision, types) or (decision == "" and request.kind == "plan"):
         shown = excerpt(repr(decision), 80)
         raise ConfigurationError(f"A {request.kind!r} pause takes {wanted}, not {shown}.")
-    if request.kind != "tool":
-        return
+    if request.kind == "tool":
+        _check_call(request, decision, run.settings)
+        return copy_data(dict(decision)) if isinstance(decision, dict) else decision
+    if isinstance(decision, Plan):
+        return checked_edit(decision, run)
+    if request.kind == "plan" and isinstance(decision, str) and not has_planner:
+        raise ConfigurationError(
+            "A string is feedback for the planner, and this agent has none. "
+            "Decide with True, False or a Plan."
+        )
+    returns = pause.work.state.step.returns if pause.work and request.tool is None else None
+    # With our own executor, only a version 1 run pauses on a whole step. It takes any value.
+    if isinstance(decision, Done) and returns and run.settings.custom_executor:
+        try:
+            return Done(read_returns(decision.value, returns))
+        except PlanError as error:
+            raise ConfigurationError(
+                f"Done needs the fields that the step returns. {error}"
+            ) from None
+    return decision
+
+
+def _check_call(request: PauseRequest, decision: Any, settings: RunSettings) -> None:
     choice = "approve" if decision is True else "edit"
     if choice not in request.choices:
         raise ConfigurationError(f"The middleware does not allow you to {choice} this call.")

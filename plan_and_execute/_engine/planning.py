@@ -1,127 +1,125 @@
 """A run's plans: when to ask for another, and whether to take the one that comes."""
 
-from typing import Any, Literal
+from typing import Any
 
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.step import Step
-from plan_and_execute._engine import prompt_text
-from plan_and_execute._engine.errand import Errand
+from plan_and_execute._core.text import call_text
+from plan_and_execute._engine import records
 from plan_and_execute._engine.finishing import FinishingRules
-from plan_and_execute._engine.inputs import RunSettings
-from plan_and_execute._engine.jobs import CacheJob, Outcome, PauseRequest, PlanJob
+from plan_and_execute._engine.jobs import Outcome, PlanJob
 from plan_and_execute._engine.outbox import Outbox
-from plan_and_execute._engine.report import FinalOutcome, snapshot
+from plan_and_execute._engine.phases import Phase
+from plan_and_execute._engine.prompt_text import replan_prompt
+from plan_and_execute._engine.report import plan_of
 from plan_and_execute._engine.revisions import same_work, size_problem
-from plan_and_execute._engine.state import StepState
+from plan_and_execute._engine.state import RunState
 from plan_and_execute._engine.steps import StepRules
 from plan_and_execute.events import PlanReady, Replanning, StepPlanned
 
-Cause = Literal["task", "failure", "replan step", "review"]
-
 
 class PlanningRules:
+    """Asks for plans, judges them, and puts the one that is adopted in place of the last."""
+
     def __init__(
-        self,
-        settings: RunSettings,
-        dispatch: Outbox,
-        steps: StepRules,
-        errand: Errand,
-        closing: FinishingRules,
+        self, run: RunState, outbox: Outbox, steps: StepRules, finishing: FinishingRules
     ) -> None:
-        self.current: Plan | None = None
-        self.under_review: StepState | None = None
-        """With `replan="always"`: the one step that runs before the planner is asked again."""
-        self.reviews_each_step = settings.replan == "always" and settings.plan is None
-        self._settings, self._dispatch, self._steps = settings, dispatch, steps
-        self._errand, self._closing, self._board = errand, closing, steps.board
-        self._cause: Cause = "task"
-        self._replans = 0
-        self._failed_plans: list[list[Step]] = []
-        self._feedback: list[str] = []
+        self._run, self._settings, self._outbox = run, run.settings, outbox
+        self._steps, self._finishing = steps, finishing
+        self.reviews_each_step = run.settings.replan == "always" and run.settings.plan is None
 
     def begin(self) -> None:
         if self._settings.plan is None:
-            self._errand.set(PlanJob(brief=self._settings.task))
+            self._outbox.record(records.PlanRequested())
         else:
             self._adopt(self._settings.plan)
 
-    def after_failure(self) -> None:
-        closing, steps, most = self._closing, self._board.round, self._settings.limits.max_replans
-        closing.unrecovered = self._board.failures()
-        closing.forget_cached_plan()
-        is_final = any(state.failure and state.failure.kind == "final" for state in steps)
-        if is_final or self._settings.replan == "never" or self._settings.plan is not None:
-            closing.give_up()
-        elif self._replans >= most:
-            closing.give_up(f"No replan is left (max_replans={most}).")
-        else:
-            self._replans += 1
-            self._failed_plans.append([state.step for state in steps])
-            self._failed_plans.append([s.step for s in steps if s.status != "completed"])
-            self.replan("failure", "A step failed. Find another way to do the task.")
-
-    def replan(self, cause: Cause, reason: str) -> None:
-        self._cause = cause
-        self._dispatch.emit(Replanning, reason=self._closing.unrecovered or reason)
-        job = PlanJob(
-            brief=prompt_text.replan_prompt(self._board, self._settings, reason, self._feedback),
-            completed=tuple(state.step for state in self._board.having("completed")),
-            taken=tuple(state.step.id for state in self._board if state.status != "pending"),
+    def job(self) -> PlanJob:
+        """The job that the standing request calls for."""
+        run = self._run
+        if run.plan is None:
+            return PlanJob(brief=self._settings.task)
+        return PlanJob(
+            brief=replan_prompt(run),
+            completed=tuple(state.step for state in run.with_status("completed")),
+            taken=tuple(state.step.id for state in run if state.status != "pending"),
             is_first=False,
         )
-        self._errand.set(job)
+
+    def after_failure(self) -> None:
+        run, finishing, most = self._run, self._finishing, self._settings.limits.max_replans
+        self._outbox.record(records.FailureChanged(run.failures()))
+        finishing.forget_cached_plan()
+        is_final = any(s.failure and s.failure.kind == "final" for s in run.current_steps)
+        if is_final or self._settings.replan == "never" or self._settings.plan is not None:
+            finishing.give_up()
+        elif run.log.unsettled:
+            start = run.log.unsettled[0].start
+            call = call_text(start.tool, start.args)
+            finishing.give_up(f"{call} may still be running, so the run is not replanned.")
+        elif run.replans >= most:
+            finishing.give_up(f"No replan is left (max_replans={most}).")
+        else:
+            self.replan("failure", "A step failed. Find another way to do the task.")
+
+    def replan(self, cause: records.Cause, reason: str, feedback: str | None = None) -> None:
+        self._outbox.emit(Replanning, reason=self._run.unrecovered or reason)
+        self._outbox.record(records.PlanRequested(cause, reason, feedback))
 
     def on_draft(self, step: Step) -> None:
-        self._dispatch.emit(StepPlanned, step=step.model_copy(deep=True))
-        if self._settings.start_early and self.current is None and not self.reviews_each_step:
-            self._board.add(step)
+        self._outbox.emit(StepPlanned, step=step.model_copy(deep=True))
+        if self._settings.start_early and self._run.plan is None and not self.reviews_each_step:
+            self._outbox.record(records.StepDrafted(step))
+            if not self._steps.schedule.add(state := self._run.steps[step.id]):
+                self._steps.skip([state])
 
-    def drop_drafts(self) -> None:
-        if self.current is None:
-            self._steps.keep_first(0)
+    def drop_drafts(self, kept: int = 0) -> None:
+        if self._run.plan is None and len(self._run.current_steps) > kept:
+            self._outbox.record(records.DraftsDropped(kept))
+            self._steps.reschedule()
 
     def on_planned(self, outcome: Outcome) -> None:
         if outcome.failure is not None:
             self._stop(f"Planning failed: {outcome.failure.message}")
             return
-        if self.current is None and outcome.cache_entry is not None:
-            key, text = outcome.cache_entry
-            self._closing.cacheable = CacheJob(cache_key=key, text=text)
-        if self._cause == "task":
-            self._adopt(outcome.value)
-        elif self._cause == "failure":
-            self._judge_recovery(outcome.value)
-        else:
-            self._judge_revision(outcome.value)
+        if self._run.plan is None and outcome.cache_entry is not None:
+            self._outbox.record(records.CacheEntryChanged(*outcome.cache_entry))
+        match self._run.plan_request.cause:
+            case "task":
+                self._adopt(outcome.value)
+            case "failure":
+                self._judge_recovery(outcome.value)
+            case _:
+                self._judge_revision(outcome.value)
 
     def on_decided(self, decision: Any) -> None:
+        self._outbox.record(records.PlanDecided())
         if decision is True:
-            self._closing.unrecovered = None
+            self._clear_failure()
             return
-        self._closing.forget_cached_plan()
+        self._finishing.forget_cached_plan()
         if decision is False:
             self._stop("The user refused the plan.")
         elif isinstance(decision, Plan):
             self._adopt(decision, is_approved=True)
         else:
-            self._feedback.append(decision)
-            self.replan("task", "Write the plan again, following the feedback.")
+            self.replan("task", "Write the plan again, following the feedback.", decision)
 
     def _judge_recovery(self, plan: Plan) -> None:
         if plan.fallback:
-            self._closing.give_up(f"The replan could not be used: {plan.fallback}")
+            self._give_up(f"The replan could not be used: {plan.fallback}")
         elif not plan.steps:
             # Words alone repair nothing: they may serve as the answer, but the failure stands.
-            self._closing.give_up("The planner found no other way.", plan.answer)
-        elif any(same_work(plan.steps, tried) for tried in self._failed_plans):
-            self._closing.give_up("The replan changed nothing.")
+            self._give_up("The planner found no other way.", plan.answer)
+        elif any(same_work(plan.steps, tried) for tried in self._run.failed_plans):
+            self._give_up("The replan changed nothing.")
         else:
             self._adopt(plan)
 
     def _judge_revision(self, plan: Plan) -> None:
-        is_same = same_work(plan.steps, [state.step for state in self._board.round])
-        if self._cause == "review" and (plan.fallback or is_same):
-            self.under_review = None  # the plan goes on as it was
+        is_same = same_work(plan.steps, [state.step for state in self._run.current_steps])
+        if self._run.plan_request.cause == "review" and (plan.fallback or is_same):
+            self._outbox.record(records.PlanRejected())  # the plan goes on as it was
         elif plan.fallback:
             self._stop(f"The replan could not be used: {plan.fallback}")
         elif is_same or (plan.steps and all(step.replan for step in plan.steps)):
@@ -130,39 +128,42 @@ class PlanningRules:
             self._adopt(plan)
 
     def _adopt(self, plan: Plan, *, is_approved: bool = False) -> None:
-        earlier = None if self.current is None else self._board
-        if problem := size_problem(plan, earlier, self._settings.limits):
+        run = self._run
+        if problem := size_problem(plan, None if run.plan is None else run, self._settings.limits):
             self._stop(problem)
             return
-        added = [self._board.add(step) for step in self._make_room(plan)]
-        self.current, self.under_review = plan, None
-        self._dispatch.emit(PlanReady, plan=snapshot(self._board, plan))
-        for state in added:
-            if state.status == "skipped":
-                self._steps.announce_end(state)
+        self._outbox.record(self._make_room(plan))
+        blocked = self._steps.reschedule()
+        self._outbox.emit(PlanReady, plan=plan_of(run))
+        self._steps.skip(blocked)
         if self._settings.plan_only:
-            self._closing.end(FinalOutcome())
+            self._finishing.end(records.RunEnded())
         elif self._settings.approve and not is_approved:
-            self._steps.pauses.add(
-                PauseRequest("plan", "Run this plan?"), plan=plan.model_copy(deep=True)
-            )
+            self._outbox.record(records.ApprovalRequested())
         else:
-            self._closing.unrecovered = None
+            self._clear_failure()
 
-    def _make_room(self, plan: Plan) -> list[Step]:
-        """Clear the board of what the plan replaces. Returns the steps that are not on it yet."""
-        if self.current is not None:
-            for replan_step in self._board.having("running"):
-                replan_step.text = "The planner has written the steps that follow."
-                self._steps.end(replan_step)
-            self._steps.new_round()
-            return plan.steps
-        pairs = zip(self._board.round, plan.steps, strict=False)
-        matches = [*(draft.step == step for draft, step in pairs), False]
-        kept = matches.index(False)
-        self._steps.keep_first(kept)
-        return plan.steps[kept:]
+    def _make_room(self, plan: Plan) -> records.PlanAdopted:
+        """End or drop what the plan replaces, and count the repeats that are still to be made."""
+        run, steps = self._run, self._steps
+        if run.plan is None:
+            pairs = zip(run.current_steps, plan.steps, strict=False)
+            self.drop_drafts([*(draft.step == step for draft, step in pairs), False].index(False))
+            return records.PlanAdopted(plan)
+        for replan_step in run.with_status("running"):
+            steps.end(replan_step, text="The planner has written the steps that follow.")
+        return records.PlanAdopted(plan, *steps.count_repeats(plan))
+
+    def _clear_failure(self) -> None:
+        if self._run.unrecovered is not None:
+            self._outbox.record(records.FailureChanged())
+
+    def _give_up(self, why: str, answer: str | None = None) -> None:
+        self._outbox.record(records.PlanRejected())
+        self._finishing.give_up(why, answer)
 
     def _stop(self, reason: str) -> None:
-        self._closing.stop_reason = reason
+        if self._run.phase is Phase.PLANNING:
+            self._outbox.record(records.PlanRejected())
+        self._outbox.record(records.StopRequested(reason))
         self.drop_drafts()

@@ -1,31 +1,28 @@
 """What a step, the planner and the summarizer are told of the run so far."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from plan_and_execute._core.references import needs, references_in, steps_referred_to, templates_of
 from plan_and_execute._core.replies.returns import request
 from plan_and_execute._core.step import Step, step_label
 from plan_and_execute._core.text import call_text, excerpt, length_cap, to_text
-from plan_and_execute._core.values import ReferenceResolver
-from plan_and_execute._engine.inputs import RunSettings
-from plan_and_execute._engine.state import StepGraph, StepState
+from plan_and_execute._engine.state import RunState, StepState, WorkItem
 
 _LABEL_CHARS = 200
 _GLIMPSE_CHARS = 300
 
 
-def step_prompt(
-    step: Step, values: ReferenceResolver, board: StepGraph, settings: RunSettings
-) -> tuple[str, str]:
+def step_prompt(work: WorkItem, run: RunState) -> tuple[str, str]:
     """A step's description with its values in place, and its context."""
-    budget = settings.limits.max_context_chars
-    seen = [(_heading(state), state.text or "") for state in _seen_by(step, board)]
+    step, values = work.state.step, run.resolver_for(work)
+    budget = run.settings.limits.max_context_chars
+    seen = [(_heading(state), state.text or "") for state in _seen_by(step, run)]
     mentions_item = any(found.root == "item" for found in references_in(step.description))
     if step.for_each is not None and step.tool is None and not mentions_item:
         seen.append(("The item to work on", to_text(values.item)))
     description = values.text(step.description, budget // 2 if seen else budget)
     budget -= max(len(description) - len(step.description), 0)
-    parts = [task_line(settings.task)]
+    parts = [task_line(run.settings.task)]
     if seen:
         parts.append("Results so far:\n" + _within(seen, budget))
     if step.returns:
@@ -37,35 +34,33 @@ def task_line(task: str) -> str:
     return f"Overall task: {task}"
 
 
-def _seen_by(step: Step, board: StepGraph) -> list[StepState]:
+def _seen_by(step: Step, run: RunState) -> list[StepState]:
     """The results that a step is shown, less those that its description or item already holds."""
     held = references_in([step.description, step.for_each])
     whole = {found.root for found in held if not found.path}
     if step.depends_on is None:
-        position = board.states[step.id].position
-        shown = [state for state in board if state.position < position]
+        position = run.steps[step.id].position
+        shown = [state for state in run if state.position < position]
     else:
-        shown = [board.states[step_id] for step_id in dict.fromkeys(step.depends_on)]
-    return [
-        state for state in shown if state.step.id in board.outputs and state.step.id not in whole
-    ]
+        shown = [run.steps[step_id] for step_id in dict.fromkeys(step.depends_on)]
+    return [state for state in shown if state.step.id in run.outputs and state.step.id not in whole]
 
 
-def replan_prompt(
-    board: StepGraph, settings: RunSettings, reason: str, feedback: Sequence[str]
-) -> str:
+def replan_prompt(run: RunState) -> str:
     """The task, followed by what has happened."""
-    ran = [_entry(state) for state in board.having("completed", "failed") if not state.step.replan]
-    waiting = [state.step for state in board.round if state.status in ("pending", "skipped")]
-    parts = [settings.task]
+    ran = [
+        _entry(state) for state in run.with_status("completed", "failed") if not state.step.replan
+    ]
+    waiting = [state.step for state in run.current_steps if state.status in ("pending", "skipped")]
+    parts = [run.settings.task]
     if ran:
-        parts.append("What has happened:\n" + _within(ran, settings.limits.max_context_chars))
+        parts.append("What has happened:\n" + _within(ran, run.settings.limits.max_context_chars))
     if waiting:
         written = (to_text(step.model_dump(exclude_defaults=True)) for step in waiting)
         parts.append("Planned, but not run:\n" + "\n".join(written))
-    parts += [f"The user's feedback on the plan: {words}" for words in feedback]
-    parts.append(reason)
-    if taken := [state.step.id for state in board if state.status != "pending"]:
+    parts += [f"The user's feedback on the plan: {words}" for words in run.feedback]
+    parts.append(run.plan_request.reason)
+    if taken := [state.step.id for state in run if state.status != "pending"]:
         parts.append(
             f'Plan all the work that remains, and give each step an "id", from {max(taken) + 1}. '
             'Refer to completed steps; do not repeat them. If no work remains, give only "answer".'
@@ -73,35 +68,31 @@ def replan_prompt(
     return "\n\n".join(parts)
 
 
-def summary_prompt(board: StepGraph, settings: RunSettings) -> str:
+def summary_prompt(run: RunState) -> str:
     """The results that nothing else has used, a glimpse of the others, and what went wrong."""
-    used = _used_up(board, settings)
+    used = _used_up(run)
     entries = []
-    for state in board.having("completed", "failed"):
+    for state in run.with_status("completed", "failed"):
         heading, text = _entry(state)
         if not state.step.replan:
             entries.append(
                 (heading, excerpt(text, _GLIMPSE_CHARS) if state.step.id in used else text)
             )
-    skipped = (state for state in board.round if state.status == "skipped")
+    skipped = (state for state in run.current_steps if state.status == "skipped")
     entries += [(_heading(state), "Not run.") for state in skipped]
-    return _within(entries, settings.limits.max_context_chars)
+    return _within(entries, run.settings.limits.max_context_chars)
 
 
-def _used_up(board: StepGraph, settings: RunSettings) -> set[int]:
+def _used_up(run: RunState) -> set[int]:
     """Steps whose result a later step has turned into another. Sending it away does not count."""
     used: set[int] = set()
-    for step in (state.step for state in board.having("completed")):
+    referred_to = set(steps_referred_to([templates_of(state.step) for state in run]))
+    for step in (state.step for state in run.with_status("completed")):
         if step.tool is None:
             used.update(needs(step) if step.returns or step.for_each else ())
-        elif step.tool in settings.read_only or _is_used(step, board):
+        elif step.tool in run.settings.read_only or step.id in referred_to:
             used.update(steps_referred_to(templates_of(step)))
     return used
-
-
-def _is_used(step: Step, board: StepGraph) -> bool:
-    waiters = (board.states[step_id].step for step_id in board.states[step.id].waiters)
-    return any(step.id in steps_referred_to(templates_of(waiter)) for waiter in waiters)
 
 
 def _entry(state: StepState) -> tuple[str, str]:

@@ -1,68 +1,103 @@
-"""The machine's state as a `RunResult`."""
+"""A run's state as the `RunResult`, `Plan` and `Pause` that users see. Each is their own copy."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Pause, StepRecord, Usage
+from plan_and_execute._core.records import CallRecord, Pause, StepRecord, Usage
 from plan_and_execute._core.references import map_strings
+from plan_and_execute._core.render.plain import inert
 from plan_and_execute._core.result import RunResult, RunStatus, make_result
 from plan_and_execute._core.step import Step, step_label
-from plan_and_execute._engine.inputs import RunSettings
+from plan_and_execute._core.values import copy_data
+from plan_and_execute._engine.call_log import Call
 from plan_and_execute._engine.jobs import TokenUsage
-from plan_and_execute._engine.state import StepGraph, StepState
+from plan_and_execute._engine.records import RunEnded
+from plan_and_execute._engine.state import RunState, StepState, WaitingPause
+
+_UNFINISHED = RunEnded(error="The run has not finished: it was interrupted, or is still going.")
 
 
-@dataclass(frozen=True, slots=True)
-class FinalOutcome:
-    answer: str = ""
-    error: str | None = None
-    structured: Any = None
+def plan_of(run: RunState) -> Plan:
+    """Every step of the run, with its status."""
+    return (run.plan or Plan()).model_copy(update={"steps": [_step(state) for state in run]})
 
 
-_UNFINISHED = FinalOutcome(error="The run has not finished: it was interrupted, or is still going.")
-
-
-def snapshot(board: StepGraph, plan: Plan | None) -> Plan:
-    return (plan or Plan()).model_copy(update={"steps": [_copy(state) for state in board]})
-
-
-def _copy(state: StepState) -> Step:
+def _step(state: StepState) -> Step:
     args = map_strings(state.step.args, str)
     return state.step.model_copy(update={"status": state.status, "args": args})
 
 
-def report(
-    settings: RunSettings,
-    board: StepGraph,
-    plan: Plan,
-    spend: Mapping[str, TokenUsage],
-    now: float,
-    ending: FinalOutcome | None,
-    pause: Pause | None,
-) -> RunResult:
-    ending = ending or (FinalOutcome() if pause else _UNFINISHED)
-    status: RunStatus = "paused" if pause else "completed"
-    if ending.error is not None:
-        status = "partial" if board.outputs else "failed"
-    usage = _usage(sum(spend.values(), TokenUsage()))
-    usage.by_role = {role: _usage(share) for role, share in spend.items()}
-    usage.by_step = {state.step.id: _usage(state.spend) for state in board if state.spend.calls}
+def pause_id_of(run: RunState, pause: WaitingPause) -> str:
+    return f"{run.settings.run_id}:{pause.number}"
+
+
+def pause_of(run: RunState) -> Pause | None:
+    """The decision that the run is waiting for, if any."""
+    if (pause := run.shown_pause) is None:
+        return None
+    request, work = pause.request, pause.work
+    step_id, args = work.state.step.id if work else None, request.args
+    if request.call is not None:
+        start = run.log.calls[request.call].start
+        step_id, args = start.step, start.args
+    elif work is not None and args is not None:
+        args = run.with_planned(work, args, request.planned)
+    return Pause(
+        id=pause_id_of(run, pause),
+        run_id=run.settings.run_id,
+        kind=request.kind,
+        message=inert(request.message),
+        step_id=step_id,
+        plan=run.plan.model_copy(deep=True) if run.plan and request.kind == "plan" else None,
+        tool=request.tool,
+        args=copy_data(args),
+        value=copy_data(request.value),
+    )
+
+
+def status_of(run: RunState) -> RunStatus:
+    if run.shown_pause is not None:
+        return "paused"
+    if run.ending is not None and run.ending.error is None:
+        return "completed"
+    return "partial" if run.outputs else "failed"
+
+
+def result_of(run: RunState) -> RunResult:
+    """The run as it stands, finished or not."""
+    pause = pause_of(run)
+    ending = run.ending or (RunEnded() if pause else _UNFINISHED)
+    usage = _usage(run.total_spend)
+    usage.by_role = {role: _usage(share) for role, share in run.spend.items()}
+    usage.by_step = {state.step.id: _usage(state.spend) for state in run if state.spend.calls}
+    # While the run can go on, editing a result must not change what later steps get.
+    own = _the_same if run.ending else _one_copy_of_each()
+    calls = [c for c in run.log.calls if c.start.is_listed and c.status != "withdrawn"]
     return make_result(
-        run_id=settings.run_id,
-        task=settings.task,
-        plan=plan,
-        status=status,
-        steps=[_record(state) for state in board],
-        outputs={s.step.id: board.outputs[s.step.id] for s in board if s.step.id in board.outputs},
+        run_id=run.settings.run_id,
+        task=run.settings.task,
+        plan=plan_of(run),
+        status=status_of(run),
+        steps=[_step_record(state, run, own) for state in run],
+        calls=[_call_record(call, own) for call in calls],
+        outputs={n: own(run.outputs[n]) for n in run.steps if n in run.outputs},
         usage=usage,
-        duration=now,
+        duration=run.now,
         answer=ending.answer,
         error=ending.error,
         pause=pause,
         structured_response=ending.structured,
     )
+
+
+def _the_same(value: Any) -> Any:
+    return value
+
+
+def _one_copy_of_each() -> Callable[[Any], Any]:
+    copies: dict[int, Any] = {}
+    return lambda value: copy_data(value, copies)
 
 
 def _usage(spend: TokenUsage) -> Usage:
@@ -71,16 +106,31 @@ def _usage(spend: TokenUsage) -> Usage:
     )
 
 
-def _record(state: StepState) -> StepRecord:
+def _step_record(state: StepState, run: RunState, own: Callable[[Any], Any]) -> StepRecord:
+    finished_items = {} if state.status == "completed" else state.item_outputs
+    under_way = (work.attempts for work in run.running if work.state is state)
     return StepRecord(
         id=state.step.id,
         description=step_label(state.step),
         status=state.status,
         result=state.text,
         error=state.failure.message if state.failure else None,
-        attempts=state.attempts,
+        attempts=max([state.attempts, *under_way]),
         started=state.started,
         finished=state.finished,
         tools_used=list(state.tools_used),
-        items={} if state.status == "completed" else dict(sorted(state.item_outputs.items())),
+        items={index: own(value) for index, value in sorted(finished_items.items())},
+    )
+
+
+def _call_record(call: Call, own: Callable[[Any], Any]) -> CallRecord:
+    result = call.result
+    status: Any = "unknown" if call.status == "running" else call.status
+    return CallRecord(
+        step_id=call.start.step,
+        tool=call.start.tool,
+        args=own(call.start.args),
+        status=status,
+        result=own(result.value) if result.missing is None else result.text,
+        error=result.failure.message if result.failure else None,
     )

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from plan_and_execute._core.checks import Checker
-from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.errors import ConfigurationError, PlanError
 from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.numbering import renumber, repointed
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.references import map_strings
 from plan_and_execute._core.step import Step
-from plan_and_execute._engine.inputs import RunSettings
-from plan_and_execute._engine.state import StepGraph
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.state import RunState
 
 
 def same_work(steps: Sequence[Step], others: Sequence[Step]) -> bool:
@@ -28,15 +28,15 @@ def _work(steps: Sequence[Step]) -> list[dict[str, Any]]:
     return work
 
 
-def size_problem(plan: Plan, board: StepGraph | None, limits: Limits) -> str | None:
+def size_problem(plan: Plan, run: RunState | None, limits: Limits) -> str | None:
     """Why the plan is too long or too short to follow the steps that have run, if it is."""
-    ran = len(board.having("completed", "failed", "running")) if board else 0
+    ran = len(run.with_status("completed", "failed", "running")) if run else 0
     if ran + len(plan.steps) > limits.max_steps:
         after = f" after the {ran} that have run" if ran else ""
         return (
             f"The plan has {len(plan.steps)} steps{after}, more than max_steps={limits.max_steps}."
         )
-    has_results = board is not None and board.outputs
+    has_results = run is not None and run.outputs
     if not plan.steps and not (plan.answer or "").strip() and not has_results:
         return "The plan is empty: it has no steps and no answer."
     return None
@@ -66,13 +66,24 @@ def _same(text: str) -> str:
     return text
 
 
-def checked_edit(plan: Plan, board: StepGraph, settings: RunSettings) -> Plan:
+def checked_edit(plan: Plan, run: RunState) -> Plan:
     """A person's replacement for the plan that awaits approval. Raises `PlanError`."""
-    taken = {state.step.id for state in board if state.status != "pending"}
+    taken = {state.step.id for state in run if state.status != "pending"}
     # `result.plan` also holds the steps that have run, and people edit that too.
     new = [step for step in plan.steps if step.status == "pending" or step.id not in taken]
     plan = plan.model_copy(update={"steps": new})
-    if problem := size_problem(plan, board, settings.limits):
+    if problem := size_problem(plan, run, run.settings.limits):
         raise PlanError(problem)
-    completed = [state.step for state in board.having("completed")]
-    return checked(renumber(plan, taken) if taken else plan, settings, completed)
+    check_enforceable(plan, run.settings.can_scope_tools)
+    completed = [state.step for state in run.with_status("completed")]
+    return checked(renumber(plan, taken) if taken else plan, run.settings, completed)
+
+
+def check_enforceable(plan: Plan, can_scope_tools: bool) -> None:
+    """Raise `ConfigurationError` if a step limits its tools and nothing can hold it to that."""
+    scoped = next((step for step in plan.steps if step.tools is not None), None)
+    if scoped is not None and not can_scope_tools:
+        raise ConfigurationError(
+            f"Step {scoped.id} limits its tools, which cannot be enforced on this executor. Use "
+            "an Executor whose agent is not replaced, or remove tools from the step."
+        )

@@ -1,22 +1,37 @@
-"""The steps of a run: how far each has got, and which can start."""
+"""A run as its records leave it.
 
-import heapq
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+`RunState.apply` is a fold: it decides nothing, and what it makes of a record never changes. So a
+saved run reads the same whatever becomes of the rules that wrote it.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
-from plan_and_execute._core.order import Order
+from plan_and_execute._core.arguments import fit_arguments
+from plan_and_execute._core.errors import PlanError, RunError
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.references import references_in
 from plan_and_execute._core.step import Step, StepStatus
-from plan_and_execute._engine.jobs import Failure, TokenUsage, Transcript
+from plan_and_execute._core.text import excerpt, to_text
+from plan_and_execute._core.values import ReferenceResolver
+from plan_and_execute._engine import records
+from plan_and_execute._engine.call_log import CallLog
+from plan_and_execute._engine.jobs import Failure, PauseRequest, TokenUsage
+from plan_and_execute._engine.phases import Phase, next_phase
+from plan_and_execute._engine.records import Record, WorkId
+from plan_and_execute._engine.settings import RunSettings
 
 
 @dataclass(eq=False, slots=True)
 class StepState:
+    """How far one step has got. `position` orders the steps; `round` counts the plans."""
+
     step: Step
     position: int
+    round: int
     status: StepStatus = "pending"
-    unmet: int = 0
-    waiters: list[int] = field(default_factory=list)
     text: str | None = None
     failure: Failure | None = None
     attempts: int = 0
@@ -24,12 +39,22 @@ class StepState:
     finished: float | None = None
     spend: TokenUsage = field(default_factory=TokenUsage)
     tools_used: dict[str, None] = field(default_factory=dict)
+    works: dict[int | None, "WorkItem"] = field(default_factory=dict)
     items: list[Any] | None = None
     """The `for_each` list, once it is known."""
-    open_items: int = 0
     item_outputs: dict[int, Any] = field(default_factory=dict)
     item_texts: dict[int, str] = field(default_factory=dict)
     item_failures: dict[int, Failure] = field(default_factory=dict)
+    shared_args: dict[str, Any] = field(default_factory=dict)
+    """Large arguments that are the same for every item, so that its calls hold one copy."""
+
+    def work(self, item: int | None = None) -> "WorkItem":
+        if item not in self.works:
+            self.works[item] = WorkItem(self, item)
+        return self.works[item]
+
+    def item_name(self, index: int) -> str:
+        return excerpt(to_text((self.items or [])[index]), 80)
 
 
 @dataclass(eq=False, slots=True)
@@ -39,99 +64,321 @@ class WorkItem:
     state: StepState
     item: int | None = None
     attempts: int = 0
-    tried: int = 0
-    args: dict[str, Any] | None = None
-    is_new: bool = True
-    confirmed: bool = False
-    transcript: Transcript | None = None
-    decisions: dict[str, Any] = field(default_factory=dict)
+    is_in_own_code: bool = False
+    """An override's own code was running when it was last heard of."""
+
+    @property
+    def id(self) -> WorkId:
+        return self.state.step.id, self.item
 
     def __lt__(self, other: "WorkItem") -> bool:
         return (self.state.position, self.item or 0) < (other.state.position, other.item or 0)
 
 
-class StepGraph:
-    """Steps in plan order. A round is the steps of the newest plan."""
+@dataclass(frozen=True, slots=True)
+class WaitingPause:
+    """A pause, and the work that it holds up. With none, it holds up the plan or the answer."""
 
-    def __init__(self, read_only: Collection[str]) -> None:
-        self.states: dict[int, StepState] = {}
+    number: int
+    request: PauseRequest
+    work: WorkItem | None = None
+
+
+class RunState:
+    """All that is known of a run. Only `apply` changes it. Iterating gives its steps in order."""
+
+    def __init__(self, settings: RunSettings, applied: Iterable[Record] = ()) -> None:
+        self.settings = settings
+        self.phase = Phase.STARTING
+        self.now = 0.0
+        self.spend = {role: TokenUsage() for role in ("planner", "executor", "summarizer")}
+
+        self.plan: Plan | None = None
+        """The newest plan."""
+        self.round = 0
+        self.plan_request = records.PlanRequested()
+        self.feedback: list[str] = []
+        self.failed_plans: list[list[Step]] = []
+        """Each plan that failed, and then the part of it that had not completed."""
+        self.replans = 0
+        self.unreviewed: int | None = None
+        """The first step to start since the planner was last asked."""
+        self.unrecovered: str | None = None
+        self.cache_entry: records.CacheEntryChanged | None = None
+
+        self.steps: dict[int, StepState] = {}
+        self.current_steps: list[StepState] = []
+        """Those of the newest plan."""
         self.outputs: dict[int, Any] = {}
-        self.round: list[StepState] = []
-        self._read_only = read_only
-        self._order = Order(read_only)
-        self._ready: list[WorkItem] = []
+        self.running: dict[WorkItem, None] = {}
+        self.log = CallLog()
+        self.pauses: list[WaitingPause] = []
+        """In the order they arose. Only the first is shown."""
+
+        self.stop_reason: str | None = None
+        self.summary_request = records.SummaryRequested()
+        self.ending: records.RunEnded | None = None
+
+        self._positions, self._pause_numbers = count(), count(1)
+        self._parsed: dict[str, Any] = {}
+        for record in applied:
+            self.apply(record)
 
     def __iter__(self) -> Iterator[StepState]:
-        return iter(list(self.states.values()))
+        return iter(list(self.steps.values()))
 
-    def having(self, *statuses: StepStatus) -> list[StepState]:
+    def with_status(self, *statuses: StepStatus) -> list[StepState]:
         return [state for state in self if state.status in statuses]
 
     def failures(self) -> str:
-        """This round's failures in words; empty if there are none."""
-        failed = ((state.step.id, state.failure) for state in self.round)
+        """The newest plan's failures in words; empty if there are none."""
+        failed = ((state.step.id, state.failure) for state in self.current_steps)
         return " ".join(f"Step {n} failed: {failure.message}" for n, failure in failed if failure)
 
-    def new_round(self) -> None:
-        """Forget the steps that have not started, to make room for another plan."""
-        self.forget([state for state in self.round if state.status == "pending"])
-        self.round, self._order = [], Order(self._read_only)
+    @property
+    def total_spend(self) -> TokenUsage:
+        return sum(self.spend.values(), TokenUsage())
 
-    def keep_first(self, count: int) -> list[StepState]:
-        """Cut the round short, and return the steps that were cut."""
-        self.round, cut = self.round[:count], self.round[count:]
-        self.forget(cut)
-        self._order = Order(self._read_only)
-        for state in self.round:
-            self._order.add(state.step)
-        return cut
+    @property
+    def shown_pause(self) -> WaitingPause | None:
+        """The decision that the run is waiting for, if any."""
+        is_shown = self.phase in (Phase.RUNNING, Phase.APPROVING) and not self.stop_reason
+        return self.pauses[0] if self.pauses and is_shown else None
 
-    def forget(self, states: list[StepState]) -> None:
-        gone = {state.step.id for state in states}
-        for step_id in gone:
-            del self.states[step_id]
-            self.outputs.pop(step_id, None)
-        for state in self.states.values():
-            state.waiters = [waiter for waiter in state.waiters if waiter not in gone]
-        self._ready = sorted(unit for unit in self._ready if unit.state.step.id not in gone)
+    def resolver(self, item: Any = None) -> ReferenceResolver:
+        return ReferenceResolver(self.outputs, self.settings.inputs, item, self._parsed)
 
-    def add(self, step: Step) -> StepState:
-        """Append a step. It is skipped at once if it waits for one that did not complete."""
-        state = StepState(step, position=len(self.states))
-        for needed in (self.states[step_id] for step_id in self._order.add(step)):
-            if needed.status in ("failed", "skipped"):
-                state.status = "skipped"
-            elif needed.status != "completed":
-                state.unmet += 1
-                needed.waiters.append(step.id)
-        self.states[step.id] = state
-        self.round.append(state)
-        if state.status == "pending" and not state.unmet:
-            self.queue(WorkItem(state))
-        return state
+    def resolver_for(self, work: WorkItem) -> ReferenceResolver:
+        items = work.state.items
+        return self.resolver(None if work.item is None or items is None else items[work.item])
 
-    def queue(self, unit: WorkItem) -> None:
-        heapq.heappush(self._ready, unit)
+    def arguments(self, step: Step, resolver: ReferenceResolver) -> dict[str, Any]:
+        """A tool step's arguments, with its references filled in. Raises `PlanError`."""
+        return fit_arguments(resolver.arguments(step.args), self.settings.spec_of(step.tool or ""))
 
-    def take(self) -> WorkItem | None:
-        """The ready unit that comes first in the plan."""
-        return heapq.heappop(self._ready) if self._ready else None
+    def with_planned(
+        self, work: WorkItem, args: dict[str, Any], planned: Collection[str]
+    ) -> dict[str, Any]:
+        """Recorded arguments, with those that were left out for their size put back."""
+        return args | {name: self._planned_argument(work, name) for name in planned}
 
-    def complete(self, state: StepState) -> None:
-        state.status = "completed"
-        for waiter in (self.states[step_id] for step_id in state.waiters):
-            waiter.unmet -= 1
-            if waiter.status == "pending" and not waiter.unmet:
-                self.queue(WorkItem(waiter))
+    def _planned_argument(self, work: WorkItem, name: str) -> Any:
+        step = work.state.step
+        alone = step.model_copy(update={"args": {name: step.args[name]}})
+        try:
+            return self.arguments(alone, self.resolver_for(work))[name]
+        except PlanError:  # read where the user's classes are unknown
+            return step.args[name]
 
-    def fail(self, state: StepState) -> list[StepState]:
-        """Fail a step, and return the steps that are skipped because they wait for it."""
-        state.status = "failed"
-        skipped, reached = [], list(state.waiters)
-        while reached:
-            waiter = self.states[reached.pop()]
-            if waiter.status == "pending":
-                waiter.status = "skipped"
-                skipped.append(waiter)
-                reached += waiter.waiters
-        return sorted(skipped, key=lambda waiter: waiter.position)
+    def apply(self, record: Record) -> None:
+        """Take the next record."""
+        self.phase = next_phase(self.phase, record)
+        if isinstance(record, records.OfWork):
+            self._apply_to_work(self.steps[record.step].work(record.item), record)
+            return
+        match record:
+            case records.TimePassed():
+                self.now = record.at
+            case records.StepStarted():
+                state = self.steps[record.step]
+                state.status, state.started = "running", self.now
+                self.unreviewed = record.step if self.unreviewed is None else self.unreviewed
+            case records.ItemsListed():
+                self.steps[record.step].items = record.items
+            case records.StepSkipped():
+                self.steps[record.step].status = "skipped"
+            case records.StepsReopened():
+                self._reopen(record)
+            case records.PauseRaised():
+                work = None if record.step is None else self.steps[record.step].work(record.item)
+                self.pauses.append(WaitingPause(next(self._pause_numbers), record.request, work))
+            case records.DecisionMade():
+                self._decide(self.pauses.pop(0), record.decision)
+            case records.TokensUsed():
+                self.spend[record.role] += record.spend
+            case records.StopRequested():
+                self.stop_reason = record.reason
+            case records.SummaryRequested():
+                self.summary_request, self.pauses = record, []
+            case records.RunEnded():
+                self.ending, self.pauses = record, []
+            case _:
+                self._apply_to_plan(record)
+
+    def _apply_to_plan(self, record: Record) -> None:
+        match record:
+            case records.PlanRequested():
+                self._request_plan(record)
+            case records.StepDrafted():
+                self._add(record.step)
+            case records.DraftsDropped():
+                self._forget(self.current_steps[record.kept :])
+            case records.PlanAdopted():
+                self._adopt(record)
+            case records.PlanRejected():
+                self.unreviewed = None
+            case records.ApprovalRequested():
+                request = PauseRequest("plan", "Run this plan?")
+                self.pauses.append(WaitingPause(next(self._pause_numbers), request))
+            case records.PlanDecided():
+                self.pauses.pop(0)
+            case records.FailureChanged():
+                self.unrecovered = record.failure
+            case records.CacheEntryChanged():
+                self.cache_entry = record
+
+    def _apply_to_work(self, work: WorkItem, record: Record) -> None:
+        match record:
+            case records.JobStarted():
+                work.attempts += 1
+                self.running[work] = None
+            case records.JobEnded():
+                self._end_job(work, record)
+            case records.WorkEnded():
+                self._end_work(work, record)
+            case records.CallStarted():
+                self._start_call(work, record)
+            case records.CallEnded() | records.CallAnswered():
+                self.log.apply(record)
+            case records.CallRetried():
+                work.attempts += 1
+            case records.ModelReplied():
+                self.log.apply(record)
+                self._add_spend(work, record.spend)
+            case records.OwnCodeChanged():
+                work.is_in_own_code = record.is_running
+
+    def _request_plan(self, record: records.PlanRequested) -> None:
+        self.plan_request = record
+        if record.feedback is not None:
+            self.feedback.append(record.feedback)
+        if record.cause == "failure":
+            self.replans += 1
+            self.failed_plans.append([state.step for state in self.current_steps])
+            unfinished = [state for state in self.current_steps if state.status != "completed"]
+            self.failed_plans.append([state.step for state in unfinished])
+
+    def _adopt(self, record: records.PlanAdopted) -> None:
+        if self.plan is not None:
+            self._forget([state for state in self.current_steps if state.status == "pending"])
+            self.current_steps, self.round = [], self.round + 1
+            self.log.begin_plan(record)
+        for step in record.plan.steps[len(self.current_steps) :]:  # the others were drafted
+            self._add(step)
+        self.plan, self.unreviewed = record.plan, None
+
+    def _add(self, step: Step) -> None:
+        state = self.steps[step.id] = StepState(step, next(self._positions), self.round)
+        self.current_steps.append(state)
+
+    def _forget(self, states: list[StepState]) -> None:
+        for state in states:
+            self._drop_work(state, list(state.works))
+            del self.steps[state.step.id]
+            self.outputs.pop(state.step.id, None)
+        self.current_steps = [state for state in self.current_steps if state.step.id in self.steps]
+
+    def _drop_work(self, state: StepState, items: Iterable[int | None]) -> None:
+        dropped = {state.works.pop(item) for item in items}
+        for work in dropped:
+            self.running.pop(work, None)
+            self.log.forget(work.id)
+        self.pauses = [pause for pause in self.pauses if pause.work not in dropped]
+
+    def _add_spend(self, work: WorkItem, spend: TokenUsage) -> None:
+        if spend.calls or spend.tokens:
+            work.state.spend += spend
+            self.spend["executor"] += spend
+
+    def _end_job(self, work: WorkItem, record: records.JobEnded) -> None:
+        del self.running[work]
+        self.log.cut_off(work.id)
+        self._add_spend(work, record.spend)
+        state, work.is_in_own_code = work.state, False
+        state.tools_used.update(dict.fromkeys(record.tools_used))
+        state.attempts = max(state.attempts, work.attempts - (record.attempt == "unneeded"))
+        work.attempts -= record.attempt != "made"
+
+    def _start_call(self, work: WorkItem, record: records.CallStarted) -> None:
+        state = work.state
+        if record.planned:
+            known = {
+                name: state.shared_args[name] for name in state.shared_args.keys() & record.planned
+            }
+            args = self.with_planned(work, record.args | known, set(record.planned) - known.keys())
+            for name in record.planned:
+                if all(found.root != "item" for found in references_in(state.step.args[name])):
+                    state.shared_args[name] = args[name]
+            record = replace(record, args=args)
+        if record.key and record.reuses is None:
+            state.tools_used[record.tool] = None
+        self.log.apply(record)
+
+    def _end_work(self, work: WorkItem, record: records.WorkEnded) -> None:
+        state = work.state
+        if work.item is not None:
+            if record.failure is not None:
+                state.item_failures[work.item] = record.failure
+            else:
+                output = self._output(work, record)
+                state.item_outputs[work.item], state.item_texts[work.item] = output
+            return
+        state.failure, state.finished = record.failure, self.now
+        state.status = "completed" if record.failure is None else "failed"
+        if record.failure is not None:
+            state.text = f"Finished items:\n{_items_text(state)}" if state.item_texts else None
+        elif state.step.replan:
+            state.text = record.text
+        elif state.items is not None:
+            self.outputs[record.step] = [value for _, value in sorted(state.item_outputs.items())]
+            state.text = _items_text(state) or "[]"
+        else:
+            self.outputs[record.step], state.text = self._output(work, record)
+
+    def _output(self, work: WorkItem, record: records.WorkEnded) -> tuple[Any, str]:
+        if record.from_call is not None:
+            result = self.log.transcripts[work.id].results[record.from_call]
+            if result.missing is not None:
+                raise RunError(result.missing)
+            return result.value, result.text if record.text is None else record.text
+        return record.value, to_text(record.value) if record.text is None else record.text
+
+    def _decide(self, pause: WaitingPause, decision: Any) -> None:
+        number = pause.request.call
+        if number is not None:  # parallel steps may each have stopped at the same call
+            self.pauses = [other for other in self.pauses if other.request.call != number]
+        if number is not None and self.log.calls[number].start.reuses is not None:
+            self.log.keep(self.log.calls[number])
+        elif pause.work is not None:
+            self.log.decide(pause.work.id, pause.request, decision)
+
+    def _reopen(self, record: records.StepsReopened) -> None:
+        reuse = self.log.calls[record.call]
+        first, item = self.steps[reuse.start.step], reuse.start.item
+        self.log.rewind_to(reuse)
+        work = first.work(item)
+        self.running.pop(work, None)
+        self.pauses = [pause for pause in self.pauses if pause.work is not work]
+        if item is not None:
+            self._drop_work(first, [n for n in first.works if n is not None and n > item])
+        self._reset(first, from_item=item or 0)
+        for state in (self.steps[step_id] for step_id in record.later):
+            self._drop_work(state, list(state.works))
+            self._reset(state, from_item=0)
+            state.items = None
+        reopened = {*self.current_steps, first, *(self.steps[n] for n in record.later)}
+        self.current_steps = sorted(reopened, key=lambda state: state.position)
+        self.unreviewed = None
+
+    def _reset(self, state: StepState, from_item: int) -> None:
+        self.outputs.pop(state.step.id, None)
+        state.status, state.text, state.failure, state.finished = "pending", None, None, None
+        state.item_outputs = {n: v for n, v in state.item_outputs.items() if n < from_item}
+        state.item_texts = {n: text for n, text in state.item_texts.items() if n < from_item}
+        state.item_failures, state.shared_args = {}, {}
+
+
+def _items_text(state: StepState) -> str:
+    """Each result beside its item, since a bare list would leave a reader counting."""
+    texts = sorted(state.item_texts.items())
+    return "\n".join(f"{state.item_name(index)}: {text}" for index, text in texts)

@@ -1,120 +1,125 @@
 """The life of a step: from ready, through jobs, retries and pauses, to its end."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
-from plan_and_execute._core.arguments import fingerprint, fit_arguments
 from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.records import Done
-from plan_and_execute._core.step import step_label
+from plan_and_execute._core.fingerprints import fingerprint
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.step import Step, step_label
 from plan_and_execute._core.text import call_text, excerpt, to_text
-from plan_and_execute._core.tool_spec import ToolSpec
-from plan_and_execute._core.values import ReferenceResolver
-from plan_and_execute._engine import items, prompt_text
-from plan_and_execute._engine.calls import Effects
-from plan_and_execute._engine.inputs import RunSettings
-from plan_and_execute._engine.jobs import Failure, Outcome, PauseRequest, StepJob
+from plan_and_execute._engine import records
+from plan_and_execute._engine.call_log import Call, slot_key
+from plan_and_execute._engine.calls import ask_if_made, repeats_due
+from plan_and_execute._engine.items import combined_failure, list_items
+from plan_and_execute._engine.jobs import Failure, Outcome, PauseRequest, StepJob, ToolResult
 from plan_and_execute._engine.outbox import Outbox
-from plan_and_execute._engine.pauses import Pauses, confirmation
-from plan_and_execute._engine.state import StepGraph, StepState, WorkItem
+from plan_and_execute._engine.prompt_text import step_prompt
+from plan_and_execute._engine.schedule import Schedule
+from plan_and_execute._engine.state import RunState, StepState, WaitingPause, WorkItem
 from plan_and_execute.events import StepFinished, StepStarted
 
 EVENT_CHARS = 2000
+MAY_BE_RUNNING = "It has effects and may still be running, so the run is not replanned."
 _MAX_LOSSES = 5
 
 
 class StepRules:
-    """Moves the board's steps along. What to do when none can move is the machine's business."""
+    """Moves the steps along. What to do when none can move is the machine's business.
 
-    def __init__(self, settings: RunSettings, dispatch: Outbox) -> None:
-        self.board = StepGraph(settings.read_only)
-        self.running: dict[str, WorkItem] = {}
-        self.pauses = Pauses(settings.run_id)
-        self._settings, self._dispatch = settings, dispatch
-        self._effects = Effects()
+    The tool calls inside a job are not decided here: see `calls.py`.
+    """
 
-    def new_round(self) -> None:
-        """Make room for another plan."""
-        unrun = [state for state in self.board.round if state.status in ("pending", "skipped")]
-        self._effects.new_round(filter(None, map(self._planned_call, unrun)))
-        self.board.new_round()
-
-    def keep_first(self, count: int) -> None:
-        """Drop the steps that started early and are not in the final plan."""
-        cut = set(self.board.keep_first(count))
-        for key in [key for key, unit in self.running.items() if unit.state in cut]:
-            del self.running[key]
-            self._dispatch.drop(key)
-        self.pauses.waiting = [
-            waiting
-            for waiting in self.pauses.waiting
-            if waiting.unit is None or waiting.unit.state not in cut
-        ]
+    def __init__(self, run: RunState, outbox: Outbox) -> None:
+        self.schedule = Schedule(run)
+        self.jobs: dict[str, WorkItem] = {}
+        """The work of each running job, by the job's key."""
+        self._run, self._settings, self._outbox = run, run.settings, outbox
+        self._tried: Counter[WorkItem] = Counter()
 
     def start_ready(self, may_start: Callable[[StepState], bool]) -> None:
-        held, room = [], self._settings.room
-        while len(self.running) < room and (unit := self.board.take()):
-            if may_start(unit.state):
-                self._start(unit)
+        held, most = [], self._settings.max_parallel_jobs
+        while len(self.jobs) < most and (work := self.schedule.take()):
+            if may_start(work.state) and not self._must_take_turns(work):
+                self._start(work)
             else:
-                held.append(unit)
-        for unit in held:
-            self.board.queue(unit)
+                held.append(work)
+        for work in held:
+            self.schedule.queue(work)
 
     def finish(self, key: str, outcome: Outcome) -> None:
-        unit = self.running.pop(key)
-        state = unit.state
-        state.spend += outcome.spend
-        state.tools_used.update(dict.fromkeys(outcome.tools_used))
-        self._effects.made.update(outcome.effects)
+        """A running job has ended."""
+        work, failure = self.jobs.pop(key), outcome.failure
+        if failure is not None and failure.kind == "lost" and self._may_recover(work):
+            self._recover(work, outcome)
+            return
+        attempt = self._kind_of_attempt(work, outcome)
+        self._outbox.record(records.JobEnded(*work.id, outcome.spend, outcome.tools_used, attempt))
         if outcome.request is not None:
-            unit.transcript = outcome.transcript
-            unit.attempts -= 1  # going on after a pause is the same attempt
-            self.pauses.add(outcome.request, unit)
-        elif outcome.failure is None:
-            self._succeed(unit, outcome.value, outcome.text)
-        elif outcome.failure.kind == "lost" and (
-            unit.attempts < _MAX_LOSSES or self._settings.has_effects(state.step)
-        ):
-            self._recover(unit)
+            self._outbox.record(records.PauseRaised(outcome.request, *work.id))
+        elif failure is None:
+            self._succeed(work, outcome)
+        elif failure.kind != "limit" and (outcome.may_be_running or self._is_unsettled(work)):
+            self._fail(work, Failure(f"{failure.message} {MAY_BE_RUNNING}", "final"))
         else:
-            self._retry_or_fail(unit, outcome.failure)
+            self._retry_or_fail(work, failure)
 
     def take_back(self, keys: Iterable[str]) -> None:
         """A job that never began is as if it had not been asked for."""
-        for unit in [self.running.pop(key) for key in keys if key in self.running]:
-            unit.attempts -= 1
-            self.board.queue(unit)
+        for work in [self.jobs.pop(key) for key in keys if key in self.jobs]:
+            self._outbox.record(records.JobEnded(*work.id, attempt="paused"))
+            self.schedule.queue(work)
 
-    def lose_running(self) -> None:
-        lost, self.running = self.running, {}
-        for unit in lost.values():
-            self._recover(unit)
+    def recover_running(self) -> None:
+        """The run has been taken up again, and whoever was doing its jobs is gone."""
+        self.jobs = {}
+        for work in list(self._run.running):
+            self._recover(work, Outcome())
 
-    def decide(self, request: PauseRequest, unit: WorkItem, decision: Any) -> None:
+    def decide(self, pause: WaitingPause, decision: Any) -> None:
+        """Act on the decision about the oldest pause."""
+        request, work = pause.request, pause.work
+        call = None if request.call is None else self._run.log.calls[request.call]
+        held_up = [pause]
+        if call is not None:
+            held_up = [other for other in self._run.pauses if other.request.call == request.call]
+        works = [each.work for each in held_up if each.work is not None]
+        self._outbox.record(records.DecisionMade(decision))
         if decision is False:
-            self._fail(unit, Failure(f"The user said no to: {request.message}", "final"))
-        elif request.kind == "unknown" and isinstance(decision, Done):
-            self._succeed(unit, decision.value)
+            refusal = f"The user said no to: {request.message}"
+            for refused in works:
+                self._fail(refused, Failure(refusal, "final"))
+            if call is not None and call.start.reuses is not None:
+                self._outbox.record(records.StopRequested(refusal))
+        elif decision is True and call is not None and call.start.reuses is not None:
+            self._reopen(call)
+        elif (
+            work
+            and request.kind == "unknown"
+            and not (call or request.key)
+            and decision is not True
+        ):
+            self._succeed(work, Outcome(decision.value))
         else:
-            if request.key:
-                unit.decisions = {**unit.decisions, request.key: decision}
-            elif request.kind == "tool":
-                unit.confirmed = True
-                unit.args = unit.args if decision is True else self._fitted(unit, decision)
-            self.board.queue(unit)
+            for decided in works:
+                self.schedule.queue(decided)
 
-    def end(self, state: StepState, failure: Failure | None = None) -> None:
-        """Complete or fail a step, and tell of it and of the steps that are skipped for it."""
-        state.failure, state.finished = failure, self._dispatch.now
-        if failure is None:
-            self.board.complete(state)
-        skipped = self.board.fail(state) if failure else []
-        for ended in (state, *skipped):
-            self.announce_end(ended)
+    def end(
+        self, state: StepState, failure: Failure | None = None, text: str | None = None
+    ) -> None:
+        """Complete or fail a step that has no job, or whose items have all ended."""
+        self._end_step(state, records.WorkEnded(state.step.id, text=text, failure=failure))
+
+    def skip(self, states: Iterable[StepState]) -> None:
+        for state in states:
+            if state.status == "pending":
+                self._outbox.record(records.StepSkipped(state.step.id))
+                self.announce_end(state)
 
     def announce_end(self, state: StepState) -> None:
-        self._dispatch.emit(
+        self._outbox.emit(
             StepFinished,
             step_id=state.step.id,
             status=state.status,
@@ -124,156 +129,219 @@ class StepRules:
 
     def abandon(self, reason: str) -> None:
         """End every step that has not ended."""
-        self.pauses.waiting.clear()
-        for state in self.board.having("running"):
-            state.text = items.finished_text(state)
+        for state in self._run.with_status("running"):
             self.end(state, Failure(reason, "final"))
-        for state in self.board.having("pending"):
-            state.status = "skipped"
-            self.announce_end(state)
+        self.skip(self._run)
 
-    def _start(self, unit: WorkItem) -> None:
-        state, step = unit.state, unit.state.step
+    def reschedule(self) -> list[StepState]:
+        """The steps have changed. Returns those that can never start."""
+        for key in [key for key, work in self.jobs.items() if work not in self._run.running]:
+            del self.jobs[key]
+            self._outbox.cancel(key)
+        return self.schedule.rebuild()
+
+    def count_repeats(self, plan: Plan) -> tuple[dict[str, int], dict[str, int]]:
+        """The two counts of `PlanAdopted`, for a plan that is about to replace the newest."""
+        left = [state for state in self._run.current_steps if state.status != "completed"]
+        unmade = (call for state in left for call in self._planned_calls(state.step, state))
+        if not (due := repeats_due(unmade, self._run.log)):
+            return {}, {}
+        planned = Counter(call for step in plan.steps for call in self._planned_calls(step))
+        restated = {call: planned[call] - due[call] for call in due if planned[call] > due[call]}
+        return dict(due), restated
+
+    def _planned_calls(self, step: Step, state: StepState | None = None) -> Iterator[str]:
+        """The fingerprints of the effects that a tool step has yet to make, if they are known."""
+        if step.tool is None or not self._settings.calls_effects(step):
+            return
+        items: list[Any] = [None]
+        with suppress(PlanError):
+            if step.for_each is not None:
+                known = state.items if state else None
+                items = known or list_items(step, self._run.resolver(), self._max_items)
+            for index, item in enumerate(items):
+                calls = self._run.log.of((step.id, None if step.for_each is None else index))
+                is_done = state is not None and index in state.item_outputs
+                if not is_done and all(call.status == "failed" for call in calls):
+                    args = self._run.arguments(step, self._run.resolver(item))
+                    yield fingerprint(args, self._settings.spec_of(step.tool))
+
+    @property
+    def _max_items(self) -> int:
+        return self._settings.limits.max_items
+
+    def _has_effects(self, work: WorkItem) -> bool:
+        return self._settings.has_effects(work.state.step)
+
+    def _is_unsettled(self, work: WorkItem) -> bool:
+        return any(call.start.work == work.id for call in self._run.log.unsettled)
+
+    def _must_take_turns(self, work: WorkItem) -> bool:
+        """Jobs on different machines could both reuse a call that was made only once."""
+        if self._settings.jobs_share_memory or not self._has_effects(work):
+            return False
+        is_another_running = any(map(self._has_effects, self.jobs.values()))
+        return is_another_running and any(self._run.log.reusable.values())
+
+    def _start(self, work: WorkItem) -> None:
+        state, step = work.state, work.state.step
         if state.status == "pending":
-            state.status, state.started = "running", self._dispatch.now
-            self._dispatch.emit(StepStarted, step_id=step.id, description=step_label(step))
+            self._outbox.record(records.StepStarted(step.id))
+            self._outbox.emit(StepStarted, step_id=step.id, description=step_label(step))
         if step.replan:
             return  # it runs until the machine has the new plan
         try:
-            if step.for_each is not None and unit.item is None:
+            if step.for_each is not None and work.item is None:
                 self._expand(state)
-            elif step.tool is None:
-                self._launch(unit)
             else:
-                self._start_call(unit, step.tool)
+                self._launch(work)
         except PlanError as error:
-            self._fail(unit, Failure(str(error)))
+            self._fail(work, Failure(str(error)))
 
     def _expand(self, state: StepState) -> None:
-        values = self._values(WorkItem(state))
-        state.items = items.listed(state.step, values, self._settings.limits.max_items)
-        state.open_items = len(state.items[:1] if self._is_serial(state) else state.items)
-        for index in range(state.open_items):
-            self.board.queue(WorkItem(state, index))
-        if not state.items:
-            self._gather(state)
+        items = list_items(state.step, self._run.resolver(), self._max_items)
+        self._outbox.record(records.ItemsListed(state.step.id, items))
+        if not items:
+            self.end(state)
+            return
+        for work in self.schedule.open_work(state):
+            self.schedule.queue(work)
 
-    def _is_serial(self, state: StepState) -> bool:
-        return self._settings.calls_effects(state.step)
+    def _arguments(self, work: WorkItem) -> dict[str, Any]:
+        return self._run.arguments(work.state.step, self._run.resolver_for(work))
 
-    def _start_call(self, unit: WorkItem, tool: str) -> None:
-        if unit.args is None:
-            unit.args = self._fitted(unit, self._values(unit).arguments(unit.state.step.args))
-        is_new, unit.is_new = unit.is_new, False
-        call = self._fingerprint(unit) if is_new and self._effects.earlier else None
-        if call is not None and self._effects.reuse(call):
-            self._succeed(unit, self._effects.earlier[call])
-        elif tool in self._settings.confirm and not unit.confirmed:
-            self.pauses.add(confirmation(tool, unit.args), unit)
-        else:
-            self._launch(unit)
-
-    def _launch(self, unit: WorkItem, delay: float = 0) -> None:
-        state, step, settings = unit.state, unit.state.step, self._settings
-        description = context = ""
-        if step.tool is None or settings.custom_executor:
-            description, context = prompt_text.step_prompt(
-                step, self._values(unit), self.board, settings
-            )
+    def _launch(self, work: WorkItem, delay: float = 0) -> None:
+        step, settings = work.state.step, self._settings
+        args = {} if step.tool is None else self._arguments(work)
+        is_one_call = step.tool is not None and not settings.custom_executor
+        description, context = ("", "") if is_one_call else step_prompt(work, self._run)
         job = StepJob(
             step=step,
-            item=unit.item,
+            item=work.item,
             description=description,
             context=context,
-            args=unit.args or {},
-            has_effects=settings.has_effects(step),
-            transcript=unit.transcript,
-            decisions=unit.decisions,
-            earlier_effects=self._effects.earlier,
+            args=args,
+            has_effects=self._has_effects(work),
+            is_one_call=is_one_call,
         )
-        unit.attempts += 1
-        state.attempts = max(state.attempts, unit.attempts)
-        name = f"step {step.id}" if unit.item is None else f"step {step.id}[{unit.item}]"
-        self.running[self._dispatch.launch(job, name, delay)] = unit
+        name = f"step {step.id}" if work.item is None else f"step {step.id}[{work.item}]"
+        self._outbox.record(records.JobStarted(*work.id))
+        self.jobs[self._outbox.launch(job, name, delay)] = work
 
-    def _retry_or_fail(self, unit: WorkItem, failure: Failure) -> None:
-        unit.tried += failure.tries
-        step = unit.state.step
-        may_repeat = not self._settings.has_effects(step)
-        delay = self._dispatch.retry(failure, unit.tried, step.id) if may_repeat else None
+    def _kind_of_attempt(self, work: WorkItem, outcome: Outcome) -> Any:
+        """A tool step whose call was reused, or has yet to be approved, has made no attempt."""
+        if work.state.step.tool is not None and outcome.failure is None:
+            calls, request = list(self._run.log.of(work.id)), outcome.request
+            is_held = request is not None and request.kind != "question"
+            if (calls or is_held) and all(call.start.reuses is not None for call in calls):
+                return "unneeded"
+        return "made" if outcome.request is None else "paused"
+
+    def _retry_or_fail(self, work: WorkItem, failure: Failure) -> None:
+        """Calls are retried where they are made. What comes here failed in the user's own code."""
+        self._tried[work] += failure.tries
+        step, may_repeat = work.state.step, not self._has_effects(work)
+        delay = self._outbox.retry(failure, self._tried[work], step.id) if may_repeat else None
         if delay is None:
-            self._fail(unit, failure)
+            self._fail(work, failure)
         else:
-            self._launch(unit, delay)
+            self._launch(work, delay)
 
-    def _recover(self, unit: WorkItem) -> None:
-        step = unit.state.step
-        if not self._settings.has_effects(step):
-            self.board.queue(unit)
+    def _cut_off_effect(self, work: WorkItem) -> Call | None:
+        calls = self._run.log.of(work.id)
+        return next((c for c in calls if c.status == "running" and not c.start.is_read), None)
+
+    def _may_recover(self, work: WorkItem) -> bool:
+        """Work that kills every worker is given up, unless a person is to be asked each time."""
+        needs_person = work.is_in_own_code or self._cut_off_effect(work) is not None
+        return needs_person or work.attempts < _MAX_LOSSES
+
+    def _recover(self, work: WorkItem, outcome: Outcome) -> None:
+        """Go on with work whose job was lost, unless an effect of it may have happened."""
+        log, step, was_in_own_code = self._run.log, work.state.step, work.is_in_own_code
+        cut_off = self._cut_off_effect(work)
+        self._outbox.record(records.JobEnded(*work.id, outcome.spend, outcome.tools_used))
+        if cut_off is not None:
+            key = cut_off.start.key
+            request = ask_if_made(cut_off, slot_key(key, len(log.at(work.id, key))))
+        elif was_in_own_code:
+            args = None if step.tool is None else self._arguments(work)
+            what = step_label(step) if step.tool is None else call_text(step.tool, args or {})
+            message = f"Step {step.id} was cut off, and may or may not have run: {what}"
+            request = PauseRequest("unknown", message, tool=step.tool, args=args)
+        else:
+            self.schedule.queue(work)
             return
-        what = call_text(step.tool, unit.args or {}) if step.tool else step_label(step)
-        message = f"Step {step.id} was cut off, and may or may not have run: {what}"
-        self.pauses.add(PauseRequest("unknown", message, tool=step.tool, args=unit.args), unit)
+        self._outbox.record(records.PauseRaised(request, *work.id))
 
-    def _succeed(self, unit: WorkItem, value: Any, text: str | None = None) -> None:
-        state = unit.state
-        text = to_text(value) if text is None else text
-        if state.step.tool is not None and self._settings.calls_effects(state.step):
-            self._effects.made[self._fingerprint(unit)] = value
-        if unit.item is None:
-            self.board.outputs[state.step.id], state.text = value, text
-            self.end(state)
-            return
-        state.item_outputs[unit.item], state.item_texts[unit.item] = value, text
-        if self._is_serial(state) and unit.item + 1 < len(state.items or ()):
-            self.board.queue(WorkItem(state, unit.item + 1))
-        else:
-            self._close_item(state)
+    def _reopen(self, reuse: Call) -> None:
+        """Only reads and other reuses have followed the reuse, so they can all be done again."""
+        first = self._run.steps[reuse.start.step]
+        later = self.schedule.waiting_for(first)
+        if first.round < self._run.round:
+            later = [state for state in self._run if state.position > first.position]
+            later = [s for s in later if s.round > first.round or _only_reads(s, self._run)]
+        redone = [s for s in later if s.status in ("completed", "running") and not s.step.replan]
+        self._outbox.record(records.StepsReopened(reuse.number, tuple(s.step.id for s in redone)))
+        self.skip(self.reschedule())
 
-    def _fail(self, unit: WorkItem, failure: Failure) -> None:
-        if unit.item is None:
-            self.end(unit.state, failure)
-        else:
-            unit.state.item_failures[unit.item] = failure
-            self._close_item(unit.state)
-
-    def _close_item(self, state: StepState) -> None:
-        state.open_items -= 1
-        if not state.open_items:
-            self._gather(state)
-
-    def _gather(self, state: StepState) -> None:
-        if state.item_failures:
-            state.text = items.finished_text(state)
-            self.end(state, items.failure(state))
-        else:
-            outputs = [output for _, output in sorted(state.item_outputs.items())]
-            self.board.outputs[state.step.id], state.text = outputs, items.text(state) or "[]"
-            self.end(state)
-
-    def _planned_call(self, state: StepState) -> str | None:
-        """The fingerprint of a tool step that has not run, if its arguments are known yet."""
-        if state.step.tool is None or state.step.for_each is not None:
-            return None
-        unit = WorkItem(state)
-        try:
-            unit.args = self._fitted(unit, self._values(unit).arguments(state.step.args))
-        except PlanError:
-            return None
-        return self._fingerprint(unit)
-
-    def _values(self, unit: WorkItem) -> ReferenceResolver:
-        item = (
-            None if unit.item is None or unit.state.items is None else unit.state.items[unit.item]
+    def _succeed(self, work: WorkItem, outcome: Outcome) -> None:
+        step = work.state.step
+        is_effect = step.tool is not None and self._settings.calls_effects(step)
+        if is_effect and not self._run.log.transcripts[work.id].results:
+            text = to_text(outcome.value) if outcome.text is None else outcome.text
+            self._record_as_call(work, ToolResult(outcome.value, text))
+        self._end_work(
+            work, records.WorkEnded(*work.id, outcome.value, outcome.text, outcome.from_call)
         )
-        return ReferenceResolver(self.board.outputs, self._settings.inputs, item)
 
-    def _spec(self, unit: WorkItem) -> ToolSpec:
-        name = unit.state.step.tool or ""
-        return self._settings.tool_named.get(name) or ToolSpec(name)
+    def _record_as_call(
+        self, work: WorkItem, result: ToolResult, status: Any = "completed"
+    ) -> None:
+        """A tool step that the user's own code carried out is one call, for a replan to reuse."""
+        tool, args, log = work.state.step.tool or "", self._arguments(work), self._run.log
+        made = fingerprint(args, self._settings.spec_of(tool))
+        slot, is_only_call = len(log.at(work.id, "")), not any(c.start.key for c in log.of(work.id))
+        self._outbox.record(
+            records.CallStarted(
+                *work.id,
+                slot=slot,
+                tool=tool,
+                args=args,
+                fingerprint=made,
+                asked=made,
+                is_read=tool in self._settings.read_only,
+                is_listed=is_only_call,
+            )
+        )
+        self._outbox.record(records.CallEnded(*work.id, "", slot, status, result))
 
-    def _fitted(self, unit: WorkItem, args: dict[str, Any]) -> dict[str, Any]:
-        return fit_arguments(args, self._spec(unit))
+    def _fail(self, work: WorkItem, failure: Failure) -> None:
+        self._end_work(work, records.WorkEnded(*work.id, failure=failure))
 
-    def _fingerprint(self, unit: WorkItem) -> str:
-        return fingerprint(unit.args or {}, self._spec(unit))
+    def _end_work(self, work: WorkItem, record: records.WorkEnded) -> None:
+        state = work.state
+        if state.items is None:
+            self._end_step(state, record)
+            return
+        self._outbox.record(record)
+        is_serial = self.schedule.is_serial(state)
+        ended = len(state.item_outputs) + len(state.item_failures)
+        if ended == len(state.items) or (is_serial and state.item_failures):
+            self.end(state, combined_failure(state) if state.item_failures else None)
+        elif is_serial:
+            self.schedule.queue(state.work(ended))
+
+    def _end_step(self, state: StepState, record: records.WorkEnded) -> None:
+        self._outbox.record(record)
+        self.announce_end(state)
+        if record.failure is None:
+            self.schedule.release_waiters(state)
+        else:
+            self.skip(self.schedule.waiting_for(state))
+
+
+def _only_reads(state: StepState, run: RunState) -> bool:
+    """Whether doing a step again would repeat no effect."""
+    calls = (call for work in state.works.values() for call in run.log.of(work.id))
+    return all(call.start.is_read or call.start.reuses is not None for call in calls)

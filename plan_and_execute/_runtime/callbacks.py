@@ -5,17 +5,25 @@ models inside tools.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
+from langgraph.errors import GraphBubbleUp
 
 from plan_and_execute._core.errors import ConfigurationError
-from plan_and_execute._core.text import excerpt
-from plan_and_execute._engine.jobs import Failure, TokenUsage
+from plan_and_execute._core.text import excerpt, to_text
+from plan_and_execute._core.values import copy_data
+from plan_and_execute._engine.jobs import Failure, TokenUsage, ToolResult
+from plan_and_execute._engine.records import CallEnded, CallStarted
 from plan_and_execute._runtime.context import JobContext
+from plan_and_execute._runtime.failures import may_have_happened, to_failure
+from plan_and_execute._runtime.interrupts import note_calls, note_interrupt
+from plan_and_execute._runtime.langchain_internals import is_graph_node
+from plan_and_execute._runtime.modes import AbandonedError
 
 _CHARS_PER_TOKEN = 4
 
@@ -30,20 +38,22 @@ def check_budget(context: JobContext) -> None:
         )
     if limits.max_tokens is not None and spent.tokens >= limits.max_tokens:
         raise context.fail_at_limit(Failure(f"Stopped at max_tokens={limits.max_tokens}.", "limit"))
-    if _is_step_itself(context) and context.transcript.calls >= limits.max_step_calls:
+    if _is_step_itself(context) and context.models.own_calls >= limits.max_step_calls:
         raise context.fail_at_limit(out_of_calls(context))
 
 
 def out_of_calls(context: JobContext) -> Failure:
-    found = excerpt("; ".join(dict.fromkeys(context.findings)), 1500) or "nothing"
+    found = excerpt("; ".join(dict.fromkeys(context.tool_summaries)), 1500) or "nothing"
     return Failure(f"Stopped at max_step_calls={context.limits.max_step_calls}. Found: {found}")
 
 
 def _is_step_itself(context: JobContext) -> bool:
-    return context.site is None and (context.job is None or context.step_job is not None)
+    return context.call is None and (context.job is None or context.step_job is not None)
 
 
 class JobCallbackHandler(BaseCallbackHandler):
+    """Counts model calls against the limits, and notes what goes round our middleware."""
+
     raise_error = True
     run_inline = True
 
@@ -52,7 +62,7 @@ class JobCallbackHandler(BaseCallbackHandler):
         self._prompt_chars: dict[UUID, int] = {}
         self._streamed: dict[UUID, dict[Any, list[str]]] = {}
         self._graph_nodes: set[UUID] = set()
-        self._own_tool_calls: dict[UUID, str] = {}
+        self._own_tool_calls: dict[UUID, tuple[str, dict[str, Any]]] = {}
 
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
@@ -73,49 +83,82 @@ class JobCallbackHandler(BaseCallbackHandler):
             calls.setdefault(place, []).append(piece["args"] or "")
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        replies = (
+            getattr(each, "message", None) for batch in response.generations for each in batch
+        )
+        if calls := [call for reply in replies for call in getattr(reply, "tool_calls", ())]:
+            note_calls(self._context, copy_data(calls))
         self._end_call(_tokens(response, self._prompt_chars.get(run_id, 0)), run_id, None)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         self._end_call(TokenUsage(), run_id, error if isinstance(error, Exception) else None)
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        is_node = any(tag.startswith("graph:step:") for tag in kwargs.get("tags") or ())
-        if is_node and self._context.site is None:
+        if self._context.call is None and is_graph_node(kwargs.get("tags")):
             self._graph_nodes.add(run_id)
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        note_interrupt(self._context, error)
         if run_id in self._graph_nodes and isinstance(error, Exception):
-            self._context.error = error
+            self._context.swallowed_error = error
 
     def on_tool_start(
         self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any
     ) -> None:
         context, name = self._context, serialized.get("name", "")
+        call = context.call
+        if call is not None and call.is_in_tool:
+            return  # the gate has let it pass, and what a tool calls is the tool's own business
         context.raise_if_over()
-        if context.site is not None or context.step_job is None:
+        if context.step_job is None:
             return
         if context.guards(name):
-            context.fatal = ConfigurationError(
-                f"The executor called {name!r} itself, so confirm and a step's tools cannot be "
-                "enforced. Call tools through super().execute_step() or self.agent."
+            who = "The executor" if call is None else "Middleware"
+            way = "super().execute_step() or self.agent" if call is None else "its handler"
+            context.error_to_raise = ConfigurationError(
+                f"{who} called {name!r} itself, so confirm and a step's tools cannot be "
+                f"enforced. Call tools through {way}."
             )
-            raise context.fatal
-        context.tools_used[name] = None
-        self._own_tool_calls[run_id] = name
+            raise context.error_to_raise
+        if call is None:
+            context.own_tool_calls.append(name)
+            self._own_tool_calls[run_id] = (
+                name,
+                copy_data(kwargs.get("inputs") or {"input": input_str}),
+            )
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        name = self._own_tool_calls.pop(run_id, None)
-        if name is not None:
-            self._context.findings.append(excerpt(str(getattr(output, "content", output)), 500))
-            self._context.made_untracked_effect |= name not in self._context.settings.read_only
+        if run_id in self._own_tool_calls:
+            value = output.content if isinstance(output, ToolMessage) else output
+            result = ToolResult(value, to_text(value))
+            self._context.tool_summaries.append(excerpt(result.text, 500))
+            self._record_own_call(run_id, result)
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        note_interrupt(self._context, error)
+        if run_id in self._own_tool_calls and not isinstance(error, GraphBubbleUp):
+            is_unknown = may_have_happened(error) or not isinstance(error, Exception)
+            self._record_own_call(run_id, ToolResult(failure=to_failure(error)), is_unknown)
+
+    def _record_own_call(self, run_id: UUID, result: ToolResult, is_unknown: bool = False) -> None:
+        """A call that went round the gate is listed once it has ended, and is never replayed."""
+        context, journal = self._context, self._context.journal
+        name, args = self._own_tool_calls.pop(run_id)
+        is_read, key = name in context.settings.read_only, f"own {run_id.hex[-12:]}"
+        status: Any = "failed" if result.failure else "completed"
+        if not is_read and (is_unknown or not result.failure):
+            context.made_own_effect, status = True, "unknown" if is_unknown else status
+        with suppress(AbandonedError):
+            journal.write(CallStarted(*journal.work, key, tool=name, args=args, is_read=is_read))
+            journal.write(CallEnded(*journal.work, key, status=status, result=result))
 
     def _begin_call(self, run_id: UUID, chars: int) -> None:
         context = self._context
         with context.run.lock:
             check_budget(context)
             self._add(TokenUsage(calls=1))
-            context.transcript.calls += _is_step_itself(context)
-            context.models_running += 1
+            context.models.own_calls += _is_step_itself(context)
+            context.models.running += 1
         self._prompt_chars[run_id] = chars
 
     def _end_call(self, tokens: TokenUsage, run_id: UUID, error: Exception | None) -> None:
@@ -123,14 +166,16 @@ class JobCallbackHandler(BaseCallbackHandler):
             return
         with self._context.run.lock:
             self._add(tokens)
-            self._context.models_running -= 1
+            self._context.models.running -= 1
         calls = self._streamed.pop(run_id, None)
-        if self._context.site is None:
-            self._context.error = error
-            self._context.streamed_args = None if calls is None else [*map("".join, calls.values())]
+        if self._context.call is None:
+            self._context.swallowed_error = error
+            self._context.models.streamed_args = (
+                None if calls is None else [*map("".join, calls.values())]
+            )
 
     def _add(self, spend: TokenUsage) -> None:
-        self._context.spend += spend
+        self._context.models.unrecorded += spend
         self._context.run.spend += spend
 
 

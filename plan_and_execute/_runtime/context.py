@@ -1,6 +1,7 @@
-"""What the work of one job can see, and where it records what its return value cannot hide."""
+"""What the code of one job can see, and where it records what its return value cannot hide."""
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -13,23 +14,28 @@ from langchain_core.tools import BaseTool
 from pydantic import BaseModel
 
 from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.redaction import hiding
 from plan_and_execute._core.step import Step
-from plan_and_execute._engine.inputs import RunSettings
 from plan_and_execute._engine.jobs import (
     Failure,
     Job,
     PauseRequest,
     StepJob,
     TokenUsage,
-    Transcript,
+    ToolResult,
 )
+from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
+from plan_and_execute._runtime.journal import JobJournal
 from plan_and_execute._runtime.modes import AbandonedError, abandoned
 from plan_and_execute.events import Event
 
 
 class PausedError(Exception):
     """Unwinds a step that is waiting for a decision."""
+
+    def __init__(self) -> None:
+        super().__init__("The step is waiting for a decision.")
 
 
 @dataclass(eq=False)
@@ -46,90 +52,149 @@ class SharedRunData:
     response_format: type[BaseModel] | None = None
     is_watched: bool = False
     """Whether anyone reads its events."""
+    secrets: Sequence[str] = ()
+    """Those in the caller's config, which errors must not show."""
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
+@dataclass(eq=False, slots=True)
+class PendingCall:
+    """One call of a step on its way through the gate, and through the middleware inside it."""
+
+    key: str
+    tool: str
+    args: dict[str, Any]
+    asked: str
+    """The fingerprint of `tool` and `args`, unless the tool is read-only."""
+    large_args: dict[str, str | None] = field(default_factory=dict)
+    """The plan's own large arguments, each with its digest if middleware could change it."""
+    next_slot: int = 0
+    last: ToolResult | None = None
+    """What the gate last handed back to the middleware."""
+    unrecorded: dict[int, ToolResult] = field(default_factory=dict)
+    """By slot: results that are not recorded until the middleware has had its say."""
+    is_reused: bool = False
+    has_effects: bool = False
+    is_in_tool: bool = False
+    has_unsettled_run: bool = False
+    """The tool ran an agent of ours, and one of that run's effects has an unknown outcome."""
+
+
+@dataclass(slots=True)
+class StandIn:
+    """What takes the model's place while the agent's graph carries a tool step's call."""
+
+    call: PendingCall
+    has_asked: bool = False
+    error: Exception | None = None
+
+
+@dataclass(slots=True)
+class ModelUse:
+    """A job's model calls, as the callback handler sees them."""
+
+    unrecorded: TokenUsage = field(default_factory=TokenUsage)
+    own_calls: int = 0
+    """The step's own, in this job and earlier ones. Models inside its tools do not count."""
+    running: int = 0
+    streamed_args: list[str] | None = None
+    """If the latest reply was streamed: its tool calls' arguments, as they were sent."""
+
+
 class JobContext:
-    """One attempt at one job. Without a job, a planner or executor is being called directly."""
+    """Per-job state, reached through a context variable.
+
+    `execute_step` returns only a string, and an override may catch our exceptions. So failures,
+    pauses, token usage and the tool's real value are recorded here. When the job ends,
+    `JobAttempt` reads them in this order: an error to raise, a pause, a limit, a failure, and only
+    then the return value. With no job, a planner or executor is being called directly.
+    """
 
     def __init__(
         self,
         run: SharedRunData | None = None,
         job: Job | None = None,
+        journal: JobJournal | None = None,
         post: Callable[[Event | Step], None] | None = None,
     ) -> None:
         self.run = run or SharedRunData(RunSettings(run_id="", task="", tools=None))
         self.settings, self.limits = self.run.settings, self.run.settings.limits
         self.job = job
         self.step_job = job if isinstance(job, StepJob) else None
+        self.journal = journal or JobJournal()
         self.post = post or (lambda message: None)
         self.stop: Future[None] = Future()
+        self.began = self.last_try_began = time.monotonic()
 
-        self.failure: Failure | None = None
-        """Of our own code's latest try. Another try by an override clears it."""
-        self.error: BaseException | None = None
-        """Seen in a model call or graph, and not made good by a later model call."""
-        self.verdict: Failure | None = None
-        """A limit was hit. Nothing clears it."""
-        self.fatal: BaseException | None = None
+        # How the job ends.
+        self.error_to_raise: BaseException | None = None
         self.requests: dict[str, PauseRequest] = {}
-
-        self.spend = TokenUsage()
-        self.models_running = 0
-        self.effects_running = 0
-        self.effects: dict[str, Any] = {}
-        self.made_untracked_effect = False
-        self.tools_used: dict[str, None] = {}
-        self.findings: list[str] = []
-        self.output: tuple[Any, str] | None = None
-        """The step's real value and its text, where the two differ."""
+        """The decisions that it needs, by where in the step. The first is the one to ask."""
+        self.limit_failure: Failure | None = None
+        self.last_failure: Failure | None = None
+        """Of our own code's latest try. Another try by an override clears it."""
+        self.swallowed_error: BaseException | None = None
+        """Seen in a model call or graph, and not made good by a later model call."""
+        self.output: ToolResult | None = None
+        """The result of the call that ended the step, whose real value the text cannot carry."""
         self.cache_entry: tuple[str, str] | None = None
+
+        self.models = ModelUse(own_calls=self.journal.transcript.model_calls)
         self.streams = False
         """Whether the planner's steps, or the answer's tokens, are wanted as they arrive."""
+        self.tool_summaries: list[str] = []
 
-        saved = (self.step_job and self.step_job.transcript) or Transcript()
-        self.transcript = Transcript(list(saved.replies), dict(saved.results), saved.calls)
+        # Where a step has got to. A replay passes the same places, and so makes the same keys.
         self.turn = 0
-        self.sites: dict[str, str] = {}
-        """For each tool call of this turn, a key that is the same when the step is replayed."""
+        self.call_keys: dict[str, str] = {}
+        """The key of each tool call of this turn, by the call's id."""
+        self.effect_turns: dict[str, Future[bool]] = {}
+        """By key: resolved when an effect has had its turn, with whether it is waiting."""
+        self.tool_step_calls = 0
+        self.stand_in: StandIn | None = None
         self.interrupts: Counter[str] = Counter()
-        self.direct_call: DirectCall | None = None
-        self.direct_calls = 0
-        self.used_confirmation = False
-        self.last_effect: Future[None] | None = None
-        """Resolved when the latest call with effects has ended."""
-        self.streamed_args: list[str] | None = None
-        """If the latest reply was streamed: its tool calls' arguments, as they were sent."""
+        self.unanswered: dict[str, PauseRequest] = {}
+        self.calls_in_sight: dict[str | None, list[Any]] = {}
+
+        # The user's own code, in an override or a replaced agent.
+        self.is_in_own_code = False
+        self.own_tool_calls: list[str] = []
+        self.made_own_effect = False
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        scope_token, stop_token = _current.set(self), abandoned.set(self.stop)
+        context_token, stop_token = _current.set(self), abandoned.set(self.stop)
         try:
-            yield
+            with hiding(self.run.secrets):
+                yield
         finally:
-            _current.reset(scope_token)
+            _current.reset(context_token)
             abandoned.reset(stop_token)
 
     @property
-    def site(self) -> str | None:
-        """The key of the tool call of this scope that the current code is inside, if any."""
-        return _sites.get().get(self)
+    def call(self) -> PendingCall | None:
+        """The tool call of this job that the current code is inside, if any."""
+        return _calls.get().get(self)
 
     @contextmanager
-    def at_site(self, site: str) -> Iterator[None]:
-        token = _sites.set({**_sites.get(), self: site})
+    def inside(self, call: PendingCall) -> Iterator[None]:
+        token = _calls.set({**_calls.get(), self: call})
         try:
             yield
         finally:
-            _sites.reset(token)
+            _calls.reset(token)
+
+    def is_waiting_at(self, key: str) -> bool:
+        """Whether the call with this key needs a decision."""
+        return any(place.startswith(key) for place in [*self.requests, *self.unanswered])
 
     @property
-    def decisions(self) -> Mapping[str, Any]:
-        return self.step_job.decisions if self.step_job else {}
+    def is_waiting(self) -> bool:
+        return bool(self.requests or self.unanswered)
 
     def allows(self, tool: str) -> bool:
-        allowed = self.step_job.step.tools if self.step_job else None
-        return allowed is None or tool in allowed
+        step = self.step_job.step if self.step_job else None
+        return step is None or step.tools is None or tool in step.tools or tool == step.tool
 
     def guards(self, tool: str) -> bool:
         """Whether a call of the tool must not go round our checks."""
@@ -137,43 +202,43 @@ class JobContext:
         return is_barred or tool in self.settings.confirm
 
     def emit(self, event: type[Event], **fields: Any) -> None:
-        """Send an event. The session stamps it with the run's time."""
+        """Send an event. The loop stamps it with the run's time."""
         if self.run.is_watched:
             self.post(event(run_id=self.settings.run_id, at=0, **fields))
+
+    def take_spend(self) -> TokenUsage:
+        """What the job's models have used since this was last called."""
+        with self.run.lock:
+            spend, self.models.unrecorded = self.models.unrecorded, TokenUsage()
+        return spend
+
+    @property
+    def is_over(self) -> bool:
+        return self.stop.done() or self.error_to_raise is not None
 
     def raise_if_over(self) -> None:
         if self.stop.done():
             raise AbandonedError
-        if self.fatal is not None:
-            raise self.fatal
-        if self.verdict is not None:
-            raise FailureError(self.verdict)
+        if self.error_to_raise is not None:
+            raise self.error_to_raise
+        if self.limit_failure is not None:
+            raise FailureError(self.limit_failure)
 
     def fail_at_limit(self, failure: Failure) -> FailureError:
-        """Record a limit that was hit. Returns the error to raise."""
-        self.verdict = self.verdict or failure
+        """Record a limit that was hit. Nothing clears it. Returns the error to raise."""
+        self.limit_failure = self.limit_failure or failure
         return FailureError(failure)
 
-    def note(self, error: Exception, source: Any) -> Failure:
+    def record_error(self, error: Exception, source: Any) -> Failure:
         """Record an error of our own code, so that an override cannot swallow it."""
         if must_raise(error):
-            self.fatal = self.fatal or scrubbed(error, source)
-        self.failure = to_failure(error, source)
-        return self.failure
+            self.error_to_raise = self.error_to_raise or scrubbed(error, source)
+        self.last_failure = to_failure(error, source)
+        return self.last_failure
 
 
-@dataclass(slots=True)
-class DirectCall:
-    """A tool step on its way through the agent's middleware, with no model behind it."""
-
-    tool: str
-    args: dict[str, Any]
-    is_sent: bool = False
-    failure: Failure | None = None
-
-
-_current: ContextVar[JobContext | None] = ContextVar("scope", default=None)
-_sites: ContextVar[Mapping[JobContext, str]] = ContextVar("tool_sites", default={})  # noqa: B039
+_current: ContextVar[JobContext | None] = ContextVar("job_context", default=None)
+_calls: ContextVar[Mapping[JobContext, PendingCall]] = ContextVar("calls", default={})  # noqa: B039
 
 
 def current_context() -> JobContext | None:
@@ -181,8 +246,9 @@ def current_context() -> JobContext | None:
 
 
 def current_job(kind: type[Job]) -> JobContext | None:
-    """The current scope, if it is doing that kind of job itself and not inside one of its tools."""
-    scope = _current.get()
-    if scope is None or scope.site is not None:
+    """The current context, if it is doing that kind of job itself and not inside a tool call."""
+    context = _current.get()
+    if context is None or context.call is not None:
         return None
-    return scope if isinstance(scope.job, kind) or (scope.job is None and kind is StepJob) else None
+    is_direct = context.job is None and kind is StepJob
+    return context if isinstance(context.job, kind) or is_direct else None

@@ -15,6 +15,8 @@ Work: TypeAlias = Callable[[], Awaitable[None]]
 
 
 class Driver(Protocol[Message]):
+    """Starts jobs, and carries their messages to the loop."""
+
     mode: Mode
 
     def start(self, work: Work) -> Callable[[], object]:
@@ -31,6 +33,8 @@ class Driver(Protocol[Message]):
 
 
 class ThreadDriver(Generic[Message]):
+    """For `run`: each job has a daemon thread, and the caller's thread waits."""
+
     mode = Mode.BLOCKING
 
     def __init__(self) -> None:
@@ -41,7 +45,7 @@ class ThreadDriver(Generic[Message]):
             await work()
 
         threads.spawn(lambda: run_blocking(awaited()))
-        return lambda: None  # a thread cannot be cancelled; its scope stops further calls
+        return lambda: None  # a thread cannot be cancelled; its context stops further calls
 
     def post(self, message: Message) -> None:
         self._inbox.put(message)
@@ -57,6 +61,8 @@ class ThreadDriver(Generic[Message]):
 
 
 class AsyncioDriver(Generic[Message]):
+    """For `arun`: each job is a task on the caller's event loop."""
+
     mode = Mode.ASYNC
 
     def __init__(self) -> None:
@@ -69,14 +75,17 @@ class AsyncioDriver(Generic[Message]):
         task = asyncio.ensure_future(work())
         self._tasks.add(task)  # the loop holds tasks only weakly
         task.add_done_callback(self._tasks.discard)
-        return task.cancel
+        return lambda: self._on_loop(task.cancel)
 
     def post(self, message: Message) -> None:
-        if threading.get_ident() == self._thread:
-            self._inbox.put_nowait(message)
-            return
+        self._on_loop(self._inbox.put_nowait, message)
+
+    def _on_loop(self, function: Callable[..., object], *args: object) -> None:
         with contextlib.suppress(RuntimeError):  # abandoned work can outlive the loop
-            self._loop.call_soon_threadsafe(self._inbox.put_nowait, message)
+            if threading.get_ident() == self._thread:
+                function(*args)
+            else:
+                self._loop.call_soon_threadsafe(function, *args)
 
     async def receive(self, timeout: float | None) -> Message | None:
         if not self._inbox.empty():

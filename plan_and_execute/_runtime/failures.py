@@ -1,6 +1,7 @@
 """What an exception means for a run: try again, fail the step, or raise."""
 
 import time
+from collections.abc import Iterator
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -30,6 +31,15 @@ _CONNECTION_ERRORS = frozenset(
         "IncompleteRead",
         "NetworkError",
         "RemoteProtocolError",
+    }
+)
+_NEVER_CONNECTED = frozenset(
+    {
+        "ClientConnectorError",
+        "ConnectError",
+        "ConnectionRefusedError",
+        "NewConnectionError",
+        "gaierror",
     }
 )
 
@@ -71,17 +81,39 @@ def safe_message(text: str, source: Any = None) -> str:
 def scrubbed(error: BaseException, source: Any) -> BaseException:
     """The same error, without any key that a server echoed into its text or its causes'."""
     secrets = _secrets(source)
-    link: BaseException | None = error
-    for _ in range(10):
-        if link is None:
-            break
+    for link in _causes(error):
         link.args = tuple(redact(a, secrets) if isinstance(a, str) else a for a in link.args)
-        link = link.__cause__ or link.__context__
     return error
 
 
-def is_timeout(error: BaseException) -> bool:
-    return any("Timeout" in kind.__name__ for kind in type(error).__mro__)
+def may_have_happened(error: BaseException) -> bool:
+    """Whether a call timed out or lost its connection, so that its effect may happen anyway."""
+    causes = list(_causes(error))
+    if any(_is_timeout(cause) or _status(cause) in (408, 504, 524) for cause in causes):
+        return True
+    never_connected = any(_is_one_of(cause, _NEVER_CONNECTED) for cause in causes)
+    return not never_connected and any(_is_one_of(cause, _CONNECTION_ERRORS) for cause in causes)
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    """The error and those that it wraps, in any of the ways that libraries wrap one."""
+    seen, waiting = set(), [error]
+    while waiting:
+        if id(link := waiting.pop()) not in seen:
+            seen.add(id(link))
+            yield link
+            wrapped = [link.__cause__, link.__context__, getattr(link, "reason", None), *link.args]
+            wrapped += link.exceptions if isinstance(link, BaseExceptionGroup) else ()
+            waiting += [each for each in wrapped if isinstance(each, BaseException)]
+
+
+def _is_timeout(error: BaseException) -> bool:
+    names = (kind.__name__ for kind in type(error).__mro__)
+    return any("Timeout" in name or name == "DeadlineExceeded" for name in names)
+
+
+def _is_one_of(error: BaseException, names: frozenset[str]) -> bool:
+    return any(kind.__name__ in names for kind in type(error).__mro__)
 
 
 def unwrapped(model: Any) -> Any:
@@ -98,7 +130,7 @@ def _is_transient(error: BaseException) -> bool:
         return True
     if isinstance(status := _status(error), int):
         return status in (408, 425, 429) or (status >= 500 and status != 501)
-    if is_timeout(error) or any(k.__name__ in _CONNECTION_ERRORS for k in type(error).__mro__):
+    if _is_timeout(error) or _is_one_of(error, _CONNECTION_ERRORS):
         return True
     reason = getattr(error, "reason", None) or error.__cause__
     return isinstance(reason, ConnectionError | TimeoutError)
@@ -111,9 +143,10 @@ def _status(error: BaseException) -> Any:
 
 
 def _retry_after(error: BaseException) -> float | None:
-    headers = getattr(getattr(error, "response", error), "headers", None) or {}
-    asked = getattr(error, "retry_after", None) or headers.get("Retry-After")
-    asked = asked or headers.get("retry-after")
+    headers = getattr(getattr(error, "response", error), "headers", {})
+    asked = getattr(error, "retry_after", None)
+    if not asked and hasattr(headers, "get"):
+        asked = headers.get("Retry-After") or headers.get("retry-after")
     if asked is None:
         return None
     try:

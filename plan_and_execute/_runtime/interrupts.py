@@ -1,123 +1,146 @@
 """LangGraph's `interrupt()` as one of our pauses.
 
-`interrupt()` asks a scratchpad in the config for its resume value, and a graph's scratchpads ask
-their parent. Each step gets a parent scratchpad of ours, so every interrupt arrives here: from a
-tool step, from middleware, or from a nested graph, and with no checkpointer.
-
-This is the only module that leans on LangGraph's internals.
+Every `interrupt()` of a step asks `_answer` what to return: from a tool, from middleware or from a
+nested graph. With no decision yet it raises `GraphInterrupt`, which says what was asked, and
+`note_interrupt` makes that the step's pause. Answers are matched to questions by their order in
+one place of the step, as in LangGraph. The approval of a call is also tied to the calls that were
+in sight when it was asked for, so it cannot be spent on others.
 """
 
-import inspect
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
-from itertools import count
 from typing import Any
 
-from langgraph.types import interrupt
-from pydantic import TypeAdapter
+from langgraph.errors import GraphInterrupt
 
-from plan_and_execute._core.arguments import fingerprint
+from plan_and_execute._core.fingerprints import digest
 from plan_and_execute._core.text import to_text
-from plan_and_execute._core.tool_spec import ToolSpec
-from plan_and_execute._engine.jobs import PauseRequest
-from plan_and_execute._engine.pauses import confirmation
-from plan_and_execute._runtime.context import JobContext
+from plan_and_execute._core.values import copy_data
+from plan_and_execute._engine.jobs import Decision, PauseRequest
+from plan_and_execute._engine.pauses import confirmation_message
+from plan_and_execute._runtime.context import JobContext, PendingCall
+from plan_and_execute._runtime.langchain_internals import answering_interrupts, parallel_task_index
 
-_SHARED_WITH_STEPS = "__pregel_runtime"  # the enclosing graph's store and context
+_UNSEEN = "The step called interrupt(), and caught the GraphInterrupt that holds its question."
 
 
 class Question(str):
     """An interrupt that can only be answered in words."""
 
 
-class _Scratchpad:
-    def __init__(self, scope: JobContext) -> None:
-        self.resume: list[Any] = []
-        self.interrupt_counter = count().__next__
-        self.get_null_resume = partial(_resume_value, scope)
+def listening(context: JobContext) -> dict[str, Any]:
+    """The `configurable` keys that bring a step's interrupts to its context."""
+    return answering_interrupts(partial(_answer, context))
 
 
-def detached(configurable: Mapping[str, Any]) -> dict[str, Any]:
-    """The caller's `configurable`, less what would tie a step to an enclosing graph's replay."""
-    return {
-        key: value
-        for key, value in configurable.items()
-        if key == _SHARED_WITH_STEPS or not key.startswith(("__pregel", "checkpoint_"))
-    }
+def note_calls(context: JobContext, tool_calls: list[Any]) -> None:
+    """Say which calls an approval would be about, if one were asked for here next."""
+    context.calls_in_sight[_call_key(context)] = tool_calls
 
 
-def listening(scope: JobContext) -> dict[str, Any]:
-    """The `configurable` keys that bring a step's interrupts to its scope."""
-    return {
-        "__pregel_scratchpad": _Scratchpad(scope),
-        "__pregel_send": lambda writes: None,
-        "checkpoint_ns": "",
-    }
+def note_interrupt(
+    context: JobContext, error: BaseException, call: PendingCall | None = None
+) -> None:
+    """If the error is an unanswered `interrupt()`, make its question the step's pause."""
+    if not isinstance(error, GraphInterrupt) or not error.args or not error.args[0]:
+        return
+    place = call.key if call else _place(context)
+    if (unseen := context.unanswered.pop(place, None)) is None:
+        return
+    asked = error.args[0][0]
+    requests = _reviews(asked.value, asked.response_schema, unseen) or [
+        _question(asked.value, unseen.key)
+    ]
+    undecided = (request for request in requests if _decision(context, request.key, unseen) is None)
+    context.requests.setdefault(place, next(undecided, requests[0]))
 
 
-def _resume_value(scope: JobContext, consume: bool = False) -> Any:
+def _call_key(context: JobContext) -> str | None:
+    return None if context.call is None else context.call.key
+
+
+def _place(context: JobContext) -> str:
+    if context.call is not None:
+        return context.call.key
+    return f"{context.stand_in.call.key} around" if context.stand_in else f"{context.turn:04}"
+
+
+def _answer(context: JobContext) -> Any:
     """What `interrupt()` is to return, or `None` for it to raise while the user decides."""
-    asked = _interrupt_arguments()
-    if asked is None:
-        return None
-    site = scope.site or f"{scope.turn:04}"
-    key = f"{site}/{scope.interrupts[site]}"
-    value = asked["value"]
-    requests = _reviews(value, asked.get("response_schema"), key) or [_question(value, key)]
-    if undecided := [request for request in requests if request.key not in scope.decisions]:
-        scope.requests.setdefault(site, undecided[0])
-        return None
-    scope.interrupts[site] += 1
-    if requests[0].kind == "question":
-        return scope.decisions[key]
-    decisions = [_verdict(request, scope.decisions[request.key]) for request in requests]
-    return {"decisions": decisions} if "action_requests" in value else decisions[0]
+    place = _place(context)
+    key = f"{place}/{context.interrupts[place]}"
+    in_sight = context.calls_in_sight.get(_call_key(context), [])
+    if context.call is None and (index := parallel_task_index()) is not None:
+        in_sight = in_sight[index : index + 1]  # a replaced agent gives each call a task
+    seen = " ".join(digest([call["name"], call["args"]]) for call in in_sight)
+    unseen = PauseRequest("question", _UNSEEN, key, value=_UNSEEN, fingerprint=seen)
+    if (answer := _decided(context, unseen)) is None:
+        if context.unanswered.setdefault(place, unseen).fingerprint != seen:
+            # Two tasks are asking, and either may be heard first. No approval fits both.
+            context.unanswered[place] = replace(unseen, fingerprint="several")
+    else:
+        context.interrupts[place] += 1
+    return answer
 
 
-def _interrupt_arguments() -> Mapping[str, Any] | None:
-    """The scratchpad is not told what is being asked, so we read it from the caller's frame."""
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_code is not interrupt.__code__:
-        frame = frame.f_back
-    return None if frame is None else frame.f_locals
+def _decided(context: JobContext, unseen: PauseRequest) -> Any:
+    if (alone := _decision(context, unseen.key, unseen)) is not None:
+        return copy_data(alone.value) if alone.request.kind == "question" else _verdict(alone)
+    if (first := _decision(context, f"{unseen.key}.0", unseen)) is None:
+        return None
+    count = len(first.request.value["action_requests"])
+    decisions = [_decision(context, f"{unseen.key}.{n}", unseen) for n in range(count)]
+    if None in decisions:
+        return None
+    return {"decisions": [_verdict(decision) for decision in decisions if decision]}
+
+
+def _decision(context: JobContext, key: str, now: PauseRequest) -> Decision | None:
+    decision = context.journal.transcript.decisions.get(key)
+    if decision is None or decision.request.kind == "question":
+        return decision
+    return (
+        decision
+        if set(decision.request.fingerprint.split()) <= set(now.fingerprint.split())
+        else None
+    )
 
 
 def _question(value: Any, key: str) -> PauseRequest:
     if isinstance(value, Question):
         return PauseRequest("question", str(value), key)
     words = value.get("question", value) if isinstance(value, Mapping) else value
-    return PauseRequest("question", to_text(words), key, value=value)
+    return PauseRequest("question", to_text(words), key, value=copy_data(value))
 
 
-def _reviews(value: Any, response_schema: Any, key: str) -> list[PauseRequest]:
+def _reviews(value: Any, response_schema: Any, unseen: PauseRequest) -> list[PauseRequest]:
     """The tool calls that `HumanInTheLoopMiddleware` wants reviewed, in either of its modes."""
     if not isinstance(value, Mapping):
         return []
+    value = copy_data(value)
+
+    def review(call: Mapping[str, Any], choices: list[str], key: str) -> PauseRequest:
+        name, args = call["name"], dict(call["args"])
+        message = confirmation_message(name, args)
+        return PauseRequest(
+            "tool", message, key, name, args, value, tuple(choices), fingerprint=unseen.fingerprint
+        )
+
     if value.get("type") == "tool_approval":
-        return [_review(value, _allowed_by(response_schema), key, value)]
+        schema = json.dumps(response_schema)
+        allowed = [choice for choice in ("approve", "edit") if f'"const": "{choice}"' in schema]
+        return [review(value, allowed, unseen.key)]
     calls = zip(value.get("action_requests", ()), value.get("review_configs", ()), strict=False)
     return [
-        _review(call, config["allowed_decisions"], f"{key}.{position}", value)
+        review(call, config["allowed_decisions"], f"{unseen.key}.{position}")
         for position, (call, config) in enumerate(calls)
     ]
 
 
-def _allowed_by(response_schema: Any) -> list[str]:
-    schema = json.dumps(TypeAdapter(response_schema).json_schema())
-    return [choice for choice in ("approve", "edit") if f'"const": "{choice}"' in schema]
-
-
-def _review(call: Mapping[str, Any], choices: list[str], key: str, value: Any) -> PauseRequest:
-    name, args = call["name"], dict(call["args"])
-    # The key names the call, so an approval can never be spent on a different one.
-    key = f"{key}/{fingerprint(args, ToolSpec(name))}"
-    return PauseRequest(
-        "tool", confirmation(name, args).message, key, name, args, value, tuple(choices)
-    )
-
-
-def _verdict(request: PauseRequest, decision: Any) -> dict[str, Any]:
-    if decision is True:
+def _verdict(decision: Decision) -> dict[str, Any]:
+    if decision.value is True:
         return {"type": "approve"}
-    return {"type": "edit", "edited_action": {"name": request.tool, "args": decision}}
+    edited = {"name": decision.request.tool, "args": copy_data(decision.value)}
+    return {"type": "edit", "edited_action": edited}

@@ -1,32 +1,47 @@
 """Invoking a LangChain tool so that its real value, artifact and errors all come through."""
 
-import functools
+import asyncio
 import inspect
 import uuid
-from collections.abc import AsyncIterator, Iterator
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
+from types import GeneratorType
 from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import StructuredTool
 from langgraph.types import Command
 
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._core.text import to_text
-from plan_and_execute._engine.jobs import Failure
+from plan_and_execute._engine.jobs import Failure, ToolResult
 from plan_and_execute._runtime.failures import FailureError, safe_message
-from plan_and_execute._runtime.modes import Mode
+from plan_and_execute._runtime.langchain_internals import capturing_result, running
+from plan_and_execute._runtime.modes import AbandonedError, Mode, abandoned
 from plan_and_execute._runtime.toolbox import RegisteredTool
 
+_LAZY: tuple[type, ...] = (
+    GeneratorType,
+    map,
+    filter,
+    zip,
+    enumerate,
+    reversed,
+    type(iter([])),
+    type(reversed([])),
+)
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
-@dataclass(frozen=True, slots=True)
-class ToolResult:
-    """A tool's real value, the text that readers get, and its own message if it made one."""
 
-    value: Any
-    text: str
-    message: ToolMessage | Command[Any] | None = None
+class _HugeInt(int):
+    """LangChain prints a call's arguments, and Python refuses to print over 4,300 digits."""
+
+    def __repr__(self) -> str:
+        return to_text(self)
+
+
+def _is_huge(value: Any) -> bool:
+    return type(value) is int and value.bit_length() > 14_000
 
 
 def new_call_id() -> str:
@@ -40,11 +55,13 @@ async def invoke_tool(
     call_id: str | None,
     config: RunnableConfig | None,
 ) -> ToolResult:
-    """Plain arguments keep the real value. Only a tool call gives artifacts and handled errors."""
+    """Raises what the tool raises, or `FailureError` if it returns an error."""
+    # Plain arguments keep the real value. Only a tool call gives artifacts and handled errors.
     tool, raw = entry.tool, list[Any]()
+    args = {name: _HugeInt(value) if _is_huge(value) else value for name, value in args.items()}
     if "config" in args and isinstance(tool, StructuredTool):
         # Its `_run` would take an argument of that name for LangChain's own.
-        tool = _running(tool, tool.func, tool.coroutine)
+        tool = running(tool, tool.func, tool.coroutine)
     has_artifact = tool.response_format == "content_and_artifact"
     given: Any = args
     if has_artifact or entry.injected or tool.handle_tool_error or tool.handle_validation_error:
@@ -54,41 +71,81 @@ async def invoke_tool(
             "args": args,
             "id": call_id or new_call_id(),
         }
-        tool = tool if has_artifact else _spying(tool, raw)
+        tool = capturing_result(tool, raw)
     elif entry.spec.single_input:
         [given] = args.values()
     blocking = tool.invoke if entry.runs_blocking else None
     output = await mode.call(blocking, tool.ainvoke if entry.runs_async else None, given, config)
     if isinstance(output, ToolMessage) and output.status == "error":
-        raise FailureError(Failure(safe_message(_text_of(output), tool)))
-    return _read(await _finished(mode, raw[-1] if raw else output))
+        raise FailureError(Failure(safe_message(_text_of(output), tool))) from _handled(raw)
+    return read_result(await _finished(mode, raw[-1] if raw and not has_artifact else output))
 
 
 async def _finished(mode: Mode, value: Any) -> Any:
-    """A coroutine or a generator has not done its work yet."""
-    if inspect.isgenerator(value) or inspect.isasyncgen(value):
-        is_async = inspect.isasyncgen(value)
-        return await mode.call(None if is_async else _listed, _alisted if is_async else None, value)
-    return await mode.settle(value)
+    """A coroutine, a generator or a `map` has not done its work yet."""
+    if inspect.isasyncgen(value):
+        value = await mode.call(None, _alisted, value)
+    value = await mode.settle(value)
+    return await mode.call(_listed, None, value) if _holds_lazy(value) else value
 
 
-def _listed(items: Iterator[Any]) -> list[Any]:
-    return list(items)
+def _is_lazy(value: Any) -> bool:
+    """Not every iterator: a file or a cursor is a thing in itself, for the next tool to use."""
+    return isinstance(value, _LAZY) or type(value).__module__ == "itertools"
 
 
-async def _alisted(items: AsyncIterator[Any]) -> list[Any]:
-    return [item async for item in items]
+def _holds_lazy(value: Any) -> bool:
+    seen, waiting = set(), [value]
+    while waiting:
+        if type(part := waiting.pop()) in (dict, list, tuple) and id(part) not in seen:
+            seen.add(id(part))
+            items = part.values() if type(part) is dict else part
+            waiting += [item for item in items if type(item) not in _SCALARS]
+        elif _is_lazy(part):
+            return True
+    return False
 
 
-def _read(value: Any) -> ToolResult:
+def _listed(value: Any, within: tuple[int, ...] = ()) -> Any:
+    """The value with a list in place of each lazy part. Each turn may be an effect."""
+    inside = (*within, id(value))
+    if _is_lazy(value):
+        items = []
+        for item in value:
+            items.append(_listed(item, inside))
+            if (stop := abandoned.get()) is not None and stop.done():
+                getattr(value, "close", lambda: None)()
+                raise AbandonedError
+        return items
+    if id(value) in within or not _holds_lazy(value):
+        return value
+    if type(value) is dict:
+        return {key: _listed(item, inside) for key, item in value.items()}
+    return type(value)([_listed(item, inside) for item in value])
+
+
+async def _alisted(lazy: AsyncIterator[Any]) -> list[Any]:
+    items = []
+    async for item in lazy:
+        items.append(item)
+        await asyncio.sleep(0)  # or one that never waits could not be cancelled
+    return items
+
+
+def messages_in(command: Command[Any]) -> list[ToolMessage]:
+    messages = command.update.get("messages", ()) if isinstance(command.update, dict) else ()
+    return [each for each in messages if isinstance(each, ToolMessage)]
+
+
+def read_result(value: Any) -> ToolResult:
+    """What a tool returned, as a value and a text. Raises if it is an error in disguise."""
     match value:
-        case Command(update=update):
-            messages = update.get("messages", ()) if isinstance(update, dict) else ()
-            text = "\n".join(each.text for each in messages if isinstance(each, ToolMessage))
-            return ToolResult(text, text, value)
+        case Command():
+            text = "\n".join(each.text for each in messages_in(value))
+            return ToolResult(text, text, message=value)
         case ToolMessage(artifact=artifact):
             text = _text_of(value)
-            return ToolResult(text if artifact is None else artifact, text, value)
+            return ToolResult(text if artifact is None else artifact, text, message=value)
         case RunResult(status="completed"):
             return ToolResult(value, value.final_answer)
         case RunResult():
@@ -98,27 +155,10 @@ def _read(value: Any) -> ToolResult:
     return ToolResult(value, to_text(value))
 
 
+def _handled(raw: list[Any]) -> Exception | None:
+    """The error behind an error message, which may show that the call timed out."""
+    return raw[-1] if raw and isinstance(raw[-1], Exception) else None
+
+
 def _text_of(message: ToolMessage) -> str:
     return str(message.text) or to_text(message.content)
-
-
-def _spying(tool: BaseTool, raw: list[Any]) -> BaseTool:
-    """A copy that notes the tool's return value before LangChain flattens it into text."""
-
-    @functools.wraps(tool._run)
-    def run(*args: Any, **kwargs: Any) -> Any:
-        raw.append(tool._run(*args, **kwargs))
-        return raw[-1]
-
-    @functools.wraps(tool._arun)
-    async def arun(*args: Any, **kwargs: Any) -> Any:
-        raw.append(await tool._arun(*args, **kwargs))
-        return raw[-1]
-
-    return _running(tool, run, arun)
-
-
-def _running(tool: BaseTool, run: Any, arun: Any) -> BaseTool:
-    copy = tool.model_copy()
-    vars(copy).update(_run=run or arun, _arun=arun or run)
-    return copy

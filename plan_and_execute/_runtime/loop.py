@@ -1,4 +1,4 @@
-"""The loop between the machine and the world: tell it a fact, record that, obey its commands.
+"""The loop between the machine and the world: give it an input, and carry out its commands.
 
 Nothing starts unless the caller is asking for the next event, so a caller who leaves stops the
 run. The loop is written once; the driver makes it blocking or async.
@@ -8,63 +8,53 @@ import asyncio
 import inspect
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 from plan_and_execute._core.records import Pause
 from plan_and_execute._core.step import Step
-from plan_and_execute._engine.inputs import (
-    Input,
-    JobFinished,
-    PauseDecided,
-    RunOpened,
-    RunSuspended,
-    StepStreamed,
-)
-from plan_and_execute._engine.jobs import CancelJob, Job, Outcome
+from plan_and_execute._engine import inputs
+from plan_and_execute._engine.jobs import CancelJob, Job, Outcome, StepJob
 from plan_and_execute._engine.machine import Machine
 from plan_and_execute._engine.outbox import Command
+from plan_and_execute._engine.phases import Phase
+from plan_and_execute._engine.report import pause_of
+from plan_and_execute._engine.state import WaitingPause
 from plan_and_execute._runtime.drivers import Driver
+from plan_and_execute._runtime.journal import JobJournal, RunJournal, SharedJobJournal
 from plan_and_execute._runtime.modes import Mode
 from plan_and_execute._runtime.threads import promise
 from plan_and_execute.events import Event, Paused
 
-Letter: TypeAlias = tuple[str, float, Outcome | Step | Event | BaseException]
-"""From a job: its key, the time, and its outcome, its progress, or an error to raise."""
-
-_WAKE_UP: Letter = ("", 0, Outcome())
-
-
-class Attempt(Protocol):
-    async def run(self, mode: Mode) -> Outcome: ...
-
-    def cut_off(self, message: str) -> Outcome: ...
-
-
-class Worker(Protocol):
-    def attempt(self, job: Job, post: Callable[[Event | Step], None]) -> Attempt: ...
-
-
-class Ledger(Protocol):
-    """Where a run's facts are kept. It is ours until it is released."""
-
-    machine: Machine
-
-    def tell(self, fact: Input) -> Sequence[Command]:
-        """Hand the machine a fact and note it, for `flush` to save."""
-
-    @property
-    def has_unsaved(self) -> bool: ...
-
-    def flush(self) -> None: ...
-
-    def release(self) -> None: ...
+Post: TypeAlias = Callable[[Event | Step], None]
 
 
 @dataclass(slots=True)
-class _Flight:
+class JobMessage:
+    """From a job to the loop: its outcome, its progress, or an error to raise."""
+
+    key: str
+    at: float
+    content: Outcome | Step | Event | BaseException
+
+
+_WAKE_UP = JobMessage("", 0, Outcome())
+
+
+class Attempt(Protocol):
+    """What the loop needs of a `JobAttempt`."""
+
+    async def run(self, mode: Mode) -> Outcome: ...
+
+    def seconds_left(self) -> float | None: ...
+
+    def abandon(self, message: str | None = None) -> Outcome: ...
+
+
+@dataclass(slots=True)
+class _RunningJob:
     job: Job
     due: float | None
     """When it is to start, or if it has started, when it times out."""
@@ -73,173 +63,202 @@ class _Flight:
 
 
 class RunLoop:
-    """A run from the moment it is begun or resumed until it ends, pauses or is left."""
+    """Drives a run from the moment it is begun or resumed until it ends, pauses or is left.
+
+    Records are saved before anything can depend on them: before a job starts, an event is seen,
+    a person is asked, or the loop waits. A job that is one tool call saves them itself, in the
+    same write as the start of its call.
+    """
 
     def __init__(
         self,
-        ledger: Ledger,
-        worker: Worker,
-        driver: Driver[Letter],
+        journal: RunJournal,
+        start_job: Callable[[Job, JobJournal, Post], Attempt],
+        driver: Driver[JobMessage],
+        *,
+        is_watched: bool,
         on_pause: Callable[[Pause], Any] | None,
-        check_decision: Callable[[Machine, Any], Any],
+        check_decision: Callable[[Any], Any],
     ) -> None:
-        self._ledger, self._worker, self._driver, self._on_pause = ledger, worker, driver, on_pause
-        self._machine, self._check_decision = ledger.machine, check_decision
-        self._origin = time.monotonic() - self._machine.now
+        self._journal, self._start_job, self._driver = journal, start_job, driver
+        self._is_watched, self._on_pause = is_watched, on_pause
+        self._check_decision = check_decision
+        self._run = journal.run
+        self._machine = Machine(journal.run)
+        self._origin = time.monotonic() - journal.run.now
         self._commands: deque[Command] = deque()
         self._events: deque[Event] = deque()
-        self._flights: dict[str, _Flight] = {}
-        self._announced: Pause | None = None
-        self._asked: Pause | None = None
-        self._is_asking = False
+        self._jobs: dict[str, _RunningJob] = {}
+        self._announced: WaitingPause | None = None
+        self._asked: WaitingPause | None = None
+        self._is_asking = self._is_stopped = self._job_will_save = False
 
     def open(self, decision: Any = None) -> None:
-        if self._machine.is_finished:
+        if self._run.phase is Phase.ENDED:
             return
-        if decision is not None:
-            self._tell(
-                RunSuspended(self._now())
-            )  # so that the decision comes before anything starts
-            self._tell(PauseDecided(self._now(), decision))
-        self._tell(RunOpened(self._now()))
+        if decision is not None:  # it comes before anything starts
+            self._tell(inputs.RunSuspended(self._now()))
+            self._tell(inputs.PauseDecided(self._now(), decision))
+        self._tell(inputs.RunOpened(self._now()))
 
     async def next_event(self) -> Event | None:
         """Move the run on to its next event. `None` means that it has ended or paused."""
         while not self._events:
-            await self._save()
-            pause = None if self._commands else self._machine.pause
+            pause = None if self._commands else self._run.shown_pause
             if pause is not None and pause is not self._announced:
-                self._announced = pause
-                return Paused(run_id=pause.run_id, at=self._machine.now, pause=pause)
-            if pause is not None and pause is not self._asked and self._on_pause is not None:
+                self._announced, shown = pause, self._shown_pause()
+                self._events.append(Paused(run_id=shown.run_id, at=self._run.now, pause=shown))
+            elif pause is not None and pause is not self._asked and self._on_pause is not None:
                 self._asked = pause
                 await self._ask(self._on_pause, pause)
-            elif self._commands or self._flights:
-                await self._move()
+            elif self._commands or self._jobs:
+                await self._advance()
             else:
                 return None
+        if self._is_watched:
+            await self._save()
         return self._events.popleft()
 
-    def close(self) -> None:
-        """Stop whatever is running, keep whatever has finished, and let go of the run."""
-        try:
-            waiting = [command for command in self._commands if isinstance(command, Job)]
-            waiting += [flight.job for flight in self._flights.values() if flight.attempt is None]
-            arrived = self._driver.drain()
-            flights = list(self._flights.values())
-            for flight in flights:
-                self._cut_off(flight, "The run was stopped.")
-            if waiting or flights:
-                self._tell(RunSuspended(self._now(), tuple(job.key for job in waiting)))
-            for key, at, content in arrived:
-                if isinstance(content, Outcome) and key in self._flights:
-                    self._tell(JobFinished(at, key, content))
-            self._ledger.flush()
-        finally:
-            self._ledger.release()
+    def stop(self) -> None:
+        """Give up whatever is running, and record whatever has finished. It does not wait."""
+        self._is_stopped = True
+        unstarted = [command.key for command in self._commands if isinstance(command, Job)]
+        unstarted += [key for key, running in self._jobs.items() if running.attempt is None]
+        arrived = self._driver.drain()
+        for running in self._jobs.values():
+            self._abandon(running, "The run was stopped.")
+        jobs, self._jobs = self._jobs, {}
+        if not self._journal.is_torn and (unstarted or jobs):
+            self._tell(inputs.RunSuspended(self._now(), tuple(unstarted)))
+            for message in arrived:
+                if isinstance(message.content, Outcome) and message.key in jobs:
+                    self._tell(inputs.JobFinished(message.at, message.key, message.content))
+        self._commands.clear()
 
     def _now(self) -> float:
         return round(time.monotonic() - self._origin, 6)
 
-    def _tell(self, fact: Input) -> None:
-        if fact.at < self._machine.now:
-            fact = replace(fact, at=self._machine.now)
-        self._commands += self._ledger.tell(fact)
+    def _tell(self, given: inputs.Input) -> None:
+        given = self._journal.storable_input(given)
+        self._commands += self._journal.commit(lambda: self._machine.handle(given))
+        self._job_will_save = False
 
     async def _save(self) -> None:
-        if self._ledger.has_unsaved:
-            await self._driver.mode.call(self._ledger.flush, None)
+        if self._journal.has_unsaved:
+            await self._driver.mode.call(self._journal.save, None)
 
-    async def _move(self) -> None:
-        await self._save()
-        if self._commands:
-            self._obey(self._commands.popleft())
-        else:
+    async def _advance(self) -> None:
+        if not self._commands:
+            if not self._job_will_save:
+                await self._save()
             await self._wait()
+            return
+        command = self._commands[0]
+        if isinstance(command, Job) and not (isinstance(command, StepJob) and command.is_one_call):
+            await self._save()
+        self._dispatch(self._commands.popleft())
 
-    def _obey(self, command: Command) -> None:
+    def _dispatch(self, command: Command) -> None:
         if isinstance(command, Job):
-            flight = self._flights[command.key] = _Flight(command, self._now() + command.delay)
+            running = self._jobs[command.key] = _RunningJob(command, self._now() + command.delay)
             if not command.delay:
-                self._start(flight)
+                self._start(running)
         elif not isinstance(command, CancelJob):
             self._events.append(command)
-        elif dropped := self._flights.pop(command.key, None):
+        elif dropped := self._jobs.pop(command.key, None):
             # Its tokens were spent all the same.
-            self._tell(JobFinished(self._now(), command.key, self._cut_off(dropped, "Dropped.")))
+            outcome = self._abandon(dropped, "Dropped.")
+            self._tell(inputs.JobFinished(self._now(), command.key, outcome))
 
-    def _start(self, flight: _Flight) -> None:
-        job, driver = flight.job, self._driver
+    def _start(self, running: _RunningJob) -> None:
+        job, driver = running.job, self._driver
 
         def post(content: Outcome | Step | Event | BaseException) -> None:
-            driver.post((job.key, self._now(), content))
+            driver.post(JobMessage(job.key, self._now(), content))
+
+        def is_wanted() -> bool:
+            return not self._is_stopped and self._machine.is_running(job.key)
 
         async def work() -> None:
             try:
                 post(await attempt.run(driver.mode))
             except asyncio.CancelledError:  # ours is ignored; a tool's own fails its step
-                post(attempt.cut_off("The call was cancelled."))
+                post(attempt.abandon("The call was cancelled."))
             except BaseException as error:
                 post(error)
 
-        attempt = flight.attempt = self._worker.attempt(job, post)
-        flight.due = None if job.timeout is None else self._now() + job.timeout
-        flight.cancel = driver.start(work)
+        if isinstance(job, StepJob):
+            journal: JobJournal = SharedJobJournal(
+                self._journal, (job.step.id, job.item), is_wanted
+            )
+            self._job_will_save = job.is_one_call
+        else:
+            journal = JobJournal()
+        attempt = running.attempt = self._start_job(job, journal, post)
+        left = attempt.seconds_left()
+        running.due = None if left is None else self._now() + left
+        running.cancel = driver.start(work)
 
-    def _cut_off(self, flight: _Flight, message: str) -> Outcome:
-        outcome = flight.attempt.cut_off(message) if flight.attempt else Outcome()
-        if flight.cancel is not None:
-            flight.cancel()
+    def _abandon(self, running: _RunningJob, message: str | None = None) -> Outcome:
+        outcome = running.attempt.abandon(message) if running.attempt else Outcome()
+        if running.cancel is not None:
+            running.cancel()
         return outcome
 
     async def _wait(self) -> None:
-        timed = [
-            (flight.due, key) for key, flight in self._flights.items() if flight.due is not None
-        ]
+        timed = [(each.due, key) for key, each in self._jobs.items() if each.due is not None]
         due, key = min(timed, default=(None, ""))
-        letter = await self._driver.receive(None if due is None else max(due - self._now(), 0))
-        if letter is not None:
-            self._read(*letter)
-        elif self._flights[key].attempt is None:
-            self._start(self._flights[key])
+        message = await self._driver.receive(None if due is None else max(due - self._now(), 0))
+        if message is not None:
+            self._read(message)
+        elif (running := self._jobs[key]).attempt is None:
+            self._start(running)
+        elif left := running.attempt.seconds_left():  # a retry has won it more time
+            running.due = self._now() + left
         else:
-            flight = self._flights.pop(key)
-            outcome = self._cut_off(flight, flight.job.timeout_message)
-            self._tell(JobFinished(self._now(), key, outcome))
+            outcome = self._abandon(self._jobs.pop(key))
+            self._tell(inputs.JobFinished(self._now(), key, outcome))
 
-    def _read(self, key: str, at: float, content: Outcome | Step | Event | BaseException) -> None:
-        if key not in self._flights:
+    def _read(self, message: JobMessage) -> None:
+        key, at, content = message.key, message.at, message.content
+        if key not in self._jobs:
             return  # it timed out or was dropped
         if isinstance(content, BaseException):
             raise content
         if isinstance(content, Outcome):
-            del self._flights[key]
-            self._tell(JobFinished(at, key, content))
+            del self._jobs[key]
+            self._tell(inputs.JobFinished(at, key, content))
         elif isinstance(content, Step):
-            self._tell(StepStreamed(at, key, content))
+            self._tell(inputs.StepStreamed(at, key, content))
         else:
             self._events.append(content.model_copy(update={"at": at}))
 
-    async def _ask(self, on_pause: Callable[[Pause], Any], pause: Pause) -> None:
-        """`on_pause` holds the caller's thread, so independent steps are tended from another."""
-        mode, idle_since = self._driver.mode, promise()
+    def _shown_pause(self) -> Pause:
+        shown = pause_of(self._run)
+        assert shown is not None
+        return shown
+
+    async def _ask(self, on_pause: Callable[[Pause], Any], pause: WaitingPause) -> None:
+        """`on_pause` holds the caller's thread, so independent steps are run from another."""
+        await self._save()
+        mode, idle_since, shown = self._driver.mode, promise(), self._shown_pause()
         self._is_asking = True
-        self._driver.start(lambda: self._tend(idle_since))
+        self._driver.start(lambda: self._run_while_asking(idle_since))
         try:
-            decision = await ask(mode, on_pause, pause)
+            decision = await ask(mode, on_pause, shown)
         finally:
             self._is_asking = False
             self._driver.post(_WAKE_UP)
             idle = await mode.wait(idle_since)
-        if not self._flights:
+        if not self._jobs:
             self._origin += self._now() - idle  # a person's time is not the run's
-        if decision is not None and self._machine.pause is pause:
-            self._tell(PauseDecided(self._now(), self._check_decision(self._machine, decision)))
+        if decision is not None and self._run.shown_pause is pause:
+            self._tell(inputs.PauseDecided(self._now(), self._check_decision(decision)))
 
-    async def _tend(self, idle_since: Future[float]) -> None:
+    async def _run_while_asking(self, idle_since: Future[float]) -> None:
         try:
-            while self._is_asking and (self._commands or self._flights):
-                await self._move()
+            while self._is_asking and not self._is_stopped and (self._commands or self._jobs):
+                await self._advance()
             await self._save()
             idle_since.set_result(self._now())
         except BaseException as error:

@@ -30,6 +30,8 @@ class AbandonedError(Exception):
 
 
 class Mode(Enum):
+    """How to wait: by blocking this thread, or by yielding to its event loop."""
+
     BLOCKING = "blocking"
     ASYNC = "async"
 

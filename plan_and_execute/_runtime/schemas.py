@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.tools import BaseTool, Tool
@@ -12,6 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from plan_and_execute._core.signatures import type_text
 from plan_and_execute._core.tool_spec import ToolSpec
+from plan_and_execute._runtime.langchain_internals import function_of, injected_parameters
 
 
 class _AnySchema(GenerateJsonSchema):
@@ -52,15 +53,11 @@ def _call_schema(tool: BaseTool) -> Mapping[str, Any]:
     return dereference_refs(schema)
 
 
-def function_of(tool: BaseTool) -> Callable[..., Any]:
-    return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
-
-
 def injected_arguments(tool: BaseTool, spec: ToolSpec) -> tuple[str, ...]:
     """The parameters that no model writes: a runtime, a state, a call id, or the user's own."""
     fields = () if spec.single_input else getattr(tool.get_input_schema(), "model_fields", ())
     hidden = [] if isinstance(tool.args_schema, dict) else list(fields)
-    hidden += getattr(tool, "_injected_args_keys", ())
+    hidden += injected_parameters(tool)
     return tuple(dict.fromkeys(name for name in hidden if name not in spec.parameters))
 
 

@@ -17,27 +17,40 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _IDLE_SECONDS = 5
+_loops: dict[str, asyncio.AbstractEventLoop] = {}
 
 
 class _Pool:
+    """Reuses idle threads, and starts another when there is none.
+
+    It has only C queues and no lock, which Ctrl-C could leave held.
+    """
+
     def __init__(self) -> None:
         self._work: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
-        self._idle = threading.Semaphore(0)
+        self._idle: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def submit(self, work: Callable[[], object]) -> None:
-        if not self._idle.acquire(blocking=False):
+        if not self._claim_idle():
             threading.Thread(target=self._serve, name="plan-and-execute", daemon=True).start()
         self._work.put(work)
+
+    def _claim_idle(self) -> bool:
+        try:
+            self._idle.get_nowait()
+        except queue.Empty:
+            return False
+        return True
 
     def _serve(self) -> None:
         while True:
             try:
                 self._work.get(timeout=_IDLE_SECONDS)()
             except queue.Empty:
-                if self._idle.acquire(blocking=False):
+                if self._claim_idle():
                     return
             else:
-                self._idle.release()
+                self._idle.put(None)
 
 
 @cache
@@ -74,17 +87,21 @@ def submit(work: Callable[[], T]) -> Future[T]:
     return future
 
 
-@cache
-def background_loop() -> asyncio.AbstractEventLoop:
-    """One loop for async code that sync code calls, so that its clients outlive a call."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="plan-and-execute-loop", daemon=True).start()
-    return loop
+def background_loop(name: str = "loop") -> asyncio.AbstractEventLoop:
+    """The event loop of that name, on a thread of its own, so that its clients outlive a call."""
+    if name not in _loops:
+        loop = asyncio.new_event_loop()
+        if _loops.setdefault(name, loop) is loop:
+            thread_name = f"plan-and-execute-{name}"
+            threading.Thread(target=loop.run_forever, name=thread_name, daemon=True).start()
+        else:
+            loop.close()
+    return _loops[name]
 
 
 def _forget_threads() -> None:
     _pool.cache_clear()
-    background_loop.cache_clear()
+    _loops.clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,81 +1,409 @@
-"""Calling a tool. Every call of ours passes through `call_tool`, which keeps the run's rules."""
+"""The one gate for tool calls. It never asks who is calling.
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from typing import Any, NoReturn
+    call:  wait its turn -> replay if it has finished -> retry loop -> the user's middleware
+    make:      allowed? -> reuse? -> approved? -> record the start -> the tool
+    call:  back out through the middleware -> record what came out
+
+`call` is the outer half and `make` the inner, so that a replay never reaches the middleware, and
+what is judged is the call that is really made. The verdicts come from `_engine/calls.py`.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
+from typing import Any, NoReturn, TypeAlias
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
-from plan_and_execute._core.arguments import fingerprint, fit_arguments
-from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._core.arguments import fit_arguments
+from plan_and_execute._core.errors import ConfigurationError, RunError
+from plan_and_execute._core.fingerprints import digest, fingerprint
+from plan_and_execute._core.records import Done
 from plan_and_execute._core.references import map_strings
-from plan_and_execute._core.text import excerpt, to_json_data, to_text
-from plan_and_execute._engine.pauses import confirmation
+from plan_and_execute._core.text import call_text, excerpt, to_json_data, to_text
+from plan_and_execute._core.tool_spec import ToolSpec
+from plan_and_execute._core.values import copy_data, is_large
+from plan_and_execute._engine.call_log import slot_key
+from plan_and_execute._engine.calls import Ask, Confirm, Replay, Reuse, Run, Verdict
+from plan_and_execute._engine.jobs import Failure, PauseRequest, ToolResult
+from plan_and_execute._engine.pauses import confirmation_message
+from plan_and_execute._engine.records import (
+    CallAnswered,
+    CallEnded,
+    CallRetried,
+    CallStarted,
+    OwnCodeChanged,
+)
 from plan_and_execute._engine.steps import EVENT_CHARS
-from plan_and_execute._runtime.context import JobContext
-from plan_and_execute._runtime.failures import REFUSED_BY_PROVIDER, is_timeout, scrubbed, to_failure
-from plan_and_execute._runtime.invoking import ToolResult, invoke_tool
-from plan_and_execute._runtime.modes import Mode
+from plan_and_execute._runtime.context import JobContext, PendingCall
+from plan_and_execute._runtime.failures import (
+    REFUSED_BY_PROVIDER,
+    may_have_happened,
+    scrubbed,
+    to_failure,
+)
+from plan_and_execute._runtime.interrupts import note_interrupt
+from plan_and_execute._runtime.invoking import invoke_tool
+from plan_and_execute._runtime.modes import AbandonedError, Mode
+from plan_and_execute._runtime.retrying import retrying
 from plan_and_execute._runtime.threads import promise
 from plan_and_execute._runtime.toolbox import RegisteredTool, Toolbox
 from plan_and_execute.events import ToolFinished, ToolStarted
+
+Through: TypeAlias = Callable[[PendingCall], Awaitable[ToolResult]]
+"""Carries a call through the user's middleware to `ToolGate.make`, and gives what came out."""
 
 
 class AwaitingDecision(GraphBubbleUp):
     """The call needs a person first. Middleware that lets interrupts pass lets this pass."""
 
 
-async def call_tool(
-    mode: Mode,
-    scope: JobContext,
-    entry: RegisteredTool,
-    args: dict[str, Any],
-    call_id: str | None = None,
-    config: RunnableConfig | None = None,
-) -> ToolResult:
-    """Call a tool once it is confirmed, unless an earlier plan has made the same call.
+class ToolGate:
+    """The gate, for the calls of one job."""
 
-    Raises what the tool raises, or `FailureError` if it returns an error.
-    """
-    scope.raise_if_over()
-    if scope.site in scope.requests:
+    def __init__(self, context: JobContext) -> None:
+        self._context, self._journal = context, context.journal
+
+    async def call(
+        self,
+        mode: Mode,
+        key: str,
+        entry: RegisteredTool,
+        args: dict[str, Any],
+        through: Through | None = None,
+        after: str | None = None,
+    ) -> ToolResult:
+        """The result of the call at one place in a step. A tool's error is the result's `failure`.
+
+        Args:
+            mode: How to wait.
+            key: The place, which must be the same each time the step is replayed.
+            entry: The tool.
+            args: Its arguments, fitted to its parameters.
+            through: The way to `make`, if there is middleware on it.
+            after: The key of the effect that is written before this call and may run beside it.
+
+        Raises:
+            AwaitingDecision: The job's context has the question.
+        """
+        async with self._one_effect_at_a_time(mode, key, entry.spec, after):
+            self._context.raise_if_over()
+            call = self._pending(key, entry.spec, args, has_middleware=through is not None)
+            if (replayed := self._replay(call)) is not None:
+                return replayed
+            try:
+                result = await self._with_retries(mode, call, entry, through)
+            except Exception as error:
+                note_interrupt(self._context, error, call)
+                result = ToolResult(failure=to_failure(error, entry.tool))
+            if self._context.is_waiting_at(call.key):
+                self._record_results(call)
+                raise AwaitingDecision
+            return await self._answer(mode, call, result)
+
+    async def make(
+        self,
+        mode: Mode,
+        call: PendingCall,
+        entry: RegisteredTool,
+        args: dict[str, Any],
+        call_id: str | None = None,
+        config: RunnableConfig | None = None,
+    ) -> ToolResult:
+        """Make a call as the middleware has passed it on, if the rules allow.
+
+        Raises:
+            AwaitingDecision: The job's context has the question.
+            Exception: Whatever the tool raises, for the middleware to see.
+        """
+        context, spec = self._context, entry.spec
+        context.raise_if_over()
+        if context.is_waiting_at(call.key):
+            raise AwaitingDecision
+        if context.step_job is None and entry.guarded_by:
+            _refuse_outside_run(entry)
+        if not context.allows(spec.name):
+            return ToolResult(failure=Failure(f"{spec.name!r} is not available in this step."))
+        given = {**context.settings.inputs, **args} if entry.injected else {}
+        injected = {name: given[name] for name in entry.injected if name in given}
+        args = (
+            {name: value for name, value in args.items() if name not in injected} if given else args
+        )
+        self._record_results(call)
+        verdict, args = self._judge(call, spec, args)
+        call.next_slot, call.is_reused = verdict.slot + 1, isinstance(verdict, Reuse)
+        if isinstance(verdict, Run):
+            call.has_effects |= not spec.read_only
+            call.last = await self._run(
+                mode, call, verdict.slot, entry, args, injected, call_id, config
+            )
+        else:
+            call.last = verdict.result
+        return call.last
+
+    def preview(self, key: str, spec: ToolSpec, args: dict[str, Any]) -> Verdict:
+        """The verdict that a call would get if no middleware changed it. Nothing is recorded."""
+        call = self._pending(key, spec, args, has_middleware=False)
+        return self._journal.judge(self._describe(call, spec, args))
+
+    @asynccontextmanager
+    async def _one_effect_at_a_time(
+        self, mode: Mode, key: str, spec: ToolSpec, after: str | None
+    ) -> AsyncIterator[None]:
+        """The wait is outside the middleware, which may hold a lock that an earlier call needs."""
+        turns, is_waiting = self._context.effect_turns, False
+        if spec.read_only:
+            yield
+            return
+        try:
+            if after is not None and await mode.wait(turns.setdefault(after, promise())):
+                raise AwaitingDecision
+            yield
+        except AwaitingDecision:
+            is_waiting = True
+            raise
+        finally:
+            if not (ours := turns.setdefault(key, promise())).done():
+                ours.set_result(is_waiting)
+
+    def _pending(
+        self, key: str, spec: ToolSpec, args: dict[str, Any], *, has_middleware: bool
+    ) -> PendingCall:
+        call = PendingCall(key, spec.name, args, "" if spec.read_only else fingerprint(args, spec))
+        if (job := self._context.step_job) is not None and args is job.args:
+            may_change = has_middleware and self._needs_fingerprint(spec)
+            large = {name: value for name, value in args.items() if is_large(value)}
+            call.large_args = {name: digest(v) if may_change else None for name, v in large.items()}
+        return call
+
+    def _needs_fingerprint(self, spec: ToolSpec) -> bool:
+        return not spec.read_only or spec.name in self._context.settings.confirm
+
+    def _replay(self, call: PendingCall) -> ToolResult | None:
+        """What came out before. If the effect here was another call, a person must decide."""
+        transcript = self._journal.transcript
+        while transcript.asked.get(call.key, call.asked) != call.asked:
+            key = f"{call.key}/changed to {call.asked}"
+            if (decision := transcript.decisions.get(key)) is None:
+                message = (
+                    "This step made a different call when it got here before, and now asks for "
+                    f"{call_text(call.tool, call.args)}. Make this call too?"
+                )
+                self._pause(
+                    call, PauseRequest("unknown", message, key, call.tool, copy_data(call.args))
+                )
+            if isinstance(decision.value, Done):
+                return ToolResult(decision.value.value, to_text(decision.value.value))
+            call.key += f"+{call.asked}"
+        return transcript.results.get(call.key)
+
+    async def _with_retries(
+        self, mode: Mode, call: PendingCall, entry: RegisteredTool, through: Through | None
+    ) -> ToolResult:
+        is_first = True
+
+        async def attempt() -> ToolResult:
+            nonlocal is_first
+            if not is_first:
+                self._journal.write(CallRetried(*self._journal.work))
+                for place in [p for p in self._context.interrupts if p.startswith(call.key)]:
+                    del self._context.interrupts[place]  # its questions have the same answers
+            is_first, call.next_slot = False, 0
+            if through is not None:
+                return await through(call)
+            with self._context.inside(call):
+                return await self.make(mode, call, entry, call.args)
+
+        if not entry.spec.read_only:
+            return await attempt()
+        return await retrying(
+            mode, self._context, entry.tool, attempt, lambda: not call.has_effects
+        )
+
+    def _judge(
+        self, call: PendingCall, spec: ToolSpec, args: dict[str, Any]
+    ) -> tuple[Replay | Reuse | Run, dict[str, Any]]:
+        """Get the verdict and record it. Returns it with the arguments that the tool is to get."""
+        fitted = args if args is call.args else fit_arguments(args, spec)
+        start = self._describe(call, spec, fitted, unfitted=args)
+        with self._journal.lock:
+            match verdict := self._journal.judge(start):
+                case Ask():
+                    self._pause(call, verdict.request)
+                case Confirm():
+                    self._pause(call, _confirmation(start, verdict.slot, fitted))
+                case Reuse():
+                    self._journal.write(replace(start, slot=verdict.slot, reuses=verdict.source))
+                case Run():
+                    if verdict.edit is not None:
+                        fitted = fit_arguments(copy_data(verdict.edit), spec)
+                        start = self._describe(call, spec, fitted)
+                    is_in_slot = start.slot == verdict.slot
+                    self._journal.write(start if is_in_slot else replace(start, slot=verdict.slot))
+        return verdict, fitted
+
+    def _describe(
+        self,
+        call: PendingCall,
+        spec: ToolSpec,
+        args: dict[str, Any],
+        unfitted: dict[str, Any] | None = None,
+    ) -> CallStarted:
+        """The record of a call, with its own copy of the arguments as they are now."""
+        made = call.asked if args is call.args else ""
+        if not made and self._needs_fingerprint(spec):
+            made = fingerprint(args, spec)
+        passed = args if unfitted is None else unfitted
+        planned = tuple(
+            name
+            for name, before in call.large_args.items()
+            if name in passed
+            and spec.name == call.tool
+            and (
+                passed[name] is call.args[name] if before is None else digest(args[name]) == before
+            )
+        )
+        return CallStarted(
+            *self._journal.work,
+            key=call.key,
+            slot=call.next_slot,
+            tool=spec.name,
+            args={name: None if name in planned else copy_data(v) for name, v in args.items()},
+            planned=planned,
+            fingerprint=made,
+            asked=call.asked,
+            is_read=spec.read_only,
+        )
+
+    def _pause(self, call: PendingCall, request: PauseRequest) -> NoReturn:
+        self._context.requests.setdefault(call.key, request)
         raise AwaitingDecision
-    if scope.step_job is None and entry.guarded_by:
-        _refuse_outside_run(entry)
-    spec = entry.spec
-    injected = {name: args[name] for name in entry.injected if name in args}
-    args = {name: value for name, value in args.items() if name not in injected}
-    is_chosen_by_model = scope.direct_call is None
-    if is_chosen_by_model:
-        args = fit_arguments(args, spec)
-        earlier = scope.step_job.earlier_effects if scope.step_job else {}
-        if earlier and (call := fingerprint(args, spec)) in earlier:
-            return ToolResult(earlier[call], to_text(earlier[call]))
-    args = _confirmed(scope, entry, args)
-    inputs = scope.settings.inputs
-    injected = {**{name: inputs[name] for name in entry.injected if name in inputs}, **injected}
-    async with _taking_turns(mode, scope, entry):
-        returned = await _watched(mode, scope, entry, args, injected, call_id, config)
-    if is_chosen_by_model:
-        scope.findings.append(f"{spec.name}: {excerpt(returned.text, 500)}")
-        if not spec.read_only:
-            scope.effects[fingerprint(args, spec)] = returned.value
-    return returned
+
+    async def _run(
+        self,
+        mode: Mode,
+        call: PendingCall,
+        slot: int,
+        entry: RegisteredTool,
+        args: dict[str, Any],
+        injected: dict[str, Any],
+        call_id: str | None,
+        config: RunnableConfig | None,
+    ) -> ToolResult:
+        """Call the tool, once the start of the call is saved."""
+        context, spec = self._context, entry.spec
+
+        def end(status: Any, failure: Failure | None = None) -> None:
+            result = ToolResult(failure=failure)
+            self._journal.write(CallEnded(*self._journal.work, call.key, slot, status, result))
+
+        try:
+            await self.save(mode, only_if_cheap=spec.read_only)
+            context.raise_if_over()
+        except Exception:
+            with suppress(AbandonedError):
+                end("withdrawn")
+            raise
+        self._emit(ToolStarted, spec, args=args)
+        call.is_in_tool, call.has_unsettled_run = True, False
+        try:
+            result = await invoke_tool(mode, entry, {**args, **injected}, call_id, config)
+        except Exception as error:
+            note_interrupt(context, error, call)
+            if isinstance(error, REFUSED_BY_PROVIDER):
+                context.error_to_raise = scrubbed(error, entry.tool)
+            if context.is_waiting_at(call.key):
+                end("withdrawn")
+            elif not isinstance(error, GraphBubbleUp):
+                failure = to_failure(error, entry.tool)
+                self._emit(ToolFinished, spec, error=failure.message)
+                is_unknown = call.has_unsettled_run or may_have_happened(error)
+                if not context.is_over:  # else it counts as cut off
+                    end("unknown" if is_unknown and not spec.read_only else "failed", failure)
+            raise
+        finally:
+            call.is_in_tool = False
+        if context.is_waiting_at(call.key):  # a graph inside the tool has kept the interrupt
+            end("withdrawn")
+            raise AwaitingDecision
+        call.unrecorded[slot] = result
+        self._emit(ToolFinished, spec, result=excerpt(result.text, EVENT_CHARS))
+        return result
+
+    def _record_results(self, call: PendingCall) -> None:
+        """The middleware goes on to another call or a pause, and a replay must give it these."""
+        while call.unrecorded:
+            slot, result = call.unrecorded.popitem()
+            self._journal.write(CallEnded(*self._journal.work, call.key, slot, result=result))
+
+    async def _answer(self, mode: Mode, call: PendingCall, result: ToolResult) -> ToolResult:
+        """Record what came out, and return it as a replay would."""
+        context, journal = self._context, self._journal
+        if result.failure is not None and context.is_over:
+            self._record_results(call)
+            context.raise_if_over()
+        is_last_calls = call.next_slot - 1 in call.unrecorded
+        if call.is_reused and call.last is not None and result.failure is None:
+            result, is_last_calls = call.last, True  # it has been through the middleware once
+        elif call.unrecorded:
+            call.unrecorded[max(call.unrecorded)] = result
+            self._record_results(call)
+        journal.write(CallAnswered(*journal.work, call.key, None if is_last_calls else result))
+        job = context.step_job
+        if call.has_effects and not (job and job.is_one_call):  # whose end is saved at once
+            await self.save(mode)
+        kept = journal.transcript.results.get(call.key, result)
+        return kept if kept.missing is None else result
+
+    async def set_in_own_code(self, mode: Mode, is_running: bool) -> None:
+        """Save that an override's own code begins or ceases to run. It counts as one effect."""
+        self._context.is_in_own_code = is_running
+        self._journal.write(OwnCodeChanged(*self._journal.work, is_running))
+        await self.save(mode)
+
+    async def save(self, mode: Mode, *, only_if_cheap: bool = False) -> None:
+        """Wait for the journal. If the run is lost, the job makes no further call."""
+        try:
+            await self._journal.save(mode, only_if_cheap=only_if_cheap)
+        except RunError as error:  # nothing that catches it may go on with the run
+            self._context.error_to_raise = error
+            raise
+
+    def _emit(self, event: type[ToolStarted | ToolFinished], spec: ToolSpec, **fields: Any) -> None:
+        if self._context.run.is_watched:
+            if "args" in fields:
+                shown = to_json_data(fields["args"])
+                fields["args"] = map_strings(shown, lambda text: excerpt(text, EVENT_CHARS))
+            step, item = self._journal.work
+            self._context.emit(event, step_id=step, item=item, tool=spec.name, **fields)
+
+
+def _confirmation(call: CallStarted, slot: int, args: dict[str, Any]) -> PauseRequest:
+    return PauseRequest(
+        "tool",
+        confirmation_message(call.tool, args),
+        slot_key(call.key, slot),
+        call.tool,
+        call.args,
+        planned=call.planned,
+        fingerprint=call.fingerprint,
+        asked=call.asked,
+    )
 
 
 @contextmanager
-def guarding(scope: JobContext, toolbox: Toolbox | None) -> Iterator[None]:
+def guarding(context: JobContext, toolbox: Toolbox | None) -> Iterator[None]:
     """While an override runs, refuse a guarded tool to code that has lost sight of the run."""
     entries = toolbox.entries.values() if toolbox else ()
-    guarded = [entry for entry in entries if scope.guards(entry.spec.name)]
+    guarded = [entry for entry in entries if context.guards(entry.spec.name)]
     for entry in guarded:
-        entry.guarded_by.add(scope)
+        entry.guarded_by.add(context)
     try:
         yield
     finally:
         for entry in guarded:
-            entry.guarded_by.discard(scope)
+            entry.guarded_by.discard(context)
 
 
 def _refuse_outside_run(entry: RegisteredTool) -> NoReturn:
@@ -83,79 +411,6 @@ def _refuse_outside_run(entry: RegisteredTool) -> NoReturn:
         f"{entry.spec.name!r} was called on a thread that cannot see the run, so confirm and a "
         "step's tools cannot be enforced. Start the thread with contextvars.copy_context().run."
     )
-    for scope in list(entry.guarded_by):
-        scope.fatal = error
+    for context in list(entry.guarded_by):
+        context.error_to_raise = error
     raise error
-
-
-@asynccontextmanager
-async def _taking_turns(
-    mode: Mode, scope: JobContext, entry: RegisteredTool
-) -> AsyncIterator[None]:
-    """A model may ask for several calls at once. Those with effects go one at a time."""
-    if entry.spec.read_only or scope.direct_call is not None:
-        yield
-        return
-    ours = promise()
-    with scope.run.lock:
-        before, scope.last_effect = scope.last_effect, ours
-    try:
-        if before is not None:
-            await mode.wait(before)
-            scope.raise_if_over()
-        yield
-    finally:
-        ours.set_result(None)
-
-
-def _confirmed(scope: JobContext, entry: RegisteredTool, args: dict[str, Any]) -> dict[str, Any]:
-    name, job = entry.spec.name, scope.step_job
-    if name not in scope.settings.confirm or job is None:
-        return args
-    # The machine confirms a tool step before it starts. That covers one call.
-    is_the_step = job.step.tool == name and (scope.direct_call is not None or args == job.args)
-    if is_the_step and not scope.used_confirmation:
-        scope.used_confirmation = True
-        return args
-    key = f"{scope.site}/confirm"
-    if key not in scope.decisions:
-        scope.requests[scope.site or ""] = confirmation(name, args, key)
-        raise AwaitingDecision
-    decision = scope.decisions[key]
-    return args if decision is True else fit_arguments(decision, entry.spec)
-
-
-async def _watched(
-    mode: Mode,
-    scope: JobContext,
-    entry: RegisteredTool,
-    args: dict[str, Any],
-    injected: dict[str, Any],
-    call_id: str | None,
-    config: RunnableConfig | None,
-) -> ToolResult:
-    """Make the call, with events around it, and keep count of effects that may be under way."""
-    job, name, has_effects = scope.step_job, entry.spec.name, not entry.spec.read_only
-    where = {"step_id": job.step.id, "item": job.item, "tool": name} if job else {}
-    if scope.run.is_watched:
-        shown = map_strings(to_json_data(args), lambda text: excerpt(text, EVENT_CHARS))
-        scope.emit(ToolStarted, **where, args=shown)
-    scope.tools_used[name] = None
-    with scope.run.lock:
-        scope.effects_running += has_effects
-    is_settled = False
-    try:
-        returned = await invoke_tool(mode, entry, {**args, **injected}, call_id, config)
-        is_settled = True
-    except Exception as error:
-        is_settled = not is_timeout(error) and not scope.stop.done()
-        if isinstance(error, REFUSED_BY_PROVIDER):
-            scope.fatal = scrubbed(error, entry.tool)
-        if not isinstance(error, GraphBubbleUp):
-            scope.emit(ToolFinished, **where, error=to_failure(error, entry.tool).message)
-        raise
-    finally:
-        with scope.run.lock:
-            scope.effects_running -= has_effects and is_settled
-    scope.emit(ToolFinished, **where, result=excerpt(returned.text, EVENT_CHARS))
-    return returned

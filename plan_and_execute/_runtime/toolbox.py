@@ -13,6 +13,7 @@ from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.functions import function_tool
+from plan_and_execute._runtime.langchain_internals import has_own_async, has_own_sync
 from plan_and_execute._runtime.schemas import describe, injected_arguments
 
 ToolLike: TypeAlias = BaseTool | Callable[..., Any] | Runnable[Any, Any]
@@ -33,25 +34,22 @@ class RegisteredTool:
         read_only = read_only or True in (declared.get("read_only"), declared.get("readOnlyHint"))
         return cls(tool, describe(tool, read_only))
 
+    @classmethod
+    def described_by(cls, spec: ToolSpec) -> "RegisteredTool":
+        """For a tool that we know of but do not have. It can be judged, and never invoked."""
+        return cls(StructuredTool(name=spec.name, args_schema={}), spec)
+
     @cached_property
     def injected(self) -> tuple[str, ...]:
         return injected_arguments(self.tool, self.spec)
 
     @cached_property
     def runs_blocking(self) -> bool:
-        if hasattr(self.tool, "coroutine"):
-            return getattr(self.tool, "func", True) is not None
-        # `_run` is abstract, so an async-only subclass has one that only raises.
-        names = getattr(getattr(self.tool._run, "__code__", None), "co_names", ())
-        return not (self.runs_async and tuple(names) == ("NotImplementedError",))
+        return has_own_sync(self.tool)
 
     @cached_property
     def runs_async(self) -> bool:
-        if hasattr(self.tool, "coroutine"):
-            return self.tool.coroutine is not None
-        names = getattr(getattr(self.tool._arun, "__code__", None), "co_names", ())
-        is_stub = tuple(names) == ("NotImplementedError",)
-        return type(self.tool)._arun is not BaseTool._arun and not is_stub
+        return has_own_async(self.tool)
 
     @cached_property
     def _has_json_schema(self) -> bool:
@@ -80,6 +78,8 @@ class RegisteredTool:
 
 
 class Toolbox:
+    """Tools by name, each with its description for plans. Raises if two share a name."""
+
     def __init__(self, tools: Iterable[ToolLike], read_only: bool | Collection[str] = ()) -> None:
         self.entries: dict[str, RegisteredTool] = {}
         for tool in as_tools(tools):

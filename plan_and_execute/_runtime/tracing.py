@@ -10,7 +10,8 @@ from langchain_core.runnables.config import (
     get_callback_manager_for_config,
 )
 
-from plan_and_execute._runtime import interrupts
+from plan_and_execute._core.redaction import secrets_in
+from plan_and_execute._runtime.langchain_internals import outside_graph
 from plan_and_execute._runtime.modes import Mode
 
 
@@ -27,7 +28,7 @@ class Span:
     ) -> "Span":
         config = ensure_config(config)
         name, run_id = config.pop("run_name", "") or name, config.pop("run_id", None)
-        config["configurable"] = interrupts.detached(config.get("configurable", {}))
+        config["configurable"] = outside_graph(config.get("configurable", {}))
         if mode is Mode.ASYNC:
             return await cls._start(
                 mode, config, get_async_callback_manager_for_config(config), name, inputs, run_id
@@ -48,6 +49,11 @@ class Span:
         if self._manager is None:
             return self
         return await self._start(mode, self._config, self._manager.get_child(), name, inputs, None)
+
+    @property
+    def secrets(self) -> list[str]:
+        """Those in the caller's `configurable`."""
+        return secrets_in(self._config.get("configurable", {}))
 
     def tagged(self, tag: str) -> "Span":
         """The same span, with a tag on the calls made inside it."""

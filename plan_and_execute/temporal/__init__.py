@@ -1,7 +1,7 @@
 """The same agent on Temporal: a `TemporalWorker` serves it, and a `TemporalClient` runs tasks.
 
-To follow a run: the client starts a `RunWorkflow`, which carries facts to the machine and the
-machine's jobs to `Activities`, on whichever worker is free.
+To follow a run: the client starts a `RunWorkflow`, whose loop gives inputs to the machine and
+the machine's jobs to `Activities`, on whichever worker is free.
 """
 
 from plan_and_execute._core.errors import import_extra

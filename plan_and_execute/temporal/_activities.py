@@ -1,7 +1,7 @@
 """The workflow's calls, as a worker answers them with its agent.
 
-The user's code runs on threads, never on the worker's event loop, so that nothing it does can
-hold up a heartbeat. An error that must reach the client travels in the reply, without its
+The user's code runs on threads, never on the worker's event loop, so that waiting in it
+does not hold up a heartbeat. An error that must reach the client travels in the reply, without its
 traceback or its causes, which could hold keys.
 """
 
@@ -29,10 +29,11 @@ from plan_and_execute.temporal._results import pause_from
 
 HEARTBEAT_SECONDS = 2
 _REMEMBERED_RUNS = 100
-_BEGUN = "begun"
 
 
 class Activities:
+    """Opens a run, does a job, and asks `on_pause`."""
+
     def __init__(self, agent: Any) -> None:
         self._agent = agent
         self._settings: dict[str | None, Any] = {}
@@ -44,16 +45,14 @@ class Activities:
 
     @activity.defn(name=_payloads.JOB)
     async def job(self, packed: RawValue) -> RawValue:
-        ticket, handle = unpack(packed), _workflow()
-        if ticket["has_effects"]:
-            # Unlike `activity.heartbeat`, this waits for the server, and raises if we are too late.
-            token = activity.info().task_token
-            await activity.client().get_async_activity_handle(task_token=token).heartbeat(_BEGUN)
+        payload, handle = unpack(packed), _workflow()
+        if "version" not in payload:  # version 1 sent it, and will send it again as it is now
+            return pack({"unstarted": True})
         with _heartbeats():
-            settings = ticket["settings"] or await self._read_settings(handle)
-            order = ticket["order"] or await read(handle, "order", activity.info().activity_id)
-            job = RemoteJob(self._agent, handle, is_watched=ticket["is_watched"])
-            return await job.carry_out(settings, order)
+            settings = payload["settings"] or await self._read_settings(handle)
+            job_input = payload["input"] or await read(handle, "job", activity.info().activity_id)
+            job = RemoteJob(self._agent, handle, is_watched=payload["is_watched"])
+            return await job.carry_out(settings, job_input)
 
     @activity.defn(name=_payloads.ASK)
     async def ask(self, packed: RawValue) -> RawValue:
@@ -68,9 +67,11 @@ class Activities:
         at_once = min(settings.limits.max_concurrency, MAX_JOBS_AT_ONCE)
         limits = replace(settings.limits, max_concurrency=at_once)
         reply = {
-            "settings": to_record(replace(settings, limits=limits, shares_budget=False)),
+            "settings": to_record(replace(settings, limits=limits, jobs_share_memory=False)),
             "has_on_pause": self._agent.on_pause is not None,
+            "has_planner": self._agent.planner is not None,
             "is_watched": is_watched,
+            "version": _payloads.VERSION,
         }
         return fitting(pack(reply), "The task, with its inputs, history, plan and tools, is")
 
@@ -111,7 +112,7 @@ def _heartbeats() -> Iterator[None]:
     async def beat() -> None:
         while True:
             await asyncio.sleep(HEARTBEAT_SECONDS)
-            activity.heartbeat(_BEGUN)
+            activity.heartbeat(_payloads.BEGUN)
 
     beating = asyncio.create_task(beat())
     try:

@@ -7,18 +7,21 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, TimeoutError
 
-from plan_and_execute._engine.jobs import Job, StepJob
+from plan_and_execute._engine.jobs import Failure, Job, StepJob
 from plan_and_execute.temporal._payloads import ASK, JOB, OPEN, pack, size, unpack
 
 MAX_JOBS_AT_ONCE = 500
-"""Jobs of one run. Their tickets can leave in one message, which must stay under 4 MB."""
-_TICKET_BYTES = 3000
+"""Jobs of one run. Their payloads can leave in one message, which must stay under 4 MB."""
+_INLINE_BYTES = 3000
 
-# Temporal ends a workflow at 51,200 events or 50 MB, and refuses updates after 2,000. We stop
-# sooner, which leaves room for the jobs that are under way and for the result.
+# Temporal ends a workflow at 51,200 events or 50 MB, and refuses updates after 2,000 and signals
+# after 10,000. We stop sooner, which leaves room for the jobs under way and for the result.
 MAX_EVENTS = 47_000
 MAX_HISTORY_BYTES = 30_000_000
 MAX_DECISIONS = 1990
+MAX_SIGNALS = 9000
+
+LOST = Failure("Its worker was lost, so it may or may not have run.", "lost")
 
 _HEARTBEAT_TIMEOUT = timedelta(seconds=15)
 """A worker that sends no heartbeat for this long is taken for dead."""
@@ -31,10 +34,10 @@ def if_small(data: Any) -> Any:
 
     A large value that a thousand jobs need would otherwise be in the history a thousand times.
     """
-    return data if size(pack(data)) <= _TICKET_BYTES else None
+    return data if size(pack(data)) <= _INLINE_BYTES else None
 
 
-def history_limit_reached(decisions: int) -> str | None:
+def history_limit_reached(decisions: int, signals: int) -> str | None:
     """Which of Temporal's limits on a history this run is about to reach, if any."""
     info = workflow.info()
     if info.get_current_history_size() > MAX_HISTORY_BYTES:
@@ -46,6 +49,11 @@ def history_limit_reached(decisions: int) -> str | None:
         return (
             f"its history is over {MAX_EVENTS:,} events, near Temporal's limit. Have a tool take "
             "many items in one call, or split the task into several runs."
+        )
+    if signals > MAX_SIGNALS:
+        return (
+            f"its steps have saved their calls {signals:,} times, near Temporal's limit. Have a "
+            "tool take many items in one call, or split the task into several runs."
         )
     if decisions >= MAX_DECISIONS:
         return (
@@ -63,30 +71,28 @@ async def open_run(start: RawValue) -> Any:
     return unpack(reply)
 
 
-async def do_job(job: Job, ticket: dict[str, Any]) -> Any:
+async def do_job(job: Job, payload: dict[str, Any]) -> Any:
     """One attempt, since only the machine knows what is safe to repeat.
 
-    The worker enforces `job.timeout`, so time in the queue does not count against it.
+    The worker enforces the job's timeout, so time in the queue does not count against it.
     """
     if job.delay:
         await workflow.sleep(job.delay)
-    has_effects = isinstance(job, StepJob) and job.has_effects
-    packed = pack(ticket | {"has_effects": has_effects})
-    for _ in range(_MAX_REDELIVERIES if has_effects else 0):
+    is_old_effect = "version" not in payload and isinstance(job, StepJob) and job.has_effects
+    for _ in range(_MAX_REDELIVERIES if is_old_effect else 0):
         try:
-            return await _deliver(job, packed)
+            return await _deliver(job, pack(payload))
         except ActivityError as error:
-            # A busy server can count a job as started and fail to hand it over. A worker gets a
-            # heartbeat recorded before any effect, so with none on record there was no effect.
+            # Version 1 knew only by a heartbeat that a job had reached a worker.
             if not isinstance(error.cause, TimeoutError) or error.cause.last_heartbeat_details:
                 raise
-    return await _deliver(job, packed)
+    return await _deliver(job, pack(payload))
 
 
-async def _deliver(job: Job, ticket: RawValue) -> Any:
+async def _deliver(job: Job, payload: RawValue) -> Any:
     reply = await workflow.execute_activity(
         JOB,
-        ticket,
+        payload,
         activity_id=job.key,
         result_type=RawValue,
         retry_policy=RetryPolicy(maximum_attempts=1),

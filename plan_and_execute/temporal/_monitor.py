@@ -55,7 +55,9 @@ class WorkerMonitor:
             self._notify(
                 f"No worker is serving the task queue {name!r}; waiting for one. Start it with: "
                 f"plan-and-execute worker MODULE:AGENT --temporal {self._server.address} "
-                f"--namespace {self._server.namespace} --task-queue {name}"
+                f"--namespace {self._server.namespace} --task-queue {name}\n"
+                "If workers are running, see their logs: after a deploy they may be unable to "
+                "replay this run, which then waits for a rollback."
             )
 
     async def _lists_workers(self, name: str) -> bool:

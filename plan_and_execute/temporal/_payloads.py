@@ -19,11 +19,18 @@ from plan_and_execute._core.errors import (
 from plan_and_execute._core.redaction import redact
 from plan_and_execute._core.text import excerpt
 
+VERSION = 2
+"""Of a run's history. The messages of version 1 name none."""
+
 WORKFLOW = "plan-and-execute"
 OPEN, JOB, ASK = "open", "job", "on_pause"
 """The activities."""
 DECIDE, READ = "decide", "read"
 """The update and the query."""
+WRITE = "write"
+"""The signal by which a job adds to the journal."""
+BEGUN = "begun"
+"""What a heartbeat says."""
 PAUSED = "paused"
 """The memo that is true while nothing will happen without a decision."""
 
@@ -64,7 +71,8 @@ def too_large(packed: RawValue) -> str | None:
     """The end of a sentence that says so, if Temporal would refuse the payload."""
     if size(packed) <= MAX_PAYLOAD_BYTES:
         return None
-    return f"too large for Temporal ({size(packed):,} bytes; the limit is {MAX_PAYLOAD_BYTES:,}). {REMEDY}"
+    sizes = f"{size(packed):,} bytes; the limit is {MAX_PAYLOAD_BYTES:,}"
+    return f"too large for Temporal ({sizes}). {REMEDY}"
 
 
 def fitting(packed: RawValue, subject: str) -> RawValue:

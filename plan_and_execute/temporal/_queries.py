@@ -20,7 +20,7 @@ from plan_and_execute.temporal._payloads import MAX_PAYLOAD_BYTES, READ, pack, u
 Handle: TypeAlias = WorkflowHandle[Any, Any]
 
 _PAGE_BYTES = MAX_PAYLOAD_BYTES - 1000
-_OPEN_BOOKS = 4
+_KEPT_ANSWERS = 4
 _FIRST_TIMEOUT, _MAX_TIMEOUT = timedelta(seconds=20), timedelta(minutes=5)
 _NO_ANSWER_YET = (
     RPCStatusCode.CANCELLED,
@@ -35,39 +35,39 @@ class Pages:
 
     def __init__(self, look_up: Callable[[str, Any], Any]) -> None:
         self._look_up = look_up
-        self._books: dict[str, bytes] = {}
+        self._answers: dict[str, bytes] = {}
 
     def answer(self, request: RawValue) -> bytes:
         """The answer's name, its length and a page. If the name is new, it is the first page."""
         asked = unpack(request)
         name, start = asked["book"], asked["start"]
-        if (book := self._books.get(name)) is None:
-            book = pack(self._look_up(asked["topic"], asked["detail"])).payload.data
-            name = hashlib.sha256(book).hexdigest()
+        if (answer_bytes := self._answers.get(name)) is None:
+            answer_bytes = pack(self._look_up(asked["topic"], asked["detail"])).payload.data
+            name = hashlib.sha256(answer_bytes).hexdigest()
             start = start if name == asked["book"] else 0
-        if len(book) > _PAGE_BYTES:
-            self._books = dict([*self._books.items(), (name, book)][-_OPEN_BOOKS:])
-        return f"{name} {len(book)} ".encode() + book[start : start + _PAGE_BYTES]
+        if len(answer_bytes) > _PAGE_BYTES:
+            self._answers = dict([*self._answers.items(), (name, answer_bytes)][-_KEPT_ANSWERS:])
+        return f"{name} {len(answer_bytes)} ".encode() + answer_bytes[start : start + _PAGE_BYTES]
 
 
 async def read(handle: Handle, topic: str, detail: Any = None) -> Any:
     """What the workflow has on a topic. A worker must answer, so this waits for one."""
-    name, book, patience = b"", b"", _FIRST_TIMEOUT
+    name, answer_bytes, timeout = b"", b"", _FIRST_TIMEOUT
     while True:
         request = pack(
-            {"topic": topic, "detail": detail, "book": name.decode(), "start": len(book)}
+            {"topic": topic, "detail": detail, "book": name.decode(), "start": len(answer_bytes)}
         )
         try:
-            answer = await handle.query(READ, request, result_type=bytes, rpc_timeout=patience)
+            answer = await handle.query(READ, request, result_type=bytes, rpc_timeout=timeout)
         except WorkflowQueryFailedError as error:
             raise RunError(f"Run {handle.id!r} cannot be read: {error}") from None
         except RPCError as error:
             if error.status not in _NO_ANSWER_YET:
                 raise
-            patience = min(2 * patience, _MAX_TIMEOUT)  # a long history is slow to replay
+            timeout = min(2 * timeout, _MAX_TIMEOUT)  # a long history is slow to replay
             await asyncio.sleep(1)
             continue
         answered, length, page = answer.split(b" ", 2)
-        name, book = answered, (book if answered == name else b"") + page
-        if len(book) == int(length):
-            return json.loads(book)
+        name, answer_bytes = answered, (answer_bytes if answered == name else b"") + page
+        if len(answer_bytes) == int(length):
+            return json.loads(answer_bytes)

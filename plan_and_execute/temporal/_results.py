@@ -1,18 +1,23 @@
 """A `RunResult` and a `Pause` as JSON, for a client that may lack the user's classes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
-from plan_and_execute._core.records import Pause, StepRecord, Usage
+from plan_and_execute._core.records import CallRecord, Pause, StepRecord, Usage
 from plan_and_execute._core.result import RunResult, make_result
-from plan_and_execute._core.text import excerpt
+from plan_and_execute._core.text import excerpt, to_text
+from plan_and_execute._core.values import is_large
 from plan_and_execute._runtime.storage.records import from_record, to_record
 from plan_and_execute.temporal._payloads import REMEDY
 
 MAX_RESULT_CHARS = 5_000_000
 """Of all the results in a run. Each page of an ended run costs a worker a replay of all of it."""
 _EXCERPT_CHARS = 2000
+_MAX_CALL_CHARS = 200_000
+"""Of all the large arguments and results in `calls`, which mostly repeat the steps' outputs."""
+_CALL_EXCERPT_CHARS = 200
 
 
 def result_record(result: RunResult) -> dict[str, Any]:
@@ -26,11 +31,30 @@ def result_record(result: RunResult) -> dict[str, Any]:
         "duration": result.duration,
         "usage": result.usage.model_dump(),
         "steps": [_fields(step) for step in result.steps],
+        "calls": _call_records(result.calls),
         "pause": pause_record(result.pause),
         "plan": to_record(result.plan),
         "outputs": to_record(result.outputs),
         "structured_response": to_record(result.structured_response),
     }
+
+
+def _call_records(calls: Sequence[CallRecord]) -> list[dict[str, Any]]:
+    room = _MAX_CALL_CHARS
+
+    def fitted(value: Any) -> Any:
+        nonlocal room
+        if not is_large(value):
+            return value
+        if len(text := to_text(value)) > room:
+            return excerpt(text, _CALL_EXCERPT_CHARS)
+        room -= len(text)
+        return value
+
+    for call in calls:  # they are the caller's own copies
+        call.args = {name: fitted(value) for name, value in call.args.items()}
+        call.result = fitted(call.result)
+    return [_fields(call) for call in calls]
 
 
 def _leave_out_largest(result: RunResult) -> None:
@@ -49,7 +73,8 @@ def _leave_out_largest(result: RunResult) -> None:
         result.status = "partial" if result.status == "completed" else result.status
         result["error"] = (
             f"{result.error or ''} The run's results are too large to return from Temporal (over "
-            f"{MAX_RESULT_CHARS:,} characters), so these are left out: {', '.join(left_out)}. {REMEDY}"
+            f"{MAX_RESULT_CHARS:,} characters), so these are left out: {', '.join(left_out)}. "
+            f"{REMEDY}"
         ).lstrip()
 
 
@@ -59,6 +84,7 @@ def result_from(record: dict[str, Any]) -> RunResult:
     built: dict[str, Any] = {
         "usage": Usage(**record["usage"]),
         "steps": [StepRecord(**_values(step)) for step in record["steps"]],
+        "calls": [CallRecord(**_values(call)) for call in record.get("calls", ())],
         "pause": pause_from(record["pause"]),
     }
     return make_result(**(record | _values(values) | built))

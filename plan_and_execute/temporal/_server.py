@@ -5,7 +5,6 @@ import contextlib
 import logging
 import os
 import re
-import threading
 from collections.abc import Coroutine, Iterator
 from functools import cache
 from typing import Any, TypeVar
@@ -19,6 +18,7 @@ from temporalio.service import PayloadLimitsConfig, RPCError, RPCStatusCode
 from plan_and_execute._core.errors import ConfigurationError, RunError
 from plan_and_execute._core.redaction import redact
 from plan_and_execute._runtime.modes import Mode
+from plan_and_execute._runtime.threads import background_loop
 from plan_and_execute.temporal._payloads import MAX_PAYLOAD_BYTES
 
 T = TypeVar("T")
@@ -27,14 +27,6 @@ _CONNECT_SECONDS = 10
 _HOST_AND_PORT = re.compile(r"[^\s/@]+:\d{1,5}")
 _NO_WARNING = PayloadLimitsConfig(payloads_warn_size=MAX_PAYLOAD_BYTES)
 _REFUSED = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
-
-
-@cache
-def _loop() -> asyncio.AbstractEventLoop:
-    """Not the loop that async tools share: one of them could block it, and stop the heartbeats."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="plan-and-execute-temporal", daemon=True).start()
-    return loop
 
 
 @cache
@@ -47,7 +39,8 @@ def _runtime() -> Runtime:
 
 async def on_loop(mode: Mode, work: Coroutine[Any, Any, T]) -> T:
     """Wait for `work`, which is cancelled if the caller is interrupted."""
-    future = asyncio.run_coroutine_threadsafe(work, _loop())
+    # Not the loop that async tools share: one of them could block it, and stop the heartbeats.
+    future = asyncio.run_coroutine_threadsafe(work, background_loop("temporal"))
     try:
         return future.result() if mode is Mode.BLOCKING else await asyncio.wrap_future(future)
     finally:

@@ -1,4 +1,4 @@
-"""A run as Temporal sees it: one workflow, with an update to decide and a query to read."""
+"""A run as Temporal sees it: one workflow, with an update, a signal and a query."""
 
 import asyncio
 from typing import Any
@@ -8,8 +8,10 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from plan_and_execute._core.errors import RunError
+from plan_and_execute._engine.calls import judge
+from plan_and_execute._engine.report import pause_of, plan_of, result_of
 from plan_and_execute._runtime.storage import codec
-from plan_and_execute._runtime.storage.records import to_record
+from plan_and_execute._runtime.storage.records import from_record, to_record
 from plan_and_execute.temporal import _dispatch, _payloads
 from plan_and_execute.temporal._loop import WorkflowLoop
 from plan_and_execute.temporal._payloads import error_record, pack, unpack
@@ -21,11 +23,15 @@ _LAST_EVENTS = 200
 
 
 # Results are instances of the user's classes, which a sandbox would load afresh for each run.
-# And by default an exception in here would be retried for ever, with the client left waiting.
-@workflow.defn(name=_payloads.WORKFLOW, sandboxed=False, failure_exception_types=[Exception])
+@workflow.defn(name=_payloads.WORKFLOW, sandboxed=False)
 class RunWorkflow:
+    """An exception in here, or a history that does not replay, fails only the workflow's task.
+
+    Temporal tries that task again until it works. So after a bad deploy, runs wait for a rollback.
+    """
+
     def __init__(self) -> None:
-        self._session: WorkflowLoop | None = None
+        self._loop: WorkflowLoop | None = None
         self._pages = Pages(self._look_up)
         self._is_cancelled = False
 
@@ -36,8 +42,8 @@ class RunWorkflow:
             return await asyncio.shield(running)
         except asyncio.CancelledError:
             self._is_cancelled = True
-            if self._session is not None:
-                self._session.abort(_CANCELLED)
+            if self._loop is not None:
+                self._loop.abort(_CANCELLED)
             return await running
 
     async def _run(self, start: RawValue) -> RawValue:
@@ -45,23 +51,24 @@ class RunWorkflow:
         if "error" in opened:
             raise _raised(opened["error"])
         try:
-            session = self._session = WorkflowLoop(opened)
+            loop = self._loop = WorkflowLoop(opened)
             if self._is_cancelled:
-                session.abort(_CANCELLED)
-            await session.drive()
-            ending = _ending(session)
-        except Exception as error:
+                loop.abort(_CANCELLED)
+            loop.open()
+        except Exception as error:  # nothing has been done yet, so there is nothing to wait for
             raise _raised(error_record(error)) from None
-        if session.error is not None:
-            raise _raised(session.error, ending)
+        await loop.drive()
+        ending = _ending(loop)
+        if loop.error is not None:
+            raise _raised(loop.error, ending)
         return ending
 
     @workflow.update(name=_payloads.DECIDE)
     def decide(self, request: RawValue) -> None:
-        session, asked = self._opened, unpack(request)
-        session.decisions += 1
-        session.is_watched |= asked["is_watched"]
-        session.decide(session.checked(asked["decision"], asked["pause_id"]))
+        loop, asked = self._opened, unpack(request)
+        loop.decisions += 1
+        loop.is_watched |= asked["is_watched"]
+        loop.decide(loop.checked(asked["decision"], asked["pause_id"]))
 
     @decide.validator
     def _check(self, request: RawValue) -> None:
@@ -72,47 +79,56 @@ class RunWorkflow:
         except Exception as error:
             raise _raised(error_record(error)) from None
 
+    @workflow.signal(name=_payloads.WRITE)
+    def write(self, message: RawValue) -> None:
+        if (loop := self._loop) is not None:
+            loop.signals += 1
+            entries = unpack(message)
+            loop.take_entries(entries["job"], entries)
+
     @workflow.query(name=_payloads.READ)
     def read(self, request: RawValue) -> bytes:
         return self._pages.answer(request)
 
     def _look_up(self, topic: str, detail: Any) -> Any:
-        if (session := self._session) is None or topic == "nothing":
+        if (loop := self._loop) is None or topic == "nothing":
             return None
-        machine = session.machine
+        run = loop.run
         match topic:
             case "result":
-                return result_record(machine.result())
+                return result_record(result_of(run))
             case "events":
-                return codec.encode(session.events[detail:])
+                return codec.encode(loop.events[detail:])
             case "position":
-                task, plan = machine.settings.task, to_record(machine.plan())
-                return {"seen": len(session.events), "at": machine.now, "task": task, "plan": plan}
-            case "order":
-                return session.order(detail)
+                task, plan = run.settings.task, to_record(plan_of(run))
+                return {"seen": len(loop.events), "at": run.now, "task": task, "plan": plan}
+            case "job":
+                return loop.job_input(detail)
+            case "verdict":
+                return to_record(judge(from_record(detail), run.settings.confirm, run.log))
             case "pause":
-                return pause_record(machine.pause)
+                return pause_record(pause_of(run))
             case "settings":
-                return to_record(machine.settings)
+                return to_record(run.settings)
             case "plan":
-                return to_record(machine.plan())
+                return to_record(plan_of(run))
             case "outputs":
-                return to_record(machine.board.outputs)
+                return to_record(run.outputs)
         raise RunError(f"This worker cannot tell a run's {topic}. Upgrade plan-and-execute on it.")
 
     @property
     def _opened(self) -> WorkflowLoop:
-        if self._session is None:
+        if self._loop is None:
             raise RunError(f"Run {workflow.info().workflow_id!r} is not waiting for a decision.")
-        return self._session
+        return self._loop
 
 
-def _ending(session: WorkflowLoop) -> RawValue:
+def _ending(loop: WorkflowLoop) -> RawValue:
     """As much as fits. The rest is read by query, for which a worker must replay the whole run."""
-    ending = {"result": result_record(session.machine.result())}
-    if session.is_watched:
-        first = max(len(session.events) - _LAST_EVENTS, 0)
-        whole = pack(ending | {"first": first, "events": codec.encode(session.events[first:])})
+    ending = {"result": result_record(result_of(loop.run))}
+    if loop.is_watched:
+        first = max(len(loop.events) - _LAST_EVENTS, 0)
+        whole = pack(ending | {"first": first, "events": codec.encode(loop.events[first:])})
         if not _payloads.too_large(whole):
             return whole
     return pack({}) if _payloads.too_large(bare := pack(ending)) else bare

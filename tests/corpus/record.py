@@ -26,12 +26,12 @@ import uuid
 from pathlib import Path
 
 from langchain_core.exceptions import ModelAuthenticationError
+from plan_and_execute.storage.journal import Journal
+from plan_and_execute.storage.runs import replay
 from temporalio.client import Client
 
 import plan_and_execute
 from plan_and_execute import Done, Plan
-from plan_and_execute.storage.journal import Journal
-from plan_and_execute.storage.runs import replay
 from plan_and_execute.temporal import TemporalWorker
 from tests.corpus.cases import DATA, describe, ending, finish, reader, restore
 from tests.corpus.scenarios import arguments, build, decide, generate, judge, specimens

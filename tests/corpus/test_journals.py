@@ -6,6 +6,8 @@ from tests.corpus.cases import as_recorded, ending, finish, load, name_of, reade
 
 CASES = load("journals")
 UNFINISHED = [case for case in CASES if "ending" in case]
+# That release dropped a repeat which the old plan had yet to make, if an agent step asked for it.
+CORRECTED_EFFECTS = {"277-killed": [["send", "s479n4"]]}
 
 
 @pytest.fixture(scope="module")
@@ -23,5 +25,6 @@ def test_it_opens_whole(all_runs, case):
 def test_it_resumes_to_the_recorded_ending(case):
     store, log = restore("runs.db", case), list(case["calls"])
     result = finish(case, store, log, is_async=UNFINISHED.index(case) % 2 == 1)
-    assert ending(result, log[len(case["calls"]) :]) == case["ending"]
+    effects = sorted(case["ending"]["effects"] + CORRECTED_EFFECTS.get(case["name"], []))
+    assert ending(result, log[len(case["calls"]) :]) == case["ending"] | {"effects": effects}
     assert reader(store).get_run(case["name"]).to_dict() == result.to_dict()

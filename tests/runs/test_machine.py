@@ -6,10 +6,13 @@ from hypothesis import strategies as st
 from plan_and_execute import Limits, Plan, Step
 from plan_and_execute._core.references import needs
 from plan_and_execute._core.tool_spec import ToolSpec
-from plan_and_execute._engine.inputs import JobFinished, RunOpened, RunSettings, StepStreamed
+from plan_and_execute._engine.inputs import JobFinished, RunOpened, StepStreamed
 from plan_and_execute._engine.jobs import CancelJob, Failure, Job, Outcome, PlanJob, StepJob
 from plan_and_execute._engine.machine import Machine
+from plan_and_execute._engine.report import result_of
 from plan_and_execute._engine.retry import retry_delay
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.state import RunState
 
 TOOLS = (ToolSpec("read", read_only=True), ToolSpec("write"))
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
@@ -35,11 +38,11 @@ def must_wait_for(step, plan):
 
 
 def machine_for(**options):
-    return Machine(RunSettings(run_id="r", task="t", tools=TOOLS, **options))
+    return Machine(RunState(RunSettings(run_id="r", task="t", tools=TOOLS, **options)))
 
 
-def jobs_in(commands):
-    return [command for command in commands if isinstance(command, Job)]
+def jobs_in(decided):
+    return [command for command in decided[1] if isinstance(command, Job)]
 
 
 @seeded
@@ -63,8 +66,8 @@ def test_steps_start_exactly_when_they_may(plan, room, failing, rng):
         new = jobs_in(machine.handle(JobFinished(0, job.key, outcome)))
         running += new
         started += new
-    result = machine.result()
-    assert machine.is_finished and set(result.outputs) == done
+    result = result_of(machine.run)
+    assert machine.run.ending and set(result.outputs) == done
     assert (
         (result.status == "completed") == (len(done) == len(plan.steps)) == ("error" not in result)
     )
@@ -85,7 +88,7 @@ def test_drafts_have_no_effects_and_leave_no_trace(final, other, shared, rng):
     running = {}
 
     def tell(fact):
-        for command in machine.handle(fact):
+        for command in machine.handle(fact)[1]:
             if isinstance(command, StepJob):
                 running[command.key] = command
             elif isinstance(command, CancelJob):
@@ -103,7 +106,9 @@ def test_drafts_have_no_effects_and_leave_no_trace(final, other, shared, rng):
     tell(JobFinished(0, planning.key, Outcome(final)))
     while running:
         finish_one()
-    assert machine.result().outputs == {step.id: step.model_dump_json() for step in final.steps}
+    assert result_of(machine.run).outputs == {
+        step.id: step.model_dump_json() for step in final.steps
+    }
 
 
 def test_backoff_grows_has_jitter_and_honours_retry_after():

@@ -59,8 +59,8 @@ def test_an_effect_inside_a_failed_agent_step_is_not_repeated(run, spies):
         "First": [tool_call("pay", x=1), "FAILED: no receipt"],
         "Second": [tool_call("pay", x=1), lambda asked: asked.tool_results[0]],
     }
-    result, _ = run(plan(think("First")), plan(think("Second"), call("pay", x=1)), steps=steps)
-    assert (result.outputs, spies["pay"].calls) == ({2: "pay:1", 3: "pay:1"}, [1])
+    result, _ = run(plan(think("First")), plan(think("Second")), steps=steps)
+    assert (result.outputs, spies["pay"].calls) == ({2: "pay:1"}, [1])
 
 
 @pytest.mark.parametrize("step", [call("slow"), think("Go")], ids=["tool", "agent"])

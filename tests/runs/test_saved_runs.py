@@ -21,7 +21,7 @@ from plan_and_execute import (
     current_run,
 )
 from plan_and_execute._runtime.storage.lease import Lease
-from plan_and_execute._runtime.storage.runs import replay
+from plan_and_execute._runtime.storage.runs import StoredRuns
 from plan_and_execute._runtime.storage.store import Store
 from plan_and_execute.testing import ScriptedModel
 from tests.runs.shop import ANSWER, INVOICE, lines_in, shop
@@ -90,7 +90,7 @@ def test_cut_at_every_entry_it_gives_the_same_result_and_no_effect_twice(
         journal = saved.create(run_id, "t", entries[0])
         journal.append(entries[1:length])
         journal.release("interrupted")
-        finished = [e["fact"].get("outcome", {}).get("value") for e in entries[1:length]]
+        finished = [each.result for each in agent.get_run(run_id).calls]
         before = [x for x in all_effects if f"write:{x}" in finished]
         agent, after = build()
         result = agent.resume(run_id)
@@ -145,7 +145,7 @@ def test_a_live_run_cannot_be_resumed_until_it_is_killed(store):
 
 
 def test_a_step_is_saved_as_started_before_it_is_called(local, store):
-    peek = Spy("peek", lambda x: replay(Store(store).read("r")).plan().steps[0].status)
+    peek = Spy("peek", lambda x: StoredRuns(store).read("r").plan.steps[0].status)
     result = local.run(agent_with([peek.tool], store=store), plan=plan(call("peek")), run_id="r")
     assert result.outputs == {1: "running"}
 

@@ -195,7 +195,7 @@ def test_processes_create_one_store_at_once(store, store_location):
         ("DELETE FROM plan_and_execute_entries WHERE position = 5", "entry 5 is missing"),
         ("DELETE FROM plan_and_execute_entries", "entry 0 is missing"),
         ("UPDATE plan_and_execute_entries SET body = '{}' WHERE position = 2", "entry 2"),
-        ("UPDATE plan_and_execute_runs SET version = 2", "Run 'run' is in a newer format"),
+        ("UPDATE plan_and_execute_runs SET version = 3", "Run 'run' is in a newer format"),
         ("UPDATE plan_and_execute_format SET version = 2", "The store .* newer format"),
     ],
 )

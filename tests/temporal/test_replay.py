@@ -9,7 +9,7 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
-from plan_and_execute._engine.machine import Machine
+from plan_and_execute.temporal import _workflow
 from plan_and_execute.temporal._workflow import RunWorkflow
 
 RECORDINGS = Path(__file__).with_name("recordings")
@@ -21,8 +21,10 @@ def replay(text):
 
 
 def test_a_recorded_history_replays_to_the_same_result(monkeypatch):
-    results, result = [], Machine.result
-    monkeypatch.setattr(Machine, "result", lambda self: results.append(result(self)) or results[-1])
+    results, result = [], _workflow.result_of
+    monkeypatch.setattr(
+        _workflow, "result_of", lambda run: results.append(result(run)) or results[-1]
+    )
     replay((RECORDINGS / "version-1.json").read_text())
     assert (results[-1].status, results[-1].final_answer) == ("completed", "Five was sent.")
     assert results[-1].outputs == {1: [2, 4], 2: 5, 4: "Sent."}

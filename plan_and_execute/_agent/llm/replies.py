@@ -7,7 +7,6 @@ from typing import Any
 
 from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.globals import get_llm_cache
-from langchain_core.language_models import LLM, BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import Runnable
 
@@ -15,6 +14,7 @@ from plan_and_execute._core.replies.reasoning import split_leading_thinking
 from plan_and_execute._core.text import to_text
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import safe_message, to_failure, unwrapped
+from plan_and_execute._runtime.langchain_internals import is_limit_notice, lacks_async
 from plan_and_execute._runtime.modes import Mode
 
 CUT_OFF = "The reply was cut off. Raise the model's max_tokens (such as OPENAI_MAX_TOKENS)."
@@ -22,9 +22,7 @@ CUT_OFF = "The reply was cut off. Raise the model's max_tokens (such as OPENAI_M
 _FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason")
 _GAVE_UP = re.compile(
     r"""\A[\s*]* (?: FAILED[\s*]*(?:[:：–—-]|$) | Failed[\s*]*[:：](?!\s*\d) )
-      | ^[ *]*FAILED\**[:：] (?=.*\Z)
-      # LangChain's limit middleware ends an agent with an ordinary message.
-      | \A(?=Model\ call\ limits?\ exceeded | (?:'.{1,80}'\ t|T)ool\ call\ limit\ reached)""",
+      | ^[ *]*FAILED\**[:：] (?=.*\Z)""",
     re.VERBOSE | re.MULTILINE,
 )
 _CANNOT_STREAM = re.compile(r"stream|No generation(s| chunks)", re.IGNORECASE)
@@ -72,6 +70,8 @@ def why_no_answer(reply: AIMessage) -> str | None:
         return why
     if not text:
         return "The reply was empty."
+    if is_limit_notice(text):
+        return safe_message(text)
     if gave_up := _GAVE_UP.search(text):
         return safe_message(text[gave_up.end() :].strip(" *\n")) or "The step gave no reason."
     return None
@@ -84,17 +84,7 @@ def with_streamed_usage(model: Any) -> Any:
 
 def is_sync_only(chain: Any, *, streaming: bool = False) -> bool:
     """Whether the chain's model would run in asyncio's pool, which is small and joined at exit."""
-    kind = type(unwrapped(getattr(chain, "last", chain)))
-    base = next((base for base in (BaseChatModel, LLM) if issubclass(kind, base)), None)
-    if base is None:
-        return False
-
-    def has_own(name: str) -> bool:
-        return getattr(kind, name, None) is not getattr(base, name, None)
-
-    if streaming and (has_own("_stream") or has_own("_astream")):
-        return not has_own("_astream")
-    return not (has_own("_agenerate") or has_own("_acall") or has_own("ainvoke"))
+    return lacks_async(unwrapped(getattr(chain, "last", chain)), streaming=streaming)
 
 
 async def invoke(mode: Mode, chain: Runnable[Any, Any], given: Any) -> Any:
@@ -148,14 +138,14 @@ async def stream_reply(
 def raise_if_broken_off(context: JobContext, reply: AIMessage) -> None:
     """A stream can end early with no error. It then lacks the finish reason that is always sent."""
     is_openai = reply.response_metadata.get("model_provider") == "openai"
-    if context.streamed_args is not None and is_openai and not finish_reason(reply):
+    if context.models.streamed_args is not None and is_openai and not finish_reason(reply):
         raise IncompleteStreamError("The reply broke off.")
 
 
 def has_unfinished_calls(context: JobContext, reply: AIMessage) -> bool:
     """Whether a tool call that looks whole may have been completed by guesswork."""
     try:
-        for args in filter(str.strip, context.streamed_args or ()):
+        for args in filter(str.strip, context.models.streamed_args or ()):
             json.loads(args, strict=False)
     except ValueError:
         return True

@@ -10,6 +10,7 @@ from langchain_core.stores import BaseStore
 
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._runtime.failures import to_failure, unwrapped
+from plan_and_execute._runtime.langchain_internals import identifying_params
 from plan_and_execute._runtime.modes import Mode
 
 logger = logging.getLogger("plan_and_execute")
@@ -20,7 +21,7 @@ def cache_key(model: Any, asked: Sequence[Any]) -> str:
     inner = unwrapped(model)
     identity = [
         type(inner).__qualname__,
-        getattr(inner, "_identifying_params", None),
+        identifying_params(inner),
         [getattr(inner, name, None) for name in ("model_name", "model", "openai_api_base")],
         getattr(model, "kwargs", None),
     ]

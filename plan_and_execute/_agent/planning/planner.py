@@ -110,7 +110,7 @@ class Planner:
                 return await self._write(mode, context, reader, input_str)
             return await self._recall_or_write(mode, context, reader, input_str, self._cache)
         except Exception as error:
-            context.note(error, self.llm)
+            context.record_error(error, self.llm)
             raise
 
     async def _recall_or_write(

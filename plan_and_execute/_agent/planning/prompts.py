@@ -4,7 +4,7 @@ from plan_and_execute._core.signatures import signature
 from plan_and_execute._core.text import excerpt, to_text
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import shape
-from plan_and_execute._engine.inputs import RunSettings
+from plan_and_execute._engine.settings import RunSettings
 
 INSTRUCTIONS = """\
 Plan the task. Reply with only compact JSON: {"steps":[...],"answer":"..."}

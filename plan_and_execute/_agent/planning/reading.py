@@ -8,9 +8,9 @@ from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.replies.plan import read_reply
 from plan_and_execute._core.replies.streaming import StepStream
 from plan_and_execute._core.step import Step
-from plan_and_execute._engine.inputs import RunSettings
 from plan_and_execute._engine.jobs import PlanJob
 from plan_and_execute._engine.revisions import checked, checker
+from plan_and_execute._engine.settings import RunSettings
 
 
 class PlanReader:

@@ -65,7 +65,8 @@ def decode(data: Any, *, lenient: bool = False) -> Any:
         raise RunError(f"A saved value is damaged ({type(error).__name__}: {error}).") from error
 
 
-def _is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> bool:
+    """Whether a value is a scalar that is its own stored form."""
     kind = type(value)
     if kind is str:
         return not _UNSAFE_CHARACTER.search(value)
@@ -84,7 +85,7 @@ class _Encoder:
         self._enclosing: set[int] = set()
 
     def encode(self, value: Any, *place: Any) -> Any:
-        if _is_plain(value):
+        if is_plain(value):
             return value
         if scalar := SCALAR_BY_TYPE.get(type(value)):
             return _tagged(scalar.name, self.encode(scalar.dump(value)))
@@ -103,11 +104,7 @@ class _Encoder:
         cls = type(value)
         if cls is list:
             return self._items(value)
-        if (
-            cls is dict
-            and _TAG not in value
-            and all(type(k) is str and _is_plain(k) for k in value)
-        ):
+        if cls is dict and _TAG not in value and all(type(k) is str and is_plain(k) for k in value):
             return {key: self.encode(item, key) for key, item in value.items()}
         if cls in _COLLECTIONS.values():
             return _tagged(cls.__name__, self._items(value))

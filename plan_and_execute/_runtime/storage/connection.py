@@ -95,9 +95,9 @@ class Database:
                 self._lock_schema(connection)
                 if not self._has_tables(connection):  # another process may have been first
                     schema.metadata.create_all(connection)
-                    connection.execute(schema.versions.insert(), {"version": schema.FORMAT_VERSION})
+                    connection.execute(schema.versions.insert(), {"version": schema.TABLES_VERSION})
             version = connection.scalar(sql.select(schema.versions.c.version))
-        schema.check_version(version, f"The store {self.name}")
+        schema.check_version(version, schema.TABLES_VERSION, f"The store {self.name}")
 
     def _has_tables(self, connection: sql.Connection) -> bool:
         raise NotImplementedError

@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Done, Pause, StepRecord, Usage
+from plan_and_execute._core.records import CallRecord, Done, Pause, StepRecord, Usage
 from plan_and_execute._core.step import Step
 from plan_and_execute.events import Event
 
@@ -35,6 +35,7 @@ _OWN_CLASSES: dict[str, type] = {
     "plan_and_execute.limits:Limits": Limits,
     "plan_and_execute.plan.models:Plan": Plan,
     "plan_and_execute.plan.models:Step": Step,
+    "plan_and_execute.result:CallRecord": CallRecord,
     "plan_and_execute.result:Done": Done,
     "plan_and_execute.result:Pause": Pause,
     "plan_and_execute.result:StepRecord": StepRecord,

@@ -1,4 +1,4 @@
-"""A run's journal while we hold its lease, and the heartbeat that shows that we still do."""
+"""The lease on a stored run, and the heartbeat that shows that we still hold it."""
 
 import logging
 import os
@@ -43,7 +43,10 @@ class Lease:
         self._lock = threading.Lock()
         self._ours = runs.update().where(runs.c.run_id == run_id, runs.c.holder == holder)
         self._extend = self._ours.where(runs.c.length == sql.bindparam("before")).values(
-            length=sql.bindparam("after"), updated=self._database.now, **heartbeat.beat
+            version=schema.JOURNAL_VERSION,
+            length=sql.bindparam("after"),
+            updated=self._database.now,
+            **heartbeat.beat,
         )
         heartbeat.add(self)
 
@@ -87,40 +90,40 @@ class Heartbeat:
         self.database = database
         self.interval = interval
         self.beat = {"beats": runs.c.beats + 1, "last_beat": database.now}
-        self._journals: set[Lease] = set()
+        self._leases: set[Lease] = set()
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
 
-    def add(self, journal: Lease) -> None:
+    def add(self, lease: Lease) -> None:
         with self._lock:
-            self._journals.add(journal)
-            held_here.add(journal.holder)
+            self._leases.add(lease)
+            held_here.add(lease.holder)
             if self._thread is None or not self._thread.is_alive():
                 self._thread = threading.Thread(
                     target=self._run, name="plan-and-execute-heartbeat", daemon=True
                 )
                 self._thread.start()
 
-    def remove(self, journal: Lease) -> bool:
+    def remove(self, lease: Lease) -> bool:
         """Stop renewing a lease. False if that had been done already."""
         with self._lock:
-            was_held = journal.holder in held_here
-            self._journals.discard(journal)
-            held_here.discard(journal.holder)
+            was_held = lease.holder in held_here
+            self._leases.discard(lease)
+            held_here.discard(lease.holder)
             return was_held
 
     def release_all(self, status: str) -> None:
         with self._lock:
-            journals = list(self._journals)
-        for journal in journals:
+            leases = list(self._leases)
+        for lease in leases:
             with suppress(RunError):  # the lease then lapses by itself
-                journal.release(status)
+                lease.release(status)
 
     def _run(self) -> None:
         while True:
             time.sleep(self.interval)
             with self._lock:
-                held = {j.run_id: j.holder for j in self._journals if j.holder in held_here}
+                held = {j.run_id: j.holder for j in self._leases if j.holder in held_here}
                 if not held:
                     self._thread = None
                     return

@@ -1,12 +1,12 @@
-"""The engine's facts and jobs as JSON.
+"""The engine's records and jobs as JSON.
 
-Our own types are stored under the names below, never by import path, so the code can move and
-old journals still open. A field at its default is left out: changing a default changes the
-meaning of stored runs, and so needs a new format version.
+Types and fields are stored under the names below, so the code can be renamed and old journals
+still open. A field at its default is left out, so a default must never change.
 """
 
 import dataclasses
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -15,87 +15,188 @@ from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Done
 from plan_and_execute._core.step import Step
+from plan_and_execute._core.text import to_text
 from plan_and_execute._core.tool_spec import ToolSpec
-from plan_and_execute._engine import inputs, jobs
+from plan_and_execute._engine import calls, jobs, records
+from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._runtime.storage import codec
 
-_TYPES: dict[str, type] = {
-    "settings": inputs.RunSettings,
-    "opened": inputs.RunOpened,
-    "finished": inputs.JobFinished,
-    "decided": inputs.PauseDecided,
-    "halted": inputs.RunSuspended,
-    "outcome": jobs.Outcome,
-    "failure": jobs.Failure,
-    "request": jobs.PauseRequest,
-    "transcript": jobs.Transcript,
-    "spend": jobs.TokenUsage,
-    "plan_job": jobs.PlanJob,
-    "step_job": jobs.StepJob,
-    "summary_job": jobs.SummaryJob,
-    "cache_job": jobs.CacheJob,
-    "limits": Limits,
-    "tool": ToolSpec,
-    "plan": Plan,
-    "step": Step,
-    "done": Done,
-}
-_NAMES = {kind: name for name, kind in _TYPES.items()}
-_SEQUENCES = {"list": list, "tuple": tuple}
 _TAG = "record"
-_REQUIRED = object()
+_ALWAYS = object()
+_IS_THE_VALUE = "$value"
+_SEQUENCES = {"list": list, "tuple": tuple}
 
 
-def _defaults(kind: Any) -> dict[str, Any]:
+class Form(NamedTuple):
+    """How one type is stored."""
+
+    kind: type
+    fields: dict[str, tuple[str, Any]]
+    """By stored name: the attribute, and the default at which it is left out."""
+
+
+def form(kind: Any, stored_names: str = "") -> Form:
+    """`stored_names` are in the order of the fields. A public class keeps its own."""
+    defaults: dict[str, Any]
     if issubclass(kind, BaseModel):
         fields = kind.model_fields.items()
-        return {name: field.get_default(call_default_factory=True) for name, field in fields}
-    return {field.name: _default(field) for field in dataclasses.fields(kind)}
+        defaults = {name: field.get_default(call_default_factory=True) for name, field in fields}
+    else:
+        defaults = {field.name: _default(field) for field in dataclasses.fields(kind)}
+    return Form(kind, dict(zip(stored_names.split() or defaults, defaults.items(), strict=True)))
 
 
 def _default(field: dataclasses.Field[Any]) -> Any:
-    return (
-        field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-    )
+    """Limits are written whole: they are the user's, and their defaults may change."""
+    if field.name == "limits" or field in dataclasses.fields(Limits):
+        return _ALWAYS
+    factory = field.default_factory
+    return field.default if factory is dataclasses.MISSING else factory()
 
 
-_DEFAULTS = {kind: _defaults(kind) for kind in _NAMES}
-# Limits are written whole: they are the user's, and their defaults may change.
-_DEFAULTS[Limits] = dict.fromkeys(_DEFAULTS[Limits], _REQUIRED)
-_DEFAULTS[inputs.RunSettings]["limits"] = _REQUIRED
+_JOB = "key delay run_time_left"
+FORMS = {
+    "plan": form(Plan),
+    "step": form(Step),
+    "done": form(Done),
+    "limits": form(Limits),
+    "tool": form(
+        ToolSpec, "name description parameters required returns read_only single_input open_ended"
+    ),
+    "settings": form(
+        RunSettings,
+        "run_id task plan inputs history limits replan approve confirm tools custom_executor "
+        "can_scope_tools start_early plan_only has_summarizer structured shares_budget",
+    ),
+    "spend": form(jobs.TokenUsage, "calls input_tokens output_tokens guessed_tokens"),
+    "failure": form(jobs.Failure, "message kind retry_after tries"),
+    "request": form(
+        jobs.PauseRequest, "kind message key tool args value choices planned fingerprint asked call"
+    ),
+    "result": form(jobs.ToolResult, "value text failure message missing"),
+    # The journal.
+    "time": form(records.TimePassed, "at"),
+    "tokens_used": form(records.TokensUsed, "role spend"),
+    "plan_requested": form(records.PlanRequested, "cause reason feedback"),
+    "step_drafted": form(records.StepDrafted, "step"),
+    "drafts_dropped": form(records.DraftsDropped, "kept"),
+    "plan_adopted": form(records.PlanAdopted, "plan due restated"),
+    "plan_rejected": form(records.PlanRejected),
+    "approval_requested": form(records.ApprovalRequested),
+    "plan_decided": form(records.PlanDecided),
+    "failure_changed": form(records.FailureChanged, "failure"),
+    "cache_entry": form(records.CacheEntryChanged, "key text"),
+    "step_started": form(records.StepStarted, "step"),
+    "items_listed": form(records.ItemsListed, "step items"),
+    "job_started": form(records.JobStarted, "step item"),
+    "job_ended": form(records.JobEnded, "step item spend tools_used attempt"),
+    "work_ended": form(records.WorkEnded, "step item value text from_call failure"),
+    "step_skipped": form(records.StepSkipped, "step"),
+    "steps_reopened": form(records.StepsReopened, "call later"),
+    "pause_raised": form(records.PauseRaised, "request step item"),
+    "decision_made": form(records.DecisionMade, "decision"),
+    "model_replied": form(records.ModelReplied, "step item messages model_calls spend"),
+    "own_code": form(records.OwnCodeChanged, "step item is_running"),
+    "call_started": form(
+        records.CallStarted,
+        "step item key slot tool args planned fingerprint asked is_read reuses is_listed",
+    ),
+    "call_ended": form(records.CallEnded, "step item key slot status result"),
+    "call_answered": form(records.CallAnswered, "step item key result"),
+    "call_retried": form(records.CallRetried, "step item"),
+    "stop_requested": form(records.StopRequested, "reason"),
+    "summary_requested": form(records.SummaryRequested, "answer error"),
+    "run_ended": form(records.RunEnded, "answer error structured"),
+    "cache_update_requested": form(records.CacheUpdateRequested),
+    "cache_updated": form(records.CacheUpdated),
+    # Between a Temporal workflow and its workers.
+    "plan_job": form(jobs.PlanJob, f"{_JOB} brief completed taken is_first"),
+    "step_job": form(
+        jobs.StepJob, f"{_JOB} step item description context args has_effects is_one_call"
+    ),
+    "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured"),
+    "cache_job": form(jobs.CacheJob, f"{_JOB} cache_key text"),
+    "transcript": form(jobs.Transcript, "replies model_calls results asked decisions"),
+    "decision": form(jobs.Decision, "request value"),
+    "outcome": form(
+        jobs.Outcome,
+        "value text failure request spend tools_used cache_entry from_call may_be_running",
+    ),
+    "replay": form(calls.Replay, "slot result"),
+    "reuse": form(calls.Reuse, "slot source result"),
+    "confirm": form(calls.Confirm, "slot"),
+    "ask": form(calls.Ask, "request"),
+    "run": form(calls.Run, "slot edit"),
+}
+_NAMES = {each.kind: name for name, each in FORMS.items()}
 
 
 def to_record(value: Any) -> Any:
     """Raises `codec.UnstorableError` if it holds a value that cannot be stored."""
+    if codec.is_plain(value):
+        return value
     kind = type(value)
     if kind in _NAMES:
-        fields = (
-            (name, getattr(value, name), default) for name, default in _DEFAULTS[kind].items()
-        )
-        kept = {name: to_record(item) for name, item, default in fields if not _is(item, default)}
-        return {_TAG: _NAMES[kind], **kept}
+        data = {_TAG: _NAMES[kind]}
+        value = _without_repeats(value) if kind is jobs.ToolResult else value
+        for name, (attribute, default) in FORMS[_NAMES[kind]].fields.items():
+            item = getattr(value, attribute)
+            if item is not default and (type(item) is not type(default) or item != default):
+                data[name] = to_record(item)
+        return data
     if kind in (list, tuple) and any(type(item) in _NAMES for item in value):
         return {_TAG: kind.__name__, "items": [to_record(item) for item in value]}
+    if kind is dict and any(type(i) in (jobs.ToolResult, jobs.Decision) for i in value.values()):
+        return {_TAG: "dict", "items": {key: to_record(item) for key, item in value.items()}}
     data = codec.encode(value)
     return {_TAG: "value", "value": data} if isinstance(data, dict) and _TAG in data else data
 
 
-def _is(value: Any, default: Any) -> bool:
-    return type(value) is type(default) and value == default
-
-
-def from_record(data: Any, *, lenient: bool = False) -> Any:
+def from_record(data: Any, *, lenient: bool = False, forms: Mapping[str, Form] = FORMS) -> Any:
     """With `lenient`, an instance of a class that is not loaded comes back as a dict."""
+    if not isinstance(data, dict | list):
+        return data
     name = data.get(_TAG) if isinstance(data, dict) else None
-    if name is None or name == "value":
-        return codec.decode(data if name is None else data["value"], lenient=lenient)
+    if name is None or isinstance(data, list):
+        return codec.decode(data, lenient=lenient)
+
+    def read(item: Any) -> Any:
+        return from_record(item, lenient=lenient, forms=forms)
+
+    if name == "value":
+        return codec.decode(data["value"], lenient=lenient)
+    if name == "dict":
+        return {key: read(item) for key, item in data["items"].items()}
     if name in _SEQUENCES:
-        return _SEQUENCES[name](from_record(item, lenient=lenient) for item in data["items"])
-    fields = {key: from_record(item, lenient=lenient) for key, item in data.items() if key != _TAG}
+        return _SEQUENCES[name](map(read, data["items"]))
     try:
-        return _TYPES[name](**fields)
+        kind, fields = forms[name]
+        built = kind(**{fields[key][0]: read(item) for key, item in data.items() if key != _TAG})
     except (KeyError, TypeError, ValueError):
         raise RunError(
             f"The run holds a {name!r} record that this version cannot read. "
             "Upgrade plan-and-execute."
         ) from None
+    except RunError as error:
+        if name != "result" or lenient:
+            raise
+        # A call inside a step may have returned a class that nothing needs any more.
+        shown = from_record(data, lenient=True)
+        return jobs.ToolResult(text=shown.text, failure=shown.failure, missing=str(error))
+    return _with_repeats(built) if kind is jobs.ToolResult else built
+
+
+def _without_repeats(result: jobs.ToolResult) -> jobs.ToolResult:
+    """A result's text and its message's artifact are mostly the value over again."""
+    text: Any = None if result.text == to_text(result.value) else result.text
+    message = result.message
+    if result.value is not None and getattr(message, "artifact", None) is result.value:
+        message = message.model_copy(update={"artifact": _IS_THE_VALUE})
+    return jobs.ToolResult(result.value, text, result.failure, message, result.missing)
+
+
+def _with_repeats(result: jobs.ToolResult) -> jobs.ToolResult:
+    text = to_text(result.value) if result.text is None else result.text
+    if isinstance(artifact := getattr(result.message, "artifact", None), str):
+        result.message.artifact = result.value if artifact == _IS_THE_VALUE else artifact
+    return jobs.ToolResult(result.value, text, result.failure, result.message, result.missing)

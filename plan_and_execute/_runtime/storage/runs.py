@@ -1,175 +1,182 @@
-"""Runs kept in a store. A run is restored by replaying its journal through a new machine.
+"""Runs kept in a store. Reading one folds its records, and schedules nothing.
 
-The first entry holds the settings. Each later one holds a fact, the keys of the jobs that it
-starts, and any part of `current_run().state` that has changed. An entry is saved before its jobs
-are called.
+A journal's first entry holds the settings. Each later one holds the records that were saved
+together, and how `current_run().state` had changed by then.
 """
 
 import logging
 import os
 import threading
 from collections.abc import Sequence
+from concurrent.futures import Future, wait
 from dataclasses import replace
 from typing import Any
 
-# Replaying finds classes only among those that are loaded, and transcripts hold messages.
-import langchain_core.messages.ai  # noqa: F401
-
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._core.result import RunResult
-from plan_and_execute._engine.inputs import (
-    Input,
-    JobFinished,
-    PauseDecided,
-    RunSettings,
-    StepStreamed,
-)
-from plan_and_execute._engine.jobs import Failure, Job, Outcome
-from plan_and_execute._engine.machine import Machine
-from plan_and_execute._engine.outbox import Command
-from plan_and_execute._runtime.storage import codec
+from plan_and_execute._engine.inputs import Input, JobFinished, PauseDecided
+from plan_and_execute._engine.records import CallEnded, JobRecord, Record
+from plan_and_execute._engine.report import result_of, status_of
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.state import RunState
+from plan_and_execute._runtime import threads
+from plan_and_execute._runtime.journal import RunJournal
+from plan_and_execute._runtime.storage import codec, version1
 from plan_and_execute._runtime.storage.lease import Lease
 from plan_and_execute._runtime.storage.records import from_record, to_record
+from plan_and_execute._runtime.storage.storable import storable_outcome, storable_record
 from plan_and_execute._runtime.storage.store import Store
+from plan_and_execute._runtime.storage.user_state import StateChanges, with_changes
 
 logger = logging.getLogger("plan_and_execute")
 
+_MAX_LISTENED_TO = 32
+
 
 class StoredRuns:
+    """The runs in a SQLite or PostgreSQL store. They are held as `MemoryRuns` describes."""
+
     def __init__(self, location: str | os.PathLike[str], *, create: bool = True) -> None:
         self.store = Store(location, create=create)
+        self._leases: dict[object, Lease] = {}
+        self._journals: dict[object, StoredJournal] = {}
+        self._releasing: dict[str, Future[None]] = {}
+        self._late: dict[str, list[CallEnded]] = {}
 
-    def create(self, settings: RunSettings, *, is_named: bool = True) -> "StoredLedger":
+    def create(self, settings: RunSettings, holder: object) -> RunJournal:
         try:
             first = to_record(settings)
         except codec.UnstorableError as error:
             raise RunError(f"The run's inputs, history or plan cannot be saved. {error}") from None
-        return StoredLedger(
-            Machine(settings), self.store.create(settings.run_id, settings.task, first)
-        )
+        lease = self._leases[holder] = self.store.create(settings.run_id, settings.task, first)
+        journal = self._journals[holder] = StoredJournal(settings, lease)
+        return journal
 
-    def claim(self, run_id: str) -> "StoredLedger":
-        journal = self.store.claim(run_id)
+    def claim(self, run_id: str, holder: object) -> RunJournal:
+        self._wait_for_release(run_id)
+        lease = self._leases[holder] = self.store.claim(run_id)
+        journal = self._journals[holder] = StoredJournal(from_record(lease.entries[0]), lease)
+        journal.catch_up(self._late.pop(run_id, []))
+        return journal
+
+    def release(self, holder: object) -> None:
+        """Save what is left of the holder's run, if it has one, and give up its lease."""
+        if (lease := self._leases.get(holder)) is None:
+            return
+        status = "interrupted"
         try:
-            return StoredLedger(replay(journal.entries), journal)
-        except BaseException:
-            journal.release("interrupted")
-            raise
+            if (journal := self._journals.get(holder)) is not None:
+                journal.mend()
+                self._listen_for_late_calls(journal)
+                journal.save()
+                if journal.run.ending is not None or journal.run.shown_pause is not None:
+                    status = status_of(journal.run)
+        finally:
+            try:
+                lease.release(status)
+            except RunError as error:  # it lapses by itself, and the run's own news matters more
+                logger.warning("%s", error)
+            self._journals.pop(holder, None)
+            self._leases.pop(holder, None)
+
+    def release_soon(self, holder: object) -> Future[None] | None:
+        """`release` on another thread. A claim of the run in this process waits for it."""
+        if (lease := self._leases.get(holder)) is None:
+            return None
+        released = self._releasing[lease.run_id] = threads.submit(lambda: self.release(holder))
+        released.add_done_callback(lambda _: self._releasing.pop(lease.run_id, None))
+        return released
 
     def read(self, run_id: str) -> RunResult:
-        return self.peek(run_id).result()
+        return result_of(self.peek(run_id))
 
-    def peek(self, run_id: str) -> Machine:
+    def peek(self, run_id: str) -> RunState:
         """The run, for looking at only: it needs no lease, nor the user's classes."""
-        return replay(self.store.read(run_id), lenient=True)
+        entries = self.store.read(run_id)
+        settings = from_record(entries[0], lenient=True)
+        return RunState(settings, _read_records(entries, lenient=True))
 
     def delete(self, run_id: str) -> None:
+        self._wait_for_release(run_id)
         self.store.delete(run_id)
+        self._late.pop(run_id, None)
+
+    def _wait_for_release(self, run_id: str) -> None:
+        if isinstance(run_id, str) and (releasing := self._releasing.get(run_id)):
+            wait([releasing])
+
+    def _listen_for_late_calls(self, journal: RunJournal) -> None:
+        if journal.run.running:
+            self._late[journal.run.settings.run_id] = journal.late
+            for run_id in list(self._late)[:-_MAX_LISTENED_TO]:
+                self._late.pop(run_id, None)
 
 
-def replay(entries: Sequence[dict[str, Any]], *, lenient: bool = False) -> Machine:
-    machine = Machine(from_record(entries[0], lenient=lenient))
-    for position, entry in enumerate(entries[1:], 1):
-        started = _keys(machine.handle(from_record(entry["fact"], lenient=lenient)))
-        if started != entry.get("starts", []):
-            raise RunError(
-                f"Run {machine.settings.run_id!r} does not replay as it was saved (entry "
-                f"{position}), so going on could repeat a step. Open it with the version of "
-                "plan-and-execute, and of your own classes, that saved it."
-            )
-        for name, value in entry.get("state", {}).items():
-            machine.state[name] = codec.decode(value, lenient=lenient)
-        for name in entry.get("unset", ()):
-            machine.state.pop(name, None)
-    return machine
+def _read_records(entries: Sequence[dict[str, Any]], *, lenient: bool = False) -> list[Record]:
+    if version1.is_version_1(entries):
+        return version1.convert(entries, lenient=lenient)
+    stored = (data for entry in entries[1:] for data in entry.get("records", ()))
+    return [from_record(data, lenient=lenient) for data in stored]
 
 
-def _keys(commands: Sequence[Command]) -> list[str]:
-    return [command.key for command in commands if isinstance(command, Job)]
+class StoredJournal(RunJournal):
+    """A journal that saves its records under a lease. Once a save has failed, every save does.
 
+    A version 1 journal is converted as it is read. Its first save appends all the converted
+    records, and readers then pass over the old entries.
+    """
 
-class StoredLedger:
-    def __init__(self, machine: Machine, journal: Lease) -> None:
-        self.machine = machine
-        self._journal = journal
-        self._unsaved: list[dict[str, Any]] = []
-        self._state = StateChanges(machine.state)
-        self._is_sound = True
+    def __init__(self, settings: RunSettings, lease: Lease) -> None:
+        super().__init__(settings, _read_records(lease.entries))
+        state: dict[str, Any] = {}
+        for entry in lease.entries[1:]:
+            state = with_changes(state, entry)
+        self.user_state = {name: codec.decode(data) for name, data in state.items()}
+        self._changes = StateChanges(self.user_state)
+        self._lease = lease
+        self._read = len(self.records)
+        self._saved = 0 if version1.is_version_1(lease.entries) else self._read
+        self._encoded: dict[int, tuple[Record, Any]] = {}
         self._saving = threading.Lock()
+        self._failure: RunError | None = None
+
+    def storable_input(self, given: Input) -> Input:
+        if isinstance(given, JobFinished) and given.outcome.from_call is None:
+            return replace(given, outcome=storable_outcome(given.outcome)[0])
+        if isinstance(given, PauseDecided):
+            try:
+                return replace(given, decision=from_record(to_record(given.decision)))
+            except codec.UnstorableError as error:
+                raise RunError(f"The decision cannot be saved. {error}") from None
+        return given
+
+    def storable_record(self, record: JobRecord) -> JobRecord:
+        record, data = storable_record(record, self.run.settings.limits.max_context_chars)
+        self._encoded[id(record)] = record, data
+        return record
 
     @property
     def has_unsaved(self) -> bool:
-        return bool(self._unsaved)
+        return len(self.records) > max(self._saved, self._read)
 
-    def tell(self, fact: Input) -> Sequence[Command]:
-        if isinstance(fact, StepStreamed) or not self._is_sound:
-            return self.machine.handle(fact)  # with a store, a draft is only shown
-        fact, record = storable(fact)
-        self._is_sound = False  # until noted: after Ctrl-C in here, nothing may follow the gap
-        commands = self.machine.handle(fact)
-        entry = {"fact": record, "starts": _keys(commands), **self._state.since_last()}
-        self._unsaved.append({key: value for key, value in entry.items() if value})
-        self._is_sound = True
-        return commands
-
-    def flush(self) -> None:
+    def save(self) -> None:
         with self._saving:
-            batch = self._unsaved[:]
+            if not self.has_unsaved:
+                return
+            if self._failure is not None:
+                raise self._failure
+            # Until it is known to have worked: after Ctrl-C in here, nothing may follow the gap.
+            self._failure = RunError(f"Saving run {self._lease.run_id!r} was interrupted.")
+            batch = self.records[self._saved :]
             try:
-                self._journal.append(batch)
-            except BaseException:
-                self._is_sound = False
-                self._unsaved.clear()
+                entry = {"records": [*map(self._stored_form, batch)], **self._changes.since_last()}
+                self._lease.append([entry])
+            except RunError as error:
+                self._failure = error
                 raise
-            del self._unsaved[: len(batch)]
+            self._saved += len(batch)
+            self._failure = None
 
-    def release(self) -> None:
-        machine = self.machine
-        is_at_rest = self._is_sound and (machine.is_finished or machine.pause is not None)
-        try:
-            self._journal.release(machine.result().status if is_at_rest else "interrupted")
-        except RunError as error:  # the lease lapses by itself, and the run's own news matters more
-            logger.warning("%s", error)
-
-
-def storable(fact: Input) -> tuple[Input, Any]:
-    """The fact and its record. A result that cannot be stored becomes its step's failure."""
-    try:
-        return fact, to_record(fact)
-    except codec.UnstorableError as error:
-        if isinstance(fact, PauseDecided):
-            raise RunError(f"The decision cannot be saved. {error}") from None
-        if not isinstance(fact, JobFinished):
-            raise
-        failure = Failure(f"It ran, but its result cannot be saved. {error}", "final")
-        outcome = Outcome(
-            failure=failure, spend=fact.outcome.spend, tools_used=fact.outcome.tools_used
-        )
-        return storable(replace(fact, outcome=outcome))
-
-
-class StateChanges:
-    """Follows `current_run().state`, so that only what changed is saved again."""
-
-    def __init__(self, state: dict[str, Any]) -> None:
-        self._state = state
-        self._unstorable: set[str] = set()
-        self._saved = self._encoded()
-
-    def since_last(self) -> dict[str, Any]:
-        before, self._saved = self._saved, self._encoded()
-        changed = {k: v for k, v in self._saved.items() if k not in before or before[k] != v}
-        return {"state": changed, "unset": [name for name in before if name not in self._state]}
-
-    def _encoded(self) -> dict[str, Any]:
-        encoded = {}
-        for name, value in dict(self._state).items():
-            try:
-                encoded[name] = codec.encode(value)
-            except RuntimeError:  # a running step is changing it, and will finish later
-                continue
-            except codec.UnstorableError as error:
-                if name not in self._unstorable:
-                    self._unstorable.add(name)
-                    logger.warning("state[%r] will not survive a resume. %s", name, error)
-        return encoded
+    def _stored_form(self, record: Record) -> Any:
+        known = self._encoded.pop(id(record), None)
+        return to_record(record) if known is None else known[1]

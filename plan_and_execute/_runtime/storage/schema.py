@@ -8,7 +8,9 @@ from sqlalchemy import BigInteger, Column, Double, Integer, MetaData, String, Ta
 
 from plan_and_execute._core.errors import RunError
 
-FORMAT_VERSION = 1
+TABLES_VERSION = 1
+JOURNAL_VERSION = 2
+"""Of one run. A store may hold runs of any version up to this."""
 MAX_RUN_ID = 255
 
 metadata = MetaData()
@@ -45,12 +47,12 @@ entries = Table(
 )
 
 
-def check_version(version: object, subject: str) -> None:
-    if version != FORMAT_VERSION:
-        is_newer = isinstance(version, int) and version > FORMAT_VERSION
+def check_version(version: object, newest: int, subject: str) -> None:
+    if version not in range(1, newest + 1):
+        is_newer = isinstance(version, int) and version > newest
         raise RunError(
             f"{subject} is in a newer format ({version}) than this release reads "
-            f"({FORMAT_VERSION}). Upgrade plan-and-execute."
+            f"({newest}). Upgrade plan-and-execute."
             if is_newer
             else f"{subject} is damaged: its format version is {version!r}."
         )

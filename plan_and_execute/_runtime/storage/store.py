@@ -72,7 +72,7 @@ class Store:
         holder, now = uuid.uuid4().hex, self._database.now
         run = runs.insert().values(
             run_id=run_id,
-            version=schema.FORMAT_VERSION,
+            version=schema.JOURNAL_VERSION,
             status="running",
             created=now,
             updated=now,
@@ -155,7 +155,7 @@ class Store:
         ).all()
         if not rows:
             raise self._unknown(run_id)
-        schema.check_version(rows[0].version, f"Run {run_id!r}")
+        schema.check_version(rows[0].version, schema.JOURNAL_VERSION, f"Run {run_id!r}")
         saved = [
             schema.read_entry(run_id, position, row.checksum, row.body)
             for position, row in enumerate(rows)
@@ -187,7 +187,7 @@ class Store:
             lease = connection.execute(query.where(runs.c.run_id == run_id)).first()
         if lease is None:
             raise self._unknown(run_id)
-        schema.check_version(lease.version, f"Run {run_id!r}")
+        schema.check_version(lease.version, schema.JOURNAL_VERSION, f"Run {run_id!r}")
         return lease
 
     def _unknown(self, run_id: str) -> RunError:

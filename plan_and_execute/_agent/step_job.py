@@ -1,0 +1,91 @@
+"""A step's job: calling `execute_step`, and making an outcome of the string that it returns."""
+
+from typing import Any
+
+from plan_and_execute._agent.executor import ErrorText, has_default_agent, toolbox_of
+from plan_and_execute._agent.llm.replies import as_message, why_no_answer
+from plan_and_execute._agent.tool_steps import call_key, run_tool_step
+from plan_and_execute._core.fingerprints import fingerprint
+from plan_and_execute._core.replies.returns import read_returns
+from plan_and_execute._core.text import excerpt, to_text
+from plan_and_execute._engine.call_log import slot_key
+from plan_and_execute._engine.calls import Confirm, Replay, Run
+from plan_and_execute._engine.jobs import Failure, Outcome, StepJob
+from plan_and_execute._runtime.context import JobContext
+from plan_and_execute._runtime.failures import FailureError
+from plan_and_execute._runtime.modes import Mode
+from plan_and_execute._runtime.overrides import call_hook
+from plan_and_execute._runtime.tool_gate import ToolGate, guarding
+from plan_and_execute._runtime.toolbox import RegisteredTool
+
+
+async def do_step(mode: Mode, context: JobContext, executor: Any, job: StepJob) -> Outcome:
+    """The outcome of a step that has neither failed nor paused, as far as its context shows."""
+    if not context.settings.custom_executor:
+        reply = await call_hook(mode, executor, "execute_step", job.description, job.context)
+    elif job.step.tool is None:
+        reply = await _call_override(mode, context, executor, job, job.description)
+    else:
+        reply = await _tool_step_for_override(mode, context, executor, job, job.step.tool)
+    if isinstance(reply, ErrorText) and context.last_failure is None:
+        raise FailureError(Failure(reply.removeprefix("Error: ")))
+    if context.last_failure is not None or context.is_waiting:
+        return Outcome()
+    return _outcome_of(reply, context, job)
+
+
+async def _tool_step_for_override(
+    mode: Mode, context: JobContext, executor: Any, job: StepJob, tool: str
+) -> Any:
+    """The user's code may make the call in a way that we cannot see, so the gate is asked first."""
+    spec, key, transcript = context.settings.spec_of(tool), call_key(1), context.journal.transcript
+    args = job.args
+    if key not in transcript.results:
+        verdict = ToolGate(context).preview(key, spec, args)
+        may_go_on = isinstance(verdict, Run | Replay)
+        if isinstance(verdict, Confirm):  # a person may have approved what middleware made of it
+            decided = transcript.decisions.get(slot_key(key, verdict.slot))
+            may_go_on = decided is not None and decided.request.asked in (
+                "",
+                fingerprint(args, spec),
+            )
+        if not may_go_on:
+            if has_default_agent(executor):
+                return await executor._run_step(mode, context, "", "", None)
+            return await run_tool_step(mode, context, RegisteredTool.described_by(spec))
+        args = verdict.edit if isinstance(verdict, Run) and verdict.edit is not None else args
+    shown = excerpt(to_text(args), context.limits.max_context_chars)
+    description = f"{job.description}\nCall the tool {tool} with: {shown}".lstrip()
+    return await _call_override(mode, context, executor, job, description)
+
+
+async def _call_override(
+    mode: Mode, context: JobContext, executor: Any, job: StepJob, description: str
+) -> Any:
+    if job.has_effects:
+        await ToolGate(context).set_in_own_code(mode, True)
+    with guarding(context, toolbox_of(executor)):
+        return await call_hook(mode, executor, "execute_step", description, job.context)
+
+
+def _outcome_of(reply: Any, context: JobContext, job: StepJob) -> Outcome:
+    output, returns = context.output, job.step.returns
+    if output is not None and (job.step.tool is not None or reply == output.text):
+        value, text = output.value, to_text(reply) if reply else output.text
+        kept = [key for key, each in context.journal.transcript.results.items() if each is output]
+        if kept and not returns:
+            return Outcome(text=None if text == output.text else text, from_call=kept[0])
+    elif isinstance(reply, str | None) or hasattr(reply, "content"):
+        value = text = _answer_in(reply)
+    else:
+        value, text = reply, to_text(reply)
+    if returns:
+        return Outcome(read_returns(value, returns))
+    return Outcome(value, None if text == to_text(value) else text)
+
+
+def _answer_in(reply: Any) -> str:
+    message = as_message(reply or "")
+    if why := why_no_answer(message):
+        raise FailureError(Failure(why))
+    return str(message.text)

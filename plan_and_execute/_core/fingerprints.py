@@ -1,0 +1,76 @@
+"""Telling whether two calls of a tool mean the same.
+
+Fingerprints are stored in runs. That of a call whose arguments are JSON must never change.
+"""
+
+import dataclasses
+import hashlib
+import json
+import pickle
+from collections import deque
+from collections.abc import Mapping
+from datetime import date, time, timedelta
+from enum import Enum
+from numbers import Number
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from plan_and_execute._core.arguments import with_defaults
+from plan_and_execute._core.text import MAX_DEPTH, to_json_data, to_text
+from plan_and_execute._core.tool_spec import ToolSpec
+
+PRINTS_WHOLE = (str, bytes, Number, date, time, timedelta, Enum, PurePath, UUID, type(None))
+
+
+def fingerprint(args: Mapping[str, Any], tool: ToolSpec) -> str:
+    """Equal for two calls of a tool exactly when their arguments mean the same."""
+    whole = with_defaults(dict(args), {"properties": tool.parameters})
+    return digest([tool.name, list(args.values()) if tool.single_input else whole])
+
+
+def digest(value: Any) -> str:
+    """Equal for equal values. An object that has no notion of equality is equal only to itself."""
+    text = json.dumps(_canonical(value, ()), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _canonical(value: Any, within: tuple[int, ...]) -> Any:
+    if type(value) is str or value is None:
+        return value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, PRINTS_WHOLE):
+        return to_json_data(value)
+    if id(value) in within:
+        return f"enclosing value {within.index(id(value))}"
+    if len(within) > MAX_DEPTH:
+        return _identity(value)
+    inside = (*within, id(value))
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {to_text(key): _canonical(item, inside) for key, item in value.items()}
+    if isinstance(value, list | tuple | deque):
+        return [_canonical(item, inside) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((_canonical(item, inside) for item in value), key=repr)
+    return _by_state(value)
+
+
+def _by_state(value: Any) -> str:
+    """Two tables can print alike and differ. Pickle sees all of one, and is never loaded."""
+    if not any("__eq__" in vars(kind) for kind in type(value).__mro__[:-1]):
+        return _identity(value)
+    try:
+        return hashlib.sha256(pickle.dumps(value, protocol=5)).hexdigest()
+    except Exception:  # an object may refuse in any way
+        return _identity(value)
+
+
+def _identity(value: Any) -> str:
+    return f"{type(value).__name__} at {id(value)}"

@@ -1,0 +1,56 @@
+"""The phases of a run, and every way from one to another.
+
+    STARTING -> PLANNING <-> RUNNING -> SUMMARIZING -> ENDED <-> CACHING
+                              ^   |
+                              |   v
+                            APPROVING
+
+A step that waits for a decision does not change the phase, since independent steps go on.
+"""
+
+from enum import Enum, auto
+
+from plan_and_execute._core.errors import RunError
+from plan_and_execute._engine import records
+
+
+class Phase(Enum):
+    STARTING = auto()
+    PLANNING = auto()
+    """The planner has a job. Read-only steps of the first plan may start as it streams."""
+    APPROVING = auto()
+    RUNNING = auto()
+    SUMMARIZING = auto()
+    ENDED = auto()
+    CACHING = auto()
+    """The result stands, and the planner's cache is being brought up to date."""
+
+
+TRANSITIONS: dict[tuple[Phase, type], Phase] = {
+    (Phase.STARTING, records.PlanRequested): Phase.PLANNING,
+    (Phase.STARTING, records.PlanAdopted): Phase.RUNNING,
+    (Phase.STARTING, records.RunEnded): Phase.ENDED,
+    (Phase.PLANNING, records.PlanAdopted): Phase.RUNNING,
+    (Phase.PLANNING, records.PlanRejected): Phase.RUNNING,
+    (Phase.APPROVING, records.PlanDecided): Phase.RUNNING,
+    (Phase.APPROVING, records.RunEnded): Phase.ENDED,
+    (Phase.RUNNING, records.ApprovalRequested): Phase.APPROVING,
+    (Phase.RUNNING, records.PlanAdopted): Phase.RUNNING,
+    (Phase.RUNNING, records.PlanRequested): Phase.PLANNING,
+    (Phase.RUNNING, records.SummaryRequested): Phase.SUMMARIZING,
+    (Phase.RUNNING, records.RunEnded): Phase.ENDED,
+    (Phase.SUMMARIZING, records.RunEnded): Phase.ENDED,
+    (Phase.ENDED, records.CacheUpdateRequested): Phase.CACHING,
+    (Phase.CACHING, records.CacheUpdated): Phase.ENDED,
+}
+_CHANGES_PHASE = frozenset(kind for _, kind in TRANSITIONS)
+
+
+def next_phase(phase: Phase, record: records.Record) -> Phase:
+    """The phase after a record. Raises `RunError` if the record cannot come in this one."""
+    kind = type(record)
+    if kind not in _CHANGES_PHASE:
+        return phase
+    if (phase, kind) not in TRANSITIONS:
+        raise RunError(f"The journal is damaged: {kind.__name__} cannot come in {phase.name}.")
+    return TRANSITIONS[phase, kind]

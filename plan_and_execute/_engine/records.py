@@ -1,0 +1,307 @@
+"""What has been decided or done in a run. A run is its settings and these records, in order.
+
+They are the journal's format. What a record means never changes: see `RunState.apply`.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.step import Step
+from plan_and_execute._engine.jobs import Failure, PauseRequest, TokenUsage, ToolResult
+
+Cause = Literal["task", "failure", "replan step", "review"]
+WorkId: TypeAlias = tuple[int, int | None]
+"""A step's id, and the index of one of its items or `None`."""
+
+
+@dataclass(frozen=True, slots=True)
+class TimePassed:
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class TokensUsed:
+    """By a job that is no step's, or whose step has been dropped."""
+
+    role: str
+    spend: TokenUsage
+
+
+# Plans
+
+
+@dataclass(frozen=True, slots=True)
+class PlanRequested:
+    """The planner is to be asked. There is no `reason` for the first plan."""
+
+    cause: Cause = "task"
+    reason: str = ""
+    feedback: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StepDrafted:
+    """A step of the first plan may start, although the plan is still streaming."""
+
+    step: Step
+
+
+@dataclass(frozen=True, slots=True)
+class DraftsDropped:
+    """All but the first `kept` drafted steps are forgotten."""
+
+    kept: int
+
+
+@dataclass(frozen=True, slots=True)
+class PlanAdopted:
+    """A plan replaces the steps that have not started. Calls are known by `CallStarted.asked`."""
+
+    plan: Plan
+    due: dict[str, int] = field(default_factory=dict)
+    """How many repeats of a finished call the plan before had yet to make."""
+    restated: dict[str, int] = field(default_factory=dict)
+    """How many times this plan has such a call beyond those repeats."""
+
+
+@dataclass(frozen=True, slots=True)
+class PlanRejected:
+    """The planner failed, or its plan is not taken."""
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRequested:
+    """The newest plan waits for a person."""
+
+
+@dataclass(frozen=True, slots=True)
+class PlanDecided:
+    """The records that follow say what the decision was."""
+
+
+@dataclass(frozen=True, slots=True)
+class FailureChanged:
+    """The failure that no new plan has yet got round, or `None` once one has."""
+
+    failure: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CacheEntryChanged:
+    """What the planner's cache is to hold when the run ends. `None` removes the entry."""
+
+    key: str
+    text: str | None = None
+
+
+# Steps
+
+
+@dataclass(frozen=True, slots=True)
+class StepStarted:
+    step: int
+
+
+@dataclass(frozen=True, slots=True)
+class ItemsListed:
+    step: int
+    items: list[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class OfWork:
+    """The base of the records about one step, or one item of it."""
+
+    step: int
+    item: int | None = None
+
+    @property
+    def work(self) -> WorkId:
+        return self.step, self.item
+
+
+@dataclass(frozen=True, slots=True)
+class JobStarted(OfWork):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class JobEnded(OfWork):
+    """Any call of the job that has not ended is cut off."""
+
+    spend: TokenUsage = TokenUsage()
+    tools_used: tuple[str, ...] = ()
+    attempt: Literal["made", "paused", "unneeded"] = "made"
+    """After `"paused"`, the next job is the same attempt. `"unneeded"` counts as none."""
+
+
+@dataclass(frozen=True, slots=True)
+class WorkEnded(OfWork):
+    """A step or an item has its output, or has failed. A `for_each` step's is its items'."""
+
+    value: Any = None
+    text: str | None = None
+    from_call: str | None = None
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StepSkipped:
+    step: int
+
+
+@dataclass(frozen=True, slots=True)
+class StepsReopened:
+    """A reused call is to be made after all. Its step goes back to it; `later` ones start over."""
+
+    call: int
+    later: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class PauseRaised:
+    """With no `step`, the pause holds up the answer."""
+
+    request: PauseRequest
+    step: int | None = None
+    item: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DecisionMade:
+    """On the oldest pause."""
+
+    decision: Any
+
+
+# What jobs write
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReplied(OfWork):
+    messages: list[Any] = field(default_factory=list)
+    model_calls: int = 0
+    """The step's own, so far, for `max_step_calls`."""
+    spend: TokenUsage = TokenUsage()
+
+
+@dataclass(frozen=True, slots=True)
+class OwnCodeChanged(OfWork):
+    """An override's own code, whose effects we cannot see, begins or ceases to run."""
+
+    is_running: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class CallStarted(OfWork):
+    """A tool is about to be called. For an effect, this is saved first."""
+
+    key: str = ""
+    """The call's place in its step, which is the same each time the step is replayed."""
+    slot: int = 0
+    """Middleware may make several calls in one place. This counts them."""
+    tool: str = ""
+    args: dict[str, Any] = field(default_factory=dict)
+    planned: tuple[str, ...] = ()
+    """Large arguments that are left out, since they are the plan's own with references filled."""
+    fingerprint: str = ""
+    """Of the call as it is made. Without one, it is never reused."""
+    asked: str = ""
+    """The fingerprint of the call as the plan or the model wrote it, before any middleware."""
+    is_read: bool = False
+    reuses: int | None = None
+    """The number of an earlier call whose result stands in. The tool is then not called."""
+    is_listed: bool = True
+    """Whether it belongs in `result.calls`."""
+
+
+@dataclass(frozen=True, slots=True)
+class CallEnded(OfWork):
+    """`"withdrawn"` means that the tool asked a question, and will run again from its top."""
+
+    key: str = ""
+    slot: int = 0
+    status: Literal["completed", "failed", "unknown", "withdrawn"] = "completed"
+    result: ToolResult = ToolResult()
+
+
+@dataclass(frozen=True, slots=True)
+class CallAnswered(OfWork):
+    """What came out of the middleware. `None` means the result of the last call at this key."""
+
+    key: str = ""
+    result: ToolResult | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CallRetried(OfWork):
+    pass
+
+
+# The end
+
+
+@dataclass(frozen=True, slots=True)
+class StopRequested:
+    """The run is to end as soon as its running jobs have."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class SummaryRequested:
+    """No step will start. The summarizer is asked, beside the answer and error so far."""
+
+    answer: str = ""
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RunEnded:
+    answer: str = ""
+    error: str | None = None
+    structured: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class CacheUpdateRequested:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class CacheUpdated:
+    pass
+
+
+JobRecord: TypeAlias = (
+    ModelReplied | OwnCodeChanged | CallStarted | CallEnded | CallAnswered | CallRetried
+)
+Record: TypeAlias = (
+    TimePassed
+    | TokensUsed
+    | PlanRequested
+    | StepDrafted
+    | DraftsDropped
+    | PlanAdopted
+    | PlanRejected
+    | ApprovalRequested
+    | PlanDecided
+    | FailureChanged
+    | CacheEntryChanged
+    | StepStarted
+    | ItemsListed
+    | JobStarted
+    | JobEnded
+    | WorkEnded
+    | StepSkipped
+    | StepsReopened
+    | PauseRaised
+    | DecisionMade
+    | JobRecord
+    | StopRequested
+    | SummaryRequested
+    | RunEnded
+    | CacheUpdateRequested
+    | CacheUpdated
+)

@@ -1,0 +1,173 @@
+"""Every use of a private name of LangChain or LangGraph, each for want of a public way.
+
+`tests/runs/test_langchain_internals.py` tests each assumption, so an upgrade that breaks one says
+which. Overriding a hook in a subclass, as `_generate` is meant to be, does not count.
+"""
+
+import functools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+from langchain_core.language_models import LLM, BaseChatModel
+from langchain_core.runnables import ensure_config
+from langchain_core.tools import BaseTool
+
+# LangGraph's config
+
+_SHARED_WITH_STEPS = "__pregel_runtime"  # the enclosing graph's store and context
+
+
+def outside_graph(configurable: Mapping[str, Any]) -> dict[str, Any]:
+    """The caller's `configurable`, less what would tie a step to an enclosing graph's replay."""
+    return {
+        key: value
+        for key, value in configurable.items()
+        if key == _SHARED_WITH_STEPS or not key.startswith(("__pregel", "checkpoint_"))
+    }
+
+
+class _Scratchpad:
+    """`interrupt()` asks one for its answer, and the scratchpads of a graph ask their parent."""
+
+    def __init__(self, answer: Callable[[], Any]) -> None:
+        self.resume: list[Any] = []
+        self.interrupt_counter = count().__next__
+        self._answer = answer
+
+    def get_null_resume(self, consume: bool = False) -> Any:
+        answer = self._answer()
+        if answer is None:  # `interrupt()` expects as many answers as questions
+            self.resume, self.interrupt_counter = [], count().__next__
+        return answer
+
+
+def answering_interrupts(answer: Callable[[], Any]) -> dict[str, Any]:
+    """The `configurable` keys under which `interrupt()` returns `answer()`, or raises for `None`.
+
+    They reach into nested graphs, and need no checkpointer.
+    """
+    return {
+        "__pregel_scratchpad": _Scratchpad(answer),
+        "__pregel_send": lambda writes: None,
+        "checkpoint_ns": "",
+    }
+
+
+def parallel_task_index() -> int | None:
+    """Which of the tasks that were sent to a node together is running, if this is one of them."""
+    path = ensure_config().get("metadata", {}).get("langgraph_path", ())
+    return (
+        path[1] if len(path) > 1 and path[0] == "__pregel_push" and type(path[1]) is int else None
+    )
+
+
+def is_graph_node(tags: Sequence[str] | None) -> bool:
+    """Whether a chain that starts with these tags is a node of a graph."""
+    return any(tag.startswith("graph:step:") for tag in tags or ())
+
+
+# Tools
+
+
+def function_of(tool: BaseTool) -> Callable[..., Any]:
+    """The function that does a tool's work."""
+    return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+
+
+def injected_parameters(tool: BaseTool) -> Sequence[str]:
+    """The parameters of its function that LangChain fills, even if its schema lacks them."""
+    return list(getattr(tool, "_injected_args_keys", ()))
+
+
+def has_own_async(tool: BaseTool) -> bool:
+    if hasattr(tool, "coroutine"):
+        return tool.coroutine is not None
+    return type(tool)._arun is not BaseTool._arun and not only_raises(tool._arun)
+
+
+def has_own_sync(tool: BaseTool) -> bool:
+    if hasattr(tool, "coroutine"):
+        return getattr(tool, "func", True) is not None
+    # `_run` is abstract, so an async-only subclass has one that only raises.
+    return not (has_own_async(tool) and only_raises(tool._run))
+
+
+def only_raises(method: Any) -> bool:
+    """Whether a method is a stub whose whole body raises `NotImplementedError`."""
+    names = getattr(getattr(method, "__code__", None), "co_names", ())
+    return tuple(names) == ("NotImplementedError",)
+
+
+def running(tool: BaseTool, run: Any, arun: Any) -> BaseTool:
+    """A copy of a tool whose work is done by these functions. Either may be `None`."""
+    copy = tool.model_copy()
+    vars(copy).update(_run=run or arun, _arun=arun or run)
+    return copy
+
+
+def capturing_result(tool: BaseTool, results: list[Any]) -> BaseTool:
+    """A copy that notes what the tool returns or raises, before LangChain turns it into text."""
+
+    @functools.wraps(tool._run)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with _noting_errors(results):
+            results.append(tool._run(*args, **kwargs))
+        return results[-1]
+
+    @functools.wraps(tool._arun)
+    async def arun(*args: Any, **kwargs: Any) -> Any:
+        with _noting_errors(results):
+            results.append(await tool._arun(*args, **kwargs))
+        return results[-1]
+
+    return running(tool, run, arun)
+
+
+@contextmanager
+def _noting_errors(results: list[Any]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        results.append(error)
+        raise
+
+
+# Models
+
+
+def lacks_async(model: Any, *, streaming: bool = False) -> bool:
+    """Whether a model's async methods would only run its sync ones in asyncio's pool."""
+    kind = type(model)
+    base = next((base for base in (BaseChatModel, LLM) if issubclass(kind, base)), None)
+    if base is None:
+        return False
+
+    def has_own(name: str) -> bool:
+        return getattr(kind, name, None) is not getattr(base, name, None)
+
+    if streaming and (has_own("_stream") or has_own("_astream")):
+        return not has_own("_astream")
+    return not (has_own("_agenerate") or has_own("_acall") or has_own("ainvoke"))
+
+
+def identifying_params(model: Any) -> Any:
+    """The settings that tell one model from another of its class."""
+    return getattr(model, "_identifying_params", None)
+
+
+# Middleware
+
+_LIMIT_NOTICE = re.compile(r"Model call limits? exceeded|(?:'.{1,80}' t|T)ool call limit reached")
+
+
+def is_limit_notice(text: str) -> bool:
+    """Whether a reply is the ordinary message with which a limit middleware ends an agent."""
+    return _LIMIT_NOTICE.match(text) is not None
+
+
+def edit_notices(middleware: Sequence[Any]) -> tuple[str, ...]:
+    """The notes that `HumanInTheLoopMiddleware` puts before the result of an edited call."""
+    return tuple(filter(None, (getattr(layer, "edit_notice", None) for layer in middleware)))

@@ -1,0 +1,143 @@
+"""A job's way to its run's journal, which on Temporal is the workflow's history.
+
+What a job writes goes to the workflow as numbered entries: by signal when it must be durable, and
+otherwise with the job's reply. The workflow takes each entry once.
+"""
+
+import asyncio
+import threading
+import time
+from collections.abc import Coroutine
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from temporalio import activity
+from temporalio.client import AsyncActivityCancelledError
+from temporalio.service import RPCError
+
+from plan_and_execute._engine.call_log import CallLog
+from plan_and_execute._engine.calls import Verdict, judge
+from plan_and_execute._engine.jobs import Failure, StepJob
+from plan_and_execute._engine.records import CallEnded, CallStarted, JobRecord
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._runtime.failures import FailureError
+from plan_and_execute._runtime.journal import JobJournal
+from plan_and_execute._runtime.modes import AbandonedError, Mode
+from plan_and_execute._runtime.storage.records import from_record, to_record
+from plan_and_execute._runtime.storage.storable import as_text_only, storable_record
+from plan_and_execute._runtime.storage.user_state import StateChanges
+from plan_and_execute.temporal import _payloads
+from plan_and_execute.temporal._payloads import pack, size, too_large
+from plan_and_execute.temporal._queries import Handle, read
+
+T = TypeVar("T")
+
+_MAX_ENTRY_BYTES = _payloads.MAX_PAYLOAD_BYTES - 2000
+_MAX_READ_BYTES = 50_000
+"""Of a read's value inside an agent step, where only its text is needed to go on."""
+_TRUSTED_SECONDS = 5
+"""After the server has said that the job is still ours, for how long a read takes its word."""
+
+
+class ActivityJournal(JobJournal):
+    """The journal of one step's job. It is made on the worker's event loop, and used off it.
+
+    A verdict needs the run's calls. If none outside this job can bear on it, the job's own log
+    serves; otherwise the workflow is asked, which adds nothing to its history.
+    """
+
+    def __init__(
+        self,
+        handle: Handle,
+        settings: RunSettings,
+        job: StepJob,
+        job_input: dict[str, Any],
+        changes: StateChanges,
+    ) -> None:
+        super().__init__((job.step.id, job.item))
+        self.is_lost = False
+        """The server has given the job up, or cannot be reached."""
+        self._handle, self._settings, self._job, self._changes = handle, settings, job, changes
+        self._loop = asyncio.get_running_loop()
+        self._activity = activity.client().get_async_activity_handle(
+            task_token=activity.info().task_token
+        )
+        self._own_log: CallLog | None = None if job_input["needs_run"] else CallLog()
+        self.transcript = from_record(job_input["transcript"])
+        if self._own_log is not None:
+            self._own_log.transcripts[self.work] = self.transcript
+        self._entries: list[dict[str, Any]] = []
+        self._sent = 0
+        self._sending = threading.Lock()
+        self._confirmed_at = time.monotonic()
+        self._reads: set[str] = set()
+        self._is_closed = False
+
+    def judge(self, call: CallStarted) -> Verdict:
+        if self._own_log is not None:
+            return judge(call, self._settings.confirm, self._own_log)
+        self._wait_for(self.send())
+        asked = to_record(replace(call, args={}))
+        verdict: Verdict = from_record(self._wait_for(read(self._handle, "verdict", asked)))
+        return verdict
+
+    def write(self, record: JobRecord) -> None:
+        most, max_chars = _MAX_ENTRY_BYTES, self._settings.limits.max_context_chars
+        if isinstance(record, CallStarted) and record.is_read and self._job.step.tool is None:
+            self._reads.add(record.key)
+        elif isinstance(record, CallEnded) and record.key in self._reads:
+            most = _MAX_READ_BYTES
+        record, data = storable_record(record, max_chars)
+        if size(packed := pack(data)) > most:
+            why = f"It is {too_large(packed) or 'too large to keep in the history.'}"
+            data = to_record(record := as_text_only(record, why, max_chars))
+        with self.lock:
+            if self._is_closed:
+                raise AbandonedError
+            self._entries.append({"record": data})
+            if self._own_log is not None:
+                self._own_log.apply(record)
+                if self._own_log.unsettled:  # a pause about it needs the call's number in the run
+                    self._own_log = None
+
+    async def save(self, mode: Mode, *, only_if_cheap: bool = False) -> None:
+        if not only_if_cheap or time.monotonic() - self._confirmed_at > _TRUSTED_SECONDS:
+            await mode.call(self._save, None, only_if_cheap)
+
+    def _save(self, only_if_cheap: bool) -> None:
+        with self._sending:
+            if not only_if_cheap:
+                with self.lock:
+                    self._entries += filter(None, [self._changes.since_last()])
+                self._wait_for(self.send())
+            # This fails if the job has timed out. If it does not, the signal came before that.
+            self._wait_for(self._activity.heartbeat(_payloads.BEGUN))
+            self._confirmed_at = time.monotonic()
+
+    async def send(self) -> None:
+        """Signal the entries that the workflow does not have yet."""
+        while entries := self._entries[(first := self._sent) :]:
+            while complaint := too_large(packed := pack(self._message(first, entries))):
+                if len(entries) == 1:
+                    raise FailureError(Failure(f"Its changes to state are {complaint}", "final"))
+                entries = entries[: len(entries) // 2]
+            await self._handle.signal(_payloads.WRITE, packed)
+            self._sent = max(self._sent, first + len(entries))
+
+    def close(self) -> None:
+        """Take no more records. A job that was given up may still be running."""
+        self._is_closed = True
+
+    def unsent(self) -> dict[str, Any]:
+        """The rest of the entries, for the job's reply."""
+        return {"first": self._sent, "entries": self._entries[self._sent :]}
+
+    def _message(self, first: int, entries: list[dict[str, Any]]) -> dict[str, Any]:
+        return {"job": self._job.key, "first": first, "entries": entries}
+
+    def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        try:
+            return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+        except (AsyncActivityCancelledError, RPCError):
+            self.is_lost = True
+            raise AbandonedError from None
