@@ -168,7 +168,9 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
         entry = entry or RegisteredTool.described_by(ToolSpec(name))
         key, after = self._place_of(context, request)
         args = fit_arguments(request.tool_call["args"], entry.spec)
-        result = await ToolGate(context).call(mode, key, entry, args, through, after)
+        gate = ToolGate(context)
+        async with gate.in_turn(mode, key, entry.spec, after):
+            result = await gate.call(mode, key, entry, args, through)
         if result.failure is None:
             context.tool_summaries.append(f"{name}: {excerpt(result.text, 500)}")
             if entry.tool.return_direct and result.missing is None:

@@ -22,7 +22,7 @@ from plan_and_execute._runtime.toolbox import RegisteredTool
 async def do_step(mode: Mode, context: JobContext, executor: Any, job: StepJob) -> Outcome:
     """The outcome of a step that has neither failed nor paused, as far as its context shows."""
     if not context.settings.custom_executor:
-        reply = await call_hook(mode, executor, "execute_step", job.description, job.context)
+        reply = await executor._run_step(mode, context, job.description, job.context, None)
     elif job.step.tool is None:
         reply = await _call_override(mode, context, executor, job, job.description)
     else:

@@ -24,6 +24,8 @@ def fit_arguments(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
 
 def with_defaults(value: Any, schema: Any) -> Any:
     """The value with the defaults that its schema declares, at any depth."""
+    if not isinstance(value, list | dict):
+        return value
     schema = _without_null(schema)
     if isinstance(value, list) and "items" in schema:
         return [with_defaults(item, schema["items"]) for item in value]
@@ -62,12 +64,16 @@ def _mapping(schema: Any) -> Mapping[str, Any]:
 
 def _without_null(schema: Any) -> Mapping[str, Any]:
     """The schema of an optional value, less its being optional."""
+    if type(schema) is dict and "anyOf" not in schema and "oneOf" not in schema:
+        return schema
     not_null = [option for option in _options(_mapping(schema)) if option.get("type") != "null"]
     return not_null[0] if len(not_null) == 1 else _mapping(schema)
 
 
 def json_types(schema: Mapping[str, Any]) -> set[str]:
     """The JSON types that a schema allows. Empty if it allows any."""
+    if isinstance(declared := schema.get("type"), str) and not schema.keys() & {"anyOf", "oneOf"}:
+        return {declared}
     options = [json_types(option) for option in _options(schema)]
     if options:
         return set().union(*options) if all(options) else set()

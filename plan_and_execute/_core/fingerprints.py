@@ -23,6 +23,7 @@ from plan_and_execute._core.text import MAX_DEPTH, to_json_data, to_text
 from plan_and_execute._core.tool_spec import ToolSpec
 
 PRINTS_WHOLE = (str, bytes, Number, date, time, timedelta, Enum, PurePath, UUID, type(None))
+_to_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def fingerprint(args: Mapping[str, Any], tool: ToolSpec) -> str:
@@ -33,16 +34,16 @@ def fingerprint(args: Mapping[str, Any], tool: ToolSpec) -> str:
 
 def digest(value: Any) -> str:
     """Equal for equal values. An object that has no notion of equality is equal only to itself."""
-    text = json.dumps(_canonical(value, ()), sort_keys=True)
+    text = _to_json(_canonical(value, ()))
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def _canonical(value: Any, within: tuple[int, ...]) -> Any:
-    if type(value) is str or value is None:
+    if type(value) in (str, bool, type(None)) or (type(value) is int and abs(value) < 2**64):
         return value
     if isinstance(value, float) and value.is_integer():
         return int(value)
-    if isinstance(value, PRINTS_WHOLE):
+    if type(value) not in (dict, list) and isinstance(value, PRINTS_WHOLE):
         return to_json_data(value)
     if id(value) in within:
         return f"enclosing value {within.index(id(value))}"

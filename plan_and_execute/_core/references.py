@@ -1,7 +1,7 @@
 """References such as `${1.items[0].name}`: finding them in a plan, and renumbering them."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -85,13 +85,13 @@ def references_in(value: Any) -> list[Reference]:
     return [piece for piece in pieces if isinstance(piece, Reference)]
 
 
-def _templates(value: Any) -> Iterator[str]:
+def _templates(value: Any) -> list[str]:
     if isinstance(value, str):
-        if "${" in value:
-            yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _templates(item)
+        return [value] if "${" in value else []
+    if not isinstance(value, (dict, list, tuple)):
+        return []
+    items = value.values() if isinstance(value, dict) else value
+    return [text for item in items if item is not None for text in _templates(item)]
 
 
 def templates_of(step: Step) -> list[Any]:

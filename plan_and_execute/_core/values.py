@@ -129,6 +129,8 @@ def copy_data(value: Any, copies: dict[int, Any] | None = None, depth: int = 0) 
 
 def is_large(value: Any) -> bool:
     """Whether a value is worth referring to rather than copying. It looks at little of it."""
+    if isinstance(value, int | float | None):
+        return False
     size, waiting = 0, [value]
     while waiting and size <= _LARGE_CHARS:
         part = waiting.pop()

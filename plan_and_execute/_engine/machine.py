@@ -27,9 +27,9 @@ class Machine:
 
     step_rules: type[StepRules] = StepRules
 
-    def __init__(self, run: RunState) -> None:
+    def __init__(self, run: RunState, *, is_watched: bool = True) -> None:
         self.run = run
-        self._outbox = outbox = Outbox(run)
+        self._outbox = outbox = Outbox(run, is_watched=is_watched)
         self._steps = self.step_rules(run, outbox)
         self._finishing = FinishingRules(run, outbox, self._steps)
         self._planning = PlanningRules(run, outbox, self._steps, self._finishing)

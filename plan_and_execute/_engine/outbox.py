@@ -15,7 +15,9 @@ Command: TypeAlias = Job | CancelJob | Event
 class Outbox:
     """Gathers what the rules decide about one input. A record takes effect at once."""
 
-    def __init__(self, run: RunState) -> None:
+    def __init__(self, run: RunState, *, is_watched: bool) -> None:
+        self.is_watched = is_watched
+        """Whether anyone reads events."""
         self._run = run
         self._records: list[Record] = []
         self._commands: list[Command] = []
@@ -31,7 +33,10 @@ class Outbox:
         self._records.append(record)
 
     def emit(self, event: type[Event], **fields: Any) -> None:
-        self._commands.append(event(run_id=self._run.settings.run_id, at=self._run.now, **fields))
+        if self.is_watched:
+            self._commands.append(
+                event(run_id=self._run.settings.run_id, at=self._run.now, **fields)
+            )
 
     def cancel(self, key: str) -> None:
         self._commands.append(CancelJob(key))

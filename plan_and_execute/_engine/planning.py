@@ -134,7 +134,8 @@ class PlanningRules:
             return
         self._outbox.record(self._make_room(plan))
         blocked = self._steps.reschedule()
-        self._outbox.emit(PlanReady, plan=plan_of(run))
+        if self._outbox.is_watched:
+            self._outbox.emit(PlanReady, plan=plan_of(run))
         self._steps.skip(blocked)
         if self._settings.plan_only:
             self._finishing.end(records.RunEnded())

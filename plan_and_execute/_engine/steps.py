@@ -187,7 +187,8 @@ class StepRules:
         state, step = work.state, work.state.step
         if state.status == "pending":
             self._outbox.record(records.StepStarted(step.id))
-            self._outbox.emit(StepStarted, step_id=step.id, description=step_label(step))
+            if self._outbox.is_watched:
+                self._outbox.emit(StepStarted, step_id=step.id, description=step_label(step))
         if step.replan:
             return  # it runs until the machine has the new plan
         try:

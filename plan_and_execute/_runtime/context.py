@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -165,7 +165,7 @@ class JobContext:
     def entered(self) -> Iterator[None]:
         context_token, stop_token = _current.set(self), abandoned.set(self.stop)
         try:
-            with hiding(self.run.secrets):
+            with hiding(self.run.secrets) if self.run.secrets else nullcontext():
                 yield
         finally:
             _current.reset(context_token)
@@ -186,7 +186,9 @@ class JobContext:
 
     def is_waiting_at(self, key: str) -> bool:
         """Whether the call with this key needs a decision."""
-        return any(place.startswith(key) for place in [*self.requests, *self.unanswered])
+        return self.is_waiting and any(
+            place.startswith(key) for place in [*self.requests, *self.unanswered]
+        )
 
     @property
     def is_waiting(self) -> bool:

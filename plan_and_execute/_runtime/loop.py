@@ -84,7 +84,7 @@ class RunLoop:
         self._is_watched, self._on_pause = is_watched, on_pause
         self._check_decision = check_decision
         self._run = journal.run
-        self._machine = Machine(journal.run)
+        self._machine = Machine(journal.run, is_watched=is_watched)
         self._origin = time.monotonic() - journal.run.now
         self._commands: deque[Command] = deque()
         self._events: deque[Event] = deque()

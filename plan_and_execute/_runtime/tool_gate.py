@@ -1,8 +1,9 @@
 """The one gate for tool calls. It never asks who is calling.
 
-    call:  wait its turn -> replay if it has finished -> retry loop -> the user's middleware
-    make:      allowed? -> reuse? -> approved? -> record the start -> the tool
-    call:  back out through the middleware -> record what came out
+    in_turn:  wait for the effects written before it
+    call:     replay if it has finished -> retry loop -> the user's middleware
+    make:         allowed? -> reuse? -> approved? -> record the start -> the tool
+    call:     back out through the middleware -> record what came out
 
 `call` is the outer half and `make` the inner, so that a replay never reaches the middleware, and
 what is judged is the call that is really made. The verdicts come from `_engine/calls.py`.
@@ -65,6 +66,30 @@ class ToolGate:
     def __init__(self, context: JobContext) -> None:
         self._context, self._journal = context, context.journal
 
+    @asynccontextmanager
+    async def in_turn(
+        self, mode: Mode, key: str, spec: ToolSpec, after: str | None
+    ) -> AsyncIterator[None]:
+        """For calls that are made side by side: an effect waits for the one written before it.
+
+        `after` is that one's key. If it needs a decision, this raises `AwaitingDecision` too. The
+        wait is outside the middleware, which may hold a lock that the earlier call needs.
+        """
+        turns, is_waiting = self._context.effect_turns, False
+        if spec.read_only:
+            yield
+            return
+        try:
+            if after is not None and await mode.wait(turns.setdefault(after, promise())):
+                raise AwaitingDecision
+            yield
+        except AwaitingDecision:
+            is_waiting = True
+            raise
+        finally:
+            if not (ours := turns.setdefault(key, promise())).done():
+                ours.set_result(is_waiting)
+
     async def call(
         self,
         mode: Mode,
@@ -72,7 +97,6 @@ class ToolGate:
         entry: RegisteredTool,
         args: dict[str, Any],
         through: Through | None = None,
-        after: str | None = None,
     ) -> ToolResult:
         """The result of the call at one place in a step. A tool's error is the result's `failure`.
 
@@ -82,25 +106,23 @@ class ToolGate:
             entry: The tool.
             args: Its arguments, fitted to its parameters.
             through: The way to `make`, if there is middleware on it.
-            after: The key of the effect that is written before this call and may run beside it.
 
         Raises:
             AwaitingDecision: The job's context has the question.
         """
-        async with self._one_effect_at_a_time(mode, key, entry.spec, after):
-            self._context.raise_if_over()
-            call = self._pending(key, entry.spec, args, has_middleware=through is not None)
-            if (replayed := self._replay(call)) is not None:
-                return replayed
-            try:
-                result = await self._with_retries(mode, call, entry, through)
-            except Exception as error:
-                note_interrupt(self._context, error, call)
-                result = ToolResult(failure=to_failure(error, entry.tool))
-            if self._context.is_waiting_at(call.key):
-                self._record_results(call)
-                raise AwaitingDecision
-            return await self._answer(mode, call, result)
+        self._context.raise_if_over()
+        call = self._pending(key, entry.spec, args, has_middleware=through is not None)
+        if (replayed := self._replay(call)) is not None:
+            return replayed
+        try:
+            result = await self._with_retries(mode, call, entry, through)
+        except Exception as error:
+            note_interrupt(self._context, error, call)
+            result = ToolResult(failure=to_failure(error, entry.tool))
+        if self._context.is_waiting_at(call.key):
+            self._record_results(call)
+            raise AwaitingDecision
+        return await self._answer(mode, call, result)
 
     async def make(
         self,
@@ -146,26 +168,6 @@ class ToolGate:
         """The verdict that a call would get if no middleware changed it. Nothing is recorded."""
         call = self._pending(key, spec, args, has_middleware=False)
         return self._journal.judge(self._describe(call, spec, args))
-
-    @asynccontextmanager
-    async def _one_effect_at_a_time(
-        self, mode: Mode, key: str, spec: ToolSpec, after: str | None
-    ) -> AsyncIterator[None]:
-        """The wait is outside the middleware, which may hold a lock that an earlier call needs."""
-        turns, is_waiting = self._context.effect_turns, False
-        if spec.read_only:
-            yield
-            return
-        try:
-            if after is not None and await mode.wait(turns.setdefault(after, promise())):
-                raise AwaitingDecision
-            yield
-        except AwaitingDecision:
-            is_waiting = True
-            raise
-        finally:
-            if not (ours := turns.setdefault(key, promise())).done():
-                ours.set_result(is_waiting)
 
     def _pending(
         self, key: str, spec: ToolSpec, args: dict[str, Any], *, has_middleware: bool

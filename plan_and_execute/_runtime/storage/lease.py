@@ -17,6 +17,8 @@ from plan_and_execute._runtime.storage.schema import runs
 
 logger = logging.getLogger(__name__)
 
+_INSERT_ENTRIES = schema.entries.insert()
+
 held_here: set[str] = set()
 """The leases of every store in this process."""
 if hasattr(os, "register_at_fork"):
@@ -66,7 +68,7 @@ class Lease:
                         f"This process no longer holds run {self.run_id!r}: it was released, "
                         "deleted, or taken over by another process. Nothing more was saved."
                     )
-                connection.execute(schema.entries.insert(), rows)
+                connection.execute(_INSERT_ENTRIES, rows)
             self._length += len(rows)
 
     def release(self, status: str) -> None:

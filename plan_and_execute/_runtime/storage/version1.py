@@ -69,7 +69,7 @@ def is_version_1(entries: Sequence[dict[str, Any]]) -> bool:
 
 def convert(entries: Sequence[dict[str, Any]], *, lenient: bool = False) -> list[records.Record]:
     """The records of a version 1 journal."""
-    machine = Version1Machine(RunState(from_record(entries[0], lenient=lenient)))
+    machine = Version1Machine(RunState(from_record(entries[0], lenient=lenient)), is_watched=False)
     converted = []
     for position, entry in enumerate(entries[1:], 1):
         decided, commands = machine.handle(read_old(entry["fact"], lenient=lenient))
