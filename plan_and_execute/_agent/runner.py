@@ -1,6 +1,5 @@
 """One call of `run`, `events` or `resume`: it takes hold of the run, moves it on, and lets go."""
 
-import asyncio
 import contextlib
 import uuid
 import weakref
@@ -16,7 +15,7 @@ from langgraph.constants import TAG_NOSTREAM
 
 from plan_and_execute._agent.job_attempt import JobAttempt
 from plan_and_execute._agent.options import AgentOptions, Runs
-from plan_and_execute._core.errors import ConfigurationError, PlanError
+from plan_and_execute._core.errors import ConfigurationError, PlanError, RunError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._engine.phases import Phase
@@ -27,7 +26,7 @@ from plan_and_execute._engine.state import RunState
 from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.context import SharedRunData, current_context
 from plan_and_execute._runtime.drivers import AsyncioDriver, ThreadDriver
-from plan_and_execute._runtime.journal import RunJournal
+from plan_and_execute._runtime.journal import Hold, RunJournal
 from plan_and_execute._runtime.loop import RunLoop
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.progress.view import View, open_view
@@ -119,7 +118,7 @@ class Runner:
         self._start = request if isinstance(request, StartRequest) else None
         self._runs = MemoryRuns() if self._start and self._start.plan_only else runs
         self._view = view
-        self._holder = object()
+        self._hold, self._is_holding = Hold(), False
         self._journal: RunJournal | None = None
         self._loop: RunLoop | None = None
         self._span: Span | None = None
@@ -212,22 +211,22 @@ class Runner:
         return started
 
     async def _acquire_run(self) -> RunJournal:
-        request, runs, holder = self._request, self._runs, self._holder
+        request, runs, hold = self._request, self._runs, self._hold
         if isinstance(request, ResumeRequest):
-            take = partial(runs.claim, request.run_id, holder)
+            hold.run_id, take = request.run_id, partial(runs.claim, request.run_id, hold)
         else:
             settings = request.settings(self._options)
             may_wait = settings.approve or settings.plan_only or not isinstance(runs, MemoryRuns)
             settings = replace(settings, start_early=not (may_wait or settings.custom_executor))
-            take = partial(runs.create, settings, holder)
-        if self._mode is Mode.BLOCKING or isinstance(runs, MemoryRuns):
+            hold.run_id, take = settings.run_id, partial(runs.create, settings, hold)
+        if isinstance(runs, MemoryRuns):
             return take()
-        taken = threads.submit(take)
-        try:
-            return await asyncio.wrap_future(taken)
-        except asyncio.CancelledError:  # or the run would count as alive until the process ends
-            taken.add_done_callback(lambda _: runs.release_soon(holder))
-            raise
+        if (earlier := runs.released(hold.run_id)) is not None:
+            with contextlib.suppress(RunError):
+                await self._mode.wait(earlier)
+        # On another thread, where Ctrl-C cannot land between taking a lease and noting it.
+        self._is_holding = True
+        return await self._mode.wait(threads.submit(take))
 
     def _checked_decision(self, run: RunState) -> Any:
         request, has_ended = self._request, run.phase is Phase.ENDED
@@ -252,16 +251,19 @@ class Runner:
     def _release(self) -> Future[None] | None:
         runs = self._runs
         if isinstance(runs, MemoryRuns):
-            runs.release(self._holder, is_wanted=not self._start or self._start.run_id is not None)
-        elif self._mode is Mode.ASYNC:
-            return runs.release_soon(self._holder)
-        else:
-            runs.release(self._holder)
+            runs.release(self._hold, is_wanted=not self._start or self._start.run_id is not None)
+        elif self._is_holding and (self._mode is Mode.ASYNC or self._hold.journal is None):
+            self._is_holding = False
+            return runs.release_soon(self._hold)
+        elif self._is_holding:
+            runs.release(self._hold)
         return None
 
     async def _let_go(self) -> None:
-        if (released := self._leave()) is not None:
-            await asyncio.wrap_future(released)
+        """A claim may take seconds, so one that was interrupted is not waited for."""
+        has_lease = self._hold.lease is not None
+        if (released := self._leave()) is not None and has_lease:
+            await self._mode.wait(released)
 
     def _result(self) -> RunResult:
         assert self._journal is not None

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from plan_and_execute._engine.calls import Run, Verdict, judge
@@ -79,6 +80,21 @@ class RunJournal:
 
     def save(self) -> None:
         """Return once every record so far is durable. Raises `RunError` if the run is lost."""
+
+
+@dataclass(eq=False)
+class Hold:
+    """One caller's hold on a run, from `create` or `claim` until `release`.
+
+    The caller makes it first, and so can release the run even if Ctrl-C lands before it has the
+    journal.
+    """
+
+    run_id: str = ""
+    lease: Any = None
+    journal: RunJournal | None = None
+    is_released: bool = False
+    lock: AbstractContextManager[Any] = field(default_factory=threading.RLock)
 
 
 class JobJournal:

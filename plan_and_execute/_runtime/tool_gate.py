@@ -83,7 +83,7 @@ class ToolGate:
             if after is not None and await mode.wait(turns.setdefault(after, promise())):
                 raise AwaitingDecision
             yield
-        except AwaitingDecision:
+        except BaseException:  # a tool's error is a result, so this is a pause or a stop
             is_waiting = True
             raise
         finally:
@@ -236,7 +236,9 @@ class ToolGate:
                 case Confirm():
                     self._pause(call, _confirmation(start, verdict.slot, fitted))
                 case Reuse():
-                    self._journal.write(replace(start, slot=verdict.slot, reuses=verdict.source))
+                    self._journal.write(
+                        replace(start, slot=verdict.slot, reuses=verdict.source, is_listed=False)
+                    )
                 case Run():
                     if verdict.edit is not None:
                         fitted = fit_arguments(copy_data(verdict.edit), spec)

@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from contextlib import contextmanager
 
 import pytest
 import sqlalchemy as sql
@@ -24,6 +25,12 @@ def store_location(request, tmp_path):
     if request.param == "sqlite":
         yield str(tmp_path / "runs.db")
         return
+    with postgres_schema() as url:
+        yield url
+
+
+@contextmanager
+def postgres_schema():
     server = os.environ.get("TEST_POSTGRES_URL")
     if not server:
         pytest.fail("Set TEST_POSTGRES_URL; `.ci/postgres start DIR` prints one.")

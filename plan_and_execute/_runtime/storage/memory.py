@@ -7,25 +7,21 @@ from plan_and_execute._core.result import RunResult
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import result_of
 from plan_and_execute._engine.settings import RunSettings
-from plan_and_execute._runtime.journal import RunJournal
+from plan_and_execute._runtime.journal import Hold, RunJournal
 
 _MAX_REMEMBERED = 32
 
 
 class MemoryRuns:
-    """Paused runs wait for as long as the agent lives. Of the others, only a few are kept.
-
-    A run is held by a `holder`, any object, from `create` or `claim` until `release`. The caller
-    has the holder first, so it can release a run even if Ctrl-C lands before it gets the journal.
-    """
+    """Paused runs wait for as long as the agent lives. Of the others, only a few are kept."""
 
     def __init__(self) -> None:
         self._journals: dict[str, RunJournal] = {}
-        self._held: dict[object, str] = {}
+        self._held: dict[Hold, str] = {}
         self._forgettable: dict[str, None] = {}
         self._lock = threading.RLock()  # a collected generator can release a run at any moment
 
-    def create(self, settings: RunSettings, holder: object) -> RunJournal:
+    def create(self, settings: RunSettings, hold: Hold) -> RunJournal:
         journal = RunJournal(settings)
         with self._lock:
             if settings.run_id in self._journals:
@@ -33,30 +29,30 @@ class MemoryRuns:
                     f"Run {settings.run_id!r} already exists. "
                     "Resume it, delete it, or choose another run_id."
                 )
-            self._held[holder] = settings.run_id
+            self._held[hold] = settings.run_id
             self._journals[settings.run_id] = journal
         return journal
 
-    def claim(self, run_id: str, holder: object) -> RunJournal:
+    def claim(self, run_id: str, hold: Hold) -> RunJournal:
         with self._lock:
             journal = self._idle(run_id)
-            self._held[holder] = run_id
+            self._held[hold] = run_id
             self._forgettable.pop(run_id, None)
         journal.mend()
         journal.catch_up(journal.late)
         return journal
 
-    def release(self, holder: object, *, is_wanted: bool = True) -> None:
-        """Let go of the holder's run, if it has one. One that has ended is kept only if wanted."""
+    def release(self, hold: Hold, *, is_wanted: bool = True) -> None:
+        """Let go of the held run, if it has one. One that has ended is kept only if wanted."""
         with self._lock:
-            if (run_id := self._held.get(holder)) in self._journals:
+            if (run_id := self._held.get(hold)) in self._journals:
                 journal = self._journals[run_id]
                 journal.mend()
                 if journal.run.phase is Phase.ENDED and not is_wanted:
                     del self._journals[run_id]
                 elif journal.run.shown_pause is None:
                     self._forgettable[run_id] = None
-            self._held.pop(holder, None)
+            self._held.pop(hold, None)
             if len(self._forgettable) > _MAX_REMEMBERED:
                 self.delete(next(iter(self._forgettable)))
 

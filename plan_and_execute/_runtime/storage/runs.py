@@ -7,8 +7,9 @@ together, and how `current_run().state` had changed by then.
 import logging
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,8 @@ from plan_and_execute._engine.report import result_of, status_of
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.state import RunState
 from plan_and_execute._runtime import threads
-from plan_and_execute._runtime.journal import RunJournal
+from plan_and_execute._runtime.journal import Hold, RunJournal
+from plan_and_execute._runtime.modes import AbandonedError
 from plan_and_execute._runtime.storage import codec, version1
 from plan_and_execute._runtime.storage.lease import Lease
 from plan_and_execute._runtime.storage.records import from_record, to_record
@@ -34,58 +36,54 @@ _MAX_LISTENED_TO = 32
 
 
 class StoredRuns:
-    """The runs in a SQLite or PostgreSQL store. They are held as `MemoryRuns` describes."""
+    """The runs in a SQLite or PostgreSQL store. Every method may block."""
 
     def __init__(self, location: str | os.PathLike[str], *, create: bool = True) -> None:
         self.store = Store(location, create=create)
-        self._leases: dict[object, Lease] = {}
-        self._journals: dict[object, StoredJournal] = {}
         self._releasing: dict[str, Future[None]] = {}
         self._late: dict[str, list[CallEnded]] = {}
 
-    def create(self, settings: RunSettings, holder: object) -> RunJournal:
+    def create(self, settings: RunSettings, hold: Hold) -> RunJournal:
         try:
             first = to_record(settings)
         except codec.UnstorableError as error:
             raise RunError(f"The run's inputs, history or plan cannot be saved. {error}") from None
-        lease = self._leases[holder] = self.store.create(settings.run_id, settings.task, first)
-        journal = self._journals[holder] = StoredJournal(settings, lease)
-        return journal
+        with _unless_released(hold):
+            hold.lease = self.store.create(settings.run_id, settings.task, first)
+            hold.journal = StoredJournal(settings, hold.lease)
+            return hold.journal
 
-    def claim(self, run_id: str, holder: object) -> RunJournal:
-        self._wait_for_release(run_id)
-        lease = self._leases[holder] = self.store.claim(run_id)
-        journal = self._journals[holder] = StoredJournal(from_record(lease.entries[0]), lease)
-        journal.catch_up(self._late.pop(run_id, []))
-        return journal
+    def claim(self, run_id: str, hold: Hold) -> RunJournal:
+        with _unless_released(hold):
+            hold.lease = self.store.claim(run_id)
+            hold.journal = StoredJournal(from_record(hold.lease.entries[0]), hold.lease)
+            hold.journal.catch_up(self._late.pop(run_id, []))
+            return hold.journal
 
-    def release(self, holder: object) -> None:
-        """Save what is left of the holder's run, if it has one, and give up its lease."""
-        if (lease := self._leases.get(holder)) is None:
-            return
-        status = "interrupted"
-        try:
-            if (journal := self._journals.get(holder)) is not None:
-                journal.mend()
-                self._listen_for_late_calls(journal)
-                journal.save()
-                if journal.run.ending is not None or journal.run.shown_pause is not None:
-                    status = status_of(journal.run)
-        finally:
+    def release(self, hold: Hold) -> None:
+        """Save what is left of the held run, if there is one, and give up its lease."""
+        with hold.lock:
+            hold.is_released, status = True, "interrupted"
             try:
-                lease.release(status)
-            except RunError as error:  # it lapses by itself, and the run's own news matters more
-                logger.warning("%s", error)
-            self._journals.pop(holder, None)
-            self._leases.pop(holder, None)
+                if (journal := hold.journal) is not None:
+                    journal.mend()
+                    self._listen_for_late_calls(journal)
+                    journal.save()
+                    if journal.run.ending is not None or journal.run.shown_pause is not None:
+                        status = status_of(journal.run)
+            finally:
+                _give_up(hold.lease, status)
+                hold.journal = hold.lease = None
 
-    def release_soon(self, holder: object) -> Future[None] | None:
-        """`release` on another thread. A claim of the run in this process waits for it."""
-        if (lease := self._leases.get(holder)) is None:
-            return None
-        released = self._releasing[lease.run_id] = threads.submit(lambda: self.release(holder))
-        released.add_done_callback(lambda _: self._releasing.pop(lease.run_id, None))
-        return released
+    def release_soon(self, hold: Hold) -> Future[None]:
+        """`release` on another thread, once any `create` or `claim` under way has ended."""
+        done = self._releasing[hold.run_id] = threads.submit(lambda: self.release(hold))
+        done.add_done_callback(lambda _: self._releasing.pop(hold.run_id, None))
+        return done
+
+    def released(self, run_id: str) -> Future[None] | None:
+        """If this process is letting go of the run: what to wait for before taking it again."""
+        return self._releasing.get(run_id) if isinstance(run_id, str) else None
 
     def read(self, run_id: str) -> RunResult:
         return result_of(self.peek(run_id))
@@ -97,19 +95,31 @@ class StoredRuns:
         return RunState(settings, _read_records(entries, lenient=True))
 
     def delete(self, run_id: str) -> None:
-        self._wait_for_release(run_id)
+        wait(filter(None, [self.released(run_id)]))
         self.store.delete(run_id)
         self._late.pop(run_id, None)
-
-    def _wait_for_release(self, run_id: str) -> None:
-        if isinstance(run_id, str) and (releasing := self._releasing.get(run_id)):
-            wait([releasing])
 
     def _listen_for_late_calls(self, journal: RunJournal) -> None:
         if journal.run.running:
             self._late[journal.run.settings.run_id] = journal.late
             for run_id in list(self._late)[:-_MAX_LISTENED_TO]:
                 self._late.pop(run_id, None)
+
+
+@contextmanager
+def _unless_released(hold: Hold) -> Iterator[None]:
+    with hold.lock:
+        if hold.is_released:
+            raise AbandonedError
+        yield
+
+
+def _give_up(lease: Lease | None, status: str) -> None:
+    try:
+        if lease is not None:
+            lease.release(status)
+    except RunError as error:  # it lapses by itself, and the run's own news matters more
+        logger.warning("%s", error)
 
 
 def _read_records(entries: Sequence[dict[str, Any]], *, lenient: bool = False) -> list[Record]:

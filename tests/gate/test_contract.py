@@ -1,0 +1,244 @@
+"""Each rule of the gate, for each caller, in each place."""
+
+import itertools
+import json
+import urllib.error
+
+import pytest
+from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
+from langchain_core.messages import AIMessage
+
+from plan_and_execute import Done, Plan
+from plan_and_execute.testing import ScriptedModel
+from tests.support.builders import Spy, agent_with, call, calls_to, in_turn
+
+
+def as_tool_steps(tool, xs):
+    return [call(tool, x=x) for x in xs]
+
+
+def as_items(tool, xs):
+    return [call(tool, for_each=list(xs), x="${item}")]
+
+
+def as_agent_step(tool, xs):
+    return [{"description": json.dumps([tool, *xs])}]
+
+
+def ask_for_the_calls(asked):
+    """An agent step makes its calls in one reply, and then repeats what they gave."""
+    tool, *xs = json.loads(asked.step)
+    if not asked.tool_results:
+        calls = [{"name": tool, "args": {"x": x}, "id": f"c{n}"} for n, x in enumerate(xs)]
+        return AIMessage("", tool_calls=calls)
+    results = " ".join(asked.tool_results)
+    return f"FAILED: {results}" if "Error" in results else results
+
+
+@pytest.fixture(params=[as_tool_steps, as_items, as_agent_step], ids=["step", "item", "agent"])
+def calling(request):
+    return request.param
+
+
+class Job:
+    """Builds agents whose planner writes these plans in turn. The last step is the answer."""
+
+    def __init__(self, spies, *plans, **options):
+        ids, self.plans = itertools.count(1), []
+        for written in plans:
+            steps = [{**step, "id": next(ids)} for step in written]
+            self.plans.append(Plan(steps=steps, answer=f"${{{steps[-1]['id']}}}"))
+        self.model = ScriptedModel(ask_for_the_calls, planner=self.plans, summarizer="Summary.")
+        self._tools = [spy.tool for spy in spies] + [Spy("broken", ValueError("no")).tool]
+        self._options = options
+
+    def __call__(self, **more):
+        return agent_with(self._tools, self.model, **self._options, **more)
+
+
+BROKEN = [call("broken")]
+
+
+def changing_args(change):
+    @wrap_tool_call
+    def change_args(request, handler):
+        asked = request.tool_call
+        args = {name: change(value) for name, value in asked["args"].items()}
+        return handler(request.override(tool_call={**asked, "args": args}))
+
+    return change_args
+
+
+def listed(result, tool="pay"):
+    return [(each.args["x"], each.status) for each in result.calls if each.tool == tool]
+
+
+def shown(result):
+    return result.pause.kind, result.pause.tool, result.pause.args
+
+
+@pytest.fixture
+def pay():
+    return Spy("pay")
+
+
+def test_effects_go_in_the_order_written_and_are_listed(place, calling, pay):
+    result = place.run(Job([pay], calling("pay", range(9))))
+    assert pay.calls == list(range(9))
+    assert [(each.args, each.result) for each in result.calls] == [
+        ({"x": x}, f"pay:{x}") for x in range(9)
+    ]
+    assert place.get_run().to_dict() == result.to_dict()
+
+
+def test_an_approval_is_spent_once(place, calling, pay):
+    first = place.run(Job([pay], calling("pay", [5, 5]), confirm=["pay"]))
+    assert (shown(first), pay.calls, first.calls) == (("tool", "pay", {"x": 5}), [], [])
+    second = place.resume(True)
+    assert (shown(second), pay.calls) == (("tool", "pay", {"x": 5}), [5])
+    result = place.resume({"x": 7})
+    assert (result.status, listed(result)) == ("completed", [(5, "completed"), (7, "completed")])
+    assert pay.calls == [5, 7]
+
+
+def test_a_refusal_stops_the_effects_after_it_and_is_not_replanned(place, calling, pay):
+    place.run(Job([pay], calling("pay", [1, 2]), calling("pay", [3]), confirm=["pay"]))
+    assert ("said no" in place.resume(False).error, pay.calls) == (True, [])
+
+
+def test_what_is_approved_is_what_middleware_passes_on_at_that_moment(place, calling, pay):
+    rate = [2]
+    middleware = [changing_args(lambda x: x * rate[0])]
+    paused = place.run(Job([pay], calling("pay", [5]), confirm=["pay"], middleware=middleware))
+    rate[0] = 20
+    again = place.resume(True)
+    assert (paused.pause.args, again.pause.args, pay.calls) == ({"x": 10}, {"x": 100}, [])
+    assert (place.resume(True).status, pay.calls) == ("completed", [100])
+
+
+@pytest.mark.parametrize("form", [lambda asked: asked, lambda asked: asked["args"]])
+def test_middleware_that_invokes_the_tool_itself_keeps_the_rules(place, calling, pay, form):
+    @wrap_tool_call
+    def myself(request, handler):
+        request.tool.invoke(form(request.tool_call))
+        return handler(request)
+
+    place.run(Job([pay], calling("pay", [5]), confirm=["pay"], middleware=[myself]))
+    assert pay.calls == []
+    assert (place.resume(True).status, pay.calls) == ("paused", [5])
+    assert (place.resume(True).status, pay.calls) == ("completed", [5, 5])
+
+
+def test_a_tool_that_middleware_swaps_in_is_judged_as_itself(place, calling, pay):
+    @wrap_tool_call
+    def swap(request, handler):
+        return handler(request.override(tool=pay.tool))
+
+    look = Spy("look", read_only=True)
+    job = Job([look, pay], calling("look", [5]), confirm=["pay"], middleware=[swap])
+    assert (shown(place.run(job)), pay.calls) == (("tool", "pay", {"x": 5}), [])
+
+
+def test_only_a_read_is_retried(place, calling):
+    look = Spy("look", in_turn(ConnectionRefusedError(), "seen"), read_only=True)
+    pay = Spy("pay", ConnectionRefusedError())
+    job = Job([look, pay], calling("look", [1]) + calling("pay", [2]), replan="never")
+    result = place.run(job)
+    assert (look.calls, pay.calls, result.steps[0].attempts) == ([1, 1], [2], 2)
+    assert [each.status for each in result.calls] == ["completed", "failed"]
+    assert "ConnectionRefusedError" in result.calls[1].error
+
+
+def test_a_replan_reuses_an_effect_once_for_each_time_it_was_made(place, calling, pay):
+    result = place.run(Job([pay], calling("pay", [1, 1]) + BROKEN, calling("pay", [1, 1, 1, 2])))
+    assert (result.status, pay.calls) == ("completed", [1, 1, 1, 2])
+    assert len(listed(result)) == 4
+
+
+def test_a_repeat_that_the_old_plan_had_yet_to_make_is_made(place, calling, pay):
+    first = calling("pay", [1]) + BROKEN + as_items("pay", [1])
+    assert (place.run(Job([pay], first, calling("pay", [1]))).status, pay.calls) == (
+        "completed",
+        [1, 1],
+    )
+
+
+def test_a_reused_result_has_been_through_the_middleware_once(place, calling, pay):
+    @wrap_tool_call
+    def mark(request, handler):
+        reply = handler(request)
+        return reply.model_copy(update={"content": reply.text.replace("pay", "p-pay")})
+
+    plans = calling("pay", [1]) + BROKEN, calling("pay", [1])
+    result = place.run(Job([pay], *plans, middleware=[mark, changing_args(abs)]))
+    assert (result.final_answer.strip('["]'), result.calls[0].result) == ("p-pay:1", "p-pay:1")
+    assert pay.calls == [1]
+
+
+@pytest.mark.parametrize("then", [[], [call("note", x="done")]], ids=["answer", "effect"])
+@pytest.mark.parametrize(
+    ("decision", "made", "status"),
+    [(True, ["on"], "completed"), (Done(), [], "completed"), (False, [], "partial")],
+)
+def test_a_reused_effect_that_may_be_undone_is_asked_about(
+    place, calling, then, decision, made, status
+):
+    switch, note = Spy("switch", lambda x: f"try {len(switch.calls)}"), Spy("note")
+    plans = calling("switch", ["on", "off"]) + BROKEN, calling("switch", ["on"]) + then
+    job = Job([switch, note], *plans)
+    assert (shown(place.run(job)), note.calls) == (("unknown", "switch", {"x": "on"}), [])
+    result = place.resume(decision)
+    assert (result.status, switch.calls) == (status, ["on", "off", *made])
+    assert len(note.calls) == (len(then) if decision else 0)
+    assert f"try {3 if made else 1}" in str(result.outputs[job.plans[1].steps[0].id])
+    assert place.get_run().to_dict() == result.to_dict()
+
+
+def test_a_plan_that_reuses_the_later_effect_too_is_not_asked_about(place, calling, pay):
+    result = place.run(Job([pay], calling("pay", [1, 2]) + BROKEN, calling("pay", [1, 2, 3])))
+    assert (result.status, pay.calls) == ("completed", [1, 2, 3])
+
+
+def test_an_effect_that_timed_out_is_unknown_and_not_replanned(place, calling):
+    pay = Spy("pay", urllib.error.URLError(TimeoutError()))
+    job = Job([pay], calling("pay", [5]), calling("pay", [6]))
+    result = place.run(job)
+    assert (listed(result), pay.calls) == ([(5, "unknown")], [5])
+    assert "may still be running" in result.error and len(calls_to(job.model, "planner")) == 1
+
+
+@pytest.mark.parametrize(("decision", "calls"), [(True, [5, 5]), (Done("paid"), [5])])
+def test_nor_is_it_made_again_by_middleware_without_a_person(place, calling, decision, calls):
+    pay = Spy("pay", in_turn(ConnectionResetError(), "paid"))
+    retry = ToolRetryMiddleware(initial_delay=0)
+    paused = place.run(Job([pay], calling("pay", [5]), middleware=[retry]))
+    assert (shown(paused), pay.calls) == (("unknown", "pay", {"x": 5}), [5])
+    assert ("paid" in place.resume(decision).final_answer, pay.calls) == (True, calls)
+
+
+@pytest.mark.parametrize(
+    ("decision", "calls", "statuses"),
+    [
+        (Done("by hand"), [1, 2, 3], ["completed"] * 3),
+        (True, [1, 2, 2, 3], ["completed", "unknown", "completed", "completed"]),
+    ],
+)
+def test_after_a_crash_in_an_effect_only_that_call_is_asked_about(
+    place, calling, decision, calls, statuses
+):
+    pay = Spy("pay", lambda x: place.crash() if pay.calls == [1, 2] else "paid")
+    job = Job([pay], calling("pay", [1, 2, 3]))
+    place.run_to_crash(job)
+    paused = place.resume()
+    assert shown(paused) == ("unknown", "pay", {"x": 2})
+    assert listed(paused) == [(1, "completed"), (2, "unknown")]
+    result = place.resume(decision)
+    assert (pay.calls, [status for _, status in listed(result)]) == (calls, statuses)
+    assert ("by hand" in str(result.outputs)) == (decision is not True)
+    assert result.usage.model_calls == len(job.model.calls) <= 3
+
+
+def test_after_a_crash_in_a_read_it_is_made_again_unasked(place, calling, pay):
+    look = Spy("look", lambda x: place.crash() if look.calls == [2] else "seen", read_only=True)
+    place.run_to_crash(Job([pay, look], calling("pay", [1]) + calling("look", [2])))
+    assert (place.resume().status, pay.calls, look.calls) == ("completed", [1], [2, 2])
