@@ -59,7 +59,7 @@ def _resume(parser: argparse.ArgumentParser) -> None:
     add("--reply", metavar="TEXT", help="the answer to a question, or feedback on a plan")
     add("--args", metavar="JSON", help="make the call with these arguments")
     add("--plan", metavar="FILE", help="run this plan instead")
-    add("--done", metavar="VALUE", help="the step that was cut off did run, with this result")
+    add("--done", metavar="VALUE", help="the call that was cut off did happen, with this result")
     parser.add_argument("--pause-id", metavar="ID", help="refuse unless the run is at this pause")
     _agent(parser)
     _output(parser)
