@@ -4,24 +4,25 @@ from typing import Any
 
 from plan_and_execute._agent.executor import ErrorText, has_default_agent, toolbox_of
 from plan_and_execute._agent.llm.replies import as_message, why_no_answer
-from plan_and_execute._agent.tool_steps import call_key, run_tool_step
+from plan_and_execute._agent.tool_steps import run_tool_step
 from plan_and_execute._core.fingerprints import fingerprint
 from plan_and_execute._core.replies.returns import read_returns
 from plan_and_execute._core.text import excerpt, to_text
-from plan_and_execute._engine.call_log import slot_key
+from plan_and_execute._engine.call_log import slot_key, tool_step_key
 from plan_and_execute._engine.calls import Confirm, Replay, Run
 from plan_and_execute._engine.jobs import Failure, Outcome, StepJob
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import FailureError
 from plan_and_execute._runtime.modes import Mode
-from plan_and_execute._runtime.overrides import call_hook
+from plan_and_execute._runtime.overrides import call_hook, is_overridden
 from plan_and_execute._runtime.tool_gate import ToolGate, guarding
 from plan_and_execute._runtime.toolbox import RegisteredTool
 
 
 async def do_step(mode: Mode, context: JobContext, executor: Any, job: StepJob) -> Outcome:
     """The outcome of a step that has neither failed nor paused, as far as its context shows."""
-    if not context.settings.custom_executor:
+    # The agent that resumes a run may have an override that the one which began it had not.
+    if not (context.settings.custom_executor or is_overridden(executor, "execute_step")):
         reply = await executor._run_step(mode, context, job.description, job.context, None)
     elif job.step.tool is None:
         reply = await _call_override(mode, context, executor, job, job.description)
@@ -38,7 +39,11 @@ async def _tool_step_for_override(
     mode: Mode, context: JobContext, executor: Any, job: StepJob, tool: str
 ) -> Any:
     """The user's code may make the call in a way that we cannot see, so the gate is asked first."""
-    spec, key, transcript = context.settings.spec_of(tool), call_key(1), context.journal.transcript
+    spec, key, transcript = (
+        context.settings.spec_of(tool),
+        tool_step_key(),
+        context.journal.transcript,
+    )
     args = job.args
     if key not in transcript.results:
         verdict = ToolGate(context).preview(key, spec, args)

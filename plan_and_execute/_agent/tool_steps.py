@@ -11,6 +11,7 @@ from typing import TypeAlias
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCall, ToolMessage
 
 from plan_and_execute._agent.user_middleware import Layers, result_of_reply
+from plan_and_execute._engine.call_log import tool_step_key
 from plan_and_execute._engine.jobs import Failure, ToolResult, cannot_be_saved
 from plan_and_execute._runtime.context import JobContext, PendingCall, StandIn
 from plan_and_execute._runtime.failures import FailureError
@@ -20,11 +21,6 @@ from plan_and_execute._runtime.tool_gate import ToolGate
 from plan_and_execute._runtime.toolbox import RegisteredTool
 
 InvokeAgent: TypeAlias = Callable[[list[AnyMessage]], Awaitable[list[AnyMessage]]]
-
-
-def call_key(number: int) -> str:
-    """The key of a tool step's call. An override may ask for it more than once."""
-    return f"call {number}"
 
 
 async def run_tool_step(
@@ -46,7 +42,7 @@ async def run_tool_step(
         through = partial(_through_graph, context, layers, agent)
         await ToolGate(context).save(mode, only_if_cheap=True)  # the user's code comes next
     context.tool_step_calls += 1
-    key = call_key(context.tool_step_calls)
+    key = tool_step_key(context.tool_step_calls)
     result = await ToolGate(context).call(mode, key, entry, context.step_job.args, through)
     if result.failure is not None:
         raise FailureError(result.failure)

@@ -1,11 +1,13 @@
 """A run's tool calls and its steps' transcripts, folded from records. `calls.py` has the rules."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any, Literal
 
+from plan_and_execute._core.fingerprints import digest
 from plan_and_execute._core.records import Done
 from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import Decision, Failure, PauseRequest, ToolResult, Transcript
@@ -22,7 +24,7 @@ from plan_and_execute._engine.records import (
 _CUT_OFF = ToolResult(failure=Failure("The call was cut off."))
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Call:
     """One call of a tool, or one reuse of an earlier call. `number` is its place in the log."""
 
@@ -37,10 +39,20 @@ class Call:
     transcript_before: tuple[int, int, int] = (0, 0, 0)
     """How many replies, results and decisions its step had when it started."""
 
+    @cached_property
+    def traits(self) -> list[str]:
+        """Its tool and its arguments' values. Calls that share one may bear on each other."""
+        return [f"tool {self.start.tool}", *map(digest, self.start.args.values())]
+
     @property
     def is_finished_effect(self) -> bool:
         start = self.start
         return self.status == "completed" and not start.is_read and start.reuses is None
+
+
+def tool_step_key(number: int = 1) -> str:
+    """The key of a tool step's call. An override may ask for it more than once."""
+    return f"call {number}"
 
 
 def slot_key(key: str, slot: int) -> str:
@@ -89,6 +101,7 @@ class CallLog:
                 self._end(self.at(record.work, record.key)[record.slot], record)
             case CallAnswered():
                 calls = self.at(record.work, record.key)
+                self._cut_off(calls)  # middleware may have stopped waiting for one
                 result = transcript.results[record.key] = record.result or calls[-1].result
                 if calls and calls[-1].is_finished_effect:  # replayed, and now through at last
                     calls[-1].result = result
@@ -106,10 +119,7 @@ class CallLog:
 
     def cut_off(self, work: WorkId) -> None:
         """The job has ended, so its calls that have not will never be heard of."""
-        for call in self.of(work):
-            if call.status == "running":
-                status: Any = "failed" if call.start.is_read else "unknown"
-                self._end(call, CallEnded(*work, status=status, result=_CUT_OFF))
+        self._cut_off(self.of(work))
 
     def decide(self, work: WorkId, request: PauseRequest, value: Any) -> None:
         """Take a decision on a pause that a step raised."""
@@ -155,6 +165,12 @@ class CallLog:
             self._give_back(call)
         del self._places[work]
         self.transcripts.pop(work, None)
+
+    def _cut_off(self, calls: Iterable[Call]) -> None:
+        for call in calls:
+            if call.status == "running":
+                status: Any = "failed" if call.start.is_read else "unknown"
+                self._end(call, CallEnded(*call.start.work, status=status, result=_CUT_OFF))
 
     def _start(self, record: CallStarted, transcript: Transcript) -> None:
         place = self._places[record.work].setdefault(record.key, [])

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from plan_and_execute._core.fingerprints import digest
 from plan_and_execute._core.records import Done
 from plan_and_execute._core.text import call_text, to_text
 from plan_and_execute._engine.call_log import Call, CallLog, slot_key
@@ -69,7 +68,10 @@ def judge(call: CallStarted, confirm: Collection[str], log: CallLog) -> Verdict:
     if not call.is_read:
         if decision is None and (source := _reusable(call, log)):
             return Reuse(slot, source.number, source.result)
-        if unknown := next((other for other in log.unsettled if _is_same(other, call)), None):
+        given_up = [other for other in log.at(call.work, call.key) if other.status == "running"]
+        if unknown := next(
+            (other for other in (*log.unsettled, *given_up) if _is_same(other, call)), None
+        ):
             return Ask(ask_if_made(unknown, slot_key(call.key, slot)))
         if doubt := ask_if_undone(log):
             return Ask(doubt)
@@ -143,11 +145,10 @@ def ask_if_undone(log: CallLog) -> PauseRequest | None:
     later: dict[str, Call] = {}
     undone_by: dict[str, Call | None] = {}
     for call in reversed([call for call in log.calls if call.is_finished_effect]):
-        traits = [f"tool {call.start.tool}", *map(digest, call.start.args.values())]
-        undoers = (later[trait] for trait in traits if trait in later)
+        undoers = (later[trait] for trait in call.traits if trait in later)
         undone_by.setdefault(call.start.fingerprint, next(undoers, None))
         if call.number not in reused and call.start.tool:
-            later.update(dict.fromkeys(traits, call))
+            later.update(dict.fromkeys(call.traits, call))
     for reuse in log.unchecked:
         assert reuse.start.reuses is not None
         if undoer := undone_by.get(log.calls[reuse.start.reuses].start.fingerprint):

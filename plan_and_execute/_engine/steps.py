@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from plan_and_execute._core.arguments import fit_arguments
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.fingerprints import fingerprint
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.step import Step, step_label
 from plan_and_execute._core.text import call_text, excerpt, to_text
 from plan_and_execute._engine import records
-from plan_and_execute._engine.call_log import Call, slot_key
+from plan_and_execute._engine.call_log import Call, slot_key, tool_step_key
 from plan_and_execute._engine.calls import ask_if_made, repeats_due
 from plan_and_execute._engine.items import combined_failure, list_items
 from plan_and_execute._engine.jobs import Failure, Outcome, PauseRequest, StepJob, ToolResult
@@ -211,6 +212,13 @@ class StepRules:
     def _arguments(self, work: WorkItem) -> dict[str, Any]:
         return self._run.arguments(work.state.step, self._run.resolver_for(work))
 
+    def _approved_arguments(self, work: WorkItem) -> dict[str, Any]:
+        """What the user's own code was told to call a tool step's tool with."""
+        decision = self._run.log.transcripts[work.id].decisions.get(slot_key(tool_step_key(), 0))
+        if decision is None or not isinstance(decision.value, dict):
+            return self._arguments(work)
+        return fit_arguments(decision.value, self._settings.spec_of(work.state.step.tool or ""))
+
     def _launch(self, work: WorkItem, delay: float = 0) -> None:
         step, settings = work.state.step, self._settings
         args = {} if step.tool is None else self._arguments(work)
@@ -266,7 +274,7 @@ class StepRules:
             key = cut_off.start.key
             request = ask_if_made(cut_off, slot_key(key, len(log.at(work.id, key))))
         elif was_in_own_code:
-            args = None if step.tool is None else self._arguments(work)
+            args = None if step.tool is None else self._approved_arguments(work)
             what = step_label(step) if step.tool is None else call_text(step.tool, args or {})
             message = f"Step {step.id} was cut off, and may or may not have run: {what}"
             request = PauseRequest("unknown", message, tool=step.tool, args=args)
@@ -300,8 +308,8 @@ class StepRules:
         self, work: WorkItem, result: ToolResult, status: Any = "completed"
     ) -> None:
         """A tool step that the user's own code carried out is one call, for a replan to reuse."""
-        tool, args, log = work.state.step.tool or "", self._arguments(work), self._run.log
-        made = fingerprint(args, self._settings.spec_of(tool))
+        tool, args, log = work.state.step.tool or "", self._approved_arguments(work), self._run.log
+        spec = self._settings.spec_of(tool)
         slot, is_only_call = len(log.at(work.id, "")), not any(c.start.key for c in log.of(work.id))
         self._outbox.record(
             records.CallStarted(
@@ -309,8 +317,8 @@ class StepRules:
                 slot=slot,
                 tool=tool,
                 args=args,
-                fingerprint=made,
-                asked=made,
+                fingerprint=fingerprint(args, spec),
+                asked=fingerprint(self._arguments(work), spec),
                 is_read=tool in self._settings.read_only,
                 is_listed=is_only_call,
             )

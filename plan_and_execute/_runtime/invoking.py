@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import itertools
 import uuid
 from collections.abc import AsyncIterator
 from types import GeneratorType
@@ -30,6 +31,7 @@ _LAZY: tuple[type, ...] = (
     type(iter([])),
     type(reversed([])),
 )
+_ENDLESS: tuple[type, ...] = (itertools.count, itertools.cycle, itertools.repeat)
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
@@ -91,7 +93,8 @@ async def _finished(mode: Mode, value: Any) -> Any:
 
 def _is_lazy(value: Any) -> bool:
     """Not every iterator: a file or a cursor is a thing in itself, for the next tool to use."""
-    return isinstance(value, _LAZY) or type(value).__module__ == "itertools"
+    is_from_itertools = type(value).__module__ == "itertools" and not isinstance(value, _ENDLESS)
+    return is_from_itertools or isinstance(value, _LAZY)
 
 
 def _holds_lazy(value: Any) -> bool:

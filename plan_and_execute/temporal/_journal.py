@@ -16,7 +16,7 @@ from temporalio.client import AsyncActivityCancelledError
 from temporalio.service import RPCError
 
 from plan_and_execute._engine.call_log import CallLog
-from plan_and_execute._engine.calls import Verdict, judge
+from plan_and_execute._engine.calls import Ask, Verdict, judge
 from plan_and_execute._engine.jobs import Failure, StepJob
 from plan_and_execute._engine.records import CallEnded, CallStarted, JobRecord
 from plan_and_execute._engine.settings import RunSettings
@@ -75,11 +75,13 @@ class ActivityJournal(JobJournal):
 
     def judge(self, call: CallStarted) -> Verdict:
         if self._own_log is not None:
-            return judge(call, self._settings.confirm, self._own_log)
+            if not isinstance(verdict := judge(call, self._settings.confirm, self._own_log), Ask):
+                return verdict
+            self._own_log = None  # a pause about another call needs its number in the whole run
         self._wait_for(self.send())
         asked = to_record(replace(call, args={}))
-        verdict: Verdict = from_record(self._wait_for(read(self._handle, "verdict", asked)))
-        return verdict
+        answer: Verdict = from_record(self._wait_for(read(self._handle, "verdict", asked)))
+        return answer
 
     def write(self, record: JobRecord) -> None:
         most, max_chars = _MAX_ENTRY_BYTES, self._settings.limits.max_context_chars
@@ -97,8 +99,6 @@ class ActivityJournal(JobJournal):
             self._entries.append({"record": data})
             if self._own_log is not None:
                 self._own_log.apply(record)
-                if self._own_log.unsettled:  # a pause about it needs the call's number in the run
-                    self._own_log = None
 
     async def save(self, mode: Mode, *, only_if_cheap: bool = False) -> None:
         if not only_if_cheap or time.monotonic() - self._confirmed_at > _TRUSTED_SECONDS:

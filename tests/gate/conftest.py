@@ -7,12 +7,9 @@ import uuid
 import pytest
 
 from plan_and_execute._engine import retry
+from tests.gate.builders import Crash
 from tests.storage.locations import postgres_schema
 from tests.support.builders import PATIENCE
-
-
-class Crash(BaseException):
-    """Stands for a killed process: no `except Exception` catches it."""
 
 
 class InProcess:
@@ -105,3 +102,8 @@ def place(request):
 @pytest.fixture(autouse=True)
 def _short_backoff(monkeypatch):
     monkeypatch.setattr(retry, "_FIRST_DELAY", 0.002)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "runs.db"

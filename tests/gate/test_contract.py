@@ -2,7 +2,10 @@
 
 import itertools
 import json
+import threading
 import urllib.error
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import pytest
 from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
@@ -10,7 +13,7 @@ from langchain_core.messages import AIMessage
 
 from plan_and_execute import Done, Plan
 from plan_and_execute.testing import ScriptedModel
-from tests.support.builders import Spy, agent_with, call, calls_to, in_turn
+from tests.support.builders import PATIENCE, Spy, agent_with, call, calls_to, in_turn
 
 
 def as_tool_steps(tool, xs):
@@ -214,6 +217,21 @@ def test_nor_is_it_made_again_by_middleware_without_a_person(place, calling, dec
     paused = place.run(Job([pay], calling("pay", [5]), middleware=[retry]))
     assert (shown(paused), pay.calls) == (("unknown", "pay", {"x": 5}), [5])
     assert ("paid" in place.resume(decision).final_answer, pay.calls) == (True, calls)
+
+
+def test_an_effect_that_middleware_stops_waiting_for_is_unknown(place, calling):
+    began, over = threading.Event(), threading.Event()
+
+    @wrap_tool_call
+    def impatient(request, handler):
+        ThreadPoolExecutor(1).submit(copy_context().run, handler, request)
+        began.wait(PATIENCE)
+        return handler(request)
+
+    pay = Spy("pay", lambda x: began.set() or over.wait(PATIENCE))
+    paused = place.run(Job([pay], calling("pay", [5]), middleware=[impatient]))
+    assert (shown(paused), pay.calls) == (("unknown", "pay", {"x": 5}), [5])
+    over.set()
 
 
 @pytest.mark.parametrize(

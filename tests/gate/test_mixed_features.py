@@ -21,8 +21,8 @@ from plan_and_execute import Done, Executor, Plan, PlanAndExecuteAgent, Planner,
 from plan_and_execute._engine.state import RunState
 from plan_and_execute._runtime.storage.lease import Lease
 from plan_and_execute.testing import ScriptedModel
-from tests.gate.conftest import Crash
-from tests.support.builders import PATIENCE, Spy, agent_with, call, plan
+from tests.gate.builders import Crash, wait_for_abandoned_jobs
+from tests.support.builders import Spy, agent_with, call, plan
 
 _names = (f"run-{n}" for n in itertools.count())
 
@@ -130,22 +130,6 @@ def interrupted_at(position, owner, method, *, is_after, is_fatal):
 
     with mock.patch.object(owner, method, stopping):
         yield
-
-
-def wait_for_abandoned_jobs():
-    """A killed process takes its threads with it. Here they must be left to run out."""
-    for _ in range(PATIENCE * 200):
-        frames = [f for t, f in sys._current_frames().items() if t != threading.get_ident()]
-        names = {frame.f_code.co_name for top in frames for frame in _stack(top)}
-        if not names & {"run_blocking", "settle"}:
-            return
-        threading.Event().wait(0.005)
-
-
-def _stack(frame):
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
 
 
 FEATURES = ["middleware", "confirm", "review", "store", "changing", "subclass", "async"]

@@ -28,7 +28,7 @@ class StateChanges:
             "patches": {
                 name: _patch(before[name], new)
                 for name, new in self._saved.items()
-                if name in before and before[name] != new
+                if name in before and _differ(before[name], new)
             },
             "unset": [name for name in before if name not in self._saved],
         }
@@ -68,14 +68,19 @@ def _patch(old: Any, new: Any) -> dict[str, Any]:
     if isinstance(old, dict) and isinstance(new, dict):
         kept = [key for key in old if key in new]
         if list(new)[: len(kept)] == kept:  # the order of the keys is part of the value
-            changed = (key for key in new if key not in old or old[key] != new[key])
+            changed = (key for key in new if key not in old or _differ(old[key], new[key]))
             keys = {key: _patch(old.get(key), new[key]) for key in changed}
             return {"keys": keys, "drop": [key for key in old if key not in new]}
     return {"set": new}
 
 
+def _differ(old: Any, new: Any) -> bool:
+    """`==` alone takes 1 for `True`, and is blind to the order of keys."""
+    return bool(old != new) or repr(old) != repr(new)
+
+
 def _common_length(first: list[Any], second: list[Any]) -> int:
-    differing = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    differing = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if _differ(a, b))
     return next(differing, min(len(first), len(second)))
 
 

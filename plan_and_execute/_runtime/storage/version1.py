@@ -22,7 +22,7 @@ from plan_and_execute._core.fingerprints import PRINTS_WHOLE, digest, fingerprin
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.text import to_json_data, to_text
 from plan_and_execute._engine import inputs, records
-from plan_and_execute._engine.call_log import slot_key
+from plan_and_execute._engine.call_log import slot_key, tool_step_key
 from plan_and_execute._engine.jobs import Failure, Job, Outcome, PauseRequest, ToolResult
 from plan_and_execute._engine.machine import Machine
 from plan_and_execute._engine.outbox import Outbox
@@ -109,7 +109,7 @@ class _Version1Steps(StepRules):
 
     def decide(self, pause: WaitingPause, decision: Any) -> None:
         work, request = pause.work, pause.request
-        if work and work.state.step.tool and request.key == slot_key("call 1", 0):
+        if work and work.state.step.tool and request.key == slot_key(tool_step_key(), 0):
             self._confirmed.add(work)
             if isinstance(decision, dict):
                 self._args[work] = fit_arguments(

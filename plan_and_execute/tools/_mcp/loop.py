@@ -8,21 +8,20 @@ import atexit
 import concurrent.futures
 import functools
 import os
-import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+from plan_and_execute._runtime.threads import background_loop
+
 _T = TypeVar("_T")
 _EXIT_WAIT = 10  # seconds; the SDK kills a server that ignores its closed input well within this
-_starting = threading.RLock()  # re-entrant, because a finalizer may submit at any moment
 _kept: set[asyncio.Task[None]] = set()
 
 
 def submit(work: Coroutine[Any, Any, _T]) -> concurrent.futures.Future[_T]:
     """Run on the loop, from any thread. Cancelling the future cancels the work."""
-    with _starting:
-        loop = _loop(os.getpid())
-    return asyncio.run_coroutine_threadsafe(work, loop)
+    _end_tasks_at_exit(os.getpid())
+    return asyncio.run_coroutine_threadsafe(work, background_loop("mcp"))
 
 
 def keep_running(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -40,11 +39,8 @@ def cancel_once(task: asyncio.Task[None]) -> None:
 
 
 @functools.cache
-def _loop(process: int) -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="plan-and-execute-mcp", daemon=True).start()
+def _end_tasks_at_exit(process: int) -> None:
     atexit.register(_at_exit, process)
-    return loop
 
 
 def _at_exit(process: int) -> None:
