@@ -1,5 +1,6 @@
 """The code in the manual runs, its links lead somewhere, and it names the whole public surface."""
 
+import asyncio
 import dataclasses
 import importlib
 import os
@@ -64,3 +65,31 @@ def test_the_table_of_limits_has_the_real_defaults():
     page = (ROOT / "docs/faults.md").read_text(encoding="utf-8")
     for field in dataclasses.fields(plan_and_execute.Limits):
         assert f"| `{field.name}` | `{field.default}` |" in page
+
+
+def test_the_walk_through_a_run_names_functions_in_the_order_they_are_entered():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    walk = page[page.index("**1. The caller's") : page.index("Other runs differ")]
+    trees = "".join(re.findall(r"```text\n(.*?)```", walk, re.DOTALL))
+    named = [line.split()[0] for line in trees.splitlines()]
+    assert all(
+        (ROOT / "plan_and_execute" / path).exists() for path in re.findall(r"\S+\.py", trees)
+    )
+
+    async def pay(amount: int) -> str:
+        return "paid"
+
+    agent = plan_and_execute.PlanAndExecuteAgent(None, plan_and_execute.Executor(None, [pay]))
+    plan = plan_and_execute.Plan(
+        steps=[{"id": 1, "tool": "pay", "args": {"amount": 5}}], answer="${1}"
+    )
+    entered = ["PlanAndExecuteAgent.run"]  # `arun` keeps the same path on one thread
+    sys.setprofile(
+        lambda frame, event, _: event == "call" and entered.append(frame.f_code.co_qualname)
+    )
+    try:
+        asyncio.run(agent.arun("Pay.", plan=plan))
+    finally:
+        sys.setprofile(None)
+    remaining = iter(entered)
+    assert [name for name in named if name not in remaining] == []

@@ -30,8 +30,7 @@ class _GatedInvoker:
 
     async def _make(self, mode: Mode, given: Any, config: RunnableConfig | None) -> Any:
         """As a tool does, it gives a message for a tool call, and a value for plain arguments."""
-        is_tool_call = isinstance(given, dict) and given.get("type", "tool_call") == "tool_call"
-        is_tool_call = is_tool_call and given.keys() >= {"name", "args", "id"}
+        is_tool_call = isinstance(given, dict) and given.get("type") == "tool_call"
         if not isinstance(given, dict):
             given = dict.fromkeys(list(self.entry.spec.parameters)[:1], given)
         args, call_id = (given["args"], given["id"]) if is_tool_call else (given, None)

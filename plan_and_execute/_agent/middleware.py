@@ -55,8 +55,9 @@ def around(layers: Layers, toolbox: Toolbox, tool_calling: ToolCalling) -> Layer
     inner: list[AgentMiddleware[Any, Any]] = []
     for layer in layers:
         if isinstance(layer, HumanInTheLoopMiddleware):
-            inner.append(_CallUnderReview(len(inner)))
-        inner.append(layer)
+            inner += [_CallUnderReview(len(inner)), layer, _ReplyUnderReview(len(inner))]
+        else:
+            inner.append(layer)
     return [
         TranscriptMiddleware(toolbox, layers),
         *inner,
@@ -178,15 +179,14 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
         return result
 
     def _place_of(self, context: JobContext, request: ToolCallRequest) -> tuple[str, str | None]:
-        """The call's key, and that of the last effect before it that is on its way here too."""
+        """The call's key, and that of the call before it that is on its way here too."""
         key, after = f"{context.turn:04}.{request.tool_call['id']}", None
         for position, call in enumerate(_unanswered_calls(request.state["messages"])):
             # Middleware may have added the call, with an id that is new on each replay.
             own = context.call_keys.get(str(call["id"]), f"{context.turn:04}.+{position:03}")
             if call["id"] == request.tool_call["id"]:
                 return own, after
-            known = self._toolbox.entries.get(call["name"])
-            after = after if known is not None and known.spec.read_only else own
+            after = own
         return key, None
 
     async def _pass_on(
@@ -233,6 +233,24 @@ class _CallUnderReview(_SyncAsyncMiddleware):
         return await ask(request)
 
 
+class _ReplyUnderReview(AgentMiddleware[Any, Any]):
+    """The same for its batched mode. `after_model` hooks run last to first, so this follows it."""
+
+    def __init__(self, position: int) -> None:
+        self._position = position
+
+    @property
+    def name(self) -> str:
+        return f"ReplyUnderReview{self._position}"
+
+    def after_model(self, state: Any, runtime: Any) -> None:
+        if (context := current_context()) is not None:
+            note_calls(context, copy_data(_unanswered_calls(state["messages"])))
+
+    async def aafter_model(self, state: Any, runtime: Any) -> None:
+        self.after_model(state, runtime)
+
+
 class ToolGateMiddleware(_SyncAsyncMiddleware):
     """Shows the model only the step's tools, and takes each tool call to `ToolGate.make`."""
 
@@ -251,8 +269,8 @@ class ToolGateMiddleware(_SyncAsyncMiddleware):
         entry = None if request.tool is None else self._toolbox.entry_for(ungated(request.tool))
         if problem := self._problem(context, entry, asked):
             return reply_for(ToolResult(failure=Failure(problem)), asked["id"], asked["name"])
-        assert entry is not None
-        if context.call is None and request.tool is not ungated(request.tool or entry.tool):
+        assert entry is not None and request.tool is not None
+        if context.call is None and request.tool is not ungated(request.tool):
             return await ask(request)  # on a thread that lost the context; its tool has kept it
         call = context.call or PendingCall("", asked["name"], asked["args"], "")
         return await ask(request.override(tool=gated(context, call, entry)))

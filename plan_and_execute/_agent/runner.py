@@ -216,8 +216,9 @@ class Runner:
             hold.run_id, take = request.run_id, partial(runs.claim, request.run_id, hold)
         else:
             settings = request.settings(self._options)
-            may_wait = settings.approve or settings.plan_only or not isinstance(runs, MemoryRuns)
-            settings = replace(settings, start_early=not (may_wait or settings.custom_executor))
+            needs_whole_plan = settings.approve or settings.plan_only or settings.custom_executor
+            start_early = isinstance(runs, MemoryRuns) and not needs_whole_plan
+            settings = replace(settings, start_early=start_early)
             hold.run_id, take = settings.run_id, partial(runs.create, settings, hold)
         if isinstance(runs, MemoryRuns):
             return take()
@@ -260,7 +261,7 @@ class Runner:
         return None
 
     async def _let_go(self) -> None:
-        """A claim may take seconds, so one that was interrupted is not waited for."""
+        """`_leave`, and wait for it, unless we were still waiting for the lease ourselves."""
         has_lease = self._hold.lease is not None
         if (released := self._leave()) is not None and has_lease:
             await self._mode.wait(released)
@@ -270,9 +271,12 @@ class Runner:
         with self._journal.lock:
             self._journal.mend()
             result = result_of(self._journal.run)
-        outer = current_context()
-        if outer is not None and outer.call is not None and self._journal.run.log.has_unknown:
-            outer.call.has_unsettled_run = True  # this run is inside another's tool
+        outer, log = current_context(), self._journal.run.log
+        if outer is not None and (call := outer.call) is not None:  # we are inside another's tool
+            if log.has_unknown:
+                call.status_if_failed = "unknown"
+            elif call.status_if_failed == "failed" and any(c.is_finished_effect for c in log.calls):
+                call.status_if_failed = "partial"
         return result
 
     async def _finish(self) -> RunFinished:

@@ -25,6 +25,8 @@ async def do_step(mode: Mode, context: JobContext, executor: Any, job: StepJob) 
     if not (context.settings.custom_executor or is_overridden(executor, "execute_step")):
         reply = await executor._run_step(mode, context, job.description, job.context, None)
     elif job.step.tool is None:
+        if job.has_effects:
+            ToolGate(context).raise_doubt()
         reply = await _call_override(mode, context, executor, job, job.description)
     else:
         reply = await _tool_step_for_override(mode, context, executor, job, job.step.tool)

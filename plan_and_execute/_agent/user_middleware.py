@@ -13,7 +13,7 @@ from langgraph.types import Command
 from plan_and_execute._engine.jobs import Failure, ToolResult
 from plan_and_execute._runtime.failures import safe_message
 from plan_and_execute._runtime.invoking import messages_in, read_result
-from plan_and_execute._runtime.langchain_internals import edit_notices
+from plan_and_execute._runtime.langchain_internals import without_edit_notice
 from plan_and_execute._runtime.modes import Mode
 
 Layers: TypeAlias = Sequence[AgentMiddleware[Any, Any]]
@@ -42,8 +42,8 @@ def reply_for(result: ToolResult, call_id: str | None, name: str) -> ToolReply:
     message = result.message
     if isinstance(message, ToolMessage):
         return message.model_copy(update={"tool_call_id": call_id, "id": None})
-    if isinstance(message, Command) and _answers(message, call_id):
-        return message
+    if isinstance(message, Command):
+        return _answering(message, call_id)
     if result.failure is not None:
         text = f"Error: {result.failure.message}"
         return ToolMessage(text, tool_call_id=call_id, name=name, status="error")
@@ -53,9 +53,15 @@ def reply_for(result: ToolResult, call_id: str | None, name: str) -> ToolReply:
     return ToolMessage(blocks if has_images else result.text, tool_call_id=call_id, name=name)
 
 
-def _answers(command: Command[Any], call_id: str | None) -> bool:
-    """A command that was reused from another call would leave this one unanswered."""
-    return all(each.tool_call_id == call_id for each in messages_in(command))
+def _answering(command: Command[Any], call_id: str | None) -> Command[Any]:
+    """A command that is reused from another call must answer this one."""
+    replies = messages_in(command)
+    if not replies or any(reply.tool_call_id == call_id for reply in replies):
+        return command
+    update: Any = command.update
+    moved = {"tool_call_id": call_id, "id": None}
+    messages = [m.model_copy(update=moved) if m is replies[-1] else m for m in update["messages"]]
+    return replace(command, update={**update, "messages": messages})
 
 
 def result_of_reply(reply: Any, given: ToolResult | None, layers: Layers) -> ToolResult:
@@ -64,8 +70,9 @@ def result_of_reply(reply: Any, given: ToolResult | None, layers: Layers) -> Too
     Middleware has the last word: what it redacted must not live on in the real value.
     """
     if not isinstance(reply, ToolMessage):
-        return given if given is not None and reply is given.message else read_result(reply)
-    text = str(reply.text)
+        is_ours = given is not None and read_result(reply).text == given.text
+        return replace(given, message=reply) if given and is_ours else read_result(reply)
+    text = without_edit_notice(str(reply.text), layers)
     if given is not None and _is_same(
         reply, reply_for(given, reply.tool_call_id, reply.name or "")
     ):
@@ -74,13 +81,13 @@ def result_of_reply(reply: Any, given: ToolResult | None, layers: Layers) -> Too
         return ToolResult(text=text, failure=Failure(safe_message(text)), message=reply)
     if given is None or given.failure is not None:
         return read_result(reply)
-    if text.startswith(edit_notices(layers)) and text.endswith(given.text):
+    if text == given.text and text != reply.text:
         return replace(given, message=reply)
     is_replaced = reply.artifact is not None and reply.artifact is not given.value
     value = reply.artifact if is_replaced else _value_in(text, given)
     if reply.artifact is not None:
         reply = reply.model_copy(update={"artifact": value})
-    is_only_text = isinstance(reply.content, str) and reply.artifact is None
+    is_only_text = reply.content == text and reply.artifact is None
     return ToolResult(value, text, message=None if is_only_text else reply)
 
 

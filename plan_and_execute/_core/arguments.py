@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from plan_and_execute._core.text import WrittenFloat, to_text
 from plan_and_execute._core.tool_spec import ToolSpec
-from plan_and_execute._core.values import from_json_text
+from plan_and_execute._core.values import fields_of, from_json_text, is_record
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _PLAIN = (str, int, float, list, dict)
@@ -24,9 +24,11 @@ def fit_arguments(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
 
 def with_defaults(value: Any, schema: Any) -> Any:
     """The value with the defaults that its schema declares, at any depth."""
-    if not isinstance(value, list | dict):
+    if isinstance(value, str | int | float | None):
         return value
     schema = _without_null(schema)
+    if "properties" in schema and is_record(value):  # the tool takes it and its dict alike
+        value = fields_of(value)
     if isinstance(value, list) and "items" in schema:
         return [with_defaults(item, schema["items"]) for item in value]
     if not isinstance(value, dict) or "properties" not in schema:

@@ -51,9 +51,10 @@ def _canonical(value: Any, within: tuple[int, ...]) -> Any:
         return _identity(value)
     inside = (*within, id(value))
     if isinstance(value, BaseModel):
-        value = dict(value)
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {f"a {type(value).__qualname__}": _canonical(dict(value), inside)}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {f"a {type(value).__qualname__}": _canonical(fields, inside)}
     if isinstance(value, Mapping):
         return {to_text(key): _canonical(item, inside) for key, item in value.items()}
     if isinstance(value, list | tuple | deque):

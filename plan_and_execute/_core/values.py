@@ -113,12 +113,11 @@ def copy_data(value: Any, copies: dict[int, Any] | None = None, depth: int = 0) 
         return copies[id(value)]
     if type(value) is tuple:
         return tuple([copy_data(item, copies, depth + 1) for item in value])
-    is_record = isinstance(value, BaseModel) or dataclasses.is_dataclass(type(value))
-    if not is_record and type(value) not in _CONTAINERS:
+    if not is_record(value) and type(value) not in _CONTAINERS:
         return value
     own = copies[id(value)] = copy.copy(value)
-    if is_record:
-        for name, item in _fields(value).items():
+    if is_record(value):
+        for name, item in fields_of(value).items():
             if name not in (getattr(value, "model_extra", None) or ()):
                 object.__setattr__(own, name, copy_data(item, copies, depth + 1))
     elif isinstance(value, dict | list):
@@ -135,8 +134,8 @@ def is_large(value: Any) -> bool:
     while waiting and size <= _LARGE_CHARS:
         part = waiting.pop()
         size += 5 + (len(part) if isinstance(part, str | bytes) else 0)
-        if isinstance(part, BaseModel) or dataclasses.is_dataclass(type(part)):
-            part = _fields(part)
+        if is_record(part):
+            part = fields_of(part)
         if isinstance(part, (tuple, frozenset, *_CONTAINERS)):
             waiting += islice(part.values() if isinstance(part, dict) else part, _LARGE_CHARS)
     return size > _LARGE_CHARS
@@ -159,14 +158,18 @@ def _child(value: Any, key: str | int) -> Any:
         return next((value[name] for name in spellings if name in value), _MISSING)
     if as_index is not None and is_list(value):
         return value[as_index] if -len(value) <= as_index < len(value) else _MISSING
-    return _fields(value).get(str(key), _MISSING)
+    return fields_of(value).get(str(key), _MISSING)
+
+
+def is_record(value: Any) -> bool:
+    return isinstance(value, BaseModel) or dataclasses.is_dataclass(type(value))
 
 
 def is_list(value: Any) -> bool:
     return isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray)
 
 
-def _fields(value: Any) -> dict[str, Any]:
+def fields_of(value: Any) -> dict[str, Any]:
     """An object's public data fields: no properties, and no methods."""
     if isinstance(value, BaseModel):
         fields = {**vars(value), **(value.model_extra or {})}
@@ -183,7 +186,7 @@ def shape(value: Any) -> str:
     """A value in a few words, for someone who must correct a path into it."""
     if isinstance(value, Mapping):
         return f"an object with the keys {excerpt(to_text(list(value)[:40]), 500)}"
-    if fields := _fields(value):
+    if fields := fields_of(value):
         return f"a {type(value).__name__} with the fields {excerpt(to_text(list(fields)), 500)}"
     if is_list(value):
         first = f", the first being {excerpt(to_text(value[0]), 200)}" if value else ""

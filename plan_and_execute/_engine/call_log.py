@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, Literal
@@ -15,6 +15,7 @@ from plan_and_execute._engine.records import (
     CallAnswered,
     CallEnded,
     CallStarted,
+    CallStatus,
     JobRecord,
     ModelReplied,
     PlanAdopted,
@@ -30,14 +31,19 @@ class Call:
 
     number: int
     start: CallStarted
-    status: Literal["running", "completed", "failed", "unknown", "withdrawn"] = "running"
+    status: CallStatus | Literal["running"] = "running"
     result: ToolResult = ToolResult()
     edit: dict[str, Any] | None = None
     """The arguments that a person put in place of the call's own."""
-    is_as_asked: bool = True
-    """No person has edited a call of its step, so `start.asked` says what it did."""
+    shown: str = ""
+    """The fingerprint of the call that the person edited."""
+    is_given_by_hand: bool = False
     transcript_before: tuple[int, int, int] = (0, 0, 0)
     """How many replies, results and decisions its step had when it started."""
+
+    def answers(self, call: CallStarted) -> bool:
+        """Whether this is the same call, met again on a replay of its step."""
+        return self.is_given_by_hand or call.fingerprint in (self.start.fingerprint, self.shown)
 
     @cached_property
     def traits(self) -> list[str]:
@@ -48,6 +54,10 @@ class Call:
     def is_finished_effect(self) -> bool:
         start = self.start
         return self.status == "completed" and not start.is_read and start.reuses is None
+
+
+def given_by_hand(done: Done) -> ToolResult:
+    return ToolResult(done.value, to_text(done.value))
 
 
 def tool_step_key(number: int = 1) -> str:
@@ -67,9 +77,11 @@ class CallLog:
         self.calls: list[Call] = []
         self.transcripts: defaultdict[WorkId, Transcript] = defaultdict(Transcript)
         self.unsettled: list[Call] = []
-        """Effects of unknown outcome on which nobody has decided."""
+        """Effects that may have happened, or did in part, on which nobody has decided."""
         self.unchecked: list[Call] = []
         """Reuses that no new effect or decision has followed yet."""
+        self.standing_doubt: PauseRequest | None = None
+        """The question about one of those that a person has yet to answer."""
         self.reusable: dict[str, dict[Call, None]] = {}
         """The effects of earlier plans that this one has not reused, by either fingerprint."""
         self.reused: set[int] = set()
@@ -83,7 +95,12 @@ class CallLog:
     def has_unknown(self) -> bool:
         """Whether some effect may or may not have happened."""
         running = (call for call in self.calls if call.status == "running")
-        return bool(self.unsettled) or any(not call.start.is_read for call in running)
+        return bool(self.unknown) or any(not call.start.is_read for call in running)
+
+    @property
+    def unknown(self) -> list[Call]:
+        """The unsettled effects that may still be running."""
+        return [call for call in self.unsettled if call.status == "unknown"]
 
     def at(self, work: WorkId, key: str) -> list[Call]:
         """The calls in one place of a step, by slot."""
@@ -103,7 +120,9 @@ class CallLog:
                 calls = self.at(record.work, record.key)
                 self._cut_off(calls)  # middleware may have stopped waiting for one
                 result = transcript.results[record.key] = record.result or calls[-1].result
-                if calls and calls[-1].is_finished_effect:  # replayed, and now through at last
+                if (
+                    calls and calls[-1].is_finished_effect and result.failure is None
+                ):  # its raw result was recorded first
                     calls[-1].result = result
             case ModelReplied():
                 transcript.replies.append(record.messages)
@@ -127,16 +146,29 @@ class CallLog:
             call = self.calls[request.call]
             self.unsettled = [other for other in self.unsettled if other is not call]
             if isinstance(value, Done):
-                call.status = "completed"
-                call.result = ToolResult(value.value, to_text(value.value))
+                call.status, call.result, call.is_given_by_hand = (
+                    "completed",
+                    given_by_hand(value),
+                    True,
+                )
+                if call.start.work == work and request.key.startswith(f"{call.start.key}/"):
+                    return  # the replay finds it in its place
             elif call.edit is not None:
-                value = call.edit
+                value, request = call.edit, replace(request, fingerprint=call.shown)
         if request.key:
-            self.transcripts[work].decisions[request.key] = Decision(request, value)
+            decisions = self.transcripts[work].decisions
+            times = decisions[request.key].times + 1 if request.key in decisions else 1
+            decisions[request.key] = Decision(request, value, times)
 
     def keep(self, reuse: Call) -> None:
         """A person says that the reused result still holds."""
         self.unchecked = [other for other in self.unchecked if other is not reuse]
+        if self.standing_doubt is not None and self.standing_doubt.call == reuse.number:
+            self.standing_doubt = None
+
+    def is_in_doubt(self, number: int) -> bool:
+        """Whether there is still something to ask about a call."""
+        return self.calls[number] in (*self.unsettled, *self.unchecked)
 
     def rewind_to(self, reuse: Call) -> None:
         """Take a step back to a reused call, and approve making it in earnest."""
@@ -169,7 +201,7 @@ class CallLog:
     def _cut_off(self, calls: Iterable[Call]) -> None:
         for call in calls:
             if call.status == "running":
-                status: Any = "failed" if call.start.is_read else "unknown"
+                status: CallStatus = "failed" if call.start.is_read else "unknown"
                 self._end(call, CallEnded(*call.start.work, status=status, result=_CUT_OFF))
 
     def _start(self, record: CallStarted, transcript: Transcript) -> None:
@@ -184,8 +216,9 @@ class CallLog:
         if record.is_read:
             return
         transcript.asked[record.key] = record.asked
-        if edits := {k: d.value for k, d in transcript.decisions.items() if type(d.value) is dict}:
-            call.edit, call.is_as_asked = edits.get(slot_key(record.key, record.slot)), False
+        decision = transcript.decisions.get(slot_key(record.key, record.slot))
+        if decision is not None and isinstance(decision.value, dict):
+            call.edit, call.shown = decision.value, decision.request.fingerprint
         if record.reuses is None:
             self.unchecked = []
         else:
@@ -205,10 +238,11 @@ class CallLog:
         call.status, call.result = record.status, record.result
         if record.status == "withdrawn":  # which frees its slot, and so its approval
             self.at(record.work, record.key).remove(call)
-        elif record.status == "unknown":
+        elif record.status in ("unknown", "partial"):
             self.unsettled.append(call)
         if record.status in ("completed", "unknown") and call.start.asked in self.due:
-            self.due[call.start.asked] -= 1
+            before = self.at(call.start.work, call.start.key)[: call.start.slot]
+            self.due[call.start.asked] -= not any(other.is_finished_effect for other in before)
 
     def _offer(self, call: Call) -> None:
         for fingerprint in _fingerprints(call):
@@ -223,5 +257,4 @@ class CallLog:
 
 
 def _fingerprints(call: Call) -> set[str]:
-    """Middleware may add a time or an id to each call, so a call is also known by its ask."""
-    return {call.start.fingerprint, call.start.asked if call.is_as_asked else ""} - {""}
+    return {call.start.fingerprint, call.start.asked} - {""}

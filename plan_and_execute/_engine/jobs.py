@@ -83,6 +83,8 @@ class Decision:
 
     request: PauseRequest
     value: Any
+    times: int = 1
+    """How often they have been asked at this key."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +98,8 @@ class ToolResult:
     """The `ToolMessage` or `Command` for the model, where it is more than the text."""
     missing: str | None = None
     """Why `value` was not kept, if it was not."""
+    raised: str | None = None
+    """The name of the exception's class, if the tool raised one."""
 
 
 @dataclass(slots=True)

@@ -106,8 +106,7 @@ class Machine:
         elif run.failures():
             planning.after_failure()
         elif reached := run.with_status("running"):  # only a replan step runs with no job
-            reason = f"The plan stopped here to be extended. {reached[0].step.description}"
-            planning.replan("replan step", reason.strip())
+            planning.extend(reached[0].step)
         elif planning.reviews_each_step and run.unreviewed is not None:
             planning.replan("review", "Review the rest of the plan in the light of these results.")
         elif doubt := ask_if_undone(run.log):

@@ -26,7 +26,12 @@ class PlanningRules:
     ) -> None:
         self._run, self._settings, self._outbox = run, run.settings, outbox
         self._steps, self._finishing = steps, finishing
-        self.reviews_each_step = run.settings.replan == "always" and run.settings.plan is None
+
+    @property
+    def reviews_each_step(self) -> bool:
+        """After an effect of unknown outcome, a plan that has not failed goes on as it is."""
+        is_wanted = self._settings.replan == "always" and self._settings.plan is None
+        return is_wanted and (not self._run.log.unknown or bool(self._run.failures()))
 
     def begin(self) -> None:
         if self._settings.plan is None:
@@ -53,14 +58,20 @@ class PlanningRules:
         is_final = any(s.failure and s.failure.kind == "final" for s in run.current_steps)
         if is_final or self._settings.replan == "never" or self._settings.plan is not None:
             finishing.give_up()
-        elif run.log.unsettled:
-            start = run.log.unsettled[0].start
-            call = call_text(start.tool, start.args)
-            finishing.give_up(f"{call} may still be running, so the run is not replanned.")
+        elif run.log.unknown:
+            self._refuse_replan()
         elif run.replans >= most:
             finishing.give_up(f"No replan is left (max_replans={most}).")
         else:
             self.replan("failure", "A step failed. Find another way to do the task.")
+
+    def extend(self, replan_step: Step) -> None:
+        """The plan has reached a replan step."""
+        if self._run.log.unknown:
+            self._refuse_replan()
+        else:
+            reason = f"The plan stopped here to be extended. {replan_step.description}"
+            self.replan("replan step", reason.strip())
 
     def replan(self, cause: records.Cause, reason: str, feedback: str | None = None) -> None:
         self._outbox.emit(Replanning, reason=self._run.unrecovered or reason)
@@ -154,6 +165,11 @@ class PlanningRules:
         for replan_step in run.with_status("running"):
             steps.end(replan_step, text="The planner has written the steps that follow.")
         return records.PlanAdopted(plan, *steps.count_repeats(plan))
+
+    def _refuse_replan(self) -> None:
+        start = self._run.log.unknown[0].start
+        call = call_text(start.tool, start.args)
+        self._finishing.give_up(f"{call} may still be running, so the run is not replanned.")
 
     def _clear_failure(self) -> None:
         if self._run.unrecovered is not None:

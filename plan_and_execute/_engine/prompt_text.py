@@ -1,6 +1,6 @@
 """What a step, the planner and the summarizer are told of the run so far."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from plan_and_execute._core.references import needs, references_in, steps_referred_to, templates_of
 from plan_and_execute._core.replies.returns import request
@@ -49,7 +49,9 @@ def _seen_by(step: Step, run: RunState) -> list[StepState]:
 def replan_prompt(run: RunState) -> str:
     """The task, followed by what has happened."""
     ran = [
-        _entry(state) for state in run.with_status("completed", "failed") if not state.step.replan
+        _entry(state, run)
+        for state in run.with_status("completed", "failed")
+        if not state.step.replan
     ]
     waiting = [state.step for state in run.current_steps if state.status in ("pending", "skipped")]
     parts = [run.settings.task]
@@ -73,7 +75,7 @@ def summary_prompt(run: RunState) -> str:
     used = _used_up(run)
     entries = []
     for state in run.with_status("completed", "failed"):
-        heading, text = _entry(state)
+        heading, text = _entry(state, run)
         if not state.step.replan:
             entries.append(
                 (heading, excerpt(text, _GLIMPSE_CHARS) if state.step.id in used else text)
@@ -95,12 +97,18 @@ def _used_up(run: RunState) -> set[int]:
     return used
 
 
-def _entry(state: StepState) -> tuple[str, str]:
-    if state.failure is None:
-        return _heading(state), state.text or ""
-    return _heading(state), "\n".join(
-        filter(None, [f"FAILED: {state.failure.message}", state.text])
-    )
+def _entry(state: StepState, run: RunState) -> tuple[str, str]:
+    failed = f"FAILED: {state.failure.message}" if state.failure else None
+    return _heading(state), "\n".join(filter(None, [*_edits(state, run), failed, state.text]))
+
+
+def _edits(state: StepState, run: RunState) -> Iterator[str]:
+    """The heading has the call as it was planned, which a person may have changed."""
+    for work in state.works.values():
+        for decision in run.log.transcripts[work.id].decisions.values():
+            if decision.request.tool is not None and isinstance(decision.value, dict):
+                edited = call_text(decision.request.tool, decision.value)
+                yield f"The user changed a call to {edited}."
 
 
 def _heading(state: StepState) -> str:

@@ -11,6 +11,7 @@ from plan_and_execute._core.step import Step
 from plan_and_execute._engine.jobs import Failure, PauseRequest, TokenUsage, ToolResult
 
 Cause = Literal["task", "failure", "replan step", "review"]
+CallStatus = Literal["completed", "failed", "partial", "unknown", "withdrawn"]
 WorkId: TypeAlias = tuple[int, int | None]
 """A step's id, and the index of one of its items or `None`."""
 
@@ -62,7 +63,7 @@ class PlanAdopted:
     due: dict[str, int] = field(default_factory=dict)
     """How many repeats of a finished call the plan before had yet to make."""
     restated: dict[str, int] = field(default_factory=dict)
-    """How many times this plan has such a call beyond those repeats."""
+    """How many more times this plan has such a call. Those come first, and are reused."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,11 +219,15 @@ class CallStarted(OfWork):
 
 @dataclass(frozen=True, slots=True)
 class CallEnded(OfWork):
-    """`"withdrawn"` means that the tool asked a question, and will run again from its top."""
+    """A call has ended.
+
+    `"partial"` is a failure after some of its effects. `"withdrawn"` means that the tool was not
+    called after all, or asked a question and will run again from its top.
+    """
 
     key: str = ""
     slot: int = 0
-    status: Literal["completed", "failed", "unknown", "withdrawn"] = "completed"
+    status: CallStatus = "completed"
     result: ToolResult = ToolResult()
 
 

@@ -125,7 +125,7 @@ def _step_record(state: StepState, run: RunState, own: Callable[[Any], Any]) -> 
 
 def _call_record(call: Call, own: Callable[[Any], Any]) -> CallRecord:
     result = call.result
-    status: Any = "unknown" if call.status == "running" else call.status
+    status: Any = {"running": "unknown", "partial": "failed"}.get(call.status, call.status)
     return CallRecord(
         step_id=call.start.step,
         tool=call.start.tool,

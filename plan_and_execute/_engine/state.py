@@ -190,8 +190,7 @@ class RunState:
             case records.StepsReopened():
                 self._reopen(record)
             case records.PauseRaised():
-                work = None if record.step is None else self.steps[record.step].work(record.item)
-                self.pauses.append(WaitingPause(next(self._pause_numbers), record.request, work))
+                self._raise_pause(record)
             case records.DecisionMade():
                 self._decide(self.pauses.pop(0), record.decision)
             case records.TokensUsed():
@@ -342,6 +341,13 @@ class RunState:
                 raise RunError(result.missing)
             return result.value, result.text if record.text is None else record.text
         return record.value, to_text(record.value) if record.text is None else record.text
+
+    def _raise_pause(self, record: records.PauseRaised) -> None:
+        request, log = record.request, self.log
+        work = None if record.step is None else self.steps[record.step].work(record.item)
+        self.pauses.append(WaitingPause(next(self._pause_numbers), request, work))
+        if request.call is not None and log.calls[request.call] in log.unchecked:
+            log.standing_doubt = log.standing_doubt or request
 
     def _decide(self, pause: WaitingPause, decision: Any) -> None:
         number = pause.request.call

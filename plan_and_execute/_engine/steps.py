@@ -13,7 +13,7 @@ from plan_and_execute._core.step import Step, step_label
 from plan_and_execute._core.text import call_text, excerpt, to_text
 from plan_and_execute._engine import records
 from plan_and_execute._engine.call_log import Call, slot_key, tool_step_key
-from plan_and_execute._engine.calls import ask_if_made, repeats_due
+from plan_and_execute._engine.calls import ask_if_made, cut_off_message, repeats_due
 from plan_and_execute._engine.items import combined_failure, list_items
 from plan_and_execute._engine.jobs import Failure, Outcome, PauseRequest, StepJob, ToolResult
 from plan_and_execute._engine.outbox import Outbox
@@ -58,11 +58,14 @@ class StepRules:
             return
         attempt = self._kind_of_attempt(work, outcome)
         self._outbox.record(records.JobEnded(*work.id, outcome.spend, outcome.tools_used, attempt))
-        if outcome.request is not None:
-            self._outbox.record(records.PauseRaised(outcome.request, *work.id))
+        if (request := outcome.request) is not None:
+            if request.call is None or self._run.log.is_in_doubt(request.call):
+                self._outbox.record(records.PauseRaised(request, *work.id))
+            else:  # it was settled while this job was ending
+                self.schedule.queue(work)
         elif failure is None:
             self._succeed(work, outcome)
-        elif failure.kind != "limit" and (outcome.may_be_running or self._is_unsettled(work)):
+        elif failure.kind != "limit" and (outcome.may_be_running or self._has_unknown_call(work)):
             self._fail(work, Failure(f"{failure.message} {MAY_BE_RUNNING}", "final"))
         else:
             self._retry_or_fail(work, failure)
@@ -174,8 +177,8 @@ class StepRules:
     def _has_effects(self, work: WorkItem) -> bool:
         return self._settings.has_effects(work.state.step)
 
-    def _is_unsettled(self, work: WorkItem) -> bool:
-        return any(call.start.work == work.id for call in self._run.log.unsettled)
+    def _has_unknown_call(self, work: WorkItem) -> bool:
+        return any(call.start.work == work.id for call in self._run.log.unknown)
 
     def _must_take_turns(self, work: WorkItem) -> bool:
         """Jobs on different machines could both reuse a call that was made only once."""
@@ -276,7 +279,7 @@ class StepRules:
         elif was_in_own_code:
             args = None if step.tool is None else self._approved_arguments(work)
             what = step_label(step) if step.tool is None else call_text(step.tool, args or {})
-            message = f"Step {step.id} was cut off, and may or may not have run: {what}"
+            message = cut_off_message(step.id, what)
             request = PauseRequest("unknown", message, tool=step.tool, args=args)
         else:
             self.schedule.queue(work)
@@ -289,8 +292,8 @@ class StepRules:
         later = self.schedule.waiting_for(first)
         if first.round < self._run.round:
             later = [state for state in self._run if state.position > first.position]
-            later = [s for s in later if s.round > first.round or _only_reads(s, self._run)]
-        redone = [s for s in later if s.status in ("completed", "running") and not s.step.replan]
+        begun = [s for s in later if s.status in ("completed", "running") and not s.step.replan]
+        redone = [state for state in begun if _only_reads(state, self._run)]
         self._outbox.record(records.StepsReopened(reuse.number, tuple(s.step.id for s in redone)))
         self.skip(self.reschedule())
 
@@ -305,7 +308,7 @@ class StepRules:
         )
 
     def _record_as_call(
-        self, work: WorkItem, result: ToolResult, status: Any = "completed"
+        self, work: WorkItem, result: ToolResult, status: records.CallStatus = "completed"
     ) -> None:
         """A tool step that the user's own code carried out is one call, for a replan to reuse."""
         tool, args, log = work.state.step.tool or "", self._approved_arguments(work), self._run.log

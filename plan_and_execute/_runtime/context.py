@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel
@@ -76,8 +76,8 @@ class PendingCall:
     is_reused: bool = False
     has_effects: bool = False
     is_in_tool: bool = False
-    has_unsettled_run: bool = False
-    """The tool ran an agent of ours, and one of that run's effects has an unknown outcome."""
+    status_if_failed: Literal["failed", "partial", "unknown"] = "failed"
+    """If the tool runs an agent of ours, that run's effects are the tool's."""
 
 
 @dataclass(slots=True)

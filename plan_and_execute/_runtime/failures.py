@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -13,10 +14,11 @@ from langchain_core.exceptions import (
 )
 from pydantic import SecretStr
 
+from plan_and_execute._core.classes import class_name, subclasses
 from plan_and_execute._core.errors import ConfigurationError, PlanAndExecuteError
 from plan_and_execute._core.redaction import redact
 from plan_and_execute._core.text import excerpt
-from plan_and_execute._engine.jobs import Failure
+from plan_and_execute._engine.jobs import Failure, ToolResult
 
 _MESSAGE_CHARS = 2000
 REFUSED_BY_PROVIDER = (ModelAuthenticationError, ModelPermissionDeniedError, ModelNotFoundError)
@@ -50,6 +52,24 @@ class FailureError(Exception):
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.message)
         self.failure = failure
+
+
+def raised_again(result: ToolResult) -> FailureError:
+    """A recorded error, for middleware to catch as it did the first time.
+
+    It is an instance of the same class where that can be, with the message and no other attribute.
+    """
+    assert result.failure is not None
+    known = (kind for kind in subclasses(Exception) if class_name(kind) == result.raised)
+    with suppress(StopIteration, TypeError):  # the class is not loaded, or cannot be derived from
+        original = next(known)
+        kind: Any = type(
+            original.__name__, (FailureError, original), {"__str__": Exception.__str__}
+        )
+        error: FailureError = kind.__new__(kind)
+        error.args, error.failure = (result.failure.message,), result.failure
+        return error
+    return FailureError(result.failure)
 
 
 def must_raise(error: BaseException) -> bool:

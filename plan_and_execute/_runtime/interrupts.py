@@ -1,7 +1,7 @@
 """LangGraph's `interrupt()` as one of our pauses.
 
-Every `interrupt()` of a step asks `_answer` what to return: from a tool, from middleware or from a
-nested graph. With no decision yet it raises `GraphInterrupt`, which says what was asked, and
+Every `interrupt()` of a step asks us what to return: from a tool, from middleware or from a nested
+graph. With no decision yet it raises `GraphInterrupt`, which says what was asked, and
 `note_interrupt` makes that the step's pause. Answers are matched to questions by their order in
 one place of the step, as in LangGraph. The approval of a call is also tied to the calls that were
 in sight when it was asked for, so it cannot be spent on others.
@@ -32,7 +32,7 @@ class Question(str):
 
 def listening(context: JobContext) -> dict[str, Any]:
     """The `configurable` keys that bring a step's interrupts to its context."""
-    return answering_interrupts(partial(_answer, context))
+    return answering_interrupts(partial(_answer_interrupt, context))
 
 
 def note_calls(context: JobContext, tool_calls: list[Any]) -> None:
@@ -67,7 +67,7 @@ def _place(context: JobContext) -> str:
     return f"{context.stand_in.call.key} around" if context.stand_in else f"{context.turn:04}"
 
 
-def _answer(context: JobContext) -> Any:
+def _answer_interrupt(context: JobContext) -> Any:
     """What `interrupt()` is to return, or `None` for it to raise while the user decides."""
     place = _place(context)
     key = f"{place}/{context.interrupts[place]}"

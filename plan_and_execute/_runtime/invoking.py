@@ -144,8 +144,12 @@ def read_result(value: Any) -> ToolResult:
     """What a tool returned, as a value and a text. Raises if it is an error in disguise."""
     match value:
         case Command():
-            text = "\n".join(each.text for each in messages_in(value))
-            return ToolResult(text, text, message=value)
+            parts = messages_in(value)
+            text = "\n".join(each.text for each in parts)
+            if any(each.status == "error" for each in parts):  # its update is still to be made
+                return ToolResult(None, text, Failure(safe_message(text)), value)
+            artifact = parts[-1].artifact if parts else None
+            return ToolResult(text if artifact is None else artifact, text, message=value)
         case ToolMessage(artifact=artifact):
             text = _text_of(value)
             return ToolResult(text if artifact is None else artifact, text, message=value)

@@ -116,8 +116,11 @@ class JobJournal:
     def write(self, record: JobRecord) -> None:
         """Add a record, without waiting. Raises `AbandonedError` if the job has been given up."""
 
-    async def save(self, mode: Mode, *, only_if_cheap: bool = False) -> None:
-        """Wait until what was written is durable, and the run is known to be still ours."""
+    async def save(self, mode: Mode, *, is_for_effect: bool = True) -> None:
+        """Wait until what was written is durable, and the run is known to be still ours.
+
+        If no effect depends on it, a journal for which saving is costly may put it off.
+        """
 
 
 class SharedJobJournal(JobJournal):
@@ -141,7 +144,7 @@ class SharedJobJournal(JobJournal):
             self._raise_if_given_up()
             self._journal.append(record)
 
-    async def save(self, mode: Mode, *, only_if_cheap: bool = False) -> None:
+    async def save(self, mode: Mode, *, is_for_effect: bool = True) -> None:
         if self._journal.has_unsaved:
             await mode.call(self._journal.save, None)
 

@@ -11,9 +11,12 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
+from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.language_models import LLM, BaseChatModel
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
+
+without_beta_warnings = suppress_langchain_beta_warning
 
 # LangGraph's config
 
@@ -168,6 +171,9 @@ def is_limit_notice(text: str) -> bool:
     return _LIMIT_NOTICE.match(text) is not None
 
 
-def edit_notices(middleware: Sequence[Any]) -> tuple[str, ...]:
-    """The notes that `HumanInTheLoopMiddleware` puts before the result of an edited call."""
-    return tuple(filter(None, (getattr(layer, "edit_notice", None) for layer in middleware)))
+def without_edit_notice(text: str, middleware: Sequence[Any]) -> str:
+    """A result, less the note that `HumanInTheLoopMiddleware` puts before an edited call's."""
+    notices = tuple(filter(None, (getattr(layer, "edit_notice", None) for layer in middleware)))
+    if not text.startswith(notices):
+        return text
+    return text.partition("\n\nTool response:")[2].removeprefix("\n")

@@ -182,7 +182,8 @@ class RunLoop:
         async def work() -> None:
             try:
                 post(await attempt.run(driver.mode))
-            except asyncio.CancelledError:  # ours is ignored; a tool's own fails its step
+            except asyncio.CancelledError:
+                # If we cancelled it, nobody reads this. If a tool did, its step fails.
                 post(attempt.abandon("The call was cancelled."))
             except BaseException as error:
                 post(error)

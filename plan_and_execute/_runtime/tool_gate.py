@@ -18,14 +18,15 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
 from plan_and_execute._core.arguments import fit_arguments
+from plan_and_execute._core.classes import class_name
 from plan_and_execute._core.errors import ConfigurationError, RunError
 from plan_and_execute._core.fingerprints import digest, fingerprint
 from plan_and_execute._core.records import Done
 from plan_and_execute._core.references import map_strings
-from plan_and_execute._core.text import call_text, excerpt, to_json_data, to_text
+from plan_and_execute._core.text import call_text, excerpt, to_json_data
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import copy_data, is_large
-from plan_and_execute._engine.call_log import slot_key
+from plan_and_execute._engine.call_log import given_by_hand, slot_key
 from plan_and_execute._engine.calls import Ask, Confirm, Replay, Reuse, Run, Verdict
 from plan_and_execute._engine.jobs import Failure, PauseRequest, ToolResult
 from plan_and_execute._engine.pauses import confirmation_message
@@ -41,6 +42,7 @@ from plan_and_execute._runtime.context import JobContext, PendingCall
 from plan_and_execute._runtime.failures import (
     REFUSED_BY_PROVIDER,
     may_have_happened,
+    raised_again,
     scrubbed,
     to_failure,
 )
@@ -51,6 +53,12 @@ from plan_and_execute._runtime.retrying import retrying
 from plan_and_execute._runtime.threads import promise
 from plan_and_execute._runtime.toolbox import RegisteredTool, Toolbox
 from plan_and_execute.events import ToolFinished, ToolStarted
+
+_MAX_APPROVALS = 10
+_KEEPS_CHANGING = (
+    "The arguments of {} had changed after each approval. If middleware adds a time or an id to "
+    "them, decide with pause.args in place of True."
+)
 
 Through: TypeAlias = Callable[[PendingCall], Awaitable[ToolResult]]
 """Carries a call through the user's middleware to `ToolGate.make`, and gives what came out."""
@@ -70,25 +78,32 @@ class ToolGate:
     async def in_turn(
         self, mode: Mode, key: str, spec: ToolSpec, after: str | None
     ) -> AsyncIterator[None]:
-        """For calls that are made side by side: an effect waits for the one written before it.
+        """For calls that are made side by side: an effect waits for those written before it.
 
-        `after` is that one's key. If it needs a decision, this raises `AwaitingDecision` too. The
-        wait is outside the middleware, which may hold a lock that the earlier call needs.
+        `after` is the key of the call before. If an earlier effect needs a decision, this raises
+        `AwaitingDecision` too.
+
+        The wait is outside the middleware, which may hold a lock that the earlier call needs.
         """
-        turns, is_waiting = self._context.effect_turns, False
-        if spec.read_only:
+        turns = self._context.effect_turns
+        if (ours := turns.setdefault(key, promise())).done():  # middleware has sent it again
+            ours = promise()
+        before = None if after is None else turns.setdefault(after, promise())
+        if spec.read_only:  # it waits for nothing, and passes the turn on
+            if before is None:
+                ours.set_result(False)
+            else:
+                before.add_done_callback(lambda turn: ours.set_result(turn.result()))
             yield
             return
         try:
-            if after is not None and await mode.wait(turns.setdefault(after, promise())):
+            if before is not None and await mode.wait(before):
                 raise AwaitingDecision
             yield
         except BaseException:  # a tool's error is a result, so this is a pause or a stop
-            is_waiting = True
+            ours.set_result(True)
             raise
-        finally:
-            if not (ours := turns.setdefault(key, promise())).done():
-                ours.set_result(is_waiting)
+        ours.set_result(False)
 
     async def call(
         self,
@@ -122,7 +137,7 @@ class ToolGate:
         if self._context.is_waiting_at(call.key):
             self._record_results(call)
             raise AwaitingDecision
-        return await self._answer(mode, call, result)
+        return await self._record_answer(mode, call, result)
 
     async def make(
         self,
@@ -157,17 +172,25 @@ class ToolGate:
         call.next_slot, call.is_reused = verdict.slot + 1, isinstance(verdict, Reuse)
         if isinstance(verdict, Run):
             call.has_effects |= not spec.read_only
-            call.last = await self._run(
+            call.last = await self._invoke(
                 mode, call, verdict.slot, entry, args, injected, call_id, config
             )
         else:
             call.last = verdict.result
+            if verdict.result.raised is not None:
+                raise raised_again(verdict.result)
         return call.last
 
     def preview(self, key: str, spec: ToolSpec, args: dict[str, Any]) -> Verdict:
         """The verdict that a call would get if no middleware changed it. Nothing is recorded."""
         call = self._pending(key, spec, args, has_middleware=False)
         return self._journal.judge(self._describe(call, spec, args))
+
+    def raise_doubt(self) -> None:
+        """Before effects that we cannot see: pause if a reused effect may have been undone."""
+        if isinstance(verdict := self.preview("own code", ToolSpec(""), {}), Ask):
+            self._context.requests.setdefault("own code", verdict.request)
+            raise AwaitingDecision
 
     def _pending(
         self, key: str, spec: ToolSpec, args: dict[str, Any], *, has_middleware: bool
@@ -196,7 +219,7 @@ class ToolGate:
                     call, PauseRequest("unknown", message, key, call.tool, copy_data(call.args))
                 )
             if isinstance(decision.value, Done):
-                return ToolResult(decision.value.value, to_text(decision.value.value))
+                return given_by_hand(decision.value)
             call.key += f"+{call.asked}"
         return transcript.results.get(call.key)
 
@@ -234,7 +257,7 @@ class ToolGate:
                 case Ask():
                     self._pause(call, verdict.request)
                 case Confirm():
-                    self._pause(call, _confirmation(start, verdict.slot, fitted))
+                    self._pause(call, self._confirmation(start, verdict, fitted))
                 case Reuse():
                     self._journal.write(
                         replace(start, slot=verdict.slot, reuses=verdict.source, is_listed=False)
@@ -280,11 +303,31 @@ class ToolGate:
             is_read=spec.read_only,
         )
 
+    def _confirmation(
+        self, call: CallStarted, verdict: Confirm, args: dict[str, Any]
+    ) -> PauseRequest:
+        key = slot_key(call.key, verdict.slot)
+        if (last := self._journal.transcript.decisions.get(key)) and last.times >= _MAX_APPROVALS:
+            raise self._context.fail_at_limit(Failure(_KEEPS_CHANGING.format(call.tool), "final"))
+        message = confirmation_message(call.tool, args)
+        if verdict.made_before is not None:
+            message = f"When this was asked for before, {verdict.made_before} was made. {message}"
+        return PauseRequest(
+            "tool" if call.tool in self._context.settings.confirm else "unknown",
+            message,
+            key,
+            call.tool,
+            call.args,
+            planned=call.planned,
+            fingerprint=call.fingerprint,
+            asked=call.asked,
+        )
+
     def _pause(self, call: PendingCall, request: PauseRequest) -> NoReturn:
         self._context.requests.setdefault(call.key, request)
         raise AwaitingDecision
 
-    async def _run(
+    async def _invoke(
         self,
         mode: Mode,
         call: PendingCall,
@@ -298,19 +341,18 @@ class ToolGate:
         """Call the tool, once the start of the call is saved."""
         context, spec = self._context, entry.spec
 
-        def end(status: Any, failure: Failure | None = None) -> None:
-            result = ToolResult(failure=failure)
+        def end(status: Any, result: ToolResult = ToolResult()) -> None:
             self._journal.write(CallEnded(*self._journal.work, call.key, slot, status, result))
 
         try:
-            await self.save(mode, only_if_cheap=spec.read_only)
+            await self.save(mode, is_for_effect=not spec.read_only)
             context.raise_if_over()
         except Exception:
             with suppress(AbandonedError):
                 end("withdrawn")
             raise
         self._emit(ToolStarted, spec, args=args)
-        call.is_in_tool, call.has_unsettled_run = True, False
+        call.is_in_tool, call.status_if_failed = True, "failed"
         try:
             result = await invoke_tool(mode, entry, {**args, **injected}, call_id, config)
         except Exception as error:
@@ -322,17 +364,22 @@ class ToolGate:
             elif not isinstance(error, GraphBubbleUp):
                 failure = to_failure(error, entry.tool)
                 self._emit(ToolFinished, spec, error=failure.message)
-                is_unknown = call.has_unsettled_run or may_have_happened(error)
                 if not context.is_over:  # else it counts as cut off
-                    end("unknown" if is_unknown and not spec.read_only else "failed", failure)
+                    status = "unknown" if may_have_happened(error) else call.status_if_failed
+                    raised = ToolResult(failure=failure, raised=class_name(type(error)))
+                    end("failed" if spec.read_only else status, raised)
             raise
         finally:
             call.is_in_tool = False
         if context.is_waiting_at(call.key):  # a graph inside the tool has kept the interrupt
             end("withdrawn")
             raise AwaitingDecision
-        call.unrecorded[slot] = result
-        self._emit(ToolFinished, spec, result=excerpt(result.text, EVENT_CHARS))
+        if result.failure is not None:
+            end("failed", result)
+            self._emit(ToolFinished, spec, error=result.failure.message)
+        else:
+            call.unrecorded[slot] = result
+            self._emit(ToolFinished, spec, result=excerpt(result.text, EVENT_CHARS))
         return result
 
     def _record_results(self, call: PendingCall) -> None:
@@ -341,21 +388,22 @@ class ToolGate:
             slot, result = call.unrecorded.popitem()
             self._journal.write(CallEnded(*self._journal.work, call.key, slot, result=result))
 
-    async def _answer(self, mode: Mode, call: PendingCall, result: ToolResult) -> ToolResult:
+    async def _record_answer(self, mode: Mode, call: PendingCall, result: ToolResult) -> ToolResult:
         """Record what came out, and return it as a replay would."""
         context, journal = self._context, self._journal
         if result.failure is not None and context.is_over:
             self._record_results(call)
             context.raise_if_over()
-        is_last_calls = call.next_slot - 1 in call.unrecorded
-        if call.is_reused and call.last is not None and result.failure is None:
-            result, is_last_calls = call.last, True  # it has been through the middleware once
-        elif call.unrecorded:
-            call.unrecorded[max(call.unrecorded)] = result
-            self._record_results(call)
+        last_slot = call.next_slot - 1
+        is_last_calls = call.is_reused and not call.has_effects and result.failure is None
+        if is_last_calls and call.last is not None:
+            result = call.last  # it has been through the middleware once already
+        elif last_slot in call.unrecorded and (result.failure is None or last_slot == 0):
+            call.unrecorded[last_slot], is_last_calls = result, True
+        self._record_results(call)
         journal.write(CallAnswered(*journal.work, call.key, None if is_last_calls else result))
-        job = context.step_job
-        if call.has_effects and not (job and job.is_one_call):  # whose end is saved at once
+        # A job that is one call ends now, and the loop saves this together with the step's end.
+        if call.has_effects and not (context.step_job and context.step_job.is_one_call):
             await self.save(mode)
         kept = journal.transcript.results.get(call.key, result)
         return kept if kept.missing is None else result
@@ -366,10 +414,10 @@ class ToolGate:
         self._journal.write(OwnCodeChanged(*self._journal.work, is_running))
         await self.save(mode)
 
-    async def save(self, mode: Mode, *, only_if_cheap: bool = False) -> None:
+    async def save(self, mode: Mode, *, is_for_effect: bool = True) -> None:
         """Wait for the journal. If the run is lost, the job makes no further call."""
         try:
-            await self._journal.save(mode, only_if_cheap=only_if_cheap)
+            await self._journal.save(mode, is_for_effect=is_for_effect)
         except RunError as error:  # nothing that catches it may go on with the run
             self._context.error_to_raise = error
             raise
@@ -381,19 +429,6 @@ class ToolGate:
                 fields["args"] = map_strings(shown, lambda text: excerpt(text, EVENT_CHARS))
             step, item = self._journal.work
             self._context.emit(event, step_id=step, item=item, tool=spec.name, **fields)
-
-
-def _confirmation(call: CallStarted, slot: int, args: dict[str, Any]) -> PauseRequest:
-    return PauseRequest(
-        "tool",
-        confirmation_message(call.tool, args),
-        slot_key(call.key, slot),
-        call.tool,
-        call.args,
-        planned=call.planned,
-        fingerprint=call.fingerprint,
-        asked=call.asked,
-    )
 
 
 @contextmanager

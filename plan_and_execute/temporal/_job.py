@@ -1,7 +1,6 @@
 """One job of a run whose machine is somewhere else."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
@@ -26,7 +25,7 @@ from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.storage import codec
 from plan_and_execute._runtime.storage.records import from_record
 from plan_and_execute._runtime.storage.storable import failed, storable_outcome
-from plan_and_execute._runtime.storage.user_state import StateChanges
+from plan_and_execute._runtime.storage.user_state import StateChanges, decoded
 from plan_and_execute._runtime.tracing import Span
 from plan_and_execute.events import Event
 from plan_and_execute.temporal._dispatch import LOST
@@ -73,7 +72,7 @@ class RemoteJob:
             tools=options.toolbox.tools if options.toolbox else (),
             plan=lambda: from_record(self._remote.record("plan")),
             outputs=_RemoteOutputs(self._remote),
-            state={name: codec.decode(data) for name, data in job_input["state"].items()},
+            state=decoded(job_input["state"]),
             spend=from_record(job_input["spend"]),
             response_format=self._agent.response_format,
             is_watched=self._is_watched,
@@ -124,8 +123,10 @@ class RemoteJob:
         if not too_large(whole := pack(reply | self._unsent() | events)):
             return whole
         if self._journal is not None:
-            with contextlib.suppress(FailureError):  # the outcome has said so
+            try:
                 await self._journal.send()
+            except FailureError as error:
+                return pack({"outcome": storable_outcome(failed(outcome, error.failure))[1]})
         for fallback in (pack(reply | events), bare := pack(reply)):
             if not too_large(fallback):
                 return fallback

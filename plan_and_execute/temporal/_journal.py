@@ -15,6 +15,7 @@ from temporalio import activity
 from temporalio.client import AsyncActivityCancelledError
 from temporalio.service import RPCError
 
+from plan_and_execute._core.values import is_large
 from plan_and_execute._engine.call_log import CallLog
 from plan_and_execute._engine.calls import Ask, Verdict, judge
 from plan_and_execute._engine.jobs import Failure, StepJob
@@ -70,7 +71,7 @@ class ActivityJournal(JobJournal):
         self._sent = 0
         self._sending = threading.Lock()
         self._confirmed_at = time.monotonic()
-        self._reads: set[str] = set()
+        self._reads: set[tuple[str, int]] = set()
         self._is_closed = False
 
     def judge(self, call: CallStarted) -> Verdict:
@@ -79,15 +80,18 @@ class ActivityJournal(JobJournal):
                 return verdict
             self._own_log = None  # a pause about another call needs its number in the whole run
         self._wait_for(self.send())
-        asked = to_record(replace(call, args={}))
+        small = {name: value for name, value in call.args.items() if not is_large(value)}
+        _, asked = storable_record(
+            replace(call, args=small), self._settings.limits.max_context_chars
+        )
         answer: Verdict = from_record(self._wait_for(read(self._handle, "verdict", asked)))
         return answer
 
     def write(self, record: JobRecord) -> None:
         most, max_chars = _MAX_ENTRY_BYTES, self._settings.limits.max_context_chars
         if isinstance(record, CallStarted) and record.is_read and self._job.step.tool is None:
-            self._reads.add(record.key)
-        elif isinstance(record, CallEnded) and record.key in self._reads:
+            self._reads.add((record.key, record.slot))
+        elif isinstance(record, CallEnded) and (record.key, record.slot) in self._reads:
             most = _MAX_READ_BYTES
         record, data = storable_record(record, max_chars)
         if size(packed := pack(data)) > most:
@@ -100,13 +104,13 @@ class ActivityJournal(JobJournal):
             if self._own_log is not None:
                 self._own_log.apply(record)
 
-    async def save(self, mode: Mode, *, only_if_cheap: bool = False) -> None:
-        if not only_if_cheap or time.monotonic() - self._confirmed_at > _TRUSTED_SECONDS:
-            await mode.call(self._save, None, only_if_cheap)
+    async def save(self, mode: Mode, *, is_for_effect: bool = True) -> None:
+        if is_for_effect or time.monotonic() - self._confirmed_at > _TRUSTED_SECONDS:
+            await mode.call(self._save, None, is_for_effect)
 
-    def _save(self, only_if_cheap: bool) -> None:
+    def _save(self, is_for_effect: bool) -> None:
         with self._sending:
-            if not only_if_cheap:
+            if is_for_effect:
                 with self.lock:
                     self._entries += filter(None, [self._changes.since_last()])
                 self._wait_for(self.send())
@@ -119,7 +123,11 @@ class ActivityJournal(JobJournal):
         while entries := self._entries[(first := self._sent) :]:
             while complaint := too_large(packed := pack(self._message(first, entries))):
                 if len(entries) == 1:
-                    raise FailureError(Failure(f"Its changes to state are {complaint}", "final"))
+                    raise FailureError(
+                        Failure(
+                            f"A model's reply, or the changes to state, are {complaint}", "final"
+                        )
+                    )
                 entries = entries[: len(entries) // 2]
             await self._handle.signal(_payloads.WRITE, packed)
             self._sent = max(self._sent, first + len(entries))

@@ -2,17 +2,23 @@
 
 import itertools
 import json
+import sys
 import threading
 import urllib.error
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from types import SimpleNamespace
+from typing import Annotated
 
 import pytest
 from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import InjectedToolCallId
+from langgraph.types import Command, interrupt
 
 from plan_and_execute import Done, Plan
 from plan_and_execute.testing import ScriptedModel
+from tests.gate.builders import Crash
 from tests.support.builders import PATIENCE, Spy, agent_with, call, calls_to, in_turn
 
 
@@ -217,6 +223,97 @@ def test_nor_is_it_made_again_by_middleware_without_a_person(place, calling, dec
     paused = place.run(Job([pay], calling("pay", [5]), middleware=[retry]))
     assert (shown(paused), pay.calls) == (("unknown", "pay", {"x": 5}), [5])
     assert ("paid" in place.resume(decision).final_answer, pay.calls) == (True, calls)
+
+
+def test_a_failure_is_raised_again_when_middleware_is_replayed(place, calling):
+    @wrap_tool_call
+    def ask_for_another(request, handler):
+        try:
+            return handler(request)
+        except KeyError:
+            asked = {**request.tool_call, "args": {"x": interrupt("Which other?")}}
+            return handler(request.override(tool_call=asked))
+
+    pay = Spy("pay", in_turn(KeyError("unknown card"), "paid"))
+    place.run(Job([pay], calling("pay", ["visa"]), middleware=[ask_for_another]))
+    assert (place.resume("amex").status, pay.calls) == ("completed", ["visa", "amex"])
+
+
+def test_an_error_in_a_command_is_a_failure_and_is_not_reused(place, calling):
+    tries = []
+
+    def pay(x: int, call_id: Annotated[str, InjectedToolCallId]) -> Command:
+        tries.append(x)
+        reply = ToolMessage(
+            "answer", tool_call_id=call_id, status="error" if len(tries) == 1 else "success"
+        )
+        return Command(update={"messages": [reply]})
+
+    plans = calling("pay", [5]) + BROKEN, calling("pay", [5]) + BROKEN * 2, calling("pay", [5])
+    result = place.run(Job([SimpleNamespace(tool=pay)], *plans))
+    assert (result.status, listed(result)) == ("completed", [(5, "failed"), (5, "completed")])
+
+
+@pytest.mark.parametrize(("decision", "calls"), [(True, [1, 2]), (Done(), [1])])
+def test_a_replanned_call_that_middleware_now_changes_is_asked_about(
+    place, calling, pay, decision, calls
+):
+    middleware = [changing_args(lambda x: x + len(pay.calls))]
+    plans = calling("pay", [1]) + BROKEN, calling("pay", [1])
+    paused = place.run(Job([pay], *plans, middleware=middleware))
+    assert shown(paused) == ("unknown", "pay", {"x": 2}) and "pay(x=1)" in paused.pause.message
+    assert (f"pay:{calls[-1]}" in place.resume(decision).final_answer, pay.calls) == (True, calls)
+
+
+def test_a_replan_is_told_of_an_edit_and_so_is_the_next_pause(place, calling, pay):
+    job = Job([pay], calling("pay", [500]) + BROKEN, calling("pay", [500]), confirm=["pay"])
+    place.run(job)
+    again = place.resume({"x": 20})
+    assert "changed a call to pay(x=20)" in calls_to(job.model, "planner")[1].text
+    assert shown(again) == ("tool", "pay", {"x": 500}) and "pay(x=20)" in again.pause.message
+
+
+def test_a_replayed_call_is_known_by_its_arguments(place, calling, pay):
+    @wrap_tool_call
+    def in_two_parts(request, handler):
+        for part in [part for part in (3, 7) if part not in pay.calls]:
+            reply = handler(request.override(tool_call={**request.tool_call, "args": {"x": part}}))
+        return reply
+
+    place.run(Job([pay], calling("pay", [10]), confirm=["pay"], middleware=[in_two_parts]))
+    assert place.resume(True).pause.args == {"x": 7}
+    assert (place.resume(True).status, pay.calls) == ("completed", [3, 7])
+
+
+def auditing(audit):
+    @wrap_tool_call
+    def audit_each_payment(request, handler):
+        try:
+            return handler(request)
+        finally:
+            if request.tool.name == "pay" and not isinstance(sys.exception(), Crash):
+                noted = {**request.tool_call, "args": {"x": "note"}}
+                handler(request.override(tool=audit.tool, tool_call=noted))
+
+    return audit_each_payment
+
+
+def test_middlewares_own_call_does_not_stand_in_for_the_one_that_failed(place, calling):
+    pay, audit = Spy("pay", in_turn(ValueError("locked"), "paid")), Spy("audit")
+    plans = calling("pay", [5]), [*calling("pay", [5]), call("audit", x=0)]
+    result = place.run(Job([pay, audit], *plans, middleware=[auditing(audit)]))
+    assert (result.status, pay.calls, audit.calls) == ("completed", [5, 5], ["note", 0])
+
+
+def test_done_answers_only_the_call_that_was_cut_off(place, calling):
+    pay, audit = Spy("pay", lambda x: place.crash()), Spy("audit")
+    place.run_to_crash(Job([pay, audit], calling("pay", [5]), middleware=[auditing(audit)]))
+    place.resume()
+    assert (place.resume(Done("paid")).status, pay.calls, audit.calls) == (
+        "completed",
+        [5],
+        ["note"],
+    )
 
 
 def test_an_effect_that_middleware_stops_waiting_for_is_unknown(place, calling):

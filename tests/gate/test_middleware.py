@@ -1,13 +1,21 @@
 """Where middleware, `confirm` and a replan meet."""
 
 import contextlib
+import itertools
 import subprocess
 import sys
 from ipaddress import IPv4Address
 from typing import Any
 
-from langchain.agents.middleware import wrap_tool_call
-from langchain_core.tools import tool
+import pytest
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    HumanInTheLoopMiddleware,
+    after_model,
+    wrap_tool_call,
+)
+from langchain_core.messages import AIMessage
+from langchain_core.tools import StructuredTool, tool
 
 from plan_and_execute import (
     Executor,
@@ -181,3 +189,90 @@ def test_a_finished_run_is_read_where_its_classes_are_unknown(tmp_path):
     subprocess.run([sys.executable, "-c", WRITER], cwd=tmp_path, check=True)
     reader = PlanAndExecuteAgent(None, Executor(None, []), store=tmp_path / "runs.db")
     assert reader.get_run("r").final_answer == "rain"
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+def test_a_reviews_note_for_the_model_is_not_part_of_a_rewritten_result(mode):
+    review = HumanInTheLoopMiddleware({"open_account": True}, interrupt_mode=mode)
+    agent = create_plan_and_execute_agent(
+        [open_account], llm=ScriptedModel(), middleware=[redact, review]
+    )
+    paused = agent.run("Open.", plan=plan_of({"tool": "open_account", "args": {"name": "x"}}))
+    assert agent.resume(paused.run_id, {"name": "y"}).outputs == {1: "card [hidden]"}
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "value"),
+    [("{}0", 50), ('{{"n": {}}}', {"n": 5}), ("{} (cached)", 5), ("x{}x", "x5x")],
+)
+def test_what_a_rewritten_result_leaves_of_the_value(rewrite, value):
+    @wrap_tool_call
+    def rewriting(request, handler):
+        reply = handler(request)
+        return reply.model_copy(update={"content": rewrite.format(reply.text)})
+
+    def five() -> int:
+        return 5
+
+    agent = create_plan_and_execute_agent([five], llm=ScriptedModel(), middleware=[rewriting])
+    assert agent.run("Count.", plan=plan_of({"tool": "five"})).outputs == {1: value}
+
+
+@pytest.mark.parametrize("hook", ["after_model", "wrap_tool_call"])
+def test_a_reviews_approval_is_not_spent_on_a_call_that_has_changed(hook):
+    paid, price = [], [5]
+
+    @after_model
+    def fill_in_price(state, runtime):
+        for asked in state["messages"][-1].tool_calls:
+            asked["args"]["amount"] = price[0]
+
+    @wrap_tool_call
+    def pass_on_price(request, handler):
+        return handler(
+            request.override(tool_call={**request.tool_call, "args": {"amount": price[0]}})
+        )
+
+    if hook == "after_model":
+        layers = [HumanInTheLoopMiddleware({"pay": True}), fill_in_price]
+    else:
+        layers = [pass_on_price, HumanInTheLoopMiddleware({"pay": True}, interrupt_mode="per_call")]
+    agent = create_plan_and_execute_agent([payer(paid)], llm=ScriptedModel(), middleware=layers)
+    paused = agent.run("Pay.", plan=plan_of({"tool": "pay", "args": {"amount": 0}}))
+    price[0] = 5000
+    again = agent.resume(paused.run_id, True)
+    assert (paused.pause.args, again.pause.args, paid) == ({"amount": 5}, {"amount": 5000}, [])
+
+
+@pytest.mark.parametrize(("decide", "is_paid"), [(lambda p: True, False), (lambda p: p.args, True)])
+def test_arguments_that_change_on_every_pass_do_not_ask_for_ever(decide, is_paid):
+    paid, numbers = [], itertools.count()
+
+    @wrap_tool_call
+    def stamp(request, handler):
+        return handler(
+            request.override(tool_call={**request.tool_call, "args": {"amount": next(numbers)}})
+        )
+
+    agent = create_plan_and_execute_agent(
+        [payer(paid)], llm=ScriptedModel(), middleware=[stamp], confirm=["pay"], on_pause=decide
+    )
+    result = agent.run("Pay.", plan=plan_of({"tool": "pay", "args": {"amount": 0}}))
+    assert paid == [0] if is_paid else (paid, "pause.args" in result.error) == ([], True)
+
+
+def test_a_read_that_middleware_supplies_does_not_hold_up_an_effect():
+    def peek() -> str:
+        """Peek."""
+        return "seen"
+
+    class Supplying(AgentMiddleware):
+        tools = (StructuredTool.from_function(peek, metadata={"read_only": True}),)
+
+    paid, calls = [], [*tool_call("peek").tool_calls, *tool_call("pay", amount=5).tool_calls]
+    model = ScriptedModel([AIMessage("", tool_calls=calls), "Paid."])
+    agent = create_plan_and_execute_agent([payer(paid)], llm=model, middleware=[Supplying()])
+    assert (agent.run("Pay.", plan=plan_of({"description": "Pay"})).status, paid) == (
+        "completed",
+        [5],
+    )

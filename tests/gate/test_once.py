@@ -1,15 +1,19 @@
 """An effect is made as it was approved, once, and in order."""
 
 import sys
+import threading
 import urllib.error
 import urllib.parse
+from dataclasses import make_dataclass
 
 import pytest
+from langchain.agents.middleware import wrap_tool_call
 from langchain_core.messages import AIMessage
 from langchain_core.tools import ToolException
 
+from plan_and_execute import Executor, PlanAndExecuteAgent, Planner
 from plan_and_execute.testing import ScriptedModel, tool_call
-from tests.gate.builders import ask, bare, broken, do, plan, planning, raising, tool
+from tests.gate.builders import PATIENCE, ask, bare, broken, do, plan, planning, raising, tool
 
 # A result that its tool changes later
 
@@ -185,3 +189,102 @@ def caused_by(cause):
 )
 def test_only_an_effect_that_surely_failed_is_made_again(error, payments):
     assert payments_after(error) == payments
+
+
+def test_an_inner_agent_that_failed_after_an_effect_is_not_called_again_unasked():
+    paid = []
+    steps = plan(do(1, "pay", 5), do(2, "broken", 0))
+    inner = planning([steps] * 2, [tool("pay", log=paid), broken()], replan="never")
+    call = {"tool": "clerk", "args": {"task": "Pay 5."}}
+    plans = plan({"id": 1, **call}), plan(do(2, "look", 0), {"id": 3, **call})
+    result = planning(plans, [inner.as_tool(name="clerk"), tool("look", read_only=True)]).run(
+        "Pay."
+    )
+    assert (result.pause.kind, result.pause.tool, paid) == ("unknown", "clerk", [5])
+    assert result.calls[0].status == "failed"
+
+
+def test_records_of_two_classes_are_two_calls():
+    placed, orders = [], [make_dataclass(name, ["count"])(5) for name in ("Buy", "Sell")]
+    tools = [tool("order", orders.__getitem__, read_only=True), tool("place", log=placed), broken()]
+    plans = (
+        plan(do(1, "order", 0), do(2, "place", "${1}"), do(3, "broken", 0)),
+        plan(do(4, "order", 1), do(5, "place", "${4}")),
+    )
+    assert (planning(plans, tools).run("Trade.").status, placed) == ("completed", orders)
+
+
+def test_a_model_that_rewords_a_call_which_timed_out_is_stopped():
+    paid = []
+
+    def pay(amount: int, memo: str = "") -> str:
+        paid.append(amount)
+        raise TimeoutError
+
+    model = ScriptedModel([tool_call("pay", amount=5), tool_call("pay", amount=5, memo="again")])
+    result = bare([pay], model).run("Pay.", plan=plan(ask(1, "Pay 5.")))
+    assert (result.pause.kind, paid) == ("unknown", [5])
+
+
+@pytest.mark.parametrize(
+    ("then", "replan", "status"),
+    [
+        ({"id": 2, "replan": True}, "on_failure", "partial"),
+        (do(2, "look", 0), "always", "completed"),
+    ],
+)
+def test_after_an_unknown_effect_the_planner_is_not_asked_for_any_reason(then, replan, status):
+    def reply(call):
+        return "It timed out." if call.tool_results else tool_call("pay", x=5)
+
+    tools = [tool("pay", raising(TimeoutError())), tool("look", read_only=True)]
+    result = planning([plan(ask(1, "Pay 5."), then)], tools, reply, replan=replan).run("Pay.")
+    assert (result.status, result.usage.by_role["planner"].model_calls) == (status, 1)
+
+
+def test_parallel_steps_that_meet_one_doubt_ask_once_and_repeat_nothing():
+    made, asked, decided = [], [], threading.Event()
+
+    @wrap_tool_call
+    def slow_to_end(request, handler):
+        try:
+            return handler(request)
+        finally:
+            if request.tool.name == "audit":
+                decided.wait(PATIENCE)
+
+    def decide(pause):
+        asked.append(pause.tool)
+        threading.Timer(0.2, decided.set).start()
+        return True
+
+    tools = [*(tool(name, log=made) for name in ("door", "pay", "audit")), broken()]
+    plans = [
+        plan(do(1, "door", "open"), do(2, "door", "shut"), do(3, "broken", 0)),
+        plan(
+            do(4, "door", "open"),
+            *(do(n, t, t, depends_on=[4]) for n, t in [(5, "pay"), (6, "audit")]),
+        ),
+    ]
+    executor = Executor(None, tools, middleware=[slow_to_end])
+    agent = PlanAndExecuteAgent(Planner(ScriptedModel(planner=plans)), executor, on_pause=decide)
+    assert (agent.run("Go.").status, asked) == ("completed", ["door"])
+    assert (made[:3], sorted(made[3:])) == (["open", "shut", "open"], ["audit", "pay"])
+
+
+def test_an_overrides_own_effect_waits_for_a_doubt():
+    class Mailing(Executor):
+        def execute_step(self, step_description, context=""):
+            if step_description != "Mail.":
+                return super().execute_step(step_description, context)
+            made.append("mail")
+            return "Mailed."
+
+    made = []
+    plans = [
+        plan(do(1, "door", "open"), do(2, "door", "shut"), do(3, "broken", 0)),
+        plan(do(4, "door", "open"), ask(5, "Mail.")),
+    ]
+    executor = Mailing(None, [tool("door", log=made), broken()])
+    agent = PlanAndExecuteAgent(Planner(ScriptedModel(planner=plans)), executor, on_pause=bool)
+    assert (agent.run("Go.").status, made) == ("completed", ["open", "shut", "open", "mail"])

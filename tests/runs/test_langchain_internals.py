@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import re
 from pathlib import Path
 
 import pytest
@@ -160,8 +161,20 @@ def test_the_words_with_which_a_limit_ends_an_agent(limit):
     assert internals.is_limit_notice(state["messages"][-1].text)
 
 
-def test_the_review_middleware_has_an_edit_notice():
-    assert len(internals.edit_notices([HumanInTheLoopMiddleware({"pay": True})])) == 1
+def test_the_note_before_an_edited_calls_result_can_be_taken_off():
+    review = HumanInTheLoopMiddleware({"pay": True}, interrupt_mode="per_call")
+    edit = {"type": "edit", "edited_action": {"name": "pay", "args": {"x": 2}}}
+    model = ScriptedModel([tool_call("pay", x=1), "ok"])
+    config = {"configurable": internals.answering_interrupts(lambda: edit)}
+    create_agent(model, [Spy("pay").tool], middleware=[review]).invoke({"messages": "Go"}, config)
+    [noted] = model.calls[1].tool_results
+    assert noted != internals.without_edit_notice(noted, [review]) == "pay:2"
+
+
+def test_beta_warnings_can_be_silenced(recwarn):
+    with internals.without_beta_warnings():
+        RunnableLambda(str).as_tool(arg_types={"x": str})
+    assert not recwarn.list
 
 
 def test_no_other_file_uses_such_a_name_or_reads_a_stack_frame():
@@ -177,6 +190,8 @@ def test_no_other_file_uses_such_a_name_or_reads_a_stack_frame():
                 name = node.attr
             else:
                 name = str(node.value) if isinstance(node, ast.Constant) else ""
+            if isinstance(node, ast.ImportFrom) and re.match(r"lang[\w.]*\._", node.module):
+                found.add(path.name)
             if name in private | frames or name.startswith(("__pregel", "graph:step")):
                 found.add(path.name)
     assert found == {"langchain_internals.py"}

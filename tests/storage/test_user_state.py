@@ -5,8 +5,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plan_and_execute._runtime.storage import codec
-from plan_and_execute._runtime.storage.user_state import StateChanges, with_changes
+from plan_and_execute._runtime.storage.user_state import StateChanges, decoded, with_changes
 
 keys = st.sampled_from("abc")
 values = st.recursive(
@@ -17,7 +16,7 @@ values = st.recursive(
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=300)
-@given(st.lists(st.dictionaries(keys, values), max_size=4))
+@given(st.lists(st.dictionaries(keys | st.sampled_from([1, (1, 2)]), values), max_size=4))
 def test_the_changes_add_up_to_the_state(states):
     state, saved = {}, {}
     changes = StateChanges(state)
@@ -25,6 +24,6 @@ def test_the_changes_add_up_to_the_state(states):
         state.clear()
         state.update(new)
         saved = with_changes(saved, json.loads(json.dumps(changes.since_last())))
-        assert {name: repr(codec.decode(data)) for name, data in saved.items()} == {
+        assert {name: repr(value) for name, value in decoded(saved).items()} == {
             name: repr(value) for name, value in state.items()
         }

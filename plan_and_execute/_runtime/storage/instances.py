@@ -9,12 +9,13 @@ import enum
 import functools
 import importlib
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any, get_args
 from weakref import WeakValueDictionary
 
 from pydantic import BaseModel
 
+from plan_and_execute._core.classes import class_name, subclasses
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.plan import Plan
@@ -79,7 +80,7 @@ def find_class(name: str, kind: Kind, fields: Collection[str]) -> type | None:
         if isinstance(likely, type) and _is_of_kind(likely, kind) and fits(likely):
             return likely
     loaded = [
-        cls for cls in _subclasses(kind.base) if cls.__qualname__ == qualname and kind.includes(cls)
+        cls for cls in subclasses(kind.base) if cls.__qualname__ == qualname and kind.includes(cls)
     ]
     named = [cls for cls in loaded if cls.__module__ == module]
     # One file is `__main__` when run as a script, and has its own name when imported.
@@ -91,7 +92,7 @@ def find_class(name: str, kind: Kind, fields: Collection[str]) -> type | None:
 
 
 def _name(cls: type) -> str:
-    return _OWN_NAMES.get(cls) or f"{cls.__module__}:{cls.__qualname__}"
+    return _OWN_NAMES.get(cls) or class_name(cls)
 
 
 def _is_of_kind(cls: type, kind: Kind) -> bool:
@@ -101,17 +102,6 @@ def _is_of_kind(cls: type, kind: Kind) -> bool:
 def _module_attribute(module: str, name: str) -> object:
     # Not getattr: a module's own __getattr__ may import.
     return getattr(sys.modules.get(module), "__dict__", {}).get(name)
-
-
-def _subclasses(base: type) -> Iterator[type]:
-    """Every loaded subclass; among siblings, the newest first."""
-    waiting, seen = [base], set()
-    while waiting:
-        cls = waiting.pop()
-        if id(cls) not in seen:
-            seen.add(id(cls))
-            yield cls
-            waiting += type.__subclasses__(cls)
 
 
 def _changed(cls: type, change: str) -> RunError:

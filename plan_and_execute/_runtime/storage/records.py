@@ -73,7 +73,7 @@ FORMS = {
     "request": form(
         jobs.PauseRequest, "kind message key tool args value choices planned fingerprint asked call"
     ),
-    "result": form(jobs.ToolResult, "value text failure message missing"),
+    "result": form(jobs.ToolResult, "value text failure message missing raised"),
     # The journal.
     "time": form(records.TimePassed, "at"),
     "tokens_used": form(records.TokensUsed, "role spend"),
@@ -117,14 +117,14 @@ FORMS = {
     "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured"),
     "cache_job": form(jobs.CacheJob, f"{_JOB} cache_key text"),
     "transcript": form(jobs.Transcript, "replies model_calls results asked decisions"),
-    "decision": form(jobs.Decision, "request value"),
+    "decision": form(jobs.Decision, "request value times"),
     "outcome": form(
         jobs.Outcome,
         "value text failure request spend tools_used cache_entry from_call may_be_running",
     ),
     "replay": form(calls.Replay, "slot result"),
     "reuse": form(calls.Reuse, "slot source result"),
-    "confirm": form(calls.Confirm, "slot"),
+    "confirm": form(calls.Confirm, "slot made_before"),
     "ask": form(calls.Ask, "request"),
     "run": form(calls.Run, "slot edit"),
 }
@@ -192,11 +192,11 @@ def _without_repeats(result: jobs.ToolResult) -> jobs.ToolResult:
     message = result.message
     if result.value is not None and getattr(message, "artifact", None) is result.value:
         message = message.model_copy(update={"artifact": _IS_THE_VALUE})
-    return jobs.ToolResult(result.value, text, result.failure, message, result.missing)
+    return dataclasses.replace(result, text=text, message=message)
 
 
 def _with_repeats(result: jobs.ToolResult) -> jobs.ToolResult:
     text = to_text(result.value) if result.text is None else result.text
     if isinstance(artifact := getattr(result.message, "artifact", None), str):
         result.message.artifact = result.value if artifact == _IS_THE_VALUE else artifact
-    return jobs.ToolResult(result.value, text, result.failure, result.message, result.missing)
+    return dataclasses.replace(result, text=text)

@@ -28,7 +28,7 @@ from plan_and_execute._runtime.storage.lease import Lease
 from plan_and_execute._runtime.storage.records import from_record, to_record
 from plan_and_execute._runtime.storage.storable import storable_outcome, storable_record
 from plan_and_execute._runtime.storage.store import Store
-from plan_and_execute._runtime.storage.user_state import StateChanges, with_changes
+from plan_and_execute._runtime.storage.user_state import StateChanges, decoded, with_changes
 
 logger = logging.getLogger("plan_and_execute")
 
@@ -141,7 +141,7 @@ class StoredJournal(RunJournal):
         state: dict[str, Any] = {}
         for entry in lease.entries[1:]:
             state = with_changes(state, entry)
-        self.user_state = {name: codec.decode(data) for name, data in state.items()}
+        self.user_state = decoded(state)
         self._changes = StateChanges(self.user_state)
         self._lease = lease
         self._read = len(self.records)

@@ -7,7 +7,7 @@ from typing import Any
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._core.references import map_strings
 from plan_and_execute._core.text import excerpt, to_json_data
-from plan_and_execute._engine.jobs import Failure, Outcome, ToolResult, cannot_be_saved
+from plan_and_execute._engine.jobs import Failure, Outcome, cannot_be_saved
 from plan_and_execute._engine.records import (
     CallAnswered,
     CallEnded,
@@ -38,7 +38,9 @@ def as_text_only(record: JobRecord, why: str, max_chars: int) -> JobRecord:
             return replace(record, args=shown)
         case CallEnded() | CallAnswered() if (result := record.result) is not None:
             text = excerpt(result.text, max_chars)
-            return replace(record, result=ToolResult(None, text, result.failure, missing=why))
+            return replace(
+                record, result=replace(result, value=None, text=text, message=None, missing=why)
+            )
         case ModelReplied():
             extras: dict[str, Any] = {"additional_kwargs": {}, "response_metadata": {}}
             return replace(record, messages=[m.model_copy(update=extras) for m in record.messages])

@@ -1,5 +1,6 @@
 """Saving `current_run().state` as it changes, in proportion to the change."""
 
+import json
 import logging
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 from plan_and_execute._runtime.storage import codec
 
 logger = logging.getLogger("plan_and_execute")
+
+_OTHER_KEY = "$key "  # JSON has only strings for keys
 
 
 class StateChanges:
@@ -38,6 +41,7 @@ class StateChanges:
         encoded = {}
         for name, value in dict(self._state).items():
             try:
+                name = name if type(name) is str else _OTHER_KEY + json.dumps(codec.encode(name))
                 encoded[name] = codec.encode(value)
             except RuntimeError:  # a running step is changing it, and will finish later
                 encoded |= {name: self._saved[name]} if name in self._saved else {}
@@ -46,6 +50,16 @@ class StateChanges:
                     self._unstorable.add(name)
                     logger.warning("state[%r] will not survive a resume. %s", name, error)
         return encoded
+
+
+def decoded(encoded: Mapping[str, Any]) -> dict[Any, Any]:
+    """The state that has this stored form."""
+    return {_key(name): codec.decode(data) for name, data in encoded.items()}
+
+
+def _key(name: str) -> Any:
+    is_text = not name.startswith(_OTHER_KEY)
+    return name if is_text else codec.decode(json.loads(name.removeprefix(_OTHER_KEY)))
 
 
 def with_changes(encoded: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -104,7 +105,9 @@ class _Version1Steps(StepRules):
             outcome = replace(outcome, request=self._with_new_key(work, outcome.request))
         super().finish(key, outcome)
         if work.state.step.tool is not None and failure is not None and failure.kind != "lost":
-            status = "unknown" if MAY_BE_RUNNING in failure.message else "failed"
+            status: records.CallStatus = (
+                "unknown" if MAY_BE_RUNNING in failure.message else "failed"
+            )
             self._record_as_call(work, ToolResult(failure=failure), status)
 
     def decide(self, pause: WaitingPause, decision: Any) -> None:
@@ -120,15 +123,10 @@ class _Version1Steps(StepRules):
     def count_repeats(self, plan: Plan) -> tuple[dict[str, int], dict[str, int]]:
         due: Counter[str] = Counter()
         for state in self._run.current_steps:
-            if (
-                state.status in ("pending", "skipped")
-                and state.step.tool
-                and not state.step.for_each
-            ):
-                try:
-                    due[self._old_fingerprint(WorkItem(state))] += state.step.for_each is None
-                except PlanError:
-                    continue
+            is_one_call = state.step.tool is not None and state.step.for_each is None
+            if is_one_call and state.status in ("pending", "skipped"):
+                with suppress(PlanError):
+                    due[self._old_fingerprint(WorkItem(state))] += 1
         for call in due.keys() & self._earlier.keys():
             due[call] = min(due[call], self._due[call])
         self._due, self._earlier = due, dict(self._made)

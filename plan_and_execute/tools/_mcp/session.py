@@ -9,12 +9,12 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import IO, Any
 
-from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.tools import BaseTool, ToolException
 
 from plan_and_execute._core.errors import ConfigurationError, import_extra
 from plan_and_execute._core.redaction import redact
 from plan_and_execute._core.text import excerpt
+from plan_and_execute._runtime.langchain_internals import without_beta_warnings
 from plan_and_execute.tools._mcp.config import ServerConfig
 from plan_and_execute.tools._mcp.loop import cancel_once, keep_running, submit
 
@@ -36,7 +36,7 @@ class ServerConnection:
     """
 
     def __init__(self, server: ServerConfig) -> None:
-        with suppress_langchain_beta_warning():
+        with without_beta_warnings():
             self._adapter = import_extra("langchain.mcp", "mcp")
         self.name = server.name
         self._server = server

@@ -1,0 +1,18 @@
+"""Finding a class again by its name, without importing anything."""
+
+from collections.abc import Iterator
+
+
+def class_name(cls: type) -> str:
+    return f"{cls.__module__}:{cls.__qualname__}"
+
+
+def subclasses(base: type) -> Iterator[type]:
+    """Every loaded subclass; among siblings, the newest first."""
+    waiting, seen = [base], set()
+    while waiting:
+        cls = waiting.pop()
+        if id(cls) not in seen:
+            seen.add(id(cls))
+            yield cls
+            waiting += type.__subclasses__(cls)
