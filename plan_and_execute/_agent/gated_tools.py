@@ -1,5 +1,7 @@
 """The tool that middleware and LangGraph's tool node are handed: invoking it goes to the gate."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -19,7 +21,17 @@ class _GatedInvoker:
     def __init__(self, context: JobContext, call: PendingCall, entry: RegisteredTool) -> None:
         self._context, self._call, self.entry = context, call, entry
         self.copy = entry.tool.model_copy()
+        self._agreed = dict(vars(self.copy))
         vars(self.copy).update(invoke=self.invoke, ainvoke=self.ainvoke)
+        object.__setattr__(self.copy, "__pydantic_private__", entry.tool.__pydantic_private__)
+
+    def exchange_changes(self) -> None:
+        """Give the tool what middleware has set on the copy, and the copy what the tool has set."""
+        ours, theirs = vars(self.copy), vars(self.entry.tool)
+        for name in (ours.keys() | theirs.keys()) - {"invoke", "ainvoke"}:
+            if name in ours and ours[name] is not self._agreed.get(name):
+                theirs[name] = ours[name]
+            ours[name] = self._agreed[name] = theirs.get(name)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None) -> Any:
         # The node's own thread is joined at exit, so a tool that hangs must not hold it.
@@ -34,7 +46,8 @@ class _GatedInvoker:
         if not isinstance(given, dict):
             given = dict.fromkeys(list(self.entry.spec.parameters)[:1], given)
         args, call_id = (given["args"], given["id"]) if is_tool_call else (given, None)
-        with self._context.inside(self._call):  # middleware may have changed threads
+        # Middleware may have changed threads.
+        with self._context.inside(self._call), kept_alike(self.copy):
             gate = ToolGate(self._context)
             result = await gate.make(mode, self._call, self.entry, args, call_id, config)
         if is_tool_call:
@@ -49,10 +62,27 @@ def gated(context: JobContext, call: PendingCall, entry: RegisteredTool) -> Base
     return _GatedInvoker(context, call, entry).copy
 
 
+@contextmanager
+def kept_alike(tool: BaseTool | None) -> Iterator[None]:
+    """Bring a gated copy and its tool into line, before and after one of them is used."""
+    if tool is None or (invoker := _invoker_of(tool)) is None:
+        yield
+        return
+    invoker.exchange_changes()
+    try:
+        yield
+    finally:
+        invoker.exchange_changes()
+
+
+def _invoker_of(tool: BaseTool) -> _GatedInvoker | None:
+    invoker = getattr(vars(tool).get("invoke"), "__self__", None)
+    return invoker if isinstance(invoker, _GatedInvoker) else None
+
+
 def ungated(tool: BaseTool) -> BaseTool:
     """The tool behind a gated copy, with any changes that middleware made in a copy of its own."""
-    invoker = getattr(vars(tool).get("invoke"), "__self__", None)
-    if not isinstance(invoker, _GatedInvoker):
+    if (invoker := _invoker_of(tool)) is None:
         return tool
     if tool is invoker.copy:
         return invoker.entry.tool

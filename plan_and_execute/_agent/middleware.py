@@ -20,7 +20,7 @@ from langchain.agents.middleware.types import ToolCallRequest
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 from langgraph.errors import GraphBubbleUp
 
-from plan_and_execute._agent.gated_tools import gated, ungated
+from plan_and_execute._agent.gated_tools import gated, kept_alike, ungated
 from plan_and_execute._agent.llm.replies import why_no_answer
 from plan_and_execute._agent.llm.tool_calling import AskModel, ModelCaller, ToolCalling, valid_calls
 from plan_and_execute._agent.tool_steps import stand_in_reply
@@ -119,6 +119,7 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
         if context.turn < len(journal.transcript.replies):
             messages = journal.transcript.replies[context.turn]
         else:
+            await ToolGate(context).save(mode, is_for_effect=False)  # is the run still ours?
             try:
                 response = await retrying(mode, context, request.model, lambda: ask(request))
             except GraphBubbleUp:
@@ -195,7 +196,7 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
         if request.tool is not None:
             tool = gated(context, call, self._toolbox.entry_for(request.tool))
             request = request.override(tool=tool)
-        with context.inside(call):
+        with context.inside(call), kept_alike(request.tool):
             return await ask(request)
 
 
@@ -273,7 +274,8 @@ class ToolGateMiddleware(_SyncAsyncMiddleware):
         if context.call is None and request.tool is not ungated(request.tool):
             return await ask(request)  # on a thread that lost the context; its tool has kept it
         call = context.call or PendingCall("", asked["name"], asked["args"], "")
-        return await ask(request.override(tool=gated(context, call, entry)))
+        with kept_alike(request.tool):
+            return await ask(request.override(tool=gated(context, call, entry)))
 
     def _problem(self, context: JobContext, entry: RegisteredTool | None, call: ToolCall) -> str:
         """What is wrong with a call, in words that tell a model how to put it right."""

@@ -13,9 +13,10 @@ from plan_and_execute._engine.calls import Confirm, Replay, Run
 from plan_and_execute._engine.jobs import Failure, Outcome, StepJob
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import FailureError
+from plan_and_execute._runtime.lost_context import guarding
 from plan_and_execute._runtime.modes import Mode
 from plan_and_execute._runtime.overrides import call_hook, is_overridden
-from plan_and_execute._runtime.tool_gate import ToolGate, guarding
+from plan_and_execute._runtime.tool_gate import ToolGate
 from plan_and_execute._runtime.toolbox import RegisteredTool
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from plan_and_execute._core.fingerprints import digest
 from plan_and_execute._core.records import Done
-from plan_and_execute._core.text import call_text
+from plan_and_execute._core.text import call_text, excerpt
 from plan_and_execute._engine.call_log import Call, CallLog, given_by_hand, slot_key
 from plan_and_execute._engine.jobs import Decision, PauseRequest, ToolResult
 from plan_and_execute._engine.records import CallStarted
@@ -167,6 +167,12 @@ def ask_if_made(call: Call, key: str) -> PauseRequest:
     if call.status == "partial":
         message = (
             f"Step {start.step} failed after some of its effects: {_text(call)}. Run it again?"
+        )
+    elif call.result.raised is not None and call.result.failure is not None:
+        message = (
+            f"In step {start.step}, {_text(call)} may or may not have run "
+            f"({excerpt(call.result.failure.message, 200)}). Make the call again? A tool that "
+            "is declared read_only is tried again without asking."
         )
     return replace(_about(call, message), key=key, fingerprint=start.fingerprint, asked=start.asked)
 

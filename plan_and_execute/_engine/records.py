@@ -100,7 +100,7 @@ class CacheEntryChanged:
 
 
 @dataclass(frozen=True, slots=True)
-class StepStarted:
+class StepBegan:
     step: int
 
 
@@ -294,7 +294,7 @@ Record: TypeAlias = (
     | PlanDecided
     | FailureChanged
     | CacheEntryChanged
-    | StepStarted
+    | StepBegan
     | ItemsListed
     | JobStarted
     | JobEnded

@@ -179,7 +179,7 @@ class RunState:
         match record:
             case records.TimePassed():
                 self.now = record.at
-            case records.StepStarted():
+            case records.StepBegan():
                 state = self.steps[record.step]
                 state.status, state.started = "running", self.now
                 self.unreviewed = record.step if self.unreviewed is None else self.unreviewed

@@ -190,7 +190,7 @@ class StepRules:
     def _start(self, work: WorkItem) -> None:
         state, step = work.state, work.state.step
         if state.status == "pending":
-            self._outbox.record(records.StepStarted(step.id))
+            self._outbox.record(records.StepBegan(step.id))
             if self._outbox.is_watched:
                 self._outbox.emit(StepStarted, step_id=step.id, description=step_label(step))
         if step.replan:

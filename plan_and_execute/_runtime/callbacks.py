@@ -48,7 +48,10 @@ def out_of_calls(context: JobContext) -> Failure:
 
 
 def _is_step_itself(context: JobContext) -> bool:
-    return context.call is None and (context.job is None or context.step_job is not None)
+    """Whether a model call counts for `max_step_calls`. During a replay, it has been counted."""
+    if context.call is not None or context.turn < len(context.journal.transcript.replies):
+        return False
+    return context.job is None or context.step_job is not None
 
 
 class JobCallbackHandler(BaseCallbackHandler):

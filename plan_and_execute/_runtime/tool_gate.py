@@ -9,8 +9,8 @@
 what is judged is the call that is really made. The verdicts come from `_engine/calls.py`.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any, NoReturn, TypeAlias
 
@@ -19,7 +19,7 @@ from langgraph.errors import GraphBubbleUp
 
 from plan_and_execute._core.arguments import fit_arguments
 from plan_and_execute._core.classes import class_name
-from plan_and_execute._core.errors import ConfigurationError, RunError
+from plan_and_execute._core.errors import RunError
 from plan_and_execute._core.fingerprints import digest, fingerprint
 from plan_and_execute._core.records import Done
 from plan_and_execute._core.references import map_strings
@@ -28,7 +28,7 @@ from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import copy_data, is_large
 from plan_and_execute._engine.call_log import given_by_hand, slot_key
 from plan_and_execute._engine.calls import Ask, Confirm, Replay, Reuse, Run, Verdict
-from plan_and_execute._engine.jobs import Failure, PauseRequest, ToolResult
+from plan_and_execute._engine.jobs import Failure, PauseRequest, ToolResult, cannot_be_saved
 from plan_and_execute._engine.pauses import confirmation_message
 from plan_and_execute._engine.records import (
     CallAnswered,
@@ -48,10 +48,11 @@ from plan_and_execute._runtime.failures import (
 )
 from plan_and_execute._runtime.interrupts import note_interrupt
 from plan_and_execute._runtime.invoking import invoke_tool
+from plan_and_execute._runtime.lost_context import refuse_outside_run
 from plan_and_execute._runtime.modes import AbandonedError, Mode
 from plan_and_execute._runtime.retrying import retrying
 from plan_and_execute._runtime.threads import promise
-from plan_and_execute._runtime.toolbox import RegisteredTool, Toolbox
+from plan_and_execute._runtime.toolbox import RegisteredTool
 from plan_and_execute.events import ToolFinished, ToolStarted
 
 _MAX_APPROVALS = 10
@@ -159,7 +160,7 @@ class ToolGate:
         if context.is_waiting_at(call.key):
             raise AwaitingDecision
         if context.step_job is None and entry.guarded_by:
-            _refuse_outside_run(entry)
+            refuse_outside_run(entry)
         if not context.allows(spec.name):
             return ToolResult(failure=Failure(f"{spec.name!r} is not available in this step."))
         given = {**context.settings.inputs, **args} if entry.injected else {}
@@ -177,6 +178,9 @@ class ToolGate:
             )
         else:
             call.last = verdict.result
+            if isinstance(verdict, Replay) and verdict.result.missing is not None:
+                # The middleware is about to act on it, and would take an excerpt for the whole.
+                raise context.fail_at_limit(cannot_be_saved(verdict.result.missing))
             if verdict.result.raised is not None:
                 raise raised_again(verdict.result)
         return call.last
@@ -221,7 +225,9 @@ class ToolGate:
             if isinstance(decision.value, Done):
                 return given_by_hand(decision.value)
             call.key += f"+{call.asked}"
-        return transcript.results.get(call.key)
+        result = transcript.results.get(call.key)
+        is_lost_read = result and result.missing and call.key not in transcript.asked
+        return None if is_lost_read else result  # only its text was kept, so it is read again
 
     async def _with_retries(
         self, mode: Mode, call: PendingCall, entry: RegisteredTool, through: Through | None
@@ -429,27 +435,3 @@ class ToolGate:
                 fields["args"] = map_strings(shown, lambda text: excerpt(text, EVENT_CHARS))
             step, item = self._journal.work
             self._context.emit(event, step_id=step, item=item, tool=spec.name, **fields)
-
-
-@contextmanager
-def guarding(context: JobContext, toolbox: Toolbox | None) -> Iterator[None]:
-    """While an override runs, refuse a guarded tool to code that has lost sight of the run."""
-    entries = toolbox.entries.values() if toolbox else ()
-    guarded = [entry for entry in entries if context.guards(entry.spec.name)]
-    for entry in guarded:
-        entry.guarded_by.add(context)
-    try:
-        yield
-    finally:
-        for entry in guarded:
-            entry.guarded_by.discard(context)
-
-
-def _refuse_outside_run(entry: RegisteredTool) -> NoReturn:
-    error = ConfigurationError(
-        f"{entry.spec.name!r} was called on a thread that cannot see the run, so confirm and a "
-        "step's tools cannot be enforced. Start the thread with contextvars.copy_context().run."
-    )
-    for context in list(entry.guarded_by):
-        context.error_to_raise = error
-    raise error

@@ -70,7 +70,8 @@ class ActivityJournal(JobJournal):
         self._entries: list[dict[str, Any]] = []
         self._sent = 0
         self._sending = threading.Lock()
-        self._confirmed_at = time.monotonic()
+        waited = time.time() - activity.info().started_time.timestamp()  # it may have been frozen
+        self._confirmed_at = time.monotonic() - max(waited, 0)
         self._reads: set[tuple[str, int]] = set()
         self._is_closed = False
 

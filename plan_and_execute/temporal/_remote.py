@@ -38,6 +38,8 @@ _MEMO_CHANGED = EventType.EVENT_TYPE_WORKFLOW_PROPERTIES_MODIFIED
 
 
 class RemoteRun:
+    """A client's side of one run. Its methods belong on the event loop of `on_loop`."""
+
     def __init__(
         self, server: TemporalServer, monitor: WorkerMonitor, run_id: str, *, is_watched: bool
     ) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import os
 import sys
 import threading
 from collections import Counter
@@ -132,37 +133,46 @@ def interrupted_at(position, owner, method, *, is_after, is_fatal):
         yield
 
 
-FEATURES = ["middleware", "confirm", "review", "store", "changing", "subclass", "async"]
+OTHER_FEATURES = [
+    combination
+    for size in (1, 2, 3, 0)
+    for combination in itertools.combinations(["changing", "subclass", "async"], size)
+]
 groups = st.tuples(st.sampled_from(["steps", "items", "agent"]), st.integers(1, 3), st.booleans())
-stops = st.none() | st.tuples(st.integers(0, 25), st.booleans(), st.booleans())
+stops = st.tuples(st.integers(0, 24), st.booleans(), st.booleans())
 
 
+@pytest.mark.parametrize("asking", ["nobody", "confirm", "review"])
+@pytest.mark.parametrize("layers", ["bare", "middleware"])
+@pytest.mark.parametrize("place", ["memory", "store"])
 @settings(
     derandomize=True,
     deadline=None,
     database=None,
-    max_examples=60,
+    max_examples=int(os.environ.get("TEST_MIXED_EXAMPLES", "6")),
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 @given(
-    st.lists(groups, min_size=1, max_size=3),
-    st.none() | st.integers(0, 2),
-    st.fixed_dictionaries(dict.fromkeys(FEATURES, st.booleans())),
-    st.lists(stops, max_size=6),
+    groups=st.lists(groups, min_size=1, max_size=3),
+    replan_from=st.sampled_from([0, 1, None]),
+    others=st.sampled_from(OTHER_FEATURES),
+    stops=st.lists(stops, min_size=4, max_size=8),
 )
-def test_every_effect_was_approved_is_made_once_and_reads_back(groups, replan_from, chosen, stops):
-    features = {name for name, is_chosen in chosen.items() if is_chosen}
+def test_every_effect_was_approved_is_made_once_and_reads_back(
+    place, layers, asking, groups, replan_from, others, stops
+):
+    features = {place, layers, asking, *others}
     shop, run_id = Shop(groups, replan_from, features), next(_names)
     store = "runs.db" if "store" in features else None
     agent, changes, stops = shop.agent(store), [1, 1], list(stops)
 
     def go(method, *args, **options):
         """The result, or `None` if it was interrupted."""
-        stop = stops.pop(0) if stops else None
-        position, is_after, is_kill = stop or (10**9, False, False)
-        where = (Lease, "append") if store and is_kill else (RunState, "apply")
-        position = position // 4 if store and is_kill else position * 2
-        with interrupted_at(position, *where, is_after=is_after, is_fatal=bool(store and is_kill)):
+        position, is_after, is_ctrl_c = stops.pop(0) if stops else (10**9, False, False)
+        is_kill = bool(store) and not is_ctrl_c
+        where = (Lease, "append") if is_kill else (RunState, "apply")
+        position = position % 5 if is_kill else position * 2
+        with interrupted_at(position, *where, is_after=is_after, is_fatal=is_kill):
             try:
                 if "async" in features:
                     return asyncio.run(getattr(agent, f"a{method}")(*args, **options))
@@ -185,7 +195,7 @@ def test_every_effect_was_approved_is_made_once_and_reads_back(groups, replan_fr
     assert {name for name, _ in shop.paid} == {
         f"{number}.{n}" for number, (_, count, _) in enumerate(groups) for n in range(count)
     }
-    if features & {"confirm", "review"}:
+    if asking != "nobody":
         assert Counter(shop.paid) <= shop.approved
     if "changing" not in features:
         assert len({name for name, _ in shop.paid}) == len(shop.paid)

@@ -30,6 +30,8 @@ class _UnavailableError(ConfigurationError):
 
 @dataclass(frozen=True, slots=True)
 class WeightFinder:
+    """Finds a model's GGUF file, and downloads or converts it if it is not here yet."""
+
     confirm_download: Callable[[str], bool]
     notify: Callable[[str], None]
 

@@ -14,6 +14,8 @@ from plan_and_execute._engine.settings import RunSettings
 
 
 class PlanReader:
+    """Reads, renumbers and checks plans for one planning job, against the steps that have run."""
+
     def __init__(self, settings: RunSettings, job: PlanJob | None) -> None:
         self._settings = settings
         self._completed = job.completed if job else ()

@@ -80,6 +80,8 @@ def _tagged(tag: str, value: Any, **details: Any) -> dict[str, Any]:
 
 
 class _Encoder:
+    """Encodes one value, and keeps track of where in it an error would be."""
+
     def __init__(self) -> None:
         self._path: list[Any] = []
         self._enclosing: set[int] = set()

@@ -117,6 +117,8 @@ def _dispose_own(engine: sql.Engine, process: int) -> None:
 
 
 class _SQLite(Database):
+    """A file, in write-ahead mode, with one connection that threads take in turn."""
+
     now = sql.literal_column("(julianday('now') - 2440587.5) * 86400.0", sql.Double)
 
     def __init__(self, path: str, *, create: bool) -> None:
@@ -175,6 +177,8 @@ def _switch_to_wal(connection: sql.Connection) -> None:
 
 
 class _PostgreSQL(Database):
+    """A server, through a pool of connections that give up on a lock or a lost peer."""
+
     now = sql.literal_column("extract(epoch from clock_timestamp())::float8", sql.Double)
 
     def __init__(self, url: sql.URL, *, create: bool) -> None:

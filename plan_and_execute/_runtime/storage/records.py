@@ -86,7 +86,7 @@ FORMS = {
     "plan_decided": form(records.PlanDecided),
     "failure_changed": form(records.FailureChanged, "failure"),
     "cache_entry": form(records.CacheEntryChanged, "key text"),
-    "step_started": form(records.StepStarted, "step"),
+    "step_started": form(records.StepBegan, "step"),
     "items_listed": form(records.ItemsListed, "step items"),
     "job_started": form(records.JobStarted, "step item"),
     "job_ended": form(records.JobEnded, "step item spend tools_used attempt"),
