@@ -140,7 +140,9 @@ class RunLoop:
 
     def _tell(self, given: inputs.Input) -> None:
         given = self._journal.storable_input(given)
-        self._commands += self._journal.commit(lambda: self._machine.handle(given))
+        with self._journal.lock:
+            if not self._journal.is_torn:  # else a job was interrupted, and is about to say so
+                self._commands += self._journal.commit(lambda: self._machine.handle(given))
         self._job_will_save = False
 
     async def _save(self) -> None:

@@ -28,7 +28,7 @@ def name_of(case):
 
 
 def restore(path, *cases):
-    """Write a version-1 SQLite store that holds these runs. Returns its path."""
+    """Write a SQLite store that holds these runs. Returns its path."""
     with closing(sqlite3.connect(path)) as connection:
         connection.execute("PRAGMA synchronous = OFF")
         connection.executescript((DATA / "schema.sql").read_text())

@@ -1,12 +1,14 @@
-"""Runs that release 0.1.0 saved still open whole, and end as that release would end them."""
+"""Saved runs of each version still open whole, and end as the code that saved them would."""
 
 import pytest
 
+from plan_and_execute._engine.machine import Machine
 from tests.corpus.cases import as_recorded, ending, finish, load, name_of, reader, restore
 
-CASES = load("journals")
+VERSION_2 = load("journals-2")
+CASES = load("journals") + VERSION_2
 UNFINISHED = [case for case in CASES if "ending" in case]
-# That release dropped a repeat which the old plan had yet to make, if an agent step asked for it.
+# Version 1 dropped a repeat which the old plan had yet to make, if an agent step asked for it.
 CORRECTED_EFFECTS = {"277-killed": [["send", "s479n4"]]}
 
 
@@ -19,6 +21,12 @@ def all_runs(tmp_path_factory):
 def test_it_opens_whole(all_runs, case):
     opened = all_runs.get_run(case["name"]).to_dict()
     assert as_recorded(opened, case["result"]) == case["result"]
+
+
+def test_reading_a_version_2_run_decides_nothing(all_runs, monkeypatch):
+    monkeypatch.delattr(Machine, "handle")
+    statuses = [all_runs.get_run(case["name"]).status for case in VERSION_2]
+    assert statuses == [case["result"]["status"] for case in VERSION_2]
 
 
 @pytest.mark.parametrize("case", UNFINISHED, ids=name_of)

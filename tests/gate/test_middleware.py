@@ -12,13 +12,15 @@ from langchain.agents.middleware import (
     AgentMiddleware,
     HumanInTheLoopMiddleware,
     after_model,
+    before_model,
     wrap_tool_call,
 )
 from langchain_core.messages import AIMessage
-from langchain_core.tools import StructuredTool, tool
+from langchain_core.tools import BaseTool, StructuredTool, tool
 
 from plan_and_execute import (
     Executor,
+    Limits,
     Plan,
     PlanAndExecuteAgent,
     PlanAndExecuteError,
@@ -276,3 +278,46 @@ def test_a_read_that_middleware_supplies_does_not_hold_up_an_effect():
         "completed",
         [5],
     )
+
+
+def test_what_middleware_sets_on_the_tool_reaches_it_and_its_own_state_comes_back():
+    class Counter(BaseTool):
+        name: str = "count"
+        description: str = "Count."
+        step: int = 1
+        total: int = 0
+
+        def _run(self):
+            self.total += self.step
+            return self.total
+
+    @wrap_tool_call
+    def by_tens(request, handler):
+        request.tool.step = 10
+        reply = handler(request)
+        totals.append(request.tool.total)
+        return reply
+
+    totals, counter = [], Counter()
+    agent = PlanAndExecuteAgent(None, Executor(None, [counter], middleware=[by_tens]))
+    agent.run("Count.", plan=Plan(steps=[{"id": n, "tool": "count"} for n in (1, 2)]))
+    assert (totals, counter.total) == ([10, 20], 20)
+
+
+def test_a_replay_does_not_count_middlewares_model_calls_again():
+    @before_model
+    def think(state, runtime):
+        ScriptedModel("Hm.").invoke("Think.")
+
+    def pay(amount: int) -> str:
+        return "paid"
+
+    def reply(asked):
+        return "Paid." if len(asked.tool_results) == 3 else tool_call("pay", amount=1)
+
+    executor = Executor(ScriptedModel(reply), [pay], middleware=[think])
+    agent = PlanAndExecuteAgent(
+        None, executor, confirm=["pay"], on_pause=lambda _: True, limits=Limits(max_step_calls=8)
+    )
+    result = agent.run("Pay.", plan=Plan(steps=[{"id": 1, "description": "Pay."}], answer="${1}"))
+    assert (result.final_answer, result.error) == ("Paid.", None)

@@ -168,7 +168,7 @@ def test_every_effect_was_approved_is_made_once_and_reads_back(
 
     def go(method, *args, **options):
         """The result, or `None` if it was interrupted."""
-        position, is_after, is_ctrl_c = stops.pop(0) if stops else (10**9, False, False)
+        position, is_after, is_ctrl_c = stops.pop(0) if stops else (10**9, False, True)
         is_kill = bool(store) and not is_ctrl_c
         where = (Lease, "append") if is_kill else (RunState, "apply")
         position = position % 5 if is_kill else position * 2

@@ -11,7 +11,7 @@ from plan_and_execute import (
     ConfigurationError,
     current_run,
 )
-from plan_and_execute.testing import ScriptedModel
+from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.gate.builders import ask, bare, do, pay_then, plan, raising, tool
 
 # Values
@@ -187,3 +187,21 @@ def test_an_error_whose_headers_are_a_list_is_reported_as_itself():
 def test_a_pauses_message_cannot_steer_a_terminal():
     paused = bare([tool("pay")], confirm=["pay"]).run("t", plan=plan(do(1, "pay", "\u202e\x9b")))
     assert paused.pause.message.isascii() and paused.pause.args == {"x": "\u202e\x9b"}
+
+
+def test_a_read_that_could_not_be_saved_is_read_again_after_a_pause(place):
+    class Unstorable:
+        def __str__(self):
+            return "x" * 50_000 + "the end"
+
+    def reply(asked):
+        calls = [tool_call("look", x=1), tool_call("pay", x=5), "Paid."]
+        return calls[len(asked.tool_results)]
+
+    def build(**options):
+        tools = [tool("look", lambda x: Unstorable(), read_only=True), tool("pay", log=paid)]
+        return bare(tools, ScriptedModel(reply), confirm=["pay"], **options)
+
+    paid = []
+    assert place.run(build, plan=plan(ask(1, "Pay."), answer="${1}")).status == "paused"
+    assert (place.resume(True).final_answer, paid) == ("Paid.", [5])

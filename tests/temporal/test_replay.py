@@ -20,12 +20,13 @@ def replay(text):
     asyncio.run(Replayer(workflows=[RunWorkflow]).replay_workflow(history))
 
 
-def test_a_recorded_history_replays_to_the_same_result(monkeypatch):
+@pytest.mark.parametrize("name", ["version-1.json", "version-2.json"])
+def test_a_recorded_history_replays_to_the_same_result(monkeypatch, name):
     results, result = [], _workflow.result_of
     monkeypatch.setattr(
         _workflow, "result_of", lambda run: results.append(result(run)) or results[-1]
     )
-    replay((RECORDINGS / "version-1.json").read_text())
+    replay((RECORDINGS / name).read_text())
     assert (results[-1].status, results[-1].final_answer) == ("completed", "Five was sent.")
     assert results[-1].outputs == {1: [2, 4], 2: 5, 4: "Sent."}
     assert [step.attempts for step in results[-1].steps] == [1, 2, 1, 1]
