@@ -52,7 +52,7 @@ def test_roses_keeps_the_key_out_of_a_failed_search(run_example, serpapi, capsys
     serpapi.pages = {"玫瑰": None}
     plan = {"steps": [step("Search", query="玫瑰")]}
 
-    ran = run_example("roses.py", [plan, plan])
+    ran = run_example("roses.py", [plan])  # a lost connection is not replanned
 
     assert ran.result.status == "failed"
     assert SEARCH_KEY not in "".join([*capsys.readouterr(), *map(said, ran.requests)])
