@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from plan_and_execute._agent.agent import PlanAndExecuteAgent, create_plan_and_execute_agent
     from plan_and_execute._agent.executor import Executor
-    from plan_and_execute._agent.planning.planner import Planner
+    from plan_and_execute._agent.planning.planner import Planner, ProgramPlanner
     from plan_and_execute._agent.summarizer import Summarizer
     from plan_and_execute._core.errors import (
         ConfigurationError,
@@ -40,6 +40,7 @@ __all__ = [
     "PlanAndExecuteError",
     "PlanError",
     "Planner",
+    "ProgramPlanner",
     "RunError",
     "RunResult",
     "Step",
@@ -52,7 +53,7 @@ __all__ = [
 _NAMES_IN = {
     "_agent.agent": ("PlanAndExecuteAgent", "create_plan_and_execute_agent"),
     "_agent.executor": ("Executor",),
-    "_agent.planning.planner": ("Planner",),
+    "_agent.planning.planner": ("Planner", "ProgramPlanner"),
     "_agent.summarizer": ("Summarizer",),
     "_core.errors": ("ConfigurationError", "PlanAndExecuteError", "PlanError", "RunError"),
     "_core.limits": ("Limits",),

@@ -19,7 +19,8 @@ from plan_and_execute._agent.executor import Executor
 from plan_and_execute._agent.llm import Model
 from plan_and_execute._agent.llm.resolve import resolve_model
 from plan_and_execute._agent.options import AgentOptions, open_runs
-from plan_and_execute._agent.planning.planner import Planner
+from plan_and_execute._agent.planning.planner import stock_planner
+from plan_and_execute._agent.planning.syntax import PlanFormat
 from plan_and_execute._agent.runner import ResumeRequest, Runner, StartRequest
 from plan_and_execute._agent.summarizer import Summarizer
 from plan_and_execute._core.errors import ConfigurationError
@@ -264,6 +265,7 @@ def create_plan_and_execute_agent(
     executor_llm: Model | None = None,
     read_only: bool | Collection[str] | None = None,
     middleware: Sequence[AgentMiddleware[Any, Any]] = (),
+    plan_format: PlanFormat | None = None,
     **options: Any,
 ) -> PlanAndExecuteAgent:
     """An agent with the stock planner and executor.
@@ -276,6 +278,8 @@ def create_plan_and_execute_agent(
         executor_llm: Carries out agent steps, in place of `llm`.
         read_only: The names of tools that have no effects, or `True` for all.
         middleware: LangChain agent middleware, for every step.
+        plan_format: `"json"` for a `Planner`, or `"python"` for a `ProgramPlanner`. By default,
+            Python for a small local model and JSON for any other.
         **options: Any option of `PlanAndExecuteAgent`.
     """
     known = inspect.getfullargspec(PlanAndExecuteAgent.__init__).kwonlyargs
@@ -286,7 +290,7 @@ def create_plan_and_execute_agent(
         )
     if planner_llm is None or executor_llm is None:
         llm = resolve_model(llm)
-    planner = Planner(llm if planner_llm is None else planner_llm)
+    planner = stock_planner(llm if planner_llm is None else planner_llm, plan_format)
     executor_llm = llm if executor_llm is None else executor_llm
     executor = Executor(executor_llm, tools, read_only=read_only, middleware=middleware)
     return PlanAndExecuteAgent(planner, executor, **options)

@@ -1,7 +1,10 @@
 """Doing one of the machine's jobs with the user's planner, executor or summarizer."""
 
+import asyncio
 import time
+from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -27,7 +30,7 @@ from plan_and_execute._engine.jobs import (
     run_timeout_message,
 )
 from plan_and_execute._engine.revisions import check_enforceable
-from plan_and_execute._runtime import interrupts
+from plan_and_execute._runtime import interrupts, threads
 from plan_and_execute._runtime.callbacks import JobCallbackHandler
 from plan_and_execute._runtime.context import JobContext, SharedRunData
 from plan_and_execute._runtime.failures import (
@@ -39,7 +42,7 @@ from plan_and_execute._runtime.failures import (
 )
 from plan_and_execute._runtime.journal import JobJournal
 from plan_and_execute._runtime.loop import Post
-from plan_and_execute._runtime.modes import Mode
+from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.overrides import call_hook, is_overridden
 from plan_and_execute._runtime.tracing import Span
 from plan_and_execute.events import AnswerToken
@@ -56,15 +59,19 @@ class JobAttempt:
         job: Job,
         journal: JobJournal,
         post: Post,
+        scope: str = "",
     ) -> None:
-        self._job, self._span = job, span
-        self._context = JobContext(shared, job, journal, post)
+        self._options, self._job, self._span = options, job, span
+        self._context = JobContext(shared, job, journal, post, scope)
         roles = {StepJob: options.executor, SummaryJob: options.summarizer}
         self._role = roles.get(type(job), options.planner)
 
     async def run(self, mode: Mode) -> Outcome:
         """The job's outcome. Raises only what must reach the caller, such as a refused key."""
         span = await self._span.child(mode, _name(self._job), _traced_input(self._job))
+        if isinstance(self._job, StepJob) and self._job.step.code is not None:
+            loop = asyncio.get_running_loop() if mode is Mode.ASYNC else None
+            self._context.start_part = partial(self._start_part, span, loop)
         token = var_child_runnable_config.set(self._config(span))
         try:
             with self._context.entered():
@@ -80,6 +87,12 @@ class JobAttempt:
             output = self._context.output if outcome.from_call else outcome
             await span.end(mode, {"output": output and output.value})
         return outcome
+
+    def _start_part(
+        self, span: Span, loop: asyncio.AbstractEventLoop | None, job: StepJob, scope: str
+    ) -> "_Part":
+        whole = self._context
+        return _Part(self._options, whole.run, span, job, whole.journal, whole.post, scope).on(loop)
 
     def seconds_left(self) -> float | None:
         """Until the job times out, which a retry can put off. `None` if it never does."""
@@ -98,7 +111,8 @@ class JobAttempt:
 
     def _deadline(self) -> tuple[float | None, str]:
         context, limits, left = self._context, self._context.limits, self._job.run_time_left
-        own = None if limits.step_timeout is None else context.last_try_began + limits.step_timeout
+        since = time.monotonic() if context.is_in_code else context.last_try_began
+        own = None if limits.step_timeout is None else since + limits.step_timeout
         if left is not None and (own is None or context.began + left <= own):
             return context.began + left, run_timeout_message(limits)
         return own, f"Timed out at step_timeout={limits.step_timeout} s."
@@ -203,6 +217,26 @@ class JobAttempt:
         if not context.streams:
             context.emit(AnswerToken, text=text)
         return Outcome(text=text)
+
+
+class _Part(JobAttempt):
+    """A call or an `ask` of a code step, which runs where the step's own job does."""
+
+    context: JobContext
+    outcome: Future[Outcome]
+
+    def on(self, loop: asyncio.AbstractEventLoop | None) -> "_Part":
+        self.context = self._context
+        if loop is None:
+            self.outcome = threads.submit(lambda: run_blocking(self.run(Mode.BLOCKING)))
+        else:
+            self.outcome = asyncio.run_coroutine_threadsafe(self.run(Mode.ASYNC), loop)
+        return self
+
+    def abandon(self, message: str | None = None) -> Outcome:
+        outcome = super().abandon(message)
+        self.outcome.cancel()
+        return outcome
 
 
 def _name(job: Job) -> str:

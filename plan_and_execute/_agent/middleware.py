@@ -116,8 +116,8 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
         self, mode: Mode, context: JobContext, request: ModelRequest[Any], ask: AskModel
     ) -> list[Any]:
         journal = context.journal
-        if context.turn < len(journal.transcript.replies):
-            messages = journal.transcript.replies[context.turn]
+        if (messages := context.recorded_reply()) is not None:
+            context.models.own_calls += bool(context.scope)
         else:
             await ToolGate(context).save(mode, is_for_effect=False)  # is the run still ours?
             try:
@@ -129,11 +129,12 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
                 raise
             messages = [_with_distinct_call_ids(response.result[0]), *response.result[1:]]
             calls, spend = context.models.own_calls, context.take_spend()
-            journal.write(ModelReplied(*journal.work, messages, calls, spend))
+            key = context.turn_key if context.scope else ""
+            journal.write(ModelReplied(*journal.work, messages, calls, spend, key))
         context.turn += 1
         reply = messages[0]
         context.call_keys = {
-            str(call["id"]): f"{context.turn:04}.{n:03}" for n, call in enumerate(reply.tool_calls)
+            str(call["id"]): f"{context.turn_key}.{n:03}" for n, call in enumerate(reply.tool_calls)
         }
         if not reply.tool_calls:
             why = why_no_answer(reply)
@@ -181,10 +182,10 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
 
     def _place_of(self, context: JobContext, request: ToolCallRequest) -> tuple[str, str | None]:
         """The call's key, and that of the call before it that is on its way here too."""
-        key, after = f"{context.turn:04}.{request.tool_call['id']}", None
+        key, after = f"{context.turn_key}.{request.tool_call['id']}", None
         for position, call in enumerate(_unanswered_calls(request.state["messages"])):
             # Middleware may have added the call, with an id that is new on each replay.
-            own = context.call_keys.get(str(call["id"]), f"{context.turn:04}.+{position:03}")
+            own = context.call_keys.get(str(call["id"]), f"{context.turn_key}.+{position:03}")
             if call["id"] == request.tool_call["id"]:
                 return own, after
             after = own

@@ -9,6 +9,7 @@ from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
 from plan_and_execute._agent.executor import has_default_agent, toolbox_of
+from plan_and_execute._agent.planning.planner import writes_programs
 from plan_and_execute._agent.summarizer import Summarizer
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.limits import Limits
@@ -71,6 +72,7 @@ class AgentOptions:
             can_scope_tools=is_stock_agent,
             has_summarizer=self.summarizer is not None,
             structured=self.agent.response_format is not None,
+            writes_programs=writes_programs(self.planner, is_stock_agent),
             **of_run,
         )
 
@@ -113,6 +115,11 @@ class AgentOptions:
         if schema is not None and not (isinstance(schema, type) and issubclass(schema, BaseModel)):
             raise ConfigurationError(
                 f"response_format must be a Pydantic model class, not {schema!r}."
+            )
+        if writes_programs(self.planner, False) and not has_default_agent(self.executor):
+            raise ConfigurationError(
+                "A ProgramPlanner's code needs an Executor whose agent is not replaced. With this "
+                "executor, use a Planner."
             )
         if schema is not None and self.summarizer is None:
             raise ConfigurationError("response_format needs a model. Pass one as summarizer.")

@@ -23,7 +23,9 @@ from plan_and_execute._runtime.toolbox import RegisteredTool
 async def do_step(mode: Mode, context: JobContext, executor: Any, job: StepJob) -> Outcome:
     """The outcome of a step that has neither failed nor paused, as far as its context shows."""
     # The agent that resumes a run may have an override that the one which began it had not.
-    if not (context.settings.custom_executor or is_overridden(executor, "execute_step")):
+    is_custom = context.settings.custom_executor or is_overridden(executor, "execute_step")
+    is_call_in_code = bool(context.scope) and job.step.tool is not None  # its step has been seen
+    if is_call_in_code or not is_custom:
         reply = await executor._run_step(mode, context, job.description, job.context, None)
     elif job.step.tool is None:
         if job.has_effects:
@@ -78,9 +80,11 @@ async def _call_override(
 
 def _outcome_of(reply: Any, context: JobContext, job: StepJob) -> Outcome:
     output, returns = context.output, job.step.returns
-    if output is not None and (job.step.tool is not None or reply == output.text):
+    is_agent_step = job.step.tool is None and job.step.code is None
+    if output is not None and (not is_agent_step or reply == output.text):
         value, text = output.value, to_text(reply) if reply else output.text
-        kept = [key for key, each in context.journal.transcript.results.items() if each is output]
+        results = {} if context.scope else context.journal.transcript.results
+        kept = [key for key, each in results.items() if each is output]
         if kept and not returns:
             return Outcome(text=None if text == output.text else text, from_call=kept[0])
     elif isinstance(reply, str | None) or hasattr(reply, "content"):

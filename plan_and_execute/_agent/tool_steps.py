@@ -42,7 +42,7 @@ async def run_tool_step(
         through = partial(_through_graph, context, layers, agent)
         await ToolGate(context).save(mode, is_for_effect=False)  # the user's code comes next
     context.tool_step_calls += 1
-    key = tool_step_key(context.tool_step_calls)
+    key = context.scope + tool_step_key(context.tool_step_calls)
     result = await ToolGate(context).call(mode, key, entry, context.step_job.args, through)
     if result.failure is not None:
         raise FailureError(result.failure)

@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from plan_and_execute._agent.agent import PlanAndExecuteAgent
 from plan_and_execute._agent.executor import Executor
-from plan_and_execute._agent.planning.planner import Planner
+from plan_and_execute._agent.planning.planner import stock_planner
 from plan_and_execute._agent.runner import ResumeRequest, StartRequest
 from plan_and_execute._cli import output
 from plan_and_execute._cli.loading import load_model, load_tools
 from plan_and_execute._cli.prompts import Prompter, has_terminal
 from plan_and_execute._core.errors import ConfigurationError, PlanError
 from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.program.library import ASK, REPLAN
+from plan_and_execute._core.program.syntax import names_read, shared_tree
 from plan_and_execute._core.result import RunResult
+from plan_and_execute._core.step import Step
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.progress.view import View, open_view
 
@@ -32,7 +35,13 @@ class RunFunction(Protocol):
 
 
 def needs_model(plan: Plan | None) -> bool:
-    return plan is None or not plan.answer or any(step.tool is None for step in plan.steps)
+    if plan is None or not (plan.answer or (plan.steps and plan.steps[-1].code is not None)):
+        return True
+    return any(step.tool is None and not _is_code_alone(step) for step in plan.steps)
+
+
+def _is_code_alone(step: Step) -> bool:
+    return step.code is not None and names_read(shared_tree(step.code)).isdisjoint({ASK, REPLAN})
 
 
 def here(options: Namespace, plan: Plan | None, **agent_options: Any) -> RunFunction:
@@ -42,7 +51,7 @@ def here(options: Namespace, plan: Plan | None, **agent_options: Any) -> RunFunc
     # Last, so that a mistake in the arguments is heard of before a long download.
     may_need_model = needs_model(plan) or options.model or agent.approve
     if may_need_model and (llm := load_model(options, is_needed=needs_model(plan))):
-        agent.planner, executor.llm = Planner(llm), llm
+        agent.planner, executor.llm = stock_planner(llm), llm
     return lambda request, view: run_blocking(
         agent._runner(Mode.BLOCKING, request, None, view).result()
     )

@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from plan_and_execute._core.text import WrittenFloat, to_text
+from plan_and_execute._core.references import references_in
+from plan_and_execute._core.text import WrittenFloat, excerpt, listed, to_text
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import fields_of, from_json_text, is_record
 
@@ -26,7 +27,7 @@ def with_defaults(value: Any, schema: Any) -> Any:
     """The value with the defaults that its schema declares, at any depth."""
     if isinstance(value, str | int | float | None):
         return value
-    schema = _without_null(schema)
+    schema = without_null(schema)
     if "properties" in schema and is_record(value):  # the tool takes it and its dict alike
         value = fields_of(value)
     if isinstance(value, list) and "items" in schema:
@@ -47,7 +48,7 @@ def unknown_arguments(args: Mapping[str, Any], tool: ToolSpec) -> list[str]:
 
 
 def _unknown(value: Any, schema: Any, path: str) -> Iterator[str]:
-    schema = _without_null(schema)
+    schema = without_null(schema)
     fields = schema.get("properties")
     if isinstance(value, list) and "items" in schema:
         for item in value:
@@ -64,7 +65,7 @@ def _mapping(schema: Any) -> Mapping[str, Any]:
     return schema if isinstance(schema, Mapping) else {}
 
 
-def _without_null(schema: Any) -> Mapping[str, Any]:
+def without_null(schema: Any) -> Mapping[str, Any]:
     """The schema of an optional value, less its being optional."""
     if type(schema) is dict and "anyOf" not in schema and "oneOf" not in schema:
         return schema
@@ -89,7 +90,7 @@ def _options(schema: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 
 def coerce(value: Any, schema: Any) -> Any:
-    schema = _without_null(schema)
+    schema = without_null(schema)
     types = json_types(schema) - {"null"}
     if value is None:
         return None
@@ -144,3 +145,27 @@ def _types_of(value: Any) -> set[str]:
     return {
         "string" if isinstance(value, str) else "array" if isinstance(value, list) else "object"
     }
+
+
+def shape_problems(args: Mapping[str, Any], tool: ToolSpec) -> Iterator[str]:
+    """The arguments that a call lacks, and those that its tool does not have."""
+    takes = f"It takes: {listed(tool.parameters)}."
+    if tool.single_input:
+        if len(args) != 1:
+            yield f"{tool.name} needs exactly one argument, not {len(args)}. {takes}"
+        return
+    for name in tool.required:
+        if name not in args:
+            yield f"{tool.name} needs the argument {name!r}. {takes}"
+    for name in unknown_arguments(args, tool):
+        yield f"{tool.name} has no argument {name!r}. {takes}"
+
+
+def argument_problems(args: Mapping[str, Any], tool: ToolSpec) -> Iterator[str]:
+    """What is wrong with a call. Values that hold references are judged when they are known."""
+    yield from shape_problems(args, tool)
+    for name, value in () if tool.single_input else args.items():
+        if not references_in(value) and (
+            why := type_mismatch(value, tool.parameters.get(name, {}))
+        ):
+            yield f"{tool.name}'s argument {name!r} {why}, not {excerpt(to_text(value), 80)!r}."

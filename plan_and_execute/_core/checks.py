@@ -4,11 +4,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from plan_and_execute._core.arguments import type_mismatch, unknown_arguments
+from plan_and_execute._core.arguments import argument_problems
 from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.references import Reference, near_misses, references_in, split
-from plan_and_execute._core.step import PlanLike, Step
-from plan_and_execute._core.text import excerpt, to_text
+from plan_and_execute._core.program.checks import code_problems, ending_problems
+from plan_and_execute._core.references import (
+    Reference,
+    near_misses,
+    references_in,
+    references_in_code,
+    split,
+)
+from plan_and_execute._core.step import PlanLike, Step, continued_by
+from plan_and_execute._core.text import listed
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import ReferenceResolver
 
@@ -23,6 +30,8 @@ class Checker:
     inputs: Mapping[str, Any] | None = None
     completed: Mapping[int, Step] = field(default_factory=dict)
     """The steps of earlier plans in this run that have a result."""
+    failed: Mapping[int, Step] = field(default_factory=dict)
+    """Those that failed. Code may continue one."""
     may_replan: bool = True
 
     def problems(self, plan: PlanLike) -> list[str]:
@@ -31,6 +40,8 @@ class Checker:
         found: list[str] = []
         for step in plan.steps:
             found += self.step_problems(step, earlier)
+            if step.code is not None and step is not plan.steps[-1]:
+                found += [f"Step {step.id}: {problem}" for problem in ending_problems(step.code)]
             earlier[step.id] = step
             if len(found) >= _MAX_PROBLEMS:
                 return found[:_MAX_PROBLEMS]
@@ -39,11 +50,14 @@ class Checker:
 
     def step_problems(self, step: Step, earlier: Mapping[int, Step]) -> list[str]:
         """What is wrong with one step, given the steps before it by id."""
+        in_code = [reference.text for reference in references_in_code(step.code)]
+        templates = [step.args, step.description, in_code]
         found = [
             *self._in_fields(step, earlier),
             *self._in_references(step.for_each, earlier, has_item=False),
-            *self._in_references([step.args, step.description], earlier, step.for_each is not None),
+            *self._in_references(templates, earlier, step.for_each is not None),
             *self._in_tools(step),
+            *self._in_code(step, earlier),
         ]
         return [f"Step {step.id}: {problem}" for problem in found]
 
@@ -57,12 +71,15 @@ class Checker:
             yield 'replan steps are not allowed (replan="never"). Plan the whole task.'
         if step.replan and (step.tool is not None or step.for_each is not None):
             yield "a replan step cannot have tool or for_each. Make it a step of its own."
-        if step.tool is None and step.args:
+        if step.code is not None and (step.tool is not None or step.replan):
+            yield "a code step cannot have tool or replan. Code calls a tool as a function."
+        doer = "tool" if step.tool is not None else "code" if step.code is not None else None
+        if doer is None and step.args:
             yield "it has args but no tool. Name the tool to call."
-        if step.tool is None and not step.replan and not step.description.strip():
+        if doer is None and not step.replan and not step.description.strip():
             yield "it needs a description or a tool."
-        if step.tool is not None and (step.returns or step.tools):
-            yield "returns and tools are for agent steps. Remove them, or remove tool."
+        if doer is not None and (step.returns or step.tools):
+            yield f"returns and tools are for agent steps. Remove them, or remove {doer}."
         if isinstance(step.for_each, str) and not _is_one_reference(step.for_each):
             yield f'for_each must be one reference to a list, like "${{1}}", not {step.for_each!r}.'
 
@@ -83,14 +100,28 @@ class Checker:
                 try:
                     ReferenceResolver({}, self.inputs).lookup(reference)
                 except PlanError:
-                    yield f"the input {reference.text} was not given. Inputs: {_list(self.inputs)}."
+                    given = listed(self.inputs)
+                    yield f"the input {reference.text} was not given. Inputs: {given}."
+
+    def _in_code(self, step: Step, earlier: Mapping[int, Step]) -> Iterator[str]:
+        known = {**self.failed, **earlier} if step.continues is not None else {}
+        if step.continues is not None:
+            before = known.get(step.continues)
+            if before is None or before.code is None or step.code is None:
+                yield "continues must be in a code step, and name an earlier one."
+                return
+            if (step.depends_on, step.for_each, before.for_each) != (None, None, None):
+                yield "continues cannot go with depends_on or for_each."
+        if step.code is not None:
+            chain = continued_by(step, known)
+            yield from code_problems(step, chain, self.tools, self.inputs, self.may_replan)
 
     def _in_tools(self, step: Step) -> Iterator[str]:
         if self.tools is None:
             return
         for name in [step.tool] if step.tool is not None else step.tools or []:
             if name not in self.tools:
-                yield f"there is no tool {name!r}. Tools: {_list(self.tools)}."
+                yield f"there is no tool {name!r}. Tools: {listed(self.tools)}."
         if step.tool is not None and step.tool in self.tools:
             yield from argument_problems(step.args, self.tools[step.tool])
 
@@ -100,29 +131,10 @@ def _in_step_reference(reference: Reference, source: Step | None) -> Iterator[st
         yield f"{reference.text} does not refer to an earlier step with a result."
     elif source.replan:
         yield f"{reference.text} refers to a replan step, which has no result."
-    elif source.returns and source.for_each is None:
+    elif isinstance(source.returns, dict) and source.returns and source.for_each is None:
         field_named = [str(key) for key in reference.path[:1]]
         if not source.returns.keys() >= set(field_named):
-            yield f"{reference.text}: step {source.id} returns only {_list(source.returns)}."
-
-
-def argument_problems(args: Mapping[str, Any], tool: ToolSpec) -> Iterator[str]:
-    """What is wrong with a call. Values that hold references are judged when they are known."""
-    takes = f"It takes: {_list(tool.parameters)}."
-    if tool.single_input:
-        if len(args) != 1:
-            yield f"{tool.name} needs exactly one argument, not {len(args)}. {takes}"
-        return
-    for name in tool.required:
-        if name not in args:
-            yield f"{tool.name} needs the argument {name!r}. {takes}"
-    for name in unknown_arguments(args, tool):
-        yield f"{tool.name} has no argument {name!r}. {takes}"
-    for name, value in args.items():
-        if not references_in(value) and (
-            why := type_mismatch(value, tool.parameters.get(name, {}))
-        ):
-            yield f"{tool.name}'s argument {name!r} {why}, not {excerpt(to_text(value), 80)!r}."
+            yield f"{reference.text}: step {source.id} returns only {listed(source.returns)}."
 
 
 def structure_problems(plan: PlanLike) -> list[str]:
@@ -133,7 +145,3 @@ def structure_problems(plan: PlanLike) -> list[str]:
 def _is_one_reference(text: str) -> bool:
     pieces = split(text.strip())
     return len(pieces) == 1 and isinstance(pieces[0], Reference)
-
-
-def _list(names: Mapping[str, Any]) -> str:
-    return ", ".join(map(str, names)) or "none"

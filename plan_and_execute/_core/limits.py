@@ -15,25 +15,29 @@ class Limits:
     max_steps: int = 50
     """Steps in a run, over all its plans. A longer plan is refused before any effect."""
     max_items: int = 1000
-    """Items in one `for_each`."""
+    """Items in one `for_each`, and calls of one tool, or of `ask`, in one code step."""
     max_concurrency: int = 8
-    """Steps and items that run at once."""
+    """Steps and items that run at once, and likewise the calls of code steps."""
     max_replans: int = 2
     """Replans after failures."""
     max_step_calls: int = 15
-    """Model calls in one step, or in one item."""
+    """Model calls in one step, one item or one `ask`."""
     max_model_calls: int | None = None
     """Model calls in a run, in all roles."""
     max_tokens: int | None = None
     """Once a run has used this many, no further model call starts."""
     step_timeout: float | None = 300
-    """Seconds for one step or item, one plan or one summary."""
+    """Seconds for one step or item, one plan or one summary. In code, for each call or `ask`."""
     run_timeout: float | None = None
     """Seconds for a run, less time spent paused."""
     retries: int = 2
     """Further attempts at a model call or read-only tool call, after a transient error."""
     max_context_chars: int = 24000
     """Characters of results in one prompt. References still get whole values."""
+    code_timeout: float = 10
+    """Seconds of a code step's own computing. Waiting for a tool or a model does not count."""
+    max_code_megabytes: int = 256
+    """Memory of one code step."""
 
     def __post_init__(self) -> None:
         for name in (field.name for field in fields(self)):

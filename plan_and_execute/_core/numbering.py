@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.references import repoint
+from plan_and_execute._core.references import replace_in_code, repoint
 from plan_and_execute._core.step import Step
 
 
@@ -35,4 +35,8 @@ def repointed(step: Step, ids: Mapping[int, int]) -> Step:
     }
     if step.depends_on is not None:
         update["depends_on"] = [ids.get(earlier, earlier) for earlier in step.depends_on]
+    if step.code is not None:
+        update["code"] = replace_in_code(step.code, lambda found: repoint(found.text, ids))
+    if step.continues is not None:
+        update["continues"] = ids.get(step.continues, step.continues)
     return step.model_copy(update=update)

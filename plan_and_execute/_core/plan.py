@@ -22,7 +22,7 @@ class Plan(BaseModel):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Plan":
-        """Read a plan from JSON, YAML, or a list in a `.md` or `.txt` file.
+        """Read a plan from JSON, YAML, a program in a `.py` file, or a list in `.md` or `.txt`.
 
         Raises:
             PlanError: The file is missing, too large, or not exactly a plan.

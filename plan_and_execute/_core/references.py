@@ -24,6 +24,11 @@ _REFERENCE = re.compile(
 )
 # Opens like a reference but is none, as in `${1.price * 2}` or `${step1}`.
 _NEAR_MISS = re.compile(_OPENING + r"[^{}]{0,80}+\}?")
+_STRING_OR_COMMENT = r"""
+    \#[^\n]*+
+  | '{3}(?:\\[\s\S]|[^\\])*?(?:'{3}|\Z) | "{3}(?:\\[\s\S]|[^\\])*?(?:"{3}|\Z)
+  | '(?:\\[\s\S]|[^\\'\n])*'? | "(?:\\[\s\S]|[^\\"\n])*"?"""
+_IN_CODE = re.compile(f"{_REFERENCE.pattern} | {_STRING_OR_COMMENT}", re.VERBOSE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,9 +99,23 @@ def _templates(value: Any) -> list[str]:
     return [text for item in items if item is not None for text in _templates(item)]
 
 
+def replace_in_code(code: str, replacement: Callable[[Reference], str]) -> str:
+    """The code with each reference replaced. In a string or a comment, `${1}` is no reference."""
+    if "${" not in code:
+        return code
+    return _IN_CODE.sub(lambda m: replacement(_reference(m)) if m["root"] else m[0], code)
+
+
+def references_in_code(code: str | None) -> list[Reference]:
+    """Each of the code's references, once, in the order written."""
+    matches = _IN_CODE.finditer(code) if code and "${" in code else ()
+    return list(dict.fromkeys(_reference(match) for match in matches if match["root"]))
+
+
 def templates_of(step: Step) -> list[Any]:
-    """The fields of a step in which references may stand."""
-    return [step.args, step.description, step.for_each]
+    """The parts of a step in which references may stand."""
+    in_code = [reference.text for reference in references_in_code(step.code)]
+    return [step.args, step.description, step.for_each, *in_code]
 
 
 def steps_referred_to(value: Any) -> list[int]:

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -126,6 +126,10 @@ def length_cap(lengths: Sequence[int], budget: int) -> int:
             return share
         left -= length
     return max(budget, 0)
+
+
+def listed(names: Iterable[Any]) -> str:
+    return ", ".join(map(str, names)) or "none"
 
 
 def call_text(tool: str, args: Mapping[str, Any], limit: int = 300) -> str:

@@ -19,3 +19,5 @@ class ToolSpec:
     """Takes one string, under any name."""
     open_ended: bool = False
     """Takes arguments beyond `parameters`."""
+    output_schema: Mapping[str, Any] | None = None
+    """The JSON schema of the return annotation, with no `$ref` left in it."""

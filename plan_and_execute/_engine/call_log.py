@@ -16,6 +16,7 @@ from plan_and_execute._engine.records import (
     CallEnded,
     CallStarted,
     CallStatus,
+    CodeEnded,
     JobRecord,
     ModelReplied,
     PlanAdopted,
@@ -124,6 +125,10 @@ class CallLog:
                     calls and calls[-1].is_finished_effect and result.failure is None
                 ):  # its raw result was recorded first
                     calls[-1].result = result
+            case CodeEnded():
+                transcript.ending = record.ending
+            case ModelReplied(key=key) if key:
+                transcript.results[key] = ToolResult(record.messages)
             case ModelReplied():
                 transcript.replies.append(record.messages)
                 transcript.model_calls = record.model_calls

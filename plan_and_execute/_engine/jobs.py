@@ -102,6 +102,19 @@ class ToolResult:
     """The name of the exception's class, if the tool raised one."""
 
 
+@dataclass(frozen=True, slots=True)
+class CodeEnding:
+    """What a code step leaves beside its output or its failure."""
+
+    notes: str = ""
+    """Its effects, prints and variables, for the planner and the summarizer."""
+    answer: str | None = None
+    replan: str | None = None
+    """What it passed to `replan`, as text."""
+    stopped_at: int | None = None
+    """The statement that ran into a limit of time or memory. A replay ends before it."""
+
+
 @dataclass(slots=True)
 class Transcript:
     """What a step or item has done so far. Its next job replays this, and repeats none of it."""
@@ -114,6 +127,18 @@ class Transcript:
     asked: dict[str, str] = field(default_factory=dict)
     """For each key at which an effect was made: `CallStarted.asked`."""
     decisions: dict[str, Decision] = field(default_factory=dict)
+    ending: CodeEnding = CodeEnding()
+    seen_by_code: dict[str, Any] = field(default_factory=dict, compare=False)
+    """Values as code first saw them, since a tool may change its own. It is never stored."""
+
+
+@dataclass(frozen=True, slots=True)
+class EarlierCode:
+    """A code step that another continues. Replaying it brings back its variables."""
+
+    step: Step
+    args: dict[str, Any]
+    transcript: Transcript
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,6 +185,7 @@ class PlanJob(Job):
     taken: tuple[int, ...] = ()
     """Ids that steps already have."""
     is_first: bool = True
+    failed: tuple[Step, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -174,6 +200,8 @@ class StepJob(Job):
     has_effects: bool = True
     is_one_call: bool = False
     """It is a tool step, and no override stands around its call."""
+    earlier: tuple[EarlierCode, ...] = ()
+    """The code steps that this one continues, oldest first."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

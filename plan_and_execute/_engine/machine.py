@@ -8,10 +8,18 @@ phases, and `_when_quiet` is the one place that picks the next.
 from dataclasses import replace
 from typing import Any
 
+from plan_and_execute._core.references import escape
 from plan_and_execute._engine import inputs, records
 from plan_and_execute._engine.calls import ask_if_undone
 from plan_and_execute._engine.finishing import FinishingRules
-from plan_and_execute._engine.jobs import CacheJob, Job, Outcome, TokenUsage, run_timeout_message
+from plan_and_execute._engine.jobs import (
+    CacheJob,
+    CodeEnding,
+    Job,
+    Outcome,
+    TokenUsage,
+    run_timeout_message,
+)
 from plan_and_execute._engine.outbox import Command, Outbox
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.planning import PlanningRules
@@ -99,6 +107,7 @@ class Machine:
     def _when_quiet(self) -> None:
         """No job is running, and nobody is being asked."""
         run, planning = self.run, self._planning
+        ending = run.code_ending(run.current_steps[-1]) if run.current_steps else CodeEnding()
         if run.stop_reason:
             self._finishing.stop()
         elif run.plan is None:
@@ -106,13 +115,15 @@ class Machine:
         elif run.failures():
             planning.after_failure()
         elif reached := run.with_status("running"):  # only a replan step runs with no job
-            planning.extend(reached[0].step)
-        elif planning.reviews_each_step and run.unreviewed is not None:
+            planning.extend(reached[0].step.description)
+        elif ending.replan is not None:
+            planning.extend(ending.replan)
+        elif planning.reviews_each_step and run.unreviewed is not None and ending.answer is None:
             planning.replan("review", "Review the rest of the plan in the light of these results.")
         elif doubt := ask_if_undone(run.log):
             self._outbox.record(records.PauseRaised(doubt))
         else:
-            self._finishing.answer(run.plan.answer)
+            self._finishing.answer(run.plan.answer or escape(ending.answer or ""))
 
     def _on_job_finished(self, key: str, outcome: Outcome) -> None:
         if key == self._job_key:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from plan_and_execute._core.checks import argument_problems
+from plan_and_execute._core.arguments import argument_problems
 from plan_and_execute._core.errors import ConfigurationError, PlanError, RunError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Done

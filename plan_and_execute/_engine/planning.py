@@ -49,6 +49,7 @@ class PlanningRules:
             completed=tuple(state.step for state in run.with_status("completed")),
             taken=tuple(state.step.id for state in run if state.status != "pending"),
             is_first=False,
+            failed=tuple(state.step for state in run.with_status("failed")),
         )
 
     def after_failure(self) -> None:
@@ -65,12 +66,12 @@ class PlanningRules:
         else:
             self.replan("failure", "A step failed. Find another way to do the task.")
 
-    def extend(self, replan_step: Step) -> None:
-        """The plan has reached a replan step."""
+    def extend(self, why: str) -> None:
+        """The plan has reached a replan step, or its code has called `replan`."""
         if self._run.log.unknown:
             self._refuse_replan()
         else:
-            reason = f"The plan stopped here to be extended. {replan_step.description}"
+            reason = f"The plan stopped here to be extended. {why}"
             self.replan("replan step", reason.strip())
 
     def replan(self, cause: records.Cause, reason: str, feedback: str | None = None) -> None:
@@ -129,6 +130,7 @@ class PlanningRules:
 
     def _judge_revision(self, plan: Plan) -> None:
         is_same = same_work(plan.steps, [state.step for state in self._run.current_steps])
+        is_same &= all(step.continues is None for step in plan.steps)  # its variables have moved on
         if self._run.plan_request.cause == "review" and (plan.fallback or is_same):
             self._outbox.record(records.PlanRejected())  # the plan goes on as it was
         elif plan.fallback:

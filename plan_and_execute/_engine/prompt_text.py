@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from plan_and_execute._core.program.writing import as_python
 from plan_and_execute._core.references import needs, references_in, steps_referred_to, templates_of
 from plan_and_execute._core.replies.returns import request
 from plan_and_execute._core.step import Step, step_label
@@ -10,12 +11,18 @@ from plan_and_execute._engine.state import RunState, StepState, WorkItem
 
 _LABEL_CHARS = 200
 _GLIMPSE_CHARS = 300
+_CODE_CHARS = 4000
 
 
 def step_prompt(work: WorkItem, run: RunState) -> tuple[str, str]:
     """A step's description with its values in place, and its context."""
     step, values = work.state.step, run.resolver_for(work)
     budget = run.settings.limits.max_context_chars
+    if step.code is not None:
+        description = (
+            f"{values.text(step.description, budget)}\nRun this code:\n{step.code.strip()}"
+        )
+        return description.lstrip(), task_line(run.settings.task)
     seen = [(_heading(state), state.text or "") for state in _seen_by(step, run)]
     mentions_item = any(found.root == "item" for found in references_in(step.description))
     if step.for_each is not None and step.tool is None and not mentions_item:
@@ -57,12 +64,20 @@ def replan_prompt(run: RunState) -> str:
     parts = [run.settings.task]
     if ran:
         parts.append("What has happened:\n" + _within(ran, run.settings.limits.max_context_chars))
-    if waiting:
+    if waiting and run.settings.writes_programs:
+        parts.append("Planned, but not run:\n" + "\n".join(map(as_python, waiting)))
+    elif waiting:
         written = (to_text(step.model_dump(exclude_defaults=True)) for step in waiting)
         parts.append("Planned, but not run:\n" + "\n".join(written))
     parts += [f"The user's feedback on the plan: {words}" for words in run.feedback]
     parts.append(run.plan_request.reason)
-    if taken := [state.step.id for state in run if state.status != "pending"]:
+    taken = [state.step.id for state in run if state.status != "pending"]
+    if taken and run.settings.writes_programs:
+        parts.append(
+            "Write a program for the work that remains. It starts with the variables that have a "
+            "value by now. Do not repeat finished calls."
+        )
+    elif taken:
         parts.append(
             f'Plan all the work that remains, and give each step an "id", from {max(taken) + 1}. '
             'Refer to completed steps; do not repeat them. If no work remains, give only "answer".'
@@ -90,7 +105,10 @@ def _used_up(run: RunState) -> set[int]:
     used: set[int] = set()
     referred_to = set(steps_referred_to([templates_of(state.step) for state in run]))
     for step in (state.step for state in run.with_status("completed")):
-        if step.tool is None:
+        if step.code is not None:  # a program's variables may still be wanted whole
+            is_result = run.outputs.get(step.id) is not None and not run.settings.writes_programs
+            used.update(needs(step) if is_result else ())
+        elif step.tool is None:
             used.update(needs(step) if step.returns or step.for_each else ())
         elif step.tool in run.settings.read_only or step.id in referred_to:
             used.update(steps_referred_to(templates_of(step)))
@@ -99,7 +117,15 @@ def _used_up(run: RunState) -> set[int]:
 
 def _entry(state: StepState, run: RunState) -> tuple[str, str]:
     failed = f"FAILED: {state.failure.message}" if state.failure else None
-    return _heading(state), "\n".join(filter(None, [*_edits(state, run), failed, state.text]))
+    notes = run.code_ending(state).notes
+    lines = [*_edits(state, run), failed, notes, None if state.text == notes else state.text]
+    if (code := state.step.code) is not None and failed:  # the planner is to mend it
+        return f"Step {state.step.id}:\n{excerpt(code.strip(), _CODE_CHARS)}", _joined(lines)
+    return _heading(state), _joined(lines)
+
+
+def _joined(lines: list[str | None]) -> str:
+    return "\n".join(filter(None, lines))
 
 
 def _edits(state: StepState, run: RunState) -> Iterator[str]:
@@ -116,6 +142,8 @@ def _heading(state: StepState) -> str:
     label = step_label(step)
     if step.tool is not None and step.description:
         label += f" [{call_text(step.tool, step.args)}]"
+    if step.variable is not None:
+        label = f"{step.variable} = {label}"
     return f"Step {step.id}: {excerpt(label, _LABEL_CHARS)}"
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.step import Step
-from plan_and_execute._engine.jobs import Failure, PauseRequest, TokenUsage, ToolResult
+from plan_and_execute._engine.jobs import CodeEnding, Failure, PauseRequest, TokenUsage, ToolResult
 
 Cause = Literal["task", "failure", "replan step", "review"]
 CallStatus = Literal["completed", "failed", "partial", "unknown", "withdrawn"]
@@ -185,6 +185,13 @@ class ModelReplied(OfWork):
     model_calls: int = 0
     """The step's own, so far, for `max_step_calls`."""
     spend: TokenUsage = TokenUsage()
+    key: str = ""
+    """For an `ask` in code: the reply's place. Several may be under way, so it is no turn."""
+
+
+@dataclass(frozen=True, slots=True)
+class CodeEnded(OfWork):
+    ending: CodeEnding = CodeEnding()
 
 
 @dataclass(frozen=True, slots=True)
@@ -280,7 +287,7 @@ class CacheUpdated:
 
 
 JobRecord: TypeAlias = (
-    ModelReplied | OwnCodeChanged | CallStarted | CallEnded | CallAnswered | CallRetried
+    ModelReplied | CodeEnded | OwnCodeChanged | CallStarted | CallEnded | CallAnswered | CallRetried
 )
 Record: TypeAlias = (
     TimePassed

@@ -23,7 +23,8 @@ def _work(steps: Sequence[Step]) -> list[dict[str, Any]]:
     places = {step.id: -place - 1 for place, step in enumerate(steps)}
     work = []
     for step in steps:
-        unimportant = {"id", "status", "description"} if step.tool else {"id", "status"}
+        unimportant = {"id", "status", "continues", "variable"}
+        unimportant |= {"description"} if step.tool or step.code else set()
         work.append(repointed(step, places).model_dump(exclude=unimportant))
     return work
 
@@ -42,18 +43,23 @@ def size_problem(plan: Plan, run: RunState | None, limits: Limits) -> str | None
     return None
 
 
-def checker(settings: RunSettings, completed: Sequence[Step] = ()) -> Checker:
+def checker(
+    settings: RunSettings, completed: Sequence[Step] = (), failed: Sequence[Step] = ()
+) -> Checker:
     return Checker(
         tools=None if settings.tools is None else settings.tool_named,
         inputs=settings.inputs,
         completed={step.id: step for step in completed},
+        failed={step.id: step for step in failed},
         may_replan=settings.replan != "never",
     )
 
 
-def checked(plan: Plan, settings: RunSettings, completed: Sequence[Step] = ()) -> Plan:
+def checked(
+    plan: Plan, settings: RunSettings, completed: Sequence[Step] = (), failed: Sequence[Step] = ()
+) -> Plan:
     """The run's own copy of a plan, with every step pending. Raises `PlanError`."""
-    if problems := checker(settings, completed).problems(plan):
+    if problems := checker(settings, completed, failed).problems(plan):
         raise PlanError("The plan cannot be run. " + " ".join(problems))
     steps = [
         step.model_copy(update={"status": "pending", "args": map_strings(step.args, _same)})
@@ -76,11 +82,18 @@ def checked_edit(plan: Plan, run: RunState) -> Plan:
         raise PlanError(problem)
     check_enforceable(plan, run.settings.can_scope_tools)
     completed = [state.step for state in run.with_status("completed")]
-    return checked(renumber(plan, taken) if taken else plan, run.settings, completed)
+    failed = [state.step for state in run.with_status("failed")]
+    return checked(renumber(plan, taken) if taken else plan, run.settings, completed, failed)
 
 
 def check_enforceable(plan: Plan, can_scope_tools: bool) -> None:
-    """Raise `ConfigurationError` if a step limits its tools and nothing can hold it to that."""
+    """Raise `ConfigurationError` if a step needs the stock agent, and there is none."""
+    coded = next((step for step in plan.steps if step.code is not None), None)
+    if coded is not None and not can_scope_tools:
+        raise ConfigurationError(
+            f"Step {coded.id} is code, which this executor cannot run. Use an Executor whose agent "
+            "is not replaced."
+        )
     scoped = next((step for step in plan.steps if step.tools is not None), None)
     if scoped is not None and not can_scope_tools:
         raise ConfigurationError(

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.program.scope import tools_called_by
 from plan_and_execute._core.step import Step
 from plan_and_execute._core.tool_spec import ToolSpec
 
@@ -38,6 +39,8 @@ class RunSettings:
     structured: bool = False
     jobs_share_memory: bool = True
     """If not, jobs take turns wherever they would draw on one budget or one reusable call."""
+    writes_programs: bool = False
+    """The planner writes Python, and is told of the run in those terms."""
 
     @cached_property
     def tool_named(self) -> dict[str, ToolSpec]:
@@ -60,6 +63,8 @@ class RunSettings:
         """The names of the tools that a step can call."""
         if step.tool is not None or step.replan:
             return [step.tool] if step.tool else []
+        if step.code is not None:
+            return tools_called_by(step, self.tools or ())
         return self.tool_named if step.tools is None else step.tools
 
     def calls_effects(self, step: Step) -> bool:

@@ -12,13 +12,13 @@ from typing import Any
 from plan_and_execute._core.arguments import fit_arguments
 from plan_and_execute._core.errors import PlanError, RunError
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.references import references_in
+from plan_and_execute._core.references import references_in, references_in_code
 from plan_and_execute._core.step import Step, StepStatus
 from plan_and_execute._core.text import excerpt, to_text
 from plan_and_execute._core.values import ReferenceResolver
 from plan_and_execute._engine import records
 from plan_and_execute._engine.call_log import CallLog
-from plan_and_execute._engine.jobs import Failure, PauseRequest, TokenUsage
+from plan_and_execute._engine.jobs import CodeEnding, Failure, PauseRequest, TokenUsage
 from plan_and_execute._engine.phases import Phase, next_phase
 from plan_and_execute._engine.records import Record, WorkId
 from plan_and_execute._engine.settings import RunSettings
@@ -156,6 +156,15 @@ class RunState:
         """A tool step's arguments, with its references filled in. Raises `PlanError`."""
         return fit_arguments(resolver.arguments(step.args), self.settings.spec_of(step.tool or ""))
 
+    def variables(self, step: Step, resolver: ReferenceResolver) -> dict[str, Any]:
+        """A code step's `args`, and the value of each reference by its text. Raises `PlanError`."""
+        found = {each.text: resolver.lookup(each) for each in references_in_code(step.code)}
+        return {**resolver.resolve(step.args), **found}
+
+    def code_ending(self, state: StepState) -> CodeEnding:
+        transcript = self.log.transcripts.get((state.step.id, None))
+        return CodeEnding() if transcript is None else transcript.ending
+
     def with_planned(
         self, work: WorkItem, args: dict[str, Any], planned: Collection[str]
     ) -> dict[str, Any]:
@@ -237,7 +246,7 @@ class RunState:
                 self._end_work(work, record)
             case records.CallStarted():
                 self._start_call(work, record)
-            case records.CallEnded() | records.CallAnswered():
+            case records.CallEnded() | records.CallAnswered() | records.CodeEnded():
                 self.log.apply(record)
             case records.CallRetried():
                 work.attempts += 1

@@ -9,13 +9,20 @@ from plan_and_execute._core.arguments import fit_arguments
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.fingerprints import fingerprint
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.step import Step, step_label
+from plan_and_execute._core.step import Step, continued_by, step_label
 from plan_and_execute._core.text import call_text, excerpt, to_text
 from plan_and_execute._engine import records
 from plan_and_execute._engine.call_log import Call, slot_key, tool_step_key
 from plan_and_execute._engine.calls import ask_if_made, cut_off_message, repeats_due
 from plan_and_execute._engine.items import combined_failure, list_items
-from plan_and_execute._engine.jobs import Failure, Outcome, PauseRequest, StepJob, ToolResult
+from plan_and_execute._engine.jobs import (
+    EarlierCode,
+    Failure,
+    Outcome,
+    PauseRequest,
+    StepJob,
+    ToolResult,
+)
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.prompt_text import step_prompt
 from plan_and_execute._engine.schedule import Schedule
@@ -225,6 +232,8 @@ class StepRules:
     def _launch(self, work: WorkItem, delay: float = 0) -> None:
         step, settings = work.state.step, self._settings
         args = {} if step.tool is None else self._arguments(work)
+        if step.code is not None:
+            args = self._run.variables(step, self._run.resolver_for(work))
         is_one_call = step.tool is not None and not settings.custom_executor
         description, context = ("", "") if is_one_call else step_prompt(work, self._run)
         job = StepJob(
@@ -235,10 +244,19 @@ class StepRules:
             args=args,
             has_effects=self._has_effects(work),
             is_one_call=is_one_call,
+            earlier=() if step.continues is None else self._earlier_code(step),
         )
         name = f"step {step.id}" if work.item is None else f"step {step.id}[{work.item}]"
         self._outbox.record(records.JobStarted(*work.id))
         self.jobs[self._outbox.launch(job, name, delay)] = work
+
+    def _earlier_code(self, step: Step) -> tuple[EarlierCode, ...]:
+        run, earlier = self._run, []
+        for before in continued_by(step, {state.step.id: state.step for state in run}):
+            with suppress(PlanError):  # it failed for a reference, and never began
+                args = run.variables(before, run.resolver())
+                earlier.append(EarlierCode(before, args, run.log.transcripts[before.id, None]))
+        return tuple(earlier)
 
     def _kind_of_attempt(self, work: WorkItem, outcome: Outcome) -> Any:
         """A tool step whose call was reused, or has yet to be approved, has made no attempt."""

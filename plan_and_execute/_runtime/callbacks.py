@@ -49,7 +49,7 @@ def out_of_calls(context: JobContext) -> Failure:
 
 def _is_step_itself(context: JobContext) -> bool:
     """Whether a model call counts for `max_step_calls`. During a replay, it has been counted."""
-    if context.call is not None or context.turn < len(context.journal.transcript.replies):
+    if context.call is not None or context.recorded_reply() is not None:
         return False
     return context.job is None or context.step_job is not None
 

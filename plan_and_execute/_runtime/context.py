@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel
@@ -19,6 +19,7 @@ from plan_and_execute._core.step import Step
 from plan_and_execute._engine.jobs import (
     Failure,
     Job,
+    Outcome,
     PauseRequest,
     StepJob,
     TokenUsage,
@@ -55,6 +56,11 @@ class SharedRunData:
     secrets: Sequence[str] = ()
     """Those in the caller's config, which errors must not show."""
     lock: threading.Lock = field(default_factory=threading.Lock)
+    code_slots: threading.Semaphore = field(init=False)
+    """One for each call that code steps may have under way."""
+
+    def __post_init__(self) -> None:
+        self.code_slots = threading.Semaphore(self.settings.limits.max_concurrency)
 
 
 @dataclass(eq=False, slots=True)
@@ -76,6 +82,7 @@ class PendingCall:
     is_reused: bool = False
     has_effects: bool = False
     is_in_tool: bool = False
+    is_unknown: bool = False
     status_if_failed: Literal["failed", "partial", "unknown"] = "failed"
     """If the tool runs an agent of ours, that run's effects are the tool's."""
 
@@ -101,6 +108,17 @@ class ModelUse:
     """If the latest reply was streamed: its tool calls' arguments, as they were sent."""
 
 
+class Part(Protocol):
+    """One call or `ask` of a code step. It is under way as a small job with its own context."""
+
+    context: "JobContext"
+    outcome: Future[Outcome]
+
+    def seconds_left(self) -> float | None: ...
+
+    def abandon(self) -> Outcome: ...
+
+
 class JobContext:
     """Per-job state, reached through a context variable.
 
@@ -116,6 +134,7 @@ class JobContext:
         job: Job | None = None,
         journal: JobJournal | None = None,
         post: Callable[[Event | Step], None] | None = None,
+        scope: str = "",
     ) -> None:
         self.run = run or SharedRunData(RunSettings(run_id="", task="", tools=None))
         self.settings, self.limits = self.run.settings, self.run.settings.limits
@@ -139,12 +158,14 @@ class JobContext:
         """The result of the call that ended the step, whose real value the text cannot carry."""
         self.cache_entry: tuple[str, str] | None = None
 
-        self.models = ModelUse(own_calls=self.journal.transcript.model_calls)
+        self.models = ModelUse(own_calls=0 if scope else self.journal.transcript.model_calls)
         self.streams = False
         """Whether the planner's steps, or the answer's tokens, are wanted as they arrive."""
         self.tool_summaries: list[str] = []
 
         # Where a step has got to. A replay passes the same places, and so makes the same keys.
+        self.scope = scope
+        """For a part of a code step: its place there, with which each of its keys begins."""
         self.turn = 0
         self.call_keys: dict[str, str] = {}
         """The key of each tool call of this turn, by the call's id."""
@@ -155,6 +176,11 @@ class JobContext:
         self.interrupts: Counter[str] = Counter()
         self.unanswered: dict[str, PauseRequest] = {}
         self.calls_in_sight: dict[str | None, list[Any]] = {}
+
+        # A code step.
+        self.start_part: Callable[[StepJob, str], Part] | None = None
+        self.is_in_code = False
+        """Then each call has a timeout of its own, and the step has none."""
 
         # The user's own code, in an override or a replaced agent.
         self.is_in_own_code = False
@@ -183,6 +209,18 @@ class JobContext:
             yield
         finally:
             _calls.reset(token)
+
+    @property
+    def turn_key(self) -> str:
+        return f"{self.scope}{self.turn:04}"
+
+    def recorded_reply(self) -> list[Any] | None:
+        """What the model said at this turn, if the step has been here before."""
+        transcript = self.journal.transcript
+        if self.scope:
+            kept = transcript.results.get(self.turn_key)
+            return None if kept is None else kept.value
+        return transcript.replies[self.turn] if self.turn < len(transcript.replies) else None
 
     def is_waiting_at(self, key: str) -> bool:
         """Whether the call with this key needs a decision."""

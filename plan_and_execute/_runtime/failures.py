@@ -72,6 +72,13 @@ def raised_again(result: ToolResult) -> FailureError:
     return FailureError(result.failure)
 
 
+def builtin_base(error: BaseException) -> str:
+    """The name of the error's nearest built-in class, which any process knows."""
+    if isinstance(error, FailureError) and error.__cause__ is not None:
+        error = error.__cause__
+    return class_name(next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins"))
+
+
 def must_raise(error: BaseException) -> bool:
     """Misuse, refused credentials and unknown models: no retry or replan can help."""
     if isinstance(error, (ConfigurationError, *REFUSED_BY_PROVIDER)):

@@ -64,7 +64,7 @@ def _call_key(context: JobContext) -> str | None:
 def _place(context: JobContext) -> str:
     if context.call is not None:
         return context.call.key
-    return f"{context.stand_in.call.key} around" if context.stand_in else f"{context.turn:04}"
+    return f"{context.stand_in.call.key} around" if context.stand_in else context.turn_key
 
 
 def _answer_interrupt(context: JobContext) -> Any:

@@ -2,7 +2,9 @@
 
 import inspect
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from types import UnionType
 from typing import Any
 
 from langchain_core.tools import BaseTool, Tool
@@ -23,18 +25,25 @@ class _AnySchema(GenerateJsonSchema):
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
         return {"x-python-type": getattr(schema.get("cls"), "__name__", "object")}
 
+    def dict_schema(self, schema: Any) -> JsonSchemaValue:
+        """JSON's keys are text, but code gets the real ones."""
+        has_int_keys = schema.get("keys_schema", {}).get("type") == "int"
+        return super().dict_schema(schema) | ({"x-python-key": "int"} if has_int_keys else {})
+
 
 def describe(tool: BaseTool, read_only: bool) -> ToolSpec:
     is_single = isinstance(tool, Tool) and tool.args_schema is None
     schema: Mapping[str, Any] = _ONE_STRING if is_single else _call_schema(tool)
     parameters = schema.get("properties") or {}
     is_dict_schema = isinstance(tool.args_schema, dict)
+    output = _output_schema(tool)
     return ToolSpec(
         name=tool.name,
         description=tool.description.strip(),
         parameters={name: p if isinstance(p, dict) else {} for name, p in parameters.items()},
         required=tuple(schema.get("required") or ()),
-        returns=_return_text(tool),
+        returns=None if output is None else type_text(output),
+        output_schema=output,
         read_only=read_only,
         single_input=is_single,
         open_ended=bool(schema.get("additionalProperties", is_dict_schema and not parameters)),
@@ -61,30 +70,42 @@ def injected_arguments(tool: BaseTool, spec: ToolSpec) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for name in hidden if name not in spec.parameters))
 
 
-def _return_text(tool: BaseTool) -> str | None:
+def _output_schema(tool: BaseTool) -> Mapping[str, Any] | None:
     function = function_of(tool)
     try:
         annotation = typing.get_type_hints(function).get("return")
     except Exception:  # a name that exists only for the type checker
         annotation = getattr(function, "__annotations__", {}).get("return")
-        return annotation if isinstance(annotation, str) else None
+        return {"x-python-type": annotation} if isinstance(annotation, str) else None
     if tool.response_format == "content_and_artifact":
         annotation = (*typing.get_args(annotation), None, None)[1]
-    if annotation in (None, Any, inspect.Signature.empty):
-        return None
-    try:
-        schema = TypeAdapter(annotation).json_schema(schema_generator=_AnySchema, by_alias=False)
-    except Exception:  # Pydantic has many ways to refuse a type
-        return _declared_fields(annotation)
-    return type_text(dereference_refs(schema))
+    return None if annotation in (None, Any, inspect.Signature.empty) else _schema_of(annotation)
 
 
-def _declared_fields(annotation: Any, depth: int = 0) -> str:
-    """For what Pydantic refuses, which on Python 3.11 includes `typing.TypedDict`."""
+def _schema_of(annotation: Any, depth: int = 0) -> dict[str, Any]:
+    with suppress(Exception):  # Pydantic has many ways to refuse a type
+        adapter = TypeAdapter(annotation)
+        return dereference_refs(adapter.json_schema(schema_generator=_AnySchema, by_alias=False))
+    # On Python 3.11, that includes any type with a `typing.TypedDict` in it.
+    origin, name = typing.get_origin(annotation), getattr(annotation, "__name__", None)
+    inside = [_schema_of(each, depth) for each in typing.get_args(annotation)]
     if typing.is_typeddict(annotation) and depth < 3:
-        fields = annotation.__annotations__.items()
-        return "{" + ", ".join(f"{k}: {_declared_fields(v, depth + 1)}" for k, v in fields) + "}"
-    name = getattr(annotation, "__name__", None) or getattr(annotation, "__forward_arg__", None)
-    if name and (arguments := typing.get_args(annotation)):
-        return f"{name}[{', '.join(_declared_fields(each, depth) for each in arguments)}]"
-    return name or str(annotation)
+        fields = {name: _schema_of(kind, depth + 1) for name, kind in _hints(annotation).items()}
+        required = [name for name in fields if name in annotation.__required_keys__]
+        return {"type": "object", "title": name, "properties": fields, "required": required}
+    if origin in (typing.Union, UnionType):
+        return {"anyOf": inside}
+    if origin in (list, Sequence) and inside:
+        return {"type": "array", "items": inside[0]}
+    if origin in (dict, Mapping) and inside:
+        key = type_text(inside[0])
+        return {"type": "object", "additionalProperties": inside[1], "x-python-key": key}
+    name = name or getattr(annotation, "__forward_arg__", None) or str(annotation)
+    return {"x-python-type": f"{name}[{', '.join(map(type_text, inside))}]" if inside else name}
+
+
+def _hints(kind: type) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(kind)
+    except NameError:
+        return kind.__annotations__

@@ -41,6 +41,7 @@ from plan_and_execute._engine.steps import EVENT_CHARS
 from plan_and_execute._runtime.context import JobContext, PendingCall
 from plan_and_execute._runtime.failures import (
     REFUSED_BY_PROVIDER,
+    builtin_base,
     may_have_happened,
     raised_again,
     scrubbed,
@@ -134,7 +135,9 @@ class ToolGate:
             result = await self._with_retries(mode, call, entry, through)
         except Exception as error:
             note_interrupt(self._context, error, call)
-            result = ToolResult(failure=to_failure(error, entry.tool))
+            result = ToolResult(failure=to_failure(error, entry.tool), raised=builtin_base(error))
+        if call.is_unknown and result.failure is not None and self._context.scope:
+            result = replace(result, failure=replace(result.failure, kind="final"))  # no `except`
         if self._context.is_waiting_at(call.key):
             self._record_results(call)
             raise AwaitingDecision
@@ -200,7 +203,8 @@ class ToolGate:
         self, key: str, spec: ToolSpec, args: dict[str, Any], *, has_middleware: bool
     ) -> PendingCall:
         call = PendingCall(key, spec.name, args, "" if spec.read_only else fingerprint(args, spec))
-        if (job := self._context.step_job) is not None and args is job.args:
+        job = self._context.step_job
+        if job is not None and args is job.args and not self._context.scope:
             may_change = has_middleware and self._needs_fingerprint(spec)
             large = {name: value for name, value in args.items() if is_large(value)}
             call.large_args = {name: digest(v) if may_change else None for name, v in large.items()}
@@ -372,6 +376,7 @@ class ToolGate:
                 self._emit(ToolFinished, spec, error=failure.message)
                 if not context.is_over:  # else it counts as cut off
                     status = "unknown" if may_have_happened(error) else call.status_if_failed
+                    call.is_unknown |= status == "unknown" and not spec.read_only
                     raised = ToolResult(failure=failure, raised=class_name(type(error)))
                     end("failed" if spec.read_only else status, raised)
             raise

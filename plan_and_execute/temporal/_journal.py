@@ -73,6 +73,7 @@ class ActivityJournal(JobJournal):
         waited = time.time() - activity.info().started_time.timestamp()  # it may have been frozen
         self._confirmed_at = time.monotonic() - max(waited, 0)
         self._reads: set[tuple[str, int]] = set()
+        self._is_agent_step = job.step.tool is None and job.step.code is None
         self._is_closed = False
 
     def judge(self, call: CallStarted) -> Verdict:
@@ -90,7 +91,7 @@ class ActivityJournal(JobJournal):
 
     def write(self, record: JobRecord) -> None:
         most, max_chars = _MAX_ENTRY_BYTES, self._settings.limits.max_context_chars
-        if isinstance(record, CallStarted) and record.is_read and self._job.step.tool is None:
+        if isinstance(record, CallStarted) and record.is_read and self._is_agent_step:
             self._reads.add((record.key, record.slot))
         elif isinstance(record, CallEnded) and (record.key, record.slot) in self._reads:
             most = _MAX_READ_BYTES

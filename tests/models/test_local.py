@@ -6,16 +6,12 @@ import subprocess
 import sys
 import urllib.error
 import urllib.request
-from typing import Literal
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
-from typing_extensions import TypedDict
 
 from plan_and_execute import Executor, Limits, Plan, Step, create_plan_and_execute_agent
 from plan_and_execute._agent.llm.resolve import resolve_model
-from plan_and_execute._agent.planning.small_models import small_model_request, tidy
-from plan_and_execute._runtime.toolbox import Toolbox
 from plan_and_execute.events import AnswerToken
 from plan_and_execute.tools import calculator
 
@@ -43,7 +39,7 @@ def test_it_plans_and_runs_a_tool_step_with_one_model_call(llm):
     assert result.usage.input_tokens > result.usage.output_tokens > 0
 
 
-def test_it_uses_the_calculator_from_any_event_loop(llm):
+def test_it_calculates_from_any_event_loop(llm):
     agent = create_plan_and_execute_agent([calculator], llm=llm)
     for _ in range(2):
         result = asyncio.run(agent.arun("What is 1234 times 5678?"))
@@ -75,30 +71,6 @@ def test_the_answer_streams(llm):
     assert len(pieces) > 1
     assert "".join(pieces) == last.result["final_answer"]
     assert last.result.usage.output_tokens > 0
-
-
-class Row(TypedDict):
-    total: float
-    tags: list[str]
-
-
-def 查询(
-    kind: Literal['a "b"', "c\\d"], ids: list[int], where: dict, all: bool = False
-) -> list[Row]:
-    """Find rows."""
-
-
-def today(zone: str | None = None, days: int = 0):
-    """The date."""
-
-
-@pytest.mark.parametrize("tools", [[], [查询, today, calculator]])
-def test_the_server_accepts_the_grammar_for_any_tools(llm, tools):
-    specs = [entry.spec for entry in Toolbox(tools).entries.values()]
-    request = small_model_request("", specs)
-    turns = [message for q, a in request.examples for message in (("user", q), ("ai", a))]
-    reply = llm.invoke([("system", request.system), *turns, ("user", "Hello!")], **request.options)
-    assert tidy(reply.text, "", specs).startswith("{")
 
 
 def test_there_is_one_server_on_loopback_and_it_wants_its_key(llm):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.prompts import BasePromptTemplate, ChatPromptTemplate, MessagesPlaceholder
@@ -11,15 +11,18 @@ from langchain_core.stores import BaseStore
 
 from plan_and_execute._agent.llm import Model, replies
 from plan_and_execute._agent.llm.resolve import resolve_model
-from plan_and_execute._agent.planning import prompts
+from plan_and_execute._agent.planning import prompts, small_examples
 from plan_and_execute._agent.planning.cache import cache_key, keep, recall
+from plan_and_execute._agent.planning.programs import ProgramReader
 from plan_and_execute._agent.planning.reading import PlanReader
+from plan_and_execute._agent.planning.syntax import JSON, PYTHON, PlanFormat, PlanSyntax
 from plan_and_execute._core.errors import ConfigurationError, PlanError
 from plan_and_execute._core.plan import Plan, plan_json
 from plan_and_execute._core.references import escape
 from plan_and_execute._core.replies.plan import CutOffError, read_json
 from plan_and_execute._core.step import Step
 from plan_and_execute._engine.jobs import PlanJob
+from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._runtime.callbacks import check_budget
 from plan_and_execute._runtime.context import JobContext, current_job
 from plan_and_execute._runtime.failures import safe_message
@@ -30,7 +33,7 @@ logger = logging.getLogger("plan_and_execute")
 
 
 class Planner:
-    """Asks a model for a plan, as JSON in ordinary text.
+    """Asks a model for a plan, as JSON in ordinary text. A small local model writes Python.
 
     A reply that is no usable plan goes back to the model once, with the errors. After that comes
     the default plan: the whole task as one step, with `fallback` saying why.
@@ -49,13 +52,14 @@ class Planner:
     _cache: BaseStore[str, Any] | None = None
     _own_prompt: BasePromptTemplate[Any] | None = None
     _own_chain: Runnable[Any, Any] | None = None
+    _fixed_syntax: PlanSyntax | None = None
 
     def __init__(
         self,
         llm: Model | None = None,
         *,
         system_prompt: str | None = None,
-        examples: Sequence[tuple[str, Plan]] | None = None,
+        examples: Sequence[tuple[str, Plan | str]] | None = None,
         cache: BaseStore[str, Any] | None = None,
     ) -> None:
         if cache is not None and not hasattr(cache, "mget"):
@@ -64,16 +68,19 @@ class Planner:
             )
         self.llm = resolve_model(llm)
         self._system_prompt, self._cache = system_prompt, cache
-        self._examples = [_example(example) for example in examples or ()]
+        self._examples = [self._example(example) for example in examples or ()]
 
     @property
     def prompt(self) -> BasePromptTemplate[Any]:
         """Needs only `input`. One of your own may also use `tools` (text) and `history`."""
         if self._own_prompt is not None:
             return self._own_prompt
+        # As defaults, these also serve a subclass that calls `self.chain` with `input` alone.
         return _PROMPT.partial(
-            instructions=_joined(prompts.INSTRUCTIONS, self._system_prompt),
+            instructions=lambda: _joined(self._syntax_now().instructions, self._system_prompt),
             examples=_turns(self._examples),
+            tools=lambda: self._syntax_now().describe_run(_settings_now()),
+            history=lambda: list(_settings_now().history),
         )
 
     @prompt.setter
@@ -104,7 +111,7 @@ class Planner:
     async def _plan(self, mode: Mode, input_str: str) -> Plan:
         context = current_job(PlanJob) or JobContext()
         job = context.job if isinstance(context.job, PlanJob) else None
-        reader = PlanReader(context.settings, job)
+        reader = self._syntax_now().reader(context.settings, job)
         try:
             if self._cache is None or (job and not job.is_first):
                 return await self._write(mode, context, reader, input_str)
@@ -121,7 +128,7 @@ class Planner:
         task: str,
         cache: BaseStore[str, Any],
     ) -> Plan:
-        variables = _variables(context, task)
+        variables = self._variables(context, task)
         chain = self._own_chain
         asked = [self.prompt.invoke(variables).to_string(), variables["tools"], repr(chain)]
         key = cache_key(self.llm, [*asked, [message.text for message in variables["history"]]])
@@ -155,19 +162,14 @@ class Planner:
         self, mode: Mode, context: JobContext, reader: PlanReader, asked: str
     ) -> AIMessage | Plan:
         check_budget(context)
-        variables, model = _variables(context, asked), self.llm
+        variables, model = self._variables(context, asked), self.llm
         streams, context.streams = context.streams, False  # only a first reply starts steps
-        if self._is_for_small_model(context):
-            # Imported here, since most programs never need it and start-up has a budget.
-            from plan_and_execute._agent.planning.small_models import small_model_request
-
-            small = small_model_request(
-                context.settings.task, reader.tools, first_id=reader.first_id
-            )
-            variables["instructions"] = _joined(small.system, self._system_prompt)
-            variables |= {"tools": "", "examples": _turns(small.examples)}
-            model = model.bind(**small.options)
-        elif streams and self._own_chain is None and replies.may_stream(model):
+        if self._needs_worked_examples and isinstance(reader, ProgramReader):
+            # The tools come last, so that the model's prompt cache serves all before them.
+            examples = [*small_examples.EXAMPLES, small_examples.introduction(variables["tools"])]
+            variables["instructions"] = _joined(small_examples.INSTRUCTIONS, self._system_prompt)
+            variables |= {"tools": "", "examples": _turns(examples)}
+        if streams and self._own_chain is None and replies.may_stream(model):
             chain = self.prompt | replies.with_streamed_usage(model)
             feed = reader.drafts(context.post)
             if reply := await replies.stream_reply(mode, context, chain, variables, feed):
@@ -179,21 +181,69 @@ class Planner:
         if isinstance(reply, Plan):
             return reader.accept(reply)
         text = str(reply.text)
-        if not _is_whole_json(text):  # a list gives no sign of being cut off
+        # A list or a program gives no sign of being cut off.
+        if isinstance(reader, ProgramReader) or not _is_whole_json(text):
             replies.raise_if_broken_off(context, reply)
             if replies.why_unfinished(reply):
                 raise CutOffError(replies.CUT_OFF)
-        if self._is_for_small_model(context):
-            from plan_and_execute._agent.planning.small_models import tidy
-
-            text = tidy(text, context.settings.task, reader.tools, first_id=reader.first_id)
         return reader.read(text)
 
-    def _is_for_small_model(self, context: JobContext) -> bool:
-        """Its grammar has room for the tools, but not for inputs or for examples in JSON."""
+    @property
+    def _needs_worked_examples(self) -> bool:
         is_stock = self._own_prompt is None and self._own_chain is None and not self._examples
-        fits = context.settings.tools is not None and not context.settings.inputs
-        return is_stock and fits and bool(replies.model_hints(self.llm).get("small"))
+        return is_stock and is_small(self.llm)
+
+    def _syntax(self, can_run_code: bool) -> PlanSyntax:
+        """A small model loses its way in numbered steps, but has read a great deal of Python."""
+        if self._fixed_syntax is not None:
+            return self._fixed_syntax
+        return PYTHON if can_run_code and self._needs_worked_examples else JSON
+
+    def _syntax_now(self) -> PlanSyntax:
+        settings = _settings_now()
+        return self._syntax(settings.can_scope_tools and settings.tools is not None)
+
+    def _variables(self, context: JobContext, input_str: str) -> dict[str, Any]:
+        tools = self._syntax_now().describe_run(context.settings)
+        return {"input": input_str, "tools": tools, "history": list(context.settings.history)}
+
+    def _example(self, example: tuple[str, Plan | str]) -> tuple[str, str]:
+        syntax = self._fixed_syntax or JSON
+        match example:
+            case (str(task), Plan() as plan):
+                return task, syntax.write_example(plan)
+            case (str(task), str(program)) if syntax is PYTHON:
+                return task, program
+        raise ConfigurationError(f"Each example must be a (task, Plan) pair, not {example!r}.")
+
+
+class ProgramPlanner(Planner):
+    """A `Planner` whose model writes the whole plan as Python, which is then cut into steps.
+
+    It takes the same arguments. In `examples`, a program's text may stand for a `Plan`.
+    """
+
+    _fixed_syntax = PYTHON
+
+
+def stock_planner(llm: Model | None, plan_format: PlanFormat | None = None) -> Planner:
+    """The planner for a format. With none given, a small local model writes Python."""
+    if plan_format not in (None, *get_args(PlanFormat)):
+        raise ConfigurationError(f'plan_format must be "json" or "python", not {plan_format!r}.')
+    llm = resolve_model(llm)
+    if plan_format == "python" or (plan_format is None and is_small(llm)):
+        return ProgramPlanner(llm)
+    planner = Planner(llm)
+    planner._fixed_syntax = JSON if plan_format else None
+    return planner
+
+
+def writes_programs(planner: Any, can_run_code: bool) -> bool:
+    return isinstance(planner, Planner) and planner._syntax(can_run_code) is PYTHON
+
+
+def is_small(llm: Any) -> bool:
+    return bool(replies.model_hints(llm).get("small"))
 
 
 def _is_whole_json(text: str) -> bool:
@@ -205,14 +255,8 @@ def _is_whole_json(text: str) -> bool:
     return isinstance(data, dict) and ("steps" in data or "answer" in data)
 
 
-def _variables(context: JobContext, input_str: str) -> dict[str, Any]:
-    tools, history = prompts.describe_run(context.settings), list(context.settings.history)
-    return {"input": input_str, "tools": tools, "history": history}
-
-
-def _of_this_run(name: str) -> Any:
-    """A default that also serves a subclass which calls `self.chain` with `input` alone."""
-    return lambda: _variables(current_job(PlanJob) or JobContext(), "")[name]
+def _settings_now() -> RunSettings:
+    return (current_job(PlanJob) or JobContext()).settings
 
 
 _PROMPT = ChatPromptTemplate.from_messages(
@@ -222,18 +266,11 @@ _PROMPT = ChatPromptTemplate.from_messages(
         MessagesPlaceholder("history", optional=True),
         ("human", "{input}"),
     ]
-).partial(tools=_of_this_run("tools"), history=_of_this_run("history"))
+)
 
 
 def _joined(ours: str, theirs: str | None) -> str:
     return f"{ours}\n\n{theirs}\n" if theirs else ours
-
-
-def _example(example: tuple[str, Plan]) -> tuple[str, str]:
-    match example:
-        case (str(task), Plan() as plan):
-            return task, plan_json(plan)
-    raise ConfigurationError(f"Each example must be a (task, Plan) pair, not {example!r}.")
 
 
 def _turns(examples: Sequence[tuple[str, str]]) -> list[BaseMessage]:

@@ -1,6 +1,9 @@
 """What the planner is told. Every word is paid for on every task, and the fixed part is first."""
 
-from plan_and_execute._core.signatures import signature
+from datetime import date
+
+from plan_and_execute._core.program.functions import functions_of, identifier
+from plan_and_execute._core.signatures import Notation
 from plan_and_execute._core.text import excerpt, to_text
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import shape
@@ -10,6 +13,8 @@ INSTRUCTIONS = """\
 Plan the task. Reply with only compact JSON: {"steps":[...],"answer":"..."}
 Steps count from 1; omit ids. A step is one of:
 {"tool":"name","args":{...}} calls a tool. Prefer this.
+{"code":"[x.id for x in ${1} if name(x.id).n>5]"} runs Python to filter, count, branch or page. \
+Tools are functions; the last expression is the result.
 {"description":"...","tools":[],"returns":{"field":"number"}} has a model read or judge, \
 with those tools. "returns" names what later steps need.
 {"replan":true} comes last if the rest cannot be planned yet.
@@ -20,35 +25,74 @@ those and its references: give other independent steps [].
 "answer" is the reply in the user's language, with references. Omit it if results need \
 interpreting: a reply is then written from them. If no tool is needed, give only "answer"."""
 
+PROGRAM_INSTRUCTIONS = """\
+Do the task with a short, plain Python program. Reply with only the code.
+The tools below are functions: call them, never define them or guess their results. \
+Read fields as x.name.
+ask(question, *data, returns=str) has a model read, judge or write. returns may be a type, or a \
+dict or list of types.
+End with answer(text), in the user's language. Omit it if results need interpreting: a reply is \
+then written from them.
+replan(*data) shows you data, if the rest cannot be written yet."""
+
 _INPUT_CHARS = 200
 
 
 def describe_run(settings: RunSettings) -> str:
-    """The tools, and whatever else about this run a plan must respect."""
+    """The tools, and whatever else about this run a plan in JSON must respect."""
     lines = []
     if settings.tools is not None:
-        reads = [tool for tool in settings.tools if tool.read_only]
-        others = [tool for tool in settings.tools if not tool.read_only]
-        lines += _listed("Read-only tools:", reads)
-        lines += _listed("Tools (for_each calls these one at a time):", others)
+        (notation := Notation()).name_shapes(settings.tools)
+        reads = {tool.name: tool for tool in settings.tools if tool.read_only}
+        others = {tool.name: tool for tool in settings.tools if not tool.read_only}
+        lines += notation.definitions
+        lines += _listed("Read-only tools:", reads, notation)
+        lines += _listed("Tools (for_each calls these one at a time):", others, notation)
         lines = lines or ["There are no tools."]
     elif settings.run_id:
         lines.append("The tools are not known, so write steps with a description.")
     if not settings.can_scope_tools:
-        lines.append('Do not use "tools".')
+        lines.append('Do not use "tools" or "code".')
     if settings.replan == "never":
         lines.append('Do not use "replan".')
+    lines += [f"${{{path}}} is {value}" for path, value in _inputs(settings)]
+    return "\n".join([*lines, _today()])
+
+
+def describe_run_in_python(settings: RunSettings) -> str:
+    """The same, for a program."""
+    (notation := Notation(is_python=True, spell=identifier)).name_shapes(settings.tools or ())
+    tools = _listed("Tools:", functions_of(settings.tools or ()), notation)
+    lines = [*notation.definitions, *tools]
+    if not lines and settings.tools is not None:
+        lines.append("There are no tools.")
+    if settings.replan == "never":
+        lines.append("Do not use replan.")
+    lines += [f"{path} is {value}" for path, value in _inputs(settings)]
+    return "\n".join([*lines, _today()])
+
+
+def _listed(heading: str, tools: dict[str, ToolSpec], notation: Notation) -> list[str]:
+    lines = [
+        f"{notation.signature(tool, name)}: {' '.join(tool.description.split())}"
+        for name, tool in tools.items()
+    ]
+    return [heading, *lines] if tools else []
+
+
+def _inputs(settings: RunSettings) -> list[tuple[str, str]]:
+    described = []
     for name, value in settings.inputs.items():
         text = to_text(value)
-        shown = text if len(text) <= _INPUT_CHARS else shape(value)
         path = f".{name}" if name.isidentifier() else f'["{name}"]'
-        lines.append(f"${{inputs{path}}} is {shown}")
-    return "\n".join(lines)
+        described.append((f"inputs{path}", text if len(text) <= _INPUT_CHARS else shape(value)))
+    return described
 
 
-def _listed(heading: str, tools: list[ToolSpec]) -> list[str]:
-    lines = [f"{signature(tool)}: {' '.join(tool.description.split())}" for tool in tools]
-    return [heading, *lines] if tools else []
+def _today() -> str:
+    """It is part of the cache's key too, so no plan outlives the dates that it worked out."""
+    today = date.today()
+    return f"Today is {today:%A} {today}."
 
 
 def repair_request(input_str: str, reply: str, problem: str) -> str:

@@ -1,8 +1,9 @@
 """A planner's output, made into a plan that this run can carry out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from plan_and_execute._agent.planning.intent import normalize_plan, normalize_step
+from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.numbering import renumber
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.replies.plan import read_reply
@@ -19,31 +20,36 @@ class PlanReader:
     def __init__(self, settings: RunSettings, job: PlanJob | None) -> None:
         self._settings = settings
         self._completed = job.completed if job else ()
+        self._failed = job.failed if job else ()
         self._taken = job.taken if job else ()
         self._names = None if settings.tools is None else list(settings.tool_named)
-        self.tools = settings.tools or ()
+        ran = {step.id: step for step in (*self._completed, *self._failed)}
+        self._ran = [ran[step_id] for step_id in self._taken if step_id in ran]
         self.first_id = max(self._taken, default=0) + 1
 
     def read(self, reply: str) -> Plan:
         """Raises `PlanError`, in words that a model can act on."""
-        return self.accept(read_reply(reply, first_id=self.first_id, tools=self._names))
+        plan = read_reply(reply, first_id=self.first_id, tools=self._names)
+        if not self._settings.can_scope_tools and any(s.code is not None for s in plan.steps):
+            raise PlanError('There are no "code" steps here. Use tools and descriptions.')
+        return self.accept(plan)
 
     def accept(self, plan: Plan) -> Plan:
         if len(plan.steps) > self._settings.limits.max_steps:
             return plan  # the machine refuses it by name, which no repair should hide
         plan = normalize_plan(renumber(plan, self._taken), self._settings.tool_named)
-        return checked(plan, self._settings, self._completed)
+        return checked(plan, self._settings, self._completed, self._failed)
 
     def drafts(self, on_step: Callable[[Step], None]) -> Callable[[str], None]:
         """A function to feed the streaming reply to. It goes quiet at the first bad step."""
-        stream = StepStream(self.first_id, self._names)
-        check = checker(self._settings, self._completed)
+        steps_in = self._step_stream()
+        check = checker(self._settings, self._completed, self._failed)
         earlier = dict(check.completed)
         is_sound = True
 
         def feed(text: str) -> None:
             nonlocal is_sound
-            for written in stream.feed(text):
+            for written in steps_in(text):
                 step = normalize_step(written, self._settings.tool_named)
                 is_new = (
                     step.id not in self._taken and len(earlier) < self._settings.limits.max_steps
@@ -54,3 +60,6 @@ class PlanReader:
                     on_step(step)
 
         return feed
+
+    def _step_stream(self) -> Callable[[str], Iterable[Step]]:
+        return StepStream(self.first_id, self._names).feed

@@ -14,6 +14,8 @@ from plan_and_execute._core.step import PlanLike, Step
 from plan_and_execute._core.text import WrittenFloat, excerpt, to_text
 
 VERSION = 1
+VERSION_WITH_CODE = 2
+"""Of a plan that an earlier release could not run, so that it refuses the file by its version."""
 
 
 class PlanFields(NamedTuple):
@@ -37,6 +39,9 @@ _EXPECTED = {
     "for_each": "a reference or a list",
     "depends_on": "a list of step ids, such as [1, 2]",
     "replan": "true or false",
+    "code": "Python, as text",
+    "continues": "a step's id",
+    "variable": "a name",
 }
 _SWITCHES = {"true": True, "yes": True, "false": False, "no": False}
 _REPEATED = object()
@@ -76,10 +81,13 @@ def from_document(document: Any) -> PlanFields:
 
 
 def check_version(version: Any) -> None:
-    if to_text(version) not in (f"{VERSION}", f"{VERSION}.0"):
+    if to_text(version) not in (
+        f"{n}{end}" for n in (VERSION, VERSION_WITH_CODE) for end in ("", ".0")
+    ):
         raise PlanError(
             f"Its format is version {excerpt(to_text(version), 80)}, and this release reads "
-            f"version {VERSION}. If the file is newer, upgrade plan-and-execute."
+            f"versions {VERSION} and {VERSION_WITH_CODE}. If the file is newer, upgrade "
+            "plan-and-execute."
         )
 
 
@@ -97,6 +105,8 @@ def _step(written: Any, next_id: int) -> Step:
         fields["description"] = _text(fields, "description") or ""
         if isinstance(fields.get("depends_on"), list):
             fields["depends_on"] = [_whole_number(item) for item in fields["depends_on"]]
+        if "continues" in fields:
+            fields["continues"] = _whole_number(fields["continues"])
         if isinstance(replan := fields.get("replan"), str):
             fields["replan"] = _SWITCHES.get(replan.lower(), replan)
         try:
@@ -177,12 +187,17 @@ def to_document(plan: PlanLike) -> dict[str, Any]:
         with _naming_step(step.id):
             steps.append(_plain(_without_defaults(step), depth=3))
     document = {
-        "version": VERSION,
+        "version": VERSION_WITH_CODE if any(map(_is_of_program, plan.steps)) else VERSION,
         "steps": steps,
         "answer": plan.answer,
         "fallback": plan.fallback,
     }
     return {name: value for name, value in document.items() if value is not None}
+
+
+def _is_of_program(step: Step) -> bool:
+    has_new_field = (step.code, step.continues, step.variable) != (None, None, None)
+    return has_new_field or not isinstance(step.returns, dict | None)
 
 
 def _without_defaults(step: Step) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Loading and saving plans, in the format that a file's extension names.
 
-JSON and YAML hold any plan. A `.md` or `.txt` file holds a list of plain sentences.
+JSON and YAML hold any plan. A `.md` or `.txt` file holds a list of plain sentences, and a `.py`
+file a program.
 """
 
 import os
@@ -31,6 +32,8 @@ from plan_and_execute._core.formats.files import (
 from plan_and_execute._core.formats.json_text import plain_scalar, read_jsonc, write_json
 from plan_and_execute._core.formats.lists import TextList, find_lists, is_aside, marker_of
 from plan_and_execute._core.formats.yaml_text import is_yaml, read_yaml, write_yaml
+from plan_and_execute._core.program.syntax import parse
+from plan_and_execute._core.program.writing import write_program
 from plan_and_execute._core.step import PlanLike
 
 _USE_FIELDS = "Use a .json or .yaml file."
@@ -67,7 +70,10 @@ def write_plan_file(plan: PlanLike, path: str | os.PathLike[str]) -> None:
     try:
         document = to_document(plan)
         text = form.write(document)
-        _check_reads_back(text, form, document)
+        if form is _PYTHON:  # it reads back as one step that means the same
+            read_program(text)
+        else:
+            _check_reads_back(text, form, document)
         write_atomically(path, text.encode())
     except (OSError, ValueError) as error:
         reason = f"{error.strerror}." if isinstance(error, OSError) else error
@@ -177,6 +183,13 @@ def write_list(document: dict[str, Any], *, comment: str) -> str:
     return "\n".join(lines) + "\n"
 
 
+def read_program(text: str) -> list[dict[str, Any]]:
+    """One code step. A file does not say which of its functions are tools, so none is cut out."""
+    parse(text)
+    return [{"code": text.rstrip()}]
+
+
+_PYTHON = _Format(read_program, lambda document: write_program(from_document(document)))
 _JSON = _Format(
     partial(read_jsonc, number=plain_scalar, mapping=marking_repeats),
     lambda document: write_json(document) + "\n",
@@ -190,5 +203,6 @@ _FORMATS = {
     ".yml": _YAML,
     ".md": _MARKDOWN,
     ".markdown": _MARKDOWN,
+    ".py": _PYTHON,
     ".txt": _Format(read_list, partial(write_list, comment="# {}")),
 }

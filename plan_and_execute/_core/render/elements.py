@@ -59,5 +59,11 @@ def panel(heading: str, text: str, colour: str, size: int = 13) -> str:
 
 def fact_list(facts: list[tuple[str, str]]) -> str:
     return "".join(
-        div("", span(MUTED, f"{name}:"), span(CODE, as_text(value))) for name, value in facts
+        div("", span(MUTED, f"{as_text(name)}:"), span(CODE, as_text(value)))
+        for name, value in facts
     )
+
+
+def code_block(lines: list[str]) -> str:
+    style = f"{CODE};margin:4px 0;padding:6px 10px;border-radius:6px;background-color:"
+    return div(style + tint(GREY, 0.11), as_text("\n".join(lines))) if lines else ""

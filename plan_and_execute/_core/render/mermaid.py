@@ -18,7 +18,7 @@ _LABEL_CHARS = 120
 
 
 def plan_to_mermaid(steps: Sequence[Step]) -> str:
-    """Tool steps are square, agent steps round and replan steps six-sided."""
+    """Tool steps are square, code steps framed, agent steps round and replan steps six-sided."""
     lines = [f"s{index + 1}{_node(step)}" for index, step in enumerate(steps)]
     lines += [
         f"s{earlier + 1} {'-->' if certain else '-.->'} s{later + 1}"
@@ -43,4 +43,6 @@ def _node(step: Step) -> str:
     quoted = '"' + _SYNTAX.sub(_entity, label) + '"'
     if step.replan:
         return "{{" + quoted + "}}"
+    if step.code is not None:
+        return f"[[{quoted}]]"
     return f"({quoted})" if step.tool is None else f"[{quoted}]"

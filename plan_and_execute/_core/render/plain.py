@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from plan_and_execute._core.program.syntax import lines_of
 from plan_and_execute._core.references import needs
 from plan_and_execute._core.step import PlanLike, Step, step_label
 from plan_and_execute._core.text import call_text, to_text
@@ -57,7 +58,18 @@ def step_title(step: Step) -> str:
     """A step's whole description or, if it has none, its whole call."""
     if step.tool is not None and not step.description.strip():
         return exact_call(step.tool, step.args)
+    if step.code is not None and not step.description.strip():
+        return "Run this code:"
     return one_line(step_label(step))
+
+
+def code_lines(step: Step) -> list[str]:
+    """A code step's lines, each with the number that its errors give, and with nothing cut."""
+    lines = list(enumerate(lines_of(step.code or ""), 1))
+    filled = [number for number, line in lines if line.strip()] or [1]
+    width = len(str(filled[-1]))
+    shown = [] if step.code is None else lines[filled[0] - 1 : filled[-1]]
+    return [f"{number:>{width}} | {inert(line)}".rstrip() for number, line in shown]
 
 
 def step_facts(step: Step) -> list[tuple[str, str]]:
@@ -67,6 +79,8 @@ def step_facts(step: Step) -> list[tuple[str, str]]:
         facts.append(("calls", exact_call(step.tool, step.args)))
     if step.replan:
         facts.append(("replan", "hands the results so far back to the planner"))
+    elif step.code is not None:
+        facts += [(f"with {name}", to_text(value)) for name, value in step.args.items()]
     elif step.tool is None:
         facts.append(("tools", "any" if step.tools is None else ", ".join(step.tools) or "none"))
     if step.for_each is not None:
@@ -75,7 +89,11 @@ def step_facts(step: Step) -> list[tuple[str, str]]:
         facts.append(("returns", to_text(step.returns)))
     if step.depends_on is not None:
         facts.append(("depends on", ", ".join(map(str, needs(step))) or "none"))
-    return [(name, _exact(value)) for name, value in facts]
+    if step.continues is not None:
+        facts.append(("has the variables of", f"step {step.continues}"))
+    if step.variable is not None:
+        facts.append(("kept as", step.variable))
+    return [(_exact(name), _exact(value)) for name, value in facts]
 
 
 def fallback_text(reason: str) -> str:
@@ -95,6 +113,7 @@ def plan_lines(plan: PlanLike) -> list[str]:
         number = f"{step.id}. "
         status = "" if step.status == "pending" else f"[{step.status}] "
         lines.append(number + status + step_title(step))
+        lines += [" " * len(number) + line for line in code_lines(step)]
         lines += [f"{' ' * len(number)}{name}: {value}" for name, value in step_facts(step)]
     if plan.answer is not None:
         lines += labelled("Answer template", plan.answer)

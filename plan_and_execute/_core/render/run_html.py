@@ -14,6 +14,7 @@ from plan_and_execute._core.render.elements import (
     RULE,
     as_text,
     card,
+    code_block,
     details,
     div,
     fact_list,
@@ -169,10 +170,18 @@ def _step_body(record: StepRecord, view: RunView, limit: int) -> str:
     facts = run_text.record_facts(record)
     if view.usage is not None and record.id in view.usage.by_step:
         facts.append(("usage", run_text.usage_text(view.usage.by_step[record.id])))
+    step = view.step(record.id)
+    code = plain.code_lines(step) if step else []
+    is_only_code = step is not None and bool(code) and not step.description
+    if step is not None and code and (calls := view.calls_finished[record.id]):
+        facts.append(("calls", f"{calls:,}"))
     block = f"{CODE};margin-top:4px;padding:6px 10px;border-radius:6px;max-height:20em"
     return div(
         "margin:4px 0 4px 34px",
-        div(PROSE, as_text(excerpt(record.description, _DESCRIPTION_CHARS))),
+        ""
+        if is_only_code
+        else div(PROSE, as_text(excerpt(record.description, _DESCRIPTION_CHARS))),
+        code_block([excerpt("\n".join(code), _RESULT_CHARS)] if code else []),
         fact_list(facts),
         *(
             div(

@@ -1,11 +1,12 @@
 """What is known of a run so far, as the data that is drawn."""
 
 from collections import Counter, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Pause, StepRecord, Usage
+from plan_and_execute._core.records import CallRecord, Pause, StepRecord, Usage
 from plan_and_execute._core.step import Step
 
 _NOTES_KEPT = 5
@@ -18,6 +19,7 @@ class FinishedRun(Protocol):
     steps: list[StepRecord]
     usage: Usage
     pause: Pause | None
+    calls: Sequence[CallRecord]
     duration: float
 
     @property
@@ -82,6 +84,8 @@ class RunView:
     def step_activity(self, step_id: int) -> str:
         """What a running step is busy with, where its label does not already say."""
         step = self.step(step_id)
+        if step is not None and step.code is not None and step_id in self.latest_call:
+            return f"{self.calls_finished[step_id]:,} done, now {self.latest_call[step_id]}"
         if step is None or step.tool is None:
             return self.latest_call.get(step_id, "")
         return "" if step.for_each is None else f"{self.calls_finished[step_id]:,} done"
@@ -93,3 +97,4 @@ class RunView:
         self.records = {record.id: record for record in result.steps}
         self.answer, self.error, self.pause = result.final_answer, result.error, result.pause
         self.usage = result.usage
+        self.calls_finished = Counter(call.step_id for call in result.calls)

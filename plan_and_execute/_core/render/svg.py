@@ -35,7 +35,7 @@ def inline_svg(steps: Sequence[Step]) -> str:
 
 def _kind(step: Step) -> str:
     """What carries a step out, in a word or two."""
-    kind = "replan" if step.replan else "agent" if step.tool is None else step.tool
+    kind = "replan" if step.replan else "code" if step.code is not None else step.tool or "agent"
     return kind if step.for_each is None else f"{kind}, for each"
 
 

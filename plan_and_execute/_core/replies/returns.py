@@ -7,7 +7,9 @@ from typing import Any
 
 from plan_and_execute._core.arguments import coerce, type_mismatch
 from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.formats.files import unfenced
 from plan_and_execute._core.replies.plan import read_json
+from plan_and_execute._core.step import Returns
 from plan_and_execute._core.text import excerpt, to_text
 
 _TYPES = {
@@ -23,13 +25,17 @@ _LIST_OF = re.compile(r"(?:list|array)(?:\[|<| of )(\w+?)s?[\]>]?|(\w+)\[\]")
 _GROUPED_NUMBER = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d+)?")
 
 
-def request(returns: Mapping[str, Any]) -> str:
-    """The sentence that asks a model for these fields."""
+def request(returns: Returns) -> str:
+    """The sentence that asks a model for these fields, or for a value of this type."""
+    if not isinstance(returns, dict):
+        return f"Reply with only a JSON value of this type: {to_text(returns)}"
     return f"Reply with only a JSON object that has these fields: {to_text(returns)}"
 
 
-def read_returns(reply: Any, returns: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields that a reply holds. Raises `PlanError` if one is missing or of the wrong type."""
+def read_returns(reply: Any, returns: Returns) -> Any:
+    """The value that a reply holds. Raises `PlanError` if it lacks a field or has a wrong type."""
+    if not isinstance(returns, dict):
+        return _read_value(reply, _schema(returns))
     data = reply
     if isinstance(reply, str):
         try:
@@ -43,8 +49,17 @@ def read_returns(reply: Any, returns: Mapping[str, Any]) -> dict[str, Any]:
             data = {name: data}
     if not isinstance(data, Mapping):
         raise PlanError(f"The reply is not a JSON object: {excerpt(to_text(reply), 200)!r}.")
-    checked: dict[str, Any] = _checked(dict(data), _schema(dict(returns)), "")
-    return checked
+    return _checked(dict(data), _schema(returns), "")
+
+
+def _read_value(reply: Any, schema: Mapping[str, Any]) -> Any:
+    kind = schema.get("type")
+    if isinstance(reply, str) and kind in ("array", "object"):
+        reply = read_json(reply)
+    elif isinstance(reply, str) and kind != "string":
+        reply = unfenced(reply.strip()).strip('"')
+    value = _checked(reply, schema, "reply")
+    return {"integer": int, "boolean": bool}.get(kind or "", lambda same: same)(value)
 
 
 def _schema(wanted: Any) -> dict[str, Any]:

@@ -28,7 +28,7 @@ STEPS_KEYS = (
 )
 _LABEL = re.compile(r"(?:step|task|步骤|第)?[ _-]?[\d一二三四五六七八九十]{1,4}步?", re.IGNORECASE)
 _PART = re.compile(r"(?:phase|stage|part|section|milestone|day)s?\d*|阶段.?|第.阶段")
-_OWN_WORK = {"description", "tool", "toolname", "function", "action"}
+_OWN_WORK = {"description", "tool", "toolname", "function", "action", "code"}
 # Keys beside the plan's own list: those that name more work, and those that hold no work to do.
 _MORE_WORK = re.compile(
     r"(?:steps?|tasks|actions|todos?|步骤|任务)\d*$|cleanup|teardown|followups?$"

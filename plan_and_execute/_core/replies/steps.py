@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.formats.document import normalize_key
+from plan_and_execute._core.formats.files import unfenced
 from plan_and_execute._core.formats.json_text import read_scalar
 from plan_and_execute._core.formats.lists import marker_of
 from plan_and_execute._core.references import map_strings
@@ -58,6 +59,10 @@ _OTHER_CONTROL = (
     "unless skipif else elif elseif otherwise iftrue iffalse branch branches switch goto "
     "loop while until repeat repeatuntil 否则 循环"
 )
+_FILTERS = (
+    "where filter filters filterby limit top topk topn maxitems take skip offset select distinct "
+    "sort sortby orderby groupby 筛选 过滤 排序"
+)
 # For each key, the values that change nothing.
 _HARMLESS: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(_CONDITIONS.split(), (True, "true", "always")),
@@ -92,7 +97,7 @@ def is_step(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     keys = folded(value).keys()
-    telling = {"description", "tool", "step", "task", "action", "replan", "步骤", "描述"}
+    telling = {"description", "tool", "step", "task", "action", "replan", "code", "步骤", "描述"}
     is_schema = "properties" in keys or value.get("type") == "array"
     return not is_schema and bool(keys & telling or len(keys & _STEP_KEYS) > 1)
 
@@ -141,7 +146,7 @@ class StepReader:
         except ValidationError as error:
             problem = error.errors()[0]
             raise PlanError(f"Step {number}, {problem['loc'][0]}: {problem['msg']}.") from None
-        if not (step.description or step.tool or step.replan):
+        if not (step.description or step.tool or step.replan or step.code):
             raise PlanError(f"Step {number} needs a description or a tool.")
         self._remember(label, number)
         return step
@@ -210,9 +215,9 @@ class _Draft:
         self._tools = tools
         if key := control_key(self._left):
             raise _Unsupported(
-                f'has "{key}", but steps cannot be conditional or loop. To branch, end the plan '
-                'with a {"replan": true} step, and plan the rest once the results are known. To '
-                'repeat over a list, use "for_each". A tool\'s arguments go in "args".'
+                f'has "{key}", but steps cannot be conditional or loop. To branch, write a "code" '
+                'step, or end the plan with a {"replan": true} step. To repeat over a list, use '
+                '"for_each". A tool\'s arguments go in "args".'
             )
 
     def fields(self) -> dict[str, Any]:
@@ -224,11 +229,13 @@ class _Draft:
         tool, args = self._call(fields["tool"], fields["args"])
         description = _as_sentence(fields["description"]) or self._wording()
         if description or args is not None or not tool:  # or else the other keys are arguments
+            self._refuse_filters()
+            fields |= self._of_programs()
             description = "\n".join([description, *self._sub_steps(tool)]).strip()
         if not description and args is None:
             if tool:
                 args = self._unknown()
-            elif not fields["replan"]:
+            elif not (fields["replan"] or fields.get("code")):
                 description, tool, args = self._lone_member()
         return fields | {
             "description": description,
@@ -238,6 +245,26 @@ class _Draft:
             "returns": _as_returns(fields["returns"]),
             "for_each": None if fields["for_each"] in ("", False) else fields["for_each"],
             "replan": fields["replan"] or False,
+        }
+
+    def _refuse_filters(self) -> None:
+        for key in _FILTERS.split():
+            if self._left.get(key) not in _EMPTY and self._left[key] is not False:
+                raise _Unsupported(
+                    f'has "{key}", which is no key of a step. To filter, sort or limit, write a '
+                    '"code" step. A tool\'s arguments go in "args".'
+                )
+
+    def _of_programs(self) -> dict[str, Any]:
+        code = self._take(["code", "python"])
+        if isinstance(code, list) and all(isinstance(line, str) for line in code):
+            code = "\n".join(code)
+        if code in _EMPTY:
+            code = None
+        return {
+            "code": unfenced(code) if isinstance(code, str) else code,
+            "continues": self._take(["continues"]),
+            "variable": self._take(["variable"]),
         }
 
     def _take(self, keys: list[str]) -> Any:
@@ -276,7 +303,7 @@ class _Draft:
         for item in _steps_within(self._left):
             written = item if isinstance(item, dict) else {"description": to_text(item)}
             fields = _Draft(written, self._tools).fields()
-            if tool or fields["tool"] or fields["replan"] or fields["for_each"]:
+            if tool or any(map(fields.get, ("tool", "code", "replan", "for_each"))):
                 raise _Unsupported('has steps inside it. Put them all in one flat "steps" list.')
             lines.append("- " + fields["description"].replace("\n", "\n  "))
         return lines

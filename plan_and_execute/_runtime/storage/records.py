@@ -42,7 +42,9 @@ def form(kind: Any, stored_names: str = "") -> Form:
         fields = kind.model_fields.items()
         defaults = {name: field.get_default(call_default_factory=True) for name, field in fields}
     else:
-        defaults = {field.name: _default(field) for field in dataclasses.fields(kind)}
+        defaults = {
+            field.name: _default(field) for field in dataclasses.fields(kind) if field.compare
+        }
     return Form(kind, dict(zip(stored_names.split() or defaults, defaults.items(), strict=True)))
 
 
@@ -61,12 +63,15 @@ FORMS = {
     "done": form(Done),
     "limits": form(Limits),
     "tool": form(
-        ToolSpec, "name description parameters required returns read_only single_input open_ended"
+        ToolSpec,
+        "name description parameters required returns read_only single_input open_ended "
+        "output_schema",
     ),
     "settings": form(
         RunSettings,
         "run_id task plan inputs history limits replan approve confirm tools custom_executor "
-        "can_scope_tools start_early plan_only has_summarizer structured shares_budget",
+        "can_scope_tools start_early plan_only has_summarizer structured shares_budget "
+        "writes_programs",
     ),
     "spend": form(jobs.TokenUsage, "calls input_tokens output_tokens guessed_tokens"),
     "failure": form(jobs.Failure, "message kind retry_after tries"),
@@ -74,6 +79,7 @@ FORMS = {
         jobs.PauseRequest, "kind message key tool args value choices planned fingerprint asked call"
     ),
     "result": form(jobs.ToolResult, "value text failure message missing raised"),
+    "code_ending": form(jobs.CodeEnding, "notes answer replan stopped_at"),
     # The journal.
     "time": form(records.TimePassed, "at"),
     "tokens_used": form(records.TokensUsed, "role spend"),
@@ -95,7 +101,8 @@ FORMS = {
     "steps_reopened": form(records.StepsReopened, "call later"),
     "pause_raised": form(records.PauseRaised, "request step item"),
     "decision_made": form(records.DecisionMade, "decision"),
-    "model_replied": form(records.ModelReplied, "step item messages model_calls spend"),
+    "model_replied": form(records.ModelReplied, "step item messages model_calls spend key"),
+    "code_ended": form(records.CodeEnded, "step item ending"),
     "own_code": form(records.OwnCodeChanged, "step item is_running"),
     "call_started": form(
         records.CallStarted,
@@ -110,13 +117,14 @@ FORMS = {
     "cache_update_requested": form(records.CacheUpdateRequested),
     "cache_updated": form(records.CacheUpdated),
     # Between a Temporal workflow and its workers.
-    "plan_job": form(jobs.PlanJob, f"{_JOB} brief completed taken is_first"),
+    "plan_job": form(jobs.PlanJob, f"{_JOB} brief completed taken is_first failed"),
     "step_job": form(
-        jobs.StepJob, f"{_JOB} step item description context args has_effects is_one_call"
+        jobs.StepJob, f"{_JOB} step item description context args has_effects is_one_call earlier"
     ),
+    "earlier_code": form(jobs.EarlierCode, "step args transcript"),
     "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured"),
     "cache_job": form(jobs.CacheJob, f"{_JOB} cache_key text"),
-    "transcript": form(jobs.Transcript, "replies model_calls results asked decisions"),
+    "transcript": form(jobs.Transcript, "replies model_calls results asked decisions ending"),
     "decision": form(jobs.Decision, "request value times"),
     "outcome": form(
         jobs.Outcome,

@@ -1,0 +1,1 @@
+"""Code steps: running one, and taking its calls to the gate."""

@@ -1,0 +1,139 @@
+"""Giving code the results that a step has recorded, and so bringing back an earlier step."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from plan_and_execute._agent.code.places import Places, result_key
+from plan_and_execute._agent.code.requests import give_failure, give_system_value, is_effect
+from plan_and_execute._core.program.functions import functions_of
+from plan_and_execute._core.program.library import INPUTS
+from plan_and_execute._core.program.statements import Runnable, Statement
+from plan_and_execute._core.program.syntax import reference_names
+from plan_and_execute._core.step import Step
+from plan_and_execute._engine.jobs import ToolResult, Transcript
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._runtime.evaluator.crossing import Crossed, restored
+from plan_and_execute._runtime.evaluator.session import CodeError, Finished, Request, Session
+
+
+class Values:
+    """What has crossed into one evaluator, and what could not."""
+
+    def __init__(self) -> None:
+        self._originals: dict[str, tuple[Any, Any]] = {}
+        self.lost: dict[str, str] = {}
+        """The variables that a replay could not bring back, each with the reason."""
+        self._defined: set[str] = set()
+        self._functions: list[Statement] = []
+
+    def crossed(self, transcript: Transcript, name: str, source: Any, value: Any) -> Crossed:
+        """A value as the code first saw it. `source` is the result that it came in."""
+        kept: tuple[Any, Crossed] | None = transcript.seen_by_code.get(name)
+        if kept is None or kept[0] is not source:
+            kept = transcript.seen_by_code[name] = source, Crossed.of(value, name)
+        self._originals |= kept[1].originals
+        return kept[1]
+
+    def restored(self, data: Any) -> Any:
+        return restored(data, self._originals)
+
+    def is_new(self, name: str) -> bool:
+        """Whether a tool, or `inputs`, has yet to be given to the code. It then counts as given."""
+        is_new = name not in self._defined
+        self._defined.add(name)
+        return is_new
+
+    def lost_in(self, statement: Statement) -> str | None:
+        """A lost variable that a statement reads, itself or through a function."""
+        if statement.is_lazy:
+            self._functions.append(statement)
+        reads = set(statement.reads)
+        for _ in self._functions if self.lost else ():
+            reads = reads.union(*(each.reads for each in self._functions if each.changes & reads))
+        return min(reads & self.lost.keys(), default=None)
+
+
+class Recorded:
+    """One step's transcript, as its code sees it."""
+
+    def __init__(
+        self, step: Step, transcript: Transcript, values: Values, settings: RunSettings
+    ) -> None:
+        self._step, self._transcript = step, transcript
+        self._values, self._settings = values, settings
+
+    def define(self, session: Session, code: Runnable, args: Mapping[str, Any]) -> None:
+        """Give the code its variables, its references and the tools that it names."""
+        names, values = reference_names(self._step.code or ""), self._values
+        given = {names.get(name, name): value for name, value in args.items()}
+        read = {name for statement in code.statements for name in statement.reads}
+        if INPUTS in read and values.is_new(INPUTS):
+            given.setdefault(INPUTS, self._settings.inputs)
+        functions = functions_of(self._settings.tools or ()).items()
+        tools = {
+            name: tool.name for name, tool in functions if name in read and values.is_new(name)
+        }
+        crossed = values.crossed(self._transcript, f"{self._step.id} args", None, given)
+        session.define(crossed, tools)
+        for name in given:
+            values.lost.pop(name, None)
+
+    def result(self, place: str) -> ToolResult | None:
+        """What came of the request here, if that is known in full."""
+        result = self._transcript.results.get(result_key(place))
+        if result is None or result.missing is None:
+            return result
+        return result if self.has_seen(place) else None
+
+    def has_seen(self, place: str) -> bool:
+        """Whether code in this process has had the result that stands here."""
+        kept = self._transcript.seen_by_code.get(f"{self._step.id} {place}")
+        return kept is not None and kept[0] is self._transcript.results.get(result_key(place))
+
+    def give(
+        self, session: Session, request: Request, place: str, result: ToolResult
+    ) -> Request | Finished:
+        if result.failure is not None:
+            return give_failure(session, result)
+        if request.kind == "system":
+            return give_system_value(session, request, result.value)
+        source = self._transcript.results.get(result_key(place), result)
+        name = f"{self._step.id} {place}"
+        return session.give(self._values.crossed(self._transcript, name, source, result.value))
+
+    def replay(self, session: Session, code: Runnable) -> None:
+        """Run an earlier step again as far as it got. It makes no call."""
+        lost = self._values.lost
+        for number, statement in enumerate(code.statements[: self._transcript.ending.stopped_at]):
+            name = self._values.lost_in(statement)
+            try:
+                why = lost[name] if name else self._replay(session, statement, Places(number))
+            except CodeError as error:
+                if error.is_limit:
+                    raise
+                return
+            for name in statement.changes:
+                if why is None:
+                    lost.pop(name, None)
+                else:
+                    lost[name] = why
+
+    def _replay(self, session: Session, statement: Statement, places: Places) -> str | None:
+        """Returns why a result was not kept, if one was not. Raises where the step ended."""
+        why = None
+        state = session.start(statement.source)
+        try:
+            while isinstance(state, Request):
+                if why is not None or state.kind in ("answer", "replan"):
+                    state = session.unwind()
+                    continue
+                place = places.next(state, is_effect=is_effect(state, self._settings))
+                if (result := self.result(place)) is not None:
+                    state = self.give(session, state, place, result)
+                else:
+                    why = self._transcript.results.get(result_key(place), ToolResult()).missing
+                    state = session.unwind()
+        except CodeError as error:
+            if why is None or error.is_limit:
+                raise
+        return why

@@ -1,0 +1,116 @@
+"""What a request from code means: the small job that answers it, and the way back for a result."""
+
+import builtins
+import random
+import secrets
+import time
+from ast import literal_eval
+from contextlib import suppress
+from datetime import date, datetime
+from typing import Any
+
+from plan_and_execute._core.arguments import fit_arguments, shape_problems
+from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.program.functions import functions_of, named_arguments
+from plan_and_execute._core.program.library import ASK
+from plan_and_execute._core.step import Step
+from plan_and_execute._core.text import excerpt, length_cap, listed, to_text
+from plan_and_execute._engine.jobs import StepJob, ToolResult
+from plan_and_execute._engine.prompt_text import task_line
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._runtime.evaluator.session import Finished, Request, Session
+
+SLEEP, SEED = "time.sleep", "os.urandom"
+
+
+def overlapping(settings: RunSettings) -> frozenset[str]:
+    """The tools, and `ask`, whose calls may be made ahead of their turn."""
+    asks = () if settings.has_effects(Step(id=0, tools=[])) else (ASK,)
+    return settings.read_only.difference(settings.confirm).union(asks)
+
+
+def tools_in(request: Request) -> list[str]:
+    """What a call may call: its tool, or `ask` and the tools that it is lent."""
+    return [request.name, *map(str, request.given[1]["tools"] if request.kind == "ask" else ())]
+
+
+def is_effect(request: Request, settings: RunSettings) -> bool:
+    harmless = settings.read_only | (overlapping(settings) & {ASK})
+    return request.kind != "system" and not harmless.issuperset(tools_in(request))
+
+
+def job_for(request: Request, given: list[Any], whole: StepJob, settings: RunSettings) -> StepJob:
+    """The call as a tool step, or the `ask` as an agent step. Raises `PlanError` if it is amiss."""
+    positional, named = given
+    args, description = {}, ""
+    if request.kind == "tool":
+        tool = settings.spec_of(request.name)
+        args = named_arguments(tool, positional, named)
+        if problems := list(shape_problems(args, tool)):
+            raise PlanError(" ".join(problems))
+        step, args = Step(id=whole.step.id, tool=tool.name), fit_arguments(args, tool)
+    else:
+        description = question_text(positional, settings.limits.max_context_chars)
+        returns = None if named["returns"] == "str" else named["returns"]
+        tools = [_tool_named(name, settings) for name in named["tools"]]
+        step = Step(id=whole.step.id, description=description, tools=tools, returns=returns)
+    return StepJob(
+        key=f"{request.name} #",
+        step=step,
+        item=whole.item,
+        description=description,
+        context=task_line(settings.task) if description else "",
+        args=args,
+        has_effects=is_effect(request, settings),
+    )
+
+
+def question_text(parts: list[Any], budget: int) -> str:
+    """A question and its data, a line each, as a step that was cut from the same `ask` has them."""
+    texts = [to_text(part) for part in parts]
+    share = length_cap([len(text) for text in texts], budget)
+    return "\n".join(excerpt(text, share) for text in texts)
+
+
+def _tool_named(name: Any, settings: RunSettings) -> str:
+    known = functions_of(settings.tools or ()) | settings.tool_named
+    if not isinstance(name, str) or name not in known:
+        raise PlanError(f"ask cannot use {name!r}, which is no tool. Tools: {listed(known)}.")
+    return known[name].name
+
+
+def system_value(request: Request) -> Any:
+    """A reading of the clock, or a seed. Raises `PlanError` for any other way out."""
+    args = request.given[0]
+    match request.name:
+        case "datetime.now":
+            return datetime.now(*args)
+        case "date.today":
+            return date.today()
+        case "time.time":
+            return time.time()
+        case "os.urandom":
+            return secrets.randbits(128)
+        case "time.sleep":
+            return None
+    raise PlanError(f"{request.name} is not available.")
+
+
+def give_system_value(session: Session, request: Request, value: Any) -> Request | Finished:
+    if request.name == SEED:
+        value = random.Random(value).randbytes(request.given[0][0])
+    return session.give_plain(value)
+
+
+def give_failure(session: Session, result: ToolResult) -> Request | Finished:
+    """Raise a call's error in the code, as the nearest class that the code knows."""
+    assert result.failure is not None
+    name = (result.raised or "RuntimeError").rpartition(".")[2].rpartition(":")[2]
+    classes = [kind.__name__ for kind in getattr(builtins, name, Exception).__mro__]
+    message = result.failure.message
+    if result.raised and (prefix := message.partition(": ")[0]).isidentifier():
+        message = message.removeprefix(prefix).removeprefix(": ")
+    if name == "KeyError":  # which adds the quotes again
+        with suppress(ValueError, SyntaxError):
+            message = str(literal_eval(message))
+    return session.raise_error(classes, message)

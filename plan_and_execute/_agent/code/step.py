@@ -1,0 +1,171 @@
+"""A code step, from its first statement to its output."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from plan_and_execute._agent.code.calls import Calls
+from plan_and_execute._agent.code.places import Places
+from plan_and_execute._agent.code.replay import Recorded, Values
+from plan_and_execute._agent.code.requests import is_effect, overlapping, question_text
+from plan_and_execute._core.program.library import ANSWER
+from plan_and_execute._core.program.scope import Scope
+from plan_and_execute._core.program.statements import Runnable, Statement, ready_to_run
+from plan_and_execute._core.program.syntax import OURS, at_line
+from plan_and_execute._core.text import excerpt, length_cap, to_text
+from plan_and_execute._engine.jobs import CodeEnding, Failure, StepJob, ToolResult
+from plan_and_execute._engine.records import CodeEnded
+from plan_and_execute._runtime.context import JobContext
+from plan_and_execute._runtime.evaluator.session import CodeError, Finished, Request, Session
+from plan_and_execute._runtime.failures import FailureError, safe_message
+
+_MAX_VARIABLES_SHOWN = 30
+
+
+def run_code_step(context: JobContext) -> str:
+    """Run the job's code, leave its output in the context, and return that as text. It blocks.
+
+    Raises:
+        FailureError: The code failed, or hit a limit.
+        PausedError: A call needs a decision first.
+    """
+    assert context.step_job is not None
+    context.is_in_code = True
+    try:
+        with Session.open(context.limits, context.stop) as session:
+            context.output = _CodeRun(context, context.step_job, session).run()
+    except CodeError as error:  # before its first statement
+        raise FailureError(Failure(str(error))) from None
+    finally:
+        context.last_try_began, context.is_in_code = time.monotonic(), False
+    context.swallowed_error = None
+    return context.output.text
+
+
+class _CodeRun:
+    """One job of a code step. Whatever the step has recorded is replayed, and the rest is done."""
+
+    def __init__(self, context: JobContext, job: StepJob, session: Session) -> None:
+        self._context, self._job, self._session = context, job, session
+        self._values = Values()
+        self._calls = Calls(context, job, self._values)
+        self._ending = CodeEnding()
+        self._output: Any = None
+        self._stop: Failure | None = None
+        """What the code is being unwound for, with its line."""
+        self._has_ended = False
+        """It has called `answer` or `replan`."""
+        self._noted: list[tuple[Request, ToolResult]] = []
+
+    def run(self) -> ToolResult:
+        code = self._prepare()
+        try:
+            failure = self._run(code)
+            if failure is None:
+                self._calls.parts.settle()
+        finally:
+            self._calls.parts.abandon()
+        has_value = failure is None and (code.statements[-1].is_result or self._has_ended)
+        notes = "" if self._ending.answer else self._notes(code, has_value)
+        journal = self._context.journal
+        journal.write(CodeEnded(*journal.work, replace(self._ending, notes=notes)))
+        if failure is not None:
+            raise FailureError(failure)
+        is_shown = self._output is not None or not notes
+        return ToolResult(self._output, to_text(self._output) if is_shown else notes)
+
+    def _prepare(self) -> Runnable:
+        job, settings, session = self._job, self._context.settings, self._session
+        steps = [*(earlier.step for earlier in job.earlier), job.step]
+        scope = Scope(steps, settings.tools or ())
+        *before, code = (ready_to_run(s.code or "", scope, overlapping(settings)) for s in steps)
+        for earlier, ready in zip(job.earlier, before, strict=True):
+            recorded = Recorded(earlier.step, earlier.transcript, self._values, settings)
+            recorded.define(session, ready, earlier.args)
+            recorded.replay(session, ready)
+        if before:
+            session.begin_step()
+        self._calls.recorded.define(session, code, job.args)
+        return code
+
+    def _run(self, code: Runnable) -> Failure | None:
+        for number, statement in enumerate(code.statements):
+            try:
+                self._run_statement(statement, Places(number))
+                self._session.check_time()
+            except CodeError as error:
+                if error.is_limit:
+                    self._ending = CodeEnding(stopped_at=number)
+                elif self._has_ended and self._stop is None and str(error) == "KeyboardInterrupt":
+                    return None
+                self._ending = CodeEnding(stopped_at=self._ending.stopped_at)
+                line = self._session.line() or statement.line
+                return self._stop or self._at(line, Failure(str(error)))
+        if code.keeps_answer and self._session.preview(ANSWER, 1) is not None:
+            answer = self._values.restored(self._session.value_of(f"{OURS}packed({ANSWER})"))
+            self._ending = CodeEnding(answer=None if answer is None else to_text(answer))
+        return self._stop
+
+    def _run_statement(self, statement: Statement, places: Places) -> None:
+        session, lost = self._session, self._values.lost
+        if name := self._values.lost_in(statement):
+            why = f"the variable {name} was not kept, so work it out again. {lost[name]}"
+            self._stop = self._at(statement.line, Failure(why))
+            raise CodeError(why)
+        state = session.start(statement.source)
+        while isinstance(state, Request):
+            state = self._answer(state, statement, places)
+        for name in statement.changes:
+            lost.pop(name, None)
+        if statement.is_result:
+            self._output = self._values.restored(state.value)
+
+    def _answer(self, request: Request, statement: Statement, places: Places) -> Request | Finished:
+        session = self._session
+        if self._stop is not None:
+            return session.unwind()
+        if request.kind in ("answer", "replan"):
+            self._end(request)
+            return session.unwind()
+        try:
+            place, result = self._calls.result(session, request, places)
+        except FailureError as error:
+            self._stop = self._at(request.line or statement.line, error.failure)
+            return session.unwind()
+        if request.is_bare or is_effect(request, self._context.settings):
+            self._noted.append((request, result))
+        return self._calls.recorded.give(session, request, place, result)
+
+    def _end(self, request: Request) -> None:
+        given, _ = self._values.restored(request.given)
+        self._has_ended = True
+        if request.kind == "answer":
+            self._output = given[0]
+            self._ending = CodeEnding(answer=None if given[0] is None else to_text(given[0]))
+        else:
+            text = question_text(given, self._context.limits.max_context_chars)
+            self._ending = CodeEnding(replan=text)
+
+    def _at(self, line: int, failure: Failure) -> Failure:
+        message = safe_message(at_line(self._job.step.code or "", line, failure.message))
+        kind = "error" if failure.kind == "transient" else failure.kind
+        return Failure(f"At {message}", kind)
+
+    def _notes(self, code: Runnable, has_value: bool) -> str:
+        """What the step did that its output does not show."""
+        budget, lines = self._context.limits.max_context_chars, []
+        is_all_said = has_value and len(code.statements) == 1 and not self._has_ended
+        for request, result in [] if is_all_said and len(self._noted) < 2 else self._noted:
+            positional, named = self._values.restored(request.given)
+            args = [*map(to_text, positional)]
+            args += [f"{k}={to_text(v)}" for k, v in named.items() if request.kind == "tool"]
+            came = f"failed: {result.failure.message}" if result.failure else to_text(result.value)
+            lines.append(f"{request.name}({excerpt(', '.join(args), 200)}) -> {came}")
+        if printed := "".join(self._session.printed).strip():
+            lines.append(f"Printed: {printed}")
+        if not has_value or self._context.settings.writes_programs:
+            names = dict.fromkeys(name for each in code.statements for name in each.assigns)
+            shown = ((n, self._session.preview(n, budget)) for n in [*names][:_MAX_VARIABLES_SHOWN])
+            lines += [f"{name} = {text}" for name, text in shown if text is not None]
+        share = max(length_cap([len(line) for line in lines], budget), 200)
+        return excerpt("\n".join(excerpt(line, share) for line in lines), budget)

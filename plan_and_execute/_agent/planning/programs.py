@@ -1,0 +1,60 @@
+"""A planner's program, made into a plan that this run can carry out."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from plan_and_execute._agent.planning.reading import PlanReader
+from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.program.checks import code_problems
+from plan_and_execute._core.program.cutting import Cutter
+from plan_and_execute._core.replies.program import program_in
+from plan_and_execute._core.step import Step
+
+_MAX_PROBLEMS = 10
+_MAX_STREAMED_CHARS = 5000
+"""Each new line has the program read again from its top, so only its start is."""
+
+
+class ProgramReader(PlanReader):
+    """Reads a reply as Python. One that is a plan in JSON is read as that."""
+
+    def read(self, reply: str) -> Plan:
+        if (program := program_in(reply)) is None:
+            return super().read(reply)
+        cutter = self._checked(program)
+        cutter.cut()
+        return self.accept(Plan(steps=cutter.steps, answer=cutter.answer))
+
+    def _checked(self, program: str) -> Cutter:
+        settings = self._settings
+        left = settings.limits.max_steps - len(self._ran)
+        # Steps are kept in hand for replans, which may need only one each.
+        most = max(left - min(left // 5, 10), 1)
+        usable = [step for step in self._ran if step.code is not None or step in self._completed]
+        cutter = Cutter(program, settings.tool_named, usable, self.first_id, most)
+        tools = None if settings.tools is None else settings.tool_named
+        inputs = settings.inputs if settings.run_id else None
+        may_replan = settings.replan != "never"
+        if problems := code_problems(cutter.whole, cutter.earlier, tools, inputs, may_replan):
+            raise PlanError("\n".join(problems[:_MAX_PROBLEMS]))
+        return cutter
+
+    def _step_stream(self) -> Callable[[str], Iterator[Step]]:
+        reply, given, is_open = "", 0, True
+
+        def feed(text: str) -> Iterator[Step]:
+            nonlocal reply, given, is_open
+            reply += text
+            if not is_open or "\n" not in text:
+                return
+            with suppress(PlanError):  # the rest of a statement may be still to come
+                program = program_in(reply[: reply.rindex("\n") + 1])
+                if is_open := program is not None and len(program) <= _MAX_STREAMED_CHARS:
+                    cutter = self._checked(program or "")
+                    cutter.cut(is_whole=False)
+                    new, given = cutter.steps[given:], max(given, len(cutter.steps))
+                    is_open = not cutter.is_closed
+                    yield from new
+
+        return feed
