@@ -17,7 +17,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -227,16 +227,20 @@ MEASURES: dict[str, Callable[[], Iterator[Figure]]] = {
 }
 
 
+def print_figures(measures: Iterable[Callable[[], Iterator[Figure]]]) -> None:
+    print("| Figure | Value | Target | From |\n| --- | --- | --- | --- |")
+    for measure in measures:
+        for figure in measure():
+            print(figure.row(), flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(MEASURES))
     names = parser.parse_args().names or MEASURES
     if unknown := [name for name in names if name not in MEASURES]:
         parser.error(f"there is no {unknown[0]!r}; choose from {', '.join(MEASURES)}")
-    print("| Figure | Value | Target | From |\n| --- | --- | --- | --- |")
-    for name in names:
-        for figure in MEASURES[name]():
-            print(figure.row(), flush=True)
+    print_figures(MEASURES[name] for name in names)
 
 
 if __name__ == "__main__":

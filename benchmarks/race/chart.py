@@ -1,11 +1,11 @@
 """The results as a bar chart, in SVG, for light and dark pages."""
 
-from benchmarks.race.racers import OLD, OURS, TOOL_LOOP
+from benchmarks.race.racers import OLD, OURS, OURS_IN_JSON, TOOL_LOOP
 from benchmarks.race.tables import Results
 from benchmarks.race.workloads import WORKLOADS
 
-COLOURS = {OURS: "#1f7ae0", TOOL_LOOP: "#e08a1f", OLD: "#9aa3ad"}
-WIDTH, LEFT, TOP, LONGEST_BAR, BAR, GROUP = 720, 96, 76, 560, 14, 58
+COLOURS = {OURS: "#1f7ae0", OURS_IN_JSON: "#7db4f0", TOOL_LOOP: "#e08a1f", OLD: "#9aa3ad"}
+WIDTH, LEFT, TOP, LONGEST_BAR, BAR, GROUP = 720, 96, 76, 560, 14, 72
 STYLE = (
     "text{font:12px system-ui,sans-serif;fill:#1f2328}.page{fill:#fff}.bold{font-weight:600}"
     "@media(prefers-color-scheme:dark){text{fill:#e6edf3}.page{fill:#0d1117}}"
@@ -23,7 +23,7 @@ def draw(results: Results) -> str:
         text(LEFT, 26, TITLE, 'class="bold" style="font-size:15px"'),
     ]
     for row, (racer, colour) in enumerate(COLOURS.items()):
-        key = LEFT + 150 * row
+        key = LEFT + 130 * row
         parts += [bar(key, 42, BAR - 2, colour), text(key + 18, 52, racer)]
         for group, lap in enumerate(results[racer]):
             y, length = TOP + GROUP * group + BAR * row, LONGEST_BAR * lap.seconds / slowest

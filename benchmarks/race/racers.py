@@ -10,8 +10,10 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import BaseTool
 
+from benchmarks.race.llm_compiler import LLMCompiler
 from benchmarks.race.model import Reply, UnfairRaceError, compact
 from benchmarks.race.workloads import Call, Workload
+from benchmarks.race.world import EFFECTS
 from plan_and_execute import Limits, create_plan_and_execute_agent
 
 AT_ONCE = 16
@@ -31,20 +33,25 @@ class Racer(Protocol):
 class Ours:
     read_only: bool = True
     says_depends_on: bool = False
+    writes_python: bool = False
 
     def moves(self, workload: Workload) -> list[Reply]:
         plan = (workload.undeclared_plan if self.says_depends_on else None) or workload.plan
-        moves = [say(compact(plan))]
-        if workload.reading is not None:
-            moves.append(say(compact(workload.reading), having_read=workload.rounds[0]))
+        moves = [say(workload.program if self.writes_python else compact(plan))]
+        if (reading := workload.reading) is not None:
+            reply = compact([*reading.values()] if self.writes_python else reading)
+            moves.append(say(reply, having_read=workload.rounds[0]))
         if "answer" not in plan:
             moves.append(say(workload.answer, having_read=workload.rounds[-1]))
         return moves
 
     def build(self, llm: BaseChatModel, tools: Sequence[BaseTool]) -> Solver:
-        limits = Limits(max_concurrency=AT_ONCE)
         agent = create_plan_and_execute_agent(
-            tools, llm=llm, read_only=self.read_only, limits=limits
+            tools,
+            llm=llm,
+            read_only=[tool.name for tool in tools if self.read_only and tool.name not in EFFECTS],
+            limits=Limits(max_concurrency=AT_ONCE),
+            plan_format="python" if self.writes_python else "json",
         )
 
         def solve(task: str) -> str:
@@ -124,12 +131,15 @@ def sentence(call: Call) -> str:
     return " ".join([call.tool.name.replace("_", " ").capitalize(), *words]) + "."
 
 
-OURS, TOOL_LOOP, OLD = "plan-and-execute", "create_agent", "langchain-experimental"
+OURS, OURS_IN_JSON = "programs", "JSON plans"
+TOOL_LOOP, COMPILER, OLD = "create_agent", "LLMCompiler's method", "langchain-experimental"
 RACERS: dict[str, Racer] = {
-    OURS: Ours(),
+    OURS: Ours(writes_python=True),
+    OURS_IN_JSON: Ours(),
     TOOL_LOOP: ToolLoop(),
+    COMPILER: LLMCompiler(),
     OLD: OldPackage(),
     "langchain-experimental, fewest steps": OldPackage(lumped=True),
-    "not read-only, with depends_on": Ours(read_only=False, says_depends_on=True),
-    "not read-only, same plan": Ours(read_only=False),
+    "JSON, not read-only, with depends_on": Ours(read_only=False, says_depends_on=True),
+    "JSON, not read-only, same plan": Ours(read_only=False),
 }

@@ -1,7 +1,7 @@
-"""The seven workloads: the calls that everyone must make, and our planner's reply to each."""
+"""The ten workloads: the calls that everyone must make, and our planners' replies to each."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.tools import BaseTool, tool
@@ -19,13 +19,21 @@ class Call:
     args: Json
     seconds: float
     result: Any
+    least: str | None = None
 
     @property
     def gist(self) -> str:
         """The least of the result that a model must pass on: of a page, one sentence."""
+        if self.least is not None:
+            return self.least
         if self.tool.name == "search":
             return world.FINDINGS[self.args["query"]]
         return self.result if isinstance(self.result, str) else compact(self.result)
+
+    @property
+    def text(self) -> str:
+        """The call, as briefly as Python can write it."""
+        return f"{self.tool.name}({','.join(map(compact, self.args.values()))})"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,12 +45,15 @@ class Workload:
     answer: str
     plan: Json
     """Our planner's reply. It has an `answer` only where the results need no interpreting."""
+    program: str
+    """`ProgramPlanner`'s reply, likewise."""
     undeclared_plan: Json | None = None
     """Its reply, if another is better when the tools are not declared read-only."""
     reading: Json | None = None
-    """The reply to our plan's agent step."""
-    llm_compiler: float
-    """Seconds, by estimate. LLMCompiler is not run."""
+    """The reply to our plan's agent step. A program asks for its values alone."""
+    references: Sequence[Sequence[str]] = ()
+    """For LLMCompiler: each call of each round after the first, as its plan can write it before
+    any result is in. With none, it plans each round afresh."""
 
     @property
     def calls(self) -> list[Call]:
@@ -66,6 +77,13 @@ def independent(steps: Sequence[Json]) -> list[Json]:
     return [steps[0], *({**each, "depends_on": []} for each in steps[1:])]
 
 
+def answering(words: str, *values: str, **named: str) -> str:
+    """A program's last line."""
+    fields = {name: f"{{{value}}}" for name, value in named.items()}
+    text = words.format(*(f"{{{value}}}" for value in values), **fields)
+    return f'answer(f"{text}")'
+
+
 def exchange() -> Workload:
     rates = [call(world.exchange_rate, 0.5, currency=currency) for currency in ("USD", "EUR")]
     add = step("calculator", expression="100*${1}+50*${2}")
@@ -81,7 +99,9 @@ def exchange() -> Workload:
         answer=words.format(7.25, 7.85, 1117.5),
         plan={"steps": [*written_out(rates), add], "answer": template},
         undeclared_plan={"steps": [*independent(written_out(rates)), add], "answer": template},
-        llm_compiler=2.8,
+        program='u=exchange_rate("USD")\ne=exchange_rate("EUR")\n'
+        't=calculator(f"100*{u}+50*{e}")\n' + answering(words, "u", "e", "t"),
+        references=[['calculator("100*$1+50*$2")']],
     )
 
 
@@ -110,7 +130,11 @@ def pipeline() -> Workload:
             ],
             "answer": words.format(total="${5.total}", best="${5.best}", worst="${5.worst}"),
         },
-        llm_compiler=3.2,
+        program='r=sales_report(rank_days(daily_revenue(clean_orders(fetch_orders("2025-03")))))\n'
+        + answering(words, total="r.total", best="r.best", worst="r.worst"),
+        references=[
+            [f"{each.tool.name}(${n})"] for n, each in enumerate([clean, daily, rank, report], 1)
+        ],
     )
 
 
@@ -125,7 +149,7 @@ def wide() -> Workload:
         "frost and lasts twenty years, while gas gets dearer. Allow for two radiators.",
         plan={"steps": [{**step("search", query="${item}"), "for_each": queries}]},
         undeclared_plan={"steps": independent(written_out(searches))},
-        llm_compiler=5.3,
+        program="\n".join(each.text for each in searches),
     )
 
 
@@ -155,13 +179,18 @@ def read() -> Workload:
         plan=plan([{**step("search", query="average rent in ${item}"), "for_each": cities}]),
         undeclared_plan=plan(independent(written_out(searches))),
         reading=world.RENTS,
-        llm_compiler=5.3,
+        program=f'p=[search(f"average rent in {{c}}") for c in {compact(cities)}]\n'
+        'r=ask("Find each city\'s rent in euros",p,returns=[int])\n'
+        't=calculator("+".join(map(str,r)))\n'
+        + answering(words, *(f"r[{n}]" for n in range(4)), "t"),
+        references=[['calculator("sum of the rents",[$1,$2,$3,$4])']],
     )
 
 
 def uneven() -> Workload:
     chains, steps = [], list[Json]()
-    for slow, customer in enumerate(["Alder Ltd", "Birch Ltd", "Cedar Ltd"]):
+    customers = ["Alder Ltd", "Birch Ltd", "Cedar Ltd"]
+    for slow, customer in enumerate(customers):
         seconds = [4 if depth == slow else 0.5 for depth in range(3)]
         order = call(world.latest_order, seconds[0], customer=customer)
         parcel = call(world.parcel_of, seconds[1], order=order.result)
@@ -179,7 +208,11 @@ def uneven() -> Workload:
         "need papers from us. The carrier reports no trouble with either of the other two.",
         plan={"steps": steps},
         undeclared_plan={"steps": independent(steps)},
-        llm_compiler=7.6,
+        program=f"[track_parcel(parcel_of(latest_order(c))) for c in {compact(customers)}]",
+        references=[
+            [f"{name}(${first + n})" for n in range(3)]
+            for name, first in [("parcel_of", 1), ("track_parcel", 4)]
+        ],
     )
 
 
@@ -201,7 +234,7 @@ def for_each() -> Workload:
             ]
         },
         undeclared_plan={"steps": [step("list_cities"), *independent(by_index)]},
-        llm_compiler=6.7,
+        program="[get_weather(c) for c in list_cities()]",
     )
 
 
@@ -214,8 +247,98 @@ def single() -> Workload:
         answer="The ferry is closed because the water in the river is too high for it to cross "
         "safely. It is to stay closed until Friday, so plan on another route until then.",
         plan={"steps": written_out([search])},
-        llm_compiler=3.2,
+        program=search.text,
     )
 
 
-WORKLOADS = [exchange(), pipeline(), wide(), read(), uneven(), for_each(), single()]
+def filtering() -> Workload:
+    listing = call(world.open_invoices, 0.5)
+    ids = [i["id"] for i in listing.result if i["amount"] > 500 and i["days_late"] > 30]
+    words = (
+        "I went through the open invoices and found {} that are for more than 500 and over 30 "
+        "days late. All of them are now flagged for the collections team to follow up."
+    )
+    chosen = "[i.id for i in {} if i.amount>500 and i.days_late>30]"
+    return Workload(
+        name="filter",
+        task="Flag the open invoices over 500 that are more than 30 days late.",
+        rounds=[[replace(listing, least=compact(ids))], [call(world.flag_invoices, 0.3, ids=ids)]],
+        answer=words.format(len(ids)),
+        plan={
+            "steps": [
+                step("open_invoices"),
+                {"code": f"x={chosen.format('${1}')}\nflag_invoices(x)\nlen(x)"},
+            ],
+            "answer": words.format("${2}"),
+        },
+        program=f"x={chosen.format('open_invoices()')}\nflag_invoices(x)\n"
+        + answering(words, "len(x)"),
+    )
+
+
+def branch() -> Workload:
+    listing = call(world.overdue_invoices, 0.5)
+    lookups = [call(world.get_customer, 0.4, name=i["customer"]) for i in listing.result]
+    disputes = [each.result["in_dispute"] for each in lookups]
+    effects = [
+        call(world.open_ticket if is_disputed else world.send_reminder, 0.2, invoice=i["id"])
+        for i, is_disputed in zip(listing.result, disputes, strict=True)
+    ]
+    words = (
+        "I went through all {} overdue invoices. For the {} whose customer is in a dispute I "
+        "opened a ticket, and each of the other customers has been sent a reminder."
+    )
+    acting = "for i,x in zip({},d):\n if x:open_ticket(i.id)\n else:send_reminder(i.id)\n"
+    pairs = compact([[i["id"], i["customer"]] for i in listing.result])
+    return Workload(
+        name="branch",
+        task="For each overdue invoice, open a ticket if the customer is in a dispute, and "
+        "otherwise send a reminder.",
+        rounds=[[replace(listing, least=pairs)], lookups, effects],
+        answer=words.format(len(disputes), sum(disputes)),
+        plan={
+            "steps": [
+                step("overdue_invoices"),
+                {
+                    "code": "d=[get_customer(i.customer).in_dispute for i in ${1}]\n"
+                    f"{acting.format('${1}')}[len(d),sum(d)]"
+                },
+            ],
+            "answer": words.format("${2[0]}", "${2[1]}"),
+        },
+        program="v=overdue_invoices()\nd=[get_customer(i.customer).in_dispute for i in v]\n"
+        + acting.format("v")
+        + answering(words, "len(d)", "sum(d)"),
+    )
+
+
+def pages() -> Workload:
+    calls = [call(world.invoice_page, 0.4, cursor="start")]
+    while cursor := calls[-1].result["next"]:
+        calls.append(call(world.invoice_page, 0.4, cursor=cursor))
+
+    def late(page: Call) -> int:
+        return sum(invoice["days_late"] > 30 for invoice in page.result["invoices"])
+
+    words = (
+        "I read every page of this year's invoices and counted those that are more than 30 days "
+        "past their due date. There are {} of them, so they are worth following up."
+    )
+    counting = (
+        'n=0\nc="start"\nwhile c:\n p=invoice_page(c)\n'
+        " n+=sum(i.days_late>30 for i in p.invoices)\n c=p.next\n"
+    )
+    return Workload(
+        name="pages",
+        task="How many of this year's invoices are more than 30 days late?",
+        rounds=[[replace(page, least=f"{late(page)}, {page.result['next']}")] for page in calls],
+        answer=words.format(sum(map(late, calls))),
+        plan={"steps": [{"code": counting + "n"}], "answer": words.format("${1}")},
+        program=counting + answering(words, "n"),
+    )
+
+
+WORKLOADS = [
+    *(exchange(), pipeline(), wide(), read(), uneven(), for_each(), single()),
+    *(filtering(), branch(), pages()),
+]

@@ -97,3 +97,66 @@ def get_weather(city: str) -> str:
     """Today's weather in a city."""
     n = CITIES.index(city)
     return f"{city}: {8 + n * 5 % 17} C, {['sunny', 'cloudy', 'rain', 'windy'][n % 4]}"
+
+
+class Invoice(TypedDict):
+    id: int
+    customer: str
+    amount: int
+    days_late: int
+
+
+class Customer(TypedDict):
+    name: str
+    in_dispute: bool
+
+
+class Page(TypedDict):
+    invoices: list[Invoice]
+    next: str | None
+
+
+INVOICES: list[Invoice] = [
+    {"id": 101 + n, "customer": f"C{n}", "amount": 50 + n * 173 % 900, "days_late": n * 29 % 61}
+    for n in range(100)
+]
+
+
+def open_invoices() -> list[Invoice]:
+    """The invoices that are not yet paid."""
+    return INVOICES[:40]
+
+
+def flag_invoices(ids: list[int]) -> str:
+    """Flag invoices for the collections team."""
+    return "Flagged."
+
+
+def overdue_invoices() -> list[Invoice]:
+    """The invoices that are past their due date."""
+    return [invoice for invoice in INVOICES if invoice["days_late"] > 30][:12]
+
+
+def get_customer(name: str) -> Customer:
+    """A customer's record."""
+    return {"name": name, "in_dispute": int(name[1:]) % 3 == 0}
+
+
+def send_reminder(invoice: int) -> str:
+    """Remind the customer of an invoice."""
+    return "Sent."
+
+
+def open_ticket(invoice: int) -> str:
+    """Have a person look into an invoice."""
+    return "Opened."
+
+
+def invoice_page(cursor: str) -> Page:
+    """One page of this year's invoices. The first page's cursor is "start"."""
+    first = 0 if cursor == "start" else int(cursor) // 7919
+    following = f"{(first + 20) * 7919}" if first + 20 < len(INVOICES) else None
+    return {"invoices": INVOICES[first : first + 20], "next": following}
+
+
+EFFECTS = ("flag_invoices", "send_reminder", "open_ticket")

@@ -14,6 +14,7 @@ import pytest
 from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId
+from langchain_core.tools import tool as as_tool
 from langgraph.types import Command, interrupt
 
 from plan_and_execute import Done, Plan
@@ -34,6 +35,14 @@ def as_agent_step(tool, xs):
     return [{"description": json.dumps([tool, *xs])}]
 
 
+def as_code_step(tool, xs):
+    return [{"code": f"[{tool}(x) for x in xs]", "args": {"xs": list(xs)}}]
+
+
+def as_ask_in_code(tool, xs):
+    return [{"code": "ask(question, tools=every)", "args": {"question": json.dumps([tool, *xs])}}]
+
+
 def ask_for_the_calls(asked):
     """An agent step makes its calls in one reply, and then repeats what they gave."""
     tool, *xs = json.loads(asked.step)
@@ -44,7 +53,10 @@ def ask_for_the_calls(asked):
     return f"FAILED: {results}" if "Error" in results else results
 
 
-@pytest.fixture(params=[as_tool_steps, as_items, as_agent_step], ids=["step", "item", "agent"])
+@pytest.fixture(
+    params=[as_tool_steps, as_items, as_agent_step, as_code_step, as_ask_in_code],
+    ids=["step", "item", "agent", "code", "ask"],
+)
 def calling(request):
     return request.param
 
@@ -56,6 +68,9 @@ class Job:
         ids, self.plans = itertools.count(1), []
         for written in plans:
             steps = [{**step, "id": next(ids)} for step in written]
+            for step in steps:
+                if "tools=every" in step.get("code", ""):
+                    step["args"] = step["args"] | {"every": [spy.tool.name for spy in spies]}
             self.plans.append(Plan(steps=steps, answer=f"${{{steps[-1]['id']}}}"))
         self.model = ScriptedModel(ask_for_the_calls, planner=self.plans, summarizer="Summary.")
         self._tools = [spy.tool for spy in spies] + [Spy("broken", ValueError("no")).tool]
@@ -243,6 +258,7 @@ def test_an_error_in_a_command_is_a_failure_and_is_not_reused(place, calling):
     tries = []
 
     def pay(x: int, call_id: Annotated[str, InjectedToolCallId]) -> Command:
+        """Pays."""
         tries.append(x)
         reply = ToolMessage(
             "answer", tool_call_id=call_id, status="error" if len(tries) == 1 else "success"
@@ -250,7 +266,7 @@ def test_an_error_in_a_command_is_a_failure_and_is_not_reused(place, calling):
         return Command(update={"messages": [reply]})
 
     plans = calling("pay", [5]) + BROKEN, calling("pay", [5]) + BROKEN * 2, calling("pay", [5])
-    result = place.run(Job([SimpleNamespace(tool=pay)], *plans))
+    result = place.run(Job([SimpleNamespace(tool=as_tool(pay))], *plans))
     assert (result.status, listed(result)) == ("completed", [(5, "failed"), (5, "completed")])
 
 

@@ -84,6 +84,9 @@ class Shop:
                         **after,
                     }
                 )
+            elif kind == "code":
+                code = f"for name in {names}:\n    price()\n    pay(name, {amount})"
+                steps.append({"code": code, **after})
             elif kind == "items":
                 steps.append(call("pay", for_each=names, name="${item}", amount=amount, **after))
             else:
@@ -138,7 +141,9 @@ OTHER_FEATURES = [
     for size in (1, 2, 3, 0)
     for combination in itertools.combinations(["changing", "subclass", "async"], size)
 ]
-groups = st.tuples(st.sampled_from(["steps", "items", "agent"]), st.integers(1, 3), st.booleans())
+groups = st.tuples(
+    st.sampled_from(["steps", "items", "agent", "code"]), st.integers(1, 3), st.booleans()
+)
 stops = st.tuples(st.integers(0, 24), st.booleans(), st.booleans())
 
 

@@ -38,4 +38,7 @@ def postgres_schema():
     execute(server, f"CREATE SCHEMA {schema}")
     options = {"options": f"-csearch_path={schema}", "application_name": schema}
     yield sql.make_url(server).update_query_dict(options).render_as_string(hide_password=False)
+    # An agent's pool is closed only when it is collected, and the server takes 100 connections.
+    ours = f"pg_stat_activity WHERE application_name = '{schema}'"
+    execute(server, f"SELECT pg_terminate_backend(pid) FROM {ours}")
     execute(server, f"DROP SCHEMA {schema} CASCADE")

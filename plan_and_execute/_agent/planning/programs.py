@@ -8,9 +8,11 @@ from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.program.checks import code_problems
 from plan_and_execute._core.program.cutting import Cutter
+from plan_and_execute._core.program.library import ANSWER
 from plan_and_execute._core.replies.program import program_in
 from plan_and_execute._core.step import Step
 
+_ANSWER = f"{ANSWER}("
 _MAX_PROBLEMS = 10
 _MAX_STREAMED_CHARS = 5000
 """Each new line has the program read again from its top, so only its start is."""
@@ -32,7 +34,9 @@ class ProgramReader(PlanReader):
         # Steps are kept in hand for replans, which may need only one each.
         most = max(left - min(left // 5, 10), 1)
         usable = [step for step in self._ran if step.code is not None or step in self._completed]
-        cutter = Cutter(program, settings.tool_named, usable, self.first_id, most)
+        cutter = Cutter(
+            program, settings.tool_named, usable, self.first_id, most, settings.start_early
+        )
         tools = None if settings.tools is None else settings.tool_named
         inputs = settings.inputs if settings.run_id else None
         may_replan = settings.replan != "never"
@@ -46,10 +50,13 @@ class ProgramReader(PlanReader):
         def feed(text: str) -> Iterator[Step]:
             nonlocal reply, given, is_open
             reply += text
-            if not is_open or "\n" not in text:
+            lines, _, last = reply.rpartition("\n")
+            # The answer is often the longest line, and it is enough to know that it has begun.
+            begins_answer = last.startswith(_ANSWER) and len(last) - len(text) < len(_ANSWER)
+            if not (is_open and ("\n" in text or begins_answer)):
                 return
             with suppress(PlanError):  # the rest of a statement may be still to come
-                program = program_in(reply[: reply.rindex("\n") + 1])
+                program = program_in(f"{lines}\n{_ANSWER}...)" if begins_answer else f"{lines}\n")
                 if is_open := program is not None and len(program) <= _MAX_STREAMED_CHARS:
                     cutter = self._checked(program or "")
                     cutter.cut(is_whole=False)

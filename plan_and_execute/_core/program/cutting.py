@@ -2,11 +2,11 @@
 
 Straight calls become tool and agent steps, which overlap and can start while the program is still
 being written. The statements between them become code steps, each continuing the last. Once code
-calls a tool, all the rest stays in that step.
+calls a tool, all the rest stays code.
 """
 
 import ast
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -80,6 +80,7 @@ class Cutter:
         ran: The steps of earlier plans that it can build on, in order.
         first_id: For its first step.
         most: How many steps it may have.
+        splits_reads: Code that only reads gets a step of its own, so that it can start early.
     """
 
     def __init__(
@@ -89,6 +90,7 @@ class Cutter:
         ran: Sequence[Step],
         first_id: int,
         most: int,
+        splits_reads: bool = False,
     ) -> None:
         self._lines, self._tools = lines_of(program), tools
         self._first_id, self._most = first_id, most
@@ -108,6 +110,11 @@ class Cutter:
         self.answer: str | None = None
         self.is_closed = bool(references_in_code(program))
         """No further step can be cut: the rest is one code step."""
+        self._has_read = False
+        """Code has called a read-only tool, which no straight call may now overtake."""
+        tools_by_name = self._scope.tools.items()
+        closing = (name for name, tool in tools_by_name if not (splits_reads and tool.read_only))
+        self._closing_names = OWN_NAMES.union(closing)
         self._uncut: list[ast.stmt] = []
         self._last_cut_line = 0
 
@@ -116,7 +123,7 @@ class Cutter:
         body = self._scope.trees[-1].body
         for before, statement, after in zip([None, *body], body, [*body[1:], None], strict=False):
             self.is_closed |= _share_a_line(before, statement) or _share_a_line(statement, after)
-            if self.is_closed or not self._cut_out(statement, is_last=after is None):
+            if self.is_closed or self._has_read or not self._cut_out(statement, after is None):
                 self._keep(statement)
         if is_whole:
             self._end_code_step()
@@ -175,12 +182,22 @@ class Cutter:
             self._lines[node.lineno - 1] = f"{start}${{{cut[node]}}}{end}"
 
     def _keep(self, statement: ast.stmt) -> None:
+        if not self.is_closed:
+            self._note_calls(statement)
         constant = self._constant_of(statement)
         self._uncut.append(statement)
         self._variables.take_statement(statement)
         self._variables.known |= constant
+
+    def _note_calls(self, statement: ast.stmt) -> None:
         text = self._text(_first_line(statement), statement.end_lineno or 0)
-        self.is_closed = self.is_closed or _names_any(text, [*self._scope.tools, *OWN_NAMES])
+        names = names_in(shared_tree(text))
+        self.is_closed = not names.isdisjoint(self._closing_names)
+        # A step's last expression would be passed out, which reads a generator to its end.
+        may_split = self._has_read and not isinstance(self._uncut[-1], ast.Expr)
+        if self.is_closed and may_split and len(self.steps) + 2 <= self._most:
+            self._end_code_step()
+        self._has_read |= not names.isdisjoint(self._scope.tools)
 
     def _constant_of(self, statement: ast.stmt) -> dict[str, Known]:
         value, name = _value_and_name(statement)
@@ -223,7 +240,3 @@ def _first_line(statement: ast.stmt) -> int:
 
 def _share_a_line(first: ast.stmt | None, second: ast.stmt | None) -> bool:
     return first is not None and second is not None and first.end_lineno == second.lineno
-
-
-def _names_any(code: str, names: Iterable[str]) -> bool:
-    return not names_in(shared_tree(code)).isdisjoint(names)

@@ -1,0 +1,115 @@
+"""What code steps cost: a step, a call, a large filter, and many runs at once.
+
+    python -m benchmarks.code_steps
+
+Times are wall-clock, since the evaluator is another process. Each is the best of several rounds.
+"""
+
+import asyncio
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from benchmarks.overhead import Figure, add_one, best_of, expect, print_figures
+from plan_and_execute import Executor, Limits, Plan, PlanAndExecuteAgent, Step
+
+Work = Callable[[], None]
+
+
+def running(code: str, answer: int, tools: list[Any], *, read_only: bool = True) -> Work:
+    executor = Executor(None, tools, read_only=read_only)
+    agent = PlanAndExecuteAgent(None, executor, limits=Limits(max_items=100_000))
+    plan = Plan(steps=[Step(id=1, code=code)], answer="${1}")
+    return lambda: expect(agent.run("Compute.", plan=plan), str(answer))
+
+
+def seconds(work: Work, rounds: int) -> float:
+    def timed() -> float:
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+    return best_of(rounds, timed)[0]
+
+
+def peak_bytes(work: Work) -> int:
+    """In our process. The evaluator's own are bounded by `max_code_megabytes`."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def growth(name: str, few: Work, many: Work, rounds: int) -> Iterator[Figure]:
+    short, long = seconds(few, rounds), seconds(many, rounds)
+    yield Figure(f"Time, {name}", f"{long:.2f} s against {short:.2f} s", long / short, under=15)
+    small, large = peak_bytes(few) / 1e6, peak_bytes(many) / 1e6
+    yield Figure(f"Memory, {name}", f"{large:.1f} MB against {small:.1f} MB", large / small, 15)
+
+
+def step_cost(rounds: int = 50) -> Iterator[Figure]:
+    work = running("sum(n for n in range(10) if n % 2)", 25, [])
+    yield Figure("A run of one code step, ms", "", seconds(work, rounds) * 1e3, under=15)
+
+
+def call_cost(calls: int = 500, rounds: int = 3) -> Iterator[Figure]:
+    def loop(count: int, read_only: bool = True) -> Work:
+        code = f"len([add_one(n) for n in range({count})])"
+        return running(code, count, [add_one], read_only=read_only)
+
+    def bare() -> None:
+        for number in range(calls):
+            add_one.invoke({"number": number})
+
+    tool = seconds(bare, rounds) / calls * 1e3
+    for name, work in [("A read", loop(calls)), ("An effect", loop(calls, read_only=False))]:
+        each = seconds(work, rounds) / calls * 1e3
+        detail = f"{each:.2f} ms against {tool:.2f} ms"
+        yield Figure(f"{name} in a loop, ms more than `tool.invoke`", detail, each - tool, under=3)
+    yield from growth(f"{10 * calls:,} calls / {calls}", loop(calls), loop(10 * calls), rounds)
+
+
+def filter_cost(records: int = 10_000, rounds: int = 3) -> Iterator[Figure]:
+    def filtering(count: int) -> Work:
+        rows = [{"id": n, "name": f"Row {n}", "amount": n % 1000} for n in range(count)]
+
+        def load() -> list[dict[str, Any]]:
+            """The rows."""
+            return rows
+
+        def size(rows: list[dict[str, Any]]) -> int:
+            """How many rows there are."""
+            return len(rows)
+
+        return running("size([r for r in load() if r.amount % 2])", count // 2, [load, size])
+
+    few, many = filtering(records), filtering(10 * records)
+    name = f"{records:,} records from a tool, through a filter, to a tool, s"
+    yield Figure(name, "", seconds(few, rounds), under=1)
+    yield from growth(f"{10 * records:,} records / {records:,}", few, many, rounds)
+
+
+def crowd(runs: int = 200) -> Iterator[Figure]:
+    """Every run's code waits in a tool until all the others have got there."""
+    barrier = asyncio.Barrier(runs)
+
+    async def meet() -> int:
+        """Wait for the others."""
+        await barrier.wait()
+        return 1
+
+    async def run_all() -> None:
+        plan = Plan(steps=[Step(id=1, code="meet() + 1")], answer="${1}")
+        for result in await asyncio.gather(*(agent.arun("Meet.", plan=plan) for _ in range(runs))):
+            expect(result, "2")
+
+    agent = PlanAndExecuteAgent(None, Executor(None, [meet]))
+    took = seconds(lambda: asyncio.run(run_all()), 1)
+    yield Figure(f"{runs} runs that are all inside their code at once, s", "", took)
+
+
+if __name__ == "__main__":
+    print_figures([step_cost, call_cost, filter_cost, crowd])
