@@ -69,7 +69,23 @@ def call_cost(calls: int = 500, rounds: int = 3) -> Iterator[Figure]:
         each = seconds(work, rounds) / calls * 1e3
         detail = f"{each:.2f} ms against {tool:.2f} ms"
         yield Figure(f"{name} in a loop, ms more than `tool.invoke`", detail, each - tool, under=3)
-    yield from growth(f"{10 * calls:,} calls / {calls}", loop(calls), loop(10 * calls), rounds)
+    few, many = loop(calls, read_only=False), loop(10 * calls, read_only=False)
+    yield from growth(f"{10 * calls:,} effects / {calls}", few, many, rounds)
+
+
+def overlap_cost(calls: int = 300, rounds: int = 2) -> Iterator[Figure]:
+    """These reads are slow enough to be made ahead, which quick ones are only by chance."""
+
+    def slow(number: int) -> int:
+        """The number, after 20 ms."""
+        time.sleep(0.02)
+        return number
+
+    few, many = (
+        running(f"len([slow(n) for n in range({count})])", count, [slow])
+        for count in (calls, 10 * calls)
+    )
+    yield from growth(f"{10 * calls:,} overlapping reads / {calls}", few, many, rounds)
 
 
 def filter_cost(records: int = 10_000, rounds: int = 3) -> Iterator[Figure]:
@@ -112,4 +128,4 @@ def crowd(runs: int = 200) -> Iterator[Figure]:
 
 
 if __name__ == "__main__":
-    print_figures([step_cost, call_cost, filter_cost, crowd])
+    print_figures([step_cost, call_cost, overlap_cost, filter_cost, crowd])

@@ -49,7 +49,7 @@ def main(argv: list[str] | None = None) -> None:
         parser.error("--scale and --rounds must be above 0")
     if importlib.util.find_spec("langchain_experimental") is None:
         parser.error("the old package is missing: pip install langchain-experimental==0.4.2")
-    print(f"Racing for about {75 * args.scale * args.rounds:.0f} s.", file=sys.stderr)
+    print(f"Racing for about {115 * args.scale * args.rounds:.0f} s.", file=sys.stderr)
     try:
         race(NO_WAITING)  # so that nobody pays for a first import
         results = best_of([race(args.scale) for _ in range(args.rounds)])

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from benchmarks import overhead
+from benchmarks import code_steps, overhead
 from plan_and_execute import Executor, PlanAndExecuteAgent
 
 
@@ -43,3 +43,15 @@ def test_a_run_that_went_wrong_is_not_measured():
 
 def test_a_missed_target_is_marked():
     assert "under 4: MISSED" in overhead.Figure("Step", "", 4.2, under=4).row()
+
+
+def test_the_measures_of_code_steps_run():
+    figures = [
+        *code_steps.step_cost(rounds=1),
+        *code_steps.call_cost(calls=2, rounds=1),
+        *code_steps.overlap_cost(calls=2, rounds=1),
+        *code_steps.filter_cost(records=10, rounds=1),
+        *code_steps.crowd(runs=5),
+    ]
+    assert len(figures) == 11
+    assert all(math.isfinite(figure.value) for figure in figures)

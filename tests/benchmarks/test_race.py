@@ -22,8 +22,9 @@ def test_everyone_finishes_every_workload(tmp_path, capsys):
 
     printed = capsys.readouterr().out
     assert all(f"| {name} |" in printed for name in RACERS)
-    assert "| plan-and-execute | 1 | 1 | 2 | 2 | 2 | 2 | 2 |" in printed
-    assert "| create_agent | 3 | 6 | 2 | 3 | 4 | 3 | 2 |" in printed
+    assert "| programs | 1 | 1 | 2 | 2 | 2 | 2 | 2 | 1 | 1 | 1 |" in printed
+    assert "| JSON plans | 1 | 1 | 2 | 2 | 2 | 2 | 2 | 1 | 1 | 1 |" in printed
+    assert "| create_agent | 3 | 6 | 2 | 3 | 4 | 3 | 2 | 3 | 4 | 6 |" in printed
     labels = set(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
     assert {workload.name for workload in WORKLOADS} <= labels
 
