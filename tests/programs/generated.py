@@ -11,16 +11,17 @@ ys = [4, 13, 4, 6]
 zs = xs
 d = {1: 2}
 """
-NUMBERS = """N + N | N - N | N * 2 | N // N | N % 5 | (N if C else N) | (N or N) | (N and N) | get(N)
-    | get(N) | get(N) | send(N) | len(L) | sum(L) | sum(G) | max(G, default=0) | min(L, key=K)
-    | next(G, 0) | next(g, 1) | d.get(N, 0) | d[N] | L[0] | V[-1] | V.pop() | f(N) | h(N)
-    | max(d, key=d.get) | (lambda q: N + q)(N) | d.setdefault(N, N) | int(C)"""
-CONDITIONS = """N > N | N == N | N % 2 == 0 | not C | (C and C) | (C or C) | N in L | N in G | N in d
-    | any(G) | all(G) | N < N < N"""
+NUMBERS = """N + N | N - N | N * 2 | N // N | N % 5 | (N if C else N) | (N or N) | (N and N)
+    | get(N) | get(N) | get(N) | send(N) | len(L) | sum(L) | sum(G) | max(G, default=0)
+    | min(L, key=K) | next(G, 0) | next(g, 1) | d.get(N, 0) | d[N] | L[0] | V[-1] | V.pop()
+    | f(N) | h(N) | max(d, key=d.get) | (lambda q: N + q)(N) | d.setdefault(N, N) | int(C)"""
+CONDITIONS = """N > N | N == N | N % 2 == 0 | not C | (C and C) | (C or C) | N in L | N in G
+    | N in d | any(G) | all(G) | N < N < N"""
 LISTS = """[N, N] | rows(N) | list(G) | [E for i in L] | [E for i in L] | [E for i in L if F]
-    | [E for i in G] | [E for j in L for i in rows(j)] | sorted(L, key=K) | sorted(G) | L + L | V[:2]
-    | [*G] | [p + q for p, q in zip(G, L)] | [p * q for p, q in enumerate(G)] | list(range(N % 4))
-    | list({i: E for i in L}.values()) | [k() for k in [lambda: i for i in L]]"""
+    | [E for i in G] | [E for j in L for i in rows(j)] | sorted(L, key=K) | sorted(G) | L + L
+    | V[:2] | [*G] | [p + q for p, q in zip(G, L)] | [p * q for p, q in enumerate(G)]
+    | list(range(N % 4)) | list({i: E for i in L}.values())
+    | [k() for k in [lambda: i for i in L]]"""
 GENERATORS = """(E for i in L) | (E for i in L if F) | (E for i in G) | map(K, L) | filter(K, G)
     | (E for j in L for i in [j, j + 1]) | iter(L)"""
 RULES = {
@@ -43,11 +44,11 @@ LEAVES = {
     "V": "xs | ys | zs",
     "X": "a | b | c",
 }
-SIMPLE = """X = N | X = N | X = get(N) | X += N | V = L | V = rows(N) | V = V | V.append(N) | V[0] = N
-    | d[N] = N | send(N) | get(N) | X, X = N, N | V.sort(key=K) | g = G | del V[0] | V += [N]
-    | V = [get(i) for i in L]"""
-IN_A_LOOP = """X = get(t) | X += get(t) | V.append(get(t)) | d[t] = get(t) | u = get(t); X += get(u)
-    | get(t + X) | send(t) | X = f(t) | d[t] = d.get(t, 0) + h(t)"""
+SIMPLE = """X = N | X = N | X = get(N) | X += N | V = L | V = rows(N) | V = V | V.append(N)
+    | V[0] = N | d[N] = N | send(N) | get(N) | X, X = N, N | V.sort(key=K) | g = G | del V[0]
+    | V += [N] | V = [get(i) for i in L]"""
+IN_A_LOOP = """X = get(t) | X += get(t) | V.append(get(t)) | d[t] = get(t)
+    | u = get(t); X += get(u) | get(t + X) | send(t) | X = f(t) | d[t] = d.get(t, 0) + h(t)"""
 HELPERS = [
     "return get(p) + 1",
     "return get(p + a)",
