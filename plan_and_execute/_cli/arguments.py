@@ -40,7 +40,7 @@ def _task(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("task", nargs="?", help="what to do; without it, or as -, standard input is read")
     _agent(parser)
-    add("--plan", metavar="FILE", help="run this plan: .json, .yaml, .md or .txt")
+    add("--plan", metavar="FILE", help="run this plan: .json, .yaml, .md, .txt or .py")
     add("--input", metavar="NAME=VALUE", action="append", default=[], help="for ${inputs.NAME}")
     add("--plan-only", action="store_true", help="print the plan as JSON and run nothing")
     add("--approve", action="store_true", help="ask before running each plan")

@@ -13,6 +13,7 @@ from plan_and_execute._cli.arguments import DEFAULT_STORE, PROGRAM
 from plan_and_execute._cli.loading import load_object
 from plan_and_execute._cli.prompts import has_terminal, read_arguments, read_edited_plan
 from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._core.formats.document import version_of
 from plan_and_execute._core.formats.json_text import read_scalar
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Done
@@ -51,7 +52,8 @@ def task(options: Namespace) -> int:
         )
     if not options.plan_only or result.error is not None:
         return output.finish(result, options)
-    output.print_json({"version": 1, **to_json_data(result.plan.model_dump(exclude_defaults=True))})
+    fields = to_json_data(result.plan.model_dump(exclude_defaults=True))
+    output.print_json({"version": version_of(result.plan), **fields})
     if options.report:
         write_report(result, options.report)
     return 0

@@ -1,14 +1,18 @@
 """How a run ends: with its answer, with a failure and what can still be said, or stopped short."""
 
+from itertools import groupby
+
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._engine import records
 from plan_and_execute._engine.jobs import Outcome, SummaryJob
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.prompt_text import summary_prompt
 from plan_and_execute._engine.records import RunEnded, SummaryRequested
-from plan_and_execute._engine.state import RunState
+from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._engine.steps import StepRules
 from plan_and_execute.events import AnswerToken
+
+NO_OTHER_WAY = "The planner found no other way."
 
 
 class FinishingRules:
@@ -19,6 +23,10 @@ class FinishingRules:
 
     def answer(self, template: str | None) -> None:
         """Every step has completed."""
+        if self._run.current_steps and (failure := _unrepaired(self._run)):
+            self._outbox.record(records.FailureChanged(failure))
+            self.give_up(NO_OTHER_WAY, template)
+            return
         try:
             answer, problem = self._filled(template), None
         except PlanError as error:
@@ -87,6 +95,24 @@ class FinishingRules:
         if template is None or not template.strip():
             return None
         return self._run.resolver().text(template)
+
+
+def _unrepaired(run: RunState) -> str | None:
+    """Code that calls nothing can mend a fault of earlier code, but not a call that failed."""
+    for _, group in groupby(reversed(list(run)), key=lambda state: state.round):
+        states = list(group)
+        for state in states:
+            is_own_fault = state.step.code is not None and not run.code_ending(state).failed_at
+            if state.failure is not None and not is_own_fault:
+                return f"Step {state.step.id} failed: {state.failure.message}"
+        if not all(_only_computed(state, run) for state in states):
+            return None
+    return None
+
+
+def _only_computed(state: StepState, run: RunState) -> bool:
+    has_called = state.spend.calls or any(any(run.log.of(w.id)) for w in state.works.values())
+    return state.step.code is not None and not has_called
 
 
 def _joined(*sentences: str | None) -> str:

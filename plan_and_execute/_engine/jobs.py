@@ -113,6 +113,8 @@ class CodeEnding:
     """What it passed to `replan`, as text."""
     stopped_at: int | None = None
     """The statement that ran into a limit of time or memory. A replay ends before it."""
+    failed_at: str | None = None
+    """The key of the call whose failure ended the step, if it was not the code's own fault."""
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.step import Step
 from plan_and_execute._core.text import call_text
 from plan_and_execute._engine import records
-from plan_and_execute._engine.finishing import FinishingRules
+from plan_and_execute._engine.finishing import NO_OTHER_WAY, FinishingRules
 from plan_and_execute._engine.jobs import Outcome, PlanJob
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.phases import Phase
@@ -122,7 +122,7 @@ class PlanningRules:
             self._give_up(f"The replan could not be used: {plan.fallback}")
         elif not plan.steps:
             # Words alone repair nothing: they may serve as the answer, but the failure stands.
-            self._give_up("The planner found no other way.", plan.answer)
+            self._give_up(NO_OTHER_WAY, plan.answer)
         elif any(same_work(plan.steps, tried) for tried in self._run.failed_plans):
             self._give_up("The replan changed nothing.")
         else:

@@ -29,7 +29,8 @@ RULES = {
     "C": CONDITIONS,
     "L": LISTS,
     "G": GENERATORS,
-    "E": "get(i) | get(i) + N | get(get(i)) | send(i) | i + N | f(i) | h(i) | get(i + N)",
+    "E": "get(i) | get(i) + N | get(get(i)) | send(i) | i + N | f(i) | h(i) | get(i + N)"
+    " | {i: N}[i]",
     "F": "get(i) > 3 | i > N | C | i not in V",
     "K": "get | send | f | h | abs | (lambda i: E)",
 }

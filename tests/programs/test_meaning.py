@@ -1,5 +1,6 @@
 """Code means what CPython means, whole or cut into steps."""
 
+import ast
 import os
 from collections import Counter
 
@@ -7,6 +8,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from plan_and_execute import Step
+from plan_and_execute._core.program.scope import Scope
+from plan_and_execute._core.program.statements import ready_to_run
+from plan_and_execute._core.program.syntax import OURS, bindings
+from plan_and_execute._runtime.evaluator.prelude import prelude
 from tests.programs.generated import Writer
 from tests.programs.running import in_a_plan, in_cpython
 
@@ -66,6 +72,10 @@ try: ⏎   raise ValueError(7) ⏎ except Exception as e: ⏎   r = str(e) ⏎ r
 match {'k': [1, 2]}: ⏎   case {'k': [first, *_]} if get(first): ⏎     r = first ⏎ r
 xs = [1] ⏎ for i, x in enumerate(xs): ⏎   if i < 3: ⏎     xs.append(get(x)) ⏎ xs
 xs = [] ⏎ xs.extend(get(i) + len(xs) for i in range(3)) ⏎ xs.extend(get(i) for i in range(3)) ⏎ xs
+rs = [{'id': 1}, {'id': 2}] ⏎ [sum(r['id'] for r in rs), [get(r['id']) for r in rs], max(rs, key=lambda r: get(r['id']))]
+import re ⏎ [re.findall(r'\w+$', 'a\nb\n'), re.findall(r'\w$', 'a\nb\n', re.M), re.sub(r'\$[$\]]$', '', '$$\n'), bool(re.compile('^a$').match('a\n'))]
+from datetime import datetime ⏎ try: ⏎   d = datetime.strptime('1/2/26', '%d/%m/%Y') ⏎ except ValueError: ⏎   d = datetime.strptime('1/2/26', '%d/%m/%y') ⏎ d
+if __name__ != '': ⏎   r = send(1) ⏎ r
 [min([], default=1), max(1, 2, 3), max('ab'), sum([[1], [2]], []), ', '.join(str(get(i)) for i in [1, 2])]
 """  # noqa: E501
 
@@ -90,3 +100,13 @@ def test_everyday_idioms(eager_scouts, program):
 )
 def test_a_program_fails_where_cpython_does(program):
     assert assert_same(program).error is not None
+
+
+def test_no_parameter_of_ours_hides_a_name_of_the_prelude():
+    source = "f = lambda x: x.get\nsum(get(r[k]) for r in rs)"
+    scope = Scope([Step(id=1, code=source)], [])
+    rewritten = [each.source for each in ready_to_run(source, scope, []).statements]
+    taken = {name for name, _ in bindings(ast.parse(prelude())) if name.startswith(OURS)}
+    for tree in map(ast.parse, [prelude(), *rewritten]):
+        parameters = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+        assert not taken & {OURS + name.removeprefix(OURS) for name in parameters}

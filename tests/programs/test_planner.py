@@ -173,3 +173,21 @@ def test_a_subclass_and_an_edit_at_a_pause_work_on_the_steps():
 def test_an_unknown_format_is_refused():
     with pytest.raises(ConfigurationError, match='"json" or "python"'):
         agent_writing(plan_format="yaml")
+
+
+def test_a_wrong_key_in_the_answer_is_a_fault_of_the_code():
+    agent, _ = agent_writing("t = totals()\nanswer(t['Nan'])", "answer(t['Ann'])")
+    result = agent.run("Go.")
+    assert "KeyError" in result.steps[1].error
+    assert (result.status, result.final_answer) == ("completed", "1.5")
+
+
+@pytest.mark.parametrize("call", ["bounce(n)", "for i in [n]:\n    bounce(i)"])
+def test_an_apology_in_code_does_not_repair_a_failed_call(call):
+    def bounce(id: int) -> str:
+        raise ValueError("no such address")
+
+    replies = f"n = 1\n{call}", "answer(f'Could not send {n + 0}')"
+    result = agent_writing(*replies, tools=[bounce])[0].run("Go.")
+    assert (result.status, result.final_answer) == ("partial", "Could not send 1")
+    assert "no such address" in result.error

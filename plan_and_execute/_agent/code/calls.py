@@ -48,23 +48,22 @@ class Calls:
         self._fruitless: tuple[int, float] = (0, 0)
         """The loop in which a scout last found nothing, and how long it took."""
 
-    def result(self, session: Session, request: Request, places: Places) -> tuple[str, ToolResult]:
-        """A request's place and result. The code may catch the result's failure.
+    def result(self, session: Session, request: Request, place: str, places: Places) -> ToolResult:
+        """The result of the request at `place`, the last of `places`. Code may catch its failure.
 
         Raises:
             FailureError: The code is to end, whatever it catches.
             PausedError: The context has the question.
         """
         has_effects = is_effect(request, self._settings)
-        place = places.next(request, is_effect=has_effects)
         self._count(request)
         known = self.recorded.result(place)
         # An effect goes to the gate again, which checks that it is still the same call.
         is_checked = request.kind != "tool" or not has_effects or self.recorded.has_seen(place)
         if known is not None and is_checked and place not in self.parts:
-            return place, known
+            return known
         if request.kind == "system":
-            return place, self._record(place, ToolResult(self._system_value(request)))
+            return self._record(place, ToolResult(self._system_value(request)))
         if has_effects:
             self.parts.settle()
         if place not in self.parts:
@@ -72,9 +71,9 @@ class Calls:
                 self._add(place, request)
             except PlanError as error:
                 failure = Failure(f"TypeError: {error}")
-                return place, self._record(place, ToolResult(failure=failure, raised="TypeError"))
+                return self._record(place, ToolResult(failure=failure, raised="TypeError"))
         self._wait_for(place, session, request, places)
-        return place, self._result_of(place, request, has_effects)
+        return self._result_of(place, request, has_effects)
 
     def _count(self, request: Request) -> None:
         is_system, most = request.kind == "system", self._limits.max_items

@@ -104,13 +104,24 @@ def give_system_value(session: Session, request: Request, value: Any) -> Request
 
 def give_failure(session: Session, result: ToolResult) -> Request | Finished:
     """Raise a call's error in the code, as the nearest class that the code knows."""
-    assert result.failure is not None
-    name = (result.raised or "RuntimeError").rpartition(".")[2].rpartition(":")[2]
+    name, message = _error_of(result)
     classes = [kind.__name__ for kind in getattr(builtins, name, Exception).__mro__]
-    message = result.failure.message
-    if result.raised and (prefix := message.partition(": ")[0]).isidentifier():
-        message = message.removeprefix(prefix).removeprefix(": ")
     if name == "KeyError":  # which adds the quotes again
         with suppress(ValueError, SyntaxError):
             message = str(literal_eval(message))
     return session.raise_error(classes, message)
+
+
+def is_error_of(result: ToolResult, error: str) -> bool:
+    """Whether the error that ended some code is, or passes on, that of a failed call."""
+    message = _error_of(result)[1]
+    return message in error if message else ": " not in error
+
+
+def _error_of(result: ToolResult) -> tuple[str, str]:
+    assert result.failure is not None
+    name = (result.raised or "RuntimeError").rpartition(".")[2].rpartition(":")[2]
+    message = result.failure.message
+    if result.raised and (prefix := message.partition(": ")[0]).isidentifier():
+        message = message.removeprefix(prefix).removeprefix(": ")
+    return name, message

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from plan_and_execute._agent.code.calls import Calls
-from plan_and_execute._agent.code.places import Places
+from plan_and_execute._agent.code.places import Places, result_key
 from plan_and_execute._agent.code.replay import Recorded, Values
-from plan_and_execute._agent.code.requests import is_effect, overlapping, question_text
+from plan_and_execute._agent.code.requests import is_effect, is_error_of, overlapping, question_text
 from plan_and_execute._core.program.library import ANSWER
 from plan_and_execute._core.program.scope import Scope
 from plan_and_execute._core.program.statements import Runnable, Statement, ready_to_run
@@ -56,6 +56,10 @@ class _CodeRun:
         self._has_ended = False
         """It has called `answer` or `replan`."""
         self._noted: list[tuple[Request, ToolResult]] = []
+        self._failed: dict[str, ToolResult] = {}
+        """The failed calls of the statement under way, by place."""
+        self._stopped_by: str | None = None
+        """The place of the call that `_stop` is about."""
 
     def run(self) -> ToolResult:
         code = self._prepare()
@@ -94,11 +98,12 @@ class _CodeRun:
                 self._run_statement(statement, Places(number))
                 self._session.check_time()
             except CodeError as error:
-                if error.is_limit:
-                    self._ending = CodeEnding(stopped_at=number)
-                elif self._has_ended and self._stop is None and str(error) == "KeyboardInterrupt":
+                if self._has_ended and self._stop is None and str(error) == "KeyboardInterrupt":
                     return None
-                self._ending = CodeEnding(stopped_at=self._ending.stopped_at)
+                self._ending = CodeEnding(
+                    stopped_at=number if error.is_limit else None,
+                    failed_at=self._call_behind(error),
+                )
                 line = self._session.line() or statement.line
                 return self._stop or self._at(line, Failure(str(error)))
         if code.keeps_answer and self._session.preview(ANSWER, 1) is not None:
@@ -106,8 +111,13 @@ class _CodeRun:
             self._ending = CodeEnding(answer=None if answer is None else to_text(answer))
         return self._stop
 
+    def _call_behind(self, error: CodeError) -> str | None:
+        failed = (at for at in reversed(self._failed) if is_error_of(self._failed[at], str(error)))
+        place = self._stopped_by or next(failed, None)
+        return place and result_key(place)
+
     def _run_statement(self, statement: Statement, places: Places) -> None:
-        session, lost = self._session, self._values.lost
+        session, lost, self._failed = self._session, self._values.lost, {}
         if name := self._values.lost_in(statement):
             why = f"the variable {name} was not kept, so work it out again. {lost[name]}"
             self._stop = self._at(statement.line, Failure(why))
@@ -127,12 +137,17 @@ class _CodeRun:
         if request.kind in ("answer", "replan"):
             self._end(request)
             return session.unwind()
+        has_effects = is_effect(request, self._context.settings)
+        place = places.next(request, is_effect=has_effects)
         try:
-            place, result = self._calls.result(session, request, places)
+            result = self._calls.result(session, request, place, places)
         except FailureError as error:
             self._stop = self._at(request.line or statement.line, error.failure)
+            self._stopped_by = place
             return session.unwind()
-        if request.is_bare or is_effect(request, self._context.settings):
+        if result.failure is not None:
+            self._failed[place] = result
+        if request.is_bare or has_effects:
             self._noted.append((request, result))
         return self._calls.recorded.give(session, request, place, result)
 

@@ -138,7 +138,7 @@ class _CodeChecker:
         name, scope = node.id, self._scope
         if name == REPLAN and not self._may_replan:
             yield 'replan is not allowed (replan="never"). Plan the whole task.'
-        known = {*scope.bound, *scope.tools, *library.BUILTINS, *OWN_NAMES, INPUTS}
+        known = {*scope.bound, *scope.tools, *library.BUILTINS, *OWN_NAMES, INPUTS, "__name__"}
         is_caught = node in self._caught and name in library.CATCHABLE_ONLY
         if name in known or name.startswith(OURS) or is_caught:
             return

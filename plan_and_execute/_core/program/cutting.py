@@ -138,7 +138,8 @@ class Cutter:
         calls = StraightCalls(self._scope, self._variables.known, partial(self._add, whole, name))
         with suppress(NotStraight):
             if is_answer and isinstance(value, ast.Call) and len(value.args) == 1:
-                if is_last and self._take_answer(calls.value(value.args[0])):
+                text = calls.value(value.args[0])
+                if is_last and not calls.may_have_failed and self._take_answer(text):
                     return True
             else:
                 calls.value(value)

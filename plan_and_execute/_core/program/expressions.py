@@ -17,7 +17,11 @@ from plan_and_execute._core.program.scope import Scope
 from plan_and_execute._core.program.syntax import OURS, Comprehension, called_name, names_read
 
 _OWN_VERSIONS = {"re.sub": "re_sub", "functools.reduce": "reduce", "itertools.islice": "islice"}
-_OWN_METHODS = ("sort", "extend", "sub", "isocalendar", "utcnow", "model_dump", "dict")
+_OWN_METHODS = ("sort", "extend", "sub", "isocalendar", "utcnow", "strptime", "model_dump", "dict")
+_TAKE_A_PATTERN = frozenset(
+    {"re.compile", "re.findall", "re.finditer", "re.fullmatch", "re.match", "re.search"}
+    | {"re.split", "re.sub"}
+)
 _MAPPING_METHODS = ("get", "items", "keys", "values")
 _TAKE_A_SITE = ("map", "filter", "sorted", "min", "max")
 # These read a generator to its end, and the evaluator cannot call a tool from inside them.
@@ -143,6 +147,8 @@ class ExpressionRewriter(ast.NodeTransformer):
             or method in _METHODS_THAT_READ_TO_THE_END
         ):
             made.args = [self._read_out(arg) for arg in made.args]
+        if own in _TAKE_A_PATTERN and made.args and not isinstance(made.args[0], ast.Starred):
+            made.args[0] = call("with_pythons_dollar", made.args[0])
         if own in _OWN_VERSIONS:
             made.func = ours(_OWN_VERSIONS[own])
         elif name == ANSWER:  # which may be a variable too
@@ -165,7 +171,7 @@ class ExpressionRewriter(ast.NodeTransformer):
         if not passed or not all(map(self._scope.is_known_function, passed)):
             return []
         source = ast.Tuple([arg for arg in made.args if arg not in passed], ast.Load())
-        return [ast.keyword("site", self._site(self._sharing(ours("item"), source, passed)))]
+        return [ast.keyword("site", self._site(self._sharing(ours("each"), source, passed)))]
 
     def _shape(self, wanted: ast.expr) -> ast.expr:
         """`list[str]` as `[str]`."""
@@ -219,6 +225,6 @@ class ExpressionRewriter(ast.NodeTransformer):
         source = self.visit(first.iter)
         value = self._generator(inner, element, sites[1:], kind) if inner else self.visit(element)
         tests = [self.visit(test) for test in first.ifs]
-        once = ast.comprehension(self.visit(first.target), node([ours("item")]), tests, 0)
-        turn = function(ast.ListComp(value, [once]), f"{OURS}item")
+        once = ast.comprehension(self.visit(first.target), node([ours("each")]), tests, 0)
+        turn = function(ast.ListComp(value, [once]), f"{OURS}each")
         return call("Lazy", source, turn, self._site(sites[0]), kind, bool(inner))

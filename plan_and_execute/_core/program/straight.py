@@ -58,7 +58,7 @@ class StraightCalls:
         add_step: Callable[[ast.expr, dict[str, Any]], int] | None,
     ) -> None:
         self._scope, self._known, self._add_step = scope, known, add_step
-        self._may_have_failed = False
+        self.may_have_failed = False
         """Something since the last step could fail, so no later call may be moved before it."""
         self.cut: dict[ast.expr, int] = {}
         """The outermost calls that have become steps."""
@@ -108,7 +108,7 @@ class StraightCalls:
                     pieces.append(escape(text))
                 case ast.FormattedValue(inner, -1, None):
                     value = (inside := StraightCalls(self._scope, self._known, None)).value(inner)
-                    self._may_have_failed |= inside._may_have_failed
+                    self.may_have_failed |= inside.may_have_failed
                     # A reference that stands alone is the real value, so it must be text already.
                     kinds = ("string", "integer", "number") if node.values[1:] else ("string",)
                     if value.schema.get("type") not in kinds or value.schema.keys() & _NOT_PLAIN:
@@ -129,11 +129,11 @@ class StraightCalls:
             raise NotStraight
         if not whole.is_reference or (inner is None and must_be_declared):
             raise NotStraight
-        self._may_have_failed |= schema != whole.schema or key not in schema.get("required", ())
+        self.may_have_failed |= schema != whole.schema or key not in schema.get("required", ())
         return Known(f"{whole.template[:-1]}{path}}}", inner or {}, is_reference=True)
 
     def _call(self, node: ast.Call) -> Known:
-        may_move = not self._may_have_failed
+        may_move = not self.may_have_failed
         step, schema = self._step(node)
         return self._add(node, step, schema, may_move)
 
@@ -144,7 +144,7 @@ class StraightCalls:
         item = Known("${item}", items.schema.get("items") or {}, is_reference=True)
         step, schema = StraightCalls(self._scope, {**self._known, name: item}, None)._step(call)
         step["for_each"] = items.template
-        return self._add(node, step, {"type": "array", "items": schema}, not self._may_have_failed)
+        return self._add(node, step, {"type": "array", "items": schema}, not self.may_have_failed)
 
     def _add(
         self, node: ast.expr, step: dict[str, Any], schema: Mapping[str, Any], may_move: bool
@@ -154,7 +154,7 @@ class StraightCalls:
         step_id = self._add_step(node, step)
         inside = set(ast.walk(node))
         self.cut = {call: n for call, n in self.cut.items() if call not in inside} | {node: step_id}
-        self._may_have_failed = False  # the step looks its references up
+        self.may_have_failed = False  # the step looks its references up
         return Known.of_step(step_id, schema)
 
     def _step(self, node: ast.Call) -> tuple[dict[str, Any], Mapping[str, Any]]:

@@ -22,6 +22,7 @@ _TYPES = {
 }
 _TYPE_NAMED = {name: kind for kind, names in _TYPES.items() for name in names}
 _LIST_OF = re.compile(r"(?:list|array)(?:\[|<| of )(\w+?)s?[\]>]?|(\w+)\[\]")
+_WHOLE = "reply"
 _GROUPED_NUMBER = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d+)?")
 
 
@@ -58,7 +59,7 @@ def _read_value(reply: Any, schema: Mapping[str, Any]) -> Any:
         reply = read_json(reply)
     elif isinstance(reply, str) and kind != "string":
         reply = unfenced(reply.strip()).strip('"')
-    value = _checked(reply, schema, "reply")
+    value = _checked(reply, schema, _WHOLE)
     return {"integer": int, "boolean": bool}.get(kind or "", lambda same: same)(value)
 
 
@@ -94,7 +95,8 @@ def _checked(value: Any, schema: Mapping[str, Any], where: str) -> Any:
     is_unknown = value is None or (isinstance(value, float) and not math.isfinite(value))
     if is_unknown or type_mismatch(value, {"type": schema["type"]}):
         shown = excerpt(to_text(value), 100)
-        raise PlanError(f"The field {where!r} must be of type {schema['type']}, not {shown!r}.")
+        what = "The reply" if where == _WHOLE else f"The field {where!r}"
+        raise PlanError(f"{what} must be of type {schema['type']}, not {shown!r}.")
     if "items" in schema:
         return [_checked(item, schema["items"], f"{where}[{n}]") for n, item in enumerate(value)]
     for name, field in schema.get("properties", {}).items():

@@ -79,7 +79,7 @@ FORMS = {
         jobs.PauseRequest, "kind message key tool args value choices planned fingerprint asked call"
     ),
     "result": form(jobs.ToolResult, "value text failure message missing raised"),
-    "code_ending": form(jobs.CodeEnding, "notes answer replan stopped_at"),
+    "code_ending": form(jobs.CodeEnding, "notes answer replan stopped_at failed_at"),
     # The journal.
     "time": form(records.TimePassed, "at"),
     "tokens_used": form(records.TokensUsed, "role spend"),
