@@ -11,12 +11,14 @@ from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.program.syntax import OURS
 from plan_and_execute._runtime.evaluator.crossing import Crossed
 from plan_and_execute._runtime.evaluator.prelude import HOST, prelude
-from plan_and_execute._runtime.evaluator.workers import monty, worker
+from plan_and_execute._runtime.evaluator.workers import monty, options, worker
 from plan_and_execute._runtime.modes import AbandonedError
 
 _CANNOT_WAIT = (
     "A tool cannot be called from inside this library function. Call it first, in a loop or a list."
 )
+_with_prelude: tuple[dict[str, Any], bytes] = {}, b""
+"""The state of the latest session to compile the prelude, beside the options that it holds."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +67,19 @@ class Session:
     def open(cls, limits: Limits, stop: Future[None]) -> Iterator["Session"]:
         with worker(limits, stop) as raw:
             session = cls(raw, limits, stop)
-            session.start(prelude(), {f"{OURS}MAX_CHARS": limits.max_code_megabytes * 2**20})
+            session._load_prelude()
             yield session
+
+    def _load_prelude(self) -> None:
+        """Compiling it takes half of a short step's time, so its saved state is loaded."""
+        global _with_prelude
+        wanted, (saved_for, state) = options(self._limits), _with_prelude
+        with self._reading_errors():
+            if saved_for == wanted:
+                self._session.load_session(state)
+                return
+            self.start(prelude(), {f"{OURS}MAX_CHARS": self._limits.max_code_megabytes * 2**20})
+            _with_prelude = wanted, self._session.dump()
 
     @contextmanager
     def scout(self) -> Iterator["Session"]:

@@ -85,8 +85,19 @@ def worker(limits: Limits, stop: Future[None], *, is_scout: bool = False) -> Ite
 def _checkout(
     stack: ExitStack, pool: Any, limits: Limits, stop: Future[None], is_scout: bool
 ) -> Any:
+    while not stop.done():
+        try:
+            return stack.enter_context(pool.checkout(**options(limits)))
+        except TimeoutError:
+            if is_scout:
+                raise
+    raise AbandonedError
+
+
+def options(limits: Limits) -> dict[str, Any]:
+    """All that a session is set up with."""
     offset = datetime.now().astimezone().utcoffset()
-    options = {
+    return {
         "limits": {
             "max_feed_duration_secs": min(limits.code_timeout, _MAX_SECONDS),
             "max_memory": limits.max_code_megabytes * 2**20,
@@ -99,13 +110,6 @@ def _checkout(
         },
         "assert_message_annotations": False,
     }
-    while not stop.done():
-        try:
-            return stack.enter_context(pool.checkout(**options))
-        except TimeoutError:
-            if is_scout:
-                raise
-    raise AbandonedError
 
 
 def _end(pids: list[int]) -> None:
