@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     )
     from plan_and_execute._core.limits import Limits
     from plan_and_execute._core.plan import Plan
-    from plan_and_execute._core.records import Done, Pause
+    from plan_and_execute._core.records import Done, Pause, Skip
     from plan_and_execute._core.replies.plan import parse_plan
     from plan_and_execute._core.result import RunResult
     from plan_and_execute._core.step import Step
@@ -43,6 +43,7 @@ __all__ = [
     "ProgramPlanner",
     "RunError",
     "RunResult",
+    "Skip",
     "Step",
     "Summarizer",
     "create_plan_and_execute_agent",
@@ -58,7 +59,7 @@ _NAMES_IN = {
     "_core.errors": ("ConfigurationError", "PlanAndExecuteError", "PlanError", "RunError"),
     "_core.limits": ("Limits",),
     "_core.plan": ("Plan",),
-    "_core.records": ("Done", "Pause"),
+    "_core.records": ("Done", "Pause", "Skip"),
     "_core.replies.plan": ("parse_plan",),
     "_core.result": ("RunResult",),
     "_core.step": ("Step",),

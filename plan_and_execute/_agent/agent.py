@@ -48,7 +48,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         limits: The bounds of each run.
         replan: `"on_failure"`, `"always"` (after each step) or `"never"`.
         approve: Pause on every plan and replan.
-        confirm: The names of tools to pause before.
+        confirm: The names of tools to pause before, or `True` for every tool with effects.
         on_pause: Decides a pause at once. If it returns `None`, the run returns paused.
         store: A SQLite path or database URL that keeps runs. Without one they wait in memory.
         response_format: A Pydantic model for `result.structured_response`.
@@ -64,7 +64,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         limits: Limits | None = None,
         replan: ReplanPolicy = "on_failure",
         approve: bool = False,
-        confirm: Collection[str] | None = None,
+        confirm: bool | Collection[str] | None = None,
         on_pause: Callable[[Pause], Any] | None = None,
         store: str | os.PathLike[str] | None = None,
         response_format: type[BaseModel] | None = None,
@@ -184,6 +184,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         """Go on with a run that paused or was cut off. A finished run returns its result.
 
         `None` decides nothing. With `pause_id`, a decision meant for another pause is refused.
+        A list decides each of `pause.calls`.
 
         Raises:
             RunError: The run is unknown, is alive elsewhere, or is not waiting at that pause.

@@ -11,6 +11,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
 from plan_and_execute._agent.executor import RECURSION_LIMIT
+from plan_and_execute._agent.looking.ahead import look_ahead, needs_look
 from plan_and_execute._agent.options import AgentOptions
 from plan_and_execute._agent.planning import cache
 from plan_and_execute._agent.planning.reading import PlanReader
@@ -69,7 +70,7 @@ class JobAttempt:
     async def run(self, mode: Mode) -> Outcome:
         """The job's outcome. Raises only what must reach the caller, such as a refused key."""
         span = await self._span.child(mode, _name(self._job), _traced_input(self._job))
-        if isinstance(self._job, StepJob) and self._job.step.code is not None:
+        if isinstance(self._job, StepJob):
             loop = asyncio.get_running_loop() if mode is Mode.ASYNC else None
             self._context.start_part = partial(self._start_part, span, loop)
         token = var_child_runnable_config.set(self._config(span))
@@ -89,10 +90,19 @@ class JobAttempt:
         return outcome
 
     def _start_part(
-        self, span: Span, loop: asyncio.AbstractEventLoop | None, job: StepJob, scope: str
+        self,
+        span: Span,
+        loop: asyncio.AbstractEventLoop | None,
+        job: StepJob,
+        scope: str,
+        look: tuple[JobJournal, dict[str, Any]] | None = None,
     ) -> "_Part":
         whole = self._context
-        return _Part(self._options, whole.run, span, job, whole.journal, whole.post, scope).on(loop)
+        journal, post = (whole.journal, whole.post) if look is None else (look[0], lambda _: None)
+        part = _Part(self._options, whole.run, span, job, journal, post, scope)
+        if look is not None:
+            part._context.is_looking, part._context.state = True, look[1]
+        return part.on(loop)
 
     def seconds_left(self) -> float | None:
         """Until the job times out, which a retry can put off. `None` if it never does."""
@@ -111,7 +121,7 @@ class JobAttempt:
 
     def _deadline(self) -> tuple[float | None, str]:
         context, limits, left = self._context, self._context.limits, self._job.run_time_left
-        since = time.monotonic() if context.is_in_code else context.last_try_began
+        since = time.monotonic() if context.is_in_parts else context.last_try_began
         own = None if limits.step_timeout is None else since + limits.step_timeout
         if left is not None and (own is None or context.began + left <= own):
             return context.began + left, run_timeout_message(limits)
@@ -141,7 +151,7 @@ class JobAttempt:
         if context.error_to_raise is not None:
             raise context.error_to_raise
         if context.is_waiting:
-            return self._paused()
+            return await self._paused(mode)
         recorded = context.limit_failure
         if isinstance(self._job, StepJob):
             recorded = recorded or context.last_failure
@@ -154,7 +164,7 @@ class JobAttempt:
         is_own_call = job is not None and job.step.tool is not None and self._context.is_in_own_code
         return is_own_call and may_have_happened(error)
 
-    def _paused(self) -> Outcome:
+    async def _paused(self, mode: Mode) -> Outcome:
         requests = self._context.unanswered | self._context.requests
         request = requests[min(requests)]
         if self._context.made_own_effect:
@@ -164,6 +174,8 @@ class JobAttempt:
                 "middleware to the Executor instead of replacing its agent."
             )
             return Outcome(failure=Failure(message, "final"))
+        if needs_look(self._context, request):
+            request = replace(request, ahead=await mode.call(look_ahead, None, self._context))
         return Outcome(request=request)
 
     def _with_usage(self, outcome: Outcome) -> Outcome:
@@ -220,7 +232,7 @@ class JobAttempt:
 
 
 class _Part(JobAttempt):
-    """A call or an `ask` of a code step, which runs where the step's own job does."""
+    """A call or an `ask` of code or of a look ahead. It runs where the step's own job does."""
 
     context: JobContext
     outcome: Future[Outcome]

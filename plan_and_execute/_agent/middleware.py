@@ -172,8 +172,10 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
         key, after = self._place_of(context, request)
         args = fit_arguments(request.tool_call["args"], entry.spec)
         gate = ToolGate(context)
+        context.held_calls[key] = name, args
         async with gate.in_turn(mode, key, entry.spec, after):
             result = await gate.call(mode, key, entry, args, through)
+        context.held_calls.pop(key, None)
         if result.failure is None:
             context.tool_summaries.append(f"{name}: {excerpt(result.text, 500)}")
             if entry.tool.return_direct and result.missing is None:

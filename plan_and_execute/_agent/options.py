@@ -54,8 +54,9 @@ class AgentOptions:
         planner = _adapted(agent.planner, "planner", "plan") if agent.planner is not None else None
         executor = _adapted(agent.executor, "executor", "execute_step")
         summarizer = _summarizer(agent.summarizer, planner, executor)
-        confirm = tool_names("confirm", agent.confirm or ())
-        options = cls(agent, planner, executor, summarizer, toolbox_of(executor), confirm)
+        toolbox = toolbox_of(executor)
+        confirm = _confirmed(agent.confirm, toolbox)
+        options = cls(agent, planner, executor, summarizer, toolbox, confirm)
         options._check_options()
         options._check_confirm(confirm)
         return options
@@ -67,6 +68,8 @@ class AgentOptions:
             replan=self.agent.replan,
             approve=self.agent.approve,
             confirm=self.confirm,
+            confirms_all=self.agent.confirm is True,
+            confirms_in_turn=bool(self.confirm),
             tools=self.toolbox.specs if self.toolbox else None,
             custom_executor=not is_stock_agent or is_overridden(self.executor, "execute_step"),
             can_scope_tools=is_stock_agent,
@@ -82,7 +85,9 @@ class AgentOptions:
         needed = (name for step in steps for name in began.usable_by(step))
         if missing := [name for name in needed if began.tools and name not in now.tool_named]:
             problem = f"needs the tool {missing[0]!r}, which this agent lacks"
-        elif extra := [name for name in now.confirm if name not in began.confirm]:
+        elif extra := [
+            name for name in now.confirm if not began.confirms(name, is_read=name in now.read_only)
+        ]:
             problem = f"began without confirm for {extra[0]!r}"
         elif began.can_scope_tools and not now.can_scope_tools:
             problem = "began on the stock agent, which this executor has replaced"
@@ -125,7 +130,8 @@ class AgentOptions:
             raise ConfigurationError("response_format needs a model. Pass one as summarizer.")
 
     def _check_confirm(self, confirm: tuple[str, ...]) -> None:
-        if confirm and (self.toolbox is None or not has_default_agent(self.executor)):
+        is_wanted = confirm or self.agent.confirm is True
+        if is_wanted and (self.toolbox is None or not has_default_agent(self.executor)):
             raise ConfigurationError(_UNENFORCEABLE)
         if self.toolbox is not None:
             self.toolbox.check_names("confirm", confirm)
@@ -135,6 +141,12 @@ _UNENFORCEABLE = (
     "confirm and a step's tools cannot be enforced on this executor, because its tool calls do "
     "not pass through our agent. Use an Executor whose agent is not replaced."
 )
+
+
+def _confirmed(given: Any, toolbox: Toolbox | None) -> tuple[str, ...]:
+    if given is True:
+        return tuple(spec.name for spec in (toolbox.specs if toolbox else ()) if not spec.read_only)
+    return tool_names("confirm", given or ())
 
 
 def _adapted(part: Any, role: str, hook: str) -> Any:

@@ -5,10 +5,9 @@ from typing import Any
 from plan_and_execute._agent.executor import ErrorText, has_default_agent, toolbox_of
 from plan_and_execute._agent.llm.replies import as_message, why_no_answer
 from plan_and_execute._agent.tool_steps import run_tool_step
-from plan_and_execute._core.fingerprints import fingerprint
 from plan_and_execute._core.replies.returns import read_returns
 from plan_and_execute._core.text import excerpt, to_text
-from plan_and_execute._engine.call_log import slot_key, tool_step_key
+from plan_and_execute._engine.call_log import tool_step_key
 from plan_and_execute._engine.calls import Confirm, Replay, Run
 from plan_and_execute._engine.jobs import Failure, Outcome, StepJob
 from plan_and_execute._runtime.context import JobContext
@@ -44,22 +43,16 @@ async def _tool_step_for_override(
     mode: Mode, context: JobContext, executor: Any, job: StepJob, tool: str
 ) -> Any:
     """The user's code may make the call in a way that we cannot see, so the gate is asked first."""
-    spec, key, transcript = (
-        context.settings.spec_of(tool),
-        tool_step_key(),
-        context.journal.transcript,
-    )
-    args = job.args
-    if key not in transcript.results:
+    spec, key, args = context.settings.spec_of(tool), tool_step_key(), job.args
+    if (kept := context.journal.transcript.results.get(key)) is not None and kept.is_skipped:
+        return await executor._run_step(mode, context, "", "", None)
+    if kept is None:
         verdict = ToolGate(context).preview(key, spec, args)
-        may_go_on = isinstance(verdict, Run | Replay)
-        if isinstance(verdict, Confirm):  # a person may have approved what middleware made of it
-            decided = transcript.decisions.get(slot_key(key, verdict.slot))
-            may_go_on = decided is not None and decided.request.asked in (
-                "",
-                fingerprint(args, spec),
-            )
-        if not may_go_on:
+        # A person may have approved what middleware makes of it.
+        may_go_on = isinstance(verdict, Run | Replay) or (
+            isinstance(verdict, Confirm) and verdict.was_decided
+        )
+        if not may_go_on or (isinstance(verdict, Replay) and verdict.result.is_skipped):
             if has_default_agent(executor):
                 return await executor._run_step(mode, context, "", "", None)
             return await run_tool_step(mode, context, RegisteredTool.described_by(spec))
@@ -79,7 +72,8 @@ async def _call_override(
 
 
 def _outcome_of(reply: Any, context: JobContext, job: StepJob) -> Outcome:
-    output, returns = context.output, job.step.returns
+    output = context.output
+    returns = None if output is not None and output.is_skipped else job.step.returns
     is_agent_step = job.step.tool is None and job.step.code is None
     if output is not None and (not is_agent_step or reply == output.text):
         value, text = output.value, to_text(reply) if reply else output.text

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field, field_serializer
 
+from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.step import StepStatus
 from plan_and_execute._core.text import to_json_data
@@ -65,6 +66,20 @@ class CallRecord(BaseModel):
         return to_json_data(value)
 
 
+class ComingCall(BaseModel):
+    """A call that waits for approval, with the arguments that it would get."""
+
+    model_config = ConfigDict(frozen=True)
+
+    step_id: int
+    tool: str
+    args: dict[str, Any]
+
+    @field_serializer("args", when_used="json")
+    def _args_as_json(self, args: dict[str, Any]) -> Any:
+        return to_json_data(args)
+
+
 class Pause(BaseModel):
     """A decision that a run is waiting for."""
 
@@ -82,6 +97,10 @@ class Pause(BaseModel):
     args: dict[str, Any] | None = None
     value: Any = None
     """What a tool or middleware passed to LangGraph's `interrupt()`."""
+    calls: list[ComingCall] = Field(default_factory=list)
+    """For `"tool"`: this call, and then those of its step that can be foreseen."""
+    more_may_follow: bool = False
+    """For `"tool"`: the run may come to ask about a call that is not in `calls`."""
 
     @field_serializer("args", "value", when_used="json")
     def _values_as_json(self, value: Any) -> Any:
@@ -93,3 +112,14 @@ class Done:
     """The decision that a call which was cut off did happen, and had this result."""
 
     value: Any = None
+
+
+@dataclass(frozen=True)
+class Skip:
+    """The decision to leave a call unmade and go on. Its result is `None`."""
+
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.reason, str):
+            raise ConfigurationError(f"Skip takes its reason as a string, not {self.reason!r}.")

@@ -11,12 +11,14 @@ from plan_and_execute._core.fingerprints import digest
 from plan_and_execute._core.records import Done
 from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import Decision, Failure, PauseRequest, ToolResult, Transcript
+from plan_and_execute._engine.outlook import Outlook
 from plan_and_execute._engine.records import (
     CallAnswered,
     CallEnded,
     CallStarted,
     CallStatus,
     CodeEnded,
+    DecisionTaken,
     JobRecord,
     ModelReplied,
     PlanAdopted,
@@ -32,7 +34,7 @@ class Call:
 
     number: int
     start: CallStarted
-    status: CallStatus | Literal["running"] = "running"
+    status: CallStatus | Literal["running", "skipped"] = "running"
     result: ToolResult = ToolResult()
     edit: dict[str, Any] | None = None
     """The arguments that a person put in place of the call's own."""
@@ -61,6 +63,11 @@ def given_by_hand(done: Done) -> ToolResult:
     return ToolResult(done.value, to_text(done.value))
 
 
+def skipped_result(reason: str) -> ToolResult:
+    text = f"The user skipped this call, so it was not made. {reason}".rstrip()
+    return ToolResult(text=text, is_skipped=True)
+
+
 def tool_step_key(number: int = 1) -> str:
     """The key of a tool step's call. An override may ask for it more than once."""
     return f"call {number}"
@@ -77,6 +84,8 @@ class CallLog:
     def __init__(self) -> None:
         self.calls: list[Call] = []
         self.transcripts: defaultdict[WorkId, Transcript] = defaultdict(Transcript)
+        self.outlooks: defaultdict[int, Outlook] = defaultdict(Outlook)
+        """By the step's id."""
         self.unsettled: list[Call] = []
         """Effects that may have happened, or did in part, on which nobody has decided."""
         self.unchecked: list[Call] = []
@@ -103,6 +112,10 @@ class CallLog:
         """The unsettled effects that may still be running."""
         return [call for call in self.unsettled if call.status == "unknown"]
 
+    @property
+    def skipped(self) -> list[Call]:
+        return [call for call in self.calls if call.status == "skipped"]
+
     def at(self, work: WorkId, key: str) -> list[Call]:
         """The calls in one place of a step, by slot."""
         return self._places[work].get(key, [])
@@ -125,6 +138,8 @@ class CallLog:
                     calls and calls[-1].is_finished_effect and result.failure is None
                 ):  # its raw result was recorded first
                     calls[-1].result = result
+            case DecisionTaken():
+                transcript.decisions[record.key] = self.outlooks[record.step].take(record.number)
             case CodeEnded():
                 transcript.ending = record.ending
             case ModelReplied(key=key) if key:
@@ -147,6 +162,9 @@ class CallLog:
 
     def decide(self, work: WorkId, request: PauseRequest, value: Any) -> None:
         """Take a decision on a pause that a step raised."""
+        if request.is_confirmation and isinstance(value, list):
+            value, *rest = value
+            self.outlooks[work[0]].decide(rest)
         if request.call is not None and value is not False:
             call = self.calls[request.call]
             self.unsettled = [other for other in self.unsettled if other is not call]
@@ -214,19 +232,21 @@ class CallLog:
         if record.slot < len(place):  # another try at a read
             call = place[record.slot]
             call.start, call.status = record, "running"
-            return
-        call = Call(len(self.calls), record)
-        self.calls.append(call)
-        place.append(call)
+        else:
+            call = Call(len(self.calls), record)
+            self.calls.append(call)
+            place.append(call)
+        if record.skipped is not None:
+            call.status, call.result = "skipped", skipped_result(record.skipped)
         if record.is_read:
             return
         transcript.asked[record.key] = record.asked
         decision = transcript.decisions.get(slot_key(record.key, record.slot))
         if decision is not None and isinstance(decision.value, dict):
             call.edit, call.shown = decision.value, decision.request.fingerprint
-        if record.reuses is None:
+        if record.is_made:
             self.unchecked = []
-        else:
+        elif record.reuses is not None:
             self._reuse(call, self.calls[record.reuses], transcript)
 
     def _reuse(self, call: Call, source: Call, transcript: Transcript) -> None:

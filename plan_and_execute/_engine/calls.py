@@ -1,19 +1,20 @@
-"""The rules for a tool call, whoever makes it: replay, reuse, ask a person, or run it.
+"""The rules for a tool call, whoever makes it: replay, reuse, ask a person, skip or run it.
 
 They only read the log. `ToolGate` acts on the verdict.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from plan_and_execute._core.fingerprints import digest
-from plan_and_execute._core.records import Done
+from plan_and_execute._core.records import Done, Skip
 from plan_and_execute._core.text import call_text, excerpt
-from plan_and_execute._engine.call_log import Call, CallLog, given_by_hand, slot_key
-from plan_and_execute._engine.jobs import Decision, PauseRequest, ToolResult
-from plan_and_execute._engine.records import CallStarted
+from plan_and_execute._engine.call_log import Call, CallLog, given_by_hand, skipped_result, slot_key
+from plan_and_execute._engine.jobs import Decision, Foreseen, PauseRequest, ToolResult
+from plan_and_execute._engine.records import CallStarted, DecisionTaken
+from plan_and_execute._engine.settings import RunSettings
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,22 @@ class Confirm:
     slot: int
     made_before: str | None = None
     """What was made when an earlier plan asked for this call, if that was something else."""
+    is_foreseen: bool = False
+    """As in `PauseRequest`."""
+    was_decided: bool = False
+    """A person has decided on this request, though not as it now stands."""
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """A person has said to go on without the call."""
+
+    slot: int
+    reason: str
+
+    @property
+    def result(self) -> ToolResult:
+        return skipped_result(self.reason)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,24 +74,61 @@ class Run:
     edit: dict[str, Any] | None = None
 
 
-Verdict: TypeAlias = Replay | Reuse | Confirm | Ask | Run
+Verdict: TypeAlias = Replay | Reuse | Confirm | Skipped | Ask | Run
 
 
-def judge(call: CallStarted, confirm: Collection[str], log: CallLog) -> Verdict:
+@dataclass(frozen=True, slots=True)
+class Take:
+    """A list has decided the call. Once `record` is written, the verdict is `then`."""
+
+    record: DecisionTaken
+    then: Verdict
+
+
+def judge(call: CallStarted, settings: RunSettings, log: CallLog) -> Verdict | Take:
     """What to do about a call that is about to start."""
     place, decisions = log.at(call.work, call.key), log.transcripts[call.work].decisions
     ahead = [earlier for earlier in place[call.slot :] if earlier.start.tool == call.tool]
     slot = len(place)
     if call.is_read:  # it takes the slot of its last try, and so that try's approval
         slot = next((earlier.start.slot for earlier in ahead if earlier.start.is_read), slot)
-    decision = decisions.get(slot_key(call.key, slot))
+    standing = decisions.get(key := slot_key(call.key, slot))
+    is_confirmed = settings.confirms(call.tool, is_read=call.is_read)
+    verdict = _judge(call, slot, ahead, standing, is_confirmed, log)
+    if not isinstance(verdict, Confirm):
+        return verdict
+    if standing is not None:
+        return replace(verdict, was_decided=standing.request.asked in ("", call.asked))
+    # A list never showed a second try at a call, nor one that differs from an earlier plan's.
+    if verdict.made_before or any(earlier.start.tool == call.tool for earlier in place):
+        return verdict
+    outlook = log.outlooks[call.step]
+    if outlook.refuses(call):  # the machine ends the work when it hears of the pause
+        return replace(verdict, is_foreseen=True)
+    for number, decision in outlook.decisions_for(call):
+        then = _judge(call, slot, ahead, decision, is_confirmed, log)
+        return Take(DecisionTaken(*call.work, key, number), then)
+    was_decided = any(outlook.decisions_on(call))
+    return replace(verdict, is_foreseen=outlook.expects(call), was_decided=was_decided)
+
+
+def _judge(
+    call: CallStarted,
+    slot: int,
+    ahead: list[Call],
+    decision: Decision | None,
+    is_confirmed: bool,
+    log: CallLog,
+) -> Verdict:
     if decision is not None and decision.request.tool != call.tool:
         decision = None
     if not call.is_read and (verdict := _judge_effect(call, slot, ahead, decision, log)):
         return verdict
     if decision is not None and isinstance(decision.value, dict):
         return Run(slot, edit=decision.value)
-    if call.tool not in confirm or _approves(decision, call):
+    if decision and isinstance(decision.value, Skip) and decision.request.asked == call.asked:
+        return Skipped(slot, decision.value.reason)
+    if not is_confirmed or _approves(decision, call):
         return Run(slot)
     return Confirm(slot)
 
@@ -88,7 +142,8 @@ def _judge_effect(
     """
     for earlier in ahead:
         is_retried = earlier.status == "failed" and _approves(decision, call)
-        if earlier.status in ("completed", "failed") and earlier.answers(call) and not is_retried:
+        has_ended = earlier.status in ("completed", "failed", "skipped")
+        if has_ended and earlier.answers(call) and not is_retried:
             return Replay(earlier.start.slot, earlier.result)
     # Middleware or a person may have made something else of the same request.
     differing = next((earlier for earlier in ahead if earlier.is_finished_effect), None)
@@ -142,6 +197,22 @@ def _reusable(call: CallStarted, log: CallLog) -> Call | None:
     same = (source for source in made if source.start.fingerprint == call.fingerprint)
     alike = (source for source in asked if source.start.tool in (call.tool, ""))
     return next(same, None) or next(alike, None)
+
+
+def not_reused(calls: Iterable[Foreseen], own: PauseRequest, log: CallLog) -> Iterator[Foreseen]:
+    """Of the calls that follow `own`, those that `_reusable` will find nothing for."""
+    due, restated, taken = log.due.copy(), log.restated.copy(), set[Call]()
+    due[own.asked] -= 1
+    for call in calls:
+        sources = log.reusable.get(call.fingerprint, ())
+        same = (s for s in sources if s.start.fingerprint == call.fingerprint and s not in taken)
+        source = None if due[call.asked] > 0 and restated[call.asked] <= 0 else next(same, None)
+        if source is None:
+            due[call.asked] -= 1
+            yield call
+        else:
+            restated[call.asked] -= 1
+            taken.add(source)
 
 
 def repeats_due(unmade: Iterable[str], log: CallLog) -> Counter[str]:

@@ -6,7 +6,7 @@ from plan_and_execute._core.errors import PlanError
 from plan_and_execute._engine import records
 from plan_and_execute._engine.jobs import Outcome, SummaryJob
 from plan_and_execute._engine.outbox import Outbox
-from plan_and_execute._engine.prompt_text import summary_prompt
+from plan_and_execute._engine.prompt_text import skipped_calls, summary_prompt
 from plan_and_execute._engine.records import RunEnded, SummaryRequested
 from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._engine.steps import StepRules
@@ -27,6 +27,9 @@ class FinishingRules:
             self._outbox.record(records.FailureChanged(failure))
             self.give_up(NO_OTHER_WAY, template)
             return
+        if self._run.log.skipped:
+            self._answer_with_skips()
+            return
         try:
             answer, problem = self._filled(template), None
         except PlanError as error:
@@ -39,6 +42,14 @@ class FinishingRules:
             self.end(RunEnded("".join(filter(None, texts[-1:]))))
         else:
             self.end(RunEnded(answer or "", problem))
+
+    def _answer_with_skips(self) -> None:
+        """An answer that was written beforehand would claim the skipped calls too."""
+        if self._settings.has_summarizer:
+            self._outbox.record(SummaryRequested())
+        else:
+            lines = ["Done, except for what the user skipped:", *skipped_calls(self._run)]
+            self.end(RunEnded("\n".join(lines)))
 
     def give_up(self, why: str | None = None, template: str | None = None) -> None:
         """End with the failure, and with what can be said from the work that did finish."""
@@ -65,6 +76,8 @@ class FinishingRules:
             results += f"\n\nThe answer: {request.answer}"
         if request.error is not None:  # only then, since a small model would invent a failure
             results += "\n\nSay what could not be done."
+        if self._run.log.skipped:
+            results += "\n\nSay which calls the user skipped."
         is_structured = self._settings.structured and request.error is None
         return SummaryJob(results=results, structured=is_structured)
 

@@ -7,8 +7,9 @@ from typing import Any
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.step import Step
 from plan_and_execute._core.values import ReferenceResolver, from_json_text, is_list, shape
-from plan_and_execute._engine.jobs import Failure
-from plan_and_execute._engine.state import StepState
+from plan_and_execute._engine.jobs import Failure, LaterItem, Transcript
+from plan_and_execute._engine.records import WorkId
+from plan_and_execute._engine.state import RunState, StepState, WorkItem
 
 _SEVERITY = {"limit": 2, "final": 1}
 _MAX_NAMED = 5
@@ -27,6 +28,18 @@ def list_items(step: Step, resolver: ReferenceResolver, most: int) -> list[Any]:
     except OverflowError:
         size = f"over {sys.maxsize}"
     raise PlanError(f"for_each has {size} items, more than max_items={most}.")
+
+
+def later_items(run: RunState, work: WorkId) -> list[LaterItem]:
+    """The items that wait behind this one."""
+    state, later = run.steps[work[0]], []
+    for item in state.open_items((work[1] or 0) + 1):
+        try:
+            args = run.given_to(WorkItem(state, item))
+        except PlanError:
+            args = None
+        later.append(LaterItem(item, args, run.log.transcripts.get((work[0], item), Transcript())))
+    return later
 
 
 def combined_failure(state: StepState) -> Failure:

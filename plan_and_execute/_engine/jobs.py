@@ -55,6 +55,27 @@ def cannot_be_saved(why: str) -> Failure:
 
 
 @dataclass(frozen=True, slots=True)
+class Foreseen:
+    """A call under `confirm` that a step has yet to come to. Its fields are `CallStarted`'s."""
+
+    tool: str
+    args: dict[str, Any]
+    fingerprint: str
+    asked: str = ""
+    repeated: tuple[str, ...] = ()
+    """Large arguments that are left out, since they are those of the call listed before."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ahead:
+    """What a step saw when it looked past the call at which it paused."""
+
+    calls: tuple[Foreseen, ...] = ()
+    is_whole: bool = False
+    """It saw to the end of the step."""
+
+
+@dataclass(frozen=True, slots=True)
 class PauseRequest:
     """A decision that work is waiting for."""
 
@@ -75,6 +96,14 @@ class PauseRequest:
     """As in `CallStarted`."""
     call: int | None = None
     """For `"unknown"`: the number of the call that is in doubt, if it is not the whole step."""
+    ahead: Ahead | None = None
+    is_foreseen: bool = False
+    """An earlier pause listed this call, so there was no need to look ahead again."""
+
+    @property
+    def is_confirmation(self) -> bool:
+        """Whether it comes of `confirm`, and not of middleware that asks for itself."""
+        return self.kind == "tool" and self.value is None
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +129,7 @@ class ToolResult:
     """Why `value` was not kept, if it was not."""
     raised: str | None = None
     """The name of the exception's class, if the tool raised one."""
+    is_skipped: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +170,15 @@ class EarlierCode:
 
     step: Step
     args: dict[str, Any]
+    transcript: Transcript
+
+
+@dataclass(frozen=True, slots=True)
+class LaterItem:
+    """An item that waits for its turn. `args` is `None` if its references cannot be filled."""
+
+    item: int
+    args: dict[str, Any] | None
     transcript: Transcript
 
 

@@ -1,24 +1,28 @@
 """Which decisions each kind of pause can take."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from plan_and_execute._core.arguments import argument_problems
 from plan_and_execute._core.errors import ConfigurationError, PlanError, RunError
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Done
+from plan_and_execute._core.records import Done, Skip
 from plan_and_execute._core.references import escape, map_strings
 from plan_and_execute._core.replies.returns import read_returns
 from plan_and_execute._core.text import call_text, excerpt
 from plan_and_execute._core.values import copy_data
-from plan_and_execute._engine.jobs import PauseRequest
-from plan_and_execute._engine.report import pause_id_of
+from plan_and_execute._engine.jobs import Foreseen, PauseRequest
+from plan_and_execute._engine.report import calls_after, pause_id_of
 from plan_and_execute._engine.revisions import checked_edit
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.state import RunState
 
 _ANSWERS: dict[str, tuple[tuple[type, ...], str]] = {
     "plan": ((bool, Plan, str), "True, False, a Plan, or feedback as a string"),
-    "tool": ((bool, dict), "True, False, or a dict of arguments"),
+    "tool": (
+        (bool, dict, Skip),
+        "True, False, a dict of arguments, Skip(reason), or a list of those for pause.calls",
+    ),
     "question": ((str,), "the reply as a string, or False"),
     "unknown": ((bool, Done), "True (run it again), False (fail it), or Done(its result)"),
 }
@@ -43,13 +47,11 @@ def checked_decision(
     is_interrupt = request.kind == "question" and request.value is not None
     if decision is None or decision is False or is_interrupt:
         return decision
-    types, wanted = _ANSWERS[request.kind]
-    if not isinstance(decision, types) or (decision == "" and request.kind == "plan"):
-        shown = excerpt(repr(decision), 80)
-        raise ConfigurationError(f"A {request.kind!r} pause takes {wanted}, not {shown}.")
+    if request.kind == "tool" and isinstance(decision, list | tuple):
+        return _checked_list(request, calls_after(run, pause), decision, run.settings)
     if request.kind == "tool":
-        _check_call(request, decision, run.settings)
-        return copy_data(dict(decision)) if isinstance(decision, dict) else decision
+        return _checked_for_call(request, request.tool, decision, run.settings)
+    _check_type(request, decision)
     if isinstance(decision, Plan):
         return checked_edit(decision, run)
     if request.kind == "plan" and isinstance(decision, str) and not has_planner:
@@ -69,12 +71,48 @@ def checked_decision(
     return decision
 
 
-def _check_call(request: PauseRequest, decision: Any, settings: RunSettings) -> None:
+def _check_type(request: PauseRequest, decision: Any) -> None:
+    types, wanted = _ANSWERS[request.kind]
+    if not isinstance(decision, types) or (decision == "" and request.kind == "plan"):
+        shown = excerpt(repr(decision), 80)
+        raise ConfigurationError(f"A {request.kind!r} pause takes {wanted}, not {shown}.")
+
+
+def _checked_list(
+    request: PauseRequest, after: Sequence[Foreseen], values: Sequence[Any], settings: RunSettings
+) -> Any:
+    tools = [request.tool, *(call.tool for call in after)]
+    if len(values) != len(tools):
+        raise ConfigurationError(
+            f"The list must have one decision for each of pause.calls: {len(tools):,}, "
+            f"not {len(values):,}."
+        )
+    checked = []
+    for index, (tool, value) in enumerate(zip(tools, values, strict=True)):
+        try:
+            checked.append(_checked_for_call(request, tool, value, settings))
+        except ConfigurationError as error:
+            raise ConfigurationError(f"For pause.calls[{index}]: {error}") from None
+    return checked if after else checked[0]
+
+
+def _checked_for_call(
+    request: PauseRequest, name: str | None, decision: Any, settings: RunSettings
+) -> Any:
+    _check_type(request, decision)
+    if isinstance(decision, Skip) and not request.is_confirmation:
+        raise ConfigurationError(
+            "Skip is for tools under confirm, and this pause is the middleware's. "
+            "Decide with True, False or a dict of arguments."
+        )
+    if decision is False or isinstance(decision, Skip):
+        return decision
     choice = "approve" if decision is True else "edit"
     if choice not in request.choices:
         raise ConfigurationError(f"The middleware does not allow you to {choice} this call.")
-    tool = settings.tool_named.get(request.tool or "")
-    if tool and choice == "edit":
-        literal = map_strings(decision, escape)
-        if problems := list(argument_problems(literal, tool)):
-            raise ConfigurationError("These arguments cannot be used: " + " ".join(problems))
+    if decision is True:
+        return decision
+    tool = settings.tool_named.get(name or "")
+    if tool and (problems := list(argument_problems(map_strings(decision, escape), tool))):
+        raise ConfigurationError("These arguments cannot be used: " + " ".join(problems))
+    return copy_data(dict(decision))

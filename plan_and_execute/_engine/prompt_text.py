@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from plan_and_execute._core.program.writing import as_python
 from plan_and_execute._core.references import needs, references_in, steps_referred_to, templates_of
+from plan_and_execute._core.render.plain import count
 from plan_and_execute._core.replies.returns import request
 from plan_and_execute._core.step import Step, step_label
 from plan_and_execute._core.text import call_text, excerpt, length_cap, to_text
@@ -60,6 +61,7 @@ def replan_prompt(run: RunState) -> str:
         for state in run.with_status("completed", "failed")
         if not state.step.replan
     ]
+    ran += _skips(run)
     waiting = [state.step for state in run.current_steps if state.status in ("pending", "skipped")]
     parts = [run.settings.task]
     if ran:
@@ -97,7 +99,19 @@ def summary_prompt(run: RunState) -> str:
             )
     skipped = (state for state in run.current_steps if state.status == "skipped")
     entries += [(_heading(state), "Not run.") for state in skipped]
-    return _within(entries, run.settings.limits.max_context_chars)
+    return _within([*entries, *_skips(run)], run.settings.limits.max_context_chars)
+
+
+def skipped_calls(run: RunState) -> list[str]:
+    """A line for each call that a person skipped, with their reason."""
+    starts = (call.start for call in run.log.skipped)
+    return [f"{call_text(s.tool, s.args)}: {s.skipped}".removesuffix(": ") for s in starts]
+
+
+def _skips(run: RunState) -> list[tuple[str, str]]:
+    lines = skipped_calls(run)
+    heading = f"Skipped by the user, and so not done ({count(len(lines), 'call')}):"
+    return [(heading, "\n".join(lines))] if lines else []
 
 
 def _used_up(run: RunState) -> set[int]:
@@ -117,8 +131,10 @@ def _used_up(run: RunState) -> set[int]:
 
 def _entry(state: StepState, run: RunState) -> tuple[str, str]:
     failed = f"FAILED: {state.failure.message}" if state.failure else None
-    notes = run.code_ending(state).notes
-    lines = [*_edits(state, run), failed, notes, None if state.text == notes else state.text]
+    ending = run.code_ending(state)
+    is_outdated = ending.answer is not None and run.log.skipped
+    text = None if state.text == ending.notes or is_outdated else state.text
+    lines = [*_edits(state, run), failed, ending.notes, text]
     if (code := state.step.code) is not None and failed:  # the planner is to mend it
         return f"Step {state.step.id}:\n{excerpt(code.strip(), _CODE_CHARS)}", _joined(lines)
     return _heading(state), _joined(lines)

@@ -171,7 +171,7 @@ class PauseRaised:
 
 @dataclass(frozen=True, slots=True)
 class DecisionMade:
-    """On the oldest pause."""
+    """On the oldest pause. For a call under `confirm`, a list also decides those after it."""
 
     decision: Any
 
@@ -222,6 +222,12 @@ class CallStarted(OfWork):
     """The number of an earlier call whose result stands in. The tool is then not called."""
     is_listed: bool = True
     """Whether it belongs in `result.calls`."""
+    skipped: str | None = None
+    """The reason that a person gave for leaving it unmade. The tool is then not called."""
+
+    @property
+    def is_made(self) -> bool:
+        return self.reuses is None and self.skipped is None
 
 
 @dataclass(frozen=True, slots=True)
@@ -244,6 +250,15 @@ class CallAnswered(OfWork):
 
     key: str = ""
     result: ToolResult | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DecisionTaken(OfWork):
+    """A call has come that a list decided. The decision now stands at `key`, and only there."""
+
+    key: str = ""
+    number: int = 0
+    """Which of the step's decisions it is: see `Outlook`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -287,7 +302,14 @@ class CacheUpdated:
 
 
 JobRecord: TypeAlias = (
-    ModelReplied | CodeEnded | OwnCodeChanged | CallStarted | CallEnded | CallAnswered | CallRetried
+    ModelReplied
+    | CodeEnded
+    | OwnCodeChanged
+    | DecisionTaken
+    | CallStarted
+    | CallEnded
+    | CallAnswered
+    | CallRetried
 )
 Record: TypeAlias = (
     TimePassed

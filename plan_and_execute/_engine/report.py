@@ -1,20 +1,22 @@
 """A run's state as the `RunResult`, `Plan` and `Pause` that users see. Each is their own copy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import CallRecord, Pause, StepRecord, Usage
+from plan_and_execute._core.program.scope import may_replan
+from plan_and_execute._core.records import CallRecord, ComingCall, Pause, StepRecord, Usage
 from plan_and_execute._core.references import map_strings
-from plan_and_execute._core.render.plain import inert
+from plan_and_execute._core.render.plain import count, inert
 from plan_and_execute._core.result import RunResult, RunStatus, make_result
 from plan_and_execute._core.step import Step, step_label
 from plan_and_execute._core.values import copy_data
 from plan_and_execute._engine.call_log import Call
-from plan_and_execute._engine.jobs import TokenUsage
+from plan_and_execute._engine.jobs import Foreseen, TokenUsage
 from plan_and_execute._engine.records import RunEnded
 from plan_and_execute._engine.state import RunState, StepState, WaitingPause
 
+MORE_MAY_FOLLOW = "More calls may follow that cannot be listed yet."
 _UNFINISHED = RunEnded(error="The run has not finished: it was interrupted, or is still going.")
 
 
@@ -43,17 +45,56 @@ def pause_of(run: RunState) -> Pause | None:
         step_id, args = start.step, start.args
     elif work is not None and args is not None:
         args = run.with_planned(work, args, request.planned)
+    calls, message = _coming_calls(run, pause, args or {}), request.message
+    more_may_follow = bool(calls) and not _is_whole(run, pause)
+    if len(calls) > 1:
+        message += f" Listed after it: {count(len(calls) - 1, 'call')}."
+    if more_may_follow and _has_looked(pause):
+        message += f" {MORE_MAY_FOLLOW}"
     return Pause(
         id=pause_id_of(run, pause),
         run_id=run.settings.run_id,
         kind=request.kind,
-        message=inert(request.message),
+        message=inert(message),
         step_id=step_id,
         plan=run.plan.model_copy(deep=True) if run.plan and request.kind == "plan" else None,
         tool=request.tool,
         args=copy_data(args),
         value=copy_data(request.value),
+        calls=calls,
+        more_may_follow=more_may_follow,
     )
+
+
+def calls_after(run: RunState, pause: WaitingPause) -> Sequence[Foreseen]:
+    """The calls that a pause lists after its own."""
+    if pause.work is None or not _has_looked(pause):
+        return ()
+    return run.log.outlooks[pause.work.state.step.id].coming
+
+
+def _has_looked(pause: WaitingPause) -> bool:
+    return pause.request.ahead is not None or pause.request.is_foreseen
+
+
+def _coming_calls(run: RunState, pause: WaitingPause, args: dict[str, Any]) -> list[ComingCall]:
+    if pause.work is None or pause.request.kind != "tool":
+        return []
+    step_id, own = pause.work.state.step.id, _one_copy_of_each()
+    calls = [(pause.request.tool, args), *((c.tool, c.args) for c in calls_after(run, pause))]
+    return [ComingCall(step_id=step_id, tool=tool or "", args=own(each)) for tool, each in calls]
+
+
+def _is_whole(run: RunState, pause: WaitingPause) -> bool:
+    """Whether the pause lists all that the run will ask about, if nothing fails or changes."""
+    assert pause.work is not None
+    settings, paused = run.settings, pause.work.state
+    if not (_has_looked(pause) and run.log.outlooks[paused.step.id].is_whole):
+        return False
+    if settings.replan == "always" and settings.plan is None:
+        return False
+    left = (s for s in run.current_steps if s is not paused and s.status in ("pending", "running"))
+    return not any(may_replan(s.step) or settings.calls_confirmed(s.step) for s in left)
 
 
 def status_of(run: RunState) -> RunStatus:

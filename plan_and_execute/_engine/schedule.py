@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
+from itertools import islice
 
 from plan_and_execute._core.order import Order
 from plan_and_execute._core.references import needs
@@ -48,14 +49,8 @@ class Schedule:
         """The work of a step that has not ended and waits for no other work of the step."""
         if state.items is None:
             return [] if state.step.replan and state.status == "running" else [state.work()]
-        if self.is_serial(state):
-            return [state.work(len(state.item_outputs))]
-        ended = state.item_outputs.keys() | state.item_failures.keys()
-        return [state.work(item) for item in range(len(state.items)) if item not in ended]
-
-    def is_serial(self, state: StepState) -> bool:
-        """Whether a step's items go one at a time, and stop at the first failure."""
-        return self._run.settings.calls_effects(state.step)
+        most = 1 if self._run.settings.takes_turns(state.step) else None
+        return [state.work(item) for item in islice(state.open_items(), most)]
 
     def queue(self, work: WorkItem) -> None:
         heapq.heappush(self._ready, work)

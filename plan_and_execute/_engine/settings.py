@@ -41,6 +41,10 @@ class RunSettings:
     """If not, jobs take turns wherever they would draw on one budget or one reusable call."""
     writes_programs: bool = False
     """The planner writes Python, and is told of the run in those terms."""
+    confirms_all: bool = False
+    """`confirm` also covers effects that are not in `tools`, such as those of middleware."""
+    confirms_in_turn: bool = False
+    """Reads under `confirm` take turns as effects do, so that one pause can list them."""
 
     @cached_property
     def tool_named(self) -> dict[str, ToolSpec]:
@@ -70,6 +74,17 @@ class RunSettings:
     def calls_effects(self, step: Step) -> bool:
         """Whether the step can call a tool that is not declared read-only."""
         return self.tools is None or not self.read_only.issuperset(self.usable_by(step))
+
+    def confirms(self, tool: str, *, is_read: bool) -> bool:
+        return tool in self.confirm or (self.confirms_all and not is_read)
+
+    def calls_confirmed(self, step: Step) -> bool:
+        """Whether the step can call a tool under `confirm`."""
+        return any(tool in self.confirm for tool in self.usable_by(step))
+
+    def takes_turns(self, step: Step) -> bool:
+        """Whether the step's items go one at a time."""
+        return self.calls_effects(step) or (self.confirms_in_turn and self.calls_confirmed(step))
 
     def has_effects(self, step: Step) -> bool:
         """Whether doing the step twice might do harm."""

@@ -53,6 +53,11 @@ class StepState:
             self.works[item] = WorkItem(self, item)
         return self.works[item]
 
+    def open_items(self, start: int = 0) -> Iterator[int]:
+        """The items that have not ended, in order."""
+        items = range(start, len(self.items or ()))
+        return (n for n in items if n not in self.item_outputs and n not in self.item_failures)
+
     def item_name(self, index: int) -> str:
         return excerpt(to_text((self.items or [])[index]), 80)
 
@@ -161,6 +166,13 @@ class RunState:
         found = {each.text: resolver.lookup(each) for each in references_in_code(step.code)}
         return {**resolver.resolve(step.args), **found}
 
+    def given_to(self, work: WorkItem) -> dict[str, Any]:
+        """The `args` of a job for this work. Raises `PlanError`."""
+        step = work.state.step
+        if step.code is not None:
+            return self.variables(step, self.resolver_for(work))
+        return {} if step.tool is None else self.arguments(step, self.resolver_for(work))
+
     def code_ending(self, state: StepState) -> CodeEnding:
         transcript = self.log.transcripts.get((state.step.id, None))
         return CodeEnding() if transcript is None else transcript.ending
@@ -248,6 +260,8 @@ class RunState:
                 self._start_call(work, record)
             case records.CallEnded() | records.CallAnswered() | records.CodeEnded():
                 self.log.apply(record)
+            case records.DecisionTaken():
+                self.log.apply(record)
             case records.CallRetried():
                 work.attempts += 1
             case records.ModelReplied():
@@ -284,6 +298,7 @@ class RunState:
             self._drop_work(state, list(state.works))
             del self.steps[state.step.id]
             self.outputs.pop(state.step.id, None)
+            self.log.outlooks.pop(state.step.id, None)
         self.current_steps = [state for state in self.current_steps if state.step.id in self.steps]
 
     def _drop_work(self, state: StepState, items: Iterable[int | None]) -> None:
@@ -318,7 +333,7 @@ class RunState:
                 if all(found.root != "item" for found in references_in(state.step.args[name])):
                     state.shared_args[name] = args[name]
             record = replace(record, args=args)
-        if record.key and record.reuses is None:
+        if record.key and record.is_made:
             state.tools_used[record.tool] = None
         self.log.apply(record)
 
@@ -331,6 +346,7 @@ class RunState:
                 output = self._output(work, record)
                 state.item_outputs[work.item], state.item_texts[work.item] = output
             return
+        self.log.outlooks.pop(record.step, None)
         state.failure, state.finished = record.failure, self.now
         state.status = "completed" if record.failure is None else "failed"
         if record.failure is not None:
@@ -355,6 +371,8 @@ class RunState:
         request, log = record.request, self.log
         work = None if record.step is None else self.steps[record.step].work(record.item)
         self.pauses.append(WaitingPause(next(self._pause_numbers), request, work))
+        if record.step is not None and request.is_confirmation:
+            log.outlooks[record.step].note(request)
         if request.call is not None and log.calls[request.call] in log.unchecked:
             log.standing_doubt = log.standing_doubt or request
 
@@ -387,6 +405,7 @@ class RunState:
 
     def _reset(self, state: StepState, from_item: int) -> None:
         self.outputs.pop(state.step.id, None)
+        self.log.outlooks.pop(state.step.id, None)
         state.status, state.text, state.failure, state.finished = "pending", None, None, None
         state.item_outputs = {n: v for n, v in state.item_outputs.items() if n < from_item}
         state.item_texts = {n: text for n, text in state.item_texts.items() if n < from_item}

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from plan_and_execute._core.arguments import fit_arguments
@@ -13,7 +15,7 @@ from plan_and_execute._core.step import Step, continued_by, step_label
 from plan_and_execute._core.text import call_text, excerpt, to_text
 from plan_and_execute._engine import records
 from plan_and_execute._engine.call_log import Call, slot_key, tool_step_key
-from plan_and_execute._engine.calls import ask_if_made, cut_off_message, repeats_due
+from plan_and_execute._engine.calls import ask_if_made, cut_off_message, not_reused, repeats_due
 from plan_and_execute._engine.items import combined_failure, list_items
 from plan_and_execute._engine.jobs import (
     EarlierCode,
@@ -24,6 +26,7 @@ from plan_and_execute._engine.jobs import (
     ToolResult,
 )
 from plan_and_execute._engine.outbox import Outbox
+from plan_and_execute._engine.outlook import with_repeats, without_repeats
 from plan_and_execute._engine.prompt_text import step_prompt
 from plan_and_execute._engine.schedule import Schedule
 from plan_and_execute._engine.state import RunState, StepState, WaitingPause, WorkItem
@@ -66,10 +69,7 @@ class StepRules:
         attempt = self._kind_of_attempt(work, outcome)
         self._outbox.record(records.JobEnded(*work.id, outcome.spend, outcome.tools_used, attempt))
         if (request := outcome.request) is not None:
-            if request.call is None or self._run.log.is_in_doubt(request.call):
-                self._outbox.record(records.PauseRaised(request, *work.id))
-            else:  # it was settled while this job was ending
-                self.schedule.queue(work)
+            self._pause(work, request)
         elif failure is None:
             self._succeed(work, outcome)
         elif failure.kind != "limit" and (outcome.may_be_running or self._has_unknown_call(work)):
@@ -98,12 +98,13 @@ class StepRules:
             held_up = [other for other in self._run.pauses if other.request.call == request.call]
         works = [each.work for each in held_up if each.work is not None]
         self._outbox.record(records.DecisionMade(decision))
+        if request.is_confirmation and isinstance(decision, list):
+            decision = decision[0]
         if decision is False:
-            refusal = f"The user said no to: {request.message}"
             for refused in works:
-                self._fail(refused, Failure(refusal, "final"))
+                self._fail(refused, _refusal(request))
             if call is not None and call.start.reuses is not None:
-                self._outbox.record(records.StopRequested(refusal))
+                self._outbox.record(records.StopRequested(_refusal(request).message))
         elif decision is True and call is not None and call.start.reuses is not None:
             self._reopen(call)
         elif (
@@ -160,6 +161,21 @@ class StepRules:
         planned = Counter(call for step in plan.steps for call in self._planned_calls(step))
         restated = {call: planned[call] - due[call] for call in due if planned[call] > due[call]}
         return dict(due), restated
+
+    def _pause(self, work: WorkItem, request: PauseRequest) -> None:
+        log, outlook = self._run.log, self._run.log.outlooks[work.state.step.id]
+        if request.call is not None and not log.is_in_doubt(request.call):
+            self.schedule.queue(work)  # it was settled while this job was ending
+            return
+        if request.is_foreseen and outlook.refuses(request):
+            number, _ = next(outlook.decisions_for(request))
+            self._outbox.record(records.DecisionTaken(*work.id, request.key, number))
+            self._fail(work, _refusal(request))
+            return
+        if (ahead := request.ahead) is not None:
+            calls = outlook.undecided(not_reused(with_repeats(ahead.calls), request, log))
+            request = replace(request, ahead=replace(ahead, calls=without_repeats(calls)))
+        self._outbox.record(records.PauseRaised(request, *work.id))
 
     def _planned_calls(self, step: Step, state: StepState | None = None) -> Iterator[str]:
         """The fingerprints of the effects that a tool step has yet to make, if they are known."""
@@ -219,21 +235,16 @@ class StepRules:
         for work in self.schedule.open_work(state):
             self.schedule.queue(work)
 
-    def _arguments(self, work: WorkItem) -> dict[str, Any]:
-        return self._run.arguments(work.state.step, self._run.resolver_for(work))
-
     def _approved_arguments(self, work: WorkItem) -> dict[str, Any]:
         """What the user's own code was told to call a tool step's tool with."""
         decision = self._run.log.transcripts[work.id].decisions.get(slot_key(tool_step_key(), 0))
         if decision is None or not isinstance(decision.value, dict):
-            return self._arguments(work)
+            return self._run.given_to(work)
         return fit_arguments(decision.value, self._settings.spec_of(work.state.step.tool or ""))
 
     def _launch(self, work: WorkItem, delay: float = 0) -> None:
         step, settings = work.state.step, self._settings
-        args = {} if step.tool is None else self._arguments(work)
-        if step.code is not None:
-            args = self._run.variables(step, self._run.resolver_for(work))
+        args = self._run.given_to(work)
         is_one_call = step.tool is not None and not settings.custom_executor
         description, context = ("", "") if is_one_call else step_prompt(work, self._run)
         job = StepJob(
@@ -259,11 +270,11 @@ class StepRules:
         return tuple(earlier)
 
     def _kind_of_attempt(self, work: WorkItem, outcome: Outcome) -> Any:
-        """A tool step whose call was reused, or has yet to be approved, has made no attempt."""
+        """A tool step whose call was reused, skipped or not yet approved has made no attempt."""
         if work.state.step.tool is not None and outcome.failure is None:
             calls, request = list(self._run.log.of(work.id)), outcome.request
             is_held = request is not None and request.kind != "question"
-            if (calls or is_held) and all(call.start.reuses is not None for call in calls):
+            if (calls or is_held) and not any(call.start.is_made for call in calls):
                 return "unneeded"
         return "made" if outcome.request is None else "paused"
 
@@ -339,7 +350,7 @@ class StepRules:
                 tool=tool,
                 args=args,
                 fingerprint=fingerprint(args, spec),
-                asked=fingerprint(self._arguments(work), spec),
+                asked=fingerprint(self._run.given_to(work), spec),
                 is_read=tool in self._settings.read_only,
                 is_listed=is_only_call,
             )
@@ -355,12 +366,13 @@ class StepRules:
             self._end_step(state, record)
             return
         self._outbox.record(record)
-        is_serial = self.schedule.is_serial(state)
+        is_stopped = state.item_failures and self._settings.calls_effects(state.step)
         ended = len(state.item_outputs) + len(state.item_failures)
-        if ended == len(state.items) or (is_serial and state.item_failures):
+        if ended == len(state.items) or is_stopped:
             self.end(state, combined_failure(state) if state.item_failures else None)
-        elif is_serial:
-            self.schedule.queue(state.work(ended))
+        elif self._settings.takes_turns(state.step):
+            for item in islice(state.open_items((work.item or 0) + 1), 1):
+                self.schedule.queue(state.work(item))
 
     def _end_step(self, state: StepState, record: records.WorkEnded) -> None:
         self._outbox.record(record)
@@ -371,7 +383,11 @@ class StepRules:
             self.skip(self.schedule.waiting_for(state))
 
 
+def _refusal(request: PauseRequest) -> Failure:
+    return Failure(f"The user said no to: {request.message}", "final")
+
+
 def _only_reads(state: StepState, run: RunState) -> bool:
     """Whether doing a step again would repeat no effect."""
     calls = (call for work in state.works.values() for call in run.log.of(work.id))
-    return all(call.start.is_read or call.start.reuses is not None for call in calls)
+    return all(call.start.is_read or not call.start.is_made for call in calls)

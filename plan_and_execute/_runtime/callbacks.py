@@ -115,6 +115,8 @@ class JobCallbackHandler(BaseCallbackHandler):
         context.raise_if_over()
         if context.step_job is None:
             return
+        if context.is_looking and name not in context.settings.read_only:
+            raise context.fail_at_limit(Failure(f"{name} is not called while looking ahead."))
         if context.guards(name):
             who = "The executor" if call is None else "Middleware"
             way = "super().execute_step() or self.agent" if call is None else "its handler"

@@ -79,7 +79,8 @@ class PendingCall:
     """What the gate last handed back to the middleware."""
     unrecorded: dict[int, ToolResult] = field(default_factory=dict)
     """By slot: results that are not recorded until the middleware has had its say."""
-    is_reused: bool = False
+    is_unmade: bool = False
+    """It was reused or skipped."""
     has_effects: bool = False
     is_in_tool: bool = False
     is_unknown: bool = False
@@ -119,6 +120,14 @@ class Part(Protocol):
     def abandon(self) -> Outcome: ...
 
 
+class StartPart(Protocol):
+    """Starts a part at a place. One that only looks ahead has a journal and a state of its own."""
+
+    def __call__(
+        self, job: StepJob, scope: str, look: tuple[JobJournal, dict[str, Any]] | None = None, /
+    ) -> Part: ...
+
+
 class JobContext:
     """Per-job state, reached through a context variable.
 
@@ -142,6 +151,10 @@ class JobContext:
         self.step_job = job if isinstance(job, StepJob) else None
         self.journal = journal or JobJournal()
         self.post = post or (lambda message: None)
+        self.state = self.run.state
+        """`current_run().state`."""
+        self.is_looking = False
+        """It is a part of a look ahead, and may make no effect."""
         self.stop: Future[None] = Future()
         self.began = self.last_try_began = time.monotonic()
 
@@ -169,6 +182,8 @@ class JobContext:
         self.turn = 0
         self.call_keys: dict[str, str] = {}
         """The key of each tool call of this turn, by the call's id."""
+        self.held_calls: dict[str, tuple[str, dict[str, Any]]] = {}
+        """By key: the tool and arguments of each call of this turn that a pause has held up."""
         self.effect_turns: dict[str, Future[bool]] = {}
         """By key: resolved when an effect has had its turn, with whether it is waiting."""
         self.tool_step_calls = 0
@@ -177,10 +192,9 @@ class JobContext:
         self.unanswered: dict[str, PauseRequest] = {}
         self.calls_in_sight: dict[str | None, list[Any]] = {}
 
-        # A code step.
-        self.start_part: Callable[[StepJob, str], Part] | None = None
-        self.is_in_code = False
-        """Then each call has a timeout of its own, and the step has none."""
+        # A code step, or a look ahead.
+        self.start_part: StartPart | None = None
+        self.is_in_parts = False
 
         # The user's own code, in an override or a replaced agent.
         self.is_in_own_code = False
@@ -221,6 +235,15 @@ class JobContext:
             kept = transcript.results.get(self.turn_key)
             return None if kept is None else kept.value
         return transcript.replies[self.turn] if self.turn < len(transcript.replies) else None
+
+    @contextmanager
+    def in_parts(self) -> Iterator[None]:
+        """Meanwhile each part has a timeout of its own, and the step has none."""
+        self.is_in_parts = True
+        try:
+            yield
+        finally:
+            self.last_try_began, self.is_in_parts = time.monotonic(), False
 
     def is_waiting_at(self, key: str) -> bool:
         """Whether the call with this key needs a decision."""

@@ -15,7 +15,7 @@ class RunContext:
     """A view of one run. Everything but `state` is a copy, so changing it changes nothing."""
 
     def __init__(self, context: JobContext) -> None:
-        self._run, self._job = context.run, context.step_job
+        self._run, self._job, self._state = context.run, context.step_job, context.state
 
     @property
     def run_id(self) -> str:
@@ -55,7 +55,7 @@ class RunContext:
     @property
     def state(self) -> dict[str, Any]:
         """Your own data for this run. All its steps share it, and a store saves it."""
-        return self._run.state
+        return self._state
 
 
 def current_run() -> RunContext:

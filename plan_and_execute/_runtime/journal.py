@@ -6,9 +6,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from plan_and_execute._engine.calls import Run, Verdict, judge
+from plan_and_execute._engine.calls import Run, Take, Verdict, judge
 from plan_and_execute._engine.inputs import Input
-from plan_and_execute._engine.jobs import Transcript
+from plan_and_execute._engine.items import later_items
+from plan_and_execute._engine.jobs import LaterItem, Transcript
 from plan_and_execute._engine.records import CallEnded, CallStarted, JobRecord, Record, WorkId
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.state import RunState
@@ -110,8 +111,12 @@ class JobJournal:
         self.transcript = Transcript()
         """What the step has done, in this job and in earlier ones."""
 
-    def judge(self, call: CallStarted) -> Verdict:
+    def judge(self, call: CallStarted) -> Verdict | Take:
         return Run(call.slot)
+
+    def later_items(self) -> list[LaterItem]:
+        """The items of its step that wait behind this job's. It may block."""
+        return []
 
     def write(self, record: JobRecord) -> None:
         """Add a record, without waiting. Raises `AbandonedError` if the job has been given up."""
@@ -131,10 +136,15 @@ class SharedJobJournal(JobJournal):
         self.transcript = journal.run.log.transcripts[work]
         self._journal, self._is_wanted = journal, is_wanted
 
-    def judge(self, call: CallStarted) -> Verdict:
+    def judge(self, call: CallStarted) -> Verdict | Take:
         with self.lock:
             self._raise_if_given_up()
-            return judge(call, self._journal.run.settings.confirm, self._journal.run.log)
+            return judge(call, self._journal.run.settings, self._journal.run.log)
+
+    def later_items(self) -> list[LaterItem]:
+        with self.lock:
+            self._raise_if_given_up()
+            return later_items(self._journal.run, self.work)
 
     def write(self, record: JobRecord) -> None:
         record = self._journal.storable_record(record)

@@ -27,7 +27,7 @@ from plan_and_execute._core.text import call_text, excerpt, to_json_data
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import copy_data, is_large
 from plan_and_execute._engine.call_log import given_by_hand, slot_key
-from plan_and_execute._engine.calls import Ask, Confirm, Replay, Reuse, Run, Verdict
+from plan_and_execute._engine.calls import Ask, Confirm, Replay, Reuse, Run, Skipped, Take, Verdict
 from plan_and_execute._engine.jobs import Failure, PauseRequest, ToolResult, cannot_be_saved
 from plan_and_execute._engine.pauses import confirmation_message
 from plan_and_execute._engine.records import (
@@ -173,7 +173,8 @@ class ToolGate:
         )
         self._record_results(call)
         verdict, args = self._judge(call, spec, args)
-        call.next_slot, call.is_reused = verdict.slot + 1, isinstance(verdict, Reuse)
+        call.next_slot, call.is_unmade = verdict.slot + 1, isinstance(verdict, Reuse | Skipped)
+        call.is_unmade |= isinstance(verdict, Replay) and verdict.result.is_skipped
         if isinstance(verdict, Run):
             call.has_effects |= not spec.read_only
             call.last = await self._invoke(
@@ -189,9 +190,16 @@ class ToolGate:
         return call.last
 
     def preview(self, key: str, spec: ToolSpec, args: dict[str, Any]) -> Verdict:
-        """The verdict that a call would get if no middleware changed it. Nothing is recorded."""
+        """The verdict that a call would get if no middleware changed it. It is not started."""
         call = self._pending(key, spec, args, has_middleware=False)
-        return self._journal.judge(self._describe(call, spec, args))
+        return self._verdict(self._describe(call, spec, args))
+
+    def _verdict(self, start: CallStarted) -> Verdict:
+        with self._journal.lock:
+            if isinstance(verdict := self._journal.judge(start), Take):
+                self._journal.write(verdict.record)
+                return verdict.then
+            return verdict
 
     def raise_doubt(self) -> None:
         """Before effects that we cannot see: pause if a reused effect may have been undone."""
@@ -258,12 +266,12 @@ class ToolGate:
 
     def _judge(
         self, call: PendingCall, spec: ToolSpec, args: dict[str, Any]
-    ) -> tuple[Replay | Reuse | Run, dict[str, Any]]:
+    ) -> tuple[Replay | Reuse | Skipped | Run, dict[str, Any]]:
         """Get the verdict and record it. Returns it with the arguments that the tool is to get."""
         fitted = args if args is call.args else fit_arguments(args, spec)
         start = self._describe(call, spec, fitted, unfitted=args)
         with self._journal.lock:
-            match verdict := self._journal.judge(start):
+            match verdict := self._verdict(start):
                 case Ask():
                     self._pause(call, verdict.request)
                 case Confirm():
@@ -272,6 +280,8 @@ class ToolGate:
                     self._journal.write(
                         replace(start, slot=verdict.slot, reuses=verdict.source, is_listed=False)
                     )
+                case Skipped():
+                    self._journal.write(replace(start, slot=verdict.slot, skipped=verdict.reason))
                 case Run():
                     if verdict.edit is not None:
                         fitted = fit_arguments(copy_data(verdict.edit), spec)
@@ -322,8 +332,9 @@ class ToolGate:
         message = confirmation_message(call.tool, args)
         if verdict.made_before is not None:
             message = f"When this was asked for before, {verdict.made_before} was made. {message}"
+        is_confirmed = self._context.settings.confirms(call.tool, is_read=call.is_read)
         return PauseRequest(
-            "tool" if call.tool in self._context.settings.confirm else "unknown",
+            "tool" if is_confirmed else "unknown",
             message,
             key,
             call.tool,
@@ -331,6 +342,7 @@ class ToolGate:
             planned=call.planned,
             fingerprint=call.fingerprint,
             asked=call.asked,
+            is_foreseen=verdict.is_foreseen,
         )
 
     def _pause(self, call: PendingCall, request: PauseRequest) -> NoReturn:
@@ -406,9 +418,9 @@ class ToolGate:
             self._record_results(call)
             context.raise_if_over()
         last_slot = call.next_slot - 1
-        is_last_calls = call.is_reused and not call.has_effects and result.failure is None
+        is_last_calls = call.is_unmade and not call.has_effects and result.failure is None
         if is_last_calls and call.last is not None:
-            result = call.last  # it has been through the middleware once already
+            result = call.last  # middleware has had its say on it already, or has nothing to say
         elif last_slot in call.unrecorded and (result.failure is None or last_slot == 0):
             call.unrecorded[last_slot], is_last_calls = result, True
         self._record_results(call)

@@ -15,7 +15,7 @@ from plan_and_execute._agent.job_attempt import JobAttempt
 from plan_and_execute._agent.options import AgentOptions
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._core.step import Step
-from plan_and_execute._engine.jobs import Failure, Job, Outcome, StepJob
+from plan_and_execute._engine.jobs import Ahead, Failure, Job, Outcome, StepJob
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.context import SharedRunData
@@ -119,6 +119,8 @@ class RemoteJob:
     async def _reply(self, outcome: Outcome, changes: dict[str, Any]) -> RawValue:
         """As much as fits in a payload. Records then go by signal, and events not at all."""
         reply = {"outcome": storable_outcome(outcome)[1], **changes}
+        while too_large(pack(reply)) and (shorter := _with_shorter_list(outcome)):
+            outcome, reply["outcome"] = storable_outcome(shorter)
         events = {"events": codec.encode(self._events[:])}
         if not too_large(whole := pack(reply | self._unsent() | events)):
             return whole
@@ -133,6 +135,14 @@ class RemoteJob:
         what = "result, with its changes to state," if changes else "result"
         failure = Failure(f"It ran, but its {what} is {too_large(bare)}", "final")
         return pack({"outcome": storable_outcome(failed(outcome, failure))[1]})
+
+
+def _with_shorter_list(outcome: Outcome) -> Outcome | None:
+    """The pause with half of the calls that it foresees. A later one lists the rest."""
+    if (request := outcome.request) is None or request.ahead is None or not request.ahead.calls:
+        return None
+    half = request.ahead.calls[: len(request.ahead.calls) // 2]
+    return replace(outcome, request=replace(request, ahead=Ahead(half)))
 
 
 def _check_fit(options: AgentOptions, began: RunSettings, job: Job) -> None:

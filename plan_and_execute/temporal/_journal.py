@@ -17,9 +17,9 @@ from temporalio.service import RPCError
 
 from plan_and_execute._core.values import is_large
 from plan_and_execute._engine.call_log import CallLog
-from plan_and_execute._engine.calls import Ask, Verdict, judge
-from plan_and_execute._engine.jobs import Failure, StepJob
-from plan_and_execute._engine.records import CallEnded, CallStarted, JobRecord
+from plan_and_execute._engine.calls import Ask, Reuse, Skipped, Take, Verdict, judge
+from plan_and_execute._engine.jobs import Failure, LaterItem, StepJob, ToolResult
+from plan_and_execute._engine.records import CallAnswered, CallEnded, CallStarted, JobRecord
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._runtime.failures import FailureError
 from plan_and_execute._runtime.journal import JobJournal
@@ -73,12 +73,13 @@ class ActivityJournal(JobJournal):
         waited = time.time() - activity.info().started_time.timestamp()  # it may have been frozen
         self._confirmed_at = time.monotonic() - max(waited, 0)
         self._reads: set[tuple[str, int]] = set()
+        self._latest: dict[str, ToolResult] = {}
         self._is_agent_step = job.step.tool is None and job.step.code is None
         self._is_closed = False
 
-    def judge(self, call: CallStarted) -> Verdict:
+    def judge(self, call: CallStarted) -> Verdict | Take:
         if self._own_log is not None:
-            if not isinstance(verdict := judge(call, self._settings.confirm, self._own_log), Ask):
+            if not isinstance(verdict := judge(call, self._settings, self._own_log), Ask):
                 return verdict
             self._own_log = None  # a pause about another call needs its number in the whole run
         self._wait_for(self.send())
@@ -86,8 +87,18 @@ class ActivityJournal(JobJournal):
         _, asked = storable_record(
             replace(call, args=small), self._settings.limits.max_context_chars
         )
-        answer: Verdict = from_record(self._wait_for(read(self._handle, "verdict", asked)))
+        answer: Verdict | Take = from_record(self._wait_for(read(self._handle, "verdict", asked)))
+        if isinstance(
+            verdict := answer.then if isinstance(answer, Take) else answer, Reuse | Skipped
+        ):
+            self._latest[call.key] = verdict.result
         return answer
+
+    def later_items(self) -> list[LaterItem]:
+        later: list[LaterItem] = from_record(
+            self._wait_for(read(self._handle, "later items", self.work))
+        )
+        return later
 
     def write(self, record: JobRecord) -> None:
         most, max_chars = _MAX_ENTRY_BYTES, self._settings.limits.max_context_chars
@@ -103,8 +114,19 @@ class ActivityJournal(JobJournal):
             if self._is_closed:
                 raise AbandonedError
             self._entries.append({"record": data})
-            if self._own_log is not None:
+            if self._own_log is not None and record.work == self.work:
                 self._own_log.apply(record)
+            elif record.work == self.work:
+                self._note_result(record)
+
+    def _note_result(self, record: JobRecord) -> None:
+        """With no log of its own, the job still reads its results back from its transcript."""
+        if isinstance(record, CallEnded):
+            self._latest[record.key] = record.result
+        elif isinstance(record, CallAnswered):
+            latest = self._latest.pop(record.key, None)
+            if (result := record.result or latest) is not None:
+                self.transcript.results[record.key] = result
 
     async def save(self, mode: Mode, *, is_for_effect: bool = True) -> None:
         if is_for_effect or time.monotonic() - self._confirmed_at > _TRUSTED_SECONDS:

@@ -15,6 +15,7 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError, is_cancelled_exception
 
 from plan_and_execute._core.errors import PlanAndExecuteError
+from plan_and_execute._core.records import Pause
 from plan_and_execute._engine import inputs
 from plan_and_execute._engine.jobs import CacheJob, Failure, Job, Outcome, StepJob
 from plan_and_execute._engine.machine import Machine
@@ -70,6 +71,7 @@ class WorkflowLoop:
         self._asking: Task | None = None
         self._inbox: asyncio.Queue[Task | None] = asyncio.Queue()
         self._announced: WaitingPause | None = None
+        self._paused_event: Paused | None = None
         self._last_job = "its start"
         self._is_stopping = self._is_memo_paused = False
         self._clock = workflow.time()
@@ -129,7 +131,8 @@ class WorkflowLoop:
         if isinstance(job, StepJob):
             work = job.step.id, job.item
             has_past = log.unsettled or log.unchecked or any(log.reusable.values())
-            given["needs_run"] = bool((job.has_effects and has_past) or any(log.of(work)))
+            has_own_past = any(log.of(work)) or log.outlooks[job.step.id]
+            given["needs_run"] = bool((job.has_effects and has_past) or has_own_past)
             given["transcript"] = to_record(log.transcripts[work])
         return given
 
@@ -180,9 +183,16 @@ class WorkflowLoop:
         pause = self.run.shown_pause
         if pause is not self._announced and (shown := pause_of(self.run)) is not None:
             self._announced = pause
-            self.events.append(Paused(run_id=shown.run_id, at=self.run.now, pause=shown))
+            self._add_pause_event(shown)
             if self._has_on_pause:
                 self._asking = self._begin(_dispatch.ask(_dispatch.if_small(pause_record(shown))))
+
+    def _add_pause_event(self, shown: Pause) -> None:
+        """The last one loses its list. A thousand single decisions would keep a thousand lists."""
+        if self._paused_event is not None:
+            del self._paused_event.pause.calls[1:]
+        self._paused_event = Paused(run_id=shown.run_id, at=self.run.now, pause=shown)
+        self.events.append(self._paused_event)
 
     def _upgrade_if_live(self) -> None:
         # `patched` is false while old history is replayed, and remembers its answer for each id.

@@ -9,6 +9,7 @@ from temporalio.exceptions import ApplicationError
 
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._engine.calls import judge
+from plan_and_execute._engine.items import later_items
 from plan_and_execute._engine.report import pause_of, plan_of, result_of
 from plan_and_execute._runtime.storage import codec
 from plan_and_execute._runtime.storage.records import from_record, to_record
@@ -105,7 +106,9 @@ class RunWorkflow:
             case "job":
                 return loop.job_input(detail)
             case "verdict":
-                return to_record(judge(from_record(detail), run.settings.confirm, run.log))
+                return to_record(judge(from_record(detail), run.settings, run.log))
+            case "later items":
+                return to_record(later_items(run, tuple(detail)))
             case "pause":
                 return pause_record(pause_of(run))
             case "settings":

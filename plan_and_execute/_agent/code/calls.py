@@ -13,6 +13,7 @@ from plan_and_execute._agent.code.places import Places, result_key
 from plan_and_execute._agent.code.replay import Recorded, Values
 from plan_and_execute._agent.code.requests import (
     SLEEP,
+    count_request,
     is_effect,
     job_for,
     overlapping,
@@ -31,7 +32,6 @@ from plan_and_execute._runtime.tool_gate import ToolGate
 
 _PATIENCE_SECONDS = 0.003
 """A read that is quicker than this is not worth a scout."""
-_CLOCK_READINGS_PER_ITEM = 10
 
 
 class Calls:
@@ -42,7 +42,8 @@ class Calls:
         self._settings, self._limits = context.settings, context.limits
         self._overlapping = overlapping(context.settings)
         self.recorded = Recorded(job.step, context.journal.transcript, values, context.settings)
-        self.parts = Parts(context)
+        assert context.start_part is not None
+        self.parts = Parts(context, context.start_part, context.run.code_slots)
         self._made: Counter[str] = Counter()
         self._slept = 0.0
         self._fruitless: tuple[int, float] = (0, 0)
@@ -56,8 +57,8 @@ class Calls:
             PausedError: The context has the question.
         """
         has_effects = is_effect(request, self._settings)
-        self._count(request)
-        known = self.recorded.result(place)
+        count_request(self._made, request, self._limits)
+        known = self.recorded.result(place) or self._foreseen(place, places)
         # An effect goes to the gate again, which checks that it is still the same call.
         is_checked = request.kind != "tool" or not has_effects or self.recorded.has_seen(place)
         if known is not None and is_checked and place not in self.parts:
@@ -75,12 +76,10 @@ class Calls:
         self._wait_for(place, session, request, places)
         return self._result_of(place, request, has_effects)
 
-    def _count(self, request: Request) -> None:
-        is_system, most = request.kind == "system", self._limits.max_items
-        name = "the clock" if is_system else request.name
-        self._made[name] += 1
-        if self._made[name] > most * (_CLOCK_READINGS_PER_ITEM if is_system else 1):
-            raise FailureError(Failure(f"Stopped at max_items={most}: too many calls of {name}."))
+    def _foreseen(self, place: str, places: Places) -> ToolResult | None:
+        """What a person has seen come of this request stands, in place of a new reading."""
+        kept = self.recorded.foreseen(places)
+        return kept and self._record(place, kept)
 
     def _system_value(self, request: Request) -> object:
         if request.name == SLEEP:
@@ -128,7 +127,7 @@ class Calls:
     def _tool_result(self, place: str, outcome: Outcome) -> ToolResult:
         kept = self._context.journal.transcript.results.get(result_key(place))
         if outcome.failure is None:
-            return ToolResult(outcome.value)
+            return ToolResult(outcome.value, is_skipped=kept is not None and kept.is_skipped)
         return kept or self._record(place, ToolResult(failure=outcome.failure))
 
     def _wait_for(self, place: str, session: Session, request: Request, places: Places) -> None:
@@ -164,7 +163,7 @@ class Calls:
                     state = scout.pass_over()
                     continue
                 place, made[state.name] = places.next(state, is_effect=False), made[state.name] + 1
-                if (known := self._known(place)) is not None:
+                if (known := self._known(place) or self._foreseen(place, places)) is not None:
                     state = self.recorded.give(scout, state, place, known)
                     continue
                 if place not in self.parts:

@@ -16,8 +16,13 @@ _SLOT_POLL_SECONDS = 0.01
 class Parts:
     """Starts calls by their places, as many at once as the run allows, and watches their time."""
 
-    def __init__(self, context: JobContext) -> None:
-        self._context, self._slots = context, context.run.code_slots
+    def __init__(
+        self,
+        context: JobContext,
+        start: Callable[[StepJob, str], Part],
+        slots: threading.Semaphore,
+    ) -> None:
+        self._context, self._start_part, self._slots = context, start, slots
         self._queued: dict[str, StepJob] = {}
         self._running: dict[str, tuple[Part, Callable[[], None]]] = {}
         self._ended: dict[str, Part] = {}
@@ -105,7 +110,6 @@ class Parts:
             free_slot()
 
     def _start(self, place: str) -> None:
-        assert self._context.start_part is not None
         held = [self._slots]
 
         def free_slot() -> None:
@@ -113,7 +117,7 @@ class Parts:
                 held.pop().release()
             self._changed.set()
 
-        part = self._context.start_part(self._queued.pop(place), place)
+        part = self._start_part(self._queued.pop(place), place)
         self._running[place] = part, free_slot
         part.outcome.add_done_callback(lambda _: free_slot())
 

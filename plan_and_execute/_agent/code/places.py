@@ -19,17 +19,29 @@ class Places:
     statement: int
     effects: int = 0
     reads: Counter[str] = field(default_factory=Counter)
+    readings: Counter[str] = field(default_factory=Counter)
+    """Each `ask` and reading of the clock, counted with no regard to effects."""
+    foresight_key: str = ""
+    """Where a look ahead keeps the result of the request last named, if it is one of those."""
 
     def copy(self) -> "Places":
-        return Places(self.statement, self.effects, self.reads.copy())
+        return Places(self.statement, self.effects, self.reads.copy(), self.readings.copy())
 
     def next(self, request: Request, *, is_effect: bool) -> str:
+        self.foresight_key = ""
         if is_effect:
             self.effects, self.reads = self.effects + 1, Counter()
             return f"{self.statement}.{self.effects} "
         asked = hashlib.sha256(_written([request.name, request.given]).encode()).hexdigest()[:16]
         self.reads[asked] += 1
+        if request.kind != "tool":
+            self.readings[asked] += 1
+            self.foresight_key = f"foreseen {self.statement}.{asked}.{self.readings[asked]}"
         return f"{self.statement}.{self.effects}.{asked}.{self.reads[asked]} "
+
+
+def statement_of(place: str) -> int:
+    return int(place.partition(".")[0])
 
 
 def result_key(place: str) -> str:

@@ -1,16 +1,23 @@
 """Giving code the results that a step has recorded, and so bringing back an earlier step."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 from plan_and_execute._agent.code.places import Places, result_key
-from plan_and_execute._agent.code.requests import give_failure, give_system_value, is_effect
+from plan_and_execute._agent.code.requests import (
+    give_failure,
+    give_system_value,
+    is_effect,
+    overlapping,
+)
 from plan_and_execute._core.program.functions import functions_of
 from plan_and_execute._core.program.library import INPUTS
-from plan_and_execute._core.program.statements import Runnable, Statement
+from plan_and_execute._core.program.scope import Scope
+from plan_and_execute._core.program.statements import Runnable, Statement, ready_to_run
 from plan_and_execute._core.program.syntax import reference_names
 from plan_and_execute._core.step import Step
-from plan_and_execute._engine.jobs import ToolResult, Transcript
+from plan_and_execute._engine.jobs import StepJob, ToolResult, Transcript
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._runtime.evaluator.crossing import Crossed, restored
 from plan_and_execute._runtime.evaluator.session import CodeError, Finished, Request, Session
@@ -85,6 +92,11 @@ class Recorded:
             return result
         return result if self.has_seen(place) else None
 
+    def foreseen(self, places: Places) -> ToolResult | None:
+        """What a look ahead kept for the request last named, if it can be had in full."""
+        kept = self._transcript.results.get(places.foresight_key)
+        return None if kept is None or kept.missing is not None else kept
+
     def has_seen(self, place: str) -> bool:
         """Whether code in this process has had the result that stands here."""
         kept = self._transcript.seen_by_code.get(f"{self._step.id} {place}")
@@ -137,3 +149,30 @@ class Recorded:
             if why is None or error.is_limit:
                 raise
         return why
+
+
+def scope_of(job: StepJob, settings: RunSettings) -> Scope:
+    return Scope([*(earlier.step for earlier in job.earlier), job.step], settings.tools or ())
+
+
+def prepare(
+    session: Session,
+    job: StepJob,
+    values: Values,
+    settings: RunSettings,
+    look_from: int | None = None,
+) -> Runnable:
+    """Replay the steps that the job's continues, and give its own code, ready to run.
+
+    With `look_from`, that statement and those after it can go on past results that are not known.
+    """
+    scope, overlap = scope_of(job, settings), overlapping(settings)
+    for earlier in job.earlier:
+        past_its_end = None if look_from is None else sys.maxsize
+        ready = ready_to_run(earlier.step.code or "", scope, overlap, past_its_end)
+        recorded = Recorded(earlier.step, earlier.transcript, values, settings)
+        recorded.define(session, ready, earlier.args)
+        recorded.replay(session, ready)
+    if job.earlier:
+        session.begin_step()
+    return ready_to_run(job.step.code or "", scope, overlap, look_from)

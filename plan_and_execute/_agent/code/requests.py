@@ -5,22 +5,26 @@ import random
 import secrets
 import time
 from ast import literal_eval
+from collections import Counter
 from contextlib import suppress
 from datetime import date, datetime
 from typing import Any
 
 from plan_and_execute._core.arguments import fit_arguments, shape_problems
 from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.program.functions import functions_of, named_arguments
 from plan_and_execute._core.program.library import ASK
 from plan_and_execute._core.step import Step
 from plan_and_execute._core.text import excerpt, length_cap, listed, to_text
-from plan_and_execute._engine.jobs import StepJob, ToolResult
+from plan_and_execute._engine.jobs import Failure, StepJob, ToolResult
 from plan_and_execute._engine.prompt_text import task_line
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._runtime.evaluator.session import Finished, Request, Session
+from plan_and_execute._runtime.failures import FailureError
 
 SLEEP, SEED = "time.sleep", "os.urandom"
+_CLOCK_READINGS_PER_ITEM = 10
 
 
 def overlapping(settings: RunSettings) -> frozenset[str]:
@@ -37,6 +41,15 @@ def tools_in(request: Request) -> list[str]:
 def is_effect(request: Request, settings: RunSettings) -> bool:
     harmless = settings.read_only | (overlapping(settings) & {ASK})
     return request.kind != "system" and not harmless.issuperset(tools_in(request))
+
+
+def count_request(made: Counter[str], request: Request, limits: Limits) -> None:
+    """Add a request to those made. Raises `FailureError` if it is one too many."""
+    is_system, most = request.kind == "system", limits.max_items
+    name = "the clock" if is_system else request.name
+    made[name] += 1
+    if made[name] > most * (_CLOCK_READINGS_PER_ITEM if is_system else 1):
+        raise FailureError(Failure(f"Stopped at max_items={most}: too many calls of {name}."))
 
 
 def job_for(request: Request, given: list[Any], whole: StepJob, settings: RunSettings) -> StepJob:

@@ -1,16 +1,14 @@
 """A code step, from its first statement to its output."""
 
-import time
 from dataclasses import replace
 from typing import Any
 
 from plan_and_execute._agent.code.calls import Calls
 from plan_and_execute._agent.code.places import Places, result_key
-from plan_and_execute._agent.code.replay import Recorded, Values
-from plan_and_execute._agent.code.requests import is_effect, is_error_of, overlapping, question_text
+from plan_and_execute._agent.code.replay import Values, prepare
+from plan_and_execute._agent.code.requests import is_effect, is_error_of, question_text
 from plan_and_execute._core.program.library import ANSWER
-from plan_and_execute._core.program.scope import Scope
-from plan_and_execute._core.program.statements import Runnable, Statement, ready_to_run
+from plan_and_execute._core.program.statements import Runnable, Statement
 from plan_and_execute._core.program.syntax import OURS, at_line
 from plan_and_execute._core.text import excerpt, length_cap, to_text
 from plan_and_execute._engine.jobs import CodeEnding, Failure, StepJob, ToolResult
@@ -30,14 +28,11 @@ def run_code_step(context: JobContext) -> str:
         PausedError: A call needs a decision first.
     """
     assert context.step_job is not None
-    context.is_in_code = True
     try:
-        with Session.open(context.limits, context.stop) as session:
+        with context.in_parts(), Session.open(context.limits, context.stop) as session:
             context.output = _CodeRun(context, context.step_job, session).run()
     except CodeError as error:  # before its first statement
         raise FailureError(Failure(str(error))) from None
-    finally:
-        context.last_try_began, context.is_in_code = time.monotonic(), False
     context.swallowed_error = None
     return context.output.text
 
@@ -62,7 +57,8 @@ class _CodeRun:
         """The place of the call that `_stop` is about."""
 
     def run(self) -> ToolResult:
-        code = self._prepare()
+        code = prepare(self._session, self._job, self._values, self._context.settings)
+        self._calls.recorded.define(self._session, code, self._job.args)
         try:
             failure = self._run(code)
             if failure is None:
@@ -70,27 +66,13 @@ class _CodeRun:
         finally:
             self._calls.parts.abandon()
         has_value = failure is None and (code.statements[-1].is_result or self._has_ended)
-        notes = "" if self._ending.answer else self._notes(code, has_value)
+        notes = self._notes(code, has_value) if self._may_be_told else ""
         journal = self._context.journal
         journal.write(CodeEnded(*journal.work, replace(self._ending, notes=notes)))
         if failure is not None:
             raise FailureError(failure)
         is_shown = self._output is not None or not notes
         return ToolResult(self._output, to_text(self._output) if is_shown else notes)
-
-    def _prepare(self) -> Runnable:
-        job, settings, session = self._job, self._context.settings, self._session
-        steps = [*(earlier.step for earlier in job.earlier), job.step]
-        scope = Scope(steps, settings.tools or ())
-        *before, code = (ready_to_run(s.code or "", scope, overlapping(settings)) for s in steps)
-        for earlier, ready in zip(job.earlier, before, strict=True):
-            recorded = Recorded(earlier.step, earlier.transcript, self._values, settings)
-            recorded.define(session, ready, earlier.args)
-            recorded.replay(session, ready)
-        if before:
-            session.begin_step()
-        self._calls.recorded.define(session, code, job.args)
-        return code
 
     def _run(self, code: Runnable) -> Failure | None:
         for number, statement in enumerate(code.statements):
@@ -166,6 +148,11 @@ class _CodeRun:
         kind = "error" if failure.kind == "transient" else failure.kind
         return Failure(f"At {message}", kind)
 
+    @property
+    def _may_be_told(self) -> bool:
+        """Whether a model may be told of the step. After a skip, its own answer is not used."""
+        return not self._ending.answer or bool(self._context.settings.confirm)
+
     def _notes(self, code: Runnable, has_value: bool) -> str:
         """What the step did that its output does not show."""
         budget, lines = self._context.limits.max_context_chars, []
@@ -174,12 +161,14 @@ class _CodeRun:
             positional, named = self._values.restored(request.given)
             args = [*map(to_text, positional)]
             args += [f"{k}={to_text(v)}" for k, v in named.items() if request.kind == "tool"]
-            came = f"failed: {result.failure.message}" if result.failure else to_text(result.value)
+            came = "skipped" if result.is_skipped else to_text(result.value)
+            came = f"failed: {result.failure.message}" if result.failure else came
             lines.append(f"{request.name}({excerpt(', '.join(args), 200)}) -> {came}")
         if printed := "".join(self._session.printed).strip():
             lines.append(f"Printed: {printed}")
-        if not has_value or self._context.settings.writes_programs:
+        if not has_value or self._ending.answer or self._context.settings.writes_programs:
             names = dict.fromkeys(name for each in code.statements for name in each.assigns)
+            names.pop(ANSWER if self._ending.answer else "", None)
             shown = ((n, self._session.preview(n, budget)) for n in [*names][:_MAX_VARIABLES_SHOWN])
             lines += [f"{name} = {text}" for name, text in shown if text is not None]
         share = max(length_cap([len(line) for line in lines], budget), 200)

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.program.functions import functions_of
-from plan_and_execute._core.program.library import ASK, BUILTINS
+from plan_and_execute._core.program.library import ASK, BUILTINS, REPLAN
 from plan_and_execute._core.program.syntax import (
     Function,
     bindings,
@@ -102,6 +102,11 @@ def tools_called_by(step: Step, tools: Collection[ToolSpec]) -> list[str]:
     if step.continues is not None or lent is None or not lent <= known.keys():
         return [tool.name for tool in tools]
     return sorted({known[name].name for name in lent | (read & functions.keys())})
+
+
+def may_replan(step: Step) -> bool:
+    """Whether a step could hand the run back to the planner."""
+    return step.replan or (step.code is not None and REPLAN in _names_used(step.code)[0])
 
 
 @lru_cache(maxsize=256)

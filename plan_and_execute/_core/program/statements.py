@@ -27,6 +27,7 @@ from plan_and_execute._core.program.syntax import (
     outside_functions,
     parse,
 )
+from plan_and_execute._core.program.unknowns import past_unknowns
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,16 +52,23 @@ class Runnable:
     """`answer` is a variable, whose last value is the answer."""
 
 
-def ready_to_run(code: str, scope: Scope, overlapping: Collection[str]) -> Runnable:
-    """Checked code, rewritten. `overlapping` names the calls that may be made ahead."""
+def ready_to_run(
+    code: str, scope: Scope, overlapping: Collection[str], look_from: int | None = None
+) -> Runnable:
+    """Checked code, rewritten. `overlapping` names the calls that may be made ahead.
+
+    For a look ahead, `look_from` is the first statement that may meet an unknown result.
+    """
     tree = parse(code)
     keeps_answer = _is_answer_a_variable(tree)
     rewriter = _StatementRewriter(tree, scope, overlapping, keeps_answer)
     ready = []
-    for statement in tree.body:
+    for number, statement in enumerate(tree.body):
         is_result = statement is tree.body[-1] and isinstance(statement, ast.Expr)
         reads, changes, assigns = names_read(statement), _changed(statement), _assigned(statement)
         is_lazy = bool(names_kept(statement))
+        if look_from is not None and (is_lazy or number >= look_from):
+            statement = past_unknowns(statement, scope)
         rewritten = rewriter.top_level(statement, is_result)
         source = ast.unparse(ast.fix_missing_locations(ast.Module(rewritten, [])))
         names = frozenset(reads), frozenset(changes)

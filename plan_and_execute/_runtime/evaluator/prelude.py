@@ -1,4 +1,4 @@
-"""The source of `prelude.monty`, with names that code cannot rebind."""
+"""The source of the two `.monty` files, with names that code cannot rebind."""
 
 import ast
 from functools import cache
@@ -6,14 +6,17 @@ from importlib.resources import files
 
 from plan_and_execute._core.program.library import BUILTINS, ERRORS
 from plan_and_execute._core.program.syntax import OURS, bindings, outside_functions
+from plan_and_execute._core.program.unknowns import UNKNOWN
 
 HOST = f"{OURS}host"
+_FILES = ("prelude.monty", "unknowns.monty")
 _BUILTINS = sorted(BUILTINS | {"KeyboardInterrupt", "NotImplementedError"})
 
 
 @cache
 def prelude() -> str:
-    tree = ast.parse(files(__package__).joinpath("prelude.monty").read_text("utf-8"))
+    sources = (files(__package__).joinpath(name).read_text("utf-8") for name in _FILES)
+    tree = ast.parse("\n".join([f"UNKNOWN = {UNKNOWN!r}", *sources]))
     classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
     outside = {
         part for node in tree.body if node not in classes for part in outside_functions(node)

@@ -34,6 +34,8 @@ class Request:
     """A number for this pass of the innermost plain loop, or 0 outside any."""
     is_bare: bool = False
     """The code does nothing with the result."""
+    begins_turn: int = 0
+    """In a look ahead: the line of the `while` loop, if this is the first call of a turn."""
 
 
 @dataclass(frozen=True, slots=True)

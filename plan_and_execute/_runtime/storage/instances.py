@@ -19,7 +19,15 @@ from plan_and_execute._core.classes import class_name, subclasses
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import CallRecord, Done, Pause, StepRecord, Usage
+from plan_and_execute._core.records import (
+    CallRecord,
+    ComingCall,
+    Done,
+    Pause,
+    Skip,
+    StepRecord,
+    Usage,
+)
 from plan_and_execute._core.step import Step
 from plan_and_execute.events import Event
 
@@ -37,8 +45,10 @@ _OWN_CLASSES: dict[str, type] = {
     "plan_and_execute.plan.models:Plan": Plan,
     "plan_and_execute.plan.models:Step": Step,
     "plan_and_execute.result:CallRecord": CallRecord,
+    "plan_and_execute.result:ComingCall": ComingCall,
     "plan_and_execute.result:Done": Done,
     "plan_and_execute.result:Pause": Pause,
+    "plan_and_execute.result:Skip": Skip,
     "plan_and_execute.result:StepRecord": StepRecord,
     "plan_and_execute.result:Usage": Usage,
     **{f"plan_and_execute.events:{kind.__name__}": kind for kind in get_args(Event)},

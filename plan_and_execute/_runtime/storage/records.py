@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Done
+from plan_and_execute._core.records import Done, Skip
 from plan_and_execute._core.step import Step
 from plan_and_execute._core.text import to_text
 from plan_and_execute._core.tool_spec import ToolSpec
@@ -61,6 +61,7 @@ FORMS = {
     "plan": form(Plan),
     "step": form(Step),
     "done": form(Done),
+    "skip": form(Skip),
     "limits": form(Limits),
     "tool": form(
         ToolSpec,
@@ -71,14 +72,17 @@ FORMS = {
         RunSettings,
         "run_id task plan inputs history limits replan approve confirm tools custom_executor "
         "can_scope_tools start_early plan_only has_summarizer structured shares_budget "
-        "writes_programs",
+        "writes_programs confirms_all confirms_in_turn",
     ),
     "spend": form(jobs.TokenUsage, "calls input_tokens output_tokens guessed_tokens"),
     "failure": form(jobs.Failure, "message kind retry_after tries"),
     "request": form(
-        jobs.PauseRequest, "kind message key tool args value choices planned fingerprint asked call"
+        jobs.PauseRequest,
+        "kind message key tool args value choices planned fingerprint asked call ahead is_foreseen",
     ),
-    "result": form(jobs.ToolResult, "value text failure message missing raised"),
+    "ahead": form(jobs.Ahead, "calls is_whole"),
+    "foreseen": form(jobs.Foreseen, "tool args fingerprint asked repeated"),
+    "result": form(jobs.ToolResult, "value text failure message missing raised is_skipped"),
     "code_ending": form(jobs.CodeEnding, "notes answer replan stopped_at failed_at"),
     # The journal.
     "time": form(records.TimePassed, "at"),
@@ -104,9 +108,10 @@ FORMS = {
     "model_replied": form(records.ModelReplied, "step item messages model_calls spend key"),
     "code_ended": form(records.CodeEnded, "step item ending"),
     "own_code": form(records.OwnCodeChanged, "step item is_running"),
+    "decision_taken": form(records.DecisionTaken, "step item key number"),
     "call_started": form(
         records.CallStarted,
-        "step item key slot tool args planned fingerprint asked is_read reuses is_listed",
+        "step item key slot tool args planned fingerprint asked is_read reuses is_listed skipped",
     ),
     "call_ended": form(records.CallEnded, "step item key slot status result"),
     "call_answered": form(records.CallAnswered, "step item key result"),
@@ -122,6 +127,7 @@ FORMS = {
         jobs.StepJob, f"{_JOB} step item description context args has_effects is_one_call earlier"
     ),
     "earlier_code": form(jobs.EarlierCode, "step args transcript"),
+    "later_item": form(jobs.LaterItem, "item args transcript"),
     "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured"),
     "cache_job": form(jobs.CacheJob, f"{_JOB} cache_key text"),
     "transcript": form(jobs.Transcript, "replies model_calls results asked decisions ending"),
@@ -132,7 +138,9 @@ FORMS = {
     ),
     "replay": form(calls.Replay, "slot result"),
     "reuse": form(calls.Reuse, "slot source result"),
-    "confirm": form(calls.Confirm, "slot made_before"),
+    "confirm": form(calls.Confirm, "slot made_before is_foreseen was_decided"),
+    "skipped": form(calls.Skipped, "slot reason"),
+    "take": form(calls.Take, "record then"),
     "ask": form(calls.Ask, "request"),
     "run": form(calls.Run, "slot edit"),
 }

@@ -7,7 +7,7 @@ from typing import Any
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._core.references import map_strings
 from plan_and_execute._core.text import excerpt, to_json_data
-from plan_and_execute._engine.jobs import Failure, Outcome, cannot_be_saved
+from plan_and_execute._engine.jobs import Failure, Outcome, PauseRequest, cannot_be_saved
 from plan_and_execute._engine.records import (
     CallAnswered,
     CallEnded,
@@ -47,18 +47,26 @@ def as_text_only(record: JobRecord, why: str, max_chars: int) -> JobRecord:
     return record
 
 
-def storable_outcome(outcome: Outcome) -> tuple[Outcome, Any]:
+def storable_outcome(outcome: Outcome, may_simplify: bool = True) -> tuple[Outcome, Any]:
     """The outcome as it will read back, and its stored form. If it has none, it is a failure."""
     try:
         data = to_record(outcome)
     except UnstorableError as error:
         request = outcome.request
-        if request is not None and (shown := to_json_data(request.args)) != request.args:
-            return storable_outcome(replace(outcome, request=replace(request, args=shown)))
+        if request is not None and may_simplify:
+            return storable_outcome(replace(outcome, request=_as_shown(request)), False)
         return storable_outcome(failed(outcome, cannot_be_saved(str(error))))
     with suppress(RunError):  # its class is out of reach by name, which only a resume needs
         outcome = from_record(data)
     return outcome, data
+
+
+def _as_shown(request: PauseRequest) -> PauseRequest:
+    """A person needs only to see the arguments. An approval goes by their fingerprint."""
+    if (ahead := request.ahead) is not None:
+        calls = tuple(replace(call, args=to_json_data(call.args)) for call in ahead.calls)
+        ahead = replace(ahead, calls=calls)
+    return replace(request, args=to_json_data(request.args), ahead=ahead)
 
 
 def failed(outcome: Outcome, failure: Failure) -> Outcome:

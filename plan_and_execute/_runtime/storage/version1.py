@@ -133,7 +133,7 @@ class _Version1Steps(StepRules):
         return super().count_repeats(plan)
 
     def _arguments(self, work: WorkItem) -> dict[str, Any]:
-        return self._args[work] if work in self._args else super()._arguments(work)
+        return self._args[work] if work in self._args else self._run.given_to(work)
 
     def _launch(self, work: WorkItem, delay: float = 0) -> None:
         tool, is_new = work.state.step.tool, work not in self._seen
