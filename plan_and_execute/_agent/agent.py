@@ -207,6 +207,22 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
             Mode.ASYNC, ResumeRequest(run_id, decision, pause_id), config
         ).result()
 
+    def retry(self, run_id: str, *, config: RunnableConfig | None = None) -> RunResult:
+        """Go on with a run that ended in an error, and make only the calls that did not finish.
+
+        A call that was refused, or may have happened, pauses. For any other run this is `resume`.
+
+        Raises:
+            RunError: The run is unknown, or is alive elsewhere.
+            ConfigurationError: A tool is missing.
+        """
+        retry = ResumeRequest(run_id, is_retry=True)
+        return run_blocking(self._runner(Mode.BLOCKING, retry, config).result())
+
+    async def aretry(self, run_id: str, *, config: RunnableConfig | None = None) -> RunResult:
+        """The async twin of `retry`."""
+        return await self._runner(Mode.ASYNC, ResumeRequest(run_id, is_retry=True), config).result()
+
     def get_run(self, run_id: str) -> RunResult:
         """A kept run as it stands, without going on with it."""
         return self._runs.read(run_id)

@@ -91,11 +91,12 @@ class StartRequest:
 
 @dataclass(frozen=True)
 class ResumeRequest:
-    """The arguments of `resume`."""
+    """The arguments of `resume` or `retry`."""
 
     run_id: str
     decision: Any = None
     pause_id: str | None = None
+    is_retry: bool = False
 
 
 class Runner:
@@ -207,7 +208,8 @@ class Runner:
             on_pause=agent.on_pause,
             check_decision=partial(options.checked_decision, run),
         )
-        self._loop.open(decision)
+        is_retry = isinstance(self._request, ResumeRequest) and self._request.is_retry
+        self._loop.open(decision, is_retry=is_retry)
         return started
 
     async def _acquire_run(self) -> RunJournal:
@@ -233,7 +235,10 @@ class Runner:
         request, has_ended = self._request, run.phase is Phase.ENDED
         if isinstance(request, StartRequest):
             return None
-        if not has_ended:
+        if request.is_retry and run.has_failed:
+            steps = [state.step for state in run.with_status("failed", "skipped")]
+            self._options.check_can_resume(run.settings, steps)
+        elif not has_ended:
             steps = [state.step for state in run.with_status("pending", "running")]
             self._options.check_can_resume(run.settings, steps)
         if request.decision is None or (has_ended and request.pause_id is None):

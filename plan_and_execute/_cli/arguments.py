@@ -45,6 +45,7 @@ def _task(parser: argparse.ArgumentParser) -> None:
     add("--plan-only", action="store_true", help="print the plan as JSON and run nothing")
     add("--approve", action="store_true", help="ask before running each plan")
     add("--confirm", metavar="TOOL", action="append", default=[], help="ask before each call")
+    add("--confirm-all", action="store_true", help="ask before each call that has effects")
     add("--run-id", metavar="NAME", help="name the run")
     _output(parser)
     add("--store", metavar="PATH_OR_URL", help="save the run in SQLite or PostgreSQL")
@@ -55,12 +56,24 @@ def _resume(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run_id", metavar="RUN")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--yes", action="store_true", help="run the plan, make the call, or run the step again")
+    add("--all", action="store_true", help="make all the listed calls")
+    add("--skip", metavar="NUMBERS", help="make the listed calls but these, such as 2,5-7")
     add("--no", action="store_true", help="refuse the plan, or fail the step")
     add("--reply", metavar="TEXT", help="the answer to a question, or feedback on a plan")
     add("--args", metavar="JSON", help="make the call with these arguments")
     add("--plan", metavar="FILE", help="run this plan instead")
     add("--done", metavar="VALUE", help="the call that was cut off did happen, with this result")
+    parser.add_argument("--reason", metavar="TEXT", help="with --skip: why")
     parser.add_argument("--pause-id", metavar="ID", help="refuse unless the run is at this pause")
+    _going_on(parser)
+
+
+def _retry(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run_id", metavar="RUN")
+    _going_on(parser)
+
+
+def _going_on(parser: argparse.ArgumentParser) -> None:
     _agent(parser)
     _output(parser)
     _store(parser)
@@ -124,6 +137,7 @@ _COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "runs": ("List saved runs.", _runs),
     "show": ("Show a saved run.", _show),
     "resume": ("Go on with a run that paused or was cut off.", _resume),
+    "retry": ("Go on with a run that ended in an error.", _retry),
     "delete": ("Delete saved runs.", _delete),
     "worker": ("Serve an agent to Temporal.", _worker),
     "migrate": ("Rewrite LangChain 0.x imports, and print the diff.", _migrate),

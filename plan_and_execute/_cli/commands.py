@@ -11,7 +11,7 @@ from plan_and_execute._agent.runner import ResumeRequest, StartRequest
 from plan_and_execute._cli import output, running
 from plan_and_execute._cli.arguments import DEFAULT_STORE, PROGRAM
 from plan_and_execute._cli.loading import load_object
-from plan_and_execute._cli.prompts import has_terminal, read_arguments, read_edited_plan
+from plan_and_execute._cli.prompts import all_but, has_terminal, read_arguments, read_edited_plan
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.formats.document import version_of
 from plan_and_execute._core.formats.json_text import read_scalar
@@ -19,6 +19,7 @@ from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Done
 from plan_and_execute._core.render.plain import one_line
 from plan_and_execute._core.render.run_text import result_lines
+from plan_and_execute._core.result import RunResult
 from plan_and_execute._core.text import to_json_data
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import result_of
@@ -41,9 +42,12 @@ def task(options: Namespace) -> int:
         return output.finish(
             running.see_through(running.on_temporal(options), start, options), options
         )
-    if (options.approve or options.confirm) and not has_terminal():
+    if options.confirm_all and options.confirm:
+        raise ConfigurationError("Give either --confirm or --confirm-all.")
+    confirm = options.confirm_all or options.confirm
+    if (options.approve or confirm) and not has_terminal():
         options.store = options.store or DEFAULT_STORE  # the pause must outlive this process
-    runner = running.here(options, plan, approve=options.approve, confirm=options.confirm)
+    runner = running.here(options, plan, approve=options.approve, confirm=confirm)
     options.quiet |= options.plan_only
     result = running.see_through(runner, start, options)
     if result.pause is not None and not options.store:
@@ -61,7 +65,7 @@ def task(options: Namespace) -> int:
 
 def resume(options: Namespace) -> int:
     _check_report(options)
-    request = ResumeRequest(options.run_id, _decision(options), options.pause_id)
+    request = _resume_request(options)
     if options.temporal:
         runner = running.on_temporal(options)
     else:
@@ -69,7 +73,20 @@ def resume(options: Namespace) -> int:
         if saved.phase is Phase.ENDED and options.pause_id is None:
             return output.finish(result_of(saved), options)
         is_new_plan = isinstance(request.decision, Plan | str) and saved.phase is Phase.APPROVING
-        runner = running.here(options, None if is_new_plan else saved.settings.plan)
+        runner = running.again(options, saved.settings, is_new_plan=is_new_plan)
+    return output.finish(running.see_through(runner, request, options), options)
+
+
+def retry(options: Namespace) -> int:
+    _check_report(options)
+    if options.temporal:
+        runner = running.on_temporal(options)
+    else:
+        saved = _saved(options).peek(options.run_id)
+        if saved.phase is Phase.ENDED and not saved.has_failed:
+            return output.finish(result_of(saved), options)
+        runner = running.again(options, saved.settings)
+    request = ResumeRequest(options.run_id, is_retry=True)
     return output.finish(running.see_through(runner, request, options), options)
 
 
@@ -89,10 +106,7 @@ def runs(options: Namespace) -> int:
 
 def show(options: Namespace) -> int:
     _check_report(options)
-    if options.temporal:
-        result = running.temporal_client(options).get_run(options.run_id)
-    else:
-        result = _saved(options).read(options.run_id)
+    result = _read_run(options)
     if options.json:
         output.print_json(result.to_dict())
     elif not options.quiet:
@@ -122,7 +136,7 @@ def worker(options: Namespace) -> int:
 
 
 COMMANDS: dict[str, Callable[[Namespace], int]] = {
-    command.__name__: command for command in (task, resume, runs, show, delete, worker)
+    command.__name__: command for command in (task, resume, retry, runs, show, delete, worker)
 }
 
 
@@ -131,6 +145,12 @@ def _saved(options: Namespace) -> "StoredRuns":
 
     options.store = options.store or DEFAULT_STORE
     return StoredRuns(options.store, create=False)
+
+
+def _read_run(options: Namespace) -> RunResult:
+    if options.temporal:
+        return running.temporal_client(options).get_run(options.run_id)
+    return _saved(options).read(options.run_id)
 
 
 def _check_report(options: Namespace) -> None:
@@ -156,6 +176,20 @@ def _named_value(written: str) -> tuple[str, Any]:
     if not has_value or not name.strip():
         raise ConfigurationError(f"--input takes NAME=VALUE, not {written!r}.")
     return name.strip(), read_scalar(value)
+
+
+def _resume_request(options: Namespace) -> ResumeRequest:
+    if options.reason is not None and options.skip is None:
+        raise ConfigurationError("--reason goes with --skip.")
+    if not options.all and options.skip is None:
+        return ResumeRequest(options.run_id, _decision(options), options.pause_id)
+    if (pause := _read_run(options).pause) is None or not pause.calls:
+        raise ConfigurationError(
+            f"Run {options.run_id!r} is not waiting at a list of calls, so --all and --skip "
+            "do not apply."
+        )
+    decisions = all_but(options.skip, options.reason or "", len(pause.calls))
+    return ResumeRequest(options.run_id, decisions, options.pause_id or pause.id)
 
 
 def _decision(options: Namespace) -> Any:

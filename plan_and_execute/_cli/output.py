@@ -20,7 +20,8 @@ _SHOWN_WHOLE = 900
 _STEERS_A_TERMINAL = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _DECISIONS = {
     "plan": ("--yes", "--no, --plan FILE or --reply FEEDBACK"),
-    "tool": ("--yes", "--no or --args JSON"),
+    "tool": ("--yes", "--no, --skip 1 or --args JSON"),
+    "list": ("--all", "--skip NUMBERS for all but those, --yes for the first alone, or --no"),
     "question": ("--reply TEXT", "--no"),
     "unknown": ("--done VALUE", "--yes to run it again, or --no"),
 }
@@ -56,7 +57,11 @@ def finish(result: RunResult, options: Namespace) -> int:
         show_pause(result.pause, options)
         say(_how_to_resume(result.pause, options))
         return _PAUSED
-    return 0 if result.error is None else fail(result.error)
+    if result.error is None:
+        return 0
+    if (options.store or options.temporal) and not options.quiet:
+        say(f"To try again: {resume_command(result.run_id, options, 'retry')}")
+    return fail(result.error)
 
 
 def show_pause(pause: Pause, options: Namespace) -> None:
@@ -66,8 +71,8 @@ def show_pause(pause: Pause, options: Namespace) -> None:
         say("\n".join(lines))
 
 
-def resume_command(run_id: str, options: Namespace) -> str:
-    words = [PROGRAM, "resume", run_id]
+def resume_command(run_id: str, options: Namespace, command: str = "resume") -> str:
+    words = [PROGRAM, command, run_id]
     for name in ("store", "temporal", "namespace", "task_queue", "model", "tools", "mcp"):
         given = getattr(options, name)
         for value in given if isinstance(given, list) else filter(None, [given]):
@@ -76,6 +81,6 @@ def resume_command(run_id: str, options: Namespace) -> str:
 
 
 def _how_to_resume(pause: Pause, options: Namespace) -> str:
-    usual, others = _DECISIONS[pause.kind]
+    usual, others = _DECISIONS["list" if len(pause.calls) > 1 else pause.kind]
     command = f"{resume_command(pause.run_id, options)} --pause-id {shlex.quote(pause.id)}"
     return f"The run is paused. To go on:\n  {command} {usual}\nor end that with {others}."

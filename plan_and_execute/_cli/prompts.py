@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -15,14 +16,16 @@ from plan_and_execute._core.formats.files import read_text
 from plan_and_execute._core.formats.json_text import read_jsonc, read_scalar
 from plan_and_execute._core.formats.plan_files import read_plan_file
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Done, Pause
+from plan_and_execute._core.records import Done, Pause, Skip
 from plan_and_execute._core.text import to_json_data
 
 _CHOICES = {
     "plan": "[y]es, [n]o, [e]dit, or [f]eedback",
-    "tool": "[y]es, [n]o, or [e]dit the arguments",
+    "tool": "[y]es, [n]o, [s]kip it, or [e]dit the arguments",
     "unknown": "[y]es run it again, [n]o fail it, or [d]one: it did run",
 }
+_LIST_CHOICES = "[a]ll, [n]one, [c]hoose, or [y]es to the first alone"
+_NUMBERS = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?")
 
 
 def has_terminal() -> bool:
@@ -58,11 +61,18 @@ class Prompter:
     def _ask_once(self, pause: Pause) -> Any:
         if pause.kind == "question":
             return _read("Your reply:") or None
-        match _read(f"{_CHOICES[pause.kind]}?").lower(), pause.kind:
+        choices = _LIST_CHOICES if len(pause.calls) > 1 else _CHOICES[pause.kind]
+        match _read(f"{choices}?").lower(), pause.kind:
             case "y" | "yes", _:
                 return True
-            case "n" | "no", _:
+            case "n" | "no" | "none", _:
                 return False
+            case "a" | "all", "tool":
+                return [True] * len(pause.calls)
+            case "s" | "skip", "tool":
+                return Skip(_read("Why? (You can leave this empty.)"))
+            case "c" | "choose", "tool":
+                return self._choose(pause)
             case "f" | "feedback", "plan":
                 return _read("What should change?") or None
             case "d" | "done", "unknown":
@@ -70,6 +80,20 @@ class Prompter:
             case "e" | "edit", "plan" | "tool":
                 return self._edit(pause)
         return None
+
+    def _choose(self, pause: Pause) -> list[Any] | None:
+        size = len(pause.calls)
+        skipped = _read("Skip which? (Such as 2,5-7, or nothing.)") or None
+        read_numbers(skipped, size)  # so that a slip is heard of at once
+        reason = _read("Why? (You can leave this empty.)") if skipped else ""
+        decisions = all_but(skipped, reason, size)
+        for number in sorted(read_numbers(_read("Edit which?") or None, size)):
+            if decisions[number - 1] is not True:
+                raise ConfigurationError(f"Call {number} cannot be both skipped and edited.")
+            call = {"id": f"{pause.id} {number}", "args": pause.calls[number - 1].args}
+            decisions[number - 1] = self._edit(pause.model_copy(update=call))
+        made = sum(not isinstance(decision, Skip) for decision in decisions)
+        return decisions if confirm(f"Make {made:,} of the {size:,} calls?") else None
 
     def _edit(self, pause: Pause) -> Any:
         with tempfile.TemporaryDirectory() as folder:
@@ -84,6 +108,26 @@ class Prompter:
             _open_editor(path)
             text = self._drafts[pause.id] = read_text(path)
             return read_edited_plan(path) if pause.plan else _with_real_values(text, pause)
+
+
+def all_but(skipped: str | None, reason: str, size: int) -> list[Any]:
+    """The decisions that approve each call of a list, but those with these numbers."""
+    numbers = read_numbers(skipped, size)
+    return [Skip(reason) if number in numbers else True for number in range(1, size + 1)]
+
+
+def read_numbers(text: str | None, most: int) -> set[int]:
+    """Such as `2, 5-7`."""
+    numbers: set[int] = set()
+    for part in [] if text is None else text.replace(",", " ").split() or [text]:
+        found = _NUMBERS.fullmatch(part)
+        first, last = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
+        if not 1 <= first <= last <= most:
+            raise ConfigurationError(
+                f"{part!r} names no calls. Give numbers from 1 to {most}, such as 2 or 2,5-7."
+            )
+        numbers.update(range(first, last + 1))
+    return numbers
 
 
 def read_edited_plan(path: str | Path) -> Plan:

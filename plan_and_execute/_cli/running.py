@@ -19,6 +19,7 @@ from plan_and_execute._core.program.library import ASK, REPLAN
 from plan_and_execute._core.program.syntax import names_read, shared_tree
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._core.step import Step
+from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.progress.view import View, open_view
 
@@ -44,12 +45,20 @@ def _is_code_alone(step: Step) -> bool:
     return step.code is not None and names_read(shared_tree(step.code)).isdisjoint({ASK, REPLAN})
 
 
-def here(options: Namespace, plan: Plan | None, **agent_options: Any) -> RunFunction:
+def again(options: Namespace, began: RunSettings, *, is_new_plan: bool = False) -> RunFunction:
+    """For a saved run. After a skip, the model that it began with writes its answer."""
+    may_summarize = began.has_summarizer and bool(began.confirm)
+    return here(options, None if is_new_plan else began.plan, may_summarize)
+
+
+def here(
+    options: Namespace, plan: Plan | None, may_summarize: bool = False, **agent_options: Any
+) -> RunFunction:
     with contextlib.redirect_stdout(sys.stderr):
         executor = Executor(None, load_tools(options))
     agent = PlanAndExecuteAgent(None, executor, store=options.store, **agent_options)
     # Last, so that a mistake in the arguments is heard of before a long download.
-    may_need_model = needs_model(plan) or options.model or agent.approve
+    may_need_model = needs_model(plan) or options.model or agent.approve or may_summarize
     if may_need_model and (llm := load_model(options, is_needed=needs_model(plan))):
         agent.planner, executor.llm = stock_planner(llm), llm
     return lambda request, view: run_blocking(
@@ -60,7 +69,16 @@ def here(options: Namespace, plan: Plan | None, **agent_options: Any) -> RunFunc
 def temporal_client(options: Namespace) -> "TemporalClient":
     from plan_and_execute._cli.temporal import connect
 
-    for name in ("model", "tools", "mcp", "approve", "confirm", "store", "plan_only"):
+    for name in (
+        "model",
+        "tools",
+        "mcp",
+        "approve",
+        "confirm",
+        "confirm_all",
+        "store",
+        "plan_only",
+    ):
         if getattr(options, name, None):
             raise ConfigurationError(
                 f"--{name.replace('_', '-')} cannot be used with --temporal: "
@@ -75,6 +93,8 @@ def on_temporal(options: Namespace) -> RunFunction:
 
     def run(request: StartRequest | ResumeRequest, view: View | None) -> RunResult:
         on_event = view.show if view else None
+        if isinstance(request, ResumeRequest) and request.is_retry:
+            return client.retry(request.run_id, on_event=on_event)
         if isinstance(request, ResumeRequest):
             return client.resume(
                 request.run_id, request.decision, pause_id=request.pause_id, on_event=on_event

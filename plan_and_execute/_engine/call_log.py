@@ -4,13 +4,20 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import Any, Literal
 
 from plan_and_execute._core.fingerprints import digest
 from plan_and_execute._core.records import Done
 from plan_and_execute._core.text import to_text
-from plan_and_execute._engine.jobs import Decision, Failure, PauseRequest, ToolResult, Transcript
+from plan_and_execute._engine.jobs import (
+    CodeEnding,
+    Decision,
+    Failure,
+    PauseRequest,
+    ToolResult,
+    Transcript,
+)
 from plan_and_execute._engine.outlook import Outlook
 from plan_and_execute._engine.records import (
     CallAnswered,
@@ -23,6 +30,7 @@ from plan_and_execute._engine.records import (
     ModelReplied,
     PlanAdopted,
     WorkId,
+    WorkRetried,
 )
 
 _CUT_OFF = ToolResult(failure=Failure("The call was cut off."))
@@ -41,6 +49,8 @@ class Call:
     shown: str = ""
     """The fingerprint of the call that the person edited."""
     is_given_by_hand: bool = False
+    is_retried: bool = False
+    """It failed, and a retry has asked for it to be made again."""
     transcript_before: tuple[int, int, int] = (0, 0, 0)
     """How many replies, results and decisions its step had when it started."""
 
@@ -78,6 +88,20 @@ def slot_key(key: str, slot: int) -> str:
     return f"{key}/confirm {slot}"
 
 
+def place_of_decision(key: str) -> str:
+    return key.partition("/")[0]
+
+
+def own_call_key(name: str) -> str:
+    """The key of a call that went round the gate."""
+    return f"own {name}"
+
+
+def is_gated(call: Call) -> bool:
+    """Whether the call passed the gate, which can therefore replay it."""
+    return bool(call.start.key) and not call.start.key.startswith(own_call_key(""))
+
+
 class CallLog:
     """Every call of a run in the order they started, and what a replan may reuse of them."""
 
@@ -99,6 +123,7 @@ class CallLog:
         self.due: Counter[str] = Counter()
         self.restated: Counter[str] = Counter()
         """What is left of the two counts in `PlanAdopted`."""
+        self._earlier_plans: list[tuple[Any, ...]] = []
         self._places: defaultdict[WorkId, dict[str, list[Call]]] = defaultdict(dict)
 
     @property
@@ -149,12 +174,33 @@ class CallLog:
                 transcript.model_calls = record.model_calls
 
     def begin_plan(self, record: PlanAdopted) -> None:
+        self._earlier_plans.append((self.due, self.restated, self.reused, self.reusable))
         self.due, self.restated = Counter(record.due), Counter(record.restated)
         self.reused = set()
         self.reusable = {}
         for call in self.calls:
             if call.is_finished_effect:
                 self._offer(call)
+
+    def undo_plan(self) -> None:
+        """The newest plan, which made no call, is forgotten."""
+        self.due, self.restated, self.reused, self.reusable = self._earlier_plans.pop()
+
+    def retry(self, record: WorkRetried) -> None:
+        transcript = self.transcripts[record.work]
+        # Code may now take another way, so the gate must check its later calls again.
+        later = dropwhile(lambda key: key not in record.results, transcript.results)
+        unsure = {id(transcript.results[key]) for key in later}
+        seen = transcript.seen_by_code.items()
+        transcript.seen_by_code = {name: kept for name, kept in seen if id(kept[0]) not in unsure}
+        for key in record.results:
+            del transcript.results[key]
+        for call in self.of(record.work):
+            call.is_retried |= call.status == "failed" and call.start.key not in transcript.results
+        for key in record.decisions:
+            del transcript.decisions[key]
+        del transcript.replies[len(transcript.replies) - record.replies :]
+        transcript.model_calls, transcript.ending = 0, CodeEnding()
 
     def cut_off(self, work: WorkId) -> None:
         """The job has ended, so its calls that have not will never be heard of."""

@@ -141,7 +141,9 @@ def _judge_effect(
     `ahead` are the calls of its tool that its step made at this place before a pause or a crash.
     """
     for earlier in ahead:
-        is_retried = earlier.status == "failed" and _approves(decision, call)
+        is_retried = earlier.status == "failed" and (
+            earlier.is_retried or _approves(decision, call)
+        )
         has_ended = earlier.status in ("completed", "failed", "skipped")
         if has_ended and earlier.answers(call) and not is_retried:
             return Replay(earlier.start.slot, earlier.result)

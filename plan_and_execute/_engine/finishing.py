@@ -23,8 +23,8 @@ class FinishingRules:
 
     def answer(self, template: str | None) -> None:
         """Every step has completed."""
-        if self._run.current_steps and (failure := _unrepaired(self._run)):
-            self._outbox.record(records.FailureChanged(failure))
+        if self._run.current_steps and (failed := unrepaired(self._run)):
+            self._outbox.record(records.FailureChanged(failed.failure_text))
             self.give_up(NO_OTHER_WAY, template)
             return
         if self._run.log.skipped:
@@ -110,14 +110,14 @@ class FinishingRules:
         return self._run.resolver().text(template)
 
 
-def _unrepaired(run: RunState) -> str | None:
+def unrepaired(run: RunState) -> StepState | None:
     """Code that calls nothing can mend a fault of earlier code, but not a call that failed."""
     for _, group in groupby(reversed(list(run)), key=lambda state: state.round):
         states = list(group)
         for state in states:
             is_own_fault = state.step.code is not None and not run.code_ending(state).failed_at
             if state.failure is not None and not is_own_fault:
-                return f"Step {state.step.id} failed: {state.failure.message}"
+                return state
         if not all(_only_computed(state, run) for state in states):
             return None
     return None

@@ -15,6 +15,13 @@ class RunOpened:
 
 
 @dataclass(frozen=True, slots=True)
+class RetryAsked:
+    """A run that ended in an error is to go on, once it is opened. Any other is left as it is."""
+
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
 class StepStreamed:
     """A checked step has arrived in a plan that is still streaming."""
 
@@ -56,4 +63,6 @@ class RunAborted:
     reason: str
 
 
-Input: TypeAlias = RunOpened | StepStreamed | JobFinished | PauseDecided | RunSuspended | RunAborted
+Input: TypeAlias = (
+    RunOpened | RetryAsked | StepStreamed | JobFinished | PauseDecided | RunSuspended | RunAborted
+)

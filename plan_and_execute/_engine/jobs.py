@@ -105,6 +105,10 @@ class PauseRequest:
         """Whether it comes of `confirm`, and not of middleware that asks for itself."""
         return self.kind == "tool" and self.value is None
 
+    @property
+    def is_about_whole_step(self) -> bool:
+        return self.kind == "unknown" and self.call is None and not self.key
+
 
 @dataclass(frozen=True, slots=True)
 class Decision:
@@ -145,6 +149,8 @@ class CodeEnding:
     """The statement that ran into a limit of time or memory. A replay ends before it."""
     failed_at: str | None = None
     """The key of the call whose failure ended the step, if it was not the code's own fault."""
+    unreached: tuple[str, ...] = ()
+    """The keys of reads that were made ahead and failed, and that the code never came to."""
 
 
 @dataclass(slots=True)

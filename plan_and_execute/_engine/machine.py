@@ -23,6 +23,7 @@ from plan_and_execute._engine.jobs import (
 from plan_and_execute._engine.outbox import Command, Outbox
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.planning import PlanningRules
+from plan_and_execute._engine.reopening import reopen
 from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._engine.steps import StepRules
 
@@ -56,6 +57,10 @@ class Machine:
             case inputs.RunOpened():
                 self._is_suspended, self._job_key = False, None
                 self._steps.recover_running()
+            case inputs.RetryAsked():
+                self._is_suspended = True
+                if self.run.has_failed:
+                    reopen(self.run, self._outbox, self._steps)
             case inputs.StepStreamed() if given.key == self._job_key:
                 self._planning.on_draft(given.step)
             case inputs.PauseDecided():

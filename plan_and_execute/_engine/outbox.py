@@ -43,8 +43,7 @@ class Outbox:
 
     def launch(self, job: Job, name: str, delay: float = 0) -> str:
         """Ask for a job, and return its key."""
-        most = self._run.settings.limits.run_timeout
-        left = None if most is None else max(most - self._run.now - delay, 0)
+        left = None if self._run.time_left is None else max(self._run.time_left - delay, 0)
         self._launched += 1
         key = f"{name} #{self._launched}"
         self._commands.append(replace(job, key=key, delay=delay, run_time_left=left))
@@ -61,5 +60,4 @@ class Outbox:
         return delay
 
     def is_out_of_time(self, after: float = 0) -> bool:
-        most = self._run.settings.limits.run_timeout
-        return most is not None and self._run.now + after >= most
+        return self._run.time_left is not None and after >= self._run.time_left

@@ -6,6 +6,7 @@
                             APPROVING
 
 A step that waits for a decision does not change the phase, since independent steps go on.
+A retry takes a run that has ended back to RUNNING.
 """
 
 from enum import Enum, auto
@@ -42,6 +43,8 @@ TRANSITIONS: dict[tuple[Phase, type], Phase] = {
     (Phase.SUMMARIZING, records.RunEnded): Phase.ENDED,
     (Phase.ENDED, records.CacheUpdateRequested): Phase.CACHING,
     (Phase.CACHING, records.CacheUpdated): Phase.ENDED,
+    (Phase.ENDED, records.RunRetried): Phase.RUNNING,
+    (Phase.CACHING, records.RunRetried): Phase.RUNNING,
 }
 _CHANGES_PHASE = frozenset(kind for _, kind in TRANSITIONS)
 

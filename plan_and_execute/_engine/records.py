@@ -135,6 +135,8 @@ class JobEnded(OfWork):
     tools_used: tuple[str, ...] = ()
     attempt: Literal["made", "paused", "unneeded"] = "made"
     """After `"paused"`, the next job is the same attempt. `"unneeded"` counts as none."""
+    may_be_running: bool = False
+    """It was given up in the user's own code, whose effects we cannot see."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -301,6 +303,30 @@ class CacheUpdated:
     pass
 
 
+# Going on after an error
+
+
+@dataclass(frozen=True, slots=True)
+class RunRetried:
+    """The error is set aside, and the unfinished steps of plan number `round` wait again.
+
+    Any later plans, which made no call, are forgotten.
+    """
+
+    round: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class WorkRetried(OfWork):
+    """What the next job is not to replay."""
+
+    results: tuple[str, ...] = ()
+    """By key. The calls that failed there may be made again."""
+    replies: int = 0
+    """How many of the model's last turns."""
+    decisions: tuple[str, ...] = ()
+
+
 JobRecord: TypeAlias = (
     ModelReplied
     | CodeEnded
@@ -338,4 +364,6 @@ Record: TypeAlias = (
     | RunEnded
     | CacheUpdateRequested
     | CacheUpdated
+    | RunRetried
+    | WorkRetried
 )

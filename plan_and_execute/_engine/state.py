@@ -48,6 +48,10 @@ class StepState:
     shared_args: dict[str, Any] = field(default_factory=dict)
     """Large arguments that are the same for every item, so that its calls hold one copy."""
 
+    @property
+    def failure_text(self) -> str:
+        return "" if self.failure is None else f"Step {self.step.id} failed: {self.failure.message}"
+
     def work(self, item: int | None = None) -> "WorkItem":
         if item not in self.works:
             self.works[item] = WorkItem(self, item)
@@ -71,6 +75,8 @@ class WorkItem:
     attempts: int = 0
     is_in_own_code: bool = False
     """An override's own code was running when it was last heard of."""
+    is_in_doubt: bool = False
+    """Such code was cut off, and nobody has said what became of it."""
 
     @property
     def id(self) -> WorkId:
@@ -96,6 +102,8 @@ class RunState:
         self.settings = settings
         self.phase = Phase.STARTING
         self.now = 0.0
+        self.retried_at = 0.0
+        """When `run_timeout` began to count."""
         self.spend = {role: TokenUsage() for role in ("planner", "executor", "summarizer")}
 
         self.plan: Plan | None = None
@@ -124,6 +132,7 @@ class RunState:
         self.summary_request = records.SummaryRequested()
         self.ending: records.RunEnded | None = None
 
+        self._earlier_plans: list[Plan] = []
         self._positions, self._pause_numbers = count(), count(1)
         self._parsed: dict[str, Any] = {}
         for record in applied:
@@ -137,12 +146,21 @@ class RunState:
 
     def failures(self) -> str:
         """The newest plan's failures in words; empty if there are none."""
-        failed = ((state.step.id, state.failure) for state in self.current_steps)
-        return " ".join(f"Step {n} failed: {failure.message}" for n, failure in failed if failure)
+        return " ".join(state.failure_text for state in self.current_steps if state.failure)
 
     @property
     def total_spend(self) -> TokenUsage:
         return sum(self.spend.values(), TokenUsage())
+
+    @property
+    def has_failed(self) -> bool:
+        return self.ending is not None and self.ending.error is not None
+
+    @property
+    def time_left(self) -> float | None:
+        """Seconds until `run_timeout`."""
+        most = self.settings.limits.run_timeout
+        return None if most is None else self.retried_at + most - self.now
 
     @property
     def shown_pause(self) -> WaitingPause | None:
@@ -222,6 +240,8 @@ class RunState:
                 self.summary_request, self.pauses = record, []
             case records.RunEnded():
                 self.ending, self.pauses = record, []
+            case records.RunRetried():
+                self._retry(record)
             case _:
                 self._apply_to_plan(record)
 
@@ -262,6 +282,8 @@ class RunState:
                 self.log.apply(record)
             case records.DecisionTaken():
                 self.log.apply(record)
+            case records.WorkRetried():
+                self.log.retry(record)
             case records.CallRetried():
                 work.attempts += 1
             case records.ModelReplied():
@@ -285,6 +307,7 @@ class RunState:
             self._forget([state for state in self.current_steps if state.status == "pending"])
             self.current_steps, self.round = [], self.round + 1
             self.log.begin_plan(record)
+            self._earlier_plans.append(self.plan)
         for step in record.plan.steps[len(self.current_steps) :]:  # the others were drafted
             self._add(step)
         self.plan, self.unreviewed = record.plan, None
@@ -317,7 +340,7 @@ class RunState:
         del self.running[work]
         self.log.cut_off(work.id)
         self._add_spend(work, record.spend)
-        state, work.is_in_own_code = work.state, False
+        state, work.is_in_own_code, work.is_in_doubt = work.state, False, record.may_be_running
         state.tools_used.update(dict.fromkeys(record.tools_used))
         state.attempts = max(state.attempts, work.attempts - (record.attempt == "unneeded"))
         work.attempts -= record.attempt != "made"
@@ -371,6 +394,8 @@ class RunState:
         request, log = record.request, self.log
         work = None if record.step is None else self.steps[record.step].work(record.item)
         self.pauses.append(WaitingPause(next(self._pause_numbers), request, work))
+        if work is not None and request.is_about_whole_step:
+            work.is_in_doubt = True
         if record.step is not None and request.is_confirmation:
             log.outlooks[record.step].note(request)
         if request.call is not None and log.calls[request.call] in log.unchecked:
@@ -381,9 +406,26 @@ class RunState:
         if number is not None:  # parallel steps may each have stopped at the same call
             self.pauses = [other for other in self.pauses if other.request.call != number]
         if number is not None and self.log.calls[number].start.reuses is not None:
-            self.log.keep(self.log.calls[number])
+            if decision is not False:  # else the doubt stands, for a retry to ask about
+                self.log.keep(self.log.calls[number])
         elif pause.work is not None:
+            pause.work.is_in_doubt &= decision is False
             self.log.decide(pause.work.id, pause.request, decision)
+
+    def _retry(self, record: records.RunRetried) -> None:
+        while self.round > record.round:
+            self._forget([state for state in self if state.round == self.round])
+            self.log.undo_plan()
+            self.plan, self.round = self._earlier_plans.pop(), self.round - 1
+            self.current_steps = [state for state in self if state.round == self.round]
+            for step in self.plan.steps:
+                if step.id not in self.steps:
+                    self._add(step)
+        for state in self.current_steps:
+            if state.status != "completed":
+                self._reset(state, from_item=len(state.items or ()))
+        self.ending = self.stop_reason = self.unrecovered = self.unreviewed = None
+        self.retried_at = self.now
 
     def _reopen(self, record: records.StepsReopened) -> None:
         reuse = self.log.calls[record.call]

@@ -67,7 +67,11 @@ class StepRules:
             self._recover(work, outcome)
             return
         attempt = self._kind_of_attempt(work, outcome)
-        self._outbox.record(records.JobEnded(*work.id, outcome.spend, outcome.tools_used, attempt))
+        is_stopped = failure is not None and failure.kind == "final" and work.is_in_own_code
+        is_unseen = outcome.may_be_running or is_stopped
+        self._outbox.record(
+            records.JobEnded(*work.id, outcome.spend, outcome.tools_used, attempt, is_unseen)
+        )
         if (request := outcome.request) is not None:
             self._pause(work, request)
         elif failure is None:
@@ -107,16 +111,19 @@ class StepRules:
                 self._outbox.record(records.StopRequested(_refusal(request).message))
         elif decision is True and call is not None and call.start.reuses is not None:
             self._reopen(call)
-        elif (
-            work
-            and request.kind == "unknown"
-            and not (call or request.key)
-            and decision is not True
-        ):
+        elif work and request.is_about_whole_step and decision is not True:
             self._succeed(work, Outcome(decision.value))
         else:
             for decided in works:
                 self.schedule.queue(decided)
+
+    def ask_about(self, work: WorkItem) -> None:
+        """Pause on work that may have had effects which the gate did not see."""
+        step = work.state.step
+        args = None if step.tool is None else self._approved_arguments(work)
+        what = step_label(step) if step.tool is None else call_text(step.tool, args or {})
+        request = PauseRequest("unknown", cut_off_message(step.id, what), tool=step.tool, args=args)
+        self._outbox.record(records.PauseRaised(request, *work.id))
 
     def end(
         self, state: StepState, failure: Failure | None = None, text: str | None = None
@@ -299,21 +306,17 @@ class StepRules:
 
     def _recover(self, work: WorkItem, outcome: Outcome) -> None:
         """Go on with work whose job was lost, unless an effect of it may have happened."""
-        log, step, was_in_own_code = self._run.log, work.state.step, work.is_in_own_code
+        log, was_in_own_code = self._run.log, work.is_in_own_code
         cut_off = self._cut_off_effect(work)
         self._outbox.record(records.JobEnded(*work.id, outcome.spend, outcome.tools_used))
         if cut_off is not None:
             key = cut_off.start.key
             request = ask_if_made(cut_off, slot_key(key, len(log.at(work.id, key))))
+            self._outbox.record(records.PauseRaised(request, *work.id))
         elif was_in_own_code:
-            args = None if step.tool is None else self._approved_arguments(work)
-            what = step_label(step) if step.tool is None else call_text(step.tool, args or {})
-            message = cut_off_message(step.id, what)
-            request = PauseRequest("unknown", message, tool=step.tool, args=args)
+            self.ask_about(work)
         else:
             self.schedule.queue(work)
-            return
-        self._outbox.record(records.PauseRaised(request, *work.id))
 
     def _reopen(self, reuse: Call) -> None:
         """Only reads and other reuses have followed the reuse, so they can all be done again."""

@@ -17,6 +17,7 @@ from langgraph.errors import GraphBubbleUp
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.text import excerpt, to_text
 from plan_and_execute._core.values import copy_data
+from plan_and_execute._engine.call_log import own_call_key
 from plan_and_execute._engine.jobs import Failure, TokenUsage, ToolResult
 from plan_and_execute._engine.records import CallEnded, CallStarted
 from plan_and_execute._runtime.context import JobContext
@@ -149,7 +150,7 @@ class JobCallbackHandler(BaseCallbackHandler):
         """A call that went round the gate is listed once it has ended, and is never replayed."""
         context, journal = self._context, self._context.journal
         name, args = self._own_tool_calls.pop(run_id)
-        is_read, key = name in context.settings.read_only, f"own {run_id.hex[-12:]}"
+        is_read, key = name in context.settings.read_only, own_call_key(run_id.hex[-12:])
         status: Any = "failed" if result.failure else "completed"
         if not is_read and (is_unknown or not result.failure):
             context.made_own_effect, status = True, "unknown" if is_unknown else status

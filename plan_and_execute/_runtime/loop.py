@@ -93,7 +93,9 @@ class RunLoop:
         self._asked: WaitingPause | None = None
         self._is_asking = self._is_stopped = self._job_will_save = False
 
-    def open(self, decision: Any = None) -> None:
+    def open(self, decision: Any = None, *, is_retry: bool = False) -> None:
+        if is_retry:
+            self._tell(inputs.RetryAsked(self._run.now))
         if self._run.phase is Phase.ENDED:
             return
         if decision is not None:  # it comes before anything starts

@@ -32,7 +32,7 @@ _REMEMBERED_RUNS = 100
 
 
 class Activities:
-    """Opens a run, does a job, and asks `on_pause`."""
+    """Opens a run, does a job, asks `on_pause`, and copies a journal for a retry."""
 
     def __init__(self, agent: Any) -> None:
         self._agent = agent
@@ -60,6 +60,20 @@ class Activities:
             pause = unpack(packed) or await read(_workflow(), "pause")
             return await _on_thread(self._ask, pause)
 
+    @activity.defn(name=_payloads.COPY)
+    async def copy(self, packed: RawValue) -> RawValue:
+        asked = unpack(packed)
+        with _heartbeats():
+            page = await read(_workflow(asked["from"]), "journal", asked["start"])
+        return pack(page or self._about_agent())
+
+    def _about_agent(self) -> dict[str, Any]:
+        return {
+            "has_on_pause": self._agent.on_pause is not None,
+            "has_planner": self._agent.planner is not None,
+            "version": _payloads.VERSION,
+        }
+
     def _open(self, start: dict[str, Any]) -> RawValue:
         fields = {name: from_record(record) for name, record in start.items()}
         is_watched = fields.pop("is_watched", False)
@@ -68,10 +82,8 @@ class Activities:
         limits = replace(settings.limits, max_concurrency=at_once)
         reply = {
             "settings": to_record(replace(settings, limits=limits, jobs_share_memory=False)),
-            "has_on_pause": self._agent.on_pause is not None,
-            "has_planner": self._agent.planner is not None,
             "is_watched": is_watched,
-            "version": _payloads.VERSION,
+            **self._about_agent(),
         }
         return fitting(pack(reply), "The task, with its inputs, history, plan and tools, is")
 
@@ -88,10 +100,11 @@ class Activities:
         return settings
 
 
-def _workflow() -> Handle:
+def _workflow(execution: str | None = None) -> Handle:
+    """The activity's own, or an earlier execution of the same id."""
     info = activity.info()
     return activity.client().get_workflow_handle(
-        info.workflow_id or "", run_id=info.workflow_run_id
+        info.workflow_id or "", run_id=execution or info.workflow_run_id
     )
 
 

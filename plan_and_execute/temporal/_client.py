@@ -132,6 +132,14 @@ class TemporalClient:
         """The async twin of `resume`."""
         return await self._resume(Mode.ASYNC, run_id, decision, pause_id, on_event)
 
+    def retry(self, run_id: str, *, on_event: OnEvent = None) -> RunResult:
+        """As `agent.retry`. Raises `RunError` for a run that was cancelled or terminated."""
+        return run_blocking(self._retry(Mode.BLOCKING, run_id, on_event))
+
+    async def aretry(self, run_id: str, *, on_event: OnEvent = None) -> RunResult:
+        """The async twin of `retry`."""
+        return await self._retry(Mode.ASYNC, run_id, on_event)
+
     def get_run(self, run_id: str) -> RunResult:
         """The run as it stands. One that is still going has an `error` that says so."""
         return run_blocking(on_loop(Mode.BLOCKING, self._remote(run_id).result()))
@@ -195,6 +203,10 @@ class TemporalClient:
         sent = _message("The decision", decision=decision, pause_id=pause_id, is_watched=is_watched)
         started = await on_loop(mode, remote.rejoin(None if decision is None else sent, pause_id))
         return await self._follow(mode, remote, started, on_event)
+
+    async def _retry(self, mode: Mode, run_id: str, on_event: OnEvent) -> RunResult:
+        remote = self._remote(run_id, on_event)
+        return await self._follow(mode, remote, await on_loop(mode, remote.retry()), on_event)
 
     async def _follow(
         self, mode: Mode, remote: RemoteRun, first: Event | None, on_event: OnEvent

@@ -23,7 +23,7 @@ MAX_SIGNALS = 9000
 
 LOST = Failure("Its worker was lost, so it may or may not have run.", "lost")
 
-_HEARTBEAT_TIMEOUT = timedelta(seconds=15)
+HEARTBEAT_TIMEOUT = timedelta(seconds=15)
 """A worker that sends no heartbeat for this long is taken for dead."""
 _MAX_REDELIVERIES = 3
 _NO_LIMIT = timedelta(days=3650)
@@ -97,7 +97,7 @@ async def _deliver(job: Job, payload: RawValue) -> Any:
         result_type=RawValue,
         retry_policy=RetryPolicy(maximum_attempts=1),
         start_to_close_timeout=_NO_LIMIT,
-        heartbeat_timeout=_HEARTBEAT_TIMEOUT,
+        heartbeat_timeout=HEARTBEAT_TIMEOUT,
         cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
     )
     return unpack(reply)
@@ -110,6 +110,6 @@ async def ask(pause: Any) -> Any:
         pack(pause),
         result_type=RawValue,
         start_to_close_timeout=_NO_LIMIT,
-        heartbeat_timeout=_HEARTBEAT_TIMEOUT,
+        heartbeat_timeout=HEARTBEAT_TIMEOUT,
     )
     return unpack(reply)

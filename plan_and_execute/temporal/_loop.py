@@ -21,6 +21,7 @@ from plan_and_execute._engine.jobs import CacheJob, Failure, Job, Outcome, StepJ
 from plan_and_execute._engine.machine import Machine
 from plan_and_execute._engine.pauses import checked_decision
 from plan_and_execute._engine.phases import Phase
+from plan_and_execute._engine.records import Record
 from plan_and_execute._engine.report import pause_of
 from plan_and_execute._engine.state import RunState, WaitingPause
 from plan_and_execute._runtime.storage import codec
@@ -53,7 +54,8 @@ class WorkflowLoop:
     """
 
     def __init__(self, opened: dict[str, Any]) -> None:
-        self.run = RunState(from_record(opened["settings"]))
+        self.records: list[Record] = [*map(from_record, opened.get("records", ()))]
+        self.run = RunState(from_record(opened["settings"]), self.records)
         self.events: list[Event] = []
         self.is_watched: bool = opened["is_watched"]
         self.error: dict[str, str] | None = None
@@ -64,7 +66,8 @@ class WorkflowLoop:
         self._settings = _dispatch.if_small(opened["settings"])
         self._has_on_pause: bool = opened["has_on_pause"]
         self._has_planner: bool = opened.get("has_planner", True)
-        self._state: dict[str, Any] = {}  # stays encoded: only jobs look inside
+        self.state: dict[str, Any] = from_record(opened.get("state", {}))
+        """`current_run().state`. It stays encoded: only jobs look inside."""
         self._due: deque[Job] = deque()
         self._tasks: dict[Task, str] = {}
         self._jobs: dict[str, _SentJob] = {}
@@ -78,6 +81,9 @@ class WorkflowLoop:
 
     def open(self) -> None:
         self._tell(inputs.RunOpened)
+
+    def retry(self) -> None:
+        self._tell(inputs.RetryAsked)
 
     async def drive(self) -> None:
         while True:
@@ -114,7 +120,8 @@ class WorkflowLoop:
         for entry in message.get("entries", [])[remote.entries_taken - message.get("first", 0) :]:
             remote.entries_taken += 1
             if "record" in entry:
-                self.run.apply(from_record(entry["record"]))
+                self.run.apply(record := from_record(entry["record"]))
+                self.records.append(record)
             else:
                 self._merge_state(remote, entry)
 
@@ -147,7 +154,9 @@ class WorkflowLoop:
 
     def _tell(self, kind: type[inputs.Input], *fields: Any) -> None:
         at, self._clock = self._now(), workflow.time()
-        for command in self._machine.handle(kind(at, *fields))[1]:
+        decided, commands = self._machine.handle(kind(at, *fields))
+        self.records += decided
+        for command in commands:
             if isinstance(command, Job):
                 self._due.append(command)
             elif isinstance(command, Event):
@@ -200,7 +209,7 @@ class WorkflowLoop:
             self._is_upgrading = workflow.patched(f"version-2-at-{next(self._upgrade_checks)}")
         if self._is_upgrading:
             unstarted, self._due = tuple(job.key for job in self._due), deque()
-            self._machine.handle(inputs.RunSuspended(self.run.now, unstarted))
+            self.records += self._machine.handle(inputs.RunSuspended(self.run.now, unstarted))[0]
             if not self._tasks:
                 self._machine = Machine(self.run)
                 self.open()
@@ -209,7 +218,7 @@ class WorkflowLoop:
         if self._is_stopping and not isinstance(job, CacheJob):
             self._tell(inputs.JobFinished, job.key, Outcome(failure=_STOPPED))
             return
-        self._jobs[job.key] = _SentJob(job, self._state)
+        self._jobs[job.key] = _SentJob(job, self.state)
         payload = {
             "version": VERSION,
             "input": _dispatch.if_small(self.job_input(job.key)),
@@ -248,14 +257,14 @@ class WorkflowLoop:
         given, remote.state = remote.state, with_changes(remote.state, changes)
         changed = [*changes.get("state", ()), *changes.get("patches", ())]
         for name in changed:
-            if self._state.get(name) != given.get(name):
+            if self.state.get(name) != given.get(name):
                 workflow.logger.warning(
                     "Parallel jobs changed state[%r], and one change is lost. Give each job a "
                     "key of its own, or set max_concurrency=1.",
                     name,
                 )
         whole = {name: remote.state[name] for name in changed}
-        self._state = with_changes(self._state, {"state": whole, "unset": changes.get("unset", ())})
+        self.state = with_changes(self.state, {"state": whole, "unset": changes.get("unset", ())})
 
     def _reply(self, task: Task) -> Any:
         if task.cancelled():

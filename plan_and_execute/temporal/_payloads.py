@@ -23,7 +23,7 @@ VERSION = 2
 """Of a run's history. The messages of version 1 name none."""
 
 WORKFLOW = "plan-and-execute"
-OPEN, JOB, ASK = "open", "job", "on_pause"
+OPEN, JOB, ASK, COPY = "open", "job", "on_pause", "copy"
 """The activities."""
 DECIDE, READ = "decide", "read"
 """The update and the query."""

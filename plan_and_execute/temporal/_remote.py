@@ -8,7 +8,10 @@ from collections.abc import AsyncIterator
 from datetime import timedelta
 from typing import Any
 
+from temporalio.api.common.v1 import Payloads, WorkflowType
 from temporalio.api.enums.v1 import EventType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import StartWorkflowExecutionRequest
 from temporalio.client import (
     WorkflowExecutionDescription,
     WorkflowExecutionStatus,
@@ -26,7 +29,7 @@ from plan_and_execute._runtime.storage.records import from_record
 from plan_and_execute.events import Event, RunStarted
 from plan_and_execute.temporal import _payloads
 from plan_and_execute.temporal._monitor import WorkerMonitor
-from plan_and_execute.temporal._payloads import error_from, unpack
+from plan_and_execute.temporal._payloads import error_from, pack, unpack
 from plan_and_execute.temporal._queries import Handle, read
 from plan_and_execute.temporal._results import result_from
 from plan_and_execute.temporal._server import TemporalServer
@@ -80,6 +83,46 @@ class RemoteRun:
                 if not is_taken and pause_id is not None:
                     raise RunError(f"Run {self.run_id!r} has ended, so {pause_id!r} is stale.")
             return started
+
+    async def retry(self) -> Event | None:
+        """Have a run that ended in an error go on. Returns the event that opens what follows."""
+        async with self._reached() as latest:
+            if _is_open(described := await self._describe(latest)):
+                return await self.rejoin(None, None)
+            client = await self._server.client()
+            ended = client.get_workflow_handle(
+                self.run_id, run_id=described.run_id, result_type=RawValue
+            )
+            result, error = await self._ending(ended)
+            if result is not None and result.error is None:
+                return await self.rejoin(None, None)
+            if result is None:
+                raise RunError(f"Run {self.run_id!r} cannot be retried. {error}")
+            if why_not := await read(ended, "why no retry"):
+                raise RunError(f"Run {self.run_id!r} cannot be retried: {why_not}.")
+            await self._start_after(described.run_id)
+        self._returned, task, plan = {}, result.input, result.plan
+        return RunStarted(run_id=self.run_id, at=result.duration, task=task, plan=plan)
+
+    async def _start_after(self, execution: str) -> None:
+        """Two callers may retry at once. The server starts one workflow for one `request_id`."""
+        client = await self._server.client()
+        start = pack({"retries": execution, "is_watched": self._is_watched})
+        request = StartWorkflowExecutionRequest(  # the SDK's own call takes no `request_id`
+            request_id=str(uuid.uuid5(uuid.NAMESPACE_OID, execution)),
+            namespace=client.namespace,
+            identity=client.identity,
+            workflow_id=self.run_id,
+            workflow_type=WorkflowType(name=_payloads.WORKFLOW),
+            task_queue=TaskQueue(name=self._task_queue),
+            input=Payloads(payloads=await client.data_converter.encode([start])),
+        )
+        request.workflow_task_timeout.FromTimedelta(_WORKFLOW_TASK_TIMEOUT)
+        try:
+            await client.workflow_service.start_workflow_execution(request, retry=True)
+        except RPCError as error:
+            if error.status is not RPCStatusCode.ALREADY_EXISTS:
+                raise
 
     async def cancel(self) -> RunResult:
         async with self._reached() as handle:

@@ -114,7 +114,7 @@ class TemporalWorker:
             client,
             task_queue=self._server.task_queue,
             workflows=[RunWorkflow],
-            activities=[activities.open, activities.job, activities.ask],
+            activities=[activities.open, activities.job, activities.ask, activities.copy],
             max_concurrent_activities=self._max_jobs,
             graceful_shutdown_timeout=timedelta(seconds=self._grace),
             max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),

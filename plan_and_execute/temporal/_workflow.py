@@ -13,7 +13,7 @@ from plan_and_execute._engine.items import later_items
 from plan_and_execute._engine.report import pause_of, plan_of, result_of
 from plan_and_execute._runtime.storage import codec
 from plan_and_execute._runtime.storage.records import from_record, to_record
-from plan_and_execute.temporal import _dispatch, _payloads
+from plan_and_execute.temporal import _dispatch, _payloads, _retry
 from plan_and_execute.temporal._loop import WorkflowLoop
 from plan_and_execute.temporal._payloads import error_record, pack, unpack
 from plan_and_execute.temporal._queries import Pages
@@ -48,11 +48,14 @@ class RunWorkflow:
             return await running
 
     async def _run(self, start: RawValue) -> RawValue:
-        opened = await _dispatch.open_run(start)
+        is_retry = "retries" in (asked := unpack(start))
+        opened = await (_retry.reopen_run(asked) if is_retry else _dispatch.open_run(start))
         if "error" in opened:
             raise _raised(opened["error"])
         try:
             loop = self._loop = WorkflowLoop(opened)
+            if is_retry:
+                loop.retry()
             if self._is_cancelled:
                 loop.abort(_CANCELLED)
             loop.open()
@@ -109,6 +112,10 @@ class RunWorkflow:
                 return to_record(judge(from_record(detail), run.settings, run.log))
             case "later items":
                 return to_record(later_items(run, tuple(detail)))
+            case "journal":
+                return _retry.journal_page(loop, detail)
+            case "why no retry":
+                return _retry.why_not(loop, is_cancelled=self._is_cancelled)
             case "pause":
                 return pause_record(pause_of(run))
             case "settings":

@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from plan_and_execute import Skip, create_plan_and_execute_agent
+from plan_and_execute.testing import ScriptedModel
 from tests.examples.conftest import EXAMPLES
 from tests.support.openai_mock import openai_mock
 
@@ -58,3 +60,40 @@ def test_after_a_kill_it_goes_on_at_that_call(run_example):
 
     assert (outbox(), result.status, result.usage.model_calls) == (WANTED, "completed", 1)
     assert sum(call.tool == "list_invoices" for call in result.calls) == 12
+
+
+def test_the_invoice_job_takes_one_pause(run_example):
+    example = run_example("invoices.py", [PROGRAM])
+    Path("outbox.txt").unlink()
+    model = ScriptedModel(planner=PROGRAM, summarizer=lambda asked: asked.text)
+    agent = create_plan_and_execute_agent(
+        example.agent.executor.tools,
+        llm=model,
+        plan_format="python",
+        read_only=["list_invoices", "has_dispute"],
+        confirm=True,
+    )
+    pause = agent.run(example.TASK).pause
+    assert [f"{call.tool} {call.args['invoice']}" for call in pause.calls] == WANTED
+    assert not pause.more_may_follow and not Path("outbox.txt").exists()
+
+    rest = [True] * (len(WANTED) - 2)
+    result = agent.resume(pause.run_id, [Skip("Paid today."), {"invoice": 999}, *rest])
+
+    assert (result.status, outbox()) == ("completed", ["send_reminder 999", *WANTED[2:]])
+    assert "send_reminder(invoice=2): Paid today." in result.final_answer
+
+
+def test_reminders_are_sent_once_as_reviewed(run_example, monkeypatch, capsys):
+    program = (
+        "for i in list_invoices():\n    if i.days_overdue > 30:\n"
+        "        send_reminder(i.id, i.email)\nanswer('All sent.')"
+    )
+    typed = ["5", "8 boss@customer8.example", "", ""]
+    monkeypatch.setattr("builtins.input", lambda prompt: typed.pop(0))
+
+    ran = run_example("reminders.py", [program, "One bounced.", "Invoice 5 was skipped."])
+
+    assert [invoice for invoice, _ in ran.sent] == [2, *range(8, 101, 3)]
+    assert ran.sent[1] == (8, "boss@customer8.example")
+    assert capsys.readouterr().out.endswith("Invoice 5 was skipped.\n")

@@ -27,6 +27,9 @@ class InProcess:
     def resume(self, decision=None):
         return self._call("resume", self.run_id, decision)
 
+    def retry(self):
+        return self._call("retry", self.run_id)
+
     def get_run(self):
         return self._next_agent().get_run(self.run_id)
 
@@ -60,6 +63,9 @@ class OnTemporal:
 
     def resume(self, decision=None):
         return self._drive.resume(self._agent, self.run_id, decision)
+
+    def retry(self):
+        return self._drive.serve(self._agent).retry(self.run_id)
 
     def get_run(self):
         return self._drive.client.get_run(self.run_id)

@@ -18,7 +18,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
 from langchain_core.messages import AIMessage
 
 import plan_and_execute
-from plan_and_execute import Done, Executor, Plan, PlanAndExecuteAgent, Planner, RunError
+from plan_and_execute import Done, Executor, Plan, PlanAndExecuteAgent, Planner, RunError, Skip
 from plan_and_execute._engine.state import RunState
 from plan_and_execute._runtime.storage.lease import Lease
 from plan_and_execute.testing import ScriptedModel
@@ -39,6 +39,7 @@ class Shop:
     def __init__(self, groups, replan_from, features):
         self.features, self.paid, self.approved = features, [], Counter()
         self.prices, self.fee = {"amount": 10}, 0
+        self.skipped = set()
         self._groups, self._replan_from = groups, replan_from
 
     def agent(self, store):
@@ -65,7 +66,7 @@ class Shop:
         kind = Wrapping if "subclass" in self.features else Executor
         tools = [price, pay, Spy("broken", ValueError("no"), read_only=True).tool]
         executor = kind(model, tools, read_only=["price"], middleware=layers)
-        confirm = ["pay"] * ("confirm" in self.features)
+        confirm = ["pay"] * bool({"confirm", "lists"} & self.features)
         return PlanAndExecuteAgent(Planner(model), executor, confirm=confirm, store=store)
 
     def _plan(self, asked):
@@ -114,8 +115,18 @@ class Shop:
             changes.pop()
             self.prices["amount"] += 100
             self.fee += 1
+        if "lists" in self.features and pause.calls:
+            return [self._choice(**each.args) for each in pause.calls]
         self.approved[shown] += 1
         return True
+
+    def _choice(self, name, amount):
+        if name in ("0.1", "2.0"):
+            self.skipped.add(name)
+            return Skip()
+        amount = 1 if name in ("0.2", "1.0") else amount
+        self.approved[name, amount] += 1
+        return {"name": name, "amount": 1} if amount == 1 else True
 
 
 @contextmanager
@@ -147,7 +158,7 @@ groups = st.tuples(
 stops = st.tuples(st.integers(0, 24), st.booleans(), st.booleans())
 
 
-@pytest.mark.parametrize("asking", ["nobody", "confirm", "review"])
+@pytest.mark.parametrize("asking", ["nobody", "confirm", "lists", "review"])
 @pytest.mark.parametrize("layers", ["bare", "middleware"])
 @pytest.mark.parametrize("place", ["memory", "store"])
 @settings(
@@ -199,7 +210,7 @@ def test_every_effect_was_approved_is_made_once_and_reads_back(
     assert max(Counter(shop.paid).values()) == 1
     assert {name for name, _ in shop.paid} == {
         f"{number}.{n}" for number, (_, count, _) in enumerate(groups) for n in range(count)
-    }
+    } - shop.skipped
     if asking != "nobody":
         assert Counter(shop.paid) <= shop.approved
     if "changing" not in features:

@@ -72,6 +72,21 @@ def test_straight_calls_become_steps_and_the_rest_code(program, cut, answer):
     assert (kinds(result.plan), result.final_answer) == (cut, answer)
 
 
+@pytest.mark.parametrize(
+    ("program", "is_small", "answer"),
+    [
+        ("answer(math.ceil(200 / 45))", True, "5"),
+        ("math = {'pi': 3}\nanswer(math.pi)", True, "3"),
+        ("answer(math.ceil(200 / 45))", False, "mended"),
+        ("answer(datetime.now().year > 0)", True, "mended"),
+    ],
+)
+def test_only_a_small_model_has_a_forgotten_import_added(program, is_small, answer):
+    agent, model = agent_writing(program, "answer('mended')")
+    model.metadata = {"plan_and_execute": {"small": is_small}}
+    assert agent.run("Go.").final_answer == answer
+
+
 def test_a_program_is_never_cut_into_more_than_max_steps():
     program = "\n".join(f"remind({n})" for n in range(30))
     result = agent_writing(program, limits=Limits(max_steps=5))[0].run("Go.")

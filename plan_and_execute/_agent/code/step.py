@@ -53,6 +53,7 @@ class _CodeRun:
         self._noted: list[tuple[Request, ToolResult]] = []
         self._failed: dict[str, ToolResult] = {}
         """The failed calls of the statement under way, by place."""
+        self._reached: set[str] = set()
         self._stopped_by: str | None = None
         """The place of the call that `_stop` is about."""
 
@@ -85,6 +86,7 @@ class _CodeRun:
                 self._ending = CodeEnding(
                     stopped_at=number if error.is_limit else None,
                     failed_at=self._call_behind(error),
+                    unreached=self._unreached(),
                 )
                 line = self._session.line() or statement.line
                 return self._stop or self._at(line, Failure(str(error)))
@@ -97,6 +99,11 @@ class _CodeRun:
         failed = (at for at in reversed(self._failed) if is_error_of(self._failed[at], str(error)))
         place = self._stopped_by or next(failed, None)
         return place and result_key(place)
+
+    def _unreached(self) -> tuple[str, ...]:
+        results = list(self._context.journal.transcript.results.items())
+        failed = (key for key, result in results if result.failure and key.endswith(result_key("")))
+        return tuple(key for key in failed if key not in self._reached)
 
     def _run_statement(self, statement: Statement, places: Places) -> None:
         session, lost, self._failed = self._session, self._values.lost, {}
@@ -121,6 +128,7 @@ class _CodeRun:
             return session.unwind()
         has_effects = is_effect(request, self._context.settings)
         place = places.next(request, is_effect=has_effects)
+        self._reached.add(result_key(place))
         try:
             result = self._calls.result(session, request, place, places)
         except FailureError as error:

@@ -112,6 +112,8 @@ class Planner:
         context = current_job(PlanJob) or JobContext()
         job = context.job if isinstance(context.job, PlanJob) else None
         reader = self._syntax_now().reader(context.settings, job)
+        if isinstance(reader, ProgramReader):
+            reader.adds_imports = is_small(self.llm)
         try:
             if self._cache is None or (job and not job.is_first):
                 return await self._write(mode, context, reader, input_str)

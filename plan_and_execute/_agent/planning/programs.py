@@ -1,5 +1,6 @@
 """A planner's program, made into a plan that this run can carry out."""
 
+import ast
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -8,7 +9,8 @@ from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.program.checks import code_problems
 from plan_and_execute._core.program.cutting import Cutter
-from plan_and_execute._core.program.library import ANSWER
+from plan_and_execute._core.program.library import ANSWER, MODULES
+from plan_and_execute._core.program.scope import Scope
 from plan_and_execute._core.replies.program import program_in
 from plan_and_execute._core.step import Step
 
@@ -21,6 +23,9 @@ _MAX_STREAMED_CHARS = 5000
 class ProgramReader(PlanReader):
     """Reads a reply as Python. One that is a plan in JSON is read as that."""
 
+    adds_imports = False
+    """A small model writes `math.ceil` with no import, and again when it is told."""
+
     def read(self, reply: str) -> Plan:
         if (program := program_in(reply)) is None:
             return super().read(reply)
@@ -30,6 +35,8 @@ class ProgramReader(PlanReader):
 
     def _checked(self, program: str) -> Cutter:
         settings = self._settings
+        if self.adds_imports:
+            program = self._missing_imports(program) + program
         left = settings.limits.max_steps - len(self._ran)
         # Steps are kept in hand for replans, which may need only one each.
         most = max(left - min(left // 5, 10), 1)
@@ -43,6 +50,17 @@ class ProgramReader(PlanReader):
         if problems := code_problems(cutter.whole, cutter.earlier, tools, inputs, may_replan):
             raise PlanError("\n".join(problems[:_MAX_PROBLEMS]))
         return cutter
+
+    def _missing_imports(self, program: str) -> str:
+        scope = Scope([*self._ran, Step(id=0, code=program)], self._settings.tools or ())
+        taken = {*scope.bound, *scope.tools, *(step.variable for step in self._ran)}
+        modules = {
+            node.value.id
+            for node in ast.walk(scope.trees[-1])
+            if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
+            if node.attr in MODULES.get(node.value.id, ())
+        }
+        return "".join(f"import {name}\n" for name in sorted(modules - taken))
 
     def _step_stream(self) -> Callable[[str], Iterator[Step]]:
         reply, given, is_open = "", 0, True

@@ -57,6 +57,18 @@ def panel(heading: str, text: str, colour: str, size: int = 13) -> str:
     )
 
 
+def table(rows: list[list[str]]) -> str:
+    """Rows of text, which it escapes, under the first as a heading. A long table scrolls."""
+    style = f"{CODE};padding:2px 8px;text-align:left;vertical-align:top;border-bottom:{RULE}"
+    lines = []
+    for number, row in enumerate(rows):
+        tag = "td" if number else "th"
+        cells = (f'<{tag} style="{style}">{as_text(cell)}</{tag}>' for cell in row)
+        lines.append(f"<tr>{''.join(cells)}</tr>")
+    whole = f'<table style="border-collapse:collapse">{"".join(lines)}</table>'
+    return div("margin-top:6px;max-height:480px;overflow:auto", whole)
+
+
 def fact_list(facts: list[tuple[str, str]]) -> str:
     return "".join(
         div("", span(MUTED, f"{as_text(name)}:"), span(CODE, as_text(value)))

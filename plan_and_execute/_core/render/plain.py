@@ -34,10 +34,11 @@ def one_line(text: str, limit: int = sys.maxsize) -> str:
 
 def exact_call(tool: str, args: Mapping[str, Any]) -> str:
     """A call on one line with nothing cut or tidied, for someone who is to approve it."""
-    return _exact(call_text(tool, args, limit=sys.maxsize))
+    return exact(call_text(tool, args, limit=sys.maxsize))
 
 
-def _exact(text: str) -> str:
+def exact(text: str) -> str:
+    """Inert text on one line, with its line breaks spelt out."""
     return inert(text).replace("\n", "\\n")
 
 
@@ -93,7 +94,7 @@ def step_facts(step: Step) -> list[tuple[str, str]]:
         facts.append(("has the variables of", f"step {step.continues}"))
     if step.variable is not None:
         facts.append(("kept as", step.variable))
-    return [(_exact(name), _exact(value)) for name, value in facts]
+    return [(exact(name), exact(value)) for name, value in facts]
 
 
 def fallback_text(reason: str) -> str:

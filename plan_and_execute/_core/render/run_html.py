@@ -20,6 +20,7 @@ from plan_and_execute._core.render.elements import (
     fact_list,
     panel,
     span,
+    table,
 )
 from plan_and_execute._core.render.plan_html import fallback_panel, plan_body, plan_heading
 from plan_and_execute._core.render.run_view import RunView
@@ -71,7 +72,10 @@ def _outcome(view: RunView) -> str:
     panels = []
     if view.error is not None:
         panels.append(panel("Error", excerpt(view.error, _ERROR_CHARS), RED))
-    if view.pause is not None:
+    if view.pause is not None and len(view.pause.calls) > 1:
+        panels.append(panel("Waiting for a decision", view.pause.message, AMBER))
+        panels.append(table(run_text.call_rows(view.pause.calls)))
+    elif view.pause is not None:
         panels.append(panel("Waiting for a decision", run_text.pause_text(view.pause), AMBER))
     if view.answer:
         colour = COLOURS[view.status] if view.status in ("completed", "running") else GREY

@@ -1,8 +1,14 @@
 """Runs as lines of text that are safe to print."""
 
-from plan_and_execute._core.records import Pause, StepRecord, Usage
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from plan_and_execute._core.records import ComingCall, Pause, StepRecord, Usage
 from plan_and_execute._core.render.plain import (
     count,
+    exact,
     exact_call,
     fallback_text,
     inert,
@@ -12,9 +18,11 @@ from plan_and_execute._core.render.plain import (
     seconds,
 )
 from plan_and_execute._core.render.run_view import FinishedRun
-from plan_and_execute._core.text import excerpt
+from plan_and_execute._core.text import call_text, excerpt
 
 _RESULT_CHARS = 2_000
+_COLUMN_CHARS = 40
+"""A longer value is shown whole, and pushes the rest of its line along."""
 
 
 def usage_text(usage: Usage) -> str:
@@ -52,10 +60,34 @@ def outcome_text(record: StepRecord) -> str:
 
 
 def pause_text(pause: Pause) -> str:
-    """What is asked and, where it is about a call, the exact call."""
+    """What is asked and, where it is about calls, each exact call."""
     message = inert(pause.message)
+    if len(pause.calls) > 1:
+        return "\n".join([message, *_aligned(call_rows(pause.calls))])
     call = "" if pause.tool is None else exact_call(pause.tool, pause.args or {})
     return message if call in message else f"{message}\n{call}"
+
+
+def call_rows(calls: Sequence[ComingCall]) -> list[list[str]]:
+    """A heading, and for each call its number, its tool and each argument, with nothing cut."""
+    rows = [["#", "tool", "arguments"]]
+    for number, call in enumerate(calls, 1):
+        rows.append([str(number), *map(exact, [call.tool, *_arguments(call.args)])])
+    return rows
+
+
+def _aligned(rows: list[list[str]]) -> Iterator[str]:
+    widths: Counter[int] = Counter()
+    for row in rows:
+        for column, cell in enumerate(row[:-1]):
+            widths[column] = max(widths[column], min(len(cell), _COLUMN_CHARS))
+    for number, *rest in rows:
+        cells = (cell.ljust(widths[column]) for column, cell in enumerate(rest, 1))
+        yield "  ".join([number.rjust(widths[0]), *cells]).rstrip()
+
+
+def _arguments(args: Mapping[str, Any]) -> list[str]:
+    return [call_text("", {name: value}, sys.maxsize)[1:-1] for name, value in args.items()]
 
 
 def answer_heading(status: str) -> str:

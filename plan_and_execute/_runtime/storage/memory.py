@@ -43,12 +43,12 @@ class MemoryRuns:
         return journal
 
     def release(self, hold: Hold, *, is_wanted: bool = True) -> None:
-        """Let go of the held run, if it has one. One that has ended is kept only if wanted."""
+        """Let go of the held run, if it has one. One that completed is kept only if wanted."""
         with self._lock:
             if (run_id := self._held.get(hold)) in self._journals:
                 journal = self._journals[run_id]
                 journal.mend()
-                if journal.run.phase is Phase.ENDED and not is_wanted:
+                if journal.run.phase is Phase.ENDED and not (is_wanted or journal.run.has_failed):
                     del self._journals[run_id]
                 elif journal.run.shown_pause is None:
                     self._forgettable[run_id] = None

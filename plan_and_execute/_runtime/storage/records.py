@@ -83,7 +83,7 @@ FORMS = {
     "ahead": form(jobs.Ahead, "calls is_whole"),
     "foreseen": form(jobs.Foreseen, "tool args fingerprint asked repeated"),
     "result": form(jobs.ToolResult, "value text failure message missing raised is_skipped"),
-    "code_ending": form(jobs.CodeEnding, "notes answer replan stopped_at failed_at"),
+    "code_ending": form(jobs.CodeEnding, "notes answer replan stopped_at failed_at unreached"),
     # The journal.
     "time": form(records.TimePassed, "at"),
     "tokens_used": form(records.TokensUsed, "role spend"),
@@ -99,7 +99,7 @@ FORMS = {
     "step_started": form(records.StepBegan, "step"),
     "items_listed": form(records.ItemsListed, "step items"),
     "job_started": form(records.JobStarted, "step item"),
-    "job_ended": form(records.JobEnded, "step item spend tools_used attempt"),
+    "job_ended": form(records.JobEnded, "step item spend tools_used attempt may_be_running"),
     "work_ended": form(records.WorkEnded, "step item value text from_call failure"),
     "step_skipped": form(records.StepSkipped, "step"),
     "steps_reopened": form(records.StepsReopened, "call later"),
@@ -121,6 +121,8 @@ FORMS = {
     "run_ended": form(records.RunEnded, "answer error structured"),
     "cache_update_requested": form(records.CacheUpdateRequested),
     "cache_updated": form(records.CacheUpdated),
+    "run_retried": form(records.RunRetried, "round"),
+    "work_retried": form(records.WorkRetried, "step item results replies decisions"),
     # Between a Temporal workflow and its workers.
     "plan_job": form(jobs.PlanJob, f"{_JOB} brief completed taken is_first failed"),
     "step_job": form(

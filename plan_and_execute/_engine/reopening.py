@@ -1,0 +1,97 @@
+"""`retry`: taking a run that ended in an error back to the calls that did not finish.
+
+Its steps start again from their tops and replay what they recorded, as after a pause. So all that
+is decided here is what they are to forget.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any
+
+from plan_and_execute._core.records import Done, Skip
+from plan_and_execute._engine import records
+from plan_and_execute._engine.call_log import is_gated, place_of_decision, tool_step_key
+from plan_and_execute._engine.finishing import unrepaired
+from plan_and_execute._engine.jobs import Transcript
+from plan_and_execute._engine.outbox import Outbox
+from plan_and_execute._engine.state import RunState, WorkItem
+from plan_and_execute._engine.steps import StepRules
+
+
+def reopen(run: RunState, outbox: Outbox, steps: StepRules) -> None:
+    has_completed = all(state.status == "completed" for state in run.current_steps)
+    failed = unrepaired(run) if has_completed and run.current_steps else None
+    outbox.record(records.RunRetried(run.round if failed is None else failed.round))
+    if run.plan is None:
+        outbox.record(records.DraftsDropped(0))
+    elif run.settings.approve and all(state.started is None for state in run.current_steps):
+        outbox.record(records.ApprovalRequested())
+    for work in list(_unfinished(run)):
+        outbox.record(_what_to_forget(work, run.log.transcripts[work.id]))
+        if _has_unseen_effects(work, run):
+            steps.ask_about(work)
+    steps.skip(steps.reschedule())
+
+
+def _unfinished(run: RunState) -> Iterator[WorkItem]:
+    for state in run.current_steps:
+        if state.status != "completed":
+            items = [None] if state.items is None else state.open_items()
+            yield from (state.works[item] for item in items if item in state.works)
+
+
+def _has_unseen_effects(work: WorkItem, run: RunState) -> bool:
+    """Whether doing the work again could repeat something, with the gate none the wiser."""
+    calls = [call for call in run.log.of(work.id) if not call.start.is_read]
+    if work.state.step.tool is not None and any(call in run.log.unsettled for call in calls):
+        return False  # the gate asks about that call
+    return work.is_in_doubt or any(c.status != "failed" and not is_gated(c) for c in calls)
+
+
+def _what_to_forget(work: WorkItem, transcript: Transcript) -> records.WorkRetried:
+    step, replies = work.state.step, 0
+    failed = [key for key, result in transcript.results.items() if result.failure is not None]
+    if step.tool is not None:
+        results = [key for key in [*transcript.results][-1:] if key in failed]
+    elif step.code is None:
+        replies = _last_words(transcript.replies)
+        results = _of_turn(failed, "", len(transcript.replies) - replies)
+    else:  # the others were caught, and the code has acted on them
+        ending, results = transcript.ending, []
+        for key in filter(None, [ending.failed_at, *ending.unreached]):
+            results += [key] * (key in failed) + _of_ask(key, transcript, failed)
+    return records.WorkRetried(*work.id, tuple(results), replies, _lapsed(transcript, results))
+
+
+def _last_words(replies: list[Any]) -> int:
+    """How many of a model's last turns call no tool. In those, it gave up or went wrong."""
+    return len(list(takewhile(lambda messages: not messages[0].tool_calls, reversed(replies))))
+
+
+def _of_turn(keys: list[str], scope: str, turn: int) -> list[str]:
+    return [key for key in keys if key.startswith(f"{scope}{turn:04}.")]
+
+
+def _of_ask(key: str, transcript: Transcript, failed: list[str]) -> list[str]:
+    """An `ask` in code keeps its model's turns among the results."""
+    scope = key.removesuffix(tool_step_key())
+    is_turn = re.compile(rf"{re.escape(scope)}\d+").fullmatch
+    turns = [key for key in transcript.results if is_turn(key)]
+    kept = len(turns) - _last_words([transcript.results[key].value for key in turns])
+    return turns[kept:] + _of_turn(failed, scope, kept)
+
+
+def _lapsed(transcript: Transcript, forgotten: list[str]) -> tuple[str, ...]:
+    """A refusal is asked again, and so is any approval of a call that is yet to be made."""
+    finished = transcript.results.keys() - forgotten
+    return tuple(
+        key
+        for key, decision in transcript.decisions.items()
+        if not isinstance(decision.value, Done | Skip)
+        and (
+            decision.value is False
+            or key.startswith(tuple(forgotten))
+            or (decision.request.is_confirmation and place_of_decision(key) not in finished)
+        )
+    )

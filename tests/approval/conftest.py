@@ -1,0 +1,1 @@
+from tests.gate.conftest import _short_backoff, place  # noqa: F401
