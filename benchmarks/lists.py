@@ -47,4 +47,4 @@ def figures(counts: tuple[int, ...] = (100, 1000, 10_000)) -> Iterator[Figure]:
 
 
 if __name__ == "__main__":
-    print_figures(figures())
+    print_figures([figures])

@@ -12,7 +12,7 @@ from plan_and_execute._core.fingerprints import digest
 from plan_and_execute._core.records import Done, Skip
 from plan_and_execute._core.text import call_text, excerpt
 from plan_and_execute._engine.call_log import Call, CallLog, given_by_hand, skipped_result, slot_key
-from plan_and_execute._engine.jobs import Decision, Foreseen, PauseRequest, ToolResult
+from plan_and_execute._engine.jobs import Ahead, Decision, Foreseen, PauseRequest, ToolResult
 from plan_and_execute._engine.records import CallStarted, DecisionTaken
 from plan_and_execute._engine.settings import RunSettings
 
@@ -195,26 +195,34 @@ def _reusable(call: CallStarted, log: CallLog) -> Call | None:
     """The oldest effect of an earlier plan that is this call, or else was asked for like it."""
     if log.due[call.asked] > 0 and log.restated[call.asked] <= 0:
         return None
+    return next(_sources(call, log), None)
+
+
+def _sources(call: CallStarted | Foreseen, log: CallLog) -> Iterator[Call]:
     made, asked = (log.reusable.get(each, ()) for each in (call.fingerprint, call.asked))
-    same = (source for source in made if source.start.fingerprint == call.fingerprint)
-    alike = (source for source in asked if source.start.tool in (call.tool, ""))
-    return next(same, None) or next(alike, None)
+    yield from (source for source in made if source.start.fingerprint == call.fingerprint)
+    yield from (source for source in asked if source.start.tool in (call.tool, ""))
 
 
-def not_reused(calls: Iterable[Foreseen], own: PauseRequest, log: CallLog) -> Iterator[Foreseen]:
-    """Of the calls that follow `own`, those that `_reusable` will find nothing for."""
+def not_reused(ahead: Ahead, own: PauseRequest, log: CallLog) -> Ahead:
+    """Of the calls that follow `own`, those that `_reusable` will find nothing for.
+
+    One that an earlier plan made in another form is left out too: it gets a pause of its own.
+    """
     due, restated, taken = log.due.copy(), log.restated.copy(), set[Call]()
     due[own.asked] -= 1
-    for call in calls:
-        sources = log.reusable.get(call.fingerprint, ())
-        same = (s for s in sources if s.start.fingerprint == call.fingerprint and s not in taken)
-        source = None if due[call.asked] > 0 and restated[call.asked] <= 0 else next(same, None)
-        if source is None:
+    calls, is_whole = [], ahead.is_whole
+    for call in ahead.calls:
+        is_due = due[call.asked] > 0 and restated[call.asked] <= 0
+        free = (source for source in _sources(call, log) if source not in taken)
+        if (source := None if is_due else next(free, None)) is None:
             due[call.asked] -= 1
-            yield call
+            calls.append(call)
         else:
             restated[call.asked] -= 1
             taken.add(source)
+            is_whole &= source.start.fingerprint == call.fingerprint
+    return Ahead(tuple(calls), is_whole)
 
 
 def repeats_due(unmade: Iterable[str], log: CallLog) -> Counter[str]:

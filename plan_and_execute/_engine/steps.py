@@ -180,8 +180,9 @@ class StepRules:
             self._fail(work, _refusal(request))
             return
         if (ahead := request.ahead) is not None:
-            calls = outlook.undecided(not_reused(with_repeats(ahead.calls), request, log))
-            request = replace(request, ahead=replace(ahead, calls=without_repeats(calls)))
+            ahead = not_reused(replace(ahead, calls=tuple(with_repeats(ahead.calls))), request, log)
+            calls = without_repeats(outlook.undecided(ahead.calls))
+            request = replace(request, ahead=replace(ahead, calls=calls))
         self._outbox.record(records.PauseRaised(request, *work.id))
 
     def _planned_calls(self, step: Step, state: StepState | None = None) -> Iterator[str]:

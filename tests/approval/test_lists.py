@@ -310,3 +310,15 @@ def test_the_views_show_each_call_as_text():
     html = paused._repr_html_()
     assert "<table" in html and "&lt;b&gt;Bo" in html and "<b>Bo" not in html
     assert json.loads(json.dumps(paused.to_dict()))["pause"]["calls"][1]["args"]["to"] == names[1]
+
+
+def test_a_replans_repeat_of_an_edited_call_gets_a_pause_of_its_own():
+    office = Office(
+        confirm=True, plans=[letters("items", NAMES[:2]), letters("code", NAMES[1::-1])]
+    )
+    office.errors["Bo"] = ValueError("bounced")
+    agent = office.agent()
+    paused = agent.resume(agent.run("Send.").run_id, [{"to": "Anna"}, True])
+    office.errors.clear()
+    assert (listed(paused), paused.pause.more_may_follow) == (["Bo"], True)
+    assert 'send(to="Anna") was made' in agent.resume(paused.run_id, [True]).pause.message

@@ -47,10 +47,8 @@ def test_a_pause_is_one_table_and_says_how_to_decide(run, flags):
     assert (code, table[1:]) == (3, ['1  send  to="Ann"  days=3', '2  send  to="Bo"   days=3'])
     assert err.count('to="Di"') == 1 and 'to="Di"' in run("show", "r")[1]
     [line] = [line for line in lines if line.startswith("plan-and-execute resume")]
-    assert (run(*shlex.split(line)[1:])[:2], sent()) == (
-        (0, "All sent.\n"),
-        ["Ann", "Bo", "Cy", "Di"],
-    )
+    assert run(*shlex.split(line)[1:])[:2] == (0, "All sent.\n")
+    assert sent() == ["Ann", "Bo", "Cy", "Di"]
 
 
 def test_skip_makes_the_others_and_the_answer_says_so(run):

@@ -116,7 +116,9 @@ class Shop:
             self.prices["amount"] += 100
             self.fee += 1
         if "lists" in self.features and pause.calls:
-            return [self._choice(**each.args) for each in pause.calls]
+            decisions = [self._choice(**each.args) for each in pause.calls]
+            is_repeat = "asked for before" in pause.message
+            return [Skip() if is_repeat else decisions[0], *decisions[1:]]
         self.approved[shown] += 1
         return True
 
@@ -124,9 +126,10 @@ class Shop:
         if name in ("0.1", "2.0"):
             self.skipped.add(name)
             return Skip()
-        amount = 1 if name in ("0.2", "1.0") else amount
+        is_edited = name in ("0.2", "1.0")
+        amount += 1000 * is_edited
         self.approved[name, amount] += 1
-        return {"name": name, "amount": 1} if amount == 1 else True
+        return {"name": name, "amount": amount} if is_edited else True
 
 
 @contextmanager
@@ -165,6 +168,7 @@ stops = st.tuples(st.integers(0, 24), st.booleans(), st.booleans())
     derandomize=True,
     deadline=None,
     database=None,
+    phases=["generate"],  # shrinking a failure here takes many minutes
     max_examples=int(os.environ.get("TEST_MIXED_EXAMPLES", "6")),
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )

@@ -4,6 +4,7 @@ import pytest
 
 from plan_and_execute import RunError
 from plan_and_execute._runtime.modes import Mode, run_blocking
+from plan_and_execute.events import StepStarted
 from plan_and_execute.temporal._server import on_loop
 from tests.approval.office import NAMES, Office, letters
 from tests.support.builders import Spy, agent_with, call, in_turn, plan
@@ -30,7 +31,7 @@ def test_a_journal_of_several_payloads_is_carried_over(drive):
     failed, events = drive.run(agent, "Pay.", plan=steps), []
     result = drive.client.retry(failed.run_id, on_event=events.append)
     assert (result.final_answer, blob.calls, len(result.outputs[3])) == ("paid", [0, 1, 2], 900_000)
-    assert [e.step_id for e in events if e.type == "step_started"] == [4]
+    assert [e.step_id for e in events if isinstance(e, StepStarted)] == [4]
 
 
 def test_a_second_retry_from_the_same_ending_starts_nothing(drive):

@@ -142,7 +142,7 @@ FORMS = {
     "reuse": form(calls.Reuse, "slot source result"),
     "confirm": form(calls.Confirm, "slot made_before is_foreseen was_decided"),
     "skipped": form(calls.Skipped, "slot reason"),
-    "take": form(calls.Take, "record then"),
+    "take": form(calls.Take, "taken then"),
     "ask": form(calls.Ask, "request"),
     "run": form(calls.Run, "slot edit"),
 }
