@@ -26,6 +26,17 @@ from plan_and_execute._runtime.progress.view import View, open_view
 if TYPE_CHECKING:
     from plan_and_execute.temporal import TemporalClient
 
+_NOT_FOR_TEMPORAL = [
+    "model",
+    "tools",
+    "mcp",
+    "approve",
+    "confirm",
+    "confirm_all",
+    "store",
+    "plan_only",
+]
+
 
 class RunFunction(Protocol):
     """Starts or resumes a run, here or on Temporal, and shows it in the view if there is one."""
@@ -69,16 +80,7 @@ def here(
 def temporal_client(options: Namespace) -> "TemporalClient":
     from plan_and_execute._cli.temporal import connect
 
-    for name in (
-        "model",
-        "tools",
-        "mcp",
-        "approve",
-        "confirm",
-        "confirm_all",
-        "store",
-        "plan_only",
-    ):
+    for name in _NOT_FOR_TEMPORAL:
         if getattr(options, name, None):
             raise ConfigurationError(
                 f"--{name.replace('_', '-')} cannot be used with --temporal: "

@@ -8,8 +8,9 @@ from plan_and_execute._engine.jobs import Outcome, SummaryJob
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.prompt_text import skipped_calls, summary_prompt
 from plan_and_execute._engine.records import RunEnded, SummaryRequested
-from plan_and_execute._engine.state import RunState, StepState
+from plan_and_execute._engine.state import RunState
 from plan_and_execute._engine.steps import StepRules
+from plan_and_execute._engine.work import StepState
 from plan_and_execute.events import AnswerToken
 
 NO_OTHER_WAY = "The planner found no other way."

@@ -9,7 +9,8 @@ from plan_and_execute._core.step import Step
 from plan_and_execute._core.values import ReferenceResolver, from_json_text, is_list, shape
 from plan_and_execute._engine.jobs import Failure, LaterItem, Transcript
 from plan_and_execute._engine.records import WorkId
-from plan_and_execute._engine.state import RunState, StepState, WorkItem
+from plan_and_execute._engine.state import RunState
+from plan_and_execute._engine.work import StepState, WorkItem
 
 _SEVERITY = {"limit": 2, "final": 1}
 _MAX_NAMED = 5

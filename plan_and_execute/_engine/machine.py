@@ -24,8 +24,9 @@ from plan_and_execute._engine.outbox import Command, Outbox
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.planning import PlanningRules
 from plan_and_execute._engine.reopening import reopen
-from plan_and_execute._engine.state import RunState, StepState
+from plan_and_execute._engine.state import RunState
 from plan_and_execute._engine.steps import StepRules
+from plan_and_execute._engine.work import StepState
 
 _ROLES = {Phase.PLANNING: "planner", Phase.SUMMARIZING: "summarizer", Phase.CACHING: "cache"}
 """The phases that have one job of their own, beside any steps."""

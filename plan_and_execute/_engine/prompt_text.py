@@ -8,7 +8,8 @@ from plan_and_execute._core.render.plain import count
 from plan_and_execute._core.replies.returns import request
 from plan_and_execute._core.step import Step, step_label
 from plan_and_execute._core.text import call_text, excerpt, length_cap, to_text
-from plan_and_execute._engine.state import RunState, StepState, WorkItem
+from plan_and_execute._engine.state import RunState
+from plan_and_execute._engine.work import StepState, WorkItem
 
 _LABEL_CHARS = 200
 _GLIMPSE_CHARS = 300

@@ -15,8 +15,9 @@ from plan_and_execute._engine.call_log import is_gated, place_of_decision, tool_
 from plan_and_execute._engine.finishing import unrepaired
 from plan_and_execute._engine.jobs import Transcript
 from plan_and_execute._engine.outbox import Outbox
-from plan_and_execute._engine.state import RunState, WorkItem
+from plan_and_execute._engine.state import RunState
 from plan_and_execute._engine.steps import StepRules
+from plan_and_execute._engine.work import WorkItem
 
 
 def reopen(run: RunState, outbox: Outbox, steps: StepRules) -> None:

@@ -14,7 +14,8 @@ from plan_and_execute._core.values import copy_data
 from plan_and_execute._engine.call_log import Call
 from plan_and_execute._engine.jobs import Foreseen, TokenUsage
 from plan_and_execute._engine.records import RunEnded
-from plan_and_execute._engine.state import RunState, StepState, WaitingPause
+from plan_and_execute._engine.state import RunState
+from plan_and_execute._engine.work import StepState, WaitingPause
 
 MORE_MAY_FOLLOW = "More calls may follow that cannot be listed yet."
 _UNFINISHED = RunEnded(error="The run has not finished: it was interrupted, or is still going.")

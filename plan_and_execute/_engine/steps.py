@@ -29,7 +29,8 @@ from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.outlook import with_repeats, without_repeats
 from plan_and_execute._engine.prompt_text import step_prompt
 from plan_and_execute._engine.schedule import Schedule
-from plan_and_execute._engine.state import RunState, StepState, WaitingPause, WorkItem
+from plan_and_execute._engine.state import RunState
+from plan_and_execute._engine.work import StepState, WaitingPause, WorkItem
 from plan_and_execute.events import StepFinished, StepStarted
 
 EVENT_CHARS = 2000
@@ -243,16 +244,20 @@ class StepRules:
         for work in self.schedule.open_work(state):
             self.schedule.queue(work)
 
+    def _arguments(self, work: WorkItem) -> dict[str, Any]:
+        """Version 1 differs here: it put a person's edit in their place."""
+        return self._run.given_to(work)
+
     def _approved_arguments(self, work: WorkItem) -> dict[str, Any]:
         """What the user's own code was told to call a tool step's tool with."""
         decision = self._run.log.transcripts[work.id].decisions.get(slot_key(tool_step_key(), 0))
         if decision is None or not isinstance(decision.value, dict):
-            return self._run.given_to(work)
+            return self._arguments(work)
         return fit_arguments(decision.value, self._settings.spec_of(work.state.step.tool or ""))
 
     def _launch(self, work: WorkItem, delay: float = 0) -> None:
         step, settings = work.state.step, self._settings
-        args = self._run.given_to(work)
+        args = self._arguments(work)
         is_one_call = step.tool is not None and not settings.custom_executor
         description, context = ("", "") if is_one_call else step_prompt(work, self._run)
         job = StepJob(
@@ -354,7 +359,7 @@ class StepRules:
                 tool=tool,
                 args=args,
                 fingerprint=fingerprint(args, spec),
-                asked=fingerprint(self._run.given_to(work), spec),
+                asked=fingerprint(self._arguments(work), spec),
                 is_read=tool in self._settings.read_only,
                 is_listed=is_only_call,
             )

@@ -21,7 +21,7 @@ from plan_and_execute._engine.machine import Machine
 from plan_and_execute._engine.outbox import Command
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import pause_of
-from plan_and_execute._engine.state import WaitingPause
+from plan_and_execute._engine.work import WaitingPause
 from plan_and_execute._runtime.drivers import Driver
 from plan_and_execute._runtime.journal import JobJournal, RunJournal, SharedJobJournal
 from plan_and_execute._runtime.modes import Mode

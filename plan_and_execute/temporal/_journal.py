@@ -88,9 +88,8 @@ class ActivityJournal(JobJournal):
             replace(call, args=small), self._settings.limits.max_context_chars
         )
         answer: Verdict | Take = from_record(self._wait_for(read(self._handle, "verdict", asked)))
-        if isinstance(
-            verdict := answer.then if isinstance(answer, Take) else answer, Reuse | Skipped
-        ):
+        verdict = answer.then if isinstance(answer, Take) else answer
+        if isinstance(verdict, Reuse | Skipped):
             self._latest[call.key] = verdict.result
         return answer
 

@@ -23,7 +23,8 @@ from plan_and_execute._engine.pauses import checked_decision
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.records import Record
 from plan_and_execute._engine.report import pause_of
-from plan_and_execute._engine.state import RunState, WaitingPause
+from plan_and_execute._engine.state import RunState
+from plan_and_execute._engine.work import WaitingPause
 from plan_and_execute._runtime.storage import codec
 from plan_and_execute._runtime.storage.records import from_record, to_record
 from plan_and_execute._runtime.storage.user_state import with_changes

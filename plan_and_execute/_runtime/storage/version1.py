@@ -28,8 +28,9 @@ from plan_and_execute._engine.jobs import Failure, Job, Outcome, PauseRequest, T
 from plan_and_execute._engine.machine import Machine
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.pauses import confirmation_message
-from plan_and_execute._engine.state import RunState, WaitingPause, WorkItem
+from plan_and_execute._engine.state import RunState
 from plan_and_execute._engine.steps import MAY_BE_RUNNING, StepRules
+from plan_and_execute._engine.work import WaitingPause, WorkItem
 from plan_and_execute._runtime.storage.records import FORMS, form, from_record
 
 _OLD_KEY = re.compile(r"(?P<place>[^/]*)/(?P<rest>[^/]*)(?:/\w+)?")
@@ -133,7 +134,7 @@ class _Version1Steps(StepRules):
         return super().count_repeats(plan)
 
     def _arguments(self, work: WorkItem) -> dict[str, Any]:
-        return self._args[work] if work in self._args else self._run.given_to(work)
+        return self._args[work] if work in self._args else super()._arguments(work)
 
     def _launch(self, work: WorkItem, delay: float = 0) -> None:
         tool, is_new = work.state.step.tool, work not in self._seen
