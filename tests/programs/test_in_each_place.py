@@ -36,7 +36,9 @@ for n in range(2):
     build = programmed(program, tools=[pay, look], confirm=["pay"], reply=["a", "b"])
     shown = [place.run(build).pause.args["x"], place.resume(True).pause.args["x"]]
     assert (place.resume(True).status, pay.calls) == ("completed", shown)
-    assert shown[0][1] < shown[1][1] and len(look.calls) == 2
+    assert shown[0][1] < shown[1][1]
+    assert [each[3] for each in shown] == [1, 3]  # the look ahead made the read between them
+    assert len(look.calls) == 3
 
 
 @pytest.mark.parametrize(
