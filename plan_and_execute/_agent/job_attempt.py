@@ -144,7 +144,11 @@ class JobAttempt:
             if must_raise(error):
                 context.error_to_raise = context.error_to_raise or scrubbed(error, model)
             failure = context.last_failure or to_failure(error, model)
-            outcome = Outcome(failure=failure, may_be_running=self._is_unsettled_by(error))
+            outcome = Outcome(
+                failure=failure,
+                may_be_running=self._is_unsettled_by(error),
+                is_own_failure=self._is_own_failure(),
+            )
         swallowed = context.swallowed_error
         if swallowed is not None and must_raise(swallowed) and context.last_failure is None:
             context.error_to_raise = context.error_to_raise or scrubbed(swallowed, model)
@@ -163,6 +167,12 @@ class JobAttempt:
         job = self._context.step_job
         is_own_call = job is not None and job.step.tool is not None and self._context.is_in_own_code
         return is_own_call and may_have_happened(error)
+
+    def _is_own_failure(self) -> bool:
+        """Where the user's own code makes a tool step's call, its error too is the tool's."""
+        job, results = self._context.step_job, self._context.journal.transcript.results
+        is_own_call = job is not None and job.step.tool is not None and not results
+        return self._context.is_in_own_code and not is_own_call
 
     async def _paused(self, mode: Mode) -> Outcome:
         requests = self._context.unanswered | self._context.requests

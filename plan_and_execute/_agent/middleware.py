@@ -157,7 +157,8 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
                 context.stand_in.error = error
                 note_interrupt(context, error, context.stand_in.call)
             result = ToolResult(failure=to_failure(error, request.tool))
-        return reply_for(result, asked["id"], asked["name"])
+        reply = reply_for(result, asked["id"], asked["name"])
+        return _telling_of_retry(reply) if result.tells_of_retry else reply
 
     async def _through_gate(
         self, mode: Mode, context: JobContext, request: ToolCallRequest, ask: AskTool
@@ -201,6 +202,21 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
             request = request.override(tool=tool)
         with context.inside(call), kept_alike(request.tool):
             return await ask(request)
+
+
+def _telling_of_retry(reply: ToolReply) -> ToolReply:
+    """The note goes at the end of the conversation, so that no earlier turn is rewritten."""
+    if not isinstance(reply, ToolMessage):
+        return reply
+    note = (
+        "\n\nThe user has now asked to retry this step, so the cause of its errors may be gone. "
+        "If a call that failed is still needed, make it again."
+    )
+    content = reply.content
+    longer = (
+        content + note if isinstance(content, str) else [*content, {"type": "text", "text": note}]
+    )
+    return reply.model_copy(update={"content": longer})
 
 
 def _unanswered_calls(messages: list[AnyMessage]) -> list[ToolCall]:

@@ -11,7 +11,13 @@ from plan_and_execute._agent.runner import ResumeRequest, StartRequest
 from plan_and_execute._cli import output, running
 from plan_and_execute._cli.arguments import DEFAULT_STORE, PROGRAM
 from plan_and_execute._cli.loading import load_object
-from plan_and_execute._cli.prompts import all_but, has_terminal, read_arguments, read_edited_plan
+from plan_and_execute._cli.prompts import (
+    all_but,
+    has_terminal,
+    read_arguments,
+    read_edited_plan,
+    read_numbers,
+)
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.formats.document import version_of
 from plan_and_execute._core.formats.json_text import read_scalar
@@ -186,9 +192,11 @@ def _resume_request(options: Namespace) -> ResumeRequest:
     if (pause := _read_run(options).pause) is None or not pause.calls:
         raise ConfigurationError(
             f"Run {options.run_id!r} is not waiting at a list of calls, so --all and --skip "
-            "do not apply."
+            "do not apply. If it ended in an error, use retry."
         )
-    decisions = all_but(options.skip, options.reason or "", len(pause.calls))
+    decisions = all_but(
+        read_numbers(options.skip, size := len(pause.calls)), options.reason or "", size
+    )
     return ResumeRequest(options.run_id, decisions, options.pause_id or pause.id)
 
 

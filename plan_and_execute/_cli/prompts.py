@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
@@ -83,13 +84,10 @@ class Prompter:
 
     def _choose(self, pause: Pause) -> list[Any] | None:
         size = len(pause.calls)
-        skipped = _read("Skip which? (Such as 2,5-7, or nothing.)") or None
-        read_numbers(skipped, size)  # so that a slip is heard of at once
+        skipped = _ask_for_numbers("Skip which? (Such as 2,5-7, or nothing.)", size)
         reason = _read("Why? (You can leave this empty.)") if skipped else ""
         decisions = all_but(skipped, reason, size)
-        for number in sorted(read_numbers(_read("Edit which?") or None, size)):
-            if decisions[number - 1] is not True:
-                raise ConfigurationError(f"Call {number} cannot be both skipped and edited.")
+        for number in sorted(_ask_for_numbers("Edit which?", size, skipped)):
             call = {"id": f"{pause.id} {number}", "args": pause.calls[number - 1].args}
             decisions[number - 1] = self._edit(pause.model_copy(update=call))
         made = sum(not isinstance(decision, Skip) for decision in decisions)
@@ -110,10 +108,22 @@ class Prompter:
             return read_edited_plan(path) if pause.plan else _with_real_values(text, pause)
 
 
-def all_but(skipped: str | None, reason: str, size: int) -> list[Any]:
+def all_but(skipped: Set[int], reason: str, size: int) -> list[Any]:
     """The decisions that approve each call of a list, but those with these numbers."""
-    numbers = read_numbers(skipped, size)
-    return [Skip(reason) if number in numbers else True for number in range(1, size + 1)]
+    return [Skip(reason) if number in skipped else True for number in range(1, size + 1)]
+
+
+def _ask_for_numbers(question: str, most: int, skipped: Set[int] = frozenset()) -> set[int]:
+    """After a slip it asks the same again, so that the next reply is not taken for a decision."""
+    while True:
+        try:
+            numbers = read_numbers(_read(question) or None, most)
+        except ConfigurationError as error:
+            say(str(error))
+            continue
+        if numbers.isdisjoint(skipped):
+            return numbers
+        say(f"Call {min(numbers & skipped)} cannot be both skipped and edited.")
 
 
 def read_numbers(text: str | None, most: int) -> set[int]:

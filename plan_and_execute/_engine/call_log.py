@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import dropwhile, islice
+from itertools import islice
 from typing import Any, Literal
 
 from plan_and_execute._core.fingerprints import digest
-from plan_and_execute._core.records import Done
+from plan_and_execute._core.records import Done, Skip
 from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import (
     CodeEnding,
@@ -18,7 +18,7 @@ from plan_and_execute._engine.jobs import (
     ToolResult,
     Transcript,
 )
-from plan_and_execute._engine.outlook import Outlook
+from plan_and_execute._engine.outlook import Outlook, name_of
 from plan_and_execute._engine.records import (
     CallAnswered,
     CallEnded,
@@ -92,6 +92,11 @@ def place_of_decision(key: str) -> str:
     return key.partition("/")[0]
 
 
+def _place_in_code(key: str) -> str:
+    """Every key of a request in code begins with its place, which ends in a space."""
+    return key[: key.find(" ") + 1]
+
+
 def own_call_key(name: str) -> str:
     """The key of a call that went round the gate."""
     return f"own {name}"
@@ -110,6 +115,8 @@ class CallLog:
         self.transcripts: defaultdict[WorkId, Transcript] = defaultdict(Transcript)
         self.outlooks: defaultdict[int, Outlook] = defaultdict(Outlook)
         """By the step's id."""
+        self.ever_skipped: set[str] = set()
+        """The `name_of` each call that a person has said to skip."""
         self.unsettled: list[Call] = []
         """Effects that may have happened, or did in part, on which nobody has decided."""
         self.unchecked: list[Call] = []
@@ -188,17 +195,16 @@ class CallLog:
 
     def retry(self, record: WorkRetried) -> None:
         transcript = self.transcripts[record.work]
-        # Code may now take another way, so the gate must check its later calls again.
-        later = dropwhile(lambda key: key not in record.results, transcript.results)
-        unsure = {id(transcript.results[key]) for key in later}
-        seen = transcript.seen_by_code.items()
-        transcript.seen_by_code = {name: kept for name, kept in seen if id(kept[0]) not in unsure}
+        self._set_aside(record.work, frozenset(record.set_aside))
         for key in record.results:
-            del transcript.results[key]
+            transcript.results.pop(key, None)
+        if record.tell_at is not None:
+            told = transcript.results[record.tell_at]
+            transcript.results[record.tell_at] = replace(told, tells_of_retry=True)
         for call in self.of(record.work):
             call.is_retried |= call.status == "failed" and call.start.key not in transcript.results
         for key in record.decisions:
-            del transcript.decisions[key]
+            transcript.decisions.pop(key, None)
         del transcript.replies[len(transcript.replies) - record.replies :]
         transcript.model_calls, transcript.ending = 0, CodeEnding()
 
@@ -210,7 +216,11 @@ class CallLog:
         """Take a decision on a pause that a step raised."""
         if request.is_confirmation and isinstance(value, list):
             value, *rest = value
+            coming = zip(self.outlooks[work[0]].coming, rest, strict=True)
+            self.ever_skipped |= {name_of(call) for call, each in coming if isinstance(each, Skip)}
             self.outlooks[work[0]].decide(rest)
+        if isinstance(value, Skip):
+            self.ever_skipped.add(name_of(request))
         if request.call is not None and value is not False:
             call = self.calls[request.call]
             self.unsettled = [other for other in self.unsettled if other is not call]
@@ -267,6 +277,19 @@ class CallLog:
         del self._places[work]
         self.transcripts.pop(work, None)
 
+    def _set_aside(self, work: WorkId, places: frozenset[str]) -> None:
+        transcript, calls = self.transcripts[work], list(self.of(work))
+        for call in (call for call in calls if _place_in_code(call.start.key) in places):
+            self._give_back(call)
+            if call.is_finished_effect:
+                self._offer(call)
+            elif call.status == "skipped":
+                call.status = "withdrawn"
+        by_key = self._places[work], transcript.results, transcript.asked, transcript.decisions
+        for entries in by_key:
+            for key in [key for key in entries if _place_in_code(key) in places]:
+                del entries[key]
+
     def _cut_off(self, calls: Iterable[Call]) -> None:
         for call in calls:
             if call.status == "running":
@@ -299,7 +322,8 @@ class CallLog:
         call.status, call.result = "completed", source.result
         lengths = len(transcript.replies), len(transcript.results), len(transcript.decisions)
         call.transcript_before = lengths
-        self.unchecked.append(call)
+        if source.start.work != call.start.work:  # else it was set aside, and this is its replay
+            self.unchecked.append(call)
         self.reused.add(source.number)
         self.restated[call.start.asked] -= 1
         for fingerprint in _fingerprints(source):

@@ -134,6 +134,8 @@ class ToolResult:
     raised: str | None = None
     """The name of the exception's class, if the tool raised one."""
     is_skipped: bool = False
+    tells_of_retry: bool = False
+    """It is the last that a model saw before a retry, of which it is now to be told."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,6 +153,8 @@ class CodeEnding:
     """The key of the call whose failure ended the step, if it was not the code's own fault."""
     unreached: tuple[str, ...] = ()
     """The keys of reads that were made ahead and failed, and that the code never came to."""
+    after_failure: tuple[str, ...] = ()
+    """The places of the effects that it came to after `failed_at`, as in a `finally`."""
 
 
 @dataclass(slots=True)
@@ -207,6 +211,8 @@ class Outcome:
     """In place of `value`: the key of the call whose result it is."""
     may_be_running: bool = False
     """It failed in the user's own code, whose effects may yet happen."""
+    is_own_failure: bool = False
+    """It failed in such code, and not in a call or a reply that we saw."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

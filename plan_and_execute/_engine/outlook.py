@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any, TypeAlias
 
 from plan_and_execute._core.fingerprints import digest
+from plan_and_execute._core.records import Skip
 from plan_and_execute._core.values import is_large
 from plan_and_execute._engine.jobs import Decision, Foreseen, PauseRequest
 from plan_and_execute._engine.records import CallStarted
@@ -39,22 +40,38 @@ class Outlook:
     def decide(self, values: Sequence[Any]) -> None:
         """Take one decision for each coming call."""
         for call, value in zip(self.coming, values, strict=True):
+            args = call.args if isinstance(value, Skip) else None  # a replan is told of those
             shown = PauseRequest(
-                "tool", "", tool=call.tool, fingerprint=call.fingerprint, asked=call.asked
+                "tool",
+                "",
+                tool=call.tool,
+                args=args,
+                fingerprint=call.fingerprint,
+                asked=call.asked,
             )
             number = next(self._numbers)
             self._decided[number] = Decision(shown, value)
-            self._numbers_for[_name(call)][number] = None
+            self._numbers_for[name_of(call)][number] = None
         self.coming.clear()
+
+    def lapse(self) -> None:
+        """The step has failed. Only the skips stand, since to forget one could make its call."""
+        self.coming.clear()
+        for number in [n for n, each in self._decided.items() if not isinstance(each.value, Skip)]:
+            self.take(number)
+
+    @property
+    def unspent(self) -> Iterable[Decision]:
+        return self._decided.values()
 
     def take(self, number: int) -> Decision:
         decision = self._decided.pop(number)
-        del self._numbers_for[_name(decision.request)][number]
+        del self._numbers_for[name_of(decision.request)][number]
         return decision
 
     def decisions_on(self, call: AnyCall) -> Iterator[tuple[int, Decision]]:
         """The unspent decisions on calls that were asked for like this one, oldest first."""
-        return ((n, self._decided[n]) for n in self._numbers_for.get(_name(call), ()))
+        return ((n, self._decided[n]) for n in self._numbers_for.get(name_of(call), ()))
 
     def decisions_for(self, call: AnyCall) -> Iterator[tuple[int, Decision]]:
         """Those of them that hold for it. An approval holds only for what was shown."""
@@ -83,7 +100,7 @@ class Outlook:
                 claimed.add(number)
 
 
-def _name(call: AnyCall) -> str:
+def name_of(call: AnyCall) -> str:
     return call.asked or call.fingerprint  # a read has no `asked`
 
 

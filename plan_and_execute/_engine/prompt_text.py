@@ -1,8 +1,10 @@
 """What a step, the planner and the summarizer are told of the run so far."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from plan_and_execute._core.program.writing import as_python
+from plan_and_execute._core.records import Skip
 from plan_and_execute._core.references import needs, references_in, steps_referred_to, templates_of
 from plan_and_execute._core.render.plain import count
 from plan_and_execute._core.replies.returns import request
@@ -62,7 +64,7 @@ def replan_prompt(run: RunState) -> str:
         for state in run.with_status("completed", "failed")
         if not state.step.replan
     ]
-    ran += _skips(run)
+    ran += _skips([*skipped_calls(run), *_unreached_skips(run)])
     waiting = [state.step for state in run.current_steps if state.status in ("pending", "skipped")]
     parts = [run.settings.task]
     if ran:
@@ -100,17 +102,31 @@ def summary_prompt(run: RunState) -> str:
             )
     skipped = (state for state in run.current_steps if state.status == "skipped")
     entries += [(_heading(state), "Not run.") for state in skipped]
-    return _within([*entries, *_skips(run)], run.settings.limits.max_context_chars)
+    return _within([*entries, *_skips(skipped_calls(run))], run.settings.limits.max_context_chars)
 
 
 def skipped_calls(run: RunState) -> list[str]:
     """A line for each call that a person skipped, with their reason."""
-    starts = (call.start for call in run.log.skipped)
-    return [f"{call_text(s.tool, s.args)}: {s.skipped}".removesuffix(": ") for s in starts]
+    last_made = {c.start.asked: c.number for c in run.log.calls if c.is_finished_effect}
+    return [
+        _skip_line(call.start.tool, call.start.args, call.start.skipped or "")
+        + " (but the same call was made later)" * (last_made.get(call.start.asked, 0) > call.number)
+        for call in run.log.skipped
+    ]
 
 
-def _skips(run: RunState) -> list[tuple[str, str]]:
-    lines = skipped_calls(run)
+def _unreached_skips(run: RunState) -> Iterator[str]:
+    """The same for calls that their step did not get to."""
+    for outlook in run.log.outlooks.values():
+        for each in (each for each in outlook.unspent if isinstance(each.value, Skip)):
+            yield _skip_line(each.request.tool or "", each.request.args or {}, each.value.reason)
+
+
+def _skip_line(tool: str, args: dict[str, Any], reason: str) -> str:
+    return f"{call_text(tool, args)}: {reason}".removesuffix(": ")
+
+
+def _skips(lines: list[str]) -> list[tuple[str, str]]:
     heading = f"Skipped by the user, and so not done ({count(len(lines), 'call')}):"
     return [(heading, "\n".join(lines))] if lines else []
 

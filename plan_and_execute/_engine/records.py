@@ -136,7 +136,7 @@ class JobEnded(OfWork):
     attempt: Literal["made", "paused", "unneeded"] = "made"
     """After `"paused"`, the next job is the same attempt. `"unneeded"` counts as none."""
     may_be_running: bool = False
-    """It was given up in the user's own code, whose effects we cannot see."""
+    """It failed or was given up in the user's own code, whose effects we cannot see."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -325,6 +325,10 @@ class WorkRetried(OfWork):
     replies: int = 0
     """How many of the model's last turns."""
     decisions: tuple[str, ...] = ()
+    set_aside: tuple[str, ...] = ()
+    """Places in code. Their effects may now come elsewhere or never, so they become reusable."""
+    tell_at: str | None = None
+    """The key of the result with which the model is to hear of the retry."""
 
 
 JobRecord: TypeAlias = (

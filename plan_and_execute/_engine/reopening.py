@@ -51,18 +51,24 @@ def _has_unseen_effects(work: WorkItem, run: RunState) -> bool:
 
 
 def _what_to_forget(work: WorkItem, transcript: Transcript) -> records.WorkRetried:
-    step, replies = work.state.step, 0
+    step, ending, replies, tell_at = work.state.step, transcript.ending, 0, None
     failed = [key for key, result in transcript.results.items() if result.failure is not None]
     if step.tool is not None:
         results = [key for key in [*transcript.results][-1:] if key in failed]
     elif step.code is None:
         replies = _last_words(transcript.replies)
-        results = _of_turn(failed, "", len(transcript.replies) - replies)
+        last_turn = _of_turn([*transcript.results], "", len(transcript.replies) - replies)
+        results = [key for key in last_turn if key in failed]
+        if len(results) < len(failed):  # it may have worked round those, so it is for it to say
+            tell_at = max((key for key in last_turn if key not in failed), default=None)
     else:  # the others were caught, and the code has acted on them
-        ending, results = transcript.ending, []
+        results = []
         for key in filter(None, [ending.failed_at, *ending.unreached]):
             results += [key] * (key in failed) + _of_ask(key, transcript, failed)
-    return records.WorkRetried(*work.id, tuple(results), replies, _lapsed(transcript, results))
+    lapsed = _lapsed(transcript, results)
+    return records.WorkRetried(
+        *work.id, tuple(results), replies, lapsed, ending.after_failure, tell_at
+    )
 
 
 def _last_words(replies: list[Any]) -> int:

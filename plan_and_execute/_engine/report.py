@@ -10,9 +10,11 @@ from plan_and_execute._core.references import map_strings
 from plan_and_execute._core.render.plain import count, inert
 from plan_and_execute._core.result import RunResult, RunStatus, make_result
 from plan_and_execute._core.step import Step, step_label
+from plan_and_execute._core.text import excerpt
 from plan_and_execute._core.values import copy_data
 from plan_and_execute._engine.call_log import Call
 from plan_and_execute._engine.jobs import Foreseen, TokenUsage
+from plan_and_execute._engine.outlook import AnyCall, name_of
 from plan_and_execute._engine.records import RunEnded
 from plan_and_execute._engine.state import RunState
 from plan_and_execute._engine.work import StepState, WaitingPause
@@ -50,6 +52,9 @@ def pause_of(run: RunState) -> Pause | None:
     more_may_follow = bool(calls) and not _is_whole(run, pause)
     if len(calls) > 1:
         message += f" Listed after it: {count(len(calls) - 1, 'call')}."
+    if calls and (again := _skipped_before(run, pause)):
+        which = "this call" if len(calls) == 1 else f"these of the list: {excerpt(again, 200)}"
+        message += f" Earlier, you skipped {which}."
     if more_may_follow and _has_looked(pause):
         message += f" {MORE_MAY_FOLLOW}"
     return Pause(
@@ -72,6 +77,14 @@ def calls_after(run: RunState, pause: WaitingPause) -> Sequence[Foreseen]:
     if pause.work is None or not _has_looked(pause):
         return ()
     return run.log.outlooks[pause.work.state.step.id].coming
+
+
+def _skipped_before(run: RunState, pause: WaitingPause) -> str:
+    """The numbers, as the table shows them, of the calls that have been skipped once already."""
+    calls: list[AnyCall] = [pause.request, *calls_after(run, pause)]
+    return ", ".join(
+        str(n) for n, call in enumerate(calls, 1) if name_of(call) in run.log.ever_skipped
+    )
 
 
 def _has_looked(pause: WaitingPause) -> bool:

@@ -299,7 +299,10 @@ class RunState:
                 output = self._output(work, record)
                 state.item_outputs[work.item], state.item_texts[work.item] = output
             return
-        self.log.outlooks.pop(record.step, None)
+        if record.failure is None:
+            self.log.outlooks.pop(record.step, None)
+        else:
+            self.log.outlooks[record.step].lapse()
         state.failure, state.finished = record.failure, self.now
         state.status = "completed" if record.failure is None else "failed"
         if record.failure is not None:
@@ -377,7 +380,7 @@ class RunState:
 
     def _reset(self, state: StepState, from_item: int) -> None:
         self.outputs.pop(state.step.id, None)
-        self.log.outlooks.pop(state.step.id, None)
+        self.log.outlooks[state.step.id].lapse()
         state.status, state.text, state.failure, state.finished = "pending", None, None, None
         state.item_outputs = {n: v for n, v in state.item_outputs.items() if n < from_item}
         state.item_texts = {n: text for n, text in state.item_texts.items() if n < from_item}

@@ -69,7 +69,7 @@ class StepRules:
             return
         attempt = self._kind_of_attempt(work, outcome)
         is_stopped = failure is not None and failure.kind == "final" and work.is_in_own_code
-        is_unseen = outcome.may_be_running or is_stopped
+        is_unseen = outcome.may_be_running or outcome.is_own_failure or is_stopped
         self._outbox.record(
             records.JobEnded(*work.id, outcome.spend, outcome.tools_used, attempt, is_unseen)
         )

@@ -208,8 +208,25 @@ def test_a_replan_is_told_what_was_skipped():
     office = Office(confirm=True, plans=[letters("items"), plan(answer="Sorry.")])
     office.errors["Bo"] = ValueError("bounced")
     agent = office.agent()
-    agent.resume(agent.run("Send.").run_id, [Skip("moved"), True, True, True])
-    assert 'send(to="Ann"): moved' in office.told("planner")
+    agent.resume(agent.run("Send.").run_id, [Skip("moved"), True, True, Skip("paid")])
+    assert 'send(to="Ann"): moved\nsend(to="Di"): paid' in office.told("planner")
+
+
+def test_a_replan_that_asks_for_skipped_calls_says_so_and_so_does_the_summary():
+    office = Office(confirm=True, plans=[letters("items"), letters("code")])
+    office.errors["Bo"] = ValueError("bounced")
+    agent = office.agent()
+    paused = agent.resume(agent.run("Send.").run_id, [Skip("moved"), True, True, Skip()])
+    assert "you skipped these of the list: 1, 4." in paused.pause.message
+    office.errors.clear()
+    agent.resume(paused.run_id, [True] * 4)
+    assert 'send(to="Ann"): moved (but the same call was made later)' in office.told()
+
+
+def test_code_that_trips_on_a_skipped_result_says_why():
+    agent = Office(confirm=True).agent()
+    paused = agent.run("Send.", plan=plan({"code": "[send(x)[0] for x in 'ab']"}))
+    assert "skipped call gives None" in agent.resume(paused.run_id, [Skip(), True]).error
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from plan_and_execute import (
     Skip,
     current_run,
 )
-from plan_and_execute.testing import ScriptedModel
+from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.approval.office import NAMES, Office, Wrapping, each_way, letters, listed, sending
 from tests.support.builders import PATIENCE, Spy, agent_with, call, in_turn, plan, statuses, think
 
@@ -92,14 +92,109 @@ lost"""
     assert office.tried == ["Ann", "Bo", "Cy", "Cy", "Di"]
 
 
-def test_what_code_did_on_its_way_out_does_not_stand_in_for_a_later_call(place):
-    office = Office()
+LOOP = "sent = []\ntry:\n    for x in 'abcd':\n        sent.append(send(x))\n"
+COLLECTS = """
+def main():
+    sent, errors = [], []
+    for x in 'abcd':
+        try:
+            sent.append(send(x))
+        except ValueError as error:
+            errors.append(error)
+            log('bad')
+    if errors:
+        raise errors[0]
+    return sent
+sent = main()
+"""
+
+
+@pytest.mark.parametrize("confirm", [[], ["send"], True])
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"{LOOP}finally:\n    log('end')\n",
+        f"{LOOP}except ValueError:\n    log(x)\n    raise\n",
+        COLLECTS,
+    ],
+    ids=["finally", "except", "collects"],
+)
+def test_effects_that_followed_the_failure_are_not_repeated_and_hide_no_call(place, code, confirm):
+    full = {"b"}
+    send, log = Spy("send", lambda x: ValueError("full") if x in full else x), Spy("log")
+
+    def approved(result):
+        while result.pause is not None:
+            assert result.pause.kind == "tool"
+            result = place.resume([True] * len(result.pause.calls))
+        return result
+
+    def build(**more):
+        return agent_with([send.tool, log.tool], confirm=confirm, **more)
+
+    assert approved(place.run(build, plan=plan({"code": code + "sent"}, answer="ok"))).error
+    assert approved(place.retry()).error
+    full.clear()
+    result = place.retry()
+    if confirm:
+        assert [c.args["x"] for c in result.pause.calls] == list("b" if code is COLLECTS else "bcd")
+    assert approved(result).outputs[1] == list("abcd")
+    assert (sorted(send.calls), len(log.calls)) == (list("abbbcd"), 1)
+
+
+def test_a_decision_on_the_way_out_does_not_pass_to_the_call_that_takes_its_place(place):
+    office = Office(confirm=True)
     office.errors["Ann"] = ValueError("bounced")
-    code = "try:\n    send('Ann')\n    send('Bo')\nfinally:\n    send('Boss')"
+    code = "try:\n    send('Ann')\n    send('Bo')\nexcept ValueError:\n    send('Boss')\n    raise"
     place.run(office.agent, plan=plan({"code": code}))
+    place.resume([True, True])
+    place.resume({"to": "Chief"})
     office.errors.clear()
-    pause = place.retry().pause
-    assert (pause.kind, pause.args, office.sent) == ("unknown", {"to": "Bo"}, ["Boss", "Ann"])
+    assert listed(place.retry()) == ["Ann", "Bo"]
+    assert (place.resume([True, True]).error, office.sent) == (None, ["Chief", "Ann", "Bo"])
+
+
+@each_way
+def test_a_skip_that_was_never_reached_stands(place, way):
+    office = Office(confirm=True)
+    office.errors["Ann"] = ValueError("bounced")
+    place.run(office.agent, plan=letters(way))
+    place.resume([True, True, Skip("paid"), True])
+    office.errors.clear()
+    waiting = listed(place.retry())
+    assert waiting == (["Ann"] if way in ("reply", "ask") else ["Ann", "Bo", "Di"])
+    assert place.resume([True] * len(waiting)).final_answer == "Summary."
+    assert sorted(office.sent) == ["Ann", "Bo", "Di"] and 'send(to="Cy"): paid' in office.told()
+
+
+def test_a_model_that_went_on_after_a_failed_call_is_told_of_the_retry(place):
+    send = Spy("send", in_turn(ValueError("full"), "sent", "sent"))
+    turns = [tool_call("send", x=1), tool_call("send", x=2), "FAILED: 1 bounced"]
+    model = ScriptedModel([*turns, tool_call("send", x=1), "Sent."])
+    steps = plan(think("Send."), answer="${1}")
+    assert place.run(lambda **more: agent_with([send.tool], model, **more), plan=steps).error
+    assert (place.retry().final_answer, send.calls) == ("Sent.", [1, 2, 1])
+    before, told, after = (each.tool_results for each in model.calls[2:])
+    assert told[0] == before[0] and "retry this step" in told[1] and after[:2] == told
+
+
+@pytest.mark.parametrize("step", [think("Pay."), call("note"), {"code": "note()"}])
+def test_your_own_code_that_raised_may_have_had_effects_that_nobody_saw(place, step):
+    note, paid = Spy("note"), []
+
+    class Own(Executor):
+        def execute_step(self, step_description, context=""):
+            super().execute_step(step_description, context)
+            paid.append(1)
+            raise ValueError("after paying")
+
+    def build(**options):
+        agent = agent_with(**options)
+        agent.executor = Own(ScriptedModel("Done."), [note.tool])
+        return agent
+
+    place.run(build, plan=plan(step))
+    assert (place.retry().pause.kind, paid) == ("unknown", [1])
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_numbers_that_name_no_call_leave_the_pause_standing(run, numbers):
         ("a\n", 0, ["Ann", "Bo", "Cy", "Di"]),
         ("n\n", 1, []),
         ("y\ns\n\nn\n", 1, ["Ann"]),
-        ("c\n9\nc\n2-3\npaid\n\ny\n", 0, ["Ann", "Di"]),
+        ("c\n9\n2-3\npaid\n2\ny\n\ny\n", 0, ["Ann", "Di"]),
         ("c\n1\n\n\nn\nn\n", 1, []),
         ("c\n1\n\n2\ny\n", 0, ["Bob", "Cy", "Di"]),
     ],

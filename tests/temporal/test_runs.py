@@ -109,7 +109,7 @@ def test_a_pause_outlives_its_worker_and_its_client(drive):
     assert [event.kind for event in events[-2:]] == ["paused", "run_finished"]
     with pytest.raises(RunError, match="stale"):
         client.resume(first.run_id, True, pause_id=first.pause.id)
-    with pytest.raises(ConfigurationError, match="takes True, False, or a dict"):
+    with pytest.raises(ConfigurationError, match="takes True, False, a dict"):
         client.resume(first.run_id, "maybe")
     assert client.resume(first.run_id, True).final_answer == "20"
 
@@ -342,7 +342,7 @@ def test_a_job_that_never_reached_a_worker_is_sent_again_and_runs_once(drive, mo
         paid.append(n)
 
     monkeypatch.setattr(AsyncActivityHandle, "heartbeat", lose_the_first)
-    monkeypatch.setattr(_dispatch, "_HEARTBEAT_TIMEOUT", timedelta(seconds=3))
+    monkeypatch.setattr(_dispatch, "HEARTBEAT_TIMEOUT", timedelta(seconds=3))
     result = drive.run(agent_with(pay, read_only=False), "t", plan=plan_of(call(1, pay, n=1)))
     time.sleep(3)  # for the first delivery to wake up, and find that it is too late
     assert (result.status, paid, len(lost)) == ("completed", [1], 1)

@@ -1,6 +1,7 @@
 """A code step, from its first statement to its output."""
 
 from dataclasses import replace
+from itertools import dropwhile
 from typing import Any
 
 from plan_and_execute._agent.code.calls import Calls
@@ -53,7 +54,8 @@ class _CodeRun:
         self._noted: list[tuple[Request, ToolResult]] = []
         self._failed: dict[str, ToolResult] = {}
         """The failed calls of the statement under way, by place."""
-        self._reached: set[str] = set()
+        self._reached: dict[str, bool] = {}
+        """The place of each request so far, with whether it has effects."""
         self._stopped_by: str | None = None
         """The place of the call that `_stop` is about."""
 
@@ -83,27 +85,37 @@ class _CodeRun:
             except CodeError as error:
                 if self._has_ended and self._stop is None and str(error) == "KeyboardInterrupt":
                     return None
-                self._ending = CodeEnding(
-                    stopped_at=number if error.is_limit else None,
-                    failed_at=self._call_behind(error),
-                    unreached=self._unreached(),
-                )
+                self._ending = self._failed_ending(error, number)
                 line = self._session.line() or statement.line
-                return self._stop or self._at(line, Failure(str(error)))
+                return self._stop or self._at(line, Failure(self._explained(error)))
         if code.keeps_answer and self._session.preview(ANSWER, 1) is not None:
             answer = self._values.restored(self._session.value_of(f"{OURS}packed({ANSWER})"))
             self._ending = CodeEnding(answer=None if answer is None else to_text(answer))
         return self._stop
 
-    def _call_behind(self, error: CodeError) -> str | None:
+    def _failed_ending(self, error: CodeError, statement: int) -> CodeEnding:
         failed = (at for at in reversed(self._failed) if is_error_of(self._failed[at], str(error)))
         place = self._stopped_by or next(failed, None)
-        return place and result_key(place)
+        later = [*dropwhile(lambda other: other != place, self._reached)][1:]
+        return CodeEnding(
+            stopped_at=statement if error.is_limit else None,
+            failed_at=place and result_key(place),
+            unreached=self._unreached(),
+            after_failure=tuple(other for other in later if self._reached[other]),
+        )
 
     def _unreached(self) -> tuple[str, ...]:
-        results = list(self._context.journal.transcript.results.items())
-        failed = (key for key, result in results if result.failure and key.endswith(result_key("")))
-        return tuple(key for key in failed if key not in self._reached)
+        results, reached = (
+            self._context.journal.transcript.results,
+            {*map(result_key, self._reached)},
+        )
+        failed = (key for key, result in [*results.items()] if result.failure)
+        return tuple(key for key in failed if key.endswith(result_key("")) and key not in reached)
+
+    def _explained(self, error: CodeError) -> str:
+        if "None" in str(error) and any(result.is_skipped for _, result in self._noted):
+            return f"{error}. The user skipped a call, and a skipped call gives None."
+        return str(error)
 
     def _run_statement(self, statement: Statement, places: Places) -> None:
         session, lost, self._failed = self._session, self._values.lost, {}
@@ -128,7 +140,7 @@ class _CodeRun:
             return session.unwind()
         has_effects = is_effect(request, self._context.settings)
         place = places.next(request, is_effect=has_effects)
-        self._reached.add(result_key(place))
+        self._reached[place] = has_effects
         try:
             result = self._calls.result(session, request, place, places)
         except FailureError as error:

@@ -37,7 +37,8 @@ def _look_at_reply(context: JobContext, job: StepJob, rehearsal: Rehearsal) -> N
     for key, (tool, args) in sorted(context.held_calls.items()):
         spec = context.settings.spec_of(tool)
         would_be_made = context.allows(tool) and not unknown_arguments(args, spec)
-        if key > paused_at and would_be_made and tool in context.settings.confirm:
+        is_to_come = key > paused_at and key not in context.journal.transcript.results
+        if is_to_come and would_be_made and tool in context.settings.confirm:
             step = Step(id=job.step.id, tool=tool)
             rehearsal.outcome_of(StepJob(step=step, item=job.item, description="", args=args))
 

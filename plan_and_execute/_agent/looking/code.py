@@ -100,7 +100,9 @@ class _CodeLook:
             raise CannotForesee  # it has not come the way that the step did
         else:
             result = self._recorded.foreseen(places) or self._result(request, places, has_effects)
-        self._unmade += result is _UNKNOWN
+        if result is _UNKNOWN:
+            self._unmade += 1
+            result = ToolResult(f"{UNKNOWN} from {place}")  # so that no two are the same key
         return self._imagined.give(self._session, request, place, result)
 
     def _stop_if_stuck(self, request: Request) -> None:

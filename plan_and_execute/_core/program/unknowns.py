@@ -1,7 +1,7 @@
 """Rewriting code so that it can go on past effects that have not been made.
 
-The result of such an effect is the text `UNKNOWN`, so that formatting and containers carry it
-along unaided. Any other operation on it gives `UNKNOWN` too. Where it would decide what the code
+The result of such an effect is a text with `UNKNOWN` in it, so that formatting and containers
+carry it along. Any other operation on it gives such a text too. Where it would decide what the code
 does next, the code stops. A wrong guess costs only a second pause, since no approval is good for
 a call other than the one shown. `_runtime/evaluator/unknowns.monty` has the functions called here.
 """
@@ -27,7 +27,7 @@ UNKNOWN = f"<{OURS}unknown>"
 
 _SHALLOW, _DEEP = "unless_unknown", "unless_partly_unknown"
 _IGNORE_CONTENTS = frozenset(
-    {"dict", "enumerate", "filter", "getattr", "hasattr", "isinstance", "iter", "len", "list"}
+    {"dict", "enumerate", "filter", "getattr", "hasattr", "isinstance", "iter", "list"}
     | {"map", "next", "reversed", "tuple", "type", "zip", "bool", "any", "all"}
 )
 _FETCHING_METHODS = frozenset({"clear", "copy", "get", "items", "keys", "pop", "popleft", "values"})
@@ -189,6 +189,8 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def _rule_for(name: str, *, is_method: bool) -> str:
+    if name == "len" and not is_method:
+        return "counting"
     if not is_method:
         return _SHALLOW if name in _IGNORE_CONTENTS or name.startswith("itertools.") else _DEEP
     if name in _FETCHING_METHODS:

@@ -82,8 +82,12 @@ FORMS = {
     ),
     "ahead": form(jobs.Ahead, "calls is_whole"),
     "foreseen": form(jobs.Foreseen, "tool args fingerprint asked repeated"),
-    "result": form(jobs.ToolResult, "value text failure message missing raised is_skipped"),
-    "code_ending": form(jobs.CodeEnding, "notes answer replan stopped_at failed_at unreached"),
+    "result": form(
+        jobs.ToolResult, "value text failure message missing raised is_skipped tells_of_retry"
+    ),
+    "code_ending": form(
+        jobs.CodeEnding, "notes answer replan stopped_at failed_at unreached after_failure"
+    ),
     # The journal.
     "time": form(records.TimePassed, "at"),
     "tokens_used": form(records.TokensUsed, "role spend"),
@@ -122,7 +126,9 @@ FORMS = {
     "cache_update_requested": form(records.CacheUpdateRequested),
     "cache_updated": form(records.CacheUpdated),
     "run_retried": form(records.RunRetried, "round"),
-    "work_retried": form(records.WorkRetried, "step item results replies decisions"),
+    "work_retried": form(
+        records.WorkRetried, "step item results replies decisions set_aside tell_at"
+    ),
     # Between a Temporal workflow and its workers.
     "plan_job": form(jobs.PlanJob, f"{_JOB} brief completed taken is_first failed"),
     "step_job": form(
@@ -136,7 +142,8 @@ FORMS = {
     "decision": form(jobs.Decision, "request value times"),
     "outcome": form(
         jobs.Outcome,
-        "value text failure request spend tools_used cache_entry from_call may_be_running",
+        "value text failure request spend tools_used cache_entry from_call may_be_running "
+        "is_own_failure",
     ),
     "replay": form(calls.Replay, "slot result"),
     "reuse": form(calls.Reuse, "slot source result"),
