@@ -5,7 +5,7 @@ import itertools
 import os
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from plan_and_execute import Executor, Limits, PlanAndExecuteAgent, ProgramPlanner
@@ -236,3 +236,27 @@ def test_generated_programs_make_cpythons_effects_and_only_those_shown(random):
     PlanAndExecuteAgent(ProgramPlanner(model), executor, **options).run("Run it.")
     assert world.effects == in_cpython(program).world.effects
     assert all(world.effects.count(n) <= approved.count(n) for n in world.effects)
+
+
+@examples
+@given(st.randoms(use_true_random=False), st.integers(0, 3), st.booleans())
+def test_generated_programs_make_cpythons_effects_across_a_retry(random, position, confirm):
+    program, world, tries = Writer(random).program(), World(), itertools.count()
+    *reads, real_send = world.tools()
+    wanted = in_cpython(program).world.effects
+
+    def send(n: int) -> int:
+        if next(tries) == position % max(len(wanted), 1):
+            raise PermissionError("outage")
+        return real_send(n)
+
+    model = ScriptedModel(planner=program, summarizer="Summary.")
+    executor = Executor(model, [*reads, send], read_only=["get", "rows"])
+    options = {"confirm": confirm, "on_pause": lambda pause: [True] * len(pause.calls)}
+    agent = PlanAndExecuteAgent(ProgramPlanner(model), executor, replan="never", **options)
+    failed = agent.run("Run it.")
+    # Code that caught the error, or acted on its way out, has rightly gone another way.
+    assume("outage" in (failed.error or "") and "outage" in (failed.calls[-1].error or ""))
+    assume(world.effects == wanted[: position % len(wanted)])
+    agent.retry(failed.run_id)
+    assert world.effects == wanted
