@@ -69,6 +69,7 @@ def in_a_plan(program, *, is_cut=False, delay=0):
     executor = Executor(model, world.tools(), read_only=["get", "rows"])
     agent = PlanAndExecuteAgent(ProgramPlanner(model), executor, replan="never")
     result = agent.run("Run it.", plan=None if is_cut else code_plan(program))
+    assert result.plan.steps, result.error
     assert result.plan.fallback is None, result.plan.fallback
     return Ran(result.outputs.get(result.plan.steps[-1].id), result.error, world)
 

@@ -1,5 +1,8 @@
 """What is refused before anything runs, and how faults are worded."""
 
+import ast
+import itertools
+
 import pytest
 
 from plan_and_execute import PlanError
@@ -72,3 +75,22 @@ def test_the_evaluator_has_each_name_that_is_allowed(module):
 
 def test_and_each_builtin():
     assert value_of(f"len([{', '.join(sorted(library.BUILTINS))}])") == len(library.BUILTINS)
+
+
+def test_a_generator_whose_lambda_shares_its_variable_is_refused():
+    with pytest.raises(PlanError, match="cannot share"):
+        run_code("list([lambda: i for k in [1]] for i in [1, 2])")
+
+
+def test_a_parse_that_another_thread_upset_is_made_again(monkeypatch):
+    real, calls = ast.parse, itertools.count()
+
+    def upset(*args, **options):
+        if next(calls) % 2 == 0:
+            raise SystemError("AST constructor recursion depth mismatch (before=9, after=6)")
+        return real(*args, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ast, "parse", upset)
+        result = run_code("xs = [5, 6, 7]\ndel xs[0]\nsum(x for x in xs)")
+    assert (result.outputs, next(calls) > 1) == ({1: 13}, True)

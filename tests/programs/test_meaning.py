@@ -64,6 +64,9 @@ a, *b = (get(i) for i in range(3)); [a, b, {*b}, (a,), frozenset(b), {(1, 2): 3}
 [y for i in range(4) if (y := get(i)) > 2] + [y]
 sum(v for i in range(4) if (v := get(i)) > 2)
 [k() for k in [lambda: get(i) for i in range(3)]]
+list(get(i) for i in [k() for k in [lambda: i for i in [1, 2]]])
+i = 5 ⏎ list(get(i) for i in map(lambda n: n + i, [1, 2]))
+list([k() for k in [lambda: i for i in [1, 2]]] + [i] for i in [3, 4])
 list = [1]; sum = 2; len = 3; id = type = 4; [get(i) + sum for i in list]
 def f(x: int, *more, k: str = 'a') -> list: ⏎   return [x, more, k] ⏎ n: int = 1 ⏎ f(n, *(get(i) for i in [2]), k='b')
 r = [] ⏎ for i in [1, 13, 2]: ⏎   try: ⏎     r.append(get(i)) ⏎   except ValueError as e: ⏎     r.append(str(e)) ⏎ else: ⏎   r.append(i) ⏎ r

@@ -4,7 +4,6 @@ import builtins
 import random
 import secrets
 import time
-from ast import literal_eval
 from collections import Counter
 from contextlib import suppress
 from datetime import date, datetime
@@ -15,6 +14,7 @@ from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.program.functions import functions_of, named_arguments
 from plan_and_execute._core.program.library import ASK
+from plan_and_execute._core.program.syntax import literal
 from plan_and_execute._core.step import Step
 from plan_and_execute._core.text import excerpt, length_cap, listed, to_text
 from plan_and_execute._engine.jobs import Failure, StepJob, ToolResult
@@ -121,7 +121,7 @@ def give_failure(session: Session, result: ToolResult) -> Request | Finished:
     classes = [kind.__name__ for kind in getattr(builtins, name, Exception).__mro__]
     if name == "KeyError":  # which adds the quotes again
         with suppress(ValueError, SyntaxError):
-            message = str(literal_eval(message))
+            message = str(literal(message))
     return session.raise_error(classes, message)
 
 

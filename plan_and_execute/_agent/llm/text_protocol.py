@@ -5,7 +5,6 @@ the action "Final Answer". A reply is never completed by guesswork: an amount cu
 must not reach a tool. Nor must a call that the model only quotes or thinks about.
 """
 
-import ast
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -16,6 +15,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from plan_and_execute._core.errors import PlanAndExecuteError
+from plan_and_execute._core.program.syntax import literal
 from plan_and_execute._core.replies.reasoning import (
     BLOCK_START,
     CLOSING,
@@ -309,7 +309,7 @@ def _decode(source: str) -> Any:
     except (ValueError, RecursionError):
         pass
     try:
-        return json.loads(json.dumps(ast.literal_eval(source)))
+        return json.loads(json.dumps(literal(source)))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return None
 

@@ -3,7 +3,7 @@
 import ast
 from typing import Any
 
-from plan_and_execute._core.program.syntax import OURS
+from plan_and_execute._core.program.syntax import OURS, python_tree
 
 
 def ours(name: str, ctx: ast.expr_context | None = None) -> ast.Name:
@@ -30,11 +30,13 @@ def function(body: ast.expr, *parameters: str) -> ast.Lambda:
 
 def statements(source: str) -> list[ast.stmt]:
     """Statements in which `@` starts a name of ours."""
-    return ast.parse(source.replace("@", OURS)).body
+    tree: ast.Module = python_tree(source.replace("@", OURS))
+    return tree.body
 
 
 def expression(source: str) -> ast.expr:
-    return ast.parse(source.replace("@", OURS), mode="eval").body
+    tree: ast.Expression = python_tree(source.replace("@", OURS), "eval")
+    return tree.body
 
 
 def assign(target: ast.expr, value: ast.expr) -> ast.Assign:

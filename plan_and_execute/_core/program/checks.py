@@ -16,6 +16,7 @@ from plan_and_execute._core.program.library import ANSWER, ASK, INPUTS, MODULES,
 from plan_and_execute._core.program.scope import Scope
 from plan_and_execute._core.program.syntax import (
     OURS,
+    Comprehension,
     at_line,
     bindings,
     called_name,
@@ -202,12 +203,34 @@ def shares_variables(node: Any, uses: Mapping[str, int], sort_keys: set[ast.expr
     assigned = {each.target.id for each in inside if isinstance(each, ast.NamedExpr)}
     if any(uses[name] > own_uses[name] for name in assigned):
         return True
-    targets = {name for clause in node.generators for name, _ in bindings(clause.target)}
-    return any(
-        (names_read(each.body) - {name for name, _ in bindings(each.args)}) & (targets | assigned)
-        for each in inside
-        if isinstance(each, ast.Lambda) and each not in sort_keys
-    )
+    first, *turn = _parts(node)
+    own = _targets(node) | assigned
+    return _captures(first, assigned, sort_keys) or any(_captures(p, own, sort_keys) for p in turn)
+
+
+def _captures(node: ast.AST, names: set[str], sort_keys: set[ast.expr]) -> bool:
+    """Whether a lambda here reads one of these variables, and not another of the same name."""
+    if isinstance(node, Comprehension):
+        first, *turn = _parts(node)
+        seen = names - _targets(node)
+        return _captures(first, names, sort_keys) or any(
+            _captures(p, seen, sort_keys) for p in turn
+        )
+    if isinstance(node, ast.Lambda) and node not in sort_keys:
+        free = names_read(node.body) - {name for name, _ in bindings(node.args)}
+        if free & names:
+            return True
+    return any(_captures(child, names, sort_keys) for child in ast.iter_child_nodes(node))
+
+
+def _parts(node: Comprehension) -> list[ast.AST]:
+    """Its first iterable, which is worked out in the scope around it, and then the rest."""
+    first = node.generators[0]
+    return [first.iter, *first.ifs, *(p for p in ast.iter_child_nodes(node) if p is not first)]
+
+
+def _targets(node: Comprehension) -> set[str]:
+    return {name for clause in node.generators for name, _ in bindings(clause.target)}
 
 
 def _in_import(module: str, member: str | None = None) -> Iterator[str]:

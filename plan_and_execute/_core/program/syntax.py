@@ -3,8 +3,9 @@
 import ast
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.references import references_in_code, replace_in_code
@@ -17,6 +18,7 @@ OURS = "_pe_"
 
 Comprehension: TypeAlias = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Function: TypeAlias = ast.FunctionDef | ast.Lambda
+_PARSE_TRIES = 100
 _TOO_DEEP = f"The code is nested more than {MAX_NESTING} levels deep. Use more statements."
 
 
@@ -36,6 +38,19 @@ def reference_names(code: str) -> dict[str, str]:
     return {found.text: f"{OURS}ref{n}" for n, found in enumerate(references_in_code(code))}
 
 
+def python_tree(source: str, mode: str = "exec") -> Any:
+    """`ast.parse`. Early releases of 3.11 may fail it if another thread parses too (gh-106905)."""
+    for _ in range(_PARSE_TRIES - 1):
+        with suppress(SystemError):
+            return ast.parse(source, "<code>", mode)
+    return ast.parse(source, "<code>", mode)
+
+
+def literal(source: str) -> Any:
+    """`ast.literal_eval` of a text, by way of `python_tree`."""
+    return ast.literal_eval(python_tree(source.lstrip(" \t"), "eval"))
+
+
 def parse(code: str) -> ast.Module:
     """A tree of the caller's own. Raises `PlanError` if the code is not Python, or is too large."""
     if len(code) > MAX_CODE_CHARS:
@@ -45,7 +60,7 @@ def parse(code: str) -> ast.Module:
         raise PlanError(at_line(code, line, f"names that start with {OURS} are reserved."))
     names = reference_names(code)
     try:
-        tree = ast.parse(replace_in_code(code, lambda found: names[found.text]), "<code>")
+        tree: ast.Module = python_tree(replace_in_code(code, lambda found: names[found.text]))
         _check_nesting(tree)
         compile(tree, "<code>", "exec", dont_inherit=True)  # finds a stray `return` or `break`
     except SyntaxError as error:

@@ -6,6 +6,7 @@ from typing import Any
 
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.program.functions import identifier
+from plan_and_execute._core.program.syntax import python_tree
 from plan_and_execute._core.references import (
     Reference,
     replace_in_code,
@@ -102,7 +103,7 @@ def _as_f_string(pieces: tuple[str | Reference, ...], written: list[str]) -> str
     parts: list[ast.expr] = [
         ast.Constant(piece)
         if isinstance(piece, str)
-        else ast.FormattedValue(ast.parse(text, mode="eval").body, -1, None)
+        else ast.FormattedValue(python_tree(text, "eval").body, -1, None)
         for piece, text in zip(pieces, written, strict=True)
     ]
     try:

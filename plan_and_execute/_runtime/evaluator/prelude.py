@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 
 from plan_and_execute._core.program.library import BUILTINS, ERRORS
-from plan_and_execute._core.program.syntax import OURS, bindings, outside_functions
+from plan_and_execute._core.program.syntax import OURS, bindings, outside_functions, python_tree
 from plan_and_execute._core.program.unknowns import UNKNOWN
 
 HOST = f"{OURS}host"
@@ -16,7 +16,7 @@ _BUILTINS = sorted(BUILTINS | {"KeyboardInterrupt", "NotImplementedError"})
 @cache
 def prelude() -> str:
     sources = (files(__package__).joinpath(name).read_text("utf-8") for name in _FILES)
-    tree = ast.parse("\n".join([f"UNKNOWN = {UNKNOWN!r}", *sources]))
+    tree = python_tree("\n".join([f"UNKNOWN = {UNKNOWN!r}", *sources]))
     classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
     outside = {
         part for node in tree.body if node not in classes for part in outside_functions(node)
