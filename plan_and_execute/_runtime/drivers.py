@@ -51,10 +51,10 @@ class ThreadDriver(Generic[Message]):
         self._inbox.put(message)
 
     async def receive(self, timeout: float | None) -> Message | None:
-        try:
-            return self._inbox.get(timeout=timeout and min(timeout, threading.TIMEOUT_MAX))
-        except queue.Empty:
-            return None
+        for seconds in threads.slices(timeout):
+            with contextlib.suppress(queue.Empty):
+                return self._inbox.get(timeout=seconds)
+        return None
 
     def drain(self) -> list[Message]:
         return [self._inbox.get() for _ in range(self._inbox.qsize())]

@@ -110,4 +110,4 @@ def _wait_for(future: Future[T]) -> T:
         if not future.done():
             future.cancel()
             raise AbandonedError
-    return future.result()
+    return threads.result(future)

@@ -6,17 +6,21 @@ is fixed too, so hung tools would starve the rest.
 
 import asyncio
 import contextvars
+import math
 import os
 import queue
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 _IDLE_SECONDS = 5
+_SLICE_SECONDS = 0.1
 _loops: dict[str, asyncio.AbstractEventLoop] = {}
 
 
@@ -85,6 +89,25 @@ def submit(work: Callable[[], T]) -> Future[T]:
 
     spawn(settle)
     return future
+
+
+def slices(timeout: float | None = None) -> Iterator[float]:
+    """Short waits that add up to a long one, so that Ctrl-C is noticed between them.
+
+    A signal does not end a wait on Windows, nor anywhere if it comes just as the wait begins.
+    """
+    end = math.inf if timeout is None else time.monotonic() + timeout
+    while (left := end - time.monotonic()) > _SLICE_SECONDS:
+        yield _SLICE_SECONDS
+    yield max(left, 0)
+
+
+def result(future: Future[T]) -> T:
+    """`future.result()`, which Ctrl-C can always interrupt."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(_SLICE_SECONDS)
+    return future.result()
 
 
 def background_loop(name: str = "loop") -> asyncio.AbstractEventLoop:

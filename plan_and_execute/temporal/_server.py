@@ -17,8 +17,8 @@ from temporalio.service import PayloadLimitsConfig, RPCError, RPCStatusCode
 
 from plan_and_execute._core.errors import ConfigurationError, RunError
 from plan_and_execute._core.redaction import redact
+from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.modes import Mode
-from plan_and_execute._runtime.threads import background_loop
 from plan_and_execute.temporal._payloads import MAX_PAYLOAD_BYTES
 
 T = TypeVar("T")
@@ -40,9 +40,11 @@ def _runtime() -> Runtime:
 async def on_loop(mode: Mode, work: Coroutine[Any, Any, T]) -> T:
     """Wait for `work`, which is cancelled if the caller is interrupted."""
     # Not the loop that async tools share: one of them could block it, and stop the heartbeats.
-    future = asyncio.run_coroutine_threadsafe(work, background_loop("temporal"))
+    future = asyncio.run_coroutine_threadsafe(work, threads.background_loop("temporal"))
     try:
-        return future.result() if mode is Mode.BLOCKING else await asyncio.wrap_future(future)
+        return (
+            threads.result(future) if mode is Mode.BLOCKING else await asyncio.wrap_future(future)
+        )
     finally:
         future.cancel()
 

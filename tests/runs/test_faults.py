@@ -1,11 +1,13 @@
 """Ordinary faults, each under both drivers."""
 
+import _thread
 import asyncio
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -210,13 +212,13 @@ def interrupted_agent(interrupt, hang):
     return agent_with([first.tool, middle.tool, last.tool]), steps, first, last
 
 
-def test_ctrl_c_starts_nothing_and_keeps_finished_work(hang):
+@pytest.mark.parametrize("wakes_the_wait", [True, False], ids=["posix", "windows"])
+def test_ctrl_c_starts_nothing_and_keeps_finished_work(hang, wakes_the_wait):
     main = threading.main_thread().ident
     if threading.get_ident() != main or not hasattr(signal, "pthread_kill"):
         pytest.skip("needs the main thread of a POSIX process")
-    agent, steps, first, last = interrupted_agent(
-        lambda: signal.pthread_kill(main, signal.SIGINT), hang
-    )
+    interrupt = partial(signal.pthread_kill, main) if wakes_the_wait else _thread.interrupt_main
+    agent, steps, first, last = interrupted_agent(lambda: interrupt(signal.SIGINT), hang)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt) as raised:
         agent.run("t", plan=steps)

@@ -11,6 +11,7 @@ from langchain_core.tools import BaseTool
 from pydantic import PrivateAttr
 
 from plan_and_execute._core.text import to_json_data
+from plan_and_execute._runtime import threads
 from plan_and_execute.tools._mcp.config import read_servers
 from plan_and_execute.tools._mcp.session import ServerConnection
 
@@ -31,7 +32,7 @@ def mcp_tools(config: Mapping[str, Any] | str | os.PathLike[str]) -> list[BaseTo
     sessions = [ServerConnection(server) for server in read_servers(config)]
     try:
         starting = [session.start() for session in sessions]
-        offers = [future.result() for future in starting]
+        offers = [threads.result(future) for future in starting]
     except BaseException:
         for session in sessions:
             session.close()
@@ -80,7 +81,7 @@ class _MCPTool(BaseTool):
     def _run(self, /, **arguments: Any) -> Any:
         call = self._hold.session.call(self._remote_name, to_json_data(arguments))
         try:
-            return call.result()
+            return threads.result(call)
         finally:
             call.cancel()  # after Ctrl-C, tell the server to stop
 
