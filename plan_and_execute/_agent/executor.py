@@ -11,8 +11,10 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import merge_configs
 
 from plan_and_execute._agent.llm import Model
-from plan_and_execute._agent.llm.replies import as_message, visible_text, why_no_answer
+from plan_and_execute._agent.llm.endings import visible_text, why_no_answer
+from plan_and_execute._agent.llm.replies import as_message
 from plan_and_execute._agent.llm.resolve import resolve_model
+from plan_and_execute._agent.llm.sending import in_order
 from plan_and_execute._agent.llm.tool_calling import ToolCalling
 from plan_and_execute._agent.middleware import around
 from plan_and_execute._agent.tool_steps import run_tool_step
@@ -20,7 +22,6 @@ from plan_and_execute._agent.user_middleware import runs_in
 from plan_and_execute._core.errors import ConfigurationError, PlanError
 from plan_and_execute._core.replies.returns import read_returns, request
 from plan_and_execute._core.step import Returns
-from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import Failure, StepJob
 from plan_and_execute._engine.prompt_text import task_line
 from plan_and_execute._runtime import interrupts
@@ -31,6 +32,7 @@ from plan_and_execute._runtime.langchain_internals import outside_graph
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.overrides import call_default_or_override, default_hook
 from plan_and_execute._runtime.tool_gate import ToolGate
+from plan_and_execute._runtime.tool_results import text_of
 from plan_and_execute._runtime.toolbox import Toolbox, ToolLike, as_tools, tool_names
 
 _INSTRUCTIONS = (
@@ -217,7 +219,7 @@ class Executor:
             raise ConfigurationError("An agent step needs a model, and this Executor has none.")
         returns = context.step_job.step.returns if context.step_job else None
         prompt = HumanMessage(_prompt(context, description, background))
-        messages = [*context.settings.history, prompt]
+        messages = [*in_order(context.settings.history), prompt]
         has_corrected = False
         for _ in range(context.limits.max_step_calls):
             messages = await self._invoke(mode, messages, config)
@@ -257,7 +259,7 @@ def _prompt(context: JobContext, description: str, background: str) -> str:
 
 def _result_text(last: AnyMessage) -> str:
     if isinstance(last, ToolMessage):
-        return str(last.text) or to_text(last.content)
+        return text_of(last)
     reply = as_message(last)
     if why := why_no_answer(reply):
         raise FailureError(Failure(why))

@@ -33,14 +33,9 @@ from plan_and_execute._engine.jobs import (
 from plan_and_execute._engine.revisions import check_enforceable
 from plan_and_execute._runtime import interrupts, threads
 from plan_and_execute._runtime.callbacks import JobCallbackHandler
+from plan_and_execute._runtime.client_errors import may_have_happened
 from plan_and_execute._runtime.context import JobContext, SharedRunData
-from plan_and_execute._runtime.failures import (
-    FailureError,
-    may_have_happened,
-    must_raise,
-    scrubbed,
-    to_failure,
-)
+from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
 from plan_and_execute._runtime.journal import JobJournal
 from plan_and_execute._runtime.loop import Post
 from plan_and_execute._runtime.modes import Mode, run_blocking
@@ -219,7 +214,8 @@ class JobAttempt:
                 f"{type(planner).__name__}.plan must return a Plan, not a {type(plan).__name__}. "
                 "parse_plan(text) makes one from a model's reply."
             )
-        plan = PlanReader(context.settings, job).accept(plan)
+        has_model = getattr(self._options.executor, "llm", True) is not None
+        plan = PlanReader(context.settings, job, has_model).accept(plan)
         check_enforceable(plan, context.settings.can_scope_tools)
         return Outcome(plan, cache_entry=context.cache_entry)
 

@@ -6,7 +6,6 @@ The first is outside, so that a replay never reaches the user's middleware and a
 before we handle it. The last is inside, so that it sees the call that is really made.
 """
 
-import math
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -21,12 +20,14 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 from langgraph.errors import GraphBubbleUp
 
 from plan_and_execute._agent.gated_tools import gated, kept_alike, ungated
-from plan_and_execute._agent.llm.replies import why_no_answer
+from plan_and_execute._agent.llm.endings import why_no_answer
+from plan_and_execute._agent.llm.shortening import within_budget
 from plan_and_execute._agent.llm.tool_calling import AskModel, ModelCaller, ToolCalling, valid_calls
+from plan_and_execute._agent.llm.tool_names import with_distinct_call_ids
 from plan_and_execute._agent.tool_steps import stand_in_reply
 from plan_and_execute._agent.user_middleware import Layers, ToolReply, reply_for, result_of_reply
 from plan_and_execute._core.arguments import fit_arguments, unknown_arguments
-from plan_and_execute._core.text import excerpt, length_cap
+from plan_and_execute._core.text import excerpt
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import copy_data
 from plan_and_execute._engine.jobs import Failure, StepJob, ToolResult
@@ -40,7 +41,6 @@ from plan_and_execute._runtime.context import (
 )
 from plan_and_execute._runtime.failures import to_failure
 from plan_and_execute._runtime.interrupts import note_calls, note_interrupt
-from plan_and_execute._runtime.invoking import new_call_id
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.retrying import retrying
 from plan_and_execute._runtime.tool_gate import ToolGate
@@ -80,10 +80,10 @@ class _SyncAsyncMiddleware(AgentMiddleware[Any, Any]):
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
         return await self.model(Mode.ASYNC, request, handler)
 
-    def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> ToolReply:
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
         return run_blocking(self.tool(Mode.BLOCKING, request, _awaitable(handler)))
 
-    async def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> ToolReply:
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
         return await self.tool(Mode.ASYNC, request, handler)
 
 
@@ -127,7 +127,7 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
             except Exception as error:
                 context.record_error(error, request.model)
                 raise
-            messages = [_with_distinct_call_ids(response.result[0]), *response.result[1:]]
+            messages = [with_distinct_call_ids(response.result[0]), *response.result[1:]]
             calls, spend = context.models.own_calls, context.take_spend()
             key = context.turn_key if context.scope else ""
             journal.write(ModelReplied(*journal.work, messages, calls, spend, key))
@@ -229,14 +229,6 @@ def _unanswered_calls(messages: list[AnyMessage]) -> list[ToolCall]:
     return []
 
 
-def _with_distinct_call_ids(reply: Any) -> Any:
-    ids = [call["id"] for call in reply.tool_calls]
-    if all(ids) and len(set(ids)) == len(ids):
-        return reply
-    calls = [{**call, "id": new_call_id()} for call in reply.tool_calls]
-    return reply.model_copy(update={"tool_calls": calls})
-
-
 class _CallUnderReview(_SyncAsyncMiddleware):
     """Notes each call as it reaches `HumanInTheLoopMiddleware`, to tie an approval to it."""
 
@@ -281,7 +273,7 @@ class ToolGateMiddleware(_SyncAsyncMiddleware):
     async def model(self, mode: Mode, request: ModelRequest[Any], ask: AskModel) -> Any:
         context = current_job(StepJob) or JobContext()
         tools = [tool for tool in request.tools if context.allows(getattr(tool, "name", ""))]
-        request = request.override(tools=tools, messages=_within_budget(request.messages, context))
+        request = request.override(tools=tools, messages=within_budget(request.messages, context))
         return await self._caller.turn(mode, context, request, ask)
 
     async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
@@ -306,21 +298,3 @@ class ToolGateMiddleware(_SyncAsyncMiddleware):
             # LangChain would drop it silently, and call the tool with a default.
             return f"There is no argument {unknown[0]!r}. {valid_calls([entry])}"
         return ""
-
-
-def _within_budget(messages: list[AnyMessage], context: JobContext) -> list[AnyMessage]:
-    """Cut tool results, and with them the step's context, to share `max_context_chars`."""
-    budget, job = context.limits.max_context_chars, context.step_job
-    shared = [message for message in messages if isinstance(message, ToolMessage)]
-    prompts = [m for m in messages if shared and job and job.context and job.context in m.text]
-    lengths = [len(message.text) for message in shared]
-    # The task and the step's own words are not results, and are never the part that goes.
-    own = 4 * (len(context.settings.task) + len(job.step.description)) + 400 if job else 0
-    share = length_cap([*lengths, *(max(len(m.text) - own, 0) for m in prompts)], budget)
-    most = {id(m): share for m in shared} | {id(m): share + own for m in prompts}
-    return [
-        message.model_copy(update={"content": excerpt(message.text, most[id(message)])})
-        if len(message.text) > most.get(id(message), math.inf)
-        else message
-        for message in messages
-    ]

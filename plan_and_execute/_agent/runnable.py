@@ -48,9 +48,9 @@ def read_input(given: Any, options: Mapping[str, Any]) -> StartRequest:
 def _from_messages(messages: list[BaseMessage], options: Mapping[str, Any]) -> StartRequest:
     """The task is the user's last message; all the others are history."""
     asked = next((m for m in reversed(messages) if isinstance(m, HumanMessage)), messages[-1])
-    # A task is text, so a message that also has an image stays in the history.
+    # It stays in the history too if it has an image, or if later messages answer it.
     is_text = all(block["type"] == "text" for block in asked.content_blocks)
-    history = [message for message in messages if message is not asked or not is_text]
+    history = messages[:-1] if is_text and asked is messages[-1] else messages
     return StartRequest(str(asked.text), **{"history": history, **options}, as_message=True)
 
 

@@ -10,12 +10,13 @@ from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, convert_to_messages
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.constants import TAG_NOSTREAM
 
 from plan_and_execute._agent.job_attempt import JobAttempt
 from plan_and_execute._agent.options import AgentOptions, Runs
 from plan_and_execute._core.errors import ConfigurationError, PlanError, RunError
+from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._engine.phases import Phase
@@ -220,7 +221,8 @@ class Runner:
             settings = request.settings(self._options)
             needs_whole_plan = settings.approve or settings.plan_only or settings.custom_executor
             start_early = isinstance(runs, MemoryRuns) and not needs_whole_plan
-            settings = replace(settings, start_early=start_early)
+            limits = _within(settings.limits, self._config)
+            settings = replace(settings, start_early=start_early, limits=limits)
             hold.run_id, take = settings.run_id, partial(runs.create, settings, hold)
         if isinstance(runs, MemoryRuns):
             return take()
@@ -307,6 +309,12 @@ class Runner:
                 self._view.close()
         if span is not None:
             await span.fail(self._mode, error)
+
+
+def _within(limits: Limits, config: RunnableConfig | None) -> Limits:
+    """The limits, with the config's `max_concurrency` if that is lower."""
+    most = ensure_config(config).get("max_concurrency") or limits.max_concurrency
+    return replace(limits, max_concurrency=most) if most < limits.max_concurrency else limits
 
 
 def _attach(result: RunResult, error: BaseException) -> None:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from plan_and_execute._agent.executor import ErrorText, has_default_agent, toolbox_of
-from plan_and_execute._agent.llm.replies import as_message, why_no_answer
+from plan_and_execute._agent.llm.endings import why_no_answer
+from plan_and_execute._agent.llm.replies import as_message
 from plan_and_execute._agent.tool_steps import run_tool_step
 from plan_and_execute._core.replies.returns import read_returns
 from plan_and_execute._core.text import excerpt, to_text

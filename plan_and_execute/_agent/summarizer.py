@@ -6,7 +6,9 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from pydantic import BaseModel, ValidationError
 
 from plan_and_execute._agent.llm import Model, replies
+from plan_and_execute._agent.llm.endings import early_end, visible_text
 from plan_and_execute._agent.llm.resolve import resolve_model
+from plan_and_execute._agent.llm.sending import in_order, sendable
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.replies.plan import read_json
 from plan_and_execute._core.replies.reasoning import LeadingThinkingFilter
@@ -61,7 +63,11 @@ class Summarizer:
             question += (
                 f"\n\nReply with only JSON in this schema: {to_text(schema.model_json_schema())}"
             )
-        messages = [SystemMessage(system), *context.settings.history, HumanMessage(question)]
+        messages = [
+            SystemMessage(system),
+            *in_order(context.settings.history),
+            HumanMessage(question),
+        ]
         try:
             text = await self._ask(mode, context, messages)
             if schema is not None and (problem := _schema_problem(text, schema)):
@@ -75,19 +81,18 @@ class Summarizer:
 
     async def _ask(self, mode: Mode, context: JobContext, messages: list[BaseMessage]) -> str:
         check_budget(context)
-        reply = None
+        reply, messages = None, sendable(messages)
         if context.streams and replies.may_stream(self.llm):
-            model = replies.with_streamed_usage(self.llm)
             reply = await replies.stream_reply(
-                mode, context, model, messages, _Tokens(context).feed
+                mode, context, self.llm, messages, _Tokens(context).feed
             )
         if reply is None:
             context.streams = False
             reply = replies.as_message(await replies.invoke(mode, self.llm, messages))
-        replies.raise_if_broken_off(context, reply)
-        if why := replies.why_unfinished(reply):
-            raise FailureError(Failure(why))
-        return replies.visible_text(reply)
+        replies.raise_if_broken_off(context, reply, self.llm)
+        if end := early_end(reply):
+            raise FailureError(Failure(end.value))
+        return visible_text(reply)
 
 
 class _Tokens:

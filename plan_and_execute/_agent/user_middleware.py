@@ -12,12 +12,12 @@ from langgraph.types import Command
 
 from plan_and_execute._engine.jobs import Failure, ToolResult
 from plan_and_execute._runtime.failures import safe_message
-from plan_and_execute._runtime.invoking import messages_in, read_result
 from plan_and_execute._runtime.langchain_internals import without_edit_notice
 from plan_and_execute._runtime.modes import Mode
+from plan_and_execute._runtime.tool_results import content_for, messages_in, read_result, text_of
 
 Layers: TypeAlias = Sequence[AgentMiddleware[Any, Any]]
-ToolReply: TypeAlias = ToolMessage | Command[Any]
+ToolReply: TypeAlias = ToolMessage | Command[Any] | list[Any]
 
 _WRAPPING_HOOKS = ("wrap_model_call", "wrap_tool_call")
 _HOOKS = (*_WRAPPING_HOOKS, "before_agent", "before_model", "after_model", "after_agent")
@@ -42,26 +42,27 @@ def reply_for(result: ToolResult, call_id: str | None, name: str) -> ToolReply:
     message = result.message
     if isinstance(message, ToolMessage):
         return message.model_copy(update={"tool_call_id": call_id, "id": None})
-    if isinstance(message, Command):
-        return _answering(message, call_id)
+    if message is not None:
+        is_list = isinstance(message, list)
+        return (
+            [_answering(m, call_id) for m in message] if is_list else _answering(message, call_id)
+        )
     if result.failure is not None:
         text = f"Error: {result.failure.message}"
         return ToolMessage(text, tool_call_id=call_id, name=name, status="error")
-    blocks = result.value if isinstance(result.value, list) else []
-    kinds = {block.get("type") if isinstance(block, dict) else None for block in blocks}
-    has_images = kinds - {"text"} and kinds <= {"text", "image", "image_url"}
-    return ToolMessage(blocks if has_images else result.text, tool_call_id=call_id, name=name)
+    return ToolMessage(content_for(result.value, result.text), tool_call_id=call_id, name=name)
 
 
-def _answering(command: Command[Any], call_id: str | None) -> Command[Any]:
+def _answering(reply: Any, call_id: str | None) -> Any:
     """A command that is reused from another call must answer this one."""
-    replies = messages_in(command)
-    if not replies or any(reply.tool_call_id == call_id for reply in replies):
-        return command
-    update: Any = command.update
-    moved = {"tool_call_id": call_id, "id": None}
-    messages = [m.model_copy(update=moved) if m is replies[-1] else m for m in update["messages"]]
-    return replace(command, update={**update, "messages": messages})
+    replies = messages_in(reply)
+    if not replies or any(each.tool_call_id == call_id for each in replies):
+        return reply
+    moved = replies[-1].model_copy(update={"tool_call_id": call_id, "id": None})
+    if isinstance(reply, ToolMessage):
+        return moved
+    messages = [moved if each is replies[-1] else each for each in reply.update["messages"]]
+    return replace(reply, update={**reply.update, "messages": messages})
 
 
 def result_of_reply(reply: Any, given: ToolResult | None, layers: Layers) -> ToolResult:
@@ -72,7 +73,7 @@ def result_of_reply(reply: Any, given: ToolResult | None, layers: Layers) -> Too
     if not isinstance(reply, ToolMessage):
         is_ours = given is not None and read_result(reply).text == given.text
         return replace(given, message=reply) if given and is_ours else read_result(reply)
-    text = without_edit_notice(str(reply.text), layers)
+    text = without_edit_notice(text_of(reply) if reply.content else "", layers)
     if given is not None and _is_same(
         reply, reply_for(given, reply.tool_call_id, reply.name or "")
     ):
@@ -81,7 +82,7 @@ def result_of_reply(reply: Any, given: ToolResult | None, layers: Layers) -> Too
         return ToolResult(text=text, failure=Failure(safe_message(text)), message=reply)
     if given is None or given.failure is not None:
         return read_result(reply)
-    if text == given.text and text != reply.text:
+    if text == given.text and text != text_of(reply):
         return replace(given, message=reply)
     is_replaced = reply.artifact is not None and reply.artifact is not given.value
     value = reply.artifact if is_replaced else _value_in(text, given)

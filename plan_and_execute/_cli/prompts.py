@@ -165,8 +165,9 @@ def _open_editor(path: Path) -> None:
     editor = os.environ.get("EDITOR") or os.environ.get("VISUAL")
     editor = editor or ("notepad" if os.name == "nt" else "vi")
     try:
+        words = shlex.split(editor.replace("\\", "\\\\") if os.name == "nt" else editor)
         # Standard output may be a pipe that is waiting for the answer.
-        subprocess.run([*shlex.split(editor, posix=os.name != "nt"), path], stdout=2, check=True)
+        subprocess.run([*words, path], stdout=2, check=True)
     except (OSError, ValueError, subprocess.CalledProcessError) as error:
         raise ConfigurationError(f"The editor failed ({error}). Check $EDITOR.") from None
 

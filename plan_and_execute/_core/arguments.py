@@ -57,8 +57,15 @@ def _unknown(value: Any, schema: Any, path: str) -> Iterator[str]:
         for name, item in value.items():
             if name in fields:
                 yield from _unknown(item, fields[name], f"{path}{name}.")
-            elif not schema.get("additionalProperties"):
+            elif not has_other_fields(schema):
                 yield f"{path}{name}"
+
+
+def has_other_fields(schema: Mapping[str, Any]) -> bool:
+    """Whether an object may have fields that its `properties` do not name."""
+    keys = ("additionalProperties", "patternProperties", "unevaluatedProperties")
+    parts = [*_options(schema), *map(_mapping, schema.get("allOf") or ())]
+    return any(map(schema.get, keys)) or any("properties" in part for part in parts)
 
 
 def _mapping(schema: Any) -> Mapping[str, Any]:
@@ -161,11 +168,18 @@ def shape_problems(args: Mapping[str, Any], tool: ToolSpec) -> Iterator[str]:
         yield f"{tool.name} has no argument {name!r}. {takes}"
 
 
+def _needs_value(schema: Mapping[str, Any], is_required: bool) -> bool:
+    types = json_types(schema)
+    may_be_null = not types or "null" in types or schema.get("nullable")
+    return not may_be_null and (is_required or schema.get("default") is not None)
+
+
 def argument_problems(args: Mapping[str, Any], tool: ToolSpec) -> Iterator[str]:
     """What is wrong with a call. Values that hold references are judged when they are known."""
     yield from shape_problems(args, tool)
     for name, value in () if tool.single_input else args.items():
-        if not references_in(value) and (
-            why := type_mismatch(value, tool.parameters.get(name, {}))
-        ):
+        schema = tool.parameters.get(name, {})
+        if value is None and _needs_value(schema, name in tool.required):
+            yield f"{tool.name}'s argument {name!r} is empty. Give it a value."
+        elif not references_in(value) and (why := type_mismatch(value, schema)):
             yield f"{tool.name}'s argument {name!r} {why}, not {excerpt(to_text(value), 80)!r}."

@@ -19,7 +19,7 @@ from plan_and_execute._core.text import listed
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import ReferenceResolver
 
-_MAX_PROBLEMS = 10
+MAX_PROBLEMS = 10
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,10 @@ class Checker:
             if step.code is not None and step is not plan.steps[-1]:
                 found += [f"Step {step.id}: {problem}" for problem in ending_problems(step.code)]
             earlier[step.id] = step
-            if len(found) >= _MAX_PROBLEMS:
-                return found[:_MAX_PROBLEMS]
+            if len(found) >= MAX_PROBLEMS:
+                return found[:MAX_PROBLEMS]
         in_answer = self._in_references(plan.answer, earlier, has_item=False)
-        return (found + [f"The answer: {problem}" for problem in in_answer])[:_MAX_PROBLEMS]
+        return (found + [f"The answer: {problem}" for problem in in_answer])[:MAX_PROBLEMS]
 
     def step_problems(self, step: Step, earlier: Mapping[int, Step]) -> list[str]:
         """What is wrong with one step, given the steps before it by id."""

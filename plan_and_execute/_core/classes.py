@@ -1,6 +1,6 @@
 """Finding a class again by its name, without importing anything."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 
 def class_name(cls: type) -> str:
@@ -16,3 +16,8 @@ def subclasses(base: type) -> Iterator[type]:
             seen.add(id(cls))
             yield cls
             waiting += type.__subclasses__(cls)
+
+
+def is_one_of(value: object, names: Collection[str]) -> bool:
+    """`isinstance`, for classes of packages that we do not import."""
+    return any(kind.__name__ in names for kind in type(value).__mro__)

@@ -134,7 +134,8 @@ def listed(names: Iterable[Any]) -> str:
 
 def call_text(tool: str, args: Mapping[str, Any], limit: int = 300) -> str:
     """A tool call as people write it: `search(query="roses")`."""
-    shown = ", ".join(f"{name}={_quoted(value)}" for name, value in args.items())
+    labels = {name: "" if name == "__arg1" else f"{name}=" for name in args}  # LangChain's for none
+    shown = ", ".join(labels[name] + _quoted(value) for name, value in args.items())
     return f"{tool}({excerpt(shown, limit)})"
 
 

@@ -7,18 +7,18 @@ import re
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
 from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel
 
+from plan_and_execute._core.blocks import readable
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.references import Reference, map_strings, split
+from plan_and_execute._core.sums import as_operand, is_calculator
 from plan_and_execute._core.text import MAX_DEPTH, excerpt, length_cap, to_text
+from plan_and_execute._core.tool_spec import ToolSpec
 
-_POWER_FOLLOWS = re.compile(r"\s*(\*\*|[\^!⁰¹²³⁴-⁹⁻])")
-_NEGATIVE = re.compile(r"\s*-[\d.]")
 _MISSING = object()
 _LARGE_CHARS = 500
 _CONTAINERS = (list, dict, set, bytearray, deque, OrderedDict, defaultdict, Counter)
@@ -60,14 +60,14 @@ class ReferenceResolver:
             pieces = split(text)
             if len(pieces) == 1 and isinstance(pieces[0], Reference):
                 return self.lookup(pieces[0])
-            return self.text(text)
+            return "".join(map(self._as_text, pieces))
 
         return map_strings(template, fill)
 
     def text(self, template: str, limit: int | None = None) -> str:
-        """Fill in a text. With a `limit`, the values together take at most that many characters."""
+        """Fill in a text for a reader. The values together take at most `limit` characters."""
         pieces = split(template)
-        filled = [self._as_text(piece) for piece in pieces]
+        filled = [p if isinstance(p, str) else readable(self.lookup(p)) for p in pieces]
         places = [place for place, piece in enumerate(pieces) if isinstance(piece, Reference)]
         if limit is not None:
             share = length_cap([len(filled[place]) for place in places], limit)
@@ -75,26 +75,24 @@ class ReferenceResolver:
                 filled[place] = excerpt(filled[place], share)
         return "".join(filled)
 
-    def arguments(self, args: Mapping[str, Any]) -> dict[str, Any]:
+    def arguments(self, args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
         """Fill in a tool's arguments."""
         return {
-            name: self._expression(value) if name == "expression" else self.resolve(value)
+            name: self._expression(value, tool) if name == "expression" else self.resolve(value)
             for name, value in args.items()
         }
 
-    def _expression(self, template: Any) -> Any:
-        """`${1}**2` with -3 must be 9, and `-3**2` is not. A fraction must hold together too."""
+    def _expression(self, template: Any, tool: ToolSpec) -> Any:
         pieces = split(template) if isinstance(template, str) else ()
         if len(pieces) < 2:
             return self.resolve(template)
         filled = [self._as_text(piece) for piece in pieces]
         for place, piece in enumerate(pieces):
-            if not isinstance(piece, Reference):
-                continue
-            after = "".join(filled[place + 1 : place + 2])
-            is_signed = _NEGATIVE.match(filled[place]) and _POWER_FOLLOWS.match(after)
-            if is_signed or isinstance(self.lookup(piece), Fraction):
-                filled[place] = f"({filled[place]})"
+            if isinstance(piece, Reference):
+                after = "".join(filled[place + 1 : place + 2])
+                is_in_sum = is_calculator(tool) and not after.startswith(("'", '"'))
+                value = self.lookup(piece)
+                filled[place] = as_operand(value, piece.text, after, is_in_sum=is_in_sum)
         return "".join(filled)
 
     def _as_text(self, piece: str | Reference) -> str:

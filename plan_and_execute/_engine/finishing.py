@@ -133,5 +133,7 @@ def _joined(*sentences: str | None) -> str:
     """The sentences in order, less any that an earlier one already holds."""
     text = ""
     for sentence in filter(None, sentences):
-        text = text if sentence in text else f"{text} {sentence}".strip()
+        if sentence not in text:
+            stop = "" if not text or text.rstrip().endswith(tuple(".!?。！？")) else "."
+            text = f"{text.rstrip()}{stop} {sentence}".strip()
     return text

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from plan_and_execute._core.blocks import readable
 from plan_and_execute._core.program.writing import as_python
 from plan_and_execute._core.records import Skip
 from plan_and_execute._core.references import needs, references_in, steps_referred_to, templates_of
@@ -22,6 +23,8 @@ def step_prompt(work: WorkItem, run: RunState) -> tuple[str, str]:
     """A step's description with its values in place, and its context."""
     step, values = work.state.step, run.resolver_for(work)
     budget = run.settings.limits.max_context_chars
+    if run.settings.usable_by(step):
+        budget = room_for_turn(budget, 0)
     if step.code is not None:
         description = (
             f"{values.text(step.description, budget)}\nRun this code:\n{step.code.strip()}"
@@ -30,7 +33,7 @@ def step_prompt(work: WorkItem, run: RunState) -> tuple[str, str]:
     seen = [(_heading(state), state.text or "") for state in _seen_by(step, run)]
     mentions_item = any(found.root == "item" for found in references_in(step.description))
     if step.for_each is not None and step.tool is None and not mentions_item:
-        seen.append(("The item to work on", to_text(values.item)))
+        seen.append(("The item to work on", readable(values.item)))
     description = values.text(step.description, budget // 2 if seen else budget)
     budget -= max(len(description) - len(step.description), 0)
     parts = [task_line(run.settings.task)]
@@ -39,6 +42,15 @@ def step_prompt(work: WorkItem, run: RunState) -> tuple[str, str]:
     if step.returns:
         parts.append(request(step.returns))
     return description, "\n\n".join(parts)
+
+
+def room_for_turn(budget: int, used: int) -> int:
+    """How many characters of results one turn of a step with tools may add to its prompts.
+
+    What was sent cannot be cut later, so each turn leaves some room, and each gets at least that.
+    """
+    least = budget // 6
+    return max(budget - used - least, least)
 
 
 def task_line(task: str) -> str:

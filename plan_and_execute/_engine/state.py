@@ -107,7 +107,8 @@ class RunState:
 
     def arguments(self, step: Step, resolver: ReferenceResolver) -> dict[str, Any]:
         """A tool step's arguments, with its references filled in. Raises `PlanError`."""
-        return fit_arguments(resolver.arguments(step.args), self.settings.spec_of(step.tool or ""))
+        tool = self.settings.spec_of(step.tool or "")
+        return fit_arguments(resolver.arguments(step.args, tool), tool)
 
     def variables(self, step: Step, resolver: ReferenceResolver) -> dict[str, Any]:
         """A code step's `args`, and the value of each reference by its text. Raises `PlanError`."""

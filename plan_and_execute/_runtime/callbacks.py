@@ -20,8 +20,9 @@ from plan_and_execute._core.values import copy_data
 from plan_and_execute._engine.call_log import own_call_key
 from plan_and_execute._engine.jobs import Failure, TokenUsage, ToolResult
 from plan_and_execute._engine.records import CallEnded, CallStarted
+from plan_and_execute._runtime.client_errors import may_have_happened
 from plan_and_execute._runtime.context import JobContext
-from plan_and_execute._runtime.failures import may_have_happened, to_failure
+from plan_and_execute._runtime.failures import to_failure
 from plan_and_execute._runtime.interrupts import note_calls, note_interrupt
 from plan_and_execute._runtime.langchain_internals import is_graph_node
 from plan_and_execute._runtime.modes import AbandonedError

@@ -5,20 +5,21 @@ import inspect
 import itertools
 import uuid
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from types import GeneratorType
 from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import StructuredTool
-from langgraph.types import Command
 
-from plan_and_execute._core.result import RunResult
 from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import Failure, ToolResult
-from plan_and_execute._runtime.failures import FailureError, safe_message
+from plan_and_execute._runtime.failures import FailureError, safe_message, to_failure
 from plan_and_execute._runtime.langchain_internals import capturing_result, running
+from plan_and_execute._runtime.mcp_results import is_mcp_tool, with_structured_content
 from plan_and_execute._runtime.modes import AbandonedError, Mode, abandoned
+from plan_and_execute._runtime.tool_results import read_result, text_of
 from plan_and_execute._runtime.toolbox import RegisteredTool
 
 _LAZY: tuple[type, ...] = (
@@ -79,8 +80,11 @@ async def invoke_tool(
     blocking = tool.invoke if entry.runs_blocking else None
     output = await mode.call(blocking, tool.ainvoke if entry.runs_async else None, given, config)
     if isinstance(output, ToolMessage) and output.status == "error":
-        raise FailureError(Failure(safe_message(_text_of(output), tool))) from _handled(raw)
-    return read_result(await _finished(mode, raw[-1] if raw and not has_artifact else output))
+        cause = _handled(raw)
+        failure = to_failure(cause) if cause else Failure("")
+        raise FailureError(replace(failure, message=safe_message(text_of(output), tool))) from cause
+    result = read_result(await _finished(mode, raw[-1] if raw and not has_artifact else output))
+    return with_structured_content(result) if is_mcp_tool(tool) else result
 
 
 async def _finished(mode: Mode, value: Any) -> Any:
@@ -135,37 +139,6 @@ async def _alisted(lazy: AsyncIterator[Any]) -> list[Any]:
     return items
 
 
-def messages_in(command: Command[Any]) -> list[ToolMessage]:
-    messages = command.update.get("messages", ()) if isinstance(command.update, dict) else ()
-    return [each for each in messages if isinstance(each, ToolMessage)]
-
-
-def read_result(value: Any) -> ToolResult:
-    """What a tool returned, as a value and a text. Raises if it is an error in disguise."""
-    match value:
-        case Command():
-            parts = messages_in(value)
-            text = "\n".join(each.text for each in parts)
-            if any(each.status == "error" for each in parts):  # its update is still to be made
-                return ToolResult(None, text, Failure(safe_message(text)), value)
-            artifact = parts[-1].artifact if parts else None
-            return ToolResult(text if artifact is None else artifact, text, message=value)
-        case ToolMessage(artifact=artifact):
-            text = _text_of(value)
-            return ToolResult(text if artifact is None else artifact, text, message=value)
-        case RunResult(status="completed"):
-            return ToolResult(value, value.final_answer)
-        case RunResult():
-            raise FailureError(Failure(value.error or f"Run {value.run_id} is paused."))
-        case {"error": Exception() as error}:  # how langchain-tavily reports a failure
-            raise error
-    return ToolResult(value, to_text(value))
-
-
 def _handled(raw: list[Any]) -> Exception | None:
     """The error behind an error message, which may show that the call timed out."""
     return raw[-1] if raw and isinstance(raw[-1], Exception) else None
-
-
-def _text_of(message: ToolMessage) -> str:
-    return str(message.text) or to_text(message.content)

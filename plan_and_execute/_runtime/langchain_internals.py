@@ -4,9 +4,11 @@
 which. Overriding a hook in a subclass, as `_generate` is meant to be, does not count.
 """
 
+import base64
 import functools
+import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
@@ -15,21 +17,24 @@ from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.language_models import LLM, BaseChatModel
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
+from langgraph.pregel.protocol import StreamProtocol
+from langgraph.runtime import DEFAULT_RUNTIME
 
 without_beta_warnings = suppress_langchain_beta_warning
 
 # LangGraph's config
 
-_SHARED_WITH_STEPS = "__pregel_runtime"  # the enclosing graph's store and context
+_RUNTIME = "__pregel_runtime"  # the enclosing graph's store, context and stream writer
+_STREAM = "__pregel_stream"
 
 
 def outside_graph(configurable: Mapping[str, Any]) -> dict[str, Any]:
     """The caller's `configurable`, less what would tie a step to an enclosing graph's replay."""
-    return {
-        key: value
-        for key, value in configurable.items()
-        if key == _SHARED_WITH_STEPS or not key.startswith(("__pregel", "checkpoint_"))
-    }
+    kept = {k: v for k, v in configurable.items() if not k.startswith(("__pregel", "checkpoint_"))}
+    kept[_RUNTIME] = configurable.get(_RUNTIME) or DEFAULT_RUNTIME  # for a tool step's tool too
+    if _STREAM in configurable:  # a graph that has one uses its parent's writer
+        kept[_STREAM] = StreamProtocol(lambda chunk: None, set())
+    return kept
 
 
 class _Scratchpad:
@@ -78,6 +83,13 @@ def is_graph_node(tags: Sequence[str] | None) -> bool:
 def function_of(tool: BaseTool) -> Callable[..., Any]:
     """The function that does a tool's work."""
     return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+
+
+def listed_mcp_tool(tool: BaseTool) -> Any:
+    """The server's own listing of a tool of `langchain.mcp`, which leaves out its output schema."""
+    function = inspect.unwrap(function_of(tool))
+    is_plain = inspect.isfunction(function)
+    return inspect.getclosurevars(function).nonlocals.get("tool") if is_plain else None
 
 
 def injected_parameters(tool: BaseTool) -> Sequence[str]:
@@ -159,6 +171,14 @@ def lacks_async(model: Any, *, streaming: bool = False) -> bool:
 def identifying_params(model: Any) -> Any:
     """The settings that tell one model from another of its class."""
     return getattr(model, "_identifying_params", None)
+
+
+def unsigned(call_ids: Iterable[Any]) -> dict[str, Any]:
+    """A message's `additional_kwargs`, to tell Gemini that its calls come from another chat."""
+    # The client decodes a signature, and its SDK encodes that again as the word that Gemini knows.
+    word = base64.b64encode(base64.urlsafe_b64decode("skip_thought_signature_validator")).decode()
+    marks = dict.fromkeys(call_ids, word)
+    return {"__gemini_function_call_thought_signatures__": marks} if marks else {}
 
 
 # Middleware

@@ -12,9 +12,11 @@ from langchain_core.utils.json_schema import dereference_refs
 from pydantic import BaseModel, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
+from plan_and_execute._core.arguments import has_other_fields
 from plan_and_execute._core.signatures import type_text
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._runtime.langchain_internals import function_of, injected_parameters
+from plan_and_execute._runtime.mcp_results import is_mcp_tool, output_schema_of
 
 
 class _AnySchema(GenerateJsonSchema):
@@ -35,7 +37,7 @@ def describe(tool: BaseTool, read_only: bool) -> ToolSpec:
     is_single = isinstance(tool, Tool) and tool.args_schema is None
     schema: Mapping[str, Any] = _ONE_STRING if is_single else _call_schema(tool)
     parameters = schema.get("properties") or {}
-    is_dict_schema = isinstance(tool.args_schema, dict)
+    is_open_by_default = isinstance(tool.args_schema, dict) and not parameters
     output = _output_schema(tool)
     return ToolSpec(
         name=tool.name,
@@ -46,7 +48,7 @@ def describe(tool: BaseTool, read_only: bool) -> ToolSpec:
         output_schema=output,
         read_only=read_only,
         single_input=is_single,
-        open_ended=bool(schema.get("additionalProperties", is_dict_schema and not parameters)),
+        open_ended=has_other_fields({"additionalProperties": is_open_by_default, **schema}),
     )
 
 
@@ -59,7 +61,31 @@ def _call_schema(tool: BaseTool) -> Mapping[str, Any]:
         schema = schema.model_json_schema(schema_generator=_AnySchema)
     elif isinstance(schema, type):
         schema = schema.schema()  # type: ignore[attr-defined]
-    return dereference_refs(schema)
+    return _inlined(schema)
+
+
+def _inlined(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """The schema with no `$ref`. One that is no path, such as an anchor, allows anything."""
+
+    def followable(part: Any) -> Any:
+        if isinstance(part, list):
+            return [followable(item) for item in part]
+        if not isinstance(part, Mapping):
+            return part
+        is_lost = isinstance(path := part.get("$ref"), str) and not _leads_somewhere(path, schema)
+        return {k: followable(v) for k, v in part.items() if not (is_lost and k == "$ref")}
+
+    return dereference_refs(followable(schema))
+
+
+def _leads_somewhere(path: str, schema: Any) -> bool:
+    root, *keys = path.split("/")
+    try:
+        for key in keys:
+            schema = schema[int(key) if isinstance(schema, list) else key]
+    except (LookupError, TypeError, ValueError):
+        return False
+    return root == "#" and isinstance(schema, Mapping)
 
 
 def injected_arguments(tool: BaseTool, spec: ToolSpec) -> tuple[str, ...]:
@@ -71,6 +97,10 @@ def injected_arguments(tool: BaseTool, spec: ToolSpec) -> tuple[str, ...]:
 
 
 def _output_schema(tool: BaseTool) -> Mapping[str, Any] | None:
+    if (listed := output_schema_of(tool)) is not None:
+        return _inlined(listed)
+    if is_mcp_tool(tool):  # its annotation is the adapter's own
+        return None
     function = function_of(tool)
     try:
         annotation = typing.get_type_hints(function).get("return")

@@ -38,15 +38,9 @@ from plan_and_execute._engine.records import (
     OwnCodeChanged,
 )
 from plan_and_execute._engine.steps import EVENT_CHARS
+from plan_and_execute._runtime.client_errors import REFUSED_BY_PROVIDER, may_have_happened
 from plan_and_execute._runtime.context import JobContext, PendingCall
-from plan_and_execute._runtime.failures import (
-    REFUSED_BY_PROVIDER,
-    builtin_base,
-    may_have_happened,
-    raised_again,
-    scrubbed,
-    to_failure,
-)
+from plan_and_execute._runtime.failures import builtin_base, raised_again, scrubbed, to_failure
 from plan_and_execute._runtime.interrupts import note_interrupt
 from plan_and_execute._runtime.invoking import invoke_tool
 from plan_and_execute._runtime.lost_context import refuse_outside_run

@@ -14,6 +14,7 @@ from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.functions import function_tool
 from plan_and_execute._runtime.langchain_internals import has_own_async, has_own_sync
+from plan_and_execute._runtime.mcp_results import is_hinted_read_only
 from plan_and_execute._runtime.schemas import describe, injected_arguments
 
 ToolLike: TypeAlias = BaseTool | Callable[..., Any] | Runnable[Any, Any]
@@ -32,7 +33,8 @@ class RegisteredTool:
     def of(cls, tool: BaseTool, read_only: bool = False) -> "RegisteredTool":
         declared = tool.metadata or {}
         read_only = read_only or True in (declared.get("read_only"), declared.get("readOnlyHint"))
-        return cls(tool, describe(tool, read_only))
+        is_hinted = is_hinted_read_only(tool) and declared.get("read_only") is not False
+        return cls(tool, describe(tool, read_only or is_hinted))
 
     @classmethod
     def described_by(cls, spec: ToolSpec) -> "RegisteredTool":

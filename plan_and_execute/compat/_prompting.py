@@ -9,6 +9,8 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import Runnable
 
+from plan_and_execute._agent.llm.sending import sendable
+
 Model = Runnable[LanguageModelInput, str] | Runnable[LanguageModelInput, BaseMessage]
 
 
@@ -28,7 +30,7 @@ def render(chain: LLMChain, inputs: Mapping[str, Any]) -> list[BaseMessage]:
 
 def sending(chain: LLMChain, messages: Sequence[BaseMessage], **changes: Any) -> LLMChain:
     """A copy of the chain that sends exactly these messages. Braces in them stay text."""
-    return chain.model_copy(update={"prompt": ChatPromptTemplate(messages), **changes})
+    return chain.model_copy(update={"prompt": ChatPromptTemplate(sendable(messages)), **changes})
 
 
 def with_background(messages: Sequence[BaseMessage], *notes: str) -> list[BaseMessage]:

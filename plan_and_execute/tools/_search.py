@@ -1,10 +1,9 @@
 """Web search through SerpAPI or Tavily."""
 
 import logging
-import time
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 import requests
@@ -14,22 +13,15 @@ from plan_and_execute._agent.llm.env import read_settings
 from plan_and_execute._core.errors import ConfigurationError, import_extra
 from plan_and_execute._core.redaction import redact
 from plan_and_execute._core.text import excerpt, to_text
+from plan_and_execute._runtime.client_errors import seconds_to_wait
 
 _MAX_RESULTS = 5
 _MAX_SNIPPET = 1000
 _NO_RESULTS = "No results found."
 _SERPAPI_NO_HITS = "returned any results"  # it reports this as an error
-_ANSWER_FIELDS = (
-    "title",
-    "answer",
-    "result",
-    "snippet",
-    "description",
-    "list",
-    "price",
-    "currency",
-)
-_WEATHER_FIELDS = ("location", "weather", "temperature", "unit")
+_MAX_FIELDS = 30
+_LEADING_FIELDS = ("title", "answer", "result", "snippet", "description", "list", "price")
+_FOR_DISPLAY = re.compile(r"type|kgmid|\w*(?:_links?|thumbnails?|images?|icon|favicon|_stick)")
 
 
 class SearchError(ToolException):
@@ -112,7 +104,7 @@ def _ask(service: _Service, query: str) -> dict[str, Any]:
         problem = to_text(detail.get("error", detail) if isinstance(detail, dict) else detail)
     problem = excerpt(redact(problem, [service.key]), 300)
     message = f"{service.name} failed (HTTP {response.status_code}): {problem}"
-    raise SearchError(message, status, _retry_after(response))
+    raise SearchError(message, status, seconds_to_wait(response.headers.get("Retry-After")))
 
 
 def _send(service: _Service, query: str) -> requests.Response:
@@ -127,16 +119,6 @@ def _send(service: _Service, query: str) -> requests.Response:
         failure = ConnectionError(f"{service.name} cannot be reached ({type(error).__name__}).")
     # Raised out here so that the original, which quotes the key, is not even its context.
     raise failure
-
-
-def _retry_after(response: requests.Response) -> float | None:
-    asked = response.headers.get("Retry-After", "")
-    try:
-        if asked.replace(".", "", 1).isdecimal():
-            return float(asked)
-        return max(parsedate_to_datetime(asked).timestamp() - time.time(), 0)
-    except ValueError:
-        return None
 
 
 def _serpapi(key: str, timeout: float) -> _Service:
@@ -188,8 +170,21 @@ def _objects(found: Any) -> list[dict[str, Any]]:
 
 
 def _direct_answer(box: dict[str, Any]) -> str:
-    names = (*_ANSWER_FIELDS, *_WEATHER_FIELDS, "link")
-    return "\n".join(f"{name}: {_brief(box[name])}" for name in names if box.get(name) is not None)
+    """Each kind of box has fields of its own, so every plain one is kept."""
+    plain = (
+        name
+        for name, value in box.items()
+        if isinstance(value, str | int | float) or _is_list_of_text(value)
+        if not _FOR_DISPLAY.fullmatch(name)
+    )
+    names = [
+        name for name in dict.fromkeys([*_LEADING_FIELDS, *plain]) if box.get(name) is not None
+    ]
+    return "\n".join(f"{name}: {_brief(box[name])}" for name in names[:_MAX_FIELDS])
+
+
+def _is_list_of_text(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, str) for v in value)
 
 
 def _listed(hits: list[dict[str, Any]], link: str, snippet: str) -> list[str]:

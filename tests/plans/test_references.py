@@ -10,6 +10,7 @@ from plan_and_execute import PlanError
 from plan_and_execute._core.references import escape, near_misses, repoint
 from plan_and_execute._core.replies.returns import read_returns
 from plan_and_execute._core.text import excerpt
+from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import ReferenceResolver
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
@@ -96,7 +97,7 @@ def test_a_bad_path_gives_the_real_shape(template, shape):
     ],
 )
 def test_a_negative_number_keeps_its_sign_under_a_power(expression, expected):
-    assert VALUES.arguments({"expression": expression}) == {"expression": expected}
+    assert VALUES.arguments({"expression": expression}, ToolSpec("any")) == {"expression": expected}
 
 
 texts = st.lists(

@@ -4,7 +4,7 @@ import pytest
 from langchain_core.messages import AIMessage
 
 from plan_and_execute import Executor, PlanAndExecuteAgent, parse_plan
-from plan_and_execute._agent.llm.replies import visible_text
+from plan_and_execute._agent.llm.endings import visible_text
 from plan_and_execute._agent.llm.text_protocol import (
     Action,
     Answer,

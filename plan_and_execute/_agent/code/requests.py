@@ -10,15 +10,16 @@ from datetime import date, datetime
 from typing import Any
 
 from plan_and_execute._core.arguments import fit_arguments, shape_problems
+from plan_and_execute._core.blocks import readable
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.program.functions import functions_of, named_arguments
 from plan_and_execute._core.program.library import ASK
 from plan_and_execute._core.program.syntax import literal
 from plan_and_execute._core.step import Step
-from plan_and_execute._core.text import excerpt, length_cap, listed, to_text
+from plan_and_execute._core.text import excerpt, length_cap, listed
 from plan_and_execute._engine.jobs import Failure, StepJob, ToolResult
-from plan_and_execute._engine.prompt_text import task_line
+from plan_and_execute._engine.prompt_text import room_for_turn, task_line
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._runtime.evaluator.session import Finished, Request, Session
 from plan_and_execute._runtime.failures import FailureError
@@ -63,7 +64,10 @@ def job_for(request: Request, given: list[Any], whole: StepJob, settings: RunSet
             raise PlanError(" ".join(problems))
         step, args = Step(id=whole.step.id, tool=tool.name), fit_arguments(args, tool)
     else:
-        description = question_text(positional, settings.limits.max_context_chars)
+        budget = settings.limits.max_context_chars
+        description = question_text(
+            positional, room_for_turn(budget, 0) if named["tools"] else budget
+        )
         returns = None if named["returns"] == "str" else named["returns"]
         tools = [_tool_named(name, settings) for name in named["tools"]]
         step = Step(id=whole.step.id, description=description, tools=tools, returns=returns)
@@ -80,7 +84,7 @@ def job_for(request: Request, given: list[Any], whole: StepJob, settings: RunSet
 
 def question_text(parts: list[Any], budget: int) -> str:
     """A question and its data, a line each, as a step that was cut from the same `ask` has them."""
-    texts = [to_text(part) for part in parts]
+    texts = [readable(part) for part in parts]
     share = length_cap([len(text) for text in texts], budget)
     return "\n".join(excerpt(text, share) for text in texts)
 

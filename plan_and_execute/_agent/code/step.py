@@ -8,6 +8,7 @@ from plan_and_execute._agent.code.calls import Calls
 from plan_and_execute._agent.code.places import Places, result_key
 from plan_and_execute._agent.code.replay import Values, prepare
 from plan_and_execute._agent.code.requests import is_effect, is_error_of, question_text
+from plan_and_execute._core.blocks import readable
 from plan_and_execute._core.program.library import ANSWER
 from plan_and_execute._core.program.statements import Runnable, Statement
 from plan_and_execute._core.program.syntax import OURS, at_line
@@ -75,7 +76,7 @@ class _CodeRun:
         if failure is not None:
             raise FailureError(failure)
         is_shown = self._output is not None or not notes
-        return ToolResult(self._output, to_text(self._output) if is_shown else notes)
+        return ToolResult(self._output, readable(self._output) if is_shown else notes)
 
     def _run(self, code: Runnable) -> Failure | None:
         for number, statement in enumerate(code.statements):
@@ -181,7 +182,7 @@ class _CodeRun:
             positional, named = self._values.restored(request.given)
             args = [*map(to_text, positional)]
             args += [f"{k}={to_text(v)}" for k, v in named.items() if request.kind == "tool"]
-            came = "skipped" if result.is_skipped else to_text(result.value)
+            came = "skipped" if result.is_skipped else readable(result.value)
             came = f"failed: {result.failure.message}" if result.failure else came
             lines.append(f"{request.name}({excerpt(', '.join(args), 200)}) -> {came}")
         if printed := "".join(self._session.printed).strip():

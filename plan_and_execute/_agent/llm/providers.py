@@ -33,7 +33,8 @@ class Provider:
     url_aliases: tuple[str, ...] = ()
     model_names: tuple[str, ...] = ()
     """How the names of its models start."""
-    extra_body: Mapping[str, Any] = field(default_factory=dict)
+    no_thinking: Mapping[str, Any] = field(default_factory=dict)
+    """What a request says to turn thinking off."""
 
 
 OPENAI = Provider(
@@ -52,7 +53,7 @@ DEEPSEEK = Provider(
     chosen_by=("DEEPSEEK_API_KEY",),
     url_aliases=("DEEPSEEK_API_BASE",),
     model_names=("deepseek",),
-    extra_body={"thinking": {"type": "disabled"}},
+    no_thinking={"thinking": {"type": "disabled"}},
 )
 QWEN = Provider(
     "DASHSCOPE",
@@ -61,7 +62,7 @@ QWEN = Provider(
     chosen_by=("DASHSCOPE_API_KEY",),
     url_aliases=("DASHSCOPE_API_BASE",),
     model_names=("qwen",),
-    extra_body={"enable_thinking": False},
+    no_thinking={"enable_thinking": False},
 )
 OLLAMA = Provider(
     "OLLAMA",
@@ -93,9 +94,11 @@ def connect(provider: Provider, model: str | None, settings: Mapping[str, str]) 
     max_tokens = read_number(settings, f"{provider.prefix}_MAX_TOKENS", int, least=1)
     if provider is OPENAI:
         organization = settings.get("OPENAI_ORG_ID") or settings.get("OPENAI_ORGANIZATION")
+        if url != OPENAI.url and model.lower().startswith(DEEPSEEK.model_names):
+            options["extra_body"] = dict(DEEPSEEK.no_thinking)
         return _client(model, url, key, max_tokens=max_tokens, organization=organization, **options)
     # ChatOpenAI would rename the limit to `max_completion_tokens`, which these ignore.
-    body = {**provider.extra_body, **({"max_tokens": max_tokens} if max_tokens else {})}
+    body = {**provider.no_thinking, **({"max_tokens": max_tokens} if max_tokens else {})}
     return separate_client(model, url, key, extra_body=body or None, **options)
 
 
@@ -131,9 +134,13 @@ def read_number(
 def _client(model: str, url: str, key: str, **options: Any) -> "ChatOpenAI":
     from langchain_openai import ChatOpenAI
 
+    from plan_and_execute._agent.llm.thinking_switch import SWITCHES, ChatWithoutThinking
+
+    has_switch = not SWITCHES.isdisjoint(options.get("extra_body") or ())
     options |= {"model": model, "base_url": url, "api_key": key}
     # The engine retries, so the client must not multiply its attempts.
-    return ChatOpenAI(max_retries=0, stream_usage=True, **options)
+    client = ChatWithoutThinking if has_switch else ChatOpenAI
+    return client(max_retries=0, stream_usage=True, **options)
 
 
 def _key(provider: Provider, url: str, settings: Mapping[str, str]) -> str:

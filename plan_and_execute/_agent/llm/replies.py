@@ -1,6 +1,5 @@
-"""Getting a model's reply, streamed where that helps, and judging whether it is whole."""
+"""Getting a model's reply, streamed where that helps."""
 
-import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,24 +7,20 @@ from typing import Any
 from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.globals import get_llm_cache
 from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableWithFallbacks
 
-from plan_and_execute._core.replies.reasoning import split_leading_thinking
+from plan_and_execute._agent.llm import endings
 from plan_and_execute._core.text import to_text
+from plan_and_execute._runtime.client_errors import is_transient
+from plan_and_execute._runtime.clients import unwrapped
 from plan_and_execute._runtime.context import JobContext
-from plan_and_execute._runtime.failures import safe_message, to_failure, unwrapped
-from plan_and_execute._runtime.langchain_internals import is_limit_notice, lacks_async
+from plan_and_execute._runtime.failures import FailureError, to_failure
+from plan_and_execute._runtime.langchain_internals import lacks_async
 from plan_and_execute._runtime.modes import Mode
 
-CUT_OFF = "The reply was cut off. Raise the model's max_tokens (such as OPENAI_MAX_TOKENS)."
-
-_FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason")
-_GAVE_UP = re.compile(
-    r"""\A[\s*]* (?: FAILED[\s*]*(?:[:：–—-]|$) | Failed[\s*]*[:：](?!\s*\d) )
-      | ^[ *]*FAILED\**[:：] (?=.*\Z)""",
-    re.VERBOSE | re.MULTILINE,
+_CANNOT_STREAM = re.compile(
+    r"(?<![a-z])stream(?:s|ed|ing)?(?![a-z])|WithResponseStream|No generation(?:s| chunks)", re.I
 )
-_CANNOT_STREAM = re.compile(r"stream|No generation(s| chunks)", re.IGNORECASE)
 
 
 def as_message(reply: Any) -> AIMessage:
@@ -43,43 +38,17 @@ def model_hints(model: Any) -> Mapping[str, Any]:
     return hints
 
 
-def finish_reason(reply: AIMessage) -> str | None:
-    reasons = (reply.response_metadata.get(key) for key in _FINISH_KEYS)
-    return next((str(reason).lower() for reason in reasons if reason), None)
-
-
-def is_cut_off(reply: AIMessage) -> bool:
-    return finish_reason(reply) in ("length", "max_tokens")
-
-
-def visible_text(reply: AIMessage) -> str:
-    """The reply without the reasoning that leads it. A tag within the text is only a word."""
-    return split_leading_thinking(str(reply.text))[0].rstrip()
-
-
-def why_unfinished(reply: AIMessage) -> str | None:
-    if finish_reason(reply) in ("content_filter", "safety", "refusal"):
-        return "The provider's content filter stopped the reply."
-    return CUT_OFF if is_cut_off(reply) else None
-
-
-def why_no_answer(reply: AIMessage) -> str | None:
-    """Why a final reply is a failure and not a result, if it is."""
-    text = visible_text(reply)
-    if why := why_unfinished(reply):
-        return why
-    if not text:
-        return "The reply was empty."
-    if is_limit_notice(text):
-        return safe_message(text)
-    if gave_up := _GAVE_UP.search(text):
-        return safe_message(text[gave_up.end() :].strip(" *\n")) or "The step gave no reason."
-    return None
-
-
-def with_streamed_usage(model: Any) -> Any:
+def _with_streamed_usage(model: Any) -> Any:
     """`ChatOpenAI` with a base URL reports no usage on a stream unless it is asked to."""
-    return model.bind(stream_usage=True) if getattr(model, "stream_usage", 0) is None else model
+    if getattr(unwrapped(model), "stream_usage", 0) is not None:
+        return model
+    change: dict[str, Any] = {"stream_usage": True}
+    if isinstance(model, RunnableWithFallbacks):
+        first, *others = map(_with_streamed_usage, model.runnables)
+        change = {"runnable": first, "fallbacks": others}
+    elif hasattr(model, "bound"):
+        change = {"bound": _with_streamed_usage(model.bound)}
+    return model.model_copy(update=change)
 
 
 def is_sync_only(chain: Any, *, streaming: bool = False) -> bool:
@@ -101,12 +70,13 @@ def may_stream(model: Any) -> bool:
 async def stream_reply(
     mode: Mode,
     context: JobContext,
-    chain: Runnable[Any, Any],
+    model: Runnable[Any, Any],
     given: Any,
     on_text: Callable[[str], None],
 ) -> AIMessage | None:
     """The whole reply, with `on_text` called on each piece; `None` if the server cannot stream."""
     pieces: list[AIMessage] = []
+    model = _with_streamed_usage(model)
 
     def take(chunk: Any) -> None:
         context.raise_if_over()
@@ -114,39 +84,30 @@ async def stream_reply(
         on_text(pieces[-1].text)
 
     def read() -> None:
-        for chunk in chain.stream(given):
+        for chunk in model.stream(given):
             take(chunk)
 
     async def aread() -> None:
-        async for chunk in chain.astream(given):
+        async for chunk in model.astream(given):
             take(chunk)
 
     try:
-        await mode.call(read, None if is_sync_only(chain, streaming=True) else aread)
+        await mode.call(read, None if is_sync_only(model, streaming=True) else aread)
     except Exception as error:
-        is_transient = to_failure(error).kind == "transient"
-        if pieces and (is_transient or type(error).__name__ == "APIError"):
+        if pieces and (is_transient(error) or type(error).__name__ == "APIError"):
             raise IncompleteStreamError(f"The reply broke off: {error}") from error
+        if is_transient(error):  # `with_retry` does nothing for a stream, and must not count
+            raise FailureError(to_failure(error, unwrapped(model))) from None
         is_refusal = isinstance(error, NotImplementedError) or _CANNOT_STREAM.search(str(error))
-        if is_refusal and not pieces and not is_transient:
+        if is_refusal and not pieces:
             return None
         raise
-    metadata = {key: value for piece in pieces for key, value in piece.response_metadata.items()}
+    details = (detail for piece in pieces for detail in piece.response_metadata.items())
+    metadata = {key: value for key, value in details if value}
     return AIMessage("".join(piece.text for piece in pieces), response_metadata=metadata)
 
 
-def raise_if_broken_off(context: JobContext, reply: AIMessage) -> None:
-    """A stream can end early with no error. It then lacks the finish reason that is always sent."""
-    is_openai = reply.response_metadata.get("model_provider") == "openai"
-    if context.models.streamed_args is not None and is_openai and not finish_reason(reply):
-        raise IncompleteStreamError("The reply broke off.")
-
-
-def has_unfinished_calls(context: JobContext, reply: AIMessage) -> bool:
-    """Whether a tool call that looks whole may have been completed by guesswork."""
-    try:
-        for args in filter(str.strip, context.models.streamed_args or ()):
-            json.loads(args, strict=False)
-    except ValueError:
-        return True
-    return why_unfinished(reply) is not None
+def raise_if_broken_off(context: JobContext, reply: AIMessage, model: Any) -> None:
+    """For the job's latest reply, which LangChain may have streamed without being asked to."""
+    was_streamed = context.models.streamed_args is not None
+    endings.raise_if_broken_off(reply, model, was_streamed=was_streamed)

@@ -26,8 +26,16 @@ With no key, llm="local" runs a small model on this machine \
 (pip install "plan-and-execute[local]")."""
 
 # LangChain's other providers read only os.environ, so what is in `.env` is handed to them.
-_SETTING_PREFIXES = {"claude": "ANTHROPIC", "google_genai": "GOOGLE", "mistralai": "MISTRAL"}
-_AZURE_OPTIONS = {"azure_endpoint": "AZURE_OPENAI_ENDPOINT", "api_version": "OPENAI_API_VERSION"}
+_SETTING_PREFIXES = {
+    "claude": ["ANTHROPIC"],
+    "google_genai": ["GOOGLE", "GEMINI", "GOOGLE_GEMINI"],
+    "mistralai": ["MISTRAL"],
+}
+_ADDRESS_ENDINGS = ("API_URL", "API_BASE", "BASE_URL")  # in the order that the clients prefer
+_AZURE_OPTIONS = {
+    "azure_endpoint": ["AZURE_OPENAI_ENDPOINT"],
+    "api_version": ["OPENAI_API_VERSION"],
+}
 _WITHOUT_CLIENT_OPTIONS = ("huggingface", "ibm")
 
 
@@ -116,8 +124,14 @@ def _client_options(name: str, settings: Mapping[str, str]) -> dict[str, Any]:
     provider = name.partition(":" if ":" in name else "-")[0]
     if provider in _WITHOUT_CLIENT_OPTIONS:
         return {}
-    wanted = {"api_key": f"{_SETTING_PREFIXES.get(provider, provider.upper())}_API_KEY"}
+    prefixes = _SETTING_PREFIXES.get(provider, [provider.upper()])
+    wanted = {"api_key": [f"{prefix}_API_KEY" for prefix in prefixes]}
     if provider == "azure_openai":
         wanted |= _AZURE_OPTIONS
-    found = {option: settings[setting] for option, setting in wanted.items() if setting in settings}
+    else:  # or a gateway's key would go to the provider's own address
+        wanted["base_url"] = [f"{p}_{ending}" for p in prefixes for ending in _ADDRESS_ENDINGS]
+    values = {
+        option: [settings[n] for n in names if n in settings] for option, names in wanted.items()
+    }
+    found = {option: given[0] for option, given in values.items() if given}
     return {"timeout": TIMEOUT, "max_retries": 0, **found}

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
+from plan_and_execute._agent.llm.stray_calls import is_call_as_text
 from plan_and_execute._core.errors import PlanAndExecuteError
 from plan_and_execute._core.program.syntax import literal
 from plan_and_execute._core.replies.reasoning import (
@@ -24,6 +25,7 @@ from plan_and_execute._core.replies.reasoning import (
     split_leading_thinking,
 )
 from plan_and_execute._core.replies.repair import unescape
+from plan_and_execute._runtime.client_errors import status_of
 
 FINAL_ANSWER = "Final Answer"
 
@@ -154,6 +156,8 @@ def read_action(text: str, tools: Collection[str] | None = None) -> Action | Ans
     if not written:
         if _BEGUN_ACTION.search(text):
             raise ProtocolError("Your action was cut off.")
+        if is_call_as_text(text, tools or ()):
+            raise ProtocolError("Nothing was done: your tool call is not in the form asked for.")
         return Answer(_LABELLED_ANSWER.sub("", text).strip())
     action = written[0].action
     if isinstance(action, ProtocolError):
@@ -171,9 +175,8 @@ def refuses_tools(error: BaseException) -> bool:
         return "bind_tools" in str(error)
     if isinstance(error, TypeError):
         return "unexpected keyword argument 'tools'" in str(error)
-    response = getattr(error, "response", None)
-    status = getattr(error, "status_code", None) or getattr(response, "status_code", None)
-    return status in (400, 404, 422, 500, 501) and bool(_TOOLS_REFUSED.search(str(error)))
+    is_about_request = status_of(error) in (400, 404, 422, 500, 501)
+    return is_about_request and bool(_TOOLS_REFUSED.search(str(error)))
 
 
 def _describe(tool: BaseTool) -> str:

@@ -1,6 +1,6 @@
 """One turn of a step's model, through native tool calling or the text protocol."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
@@ -8,25 +8,48 @@ from langchain_core.language_models import BaseLLM
 from langchain_core.messages import (
     AIMessage,
     AnyMessage,
+    BaseMessage,
     HumanMessage,
     SystemMessage,
     ToolCall,
     ToolMessage,
+    messages_from_dict,
+    messages_to_dict,
 )
 from langchain_core.tools import BaseTool
 
 from plan_and_execute._agent.llm import replies, text_protocol
+from plan_and_execute._agent.llm.endings import EarlyEnd, early_end, has_broken_calls, visible_text
+from plan_and_execute._agent.llm.sending import sendable
+from plan_and_execute._agent.llm.stray_calls import (
+    ARGUMENT_KEYS,
+    BROKEN_CALL,
+    calls_in_words,
+    is_call_as_text,
+)
 from plan_and_execute._agent.llm.tool_names import provider_safe_names
 from plan_and_execute._core.signatures import signature
+from plan_and_execute._engine.jobs import Failure
 from plan_and_execute._runtime.callbacks import check_budget, out_of_calls
+from plan_and_execute._runtime.clients import unwrapped
 from plan_and_execute._runtime.context import JobContext
-from plan_and_execute._runtime.failures import unwrapped
+from plan_and_execute._runtime.failures import FailureError
 from plan_and_execute._runtime.invoking import new_call_id
 from plan_and_execute._runtime.modes import Mode
 from plan_and_execute._runtime.toolbox import RegisteredTool, Toolbox
 
 ToolCalling: TypeAlias = Literal["auto", "native", "text"]
 AskModel: TypeAlias = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+
+_EXCHANGE = "plan_and_execute_exchange"
+_CALL_AS_TEXT = (
+    "Nothing was done: you wrote a tool call as text. To use the tool, make a real call. "
+    "If that text is your result, put it in a sentence."
+)
+_KEEPS_WRITING_CALLS = (
+    "The model writes its tool calls as text, so none was made. Turn on the server's tool-call "
+    'parser, or give the Executor tool_calling="text".'
+)
 
 
 class ModelCaller:
@@ -42,12 +65,18 @@ class ModelCaller:
     ) -> ModelResponse[Any]:
         """A reply that is an answer or has a readable call. Others go back with a correction."""
         entries = [self._toolbox.entry_for(t) for t in request.tools if isinstance(t, BaseTool)]
+        system = filter(None, [request.system_message])
+        earlier = [*system, *_as_it_was_said(request.messages)]
+        exchange: list[AnyMessage] = []
         for _ in range(context.limits.max_step_calls):
             check_budget(context)
-            response, correction = await self._ask(mode, context, request, entries, ask)
+            sent = _with_messages(request, sendable([*earlier, *exchange]))
+            response, correction = await self._ask(mode, context, sent, entries, ask)
             if not correction:
-                return response
-            request = request.override(messages=[*request.messages, *correction])
+                return _remembering(response, exchange)
+            if correction[-1].text == _CALL_AS_TEXT and correction[-1] in exchange:
+                raise FailureError(Failure(_KEEPS_WRITING_CALLS))
+            exchange += correction
         raise context.fail_at_limit(out_of_calls(context))
 
     async def _ask(
@@ -82,6 +111,28 @@ class ModelCaller:
         )
 
 
+def _with_messages(request: ModelRequest[Any], messages: list[Any]) -> ModelRequest[Any]:
+    if messages and isinstance(messages[0], SystemMessage):
+        return request.override(system_message=messages[0], messages=messages[1:])
+    return request.override(messages=messages)
+
+
+def _remembering(response: ModelResponse[Any], exchange: list[AnyMessage]) -> ModelResponse[Any]:
+    """The reply keeps the corrections that led to it, since later requests must have them too."""
+    if not exchange:
+        return response
+    reply, *rest = response.result
+    details = {**reply.response_metadata, _EXCHANGE: messages_to_dict(exchange)}
+    reply = reply.model_copy(update={"response_metadata": details})
+    return ModelResponse([reply, *rest], response.structured_response)
+
+
+def _as_it_was_said(messages: Sequence[AnyMessage]) -> Iterator[BaseMessage]:
+    for message in messages:
+        yield from messages_from_dict(message.response_metadata.get(_EXCHANGE, ()))
+        yield message
+
+
 async def _on_own_thread(request: ModelRequest[Any]) -> ModelResponse[Any]:
     """What the graph's own handler does, but clear of asyncio's pool."""
     model, options = request.model, request.model_settings
@@ -109,19 +160,29 @@ async def _ask_natively(
     )
     reply = _renamed(response.result[0], {alias: name for name, alias in wired.items()})
     response = ModelResponse([reply, *response.result[1:]], response.structured_response)
-    replies.raise_if_broken_off(context, reply)
-    if reply.tool_calls and replies.has_unfinished_calls(context, reply):
-        advice = "Your tool call was cut off or not valid JSON, and was not made."
-        return response, [HumanMessage(f"{advice} {valid_calls(entries)}")]
-    unreadable = [] if reply.tool_calls else reply.invalid_tool_calls
-    if not unreadable and (entries or not reply.tool_calls):
+    replies.raise_if_broken_off(context, reply, request.model)
+    if reply.tool_calls and early_end(reply) is EarlyEnd.FILTERED:
+        raise FailureError(Failure(EarlyEnd.FILTERED.value))
+    names = [name for entry in entries for name in (entry.spec.name, wired[entry.spec.name])]
+    if has_broken_calls(reply, context.models.streamed_args):
+        advice = f"{BROKEN_CALL} {valid_calls(entries)}"
+    elif reply.tool_calls and not (entries and all(call["name"] for call in reply.tool_calls)):
+        advice = f"There is no such tool. {valid_calls(entries)}"
+    elif reply.tool_calls:
         return response, []
-    problem = "The arguments were not valid JSON." if unreadable else "There is no such tool."
-    advice = f"{problem} {valid_calls(entries)}"
-    ids = [call["id"] for call in unreadable or reply.tool_calls]
-    if not all(ids):
-        return response, [HumanMessage(advice)]
-    return response, [reply, *(ToolMessage(advice, tool_call_id=i, status="error") for i in ids)]
+    elif early_end(reply) is EarlyEnd.PAUSED:  # the model goes on from its own words
+        return response, [reply]
+    elif is_call_as_text(visible_text(reply), names) and not _returns_a_call(context):
+        advice = _CALL_AS_TEXT
+    else:
+        return response, []
+    return response, [AIMessage(calls_in_words(reply)), HumanMessage(advice)]
+
+
+def _returns_a_call(context: JobContext) -> bool:
+    """Whether the step was asked for JSON that looks like one."""
+    returns = context.step_job.step.returns if context.step_job else None
+    return isinstance(returns, dict) and not returns.keys().isdisjoint(ARGUMENT_KEYS)
 
 
 def valid_calls(entries: Sequence[RegisteredTool]) -> str:
@@ -153,8 +214,8 @@ async def _ask_in_text(
         system.append(text_protocol.instructions([e.shown_as(e.spec.name) for e in entries]))
     messages = [SystemMessage("\n\n".join(system)), *map(_in_text, request.messages)]
     reply = replies.as_message(await replies.invoke(mode, request.model, messages))
-    replies.raise_if_broken_off(context, reply)
-    if not entries and "action_input" not in reply.text:
+    replies.raise_if_broken_off(context, reply, request.model)
+    if early_end(reply) is EarlyEnd.FILTERED or (not entries and "action_input" not in reply.text):
         return ModelResponse([reply]), []
     try:
         action = text_protocol.read_action(reply.text, [entry.spec.name for entry in entries])

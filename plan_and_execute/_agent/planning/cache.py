@@ -9,7 +9,8 @@ from typing import Any
 from langchain_core.stores import BaseStore
 
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._runtime.failures import to_failure, unwrapped
+from plan_and_execute._runtime.clients import unwrapped
+from plan_and_execute._runtime.failures import to_failure
 from plan_and_execute._runtime.langchain_internals import identifying_params
 from plan_and_execute._runtime.modes import Mode
 

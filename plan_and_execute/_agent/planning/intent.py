@@ -8,18 +8,24 @@ from plan_and_execute._core.step import Step
 from plan_and_execute._core.tool_spec import ToolSpec
 
 
-def normalize_plan(plan: Plan, tools: Mapping[str, ToolSpec]) -> Plan:
-    return plan.model_copy(update={"steps": [normalize_step(step, tools) for step in plan.steps]})
+def normalize_plan(plan: Plan, tools: Mapping[str, ToolSpec], has_model: bool) -> Plan:
+    steps = [normalize_step(step, tools, has_model) for step in plan.steps]
+    return plan.model_copy(update={"steps": steps})
 
 
-def normalize_step(step: Step, tools: Mapping[str, ToolSpec]) -> Step:
+def normalize_step(step: Step, tools: Mapping[str, ToolSpec], has_model: bool = True) -> Step:
+    """`has_model` says whether the executor could carry out an agent step."""
     if step.tool is None:
         names = step.tools and [_tool_name(name, tools) for name in step.tools]
         return step if names == step.tools else step.model_copy(update={"tools": names})
     name = _tool_name(step.tool, tools)
     change: dict[str, Any] = {"tool": name, "tools": None, "returns": None}
     if (tool := tools.get(name)) is not None:
-        if tool.required and not step.args and step.description.strip():
+        if (
+            (tool.parameters if has_model else tool.required)
+            and not step.args
+            and step.description.strip()
+        ):
             # A sentence with a hint, not a call: a model has to find the arguments.
             change = {"tool": None}
         elif len(step.args) == 1 and len(tool.parameters) == 1 and not tool.single_input:

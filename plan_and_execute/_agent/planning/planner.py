@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from typing import Any, get_args
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.prompt_values import ChatPromptValue
 from langchain_core.prompts import BasePromptTemplate, ChatPromptTemplate, MessagesPlaceholder
 from langchain_core.runnables import Runnable
 from langchain_core.stores import BaseStore
 
 from plan_and_execute._agent.llm import Model, replies
+from plan_and_execute._agent.llm.endings import EarlyEnd, early_end
 from plan_and_execute._agent.llm.resolve import resolve_model
+from plan_and_execute._agent.llm.sending import encodable, in_order, sendable
 from plan_and_execute._agent.planning import prompts, small_examples
 from plan_and_execute._agent.planning.cache import cache_key, keep, recall
 from plan_and_execute._agent.planning.programs import ProgramReader
@@ -80,7 +83,7 @@ class Planner:
             instructions=lambda: _joined(self._syntax_now().instructions, self._system_prompt),
             examples=_turns(self._examples),
             tools=lambda: self._syntax_now().describe_run(_settings_now()),
-            history=lambda: list(_settings_now().history),
+            history=lambda: in_order(_settings_now().history),
         )
 
     @prompt.setter
@@ -133,7 +136,8 @@ class Planner:
         variables = self._variables(context, task)
         chain = self._own_chain
         asked = [self.prompt.invoke(variables).to_string(), variables["tools"], repr(chain)]
-        key = cache_key(self.llm, [*asked, [message.text for message in variables["history"]]])
+        history = [[m.type, m.content, getattr(m, "tool_calls", ())] for m in variables["history"]]
+        key = cache_key(self.llm, [*asked, history])
         plan = await recall(mode, cache, key) or await self._write(mode, context, reader, task)
         if plan.fallback is None and (plan.steps or plan.answer):
             context.cache_entry = (key, plan_json(plan, ids=True))
@@ -147,10 +151,14 @@ class Planner:
         asked = input_str
         for _ in range(2):
             reply = await self._ask(mode, context, reader, asked)
+            end = None if isinstance(reply, Plan) else early_end(reply)
+            if end is EarlyEnd.FILTERED:  # the default plan would only ask the same again
+                raise PlanError(end.value)
             try:
                 return self._read(context, reader, reply)
             except CutOffError:
-                problem, advice = replies.CUT_OFF, "It was cut off, so make it shorter."
+                problem = (end or EarlyEnd.CUT_OFF).value
+                advice = "It was cut off, so make it shorter."
             except PlanError as error:
                 problem = advice = str(error)
             text = plan_json(reply, ids=True) if isinstance(reply, Plan) else reply.text
@@ -171,12 +179,16 @@ class Planner:
             examples = [*small_examples.EXAMPLES, small_examples.introduction(variables["tools"])]
             variables["instructions"] = _joined(small_examples.INSTRUCTIONS, self._system_prompt)
             variables |= {"tools": "", "examples": _turns(examples)}
-        if streams and self._own_chain is None and replies.may_stream(model):
-            chain = self.prompt | replies.with_streamed_usage(model)
-            feed = reader.drafts(context.post)
-            if reply := await replies.stream_reply(mode, context, chain, variables, feed):
-                return reply
-        output = await replies.invoke(mode, self._own_chain or self.prompt | model, variables)
+        if self._own_chain is not None:
+            output = await replies.invoke(mode, self._own_chain, variables)
+        else:
+            given = await mode.method(self.prompt, "invoke", variables)
+            given = sendable(given.messages) if isinstance(given, ChatPromptValue) else given
+            if streams and replies.may_stream(model):
+                feed = reader.drafts(context.post)
+                if reply := await replies.stream_reply(mode, context, model, given, feed):
+                    return reply
+            output = await replies.invoke(mode, model, given)
         return output if isinstance(output, Plan) else replies.as_message(output)
 
     def _read(self, context: JobContext, reader: PlanReader, reply: AIMessage | Plan) -> Plan:
@@ -185,9 +197,12 @@ class Planner:
         text = str(reply.text)
         # A list or a program gives no sign of being cut off.
         if isinstance(reader, ProgramReader) or not _is_whole_json(text):
-            replies.raise_if_broken_off(context, reply)
-            if replies.why_unfinished(reply):
-                raise CutOffError(replies.CUT_OFF)
+            model = self.llm if self._own_chain is None else getattr(self._own_chain, "last", None)
+            replies.raise_if_broken_off(context, reply, model)
+            if (end := early_end(reply)) in (EarlyEnd.CUT_OFF, EarlyEnd.OUT_OF_CONTEXT):
+                raise CutOffError(end.value)
+            if end is not None:
+                raise PlanError(end.value)
         return reader.read(text)
 
     @property
@@ -207,7 +222,8 @@ class Planner:
 
     def _variables(self, context: JobContext, input_str: str) -> dict[str, Any]:
         tools = self._syntax_now().describe_run(context.settings)
-        return {"input": input_str, "tools": tools, "history": list(context.settings.history)}
+        history = in_order(context.settings.history)
+        return {"input": encodable(input_str), "tools": encodable(tools), "history": history}
 
     def _example(self, example: tuple[str, Plan | str]) -> tuple[str, str]:
         syntax = self._fixed_syntax or JSON
@@ -261,7 +277,17 @@ def _settings_now() -> RunSettings:
     return (current_job(PlanJob) or JobContext()).settings
 
 
-_PROMPT = ChatPromptTemplate.from_messages(
+class _StockPrompt(ChatPromptTemplate):
+    """Its messages can be sent as they are, since a subclass may call `chain` itself."""
+
+    def format_messages(self, **kwargs: Any) -> list[BaseMessage]:
+        return sendable(super().format_messages(**kwargs))
+
+    async def aformat_messages(self, **kwargs: Any) -> list[BaseMessage]:
+        return self.format_messages(**kwargs)
+
+
+_PROMPT = _StockPrompt.from_messages(
     [
         ("system", "{instructions}\n{tools}"),
         MessagesPlaceholder("examples", optional=True),

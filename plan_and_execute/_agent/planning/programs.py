@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from plan_and_execute._agent.planning.reading import PlanReader
+from plan_and_execute._core.checks import MAX_PROBLEMS
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.program.checks import code_problems
@@ -15,7 +16,6 @@ from plan_and_execute._core.replies.program import program_in
 from plan_and_execute._core.step import Step
 
 _ANSWER = f"{ANSWER}("
-_MAX_PROBLEMS = 10
 _MAX_STREAMED_CHARS = 5000
 """Each new line has the program read again from its top, so only its start is."""
 
@@ -48,7 +48,7 @@ class ProgramReader(PlanReader):
         inputs = settings.inputs if settings.run_id else None
         may_replan = settings.replan != "never"
         if problems := code_problems(cutter.whole, cutter.earlier, tools, inputs, may_replan):
-            raise PlanError("\n".join(problems[:_MAX_PROBLEMS]))
+            raise PlanError("\n".join(problems[:MAX_PROBLEMS]))
         return cutter
 
     def _missing_imports(self, program: str) -> str:

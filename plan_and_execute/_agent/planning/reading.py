@@ -1,8 +1,11 @@
 """A planner's output, made into a plan that this run can carry out."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
+from plan_and_execute._agent.planning import placeholders
 from plan_and_execute._agent.planning.intent import normalize_plan, normalize_step
+from plan_and_execute._core.checks import MAX_PROBLEMS
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.numbering import renumber
 from plan_and_execute._core.plan import Plan
@@ -17,19 +20,20 @@ from plan_and_execute._engine.settings import RunSettings
 class PlanReader:
     """Reads, renumbers and checks plans for one planning job, against the steps that have run."""
 
-    def __init__(self, settings: RunSettings, job: PlanJob | None) -> None:
-        self._settings = settings
+    def __init__(self, settings: RunSettings, job: PlanJob | None, has_model: bool = True) -> None:
+        self._settings, self._has_model = settings, has_model
+        self._brief = job.brief if job else settings.task
         self._completed = job.completed if job else ()
         self._failed = job.failed if job else ()
         self._taken = job.taken if job else ()
-        self._names = None if settings.tools is None else list(settings.tool_named)
+        self._tools = None if settings.tools is None else settings.tool_named
         ran = {step.id: step for step in (*self._completed, *self._failed)}
         self._ran = [ran[step_id] for step_id in self._taken if step_id in ran]
         self.first_id = max(self._taken, default=0) + 1
 
     def read(self, reply: str) -> Plan:
         """Raises `PlanError`, in words that a model can act on."""
-        plan = read_reply(reply, first_id=self.first_id, tools=self._names)
+        plan = read_reply(reply, first_id=self.first_id, tools=self._tools)
         if not self._settings.can_scope_tools and any(s.code is not None for s in plan.steps):
             raise PlanError('There are no "code" steps here. Use tools and descriptions.')
         return self.accept(plan)
@@ -37,8 +41,28 @@ class PlanReader:
     def accept(self, plan: Plan) -> Plan:
         if len(plan.steps) > self._settings.limits.max_steps:
             return plan  # the machine refuses it by name, which no repair should hide
-        plan = normalize_plan(renumber(plan, self._taken), self._settings.tool_named)
-        return checked(plan, self._settings, self._completed, self._failed)
+        plan = normalize_plan(
+            renumber(plan, self._taken), self._settings.tool_named, self._has_model
+        )
+        plan = checked(plan, self._settings, self._completed, self._failed)
+        if problems := list(self._placeholders(plan)):
+            raise PlanError("\n".join(problems[:MAX_PROBLEMS]))
+        return plan
+
+    def _placeholders(self, plan: Plan) -> Iterator[str]:
+        earlier = {step.id for step in self._completed}
+        for step in plan.steps:
+            yield from placeholders.in_step(step, earlier, self._told)
+            earlier.add(step.id)
+        yield from placeholders.in_answer(plan.answer, earlier, self._told)
+
+    @cached_property
+    def _told(self) -> str:
+        """What the planner has read, and so may be quoting."""
+        settings = self._settings
+        texts = [self._brief, *(message.text for message in settings.history)]
+        texts += [f"{tool.description} {tool.parameters}" for tool in settings.tools or ()]
+        return "\n".join([*texts, *(v for v in settings.inputs.values() if isinstance(v, str))])
 
     def drafts(self, on_step: Callable[[Step], None]) -> Callable[[str], None]:
         """A function to feed the streaming reply to. It goes quiet at the first bad step."""
@@ -55,6 +79,7 @@ class PlanReader:
                     step.id not in self._taken and len(earlier) < self._settings.limits.max_steps
                 )
                 is_sound = is_sound and is_new and not check.step_problems(step, earlier)
+                is_sound = is_sound and not any(placeholders.in_step(step, earlier, self._told))
                 if is_sound:
                     earlier[step.id] = step
                     on_step(step)
@@ -62,4 +87,4 @@ class PlanReader:
         return feed
 
     def _step_stream(self) -> Callable[[str], Iterable[Step]]:
-        return StepStream(self.first_id, self._names).feed
+        return StepStream(self.first_id, self._tools).feed

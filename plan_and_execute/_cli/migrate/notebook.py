@@ -9,6 +9,7 @@ from typing import Any
 
 from plan_and_execute._cli.migrate import source
 from plan_and_execute._cli.migrate.findings import Leftover, MigrationError, Rewrite
+from plan_and_execute._cli.migrate.methods import models_in
 from plan_and_execute._cli.migrate.statements import split_lines
 
 _PUNCTUATION = re.compile(r"[\s,:]*")
@@ -43,8 +44,9 @@ def rewrite_notebook(text: str) -> tuple[str, list[Rewrite]]:
     """
     cells = list(_code_cells(text))
     trees = {cell.number: _parse_cell(cell.code) for cell in cells}
-    uses = source.uses_in(tree for tree in trees.values() if tree)
-    rewrites = [_rewrite_cell(cell, trees[cell.number], uses) for cell in cells]
+    parsed = [tree for tree in trees.values() if tree]
+    uses, models = source.uses_in(parsed), models_in(parsed)
+    rewrites = [_rewrite_cell(cell, trees[cell.number], uses, models) for cell in cells]
     for cell, rewrite in reversed(list(zip(cells, rewrites, strict=True))):
         if rewrite.after != rewrite.before:
             encoded = _encoded_like(text[cell.span], rewrite.after)
@@ -52,8 +54,11 @@ def rewrite_notebook(text: str) -> tuple[str, list[Rewrite]]:
     return text, rewrites
 
 
-def _rewrite_cell(cell: _Cell, tree: ast.Module | None, uses: source.Uses) -> Rewrite:
-    rewrite = source.rewrite(cell.code, tree, uses) if tree else Rewrite(cell.code, cell.code)
+def _rewrite_cell(
+    cell: _Cell, tree: ast.Module | None, uses: source.Uses, models: frozenset[str]
+) -> Rewrite:
+    code = cell.code
+    rewrite = source.rewrite(code, tree, uses, models) if tree else Rewrite(code, code)
     rewrite.cell = cell.number
     for number, line in enumerate(split_lines(cell.code), 1):
         if line.lstrip().startswith("#"):

@@ -4,10 +4,11 @@ import ast
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from plan_and_execute._cli.migrate import targets
 from plan_and_execute._cli.migrate.findings import Leftover, MigrationError, Rewrite
+from plan_and_execute._cli.migrate.methods import method_leftovers, models_in
 from plan_and_execute._cli.migrate.pydantic_uses import pydantic_leftovers
 from plan_and_execute._cli.migrate.statements import Import, Statement, split_lines
 
@@ -43,10 +44,10 @@ def rewrite_script(code: str) -> Rewrite:
     except SyntaxError as error:
         where = f"line {error.lineno}" if error.lineno else "it"
         raise MigrationError(f"Python cannot parse {where}: {error.msg}") from None
-    return rewrite(code, tree, uses_in([tree]))
+    return rewrite(code, tree, uses_in([tree]), models_in([tree]))
 
 
-def rewrite(code: str, tree: ast.Module, uses: Uses) -> Rewrite:
+def rewrite(code: str, tree: ast.Module, uses: Uses, models: Collection[str]) -> Rewrite:
     """`code` with today's imports. `tree` must have the same lines and columns."""
     result = Rewrite(code, code)
     finder = _Finder(uses, result)
@@ -60,9 +61,8 @@ def rewrite(code: str, tree: ast.Module, uses: Uses) -> Rewrite:
             statement = Statement(node, lines)
             lines[statement.rows] = split_lines(statement.replaced_by(new))
     result.after = "".join(lines)
-    result.leftovers = sorted(
-        {*result.leftovers, *_beyond_imports(tree), *pydantic_leftovers(tree)}
-    )
+    in_code = [*_beyond_imports(tree), *pydantic_leftovers(tree), *method_leftovers(tree, models)]
+    result.leftovers = sorted({*result.leftovers, *in_code})
     return result
 
 
@@ -91,6 +91,12 @@ class _Finder:
             parent, _, name = self._home_of_module(path, bound).rpartition(".")
             return Import(parent or None, name, item.alias or (None if name == bound else bound))
         home = targets.home_of(module, item.name)
+        if home is None and item.name in targets.SUCCESSORS:
+            package, name = targets.SUCCESSORS[item.name]
+            raise _NoRewrite(
+                f"{path} is gone. Install {package.replace('_', '-')} and write "
+                f"`from {package} import {name}`. Its arguments may differ."
+            )
         if home is None:
             raise _NoRewrite(
                 f"{path} has no new home that is known. It was removed, or moved to a provider's "

@@ -40,6 +40,34 @@ _NAMES_BY_NEW_HOME = {
 }
 RELOCATED = {name: home for home, names in _NAMES_BY_NEW_HOME.items() for name in names.split()}
 
+# Classes that their providers have written anew, as "name" or "old name:new name".
+_SUCCESSORS_BY_PACKAGE = {
+    "databricks_langchain": "ChatDatabricks DatabricksVectorSearch",
+    "langchain_astradb": "AstraDBChatMessageHistory",
+    "langchain_aws": "BedrockChat:ChatBedrockConverse",
+    "langchain_cohere": "ChatCohere",
+    "langchain_deeplake": "DeepLake:DeeplakeVectorStore",
+    "langchain_fireworks": "ChatFireworks",
+    "langchain_gigachat": "GigaChat",
+    "langchain_google_community": (
+        "GooglePlacesAPIWrapper GooglePlacesTool GoogleSearchAPIWrapper GoogleSearchResults "
+        "GoogleSearchRun"
+    ),
+    "langchain_google_vertexai": "ChatVertexAI MatchingEngine:VectorSearchVectorStore",
+    "langchain_litellm": "ChatLiteLLM",
+    "langchain_milvus": "Milvus",
+    "langchain_mongodb": "MongoDBAtlasVectorSearch MongoDBChatMessageHistory",
+    "langchain_neo4j": "Neo4jVector",
+    "langchain_pinecone": "Pinecone:PineconeVectorStore",
+    "langchain_qdrant": "Qdrant:QdrantVectorStore",
+    "langchain_weaviate": "Weaviate:WeaviateVectorStore",
+}
+SUCCESSORS = {
+    name.partition(":")[0]: (package, name.rpartition(":")[2])
+    for package, names in _SUCCESSORS_BY_PACKAGE.items()
+    for name in names.split()
+}
+
 _ROOT_SECTIONS = ("chains", "agents", "prompts", "utilities", "llms", "vectorstores", "docstore")
 """Where the names in `from langchain import ...` came from."""
 

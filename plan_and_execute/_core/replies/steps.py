@@ -1,7 +1,7 @@
 """Steps as models write them, under whatever keys and ids, turned into `Step`s."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -13,7 +13,8 @@ from plan_and_execute._core.formats.json_text import read_scalar
 from plan_and_execute._core.formats.lists import marker_of
 from plan_and_execute._core.references import map_strings
 from plan_and_execute._core.step import Step
-from plan_and_execute._core.text import to_text
+from plan_and_execute._core.text import listed, to_text
+from plan_and_execute._core.tool_spec import ToolSpec
 
 # Each field's names, folded, with the most trusted first.
 _NAMES = {
@@ -113,7 +114,10 @@ def looks_like_filler(step: Step) -> bool:
 
 
 class StepReader:
-    """Reads one plan's steps in order. How a step is read never depends on a later one."""
+    """Reads one plan's steps in order. How a step is read never depends on a later one.
+
+    `tools` are the tools' names, or better, their `ToolSpec`s by name.
+    """
 
     def __init__(self, first_id: int, tools: Collection[str] | None) -> None:
         self._next_id = first_id
@@ -237,6 +241,10 @@ class _Draft:
                 args = self._unknown()
             elif not (fields["replan"] or fields.get("code")):
                 description, tool, args = self._lone_member()
+        if isinstance(self._tools, Mapping) and isinstance(tool, str):
+            for spec in self._tools.values():
+                if normalize_key(spec.name) == normalize_key(tool):
+                    self._refuse_lost_arguments(spec, tool, args)
         return fields | {
             "description": description,
             "tool": tool,
@@ -246,6 +254,21 @@ class _Draft:
             "for_each": None if fields["for_each"] in ("", False) else fields["for_each"],
             "replan": fields["replan"] or False,
         }
+
+    def _refuse_lost_arguments(self, spec: ToolSpec, name: str, args: Any) -> None:
+        """A key beside the arguments may be one, and without it the tool would use its default."""
+        given = {normalize_key(key) for key in _as_args(args)}
+        unset = {normalize_key(key) for key in spec.parameters} - given
+        unknown = {normalize_key(key) for key in self._unknown()} - _STEP_KEYS - given
+        for key, value in self._written.items():
+            is_call = value == name or (value is args and isinstance(args, dict))
+            if is_call or key in Step.model_fields or value in (None, "", [], {}):
+                continue
+            if normalize_key(key) in unset or (unset and normalize_key(key) in unknown):
+                raise _Unsupported(
+                    f'has "{key[:80]}" outside "args". Put all of {spec.name}\'s arguments in '
+                    f'"args", and leave out other keys. It takes: {listed(spec.parameters)}.'
+                )
 
     def _refuse_filters(self) -> None:
         for key in _FILTERS.split():

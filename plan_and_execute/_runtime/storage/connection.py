@@ -186,6 +186,7 @@ class _PostgreSQL(Database):
         engine = sql.create_engine(
             url.set(drivername="postgresql+psycopg", query={**_POSTGRES_TIMEOUTS, **url.query}),
             pool_pre_ping=True,
+            connect_args={"prepare_threshold": None},  # a pooler may not keep them
             isolation_level="READ COMMITTED",
         )
         sql.event.listen(engine, "connect", _limit_lock_waits)

@@ -9,13 +9,19 @@ from langchain_core.agents import AgentAction, AgentActionMessageLog, AgentFinis
 from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
+from plan_and_execute._agent.llm.endings import early_end, has_broken_calls
+from plan_and_execute._agent.llm.stray_calls import BROKEN_CALL, calls_in_words
 from plan_and_execute._agent.llm.text_protocol import (
     Answer,
     ProtocolError,
     read_action,
     write_action,
 )
-from plan_and_execute._core.text import to_text
+from plan_and_execute._core.blocks import readable
+from plan_and_execute._core.text import excerpt, to_text
+from plan_and_execute._runtime.tool_results import content_for
+
+_RESULT_CHARS = 100_000
 
 Work = Sequence[tuple[AgentAction, Any]]
 """The actions taken for a step so far, each with what came of it."""
@@ -66,14 +72,14 @@ def unreadable(reply: str, advice: str) -> OutputParserException:
     )
 
 
-def check_calls(message: AIMessage) -> None:
-    """Refuse a message unless all its tool calls are whole. Streaming completes cut-off JSON."""
-    details = message.response_metadata
-    reason = details.get("finish_reason") or details.get("stop_reason")
-    if message.invalid_tool_calls or reason in ("length", "max_tokens"):
-        calls = [*message.tool_calls, *message.invalid_tool_calls]
-        written = "\n".join(f"{call['name']}({to_text(call['args'])})" for call in calls)
-        raise unreadable(written, "No tool ran: the arguments were cut off or are not valid JSON.")
+def check_reply(reply: AIMessage) -> None:
+    """Refuse a reply unless it, and each of its tool calls, is whole."""
+    if has_broken_calls(reply) or not all(call["name"] for call in reply.tool_calls):
+        raise unreadable(calls_in_words(reply), BROKEN_CALL)
+    if not reply.tool_calls and (end := early_end(reply)):
+        error = f"{end.value} It began: {excerpt(reply.text, 300)}"
+        advice = "Your reply did not reach its end. Give it again, shorter."
+        raise OutputParserException(error, advice, reply.text or "...", send_to_llm=True)
 
 
 def native_action(message: AIMessage, position: int, names: Mapping[str, str]) -> NativeAction:
@@ -99,10 +105,15 @@ def transcript(work: Work, *, native: bool) -> Iterator[BaseMessage]:
             if action.position == 0:
                 yield action.message
             call = action.message.tool_calls[action.position]
-            yield ToolMessage(to_text(result), tool_call_id=call["id"] or "", name=call["name"])
+            content = content_for(result, _shown(result))
+            yield ToolMessage(content, tool_call_id=call["id"] or "", name=call["name"])
         else:
             yield AIMessage(_as_written(action))
-            yield HumanMessage(f"Observation: {to_text(result)}")
+            yield HumanMessage(f"Observation: {_shown(result)}")
+
+
+def _shown(result: Any) -> str:
+    return excerpt(readable(result), _RESULT_CHARS)
 
 
 def _is_whole(action: NativeAction, index: int, work: Work) -> bool:

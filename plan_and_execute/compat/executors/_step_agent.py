@@ -14,8 +14,9 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
+from plan_and_execute._agent.llm.endings import raise_if_broken_off, visible_text
 from plan_and_execute._agent.llm.text_protocol import instructions, refuses_tools
-from plan_and_execute._agent.llm.tool_names import provider_safe_names
+from plan_and_execute._agent.llm.tool_names import provider_safe_names, with_distinct_call_ids
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute.compat._prompting import render, sending, with_background, with_instructions
 from plan_and_execute.compat._run_info import current_run_info
@@ -23,7 +24,7 @@ from plan_and_execute.compat.executors._actions import (
     ActionParser,
     NativeAction,
     Work,
-    check_calls,
+    check_reply,
     native_action,
     transcript,
 )
@@ -132,15 +133,19 @@ class StepAgent(BaseSingleActionAgent):
         outputs = await mode.method(chain, "invoke", {}, {"callbacks": callbacks})
         generation = outputs["full_generation"][0]
         message = getattr(generation, "message", None)
-        return message if isinstance(message, AIMessage) else AIMessage(generation.text)
+        if not isinstance(message, AIMessage):
+            return AIMessage(generation.text)
+        raise_if_broken_off(message, llm, was_streamed=False)
+        return message
 
     def _read(self, reply: AIMessage, *, native: bool) -> Decision:
-        if reply.tool_calls or reply.invalid_tool_calls:
-            check_calls(reply)
-            return native_action(reply, 0, provider_safe_names(self.allowed_tools))
+        check_reply(reply)
+        if reply.tool_calls:
+            names = provider_safe_names(self.allowed_tools)
+            return native_action(with_distinct_call_ids(reply), 0, names)
         text = str(reply.text)
         if native and "action_input" not in text and '"action"' in text:
-            return AgentFinish({"output": text}, text)  # JSON that happens to have such a key
+            return AgentFinish({"output": visible_text(reply)}, text)  # JSON with such a key
         parser = self.output_parser
         if isinstance(parser, ActionParser):
             parser = parser.model_copy(update={"tools": self.allowed_tools})

@@ -2,13 +2,17 @@
 
 import re
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 from langchain_classic.chains.llm import LLMChain
 from langchain_core.callbacks import Callbacks
+from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
+from plan_and_execute._agent.llm.endings import early_end, raise_if_broken_off
 from plan_and_execute._core.replies.reasoning import CLOSING
+from plan_and_execute._runtime.client_errors import status_of
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute.compat.schema import Plan, PlanOutputParser
 
@@ -55,18 +59,31 @@ class LLMPlanner(BasePlanner):
 
     async def _ask_for_plan(self, mode: Mode, inputs: dict[str, Any], callbacks: Callbacks) -> Plan:
         chain, config = self._chain_for(inputs), {"callbacks": callbacks}
+        if chain.memory is None:  # which takes only one output
+            chain = chain.model_copy(update={"return_final_only": False})
         try:
             outputs = await mode.method(chain, "invoke", {**inputs, "stop": self.stop}, config)
         except Exception as error:
             if not (self.stop and _refuses_stop(error)):
                 raise
             outputs = await mode.method(chain, "invoke", {**inputs, "stop": None}, config)
-        return self.output_parser.parse(_cut(outputs[chain.output_key], self.stop or []))
+        reply = outputs[chain.output_key]
+        plan = _cut(reply, self.stop or [])
+        if plan == reply and _fell_short(outputs.get("full_generation", ()), chain.llm):
+            return Plan(steps=[])  # its last step may be half a sentence
+        return self.output_parser.parse(plan)
+
+
+def _fell_short(generations: Sequence[Any], llm: Any) -> bool:
+    reply = getattr(generations[0], "message", None) if generations else None
+    if not isinstance(reply, AIMessage):
+        return False
+    raise_if_broken_off(reply, llm, was_streamed=False)
+    return early_end(reply) is not None
 
 
 def _refuses_stop(error: Exception) -> bool:
-    status = getattr(error, "status_code", None)
-    refused = status in (400, 422) or isinstance(error, ValueError | TypeError)
+    refused = status_of(error) in (400, 422) or isinstance(error, ValueError | TypeError)
     return refused and bool(re.search(r"\bstop(?:_?sequences)?\b", str(error), re.IGNORECASE))
 
 

@@ -12,6 +12,7 @@ from pydantic import PrivateAttr
 
 from plan_and_execute._core.text import to_json_data
 from plan_and_execute._runtime import threads
+from plan_and_execute._runtime.mcp_results import is_hinted_read_only, output_schema_of
 from plan_and_execute.tools._mcp.config import read_servers
 from plan_and_execute.tools._mcp.session import ServerConnection
 
@@ -62,20 +63,20 @@ class _MCPTool(BaseTool):
     """One tool of an MCP server. It is read-only only if the server says so."""
 
     # Not a StructuredTool, which would take a server's argument named `config` for its own.
+    _mcp_output_schema: Mapping[str, Any] | None = PrivateAttr()
     _hold: _Hold = PrivateAttr()
     _remote_name: str = PrivateAttr()
 
     @classmethod
     def wrap(cls, remote: BaseTool, name: str, hold: _Hold) -> "_MCPTool":
-        metadata = remote.metadata or {}
-        hints = metadata.get("mcp", {}).get("tool", {}).get("annotations", {})
         tool = cls(
             name=name,
             description=remote.description,
             args_schema={"properties": {}, **remote.args_schema},  # type: ignore[dict-item]
-            metadata={**metadata, "read_only": hints.get("read_only_hint") is True},
+            metadata={**(remote.metadata or {}), "read_only": is_hinted_read_only(remote)},
         )
         tool._hold, tool._remote_name = hold, remote.name
+        tool._mcp_output_schema = output_schema_of(remote)
         return tool
 
     def _run(self, /, **arguments: Any) -> Any:

@@ -1,20 +1,21 @@
 """One lasting connection to one MCP server."""
 
 import asyncio
-import json
 import logging
 import os
 import tempfile
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import IO, Any
 
 from langchain_core.tools import BaseTool, ToolException
 
+from plan_and_execute._core.blocks import blocks_text
 from plan_and_execute._core.errors import ConfigurationError, import_extra
 from plan_and_execute._core.redaction import redact
 from plan_and_execute._core.text import excerpt
+from plan_and_execute._runtime.client_errors import is_lost_connection, may_have_happened
 from plan_and_execute._runtime.langchain_internals import without_beta_warnings
+from plan_and_execute._runtime.mcp_results import unwrapped_content
 from plan_and_execute.tools._mcp.config import ServerConfig
 from plan_and_execute.tools._mcp.loop import cancel_once, keep_running, submit
 
@@ -23,10 +24,13 @@ logger = logging.getLogger(__name__)
 _START_TIMEOUT = 120  # seconds; `npx` and `uvx` may first have to download the server
 _CALL_TIMEOUT = 300
 _LOG_TAIL = 4000  # bytes
-_CONNECTION_CLOSED = -32000
 
 _Offer = dict[str, Any]
 """A server's tools by name, as `langchain.mcp` adapts them."""
+
+
+class NoAnswerError(ToolException, ConnectionError):
+    """The call timed out or its server was lost, so it may have been carried out."""
 
 
 class ServerConnection:
@@ -74,14 +78,15 @@ class ServerConnection:
             message = str(error)
             if getattr(cause := error.__cause__, "code", None) is not None:
                 message += f" {cause}"
+            kind = NoAnswerError if may_have_happened(error) else ToolException
             if _is_disconnection(cause):
                 logger.warning("MCP server %r was lost; the next call starts anew.", self.name)
                 await self._disconnect(connection)
         else:
-            text = "\n".join(map(_block_text, blocks))
-            return text if artifact is None else _unwrapped(artifact["structured_content"], text)
+            text = blocks_text(blocks)
+            return unwrapped_content(artifact["structured_content"], text) if artifact else text
         # Raised out here so that the original, which may quote a key, is not even its context.
-        raise ToolException(redact(message, self._server.secrets))
+        raise kind(redact(message, self._server.secrets))
 
     async def _connect(self) -> _Offer | str:
         if self._connection is None or self._connection.done():
@@ -126,6 +131,18 @@ class ServerConnection:
 
 def _client(server: ServerConfig, log: Any) -> Any:
     from fastmcp.client import Client, transports
+    from mcp.types import AudioContent, TextContent
+
+    class ClientWithoutAudio(Client[Any]):
+        """`langchain.mcp` raises at a sound, which would fail a call that has been carried out."""
+
+        async def call_tool(self, *args: Any, **kwargs: Any) -> Any:
+            result = await super().call_tool(*args, **kwargs)
+            for position, block in enumerate(result.content):
+                if isinstance(block, AudioContent):
+                    mark = blocks_text([{"type": "audio", "mime_type": block.mime_type}])
+                    result.content[position] = TextContent(type="text", text=mark)
+            return result
 
     transport: transports.ClientTransport
     if server.command:
@@ -136,28 +153,9 @@ def _client(server: ServerConfig, log: Any) -> Any:
         transport = transports.SSETransport(server.url, headers=server.headers)
     else:
         transport = transports.StreamableHttpTransport(server.url, headers=server.headers)
-    return Client(transport, timeout=_CALL_TIMEOUT, init_timeout=_START_TIMEOUT)
+    return ClientWithoutAudio(transport, timeout=_CALL_TIMEOUT, init_timeout=_START_TIMEOUT)
 
 
 def _is_disconnection(cause: BaseException | None) -> bool:
     """A tool's own failure has no cause, and a JSON-RPC error's cause has a code."""
-    if code := getattr(cause, "code", None):
-        # Servers use this code for errors of their own too.
-        return code == _CONNECTION_CLOSED and "closed" in str(cause).lower()
-    return cause is not None
-
-
-def _unwrapped(content: Any, text: str) -> Any:
-    """Python servers wrap what is not an object as `{"result": value}`, but not in the text."""
-    if not isinstance(content, dict) or list(content) != ["result"]:
-        return content
-    with suppress(ValueError, RecursionError):
-        if json.loads(text) == content:
-            return content
-    return content["result"]
-
-
-def _block_text(block: dict[str, Any]) -> str:
-    if block["type"] == "text":
-        return str(block["text"])
-    return f"[{block['type']}: {block.get('url') or block.get('mime_type') or 'no text'}]"
+    return cause is not None and (getattr(cause, "code", None) is None or is_lost_connection(cause))

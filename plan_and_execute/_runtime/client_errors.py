@@ -1,0 +1,188 @@
+"""Reading the errors of providers' and services' clients.
+
+LangChain's own classes come first. The clients share no base class and we import none of them, so
+what LangChain leaves unsorted is known by its class's name or its fields.
+"""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from langchain_core.exceptions import (
+    ModelAuthenticationError,
+    ModelError,
+    ModelNotFoundError,
+    ModelPermissionDeniedError,
+)
+
+from plan_and_execute._core.classes import is_one_of
+
+REFUSED_BY_PROVIDER = (ModelAuthenticationError, ModelPermissionDeniedError, ModelNotFoundError)
+
+_REFUSED_STATUSES = (401, 402, 403, 404)
+_CONNECTION_ERRORS = (
+    "APIConnectionError",
+    "BrokenResourceError",
+    "ChunkedEncodingError",
+    "ClientConnectionError",
+    "ClientPayloadError",
+    "ClosedResourceError",
+    "ConnectionClosedError",
+    "ConnectionError",
+    "EndOfStream",
+    "IncompleteRead",
+    "NetworkError",
+    "RemoteProtocolError",
+)
+_NEVER_CONNECTED = (
+    "ClientConnectorError",
+    "ConnectError",
+    "ConnectionRefusedError",
+    "NewConnectionError",
+    "gaierror",
+)
+# A stream has begun with status 200, so an error inside it has only a name.
+_STATUS_IN_STREAM = {
+    "api_error": 500,
+    "internalServerException": 500,
+    "modelStreamErrorException": 500,
+    "overloaded_error": 529,
+    "rate_limit_error": 429,
+    "server_error": 500,
+    "serviceUnavailableException": 503,
+    "throttlingException": 429,
+    "timeout_error": 504,
+}
+_BEDROCK_OPERATIONS = ("Converse", "InvokeModel")
+_MCP_TIMEOUT, _MCP_CLOSED = -32001, -32000
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether a provider refused the key, or does not know the model."""
+    if isinstance(error, REFUSED_BY_PROVIDER) or is_one_of(error, ["AuthenticationError"]):
+        return True
+    if str(getattr(error, "operation_name", "")).startswith(_BEDROCK_OPERATIONS):
+        return status_of(error) in _REFUSED_STATUSES or "model identifier is invalid" in str(error)
+    if any(detail.get("reason") == "API_KEY_INVALID" for detail in _google_details(error)):
+        return True
+    return getattr(error, "status_code", None) in _REFUSED_STATUSES
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether the same request may work later."""
+    if getattr(error, "code", None) == "insufficient_quota":
+        return False
+    if getattr(error, "is_retryable", False):
+        return True
+    if (status := status_of(error)) is not None:
+        return status in (408, 425, 429) or (status >= 500 and status != 501)
+    if is_timeout(error) or is_lost_connection(error):
+        return True
+    reason = getattr(error, "reason", None) or error.__cause__
+    if isinstance(reason, BaseException) and is_one_of(reason, ["MCPError"]):
+        return is_transient(reason)
+    is_cut_short = any(is_one_of(each, ["IncompleteRead"]) for each in error.args)
+    return is_cut_short or isinstance(reason, ConnectionError | TimeoutError)
+
+
+def may_have_happened(error: BaseException) -> bool:
+    """Whether a call timed out or lost its connection, so that its effect may happen anyway."""
+    linked = list(causes(error))
+    if any(is_timeout(cause) or status_of(cause) in (408, 504, 524) for cause in linked):
+        return True
+    never_connected = any(is_one_of(cause, _NEVER_CONNECTED) for cause in linked)
+    return not never_connected and any(map(is_lost_connection, linked))
+
+
+def is_timeout(error: BaseException) -> bool:
+    names = (kind.__name__ for kind in type(error).__mro__)
+    is_named_so = any("Timeout" in name or name == "DeadlineExceeded" for name in names)
+    return is_named_so or _has_mcp_code(error, _MCP_TIMEOUT, "time")
+
+
+def is_lost_connection(error: BaseException) -> bool:
+    return is_one_of(error, _CONNECTION_ERRORS) or _has_mcp_code(error, _MCP_CLOSED, "closed")
+
+
+def _has_mcp_code(error: BaseException, code: int, word: str) -> bool:
+    """Servers use these codes for errors of their own too, so the message must agree."""
+    is_mcp = is_one_of(error, ["MCPError"]) and getattr(error, "code", None) == code
+    return is_mcp and word in str(error).lower()
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """The error and those that it wraps, in any of the ways that libraries wrap one."""
+    seen, waiting = set(), [error]
+    while waiting:
+        if id(link := waiting.pop()) not in seen:
+            seen.add(id(link))
+            yield link
+            wrapped = [link.__cause__, link.__context__, getattr(link, "reason", None), *link.args]
+            wrapped += link.exceptions if isinstance(link, BaseExceptionGroup) else ()
+            waiting += [each for each in wrapped if isinstance(each, BaseException)]
+
+
+def status_of(error: BaseException) -> int | None:
+    """The HTTP status, or for an error inside a stream, the one that it stands for."""
+    if (status := http_status(error)) not in (None, 200):
+        return status
+    body = getattr(error, "body", None)
+    names = (
+        _field(body, "error", "type"),
+        _field(body, "type"),
+        _field(getattr(error, "response", None), "Error", "Code"),
+    )
+    return next(filter(None, (_STATUS_IN_STREAM.get(str(name)) for name in names)), status)
+
+
+def http_status(error: BaseException) -> int | None:
+    """The status of the response in which the error came."""
+    error = _of_client(error)
+    response = getattr(error, "response", None)
+    places = (
+        getattr(error, "status_code", None),
+        getattr(error, "status", None),
+        getattr(response, "status_code", None),
+        getattr(response, "status", None),
+        _field(response, "ResponseMetadata", "HTTPStatusCode"),
+    )
+    return next((status for status in places if isinstance(status, int) and status > 0), None)
+
+
+def retry_after(error: BaseException) -> float | None:
+    """The seconds that the server asked us to wait."""
+    response = getattr(error, "response", error)
+    headers = getattr(response, "headers", _field(response, "ResponseMetadata", "HTTPHeaders"))
+    asked = [getattr(error, "retry_after", None)]
+    if hasattr(headers, "get"):
+        asked += [headers.get("Retry-After"), headers.get("retry-after")]
+    asked += [str(each.get("retryDelay", "")).removesuffix("s") for each in _google_details(error)]
+    return seconds_to_wait(next(filter(None, asked), None))
+
+
+def seconds_to_wait(asked: Any) -> float | None:
+    """A `Retry-After`, which is seconds or a date, as seconds."""
+    with suppress(TypeError, ValueError):
+        return max(0.0, float(asked))
+    with suppress(TypeError, ValueError):
+        return max(0.0, parsedate_to_datetime(asked).timestamp() - time.time())
+    return None
+
+
+def _google_details(error: BaseException) -> list[Mapping[str, Any]]:
+    details = _field(getattr(_of_client(error), "details", None), "error", "details")
+    return [d for d in details if isinstance(d, Mapping)] if isinstance(details, list) else []
+
+
+def _of_client(error: BaseException) -> BaseException:
+    """Some of LangChain's errors keep none of the fields of the one that they stand for."""
+    is_bare = isinstance(error, ModelError) and not hasattr(error, "response")
+    return error.__cause__ if is_bare and error.__cause__ is not None else error
+
+
+def _field(data: Any, *path: str) -> Any:
+    for key in path:
+        data = data.get(key) if isinstance(data, Mapping) else None
+    return data

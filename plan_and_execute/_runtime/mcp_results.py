@@ -1,0 +1,50 @@
+"""What MCP says about a tool and its results, whether we loaded the tool or LangChain did."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.tools import BaseTool
+
+from plan_and_execute._core.values import from_json_text
+from plan_and_execute._engine.jobs import ToolResult
+from plan_and_execute._runtime.langchain_internals import listed_mcp_tool
+
+
+def is_mcp_tool(tool: BaseTool) -> bool:
+    """Whether `langchain.mcp` made it."""
+    return "mcp" in (tool.metadata or {}) and tool.response_format == "content_and_artifact"
+
+
+def is_hinted_read_only(tool: BaseTool) -> bool:
+    hints: Any = tool.metadata
+    for key in ("mcp", "tool", "annotations", "read_only_hint"):
+        hints = hints.get(key) if isinstance(hints, Mapping) else None
+    return hints is True
+
+
+def output_schema_of(tool: BaseTool) -> Mapping[str, Any] | None:
+    """The schema of the value that plans get from the tool, if its server gives one."""
+    if not is_mcp_tool(tool):
+        return getattr(tool, "_mcp_output_schema", None)  # one of ours
+    schema = getattr(listed_mcp_tool(tool), "output_schema", None)
+    if not isinstance(schema, Mapping):
+        return None
+    is_wrapper = schema.get("x-fastmcp-wrap-result") or str(schema.get("title")).endswith("Output")
+    inner = schema.get("properties", {})
+    if is_wrapper and list(inner) == ["result"] and isinstance(inner["result"], Mapping):
+        return {**inner["result"], "$defs": schema.get("$defs", {})}
+    return schema
+
+
+def with_structured_content(result: ToolResult) -> ToolResult:
+    match result.value:
+        case {"structured_content": content}:
+            return replace(result, value=unwrapped_content(content, result.text))
+    return result
+
+
+def unwrapped_content(content: Any, text: str) -> Any:
+    """Python servers wrap what is not an object as `{"result": value}`, but not in the text."""
+    is_wrapped = isinstance(content, dict) and list(content) == ["result"]
+    return content["result"] if is_wrapped and from_json_text(text) != content else content
