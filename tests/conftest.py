@@ -3,8 +3,12 @@ import os
 import pytest
 
 _SETTINGS = (
+    "ANTHROPIC_",
+    "AWS_",
     "DASHSCOPE_",
     "DEEPSEEK_",
+    "GEMINI_",
+    "GOOGLE_",
     "LANGCHAIN_",
     "LANGSMITH_",
     "OLLAMA_",
@@ -22,4 +26,8 @@ def _no_settings_of_the_developer(monkeypatch, tmp_path_factory):
     for name in [name for name in os.environ if name.startswith(_SETTINGS)]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1,localhost")
-    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+    monkeypatch.chdir(folder := tmp_path_factory.mktemp("cwd"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(folder / "absent"))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(folder / "absent"))
+    monkeypatch.setenv("FASTMCP_CHECK_FOR_UPDATES", "off")

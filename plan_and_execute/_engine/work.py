@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from plan_and_execute._core.blocks import readable
 from plan_and_execute._core.step import Step, StepStatus
-from plan_and_execute._core.text import excerpt, to_text
+from plan_and_execute._core.text import excerpt
 from plan_and_execute._engine.jobs import Failure, PauseRequest, TokenUsage
 from plan_and_execute._engine.records import WorkId
 
@@ -49,7 +50,7 @@ class StepState:
         return (n for n in items if n not in self.item_outputs and n not in self.item_failures)
 
     def item_name(self, index: int) -> str:
-        return excerpt(to_text((self.items or [])[index]), 80)
+        return excerpt(readable((self.items or [])[index]), 80)
 
 
 @dataclass(eq=False, slots=True)

@@ -198,3 +198,44 @@ def test_a_tools_fields_with_no_annotation_are_listed(module, lines):
     )
     assert [left.line for left in result.leftovers] == lines
     assert all(": str = ..." in left.message for left in result.leftovers)
+
+
+MODELS = """\
+from langchain.chat_models import ChatOpenAI as Chat
+from langchain.llms import LlamaCpp
+chat = Chat()
+self.llm = LlamaCpp()
+def ask(model: Chat): ...
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "is_gone"),
+    [
+        ("chat.predict('Hi')", True),
+        ("self.llm('Hi')", True),
+        ("Chat().apredict('Hi')", True),
+        ("model([message])", True),
+        ("anything.predict_messages([])", True),
+        ("chat.bind_functions([])", True),
+        ("store.as_retriever().get_relevant_documents('roses')", True),
+        ("chat.invoke('Hi')", False),
+        ("chain.predict(input='Hi')", False),
+        ("forest.predict(rows)", False),
+    ],
+)
+def test_methods_that_are_gone_are_listed(line, is_gone):
+    assert [each.line for each in rewrite_script(MODELS + line).leftovers] == [6] * is_gone
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("from langchain.utilities import GoogleSearchAPIWrapper", "langchain-google-community"),
+        ("from langchain.chat_models import ChatVertexAI", "langchain-google-vertexai"),
+        ("from langchain.vectorstores import Pinecone", "import PineconeVectorStore"),
+    ],
+)
+def test_a_class_that_its_provider_took_over_is_named_with_its_package(line, advice):
+    [leftover] = rewrite_script(line).leftovers
+    assert advice in leftover.message

@@ -180,8 +180,8 @@ class _CodeRun:
         is_all_said = has_value and len(code.statements) == 1 and not self._has_ended
         for request, result in [] if is_all_said and len(self._noted) < 2 else self._noted:
             positional, named = self._values.restored(request.given)
-            args = [*map(to_text, positional)]
-            args += [f"{k}={to_text(v)}" for k, v in named.items() if request.kind == "tool"]
+            args = [*map(readable, positional)]
+            args += [f"{k}={readable(v)}" for k, v in named.items() if request.kind == "tool"]
             came = "skipped" if result.is_skipped else readable(result.value)
             came = f"failed: {result.failure.message}" if result.failure else came
             lines.append(f"{request.name}({excerpt(', '.join(args), 200)}) -> {came}")

@@ -35,7 +35,7 @@ def models_in(trees: Iterable[ast.Module]) -> frozenset[str]:
         if _MODEL_MODULE.match(node.module or "") or _MODEL_CLASS.fullmatch(name.name)
     }
     made = {f"{name}()" for name in classes}
-    variables = set()
+    variables: set[str] = set()
     for node in nodes:
         match node:
             case ast.Assign(targets=targets, value=value) if _written(value) in made:

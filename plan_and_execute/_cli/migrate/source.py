@@ -94,8 +94,8 @@ class _Finder:
         if home is None and item.name in targets.SUCCESSORS:
             package, name = targets.SUCCESSORS[item.name]
             raise _NoRewrite(
-                f"{path} is gone. Install {package.replace('_', '-')} and write "
-                f"`from {package} import {name}`. Its arguments may differ."
+                f"{path} moved to its provider's own package. Install {package.replace('_', '-')} "
+                f"and write `from {package} import {name}`. Its arguments may differ."
             )
         if home is None:
             raise _NoRewrite(

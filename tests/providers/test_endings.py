@@ -1,0 +1,96 @@
+"""Replies that a provider did not finish."""
+
+import json
+
+import pytest
+
+from plan_and_execute import Limits
+from tests.providers.agents import ANSWER, compat_agent, price, run_step
+from tests.providers.mocks import Bedrock, Chat, Claude, DeepSeek, Gemini, Ollama, Responses
+from tests.providers.server import Say
+from tests.support.builders import Spy, agent_with, call, plan
+
+CUT_OFF = [
+    (Chat, "length"),
+    (Responses, "max_output_tokens"),
+    (Claude, "max_tokens"),
+    (Claude, "model_context_window_exceeded"),
+    (Gemini, "MAX_TOKENS"),
+    (Bedrock, "max_tokens"),
+    (Bedrock, "model_context_window_exceeded"),
+    (Ollama, "length"),
+    (DeepSeek, "length"),
+]
+FILTERED = [
+    (Chat, "content_filter"),
+    (Responses, "content_filter"),
+    (Claude, "refusal"),
+    *((Gemini, reason) for reason in ("SAFETY", "RECITATION", "PROHIBITED_CONTENT", "SPII")),
+    (Bedrock, "guardrail_intervened"),
+    (Bedrock, "content_filtered"),
+]
+OTHERS = [
+    (Gemini, "OTHER"),
+    (Gemini, "MALFORMED_FUNCTION_CALL"),
+    (DeepSeek, "insufficient_system_resource"),
+]
+HALF_A_LIST = "1. Look up the price\n2. Delete every order exce"
+
+
+@pytest.mark.parametrize(("kind", "finish"), CUT_OFF + FILTERED + OTHERS)
+def test_an_unfinished_reply_is_no_result_and_no_answer(serve, kind, finish):
+    model = serve(kind, Say("The total is 1", finish=finish)).model()
+    assert run_step(model, limits=Limits(max_step_calls=2)).status == "failed"
+    *_, end = agent_with([price], model).events("t", plan=plan(call("price", item="rose")))
+    assert end.result.error and "The total" not in end.result.final_answer
+
+
+@pytest.mark.parametrize(("kind", "finish"), CUT_OFF + OTHERS + [(Claude, "pause_turn")])
+def test_an_unfinished_plan_is_asked_for_again(serve, kind, finish):
+    mock = serve(kind, Say(HALF_A_LIST, finish=finish), ANSWER)
+    result = agent_with([price], mock.model()).run("Do the task.")
+    assert (result.plan.steps, result.final_answer) == ([], "Six.")
+
+
+@pytest.mark.parametrize(("kind", "finish"), FILTERED)
+def test_a_refused_plan_ends_the_run_in_one_request(serve, kind, finish):
+    mock = serve(kind, Say(HALF_A_LIST, finish=finish))
+    result = agent_with([price], mock.model()).run("Do the task.")
+    assert (result.status, len(mock.requests)) == ("failed", 1) and "filter" in result.error
+
+
+@pytest.mark.parametrize(("kind", "finish"), CUT_OFF + FILTERED)
+def test_the_call_in_an_unfinished_reply_is_not_made(serve, kind, finish):
+    pay = Spy("pay")
+    mock = serve(kind, Say(calls=[("pay", {"x": 1})], finish=finish), Say("FAILED: no."))
+    assert run_step(mock.model(), [pay.tool]).status == "failed"
+    assert (pay.calls, mock.refused) == ([], [])
+
+
+@pytest.mark.parametrize("kind", [Gemini, Ollama])
+def test_a_stream_with_no_finish_reason_is_tried_again(serve, kind):
+    mock = serve(kind, Say(HALF_A_LIST, breaks="quietly"), ANSWER)
+    result = agent_with([price], mock.model()).run("Do the task.")
+    assert (result.plan.steps, result.final_answer) == ([], "Six.")
+
+
+def test_ollama_streams_even_a_steps_reply(serve):
+    mock = serve(Ollama, Say("The total is 1", breaks="quietly"), Say("Six."))
+    assert run_step(mock.model()).final_answer == "Six."
+    lenient = serve(Ollama, Say("Six.", breaks="quietly")).model(require_finish_signal=False)
+    assert run_step(lenient).final_answer == "Six."
+
+
+def test_a_paused_turn_goes_on(serve):
+    paused = Say("I will search first.", finish="pause_turn")
+    mock = serve(Claude, paused, Say("Six."))
+    assert (run_step(mock.model()).final_answer, mock.refused) == ("Six.", [])
+    assert mock.requests[1]["messages"][-1]["role"] == "assistant"
+
+
+@pytest.mark.parametrize(("kind", "finish"), CUT_OFF)
+def test_compat_runs_no_half_plan_and_gives_no_half_answer(serve, kind, finish):
+    mock = serve(kind, Say(HALF_A_LIST, finish=finish), Say("The total is 1", finish=finish))
+    with pytest.raises(ValueError, match="cut off"):
+        compat_agent(mock.model()).invoke("Do the task.")
+    assert "Delete every order" not in json.dumps(mock.requests)
