@@ -21,7 +21,8 @@ from plan_and_execute._agent.llm.resolve import resolve_model
 from plan_and_execute._agent.options import AgentOptions, open_runs
 from plan_and_execute._agent.planning.planner import stock_planner
 from plan_and_execute._agent.planning.syntax import PlanFormat
-from plan_and_execute._agent.runner import ResumeRequest, Runner, StartRequest
+from plan_and_execute._agent.requests import ResumeRequest, StartRequest
+from plan_and_execute._agent.runner import Runner
 from plan_and_execute._agent.summarizer import Summarizer
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.limits import Limits
@@ -85,6 +86,9 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         inputs: Mapping[str, Any] | None = None,
         history: History | None = None,
         run_id: str | None = None,
+        after: RunResult | None = None,
+        thread_id: str | None = None,
+        reuse: RunResult | None = None,
         config: RunnableConfig | None = None,
     ) -> RunResult:
         """Do a task. A run that goes wrong returns too, with `error` and its finished work.
@@ -95,6 +99,9 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
             inputs: The values of `${inputs.name}`.
             history: The conversation so far.
             run_id: A name for the run, not used before.
+            after: The turn that this one follows. Its results and variables can be used.
+            thread_id: The same, with the last run that was given this name.
+            reuse: An earlier run of `plan`. Only changed steps, and what depends on them, are run.
             config: LangChain's callbacks, tags and metadata.
 
         Raises:
@@ -104,7 +111,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
             Exception: The provider's own, for a refused key or an unknown model. Whatever
                 interrupts a run, Ctrl-C included, carries the run so far as `.result`.
         """
-        start = StartRequest(input_str, plan, inputs, history, run_id)
+        start = StartRequest(input_str, plan, inputs, history, run_id, after, thread_id, reuse)
         return run_blocking(self._runner(Mode.BLOCKING, start, config).result())
 
     async def arun(
@@ -115,10 +122,13 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         inputs: Mapping[str, Any] | None = None,
         history: History | None = None,
         run_id: str | None = None,
+        after: RunResult | None = None,
+        thread_id: str | None = None,
+        reuse: RunResult | None = None,
         config: RunnableConfig | None = None,
     ) -> RunResult:
         """The async twin of `run`."""
-        start = StartRequest(input_str, plan, inputs, history, run_id)
+        start = StartRequest(input_str, plan, inputs, history, run_id, after, thread_id, reuse)
         return await self._runner(Mode.ASYNC, start, config).result()
 
     def events(
@@ -129,10 +139,13 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         inputs: Mapping[str, Any] | None = None,
         history: History | None = None,
         run_id: str | None = None,
+        after: RunResult | None = None,
+        thread_id: str | None = None,
+        reuse: RunResult | None = None,
         config: RunnableConfig | None = None,
     ) -> Iterator[Event]:
         """`run`, event by event. The last has `.result`. Leaving the loop stops the run."""
-        start = StartRequest(input_str, plan, inputs, history, run_id)
+        start = StartRequest(input_str, plan, inputs, history, run_id, after, thread_id, reuse)
         return self._runner(Mode.BLOCKING, start, config).events()
 
     def aevents(
@@ -143,10 +156,13 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         inputs: Mapping[str, Any] | None = None,
         history: History | None = None,
         run_id: str | None = None,
+        after: RunResult | None = None,
+        thread_id: str | None = None,
+        reuse: RunResult | None = None,
         config: RunnableConfig | None = None,
     ) -> AsyncIterator[Event]:
         """The async twin of `events`."""
-        start = StartRequest(input_str, plan, inputs, history, run_id)
+        start = StartRequest(input_str, plan, inputs, history, run_id, after, thread_id, reuse)
         return self._runner(Mode.ASYNC, start, config).aevents()
 
     def plan(
@@ -155,10 +171,14 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         *,
         inputs: Mapping[str, Any] | None = None,
         history: History | None = None,
+        after: RunResult | None = None,
+        thread_id: str | None = None,
         config: RunnableConfig | None = None,
     ) -> Plan:
         """Only plan. Raises `PlanError` if the planner fails or its plan is refused."""
-        start = StartRequest(input_str, None, inputs, history, plan_only=True)
+        start = StartRequest(
+            input_str, None, inputs, history, None, after, thread_id, plan_only=True
+        )
         return run_blocking(self._runner(Mode.BLOCKING, start, config).plan())
 
     async def aplan(
@@ -167,10 +187,14 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         *,
         inputs: Mapping[str, Any] | None = None,
         history: History | None = None,
+        after: RunResult | None = None,
+        thread_id: str | None = None,
         config: RunnableConfig | None = None,
     ) -> Plan:
         """The async twin of `plan`."""
-        start = StartRequest(input_str, None, inputs, history, plan_only=True)
+        start = StartRequest(
+            input_str, None, inputs, history, None, after, thread_id, plan_only=True
+        )
         return await self._runner(Mode.ASYNC, start, config).plan()
 
     def resume(

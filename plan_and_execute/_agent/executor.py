@@ -14,7 +14,7 @@ from plan_and_execute._agent.llm import Model
 from plan_and_execute._agent.llm.endings import visible_text, why_no_answer
 from plan_and_execute._agent.llm.replies import as_message
 from plan_and_execute._agent.llm.resolve import resolve_model
-from plan_and_execute._agent.llm.sending import in_order
+from plan_and_execute._agent.llm.sending import history_of
 from plan_and_execute._agent.llm.tool_calling import ToolCalling
 from plan_and_execute._agent.middleware import around
 from plan_and_execute._agent.tool_steps import run_tool_step
@@ -23,7 +23,7 @@ from plan_and_execute._core.errors import ConfigurationError, PlanError
 from plan_and_execute._core.replies.returns import read_returns, request
 from plan_and_execute._core.step import Returns
 from plan_and_execute._engine.jobs import Failure, StepJob
-from plan_and_execute._engine.prompt_text import task_line
+from plan_and_execute._engine.step_prompts import task_line
 from plan_and_execute._runtime import interrupts
 from plan_and_execute._runtime.callbacks import JobCallbackHandler, out_of_calls
 from plan_and_execute._runtime.context import JobContext, PausedError, current_job
@@ -218,8 +218,10 @@ class Executor:
         if self.llm is None and self._own_agent is None:
             raise ConfigurationError("An agent step needs a model, and this Executor has none.")
         returns = context.step_job.step.returns if context.step_job else None
-        prompt = HumanMessage(_prompt(context, description, background))
-        messages = [*in_order(context.settings.history), prompt]
+        prompt: Any = _prompt(context, description, background)
+        if context.step_job is not None and context.step_job.media:
+            prompt = [{"type": "text", "text": prompt}, *context.step_job.media]
+        messages = [*history_of(context.settings), HumanMessage(prompt)]
         has_corrected = False
         for _ in range(context.limits.max_step_calls):
             messages = await self._invoke(mode, messages, config)

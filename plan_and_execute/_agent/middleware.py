@@ -24,9 +24,11 @@ from plan_and_execute._agent.llm.endings import why_no_answer
 from plan_and_execute._agent.llm.shortening import within_budget
 from plan_and_execute._agent.llm.tool_calling import AskModel, ModelCaller, ToolCalling, valid_calls
 from plan_and_execute._agent.llm.tool_names import with_distinct_call_ids
+from plan_and_execute._agent.passing import with_real_values
 from plan_and_execute._agent.tool_steps import stand_in_reply
 from plan_and_execute._agent.user_middleware import Layers, ToolReply, reply_for, result_of_reply
 from plan_and_execute._core.arguments import fit_arguments, unknown_arguments
+from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.text import excerpt
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import copy_data
@@ -171,8 +173,15 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
         entry = self._toolbox.entry_for(request.tool) if request.tool else None
         entry = entry or RegisteredTool.described_by(ToolSpec(name))
         key, after = self._place_of(context, request)
-        args = fit_arguments(request.tool_call["args"], entry.spec)
         gate = ToolGate(context)
+        try:
+            real = with_real_values(request.tool_call["args"], entry.spec, context)
+        except PlanError as error:
+            async with gate.in_turn(mode, key, entry.spec, after):  # a later call waits for this
+                return ToolResult(failure=Failure(str(error)))
+        args = fit_arguments(real, entry.spec)
+        if any(real[name] is not given for name, given in request.tool_call["args"].items()):
+            request = request.override(tool_call={**request.tool_call, "args": args})
         context.held_calls[key] = name, args
         async with gate.in_turn(mode, key, entry.spec, after):
             result = await gate.call(mode, key, entry, args, through)

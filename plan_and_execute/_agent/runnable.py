@@ -10,11 +10,12 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import BaseModel
 
-from plan_and_execute._agent.runner import StartRequest, result_as_message
+from plan_and_execute._agent.requests import StartRequest
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.result import RunResult
+from plan_and_execute._engine.report import as_message
 
-_RUN_OPTIONS = ("plan", "inputs", "history", "run_id")
+_RUN_OPTIONS = ("plan", "inputs", "history", "run_id", "after", "thread_id", "reuse")
 
 
 def read_input(given: Any, options: Mapping[str, Any]) -> StartRequest:
@@ -74,5 +75,5 @@ def agent_tool(
 
 def _answer(result: RunResult) -> str:
     if result.status != "completed":
-        raise ToolException(result_as_message(result))
+        raise ToolException(as_message(result))
     return result.final_answer

@@ -1,28 +1,26 @@
 """One call of `run`, `events` or `resume`: it takes hold of the run, moves it on, and lets go."""
 
 import contextlib
-import uuid
 import weakref
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import AIMessage, convert_to_messages
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.constants import TAG_NOSTREAM
 
 from plan_and_execute._agent.job_attempt import JobAttempt
 from plan_and_execute._agent.options import AgentOptions, Runs
-from plan_and_execute._core.errors import ConfigurationError, PlanError, RunError
+from plan_and_execute._agent.requests import ResumeRequest, StartRequest
+from plan_and_execute._core.errors import PlanError, RunError
 from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._engine.phases import Phase
-from plan_and_execute._engine.report import plan_of, result_of
-from plan_and_execute._engine.revisions import check_enforceable, checked
-from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.report import as_message, plan_of, result_of
 from plan_and_execute._engine.state import RunState
 from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.context import SharedRunData, current_context
@@ -34,70 +32,6 @@ from plan_and_execute._runtime.progress.view import View, open_view
 from plan_and_execute._runtime.storage.memory import MemoryRuns
 from plan_and_execute._runtime.tracing import Span
 from plan_and_execute.events import Event, RunFinished, RunStarted
-
-
-@dataclass(frozen=True)
-class StartRequest:
-    """The arguments of `run`, not yet checked."""
-
-    task: str
-    plan: Plan | None = None
-    inputs: Mapping[str, Any] | None = None
-    history: Sequence[Any] | None = None
-    run_id: str | None = None
-    plan_only: bool = False
-    as_message: bool = False
-    """The caller passed messages, and so wants one back."""
-
-    def settings(self, options: AgentOptions) -> RunSettings:
-        """Raises if the run cannot work, before any of it does."""
-        self._check_types()
-        settings = options.settings(
-            run_id=uuid.uuid4().hex[:16] if self.run_id is None else self.run_id,
-            task=self.task,
-            inputs=dict(self.inputs or {}),
-            history=self._messages(),
-            plan_only=self.plan_only,
-        )
-        if self.plan is None:
-            return settings
-        check_enforceable(self.plan, settings.can_scope_tools)
-        return replace(settings, plan=checked(self.plan, settings))
-
-    def _messages(self) -> tuple[Any, ...]:
-        try:
-            return tuple(convert_to_messages(self.history or ()))
-        except (NotImplementedError, TypeError, ValueError) as error:
-            reason = str(error).partition("\n")[0]
-            raise ConfigurationError(f"history must be a list of messages. {reason}") from None
-
-    def _check_types(self) -> None:
-        if not isinstance(self.task, str):
-            raise ConfigurationError(
-                f"The task must be a string, not a {type(self.task).__name__}."
-            )
-        if not self.task.strip() and self.plan is None:
-            raise ConfigurationError("The task is empty. Say what is to be done.")
-        if not isinstance(self.plan, Plan | None):
-            raise ConfigurationError(
-                "plan must be a Plan. Use Plan.load(path) or parse_plan(text)."
-            )
-        if not isinstance(self.inputs, Mapping | None):
-            raise ConfigurationError("inputs must be a dict of names and values.")
-        if isinstance(self.history, str | Mapping):
-            raise ConfigurationError("history must be a list of messages.")
-        if not isinstance(self.run_id, str | None) or self.run_id == "":
-            raise ConfigurationError(f"run_id must be a non-empty string, not {self.run_id!r}.")
-
-
-@dataclass(frozen=True)
-class ResumeRequest:
-    """The arguments of `resume` or `retry`."""
-
-    run_id: str
-    decision: Any = None
-    pause_id: str | None = None
-    is_retry: bool = False
 
 
 class Runner:
@@ -118,6 +52,7 @@ class Runner:
     ) -> None:
         self._mode, self._options, self._request, self._config = mode, options, request, config
         self._start = request if isinstance(request, StartRequest) else None
+        self._kept = runs
         self._runs = MemoryRuns() if self._start and self._start.plan_only else runs
         self._view = view
         self._hold, self._is_holding = Hold(), False
@@ -218,12 +153,13 @@ class Runner:
         if isinstance(request, ResumeRequest):
             hold.run_id, take = request.run_id, partial(runs.claim, request.run_id, hold)
         else:
-            settings = request.settings(self._options)
+            turns, last = await self._last_turn(request)
+            settings = request.settings(self._options, last)
             needs_whole_plan = settings.approve or settings.plan_only or settings.custom_executor
             start_early = isinstance(runs, MemoryRuns) and not needs_whole_plan
             limits = _within(settings.limits, self._config)
             settings = replace(settings, start_early=start_early, limits=limits)
-            hold.run_id, take = settings.run_id, partial(runs.create, settings, hold)
+            hold.run_id, take = settings.run_id, partial(runs.create, settings, hold, turns + 1)
         if isinstance(runs, MemoryRuns):
             return take()
         if (earlier := runs.released(hold.run_id)) is not None:
@@ -232,6 +168,13 @@ class Runner:
         # On another thread, where Ctrl-C cannot land between taking a lease and noting it.
         self._is_holding = True
         return await self._mode.wait(threads.submit(take))
+
+    async def _last_turn(self, request: StartRequest) -> tuple[int, RunResult | None]:
+        """The number and the result of the last run in the request's thread, if it has one."""
+        if request.thread_id is None:
+            return 0, None
+        request.check_types()
+        return await self._mode.call(self._kept.last_turn, None, request.thread_id)
 
     def _checked_decision(self, run: RunState) -> Any:
         request, has_ended = self._request, run.phase is Phase.ENDED
@@ -278,6 +221,8 @@ class Runner:
         with self._journal.lock:
             self._journal.mend()
             result = result_of(self._journal.run)
+        if result.pause is not None:
+            result._resume = partial(self._options.agent.resume, config=self._config)
         outer, log = current_context(), self._journal.run.log
         if outer is not None and (call := outer.call) is not None:  # we are inside another's tool
             if log.has_unknown:
@@ -290,7 +235,7 @@ class Runner:
         await self._let_go()
         result = self._result()
         if self._start and self._start.as_message:
-            result["messages"] = [AIMessage(result_as_message(result))]
+            result["messages"] = [AIMessage(as_message(result))]
         span, self._span = self._span, None
         if span is not None:
             await span.end(self._mode, result)
@@ -321,12 +266,3 @@ def _attach(result: RunResult, error: BaseException) -> None:
     with contextlib.suppress(AttributeError):
         error.result = result  # type: ignore[attr-defined]
     error.add_note(f"This error's .result has run {result.run_id!r} so far; resume() goes on.")
-
-
-def result_as_message(result: RunResult) -> str:
-    """A result as one message, in which a failure or a pause cannot pass for an answer."""
-    if result.pause is not None:
-        return f"Run {result.run_id} is paused: {result.pause.message}"
-    if result.error is not None:
-        return f"The task was not completed. {result.error}\n\n{result.final_answer}".rstrip()
-    return result.final_answer

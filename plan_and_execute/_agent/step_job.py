@@ -22,6 +22,8 @@ from plan_and_execute._runtime.toolbox import RegisteredTool
 
 async def do_step(mode: Mode, context: JobContext, executor: Any, job: StepJob) -> Outcome:
     """The outcome of a step that has neither failed nor paused, as far as its context shows."""
+    if job.is_cut:
+        context.note_cut()
     # The agent that resumes a run may have an override that the one which began it had not.
     is_custom = context.settings.custom_executor or is_overridden(executor, "execute_step")
     is_call_in_code = bool(context.scope) and job.step.tool is not None  # its step has been seen

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from plan_and_execute._agent.llm import Model, replies
 from plan_and_execute._agent.llm.endings import early_end, visible_text
 from plan_and_execute._agent.llm.resolve import resolve_model
-from plan_and_execute._agent.llm.sending import in_order, sendable
+from plan_and_execute._agent.llm.sending import history_of, sendable
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.replies.plan import read_json
 from plan_and_execute._core.replies.reasoning import LeadingThinkingFilter
@@ -65,7 +65,7 @@ class Summarizer:
             )
         messages = [
             SystemMessage(system),
-            *in_order(context.settings.history),
+            *history_of(context.settings),
             HumanMessage(question),
         ]
         try:

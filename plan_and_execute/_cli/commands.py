@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from plan_and_execute._agent.agent import PlanAndExecuteAgent
-from plan_and_execute._agent.runner import ResumeRequest, StartRequest
+from plan_and_execute._agent.requests import ResumeRequest, StartRequest
 from plan_and_execute._cli import output, running
 from plan_and_execute._cli.arguments import DEFAULT_STORE, PROGRAM
 from plan_and_execute._cli.loading import load_object

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from plan_and_execute._agent.agent import PlanAndExecuteAgent
 from plan_and_execute._agent.executor import Executor
 from plan_and_execute._agent.planning.planner import stock_planner
-from plan_and_execute._agent.runner import ResumeRequest, StartRequest
+from plan_and_execute._agent.requests import ResumeRequest, StartRequest
 from plan_and_execute._cli import output
 from plan_and_execute._cli.loading import load_model, load_tools
 from plan_and_execute._cli.prompts import Prompter, has_terminal

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from importlib import import_module
 from typing import Any
 
 from pydantic import BaseModel
 
 from plan_and_execute._core.references import references_in
-from plan_and_execute._core.text import WrittenFloat, excerpt, listed, to_text
+from plan_and_execute._core.tables import Table, is_table, plain
+from plan_and_execute._core.text import WrittenFloat, excerpt, listed, to_text, whole_text
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import fields_of, from_json_text, is_record
 
@@ -19,7 +21,7 @@ def fit_arguments(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
     """Convert what has one obvious meaning, such as 7 for a string. The tool judges the rest."""
     if tool.single_input:
         whole = args if len(args) == 1 else dict.fromkeys(tool.parameters, dict(args) or "")
-        return {name: to_text(value) for name, value in whole.items()}
+        return {name: whole_text(value) for name, value in whole.items()}
     return {name: coerce(value, tool.parameters.get(name, {})) for name, value in args.items()}
 
 
@@ -91,6 +93,13 @@ def json_types(schema: Mapping[str, Any]) -> set[str]:
     return {declared} if isinstance(declared, str) else set(declared)
 
 
+def accepts_text(schema: Mapping[str, Any]) -> bool:
+    if options := _options(schema):
+        return any(map(accepts_text, options))
+    types = json_types(schema)
+    return "string" in types if types else "x-python-type" not in schema
+
+
 def _options(schema: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     options = schema.get("anyOf") or schema.get("oneOf") or []
     return [_mapping(option) for option in options]
@@ -101,9 +110,15 @@ def coerce(value: Any, schema: Any) -> Any:
     types = json_types(schema) - {"null"}
     if value is None:
         return None
+    if wanted := _table_classes(schema):
+        return _as_table(value, wanted, types)
+    if types and "array" in types and is_table(value):
+        value = Table(value).rows()
+    elif types and plain(value) is not None and types != {"string"}:
+        value = plain(value)
     if types == {"string"}:
         is_own_type = ("format" in schema or "enum" in schema) and not isinstance(value, _PLAIN)
-        return value if is_own_type else to_text(value)
+        return value if is_own_type else whole_text(value)
     if isinstance(value, str) and types and "string" not in types:
         value = _from_text(value, types)
     if isinstance(value, WrittenFloat):
@@ -116,6 +131,25 @@ def coerce(value: Any, schema: Any) -> Any:
         known, others = schema.get("properties", {}), schema.get("additionalProperties")
         return {key: coerce(item, known.get(key, others)) for key, item in value.items()}
     return value
+
+
+def _table_classes(schema: Mapping[str, Any]) -> list[str]:
+    """The kinds of table that a parameter takes, such as `pandas.DataFrame`."""
+    return [part["x-table"] for part in [schema, *_options(schema)] if "x-table" in part]
+
+
+def _as_table(value: Any, wanted: list[str], types: set[str]) -> Any:
+    """Records, or a column, as the table that the tool takes. Its annotation has the library."""
+    library, _, name = wanted[0].partition(".")
+    rows = from_json_text(value)
+    if not isinstance(rows, list) or "array" in types:
+        return value
+    rows = [fields_of(row) if is_record(row) else row for row in rows]
+    options = {"infer_schema_length": None} if wanted[0] == "polars.DataFrame" else {}
+    try:
+        return getattr(import_module(library), name.replace("ndarray", "array"))(rows, **options)
+    except Exception:  # the tool then refuses the list, and says what it takes
+        return value
 
 
 def _from_text(text: str, types: set[str]) -> Any:

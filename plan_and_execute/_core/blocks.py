@@ -1,10 +1,12 @@
 """Content blocks in a tool's result: pictures, sounds and files, with the text beside them."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from plan_and_execute._core.text import MAX_DEPTH, excerpt, to_text
 
+MAX_MEDIA = 20
 _KINDS = ("image", "image_url", "audio", "input_audio", "video", "file", "document")
 _MAY_HOLD_MEDIA = re.compile(rf'"type": "(?:{"|".join(_KINDS)})"')
 _PAYLOADS = {"base64", "data", "file_id", "source", "image_url", "input_audio", "file"}
@@ -16,10 +18,14 @@ _FIELDS = _PAYLOADS | {
 
 def is_media(value: Any) -> bool:
     """Whether this is a block that is not text. A record such as a folder's entry is not one."""
-    if not (isinstance(value, dict) and value.get("type") in _KINDS and value.keys() <= _FIELDS):
+    if not (isinstance(value, dict) and value.keys() <= _FIELDS and _kind_of(value) in _KINDS):
         return False
     is_link = "url" in value and (value["type"] == "image" or "mime_type" in value)
     return is_link or not _PAYLOADS.isdisjoint(value)
+
+
+def _kind_of(block: dict[str, Any]) -> str:
+    return kind if isinstance(kind := block.get("type"), str) else ""
 
 
 def has_media(value: Any) -> bool:
@@ -27,6 +33,17 @@ def has_media(value: Any) -> bool:
     if not isinstance(value, list) or not all(_is_text(b) or is_media(b) for b in value):
         return False
     return any(map(is_media, value))
+
+
+def media_in(values: Iterable[Any], depth: int = 3) -> tuple[Any, ...]:
+    """The first few pictures and files among results, or in lists of them."""
+    found: list[Any] = []
+    for value in values:
+        if is_media(value):
+            found.append(value)
+        elif isinstance(value, list) and depth:
+            found += media_in(value[:MAX_MEDIA], depth - 1)
+    return tuple({id(block): block for block in found}.values())[:MAX_MEDIA]
 
 
 def _is_text(value: Any) -> bool:

@@ -33,3 +33,11 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"This needs the {extra!r} extra ({error}). "
             f'Install it with: pip install "plan-and-execute[{extra}]"'
         ) from error
+
+
+def thread_is_busy(thread_id: str, run_id: str | None = None) -> RunError:
+    which = f" (run {run_id!r})" if run_id else ""
+    return RunError(
+        f"Thread {thread_id!r} has another turn under way{which}, so this one was not started. "
+        "Send it again when that one has ended."
+    )

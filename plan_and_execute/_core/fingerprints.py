@@ -19,7 +19,9 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from plan_and_execute._core.arguments import with_defaults
-from plan_and_execute._core.text import MAX_DEPTH, to_json_data, to_text
+from plan_and_execute._core.figures import is_figure, picture_of
+from plan_and_execute._core.tables import Table, is_table
+from plan_and_execute._core.text import MAX_DEPTH, to_json_data, to_text, whole_text
 from plan_and_execute._core.tool_spec import ToolSpec
 
 PRINTS_WHOLE = (str, bytes, Number, date, time, timedelta, Enum, PurePath, UUID, type(None))
@@ -61,11 +63,25 @@ def _canonical(value: Any, within: tuple[int, ...]) -> Any:
         return [_canonical(item, inside) for item in value]
     if isinstance(value, set | frozenset):
         return sorted((_canonical(item, inside) for item in value), key=repr)
-    return _by_state(value)
+    if is_figure(value) and (picture := picture_of(value)):
+        return hashlib.sha256(picture.png).hexdigest()
+    return _of_table(Table(value)) if is_table(value) else _by_state(value)
+
+
+def _of_table(table: Table) -> str:
+    """By its cells, since a table that was saved and read back is laid out otherwise."""
+    total = hashlib.sha256(repr([table.names, len(table)]).encode())
+    for column in table.columns:
+        cells = column.to_numpy() if hasattr(column, "to_numpy") else column
+        if cells.dtype.kind in "biufmM" and not hasattr(cells, "mask"):
+            total.update(str(cells.dtype).encode() + cells.tobytes())
+        else:
+            total.update(whole_text(cells.tolist()).encode(errors="backslashreplace"))
+    return total.hexdigest()
 
 
 def _by_state(value: Any) -> str:
-    """Two tables can print alike and differ. Pickle sees all of one, and is never loaded."""
+    """Two objects can print alike and differ. Pickle sees all of one, and is never loaded."""
     if not any("__eq__" in vars(kind) for kind in type(value).__mro__[:-1]):
         return _identity(value)
     try:

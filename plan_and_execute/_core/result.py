@@ -1,6 +1,6 @@
 """What a run gives back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -18,13 +18,22 @@ class RunResult(dict[str, Any]):
     Those are attributes too, beside the ones below.
     """
 
+    # Apart from `vars`, which holds the public data.
+    __slots__ = ("__dict__", "__weakref__", "_conversation", "_resume")
+    _conversation: Any
+    """What `after=` and `reuse=` take up."""
+    _resume: Callable[..., "RunResult"]
+    """Of a paused run: its agent's `resume`, for the controls of a notebook."""
+
     run_id: str
     status: RunStatus
     outputs: dict[int, Any]
-    """The real value of each completed step, by id."""
+    """The real value of each completed step, by id, those of earlier turns included."""
     steps: list[StepRecord]
     calls: Sequence[CallRecord] = ()
     """Every tool call, in the order they started. A reused result is not a call."""
+    warnings: Sequence[str] = ()
+    """A sentence for each model that was shown only a part of its input."""
     usage: Usage
     pause: Pause | None
     structured_response: Any
@@ -59,6 +68,10 @@ class RunResult(dict[str, Any]):
         data: dict[str, Any] = to_json_data({**self, **vars(self)})
         return data
 
+    def __getstate__(self) -> Any:
+        """A copy has no agent."""
+        return vars(self), {"_conversation": getattr(self, "_conversation", None)}
+
     def _repr_html_(self) -> str:
         from plan_and_execute._core.render.run_html import run_to_html
         from plan_and_execute._core.render.run_view import RunView
@@ -77,6 +90,7 @@ def make_result(
     usage: Usage,
     duration: float,
     calls: Sequence[CallRecord] = (),
+    warnings: Sequence[str] = (),
     answer: str = "",
     error: str | None = None,
     pause: Pause | None = None,
@@ -88,7 +102,7 @@ def make_result(
         result["error"] = error
     result.run_id, result.status, result.pause = run_id, status, pause
     result.outputs, result.steps, result.usage = outputs, steps, usage
-    result.calls = list(calls)
+    result.calls, result.warnings = list(calls), list(warnings)
     result.structured_response, result.duration = structured_response, duration
     return result
 
@@ -110,6 +124,7 @@ class _ResultData(BaseModel):
     status: RunStatus
     steps: list[StepRecord]
     calls: list[CallRecord] = []
+    warnings: list[str] = []
     outputs: dict[int, Any]
     usage: Usage
     duration: float

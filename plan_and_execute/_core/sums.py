@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.text import excerpt, to_text
+from plan_and_execute._core.text import excerpt, whole_text
 from plan_and_execute._core.tool_spec import ToolSpec
 
 _CALCULATES = re.compile(r"calc|math|arithmetic|evaluat|计算", re.IGNORECASE)
@@ -28,7 +28,7 @@ def as_operand(value: Any, written_as: str, after: str, *, is_in_sum: bool) -> s
     Raises:
         PlanError: It is a range or a date, which a calculator would take for a subtraction.
     """
-    text = to_text(value)
+    text = whole_text(value)
     if is_in_sum and isinstance(value, str) and len(text) <= _MAX_CHARS:
         if _RANGE.search(text):
             raise PlanError(

@@ -10,7 +10,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from plan_and_execute._core.figures import figure_mark, is_figure
+from plan_and_execute._core.tables import Table, is_table, plain, size_line, table_text
+
 MAX_DEPTH = 200
+_TABLE_CHARS = 100_000
+_CHARS_A_CELL = 10
 
 
 class WrittenFloat(float):
@@ -28,7 +33,19 @@ class WrittenFloat(float):
 
 
 def to_text(value: Any) -> str:
-    """A string as it is; anything else as JSON, or as its `str()` where JSON has no form."""
+    """A string as it is; anything else as JSON, or as its `str()` where JSON has no form.
+
+    A table is written in Markdown. Of a large one, only the first rows are: see `whole_text`.
+    """
+    return value if isinstance(value, str) else _text(value, _TABLE_CHARS)
+
+
+def whole_text(value: Any, most: float = math.inf) -> str:
+    """`to_text` with all of each table, or about `most` characters of it. Tools get this."""
+    return _text(value, most)
+
+
+def _text(value: Any, most: float) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, WrittenFloat):
@@ -36,34 +53,53 @@ def to_text(value: Any) -> str:
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{Decimal(value):f}"  # str() refuses integers of more than 4,300 digits
     if not isinstance(value, Mapping | list | tuple | float | bool | None):
-        value = json_fallback(value)
+        if is_table(value) and (table := Table(value)).names:
+            return table_text(table, most, to_text)
+        value = json_fallback(value, most)
         if isinstance(value, str):
             return value
     try:
-        return json.dumps(value, ensure_ascii=False, default=json_fallback)
+        return json.dumps(value, ensure_ascii=False, default=lambda v: json_fallback(v, most))
     except (TypeError, ValueError, RecursionError):
-        return _as_json(value, ())
+        return _as_json(value, (), most)
 
 
-def _as_json(value: Any, within: tuple[int, ...]) -> str:
+def _as_json(value: Any, within: tuple[int, ...], most: float) -> str:
     """For what `json` refuses: a huge integer, an odd key, or a value that holds itself."""
     if id(value) in within or len(within) > MAX_DEPTH:
         return '"..."'
     inside = (*within, id(value))
     if isinstance(value, Mapping):
-        pairs = ((_as_json(to_text(k), ()), _as_json(v, inside)) for k, v in value.items())
-        return "{" + ", ".join(f"{key}: {item}" for key, item in pairs) + "}"
+        pairs = ((to_text(k), _as_json(v, inside, most)) for k, v in value.items())
+        return "{" + ", ".join(f"{_as_json(key, (), 0)}: {item}" for key, item in pairs) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ", ".join([_as_json(item, inside) for item in value]) + "]"
+        return "[" + ", ".join([_as_json(item, inside, most) for item in value]) + "]"
     if isinstance(value, int) and not isinstance(value, bool):
         return to_text(value)
     if isinstance(value, str | float | bool | None):
         return json.dumps(value, ensure_ascii=False)
-    return _as_json(json_fallback(value), inside)
+    return _as_json(json_fallback(value, most), inside, most)
 
 
-def json_fallback(value: Any) -> Any:
-    """What stands in JSON for a value that it has no form for."""
+def json_fallback(value: Any, most: float = _TABLE_CHARS) -> Any:
+    """What stands in JSON for a value that it has no form for. `most` is as in `whole_text`."""
+    if is_figure(value):
+        return figure_mark(value)
+    if is_table(value):
+        return _first_rows(Table(value), most)
+    if not isinstance(value := plain(value), str | int | float | None):
+        return _plain_fallback(value)
+    return value
+
+
+def _first_rows(table: Table, most: float) -> list[Any]:
+    if len(table) * table.width * _CHARS_A_CELL <= most:
+        return table.rows()
+    rows = table.rows(0, int(most // _CHARS_A_CELL // table.width))
+    return [*rows, size_line(len(rows), len(table))]
+
+
+def _plain_fallback(value: Any) -> Any:
     if isinstance(value, BaseModel):
         try:
             return value.model_dump()
@@ -87,22 +123,22 @@ def _printed(value: Any) -> str:
         return f"<{type(value).__name__}>"
 
 
-def to_json_data(value: Any, within: tuple[int, ...] = ()) -> Any:
-    """The value in JSON's own types, for showing. What JSON lacks becomes text."""
+def to_json_data(value: Any, most: float = _TABLE_CHARS, within: tuple[int, ...] = ()) -> Any:
+    """The value in JSON's own types. What JSON lacks becomes text. `most` bounds each table."""
     if id(value) in within or len(within) > MAX_DEPTH:
         return "..."
     inside = (*within, id(value))
     if isinstance(value, Mapping):
-        return {to_text(key): to_json_data(item, inside) for key, item in value.items()}
+        return {to_text(key): to_json_data(item, most, inside) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [to_json_data(item, inside) for item in value]
+        return [to_json_data(item, most, inside) for item in value]
     if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
+        return plain(value) if math.isfinite(value) else str(value)
     if isinstance(value, int):
         return value if value.bit_length() < 10_000 else to_text(value)
     if isinstance(value, str | None):
         return value
-    return to_json_data(json_fallback(value), inside)
+    return to_json_data(json_fallback(value, most), most, inside)
 
 
 def excerpt(text: str, limit: int) -> str:

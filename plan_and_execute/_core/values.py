@@ -5,7 +5,7 @@ import dataclasses
 import json
 import re
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -14,9 +14,11 @@ from pydantic import BaseModel
 
 from plan_and_execute._core.blocks import readable
 from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.figures import figure_mark, is_figure
 from plan_and_execute._core.references import Reference, map_strings, split
 from plan_and_execute._core.sums import as_operand, is_calculator
-from plan_and_execute._core.text import MAX_DEPTH, excerpt, length_cap, to_text
+from plan_and_execute._core.tables import Table, is_table
+from plan_and_execute._core.text import MAX_DEPTH, excerpt, to_text, whole_text
 from plan_and_execute._core.tool_spec import ToolSpec
 
 _MISSING = object()
@@ -64,16 +66,12 @@ class ReferenceResolver:
 
         return map_strings(template, fill)
 
-    def text(self, template: str, limit: int | None = None) -> str:
-        """Fill in a text for a reader. The values together take at most `limit` characters."""
+    def text(self, template: str, fitted: Callable[[list[str]], list[str]] | None = None) -> str:
+        """Fill in a text for a reader. `fitted` may shorten the values' texts, all together."""
         pieces = split(template)
-        filled = [p if isinstance(p, str) else readable(self.lookup(p)) for p in pieces]
-        places = [place for place, piece in enumerate(pieces) if isinstance(piece, Reference)]
-        if limit is not None:
-            share = length_cap([len(filled[place]) for place in places], limit)
-            for place in places:
-                filled[place] = excerpt(filled[place], share)
-        return "".join(filled)
+        values = [self.lookup(piece) for piece in pieces if isinstance(piece, Reference)]
+        texts = iter((fitted or list)([readable(value) for value in values]))
+        return "".join(piece if isinstance(piece, str) else next(texts) for piece in pieces)
 
     def arguments(self, args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
         """Fill in a tool's arguments."""
@@ -96,7 +94,7 @@ class ReferenceResolver:
         return "".join(filled)
 
     def _as_text(self, piece: str | Reference) -> str:
-        return piece if isinstance(piece, str) else to_text(self.lookup(piece))
+        return piece if isinstance(piece, str) else whole_text(self.lookup(piece))
 
 
 def copy_data(value: Any, copies: dict[int, Any] | None = None, depth: int = 0) -> Any:
@@ -132,6 +130,7 @@ def is_large(value: Any) -> bool:
     while waiting and size <= _LARGE_CHARS:
         part = waiting.pop()
         size += 5 + (len(part) if isinstance(part, str | bytes) else 0)
+        size += _LARGE_CHARS * is_table(part)
         if is_record(part):
             part = fields_of(part)
         if isinstance(part, (tuple, frozenset, *_CONTAINERS)):
@@ -154,9 +153,21 @@ def _child(value: Any, key: str | int) -> Any:
     if isinstance(value, Mapping):
         spellings = [key, str(key)] if as_index is None else [key, str(key), as_index]
         return next((value[name] for name in spellings if name in value), _MISSING)
+    if is_table(value):
+        return _in_table(Table(value), key, as_index)
     if as_index is not None and is_list(value):
         return value[as_index] if -len(value) <= as_index < len(value) else _MISSING
     return fields_of(value).get(str(key), _MISSING)
+
+
+def _in_table(table: Table, key: str | int, as_index: int | None) -> Any:
+    if isinstance(key, str) and key in table.names:
+        return table.column(key)
+    if isinstance(key, str) and table.is_labelled_series:
+        labels, values = map(table.column, table.names)
+        return next((v for at, v in zip(labels, values, strict=True) if str(at) == key), _MISSING)
+    is_row = as_index is not None and -len(table) <= as_index < len(table)
+    return table[as_index] if is_row else _MISSING
 
 
 def is_record(value: Any) -> bool:
@@ -182,6 +193,10 @@ def fields_of(value: Any) -> dict[str, Any]:
 
 def shape(value: Any) -> str:
     """A value in a few words, for someone who must correct a path into it."""
+    if is_figure(value):
+        return figure_mark(value)
+    if is_table(value):
+        return Table(value).shape()
     if isinstance(value, Mapping):
         return f"an object with the keys {excerpt(to_text(list(value)[:40]), 500)}"
     if fields := fields_of(value):

@@ -3,6 +3,7 @@
 from itertools import groupby
 
 from plan_and_execute._core.errors import PlanError
+from plan_and_execute._core.shortening import Shortener
 from plan_and_execute._engine import records
 from plan_and_execute._engine.jobs import Outcome, SummaryJob
 from plan_and_execute._engine.outbox import Outbox
@@ -28,7 +29,7 @@ class FinishingRules:
             self._outbox.record(records.FailureChanged(failed.failure_text))
             self.give_up(NO_OTHER_WAY, template)
             return
-        if self._run.log.skipped:
+        if self._run.has_skips:
             self._answer_with_skips()
             return
         try:
@@ -37,7 +38,7 @@ class FinishingRules:
             answer, problem = None, f"The plan's answer does not fit the results. {error}"
             self.forget_cached_plan()
         if self._settings.structured or (answer is None and self._settings.has_summarizer):
-            self._outbox.record(SummaryRequested(answer or ""))
+            self._request_summary(answer or "")
         elif answer is None and problem is None:
             texts = [state.text for state in self._run if state.step.id in self._run.outputs]
             self.end(RunEnded("".join(filter(None, texts[-1:]))))
@@ -47,7 +48,7 @@ class FinishingRules:
     def _answer_with_skips(self) -> None:
         """An answer that was written beforehand would claim the skipped calls too."""
         if self._settings.has_summarizer:
-            self._outbox.record(SummaryRequested())
+            self._request_summary()
         else:
             lines = ["Done, except for what the user skipped:", *skipped_calls(self._run)]
             self.end(RunEnded("\n".join(lines)))
@@ -60,8 +61,8 @@ class FinishingRules:
             answer = None
         error = _joined(self._run.unrecovered, why)
         self._steps.abandon(why or "An earlier step failed.")
-        if answer is None and self._run.outputs and self._settings.has_summarizer:
-            self._outbox.record(SummaryRequested(error=error))
+        if answer is None and self._run.has_results and self._settings.has_summarizer:
+            self._request_summary(error=error)
         else:
             self.end(RunEnded(answer or "", error))
 
@@ -70,14 +71,18 @@ class FinishingRules:
         run = self._run
         self.end(RunEnded(error=_joined(run.unrecovered, run.failures(), run.stop_reason)))
 
+    def _request_summary(self, answer: str = "", error: str | None = None) -> None:
+        summary_prompt(self._run, shortener := Shortener())
+        self._outbox.record(SummaryRequested(answer, error, shortener.has_cut))
+
     def job(self) -> SummaryJob:
         """The job that the standing request for a summary calls for."""
-        request, results = self._run.summary_request, summary_prompt(self._run)
+        request, results = self._run.summary_request, summary_prompt(self._run, Shortener())
         if request.answer:
             results += f"\n\nThe answer: {request.answer}"
         if request.error is not None:  # only then, since a small model would invent a failure
             results += "\n\nSay what could not be done."
-        if self._run.log.skipped:
+        if self._run.has_skips:
             results += "\n\nSay which calls the user skipped."
         is_structured = self._settings.structured and request.error is None
         return SummaryJob(results=results, structured=is_structured)

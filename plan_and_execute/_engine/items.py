@@ -6,6 +6,7 @@ from typing import Any
 
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.step import Step
+from plan_and_execute._core.tables import Table, is_table
 from plan_and_execute._core.values import ReferenceResolver, from_json_text, is_list, shape
 from plan_and_execute._engine.jobs import Failure, LaterItem, Transcript
 from plan_and_execute._engine.records import WorkId
@@ -20,6 +21,7 @@ def list_items(step: Step, resolver: ReferenceResolver, most: int) -> list[Any]:
     """The step's items. Raises `PlanError` if they are no list, or too many."""
     source = step.for_each.strip() if isinstance(step.for_each, str) else step.for_each
     items = from_json_text(resolver.resolve(source))
+    items = Table(items) if is_table(items) else items
     if not is_list(items):
         raise PlanError(f"for_each needs a list, but {source} is {shape(items)}.")
     try:

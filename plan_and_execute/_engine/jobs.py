@@ -155,6 +155,8 @@ class CodeEnding:
     """The keys of reads that were made ahead and failed, and that the code never came to."""
     after_failure: tuple[str, ...] = ()
     """The places of the effects that it came to after `failed_at`, as in a `finally`."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """Of a program: what each variable holds, in a few words, for the planner of a later turn."""
 
 
 @dataclass(slots=True)
@@ -181,6 +183,8 @@ class EarlierCode:
     step: Step
     args: dict[str, Any]
     transcript: Transcript
+    inputs: dict[str, Any] | None = None
+    """The inputs as they were then, if it is of another run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -255,6 +259,12 @@ class StepJob(Job):
     """It is a tool step, and no override stands around its call."""
     earlier: tuple[EarlierCode, ...] = ()
     """The code steps that this one continues, oldest first."""
+    sees: tuple[int, ...] = ()
+    """The steps whose results an agent step's model may pass on by reference."""
+    media: tuple[Any, ...] = ()
+    """The pictures and files in the results that it is shown, as content blocks."""
+    is_cut: bool = False
+    """Some of those results did not fit in the description and the context."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

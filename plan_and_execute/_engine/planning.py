@@ -10,7 +10,7 @@ from plan_and_execute._engine.finishing import NO_OTHER_WAY, FinishingRules
 from plan_and_execute._engine.jobs import Outcome, PlanJob
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.phases import Phase
-from plan_and_execute._engine.prompt_text import replan_prompt
+from plan_and_execute._engine.prompt_text import first_prompt, replan_prompt
 from plan_and_execute._engine.report import plan_of
 from plan_and_execute._engine.revisions import same_work, size_problem
 from plan_and_execute._engine.state import RunState
@@ -43,7 +43,7 @@ class PlanningRules:
         """The job that the standing request calls for."""
         run = self._run
         if run.plan is None:
-            return PlanJob(brief=self._settings.task)
+            return PlanJob(brief=first_prompt(run))
         return PlanJob(
             brief=replan_prompt(run),
             completed=tuple(state.step for state in run.with_status("completed")),
@@ -142,7 +142,7 @@ class PlanningRules:
 
     def _adopt(self, plan: Plan, *, is_approved: bool = False) -> None:
         run = self._run
-        if problem := size_problem(plan, None if run.plan is None else run, self._settings.limits):
+        if problem := size_problem(plan, None if run.plan is None else run, self._settings):
             self._stop(problem)
             return
         self._outbox.record(self._make_room(plan))

@@ -150,6 +150,14 @@ class WorkEnded(OfWork):
 
 
 @dataclass(frozen=True, slots=True)
+class StepReused:
+    """A step completes with the result of one in the run that is reused."""
+
+    step: int
+    source: int
+
+
+@dataclass(frozen=True, slots=True)
 class StepSkipped:
     step: int
 
@@ -189,6 +197,11 @@ class ModelReplied(OfWork):
     spend: TokenUsage = TokenUsage()
     key: str = ""
     """For an `ask` in code: the reply's place. Several may be under way, so it is no turn."""
+
+
+@dataclass(frozen=True, slots=True)
+class InputCut(OfWork):
+    """Its model was shown only a part of some result."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -284,6 +297,8 @@ class SummaryRequested:
 
     answer: str = ""
     error: str | None = None
+    is_cut: bool = False
+    """The summarizer is shown only a part of some result."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -333,6 +348,7 @@ class WorkRetried(OfWork):
 
 JobRecord: TypeAlias = (
     ModelReplied
+    | InputCut
     | CodeEnded
     | OwnCodeChanged
     | DecisionTaken
@@ -354,6 +370,7 @@ Record: TypeAlias = (
     | FailureChanged
     | CacheEntryChanged
     | StepBegan
+    | StepReused
     | ItemsListed
     | JobStarted
     | JobEnded

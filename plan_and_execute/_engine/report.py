@@ -13,13 +13,16 @@ from plan_and_execute._core.step import Step, step_label
 from plan_and_execute._core.text import excerpt
 from plan_and_execute._core.values import copy_data
 from plan_and_execute._engine.call_log import Call
-from plan_and_execute._engine.jobs import Foreseen, TokenUsage
+from plan_and_execute._engine.jobs import Foreseen, TokenUsage, Transcript
 from plan_and_execute._engine.outlook import AnyCall, name_of
+from plan_and_execute._engine.prompt_text import skipped_calls
 from plan_and_execute._engine.records import RunEnded
 from plan_and_execute._engine.state import RunState
+from plan_and_execute._engine.turns import Conversation, KeptStep, Turn, added_inputs
 from plan_and_execute._engine.work import StepState, WaitingPause
 
 MORE_MAY_FOLLOW = "More calls may follow that cannot be listed yet."
+_MAY_BE_MADE = ("completed", "partial", "unknown", "running")
 _UNFINISHED = RunEnded(error="The run has not finished: it was interrupted, or is still going.")
 
 
@@ -116,7 +119,7 @@ def status_of(run: RunState) -> RunStatus:
         return "paused"
     if run.ending is not None and run.ending.error is None:
         return "completed"
-    return "partial" if run.outputs else "failed"
+    return "partial" if run.has_results else "failed"
 
 
 def result_of(run: RunState) -> RunResult:
@@ -128,15 +131,17 @@ def result_of(run: RunState) -> RunResult:
     usage.by_step = {state.step.id: _usage(state.spend) for state in run if state.spend.calls}
     # While the run can go on, editing a result must not change what later steps get.
     own = _the_same if run.ending else _one_copy_of_each()
+    ids = [*run.settings.earlier, *run.steps]
     calls = [c for c in run.log.calls if c.start.is_listed and c.status != "withdrawn"]
-    return make_result(
+    result = make_result(
         run_id=run.settings.run_id,
         task=run.settings.task,
         plan=plan_of(run),
         status=status_of(run),
         steps=[_step_record(state, run, own) for state in run],
         calls=[_call_record(call, own) for call in calls],
-        outputs={n: own(run.outputs[n]) for n in run.steps if n in run.outputs},
+        outputs={n: own(run.outputs[n]) for n in ids if n in run.outputs},
+        warnings=_warnings(run),
         usage=usage,
         duration=run.now,
         answer=ending.answer,
@@ -144,6 +149,52 @@ def result_of(run: RunState) -> RunResult:
         pause=pause,
         structured_response=ending.structured,
     )
+    turns = (*run.settings.turns, _turn_of(run, as_message(result)))
+    result._conversation = Conversation(turns, run.settings.thread_id)
+    return result
+
+
+def as_message(result: RunResult) -> str:
+    """A result as one message, in which a failure or a pause cannot pass for an answer."""
+    if result.pause is not None:
+        return f"Run {result.run_id} is paused: {result.pause.message}"
+    if result.error is not None:
+        return f"The task was not completed. {result.error}\n\n{result.final_answer}".rstrip()
+    return result.final_answer
+
+
+def _turn_of(run: RunState, reply: str) -> Turn:
+    settings, calls = run.settings, run.log.calls
+    with_effects = {c.start.step for c in calls if not c.start.is_read and c.status in _MAY_BE_MADE}
+    with_skips = {*run.reused, *(call.start.step for call in run.log.skipped)}
+    steps = tuple(
+        KeptStep(
+            state.step,
+            state.status,
+            run.outputs.get(step_id),
+            state.text,
+            _replayable(run, state),
+            step_id in with_effects,
+            tuple(skipped_calls(run, step_id)) if step_id in with_skips else (),
+        )
+        for step_id, state in run.steps.items()
+    )
+    inputs = added_inputs(settings.inputs, settings.turns)
+    return Turn(settings.task, reply, steps, settings.history, inputs)
+
+
+def _replayable(run: RunState, state: StepState) -> Transcript | None:
+    """What a code step's replay needs, as it stands: a retry may yet add to it."""
+    if state.step.code is None or (own := run.log.transcripts.get((state.step.id, None))) is None:
+        return None
+    return Transcript(results=dict(own.results), ending=own.ending, seen_by_code=own.seen_by_code)
+
+
+def _warnings(run: RunState) -> list[str]:
+    readers = [f"Step {state.step.id}" for state in run if state.is_input_cut]
+    readers += ["The summarizer"] * run.summary_request.is_cut
+    limit = f"max_context_chars={run.settings.limits.max_context_chars}"
+    return [f"{who} saw only a part of its input, which was cut to fit {limit}." for who in readers]
 
 
 def _the_same(value: Any) -> Any:

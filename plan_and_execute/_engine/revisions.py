@@ -5,7 +5,6 @@ from typing import Any
 
 from plan_and_execute._core.checks import Checker
 from plan_and_execute._core.errors import ConfigurationError, PlanError
-from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.numbering import renumber, repointed
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.references import map_strings
@@ -29,15 +28,16 @@ def _work(steps: Sequence[Step]) -> list[dict[str, Any]]:
     return work
 
 
-def size_problem(plan: Plan, run: RunState | None, limits: Limits) -> str | None:
+def size_problem(plan: Plan, run: RunState | None, settings: RunSettings) -> str | None:
     """Why the plan is too long or too short to follow the steps that have run, if it is."""
+    limits = settings.limits
     ran = len(run.with_status("completed", "failed", "running")) if run else 0
     if ran + len(plan.steps) > limits.max_steps:
         after = f" after the {ran} that have run" if ran else ""
         return (
             f"The plan has {len(plan.steps)} steps{after}, more than max_steps={limits.max_steps}."
         )
-    has_results = run is not None and run.outputs
+    has_results = settings.turns or (run is not None and run.has_results)
     if not plan.steps and not (plan.answer or "").strip() and not has_results:
         return "The plan is empty: it has no steps and no answer."
     return None
@@ -49,8 +49,8 @@ def checker(
     return Checker(
         tools=None if settings.tools is None else settings.tool_named,
         inputs=settings.inputs,
-        completed={step.id: step for step in completed},
-        failed={step.id: step for step in failed},
+        completed={step.id: step for step in (*settings.earlier_steps("completed"), *completed)},
+        failed={step.id: step for step in (*settings.earlier_steps("failed"), *failed)},
         may_replan=settings.replan != "never",
     )
 
@@ -78,11 +78,12 @@ def checked_edit(plan: Plan, run: RunState) -> Plan:
     # `result.plan` also holds the steps that have run, and people edit that too.
     new = [step for step in plan.steps if step.status == "pending" or step.id not in taken]
     plan = plan.model_copy(update={"steps": new})
-    if problem := size_problem(plan, run, run.settings.limits):
+    if problem := size_problem(plan, run, run.settings):
         raise PlanError(problem)
     check_enforceable(plan, run.settings.can_scope_tools)
     completed = [state.step for state in run.with_status("completed")]
     failed = [state.step for state in run.with_status("failed")]
+    taken |= run.settings.earlier.keys()
     return checked(renumber(plan, taken) if taken else plan, run.settings, completed, failed)
 
 

@@ -31,11 +31,13 @@ class Schedule:
 
     def add(self, state: StepState) -> bool:
         """Take the plan's next step. False if it is pending and can never start."""
-        if state.round == self._run.round:
+        run = self._run
+        if state.round == run.round:
             waits_for = [*self._order.add(state.step), *self._reopened]
         else:  # a step of an earlier plan that is done again comes before all the rest
             waits_for, self._reopened = [*needs(state.step), *self._reopened], [state.step.id]
-        for needed in (self._run.steps[step_id] for step_id in dict.fromkeys(waits_for)):
+        own = [n for n in dict.fromkeys(waits_for) if n not in run.settings.earlier]
+        for needed in (self._run.steps[step_id] for step_id in own):
             self._waiters[needed.step.id].append(state)
             self._unmet[state] += needed.status != "completed"
             if needed.status in ("failed", "skipped") or needed in self._blocked:

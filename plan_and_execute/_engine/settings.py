@@ -8,8 +8,9 @@ from typing import Any, Literal
 from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.program.scope import tools_called_by
-from plan_and_execute._core.step import Step
+from plan_and_execute._core.step import Step, StepStatus
 from plan_and_execute._core.tool_spec import ToolSpec
+from plan_and_execute._engine.turns import KeptStep, Turn
 
 ReplanPolicy = Literal["on_failure", "always", "never"]
 
@@ -45,6 +46,19 @@ class RunSettings:
     """`confirm` also covers effects that are not in `tools`, such as those of middleware."""
     confirms_in_turn: bool = False
     """Reads under `confirm` take turns as effects do, so that one pause can list them."""
+    thread_id: str | None = None
+    turns: tuple[Turn, ...] = ()
+    """The conversation's earlier turns, oldest first."""
+    reuse: Turn | None = None
+    """The run whose unchanged steps are not done again."""
+
+    @cached_property
+    def earlier(self) -> dict[int, KeptStep]:
+        """The steps of the earlier turns, by id."""
+        return {kept.step.id: kept for turn in self.turns for kept in turn.steps}
+
+    def earlier_steps(self, status: StepStatus) -> list[Step]:
+        return [kept.step for kept in self.earlier.values() if kept.status == status]
 
     @cached_property
     def tool_named(self) -> dict[str, ToolSpec]:

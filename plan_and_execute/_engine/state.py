@@ -22,6 +22,7 @@ from plan_and_execute._engine.jobs import CodeEnding, PauseRequest, TokenUsage
 from plan_and_execute._engine.phases import Phase, next_phase
 from plan_and_execute._engine.records import Record
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.turns import KeptStep
 from plan_and_execute._engine.work import StepState, WaitingPause, WorkItem
 
 
@@ -52,7 +53,12 @@ class RunState:
         self.steps: dict[int, StepState] = {}
         self.current_steps: list[StepState] = []
         """Those of the newest plan."""
-        self.outputs: dict[int, Any] = {}
+        self.outputs: dict[int, Any] = {
+            step.id: settings.earlier[step.id].value for step in settings.earlier_steps("completed")
+        }
+        """Those of earlier turns too."""
+        self.reused: dict[int, KeptStep] = {}
+        """For each step that was not done again: the one whose result it has."""
         self.running: dict[WorkItem, None] = {}
         self.log = CallLog()
         self.pauses: list[WaitingPause] = []
@@ -73,6 +79,15 @@ class RunState:
 
     def with_status(self, *statuses: StepStatus) -> list[StepState]:
         return [state for state in self if state.status in statuses]
+
+    @property
+    def has_results(self) -> bool:
+        """Whether any step of its own has one."""
+        return any(step_id in self.outputs for step_id in self.steps)
+
+    @property
+    def has_skips(self) -> bool:
+        return bool(self.log.skipped) or any(kept.skipped for kept in self.reused.values())
 
     def failures(self) -> str:
         """The newest plan's failures in words; empty if there are none."""
@@ -155,6 +170,8 @@ class RunState:
                 self.unreviewed = record.step if self.unreviewed is None else self.unreviewed
             case records.ItemsListed():
                 self.steps[record.step].items = record.items
+            case records.StepReused():
+                self._reuse(self.steps[record.step], record.source)
             case records.StepSkipped():
                 self.steps[record.step].status = "skipped"
             case records.StepsReopened():
@@ -220,6 +237,8 @@ class RunState:
             case records.ModelReplied():
                 self.log.apply(record)
                 self._add_spend(work, record.spend)
+            case records.InputCut():
+                work.state.is_input_cut = True
             case records.OwnCodeChanged():
                 work.is_in_own_code = record.is_running
 
@@ -247,10 +266,19 @@ class RunState:
         state = self.steps[step.id] = StepState(step, next(self._positions), self.round)
         self.current_steps.append(state)
 
+    def _reuse(self, state: StepState, source: int) -> None:
+        assert self.settings.reuse is not None
+        kept = next(kept for kept in self.settings.reuse.steps if kept.step.id == source)
+        state.status, state.text, state.finished = "completed", kept.shown, self.now
+        self.outputs[state.step.id], self.reused[state.step.id] = kept.value, kept
+        if kept.transcript is not None:
+            self.log.transcripts[state.work().id] = kept.transcript
+
     def _forget(self, states: list[StepState]) -> None:
         for state in states:
             self._drop_work(state, list(state.works))
             del self.steps[state.step.id]
+            self.reused.pop(state.step.id, None)
             self.outputs.pop(state.step.id, None)
             self.log.outlooks.pop(state.step.id, None)
         self.current_steps = [state for state in self.current_steps if state.step.id in self.steps]

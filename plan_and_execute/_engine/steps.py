@@ -11,14 +11,14 @@ from plan_and_execute._core.arguments import fit_arguments
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.fingerprints import fingerprint
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.step import Step, continued_by, step_label
+from plan_and_execute._core.step import Step, step_label
 from plan_and_execute._core.text import call_text, excerpt, to_text
 from plan_and_execute._engine import records
 from plan_and_execute._engine.call_log import Call, slot_key, tool_step_key
 from plan_and_execute._engine.calls import ask_if_made, cut_off_message, not_reused, repeats_due
+from plan_and_execute._engine.earlier_code import earlier_code
 from plan_and_execute._engine.items import combined_failure, list_items
 from plan_and_execute._engine.jobs import (
-    EarlierCode,
     Failure,
     Outcome,
     PauseRequest,
@@ -27,9 +27,10 @@ from plan_and_execute._engine.jobs import (
 )
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.outlook import with_repeats, without_repeats
-from plan_and_execute._engine.prompt_text import step_prompt
+from plan_and_execute._engine.reuse import unchanged
 from plan_and_execute._engine.schedule import Schedule
 from plan_and_execute._engine.state import RunState
+from plan_and_execute._engine.step_prompts import step_prompt
 from plan_and_execute._engine.work import StepState, WaitingPause, WorkItem
 from plan_and_execute.events import StepFinished, StepStarted
 
@@ -225,6 +226,11 @@ class StepRules:
             self._outbox.record(records.StepBegan(step.id))
             if self._outbox.is_watched:
                 self._outbox.emit(StepStarted, step_id=step.id, description=step_label(step))
+            if self._settings.reuse is not None and (kept := unchanged(state, self._run)):
+                self._outbox.record(records.StepReused(step.id, kept.step.id))
+                self.announce_end(state)
+                self.schedule.release_waiters(state)
+                return
         if step.replan:
             return  # it runs until the machine has the new plan
         try:
@@ -259,28 +265,19 @@ class StepRules:
         step, settings = work.state.step, self._settings
         args = self._arguments(work)
         is_one_call = step.tool is not None and not settings.custom_executor
-        description, context = ("", "") if is_one_call else step_prompt(work, self._run)
+        shown: dict[str, Any] = {"description": ""} if is_one_call else step_prompt(work, self._run)
         job = StepJob(
             step=step,
             item=work.item,
-            description=description,
-            context=context,
             args=args,
             has_effects=self._has_effects(work),
             is_one_call=is_one_call,
-            earlier=() if step.continues is None else self._earlier_code(step),
+            earlier=() if step.continues is None else earlier_code(step, self._run),
+            **shown,
         )
         name = f"step {step.id}" if work.item is None else f"step {step.id}[{work.item}]"
         self._outbox.record(records.JobStarted(*work.id))
         self.jobs[self._outbox.launch(job, name, delay)] = work
-
-    def _earlier_code(self, step: Step) -> tuple[EarlierCode, ...]:
-        run, earlier = self._run, []
-        for before in continued_by(step, {state.step.id: state.step for state in run}):
-            with suppress(PlanError):  # it failed for a reference, and never began
-                args = run.variables(before, run.resolver())
-                earlier.append(EarlierCode(before, args, run.log.transcripts[before.id, None]))
-        return tuple(earlier)
 
     def _kind_of_attempt(self, work: WorkItem, outcome: Outcome) -> Any:
         """A tool step whose call was reused, skipped or not yet approved has made no attempt."""

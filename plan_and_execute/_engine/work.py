@@ -34,6 +34,7 @@ class StepState:
     item_failures: dict[int, Failure] = field(default_factory=dict)
     shared_args: dict[str, Any] = field(default_factory=dict)
     """Large arguments that are the same for every item, so that its calls hold one copy."""
+    is_input_cut: bool = False
 
     @property
     def failure_text(self) -> str:

@@ -25,6 +25,7 @@ from plan_and_execute._engine.jobs import (
     TokenUsage,
     ToolResult,
 )
+from plan_and_execute._engine.records import InputCut
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
 from plan_and_execute._runtime.journal import JobJournal
@@ -175,6 +176,7 @@ class JobContext:
         self.streams = False
         """Whether the planner's steps, or the answer's tokens, are wanted as they arrive."""
         self.tool_summaries: list[str] = []
+        self._has_noted_cut = False
 
         # Where a step has got to. A replay passes the same places, and so makes the same keys.
         self.scope = scope
@@ -268,6 +270,12 @@ class JobContext:
         """Send an event. The loop stamps it with the run's time."""
         if self.run.is_watched:
             self.post(event(run_id=self.settings.run_id, at=0, **fields))
+
+    def note_cut(self) -> None:
+        """Record, once, that the step's model is shown only a part of some result."""
+        if self.step_job is not None and not self._has_noted_cut:
+            self._has_noted_cut = True
+            self.journal.write(InputCut(*self.journal.work))
 
     def take_spend(self) -> TokenUsage:
         """What the job's models have used since this was last called."""

@@ -9,6 +9,7 @@ from plan_and_execute._core.errors import RunError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.step import Step
 from plan_and_execute._runtime.context import JobContext, current_context
+from plan_and_execute._runtime.conversation import messages_of
 
 
 class RunContext:
@@ -46,7 +47,7 @@ class RunContext:
 
     @property
     def history(self) -> list[BaseMessage]:
-        return list(self._run.settings.history)
+        return messages_of(self._run.settings)
 
     @property
     def inputs(self) -> dict[str, Any]:

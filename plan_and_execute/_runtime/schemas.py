@@ -14,6 +14,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from plan_and_execute._core.arguments import has_other_fields
 from plan_and_execute._core.signatures import type_text
+from plan_and_execute._core.tables import library_class
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._runtime.langchain_internals import function_of, injected_parameters
 from plan_and_execute._runtime.mcp_results import is_mcp_tool, output_schema_of
@@ -25,7 +26,10 @@ class _AnySchema(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
-        return {"x-python-type": getattr(schema.get("cls"), "__name__", "object")}
+        kind = schema.get("cls")
+        library, table = library_class(kind) if isinstance(kind, type) else ("", "")
+        about = {"x-table": f"{library}.{table}"} if table else {}
+        return {"x-python-type": getattr(kind, "__name__", "object"), **about}
 
     def dict_schema(self, schema: Any) -> JsonSchemaValue:
         """JSON's keys are text, but code gets the real ones."""

@@ -1,6 +1,6 @@
 """An executor's tools, in whatever form they were given, made uniform. They are never changed."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -9,6 +9,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
+from plan_and_execute._core.arguments import without_null
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._runtime.context import JobContext
@@ -73,10 +74,18 @@ class RegisteredTool:
             else f"{spec.name}: {spec.description}",
             args_schema={
                 "type": "object",
-                "properties": dict(spec.parameters),
+                "properties": {name: _as_offered(each) for name, each in spec.parameters.items()},
                 "required": list(spec.required),
             },
         )
+
+
+def _as_offered(schema: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A model cannot write an object such as a DataFrame, and providers want a type."""
+    if not (kind := without_null(schema).get("x-python-type")):
+        return schema
+    about = f'A {kind}: a reference to the step that has it, such as "${{1}}".'
+    return {"type": "string", "description": f"{schema.get('description', '')} {about}".strip()}
 
 
 class Toolbox:

@@ -15,7 +15,7 @@ from temporalio import activity
 from temporalio.common import RawValue
 
 from plan_and_execute._agent.options import AgentOptions
-from plan_and_execute._agent.runner import StartRequest
+from plan_and_execute._agent.requests import StartRequest
 from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.loop import ask
 from plan_and_execute._runtime.modes import Mode, run_blocking

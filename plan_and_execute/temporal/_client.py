@@ -3,12 +3,12 @@
 import logging
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Never, TypeAlias
 
 from temporalio.client import Client
 from temporalio.common import RawValue
 
-from plan_and_execute._core.errors import RunError
+from plan_and_execute._core.errors import ConfigurationError, RunError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._runtime.modes import Mode, run_blocking
@@ -60,6 +60,7 @@ class TemporalClient:
         history: Sequence[Any] | None = None,
         run_id: str | None = None,
         on_event: OnEvent = None,
+        **unsupported: Never,
     ) -> RunResult:
         """As `agent.run`: returns when the run ends or pauses. `on_event` gets its events.
 
@@ -67,6 +68,7 @@ class TemporalClient:
             RunError: The server cannot be reached, or `run_id` has been used.
             Exception: What `agent.run` would raise, as the nearest class of ours or LangChain's.
         """
+        _refuse(unsupported)
         return run_blocking(
             self._run(Mode.BLOCKING, input_str, plan, inputs, history, run_id, on_event)
         )
@@ -80,8 +82,10 @@ class TemporalClient:
         history: Sequence[Any] | None = None,
         run_id: str | None = None,
         on_event: OnEvent = None,
+        **unsupported: Never,
     ) -> RunResult:
         """The async twin of `run`."""
+        _refuse(unsupported)
         return await self._run(Mode.ASYNC, input_str, plan, inputs, history, run_id, on_event)
 
     def start(
@@ -92,8 +96,10 @@ class TemporalClient:
         inputs: Mapping[str, Any] | None = None,
         history: Sequence[Any] | None = None,
         run_id: str | None = None,
+        **unsupported: Never,
     ) -> str:
         """Begin a run without waiting for it, and return its id."""
+        _refuse(unsupported)
         return run_blocking(
             self._start(Mode.BLOCKING, input_str, plan, inputs, history, run_id)
         ).run_id
@@ -106,8 +112,10 @@ class TemporalClient:
         inputs: Mapping[str, Any] | None = None,
         history: Sequence[Any] | None = None,
         run_id: str | None = None,
+        **unsupported: Never,
     ) -> str:
         """The async twin of `start`."""
+        _refuse(unsupported)
         return (await self._start(Mode.ASYNC, input_str, plan, inputs, history, run_id)).run_id
 
     def resume(
@@ -228,6 +236,16 @@ class TemporalClient:
             raise end
         show(RunFinished(run_id=end.run_id, at=end.duration, result=end))
         return end
+
+
+def _refuse(options: Mapping[str, Any]) -> None:
+    for name in options:
+        if name not in ("after", "thread_id", "reuse"):
+            raise TypeError(f"TemporalClient got an unexpected keyword argument {name!r}.")
+        raise ConfigurationError(
+            f"{name}= is not available on Temporal, where earlier results would not fit in a "
+            "history. Pass history= and inputs=, or use an agent with a store."
+        )
 
 
 def _message(subject: str, **fields: Any) -> RawValue:

@@ -32,6 +32,7 @@ def result_record(result: RunResult) -> dict[str, Any]:
         "usage": result.usage.model_dump(),
         "steps": [_fields(step) for step in result.steps],
         "calls": _call_records(result.calls),
+        "warnings": list(result.warnings),
         "pause": pause_record(result.pause),
         "plan": to_record(result.plan),
         "outputs": to_record(result.outputs),

@@ -26,8 +26,8 @@ from plan_and_execute._runtime.evaluator.session import CodeError, Finished, Req
 class Values:
     """What has crossed into one evaluator, and what could not."""
 
-    def __init__(self) -> None:
-        self._originals: dict[str, tuple[Any, Any]] = {}
+    def __init__(self, session: Session) -> None:
+        self._originals = session.originals
         self.lost: dict[str, str] = {}
         """The variables that a replay could not bring back, each with the reason."""
         self._defined: set[str] = set()
@@ -69,13 +69,19 @@ class Recorded:
         self._step, self._transcript = step, transcript
         self._values, self._settings = values, settings
 
-    def define(self, session: Session, code: Runnable, args: Mapping[str, Any]) -> None:
-        """Give the code its variables, its references and the tools that it names."""
+    def define(
+        self, session: Session, code: Runnable, args: Mapping[str, Any], inputs: Any = None
+    ) -> None:
+        """Give the code its variables, its references and the tools that it names.
+
+        `inputs` are those of its own turn, if that is an earlier one.
+        """
+        inputs = self._settings.inputs if inputs is None else inputs
         names, values = reference_names(self._step.code or ""), self._values
         given = {names.get(name, name): value for name, value in args.items()}
         read = {name for statement in code.statements for name in statement.reads}
-        if INPUTS in read and values.is_new(INPUTS):
-            given.setdefault(INPUTS, self._settings.inputs)
+        if INPUTS in read and values.is_new(f"{INPUTS} {id(inputs)}"):
+            given.setdefault(INPUTS, inputs)
         functions = functions_of(self._settings.tools or ()).items()
         tools = {
             name: tool.name for name, tool in functions if name in read and values.is_new(name)
@@ -171,7 +177,7 @@ def prepare(
         past_its_end = None if look_from is None else sys.maxsize
         ready = ready_to_run(earlier.step.code or "", scope, overlap, past_its_end)
         recorded = Recorded(earlier.step, earlier.transcript, values, settings)
-        recorded.define(session, ready, earlier.args)
+        recorded.define(session, ready, earlier.args, earlier.inputs)
         recorded.replay(session, ready)
     if job.earlier:
         session.begin_step()

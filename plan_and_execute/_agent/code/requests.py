@@ -10,17 +10,18 @@ from datetime import date, datetime
 from typing import Any
 
 from plan_and_execute._core.arguments import fit_arguments, shape_problems
-from plan_and_execute._core.blocks import readable
+from plan_and_execute._core.blocks import media_in, readable
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.program.functions import functions_of, named_arguments
 from plan_and_execute._core.program.library import ASK
 from plan_and_execute._core.program.syntax import literal
+from plan_and_execute._core.shortening import Shortener
 from plan_and_execute._core.step import Step
-from plan_and_execute._core.text import excerpt, length_cap, listed
+from plan_and_execute._core.text import listed
 from plan_and_execute._engine.jobs import Failure, StepJob, ToolResult
-from plan_and_execute._engine.prompt_text import room_for_turn, task_line
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.step_prompts import room_for_turn, task_line
 from plan_and_execute._runtime.evaluator.session import Finished, Request, Session
 from plan_and_execute._runtime.failures import FailureError
 
@@ -56,7 +57,7 @@ def count_request(made: Counter[str], request: Request, limits: Limits) -> None:
 def job_for(request: Request, given: list[Any], whole: StepJob, settings: RunSettings) -> StepJob:
     """The call as a tool step, or the `ask` as an agent step. Raises `PlanError` if it is amiss."""
     positional, named = given
-    args, description = {}, ""
+    args, description, shortener = {}, "", Shortener()
     if request.kind == "tool":
         tool = settings.spec_of(request.name)
         args = named_arguments(tool, positional, named)
@@ -65,9 +66,8 @@ def job_for(request: Request, given: list[Any], whole: StepJob, settings: RunSet
         step, args = Step(id=whole.step.id, tool=tool.name), fit_arguments(args, tool)
     else:
         budget = settings.limits.max_context_chars
-        description = question_text(
-            positional, room_for_turn(budget, 0) if named["tools"] else budget
-        )
+        budget = room_for_turn(budget, 0) if named["tools"] else budget
+        description = question_text(positional, budget, shortener)
         returns = None if named["returns"] == "str" else named["returns"]
         tools = [_tool_named(name, settings) for name in named["tools"]]
         step = Step(id=whole.step.id, description=description, tools=tools, returns=returns)
@@ -79,14 +79,14 @@ def job_for(request: Request, given: list[Any], whole: StepJob, settings: RunSet
         context=task_line(settings.task) if description else "",
         args=args,
         has_effects=is_effect(request, settings),
+        media=media_in(positional) if description else (),
+        is_cut=shortener.has_cut,
     )
 
 
-def question_text(parts: list[Any], budget: int) -> str:
+def question_text(parts: list[Any], budget: int, shortener: Shortener) -> str:
     """A question and its data, a line each, as a step that was cut from the same `ask` has them."""
-    texts = [readable(part) for part in parts]
-    share = length_cap([len(text) for text in texts], budget)
-    return "\n".join(excerpt(text, share) for text in texts)
+    return "\n".join(shortener.shared([readable(part) for part in parts], budget))
 
 
 def _tool_named(name: Any, settings: RunSettings) -> str:

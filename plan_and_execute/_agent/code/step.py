@@ -12,6 +12,7 @@ from plan_and_execute._core.blocks import readable
 from plan_and_execute._core.program.library import ANSWER
 from plan_and_execute._core.program.statements import Runnable, Statement
 from plan_and_execute._core.program.syntax import OURS, at_line
+from plan_and_execute._core.shortening import Shortener
 from plan_and_execute._core.text import excerpt, length_cap, to_text
 from plan_and_execute._engine.jobs import CodeEnding, Failure, StepJob, ToolResult
 from plan_and_execute._engine.records import CodeEnded
@@ -44,7 +45,7 @@ class _CodeRun:
 
     def __init__(self, context: JobContext, job: StepJob, session: Session) -> None:
         self._context, self._job, self._session = context, job, session
-        self._values = Values()
+        self._values = Values(session)
         self._calls = Calls(context, job, self._values)
         self._ending = CodeEnding()
         self._output: Any = None
@@ -71,8 +72,9 @@ class _CodeRun:
             self._calls.parts.abandon()
         has_value = failure is None and (code.statements[-1].is_result or self._has_ended)
         notes = self._notes(code, has_value) if self._may_be_told else ""
+        ending = replace(self._ending, notes=notes, variables=self._variables(code))
         journal = self._context.journal
-        journal.write(CodeEnded(*journal.work, replace(self._ending, notes=notes)))
+        journal.write(CodeEnded(*journal.work, ending))
         if failure is not None:
             raise FailureError(failure)
         is_shown = self._output is not None or not notes
@@ -161,7 +163,7 @@ class _CodeRun:
             self._output = given[0]
             self._ending = CodeEnding(answer=None if given[0] is None else to_text(given[0]))
         else:
-            text = question_text(given, self._context.limits.max_context_chars)
+            text = question_text(given, self._context.limits.max_context_chars, Shortener())
             self._ending = CodeEnding(replan=text)
 
     def _at(self, line: int, failure: Failure) -> Failure:
@@ -173,6 +175,13 @@ class _CodeRun:
     def _may_be_told(self) -> bool:
         """Whether a model may be told of the step. After a skip, its own answer is not used."""
         return not self._ending.answer or bool(self._context.settings.confirm)
+
+    def _variables(self, code: Runnable) -> dict[str, str]:
+        if not self._context.settings.writes_programs or self._ending.stopped_at is not None:
+            return {}
+        names = dict.fromkeys(name for each in code.statements for name in each.assigns)
+        names.pop(ANSWER, None)
+        return self._session.shapes([*names][-_MAX_VARIABLES_SHOWN:])
 
     def _notes(self, code: Runnable, has_value: bool) -> str:
         """What the step did that its output does not show."""

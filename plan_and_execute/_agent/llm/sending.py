@@ -8,6 +8,8 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from plan_and_execute._agent.llm.endings import visible_text
 from plan_and_execute._core.references import map_strings
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._runtime.conversation import messages_of
 from plan_and_execute._runtime.langchain_internals import unsigned
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
@@ -47,12 +49,13 @@ def encodable(value: Any) -> Any:
     return map_strings(value, mended)
 
 
-def in_order(history: Sequence[BaseMessage]) -> list[Any]:
-    """Another conversation's messages, fit to stand before one of our requests.
+def history_of(settings: RunSettings) -> list[Any]:
+    """The run's history, fit to stand before one of our requests.
 
     System messages come first, and then the user speaks. Each tool call is followed by its result,
     or is left out. So is reasoning, which providers tie to the prompt that it was written for.
     """
+    history = messages_of(settings)
     turns = list(_turns(history))
     if turns and not isinstance(turns[0], HumanMessage):
         turns.insert(0, HumanMessage(_OPENING))

@@ -55,7 +55,7 @@ class _CodeLook:
     ) -> None:
         self._context, self._job, self._settings = context, job, context.settings
         self._rehearsal, self._session, self._paused_at = rehearsal, session, paused_at
-        self._values = Values()
+        self._values = Values(session)
         self._recorded = Recorded(job.step, transcript, self._values, self._settings)
         self._imagined = Recorded(job.step, Transcript(), self._values, self._settings)
         self._made: Counter[str] = Counter()

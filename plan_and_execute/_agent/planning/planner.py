@@ -13,7 +13,7 @@ from langchain_core.stores import BaseStore
 from plan_and_execute._agent.llm import Model, replies
 from plan_and_execute._agent.llm.endings import EarlyEnd, early_end
 from plan_and_execute._agent.llm.resolve import resolve_model
-from plan_and_execute._agent.llm.sending import encodable, in_order, sendable
+from plan_and_execute._agent.llm.sending import encodable, history_of, sendable
 from plan_and_execute._agent.planning import prompts, small_examples
 from plan_and_execute._agent.planning.cache import cache_key, keep, recall
 from plan_and_execute._agent.planning.programs import ProgramReader
@@ -83,7 +83,7 @@ class Planner:
             instructions=lambda: _joined(self._syntax_now().instructions, self._system_prompt),
             examples=_turns(self._examples),
             tools=lambda: self._syntax_now().describe_run(_settings_now()),
-            history=lambda: in_order(_settings_now().history),
+            history=lambda: history_of(_settings_now()),
         )
 
     @prompt.setter
@@ -222,7 +222,7 @@ class Planner:
 
     def _variables(self, context: JobContext, input_str: str) -> dict[str, Any]:
         tools = self._syntax_now().describe_run(context.settings)
-        history = in_order(context.settings.history)
+        history = history_of(context.settings)
         return {"input": encodable(input_str), "tools": encodable(tools), "history": history}
 
     def _example(self, example: tuple[str, Plan | str]) -> tuple[str, str]:

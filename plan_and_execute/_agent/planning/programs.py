@@ -37,7 +37,9 @@ class ProgramReader(PlanReader):
         settings = self._settings
         if self.adds_imports:
             program = self._missing_imports(program) + program
-        left = settings.limits.max_steps - len(self._ran)
+        left = settings.limits.max_steps - sum(
+            step.id not in settings.earlier for step in self._ran
+        )
         # Steps are kept in hand for replans, which may need only one each.
         most = max(left - min(left // 5, 10), 1)
         usable = [step for step in self._ran if step.code is not None or step in self._completed]

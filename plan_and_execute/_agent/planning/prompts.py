@@ -4,6 +4,7 @@ from datetime import date
 
 from plan_and_execute._core.program.functions import functions_of, identifier
 from plan_and_execute._core.signatures import Notation
+from plan_and_execute._core.tables import is_table
 from plan_and_execute._core.text import excerpt, to_text
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import shape
@@ -83,7 +84,7 @@ def _listed(heading: str, tools: dict[str, ToolSpec], notation: Notation) -> lis
 def _inputs(settings: RunSettings) -> list[tuple[str, str]]:
     described = []
     for name, value in settings.inputs.items():
-        text = to_text(value)
+        text = shape(value) if is_table(value) else to_text(value)
         path = f".{name}" if name.isidentifier() else f'["{name}"]'
         described.append((f"inputs{path}", text if len(text) <= _INPUT_CHARS else shape(value)))
     return described

@@ -15,6 +15,7 @@ from plan_and_execute._core.step import Step
 from plan_and_execute._engine.jobs import PlanJob
 from plan_and_execute._engine.revisions import checked, checker
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._runtime.conversation import messages_of
 
 
 class PlanReader:
@@ -22,10 +23,11 @@ class PlanReader:
 
     def __init__(self, settings: RunSettings, job: PlanJob | None, has_model: bool = True) -> None:
         self._settings, self._has_model = settings, has_model
-        self._brief = job.brief if job else settings.task
-        self._completed = job.completed if job else ()
-        self._failed = job.failed if job else ()
-        self._taken = job.taken if job else ()
+        job = job or PlanJob(brief=settings.task)
+        self._completed = (*settings.earlier_steps("completed"), *job.completed)
+        self._failed = (*settings.earlier_steps("failed"), *job.failed)
+        self._taken = (*settings.earlier, *job.taken)
+        self._brief, self._steps_left = job.brief, settings.limits.max_steps - len(job.completed)
         self._tools = None if settings.tools is None else settings.tool_named
         ran = {step.id: step for step in (*self._completed, *self._failed)}
         self._ran = [ran[step_id] for step_id in self._taken if step_id in ran]
@@ -60,7 +62,7 @@ class PlanReader:
     def _told(self) -> str:
         """What the planner has read, and so may be quoting."""
         settings = self._settings
-        texts = [self._brief, *(message.text for message in settings.history)]
+        texts = [self._brief, *(message.text for message in messages_of(settings))]
         texts += [f"{tool.description} {tool.parameters}" for tool in settings.tools or ()]
         return "\n".join([*texts, *(v for v in settings.inputs.values() if isinstance(v, str))])
 
@@ -69,15 +71,13 @@ class PlanReader:
         steps_in = self._step_stream()
         check = checker(self._settings, self._completed, self._failed)
         earlier = dict(check.completed)
-        is_sound = True
+        is_sound, most = True, len(earlier) + self._steps_left
 
         def feed(text: str) -> None:
             nonlocal is_sound
             for written in steps_in(text):
                 step = normalize_step(written, self._settings.tool_named)
-                is_new = (
-                    step.id not in self._taken and len(earlier) < self._settings.limits.max_steps
-                )
+                is_new = step.id not in self._taken and len(earlier) < most
                 is_sound = is_sound and is_new and not check.step_problems(step, earlier)
                 is_sound = is_sound and not any(placeholders.in_step(step, earlier, self._told))
                 if is_sound:

@@ -170,6 +170,9 @@ class _CodeChecker:
     def _in_call(self, node: ast.Call) -> Iterator[str]:
         if isinstance(node.func, ast.Attribute) and node.func.attr in library.MISSING_METHODS:
             yield f"the method {node.func.attr} is not available. Do without it."
+        if isinstance(node.func, ast.Attribute) and node.func.attr in library.PANDAS_METHODS:
+            is_own = self._scope.library_name(node.func.value) in MODULES
+            yield from () if is_own else [f"there is no .{node.func.attr}(). {library.NO_PANDAS}"]
         name, named = called_name(node), {each.arg: each.value for each in node.keywords}
         if None in named or any(isinstance(arg, ast.Starred) for arg in node.args):
             return

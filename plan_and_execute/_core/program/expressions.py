@@ -92,11 +92,12 @@ class ExpressionRewriter(ast.NodeTransformer):
     def visit_Subscript(self, part: ast.Subscript) -> ast.expr:
         self.generic_visit(part)
         key = part.slice
-        is_position = isinstance(key, ast.Slice | ast.UnaryOp | ast.Tuple) or (
-            isinstance(key, ast.Constant) and not isinstance(key.value, str)
-        )
-        is_read = isinstance(part.ctx, ast.Load)
-        return call("item", part.value, key) if is_read and not is_position else part
+        if isinstance(key, ast.Slice):
+            key = call(
+                "slice", *(bound or node(None) for bound in (key.lower, key.upper, key.step))
+            )
+        is_read = isinstance(part.ctx, ast.Load) and not isinstance(key, ast.Tuple)
+        return call("item", part.value, key) if is_read else part
 
     def visit_Starred(self, starred: ast.Starred) -> ast.expr:
         self.generic_visit(starred)

@@ -65,6 +65,17 @@ _MISSING_METHODS = """conjugate ctime difference_update expand format_map from_b
     timetuple to_bytes translate utcfromtimestamp utctimetuple"""
 MISSING_METHODS = frozenset(_MISSING_METHODS.split())
 
+_PANDAS_METHODS = """agg aggregate apply assign astype describe drop drop_duplicates dropna fillna
+    group_by groupby head idxmax idxmin isin isna iter_rows iterrows itertuples mean median merge
+    nlargest notna nsmallest nunique pivot pivot_table query rename resample reset_index set_index
+    sort_index sort_values std sum tail to_csv to_dict to_dicts to_list tolist unique
+    value_counts"""
+PANDAS_METHODS = frozenset(_PANDAS_METHODS.split())
+NO_PANDAS = (
+    "pandas' methods are not available: a table is a list of records, and table.name is a column. "
+    "Use loops and builtins, or pass the table to a tool."
+)
+
 _WITH_METHODS = (
     *(str, bytes, int, float, list, tuple, dict, set, frozenset, Counter, deque, Decimal),
     *(date, datetime, time, timedelta, re.Pattern, re.Match),

@@ -17,10 +17,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from plan_and_execute._core.figures import figure_mark, is_figure
 from plan_and_execute._core.fingerprints import PRINTS_WHOLE, digest
+from plan_and_execute._core.tables import Table, is_table, plain
 from plan_and_execute._core.text import excerpt, to_text
 from plan_and_execute._core.values import fields_of, is_record
 
+SMALL_TABLE_CELLS = 20_000
 _MAX_DEPTH = 50
 _AS_THEY_ARE = frozenset(
     {int, float, bool, type(None), bytes, Decimal, date, datetime, time, timedelta, timezone}
@@ -68,11 +71,22 @@ class Crossed:
         if isinstance(value, set | frozenset):  # in an order that another process would give too
             items = [self._tagged(item, inside) for item in sorted(value, key=to_text)]
             return self._tag("set" if isinstance(value, set) else "frozenset", items)
+        if is_figure(value):
+            return self._tag("object", self._label(value), figure_mark(value))
+        if is_table(value):
+            return self._table(Table(value), inside)
         if is_record(value):
             fields = {name: self._tagged(item, inside) for name, item in fields_of(value).items()}
             return self._tag("record", self._label(value, fields), fields)
-        plain = _plain_form(value)
-        return self._opaque(value) if plain is value else self._tagged(plain, inside)
+        simpler = _plain_form(plain(value))
+        return self._opaque(value) if simpler is value else self._tagged(simpler, inside)
+
+    def _table(self, table: Table, inside: tuple[int, ...]) -> tuple[Any, ...]:
+        """A small table crosses at once. A large one's rows stay here until `rows_for` is asked."""
+        is_small = len(table) * table.width <= SMALL_TABLE_CELLS
+        rows = self._tagged(table.rows(), inside) if is_small else None
+        about = [table.names, len(table), max(SMALL_TABLE_CELLS // table.width, 1), table.shape()]
+        return self._tag("table", self._label(table.source, rows), about, rows)
 
     def _tag(self, *parts: Any) -> tuple[Any, ...]:
         self.is_untagged = False
@@ -119,6 +133,15 @@ def _plain_form(value: Any) -> Any:
     return value
 
 
+def rows_for(label: str, wanted: Any, originals: Mapping[str, tuple[Any, Any]]) -> Crossed:
+    """A part of a large table: a column by its name, a row by its position, or a slice's bounds."""
+    table = Table(originals[label][0])
+    if isinstance(wanted, str):
+        return Crossed.of(table.column(wanted), f"{label} {wanted!r}")
+    rows = table[slice(*wanted) if isinstance(wanted, list) else wanted]
+    return Crossed.of(rows, f"{label} {wanted}")
+
+
 def restored(data: Any, originals: Mapping[str, tuple[Any, Any]]) -> Any:
     """The real value of what code has passed out."""
     if type(data) is list:
@@ -130,6 +153,9 @@ def restored(data: Any, originals: Mapping[str, tuple[Any, Any]]) -> Any:
     tag, inside = data[0], data[-1]
     if tag == "object":
         return originals[data[1]][0]
+    if tag == "table":  # the table itself, unless code has changed its rows
+        table, before = originals[data[1]]
+        return table if inside == before else restored(inside, originals)
     if tag == "record":
         return _record(*originals[data[1]], inside, originals)
     items = restored(inside, originals)

@@ -1,4 +1,4 @@
-"""The source of the two `.monty` files, with names that code cannot rebind."""
+"""The source of the `.monty` files, with names that code cannot rebind."""
 
 import ast
 from functools import cache
@@ -9,7 +9,7 @@ from plan_and_execute._core.program.syntax import OURS, bindings, outside_functi
 from plan_and_execute._core.program.unknowns import UNKNOWN
 
 HOST = f"{OURS}host"
-_FILES = ("prelude.monty", "unknowns.monty")
+_FILES = ("prelude.monty", "tables.monty", "unknowns.monty")
 _BUILTINS = sorted(BUILTINS | {"KeyboardInterrupt", "NotImplementedError"})
 
 

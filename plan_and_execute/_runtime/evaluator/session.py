@@ -1,15 +1,16 @@
 """One evaluator: source goes in, and it stops at each request until that is answered."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from plan_and_execute._core.limits import Limits
+from plan_and_execute._core.program.library import NO_PANDAS
 from plan_and_execute._core.program.syntax import OURS
-from plan_and_execute._runtime.evaluator.crossing import Crossed
+from plan_and_execute._runtime.evaluator.crossing import Crossed, rows_for
 from plan_and_execute._runtime.evaluator.prelude import HOST, prelude
 from plan_and_execute._runtime.evaluator.workers import monty, options, worker
 from plan_and_execute._runtime.modes import AbandonedError
@@ -58,6 +59,8 @@ class Session:
         self._session, self._limits, self._stop = session, limits, stop
         self._monty = monty()
         self._waiting: Any = None
+        self.originals: dict[str, tuple[Any, Any]] = {}
+        """Those of everything that has crossed."""
         self._seconds = 0.0
         """By our clock, which also counts the time that the worker waits for a processor."""
         self._seconds_before = 0.0
@@ -88,6 +91,7 @@ class Session:
         """A copy that waits at the same request. Raises `TimeoutError` if no worker is free."""
         with worker(self._limits, self._stop, is_scout=True) as raw:
             copy = Session(raw, self._limits, self._stop)
+            copy.originals = self.originals
             with copy._reading_errors():
                 copy._waiting = raw.load_snapshot(self._waiting.dump(), print_callback=copy._print)
             yield copy
@@ -150,6 +154,11 @@ class Session:
         text: str | None = self.value_of(f"{OURS}preview(lambda: {variable}, {most})")
         return text
 
+    def shapes(self, variables: Sequence[str]) -> dict[str, str]:
+        """What each variable that has a value holds, in a few words."""
+        getters = ", ".join(f"{name!r}: lambda: {name}" for name in variables)
+        return (self.value_of(f"{OURS}shapes({{{getters}}})") or {}) if variables else {}
+
     def _own_seconds(self) -> float:
         return float(self.value_of(f"import time as {OURS}time\n{OURS}time.process_time()") or 0)
 
@@ -164,6 +173,10 @@ class Session:
                 state = state.resume_auto()  # a name that has no value yet
             elif state.is_os_function:
                 return Request("system", state.function_name, [list(state.args), state.kwargs])
+            elif state.function_name == HOST and state.args[0] == "rows":  # nothing to record
+                rows = rows_for(state.args[1], state.args[2], self.originals)
+                self.originals.update(rows.originals)
+                state = state.resume({"return_value": rows.sent})
             elif state.function_name == HOST:
                 return Request(*state.args)
             else:
@@ -200,7 +213,13 @@ class Session:
         if kind == "NotImplementedError":
             is_wait = "suspend" in message or "external function" in message
             return CodeError(_CANNOT_WAIT if is_wait else f"This is not available: {message}.")
-        return CodeError(text.replace(f"{OURS}Lazy", "generator").replace(OURS, ""))
+        if kind == "AttributeError" and message.startswith(f"'{OURS}Table' object"):
+            return CodeError(f"{text.replace(f'{OURS}Table', 'table')}. {NO_PANDAS}")
+        return CodeError(
+            text.replace(f"{OURS}Table", "table")
+            .replace(f"{OURS}Lazy", "generator")
+            .replace(OURS, "")
+        )
 
     def _out_of_time(self) -> CodeError:
         return CodeError(f"Stopped at code_timeout={self._limits.code_timeout} s.", is_limit=True)

@@ -12,7 +12,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from plan_and_execute._core.errors import RunError
+from plan_and_execute._core.figures import Picture
 from plan_and_execute._core.result import RunResult
+from plan_and_execute._runtime.storage import tables
 from plan_and_execute._runtime.storage.instances import KINDS, find_class, kind_of, name_class
 from plan_and_execute._runtime.storage.scalars import SCALAR_BY_NAME, SCALAR_BY_TYPE
 
@@ -122,14 +124,19 @@ class _Encoder:
             return _tagged("RunResult", self._pairs(value), attributes=self.encode(vars(value)))
         if (cls.__module__, cls.__name__) == ("langchain_core.messages.base", "TextAccessor"):
             return self.encode(str(value))  # a message's `.text`: a string in all but name
-        if kind := kind_of(cls):
+        kind = None if cls is Picture else kind_of(cls)
+        if not kind and (apart := tables.take_apart(value)):
+            return _tagged(apart[0], self.encode(apart[1]))
+        if kind:
             parts = KINDS[kind].take_apart(value)
             encoded = {name: self.encode(part) for name, part in parts.items()}
             return _tagged(kind, encoded, name=name_class(cls))
         raise self._refusal(value, "use JSON types, a dataclass or a Pydantic model instead")
 
     def _items(self, items: Iterable[Any]) -> list[Any]:
-        return [self.encode(item, index) for index, item in enumerate(items)]
+        return [
+            item if is_plain(item) else self.encode(item, index) for index, item in enumerate(items)
+        ]
 
     def _pairs(self, mapping: dict[Any, Any]) -> list[list[Any]]:
         return [[self.encode(key), self.encode(item, key)] for key, item in mapping.items()]
@@ -148,7 +155,7 @@ def _path_step(key: Any) -> str:
 
 def _decode(data: Any, lenient: bool) -> Any:
     if isinstance(data, list):
-        return [_decode(item, lenient) for item in data]
+        return [item if type(item) is str else _decode(item, lenient) for item in data]
     if not isinstance(data, dict):
         return data
     if _TAG not in data:
@@ -156,6 +163,8 @@ def _decode(data: Any, lenient: bool) -> Any:
     tag, value = data[_TAG], _decode(data["value"], lenient)
     if tag in SCALAR_BY_NAME:
         return SCALAR_BY_NAME[tag].load(value)
+    if tag in tables.FORMS:
+        return _table(tag, value, lenient)
     if tag in KINDS:
         return _instance(tag, data["name"], value, lenient)
     try:
@@ -180,6 +189,17 @@ def _container(tag: str, items: list[Any], data: dict[str, Any], lenient: bool) 
         vars(result).update(_decode(data["attributes"], lenient))
         return result
     raise RunError(f"A saved value has the unknown type {tag!r}. Upgrade plan-and-execute.")
+
+
+def _table(form: str, parts: Any, lenient: bool) -> Any:
+    try:
+        return tables.put_together(form, parts)
+    except ImportError as error:
+        if form == "matplotlib.Figure":
+            return Picture(*parts)
+        if lenient:
+            return f"[a saved {form}, which needs {error.name} to be read]"
+        raise RunError(f"A saved value is a {form}. Install {error.name} to read it.") from None
 
 
 def _instance(tag: str, name: str, parts: dict[str, Any], lenient: bool) -> Any:

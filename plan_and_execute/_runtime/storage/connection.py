@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,7 @@ class Database:
         self._create = create
         self._secrets: list[str] = []
         self._turn: AbstractContextManager[Any] = nullcontext()
-        self._is_ready = False
+        self._is_ready = self._has_threads = False
         self._process = os.getpid()
         # Not at exit, when a daemon thread may still be using a connection.
         weakref.finalize(self, _dispose_own, engine, self._process).atexit = False
@@ -85,7 +86,7 @@ class Database:
     def close(self) -> None:
         with self._turn:
             self._engine.dispose()
-            self._is_ready = False
+            self._is_ready = self._has_threads = False
 
     def _prepare(self) -> None:
         with self._engine.begin() as connection:
@@ -98,6 +99,24 @@ class Database:
                     connection.execute(schema.versions.insert(), {"version": schema.TABLES_VERSION})
             version = connection.scalar(sql.select(schema.versions.c.version))
         schema.check_version(version, schema.TABLES_VERSION, f"The store {self.name}")
+
+    def has_thread_tables(self, connection: sql.Connection) -> bool:
+        """An older store gets them only once it needs them, since it may be read-only."""
+        self._has_threads = self._has_threads or sql.inspect(connection).has_table(
+            schema.turns_used.name
+        )
+        return self._has_threads
+
+    def add_thread_tables(self) -> None:
+        with self.transaction() as connection:
+            if not self.has_thread_tables(connection):
+                self._lock_schema(connection)
+                schema.metadata.create_all(connection)
+
+    def insert_if_new(self, table: sql.Table) -> sql.Insert:
+        dialect = import_module(f"sqlalchemy.dialects.{self._engine.dialect.name}")
+        statement: sql.Insert = dialect.insert(table).on_conflict_do_nothing()
+        return statement
 
     def _has_tables(self, connection: sql.Connection) -> bool:
         raise NotImplementedError

@@ -2,7 +2,7 @@
 
 import threading
 
-from plan_and_execute._core.errors import RunError
+from plan_and_execute._core.errors import RunError, thread_is_busy
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import result_of
@@ -13,15 +13,17 @@ _MAX_REMEMBERED = 32
 
 
 class MemoryRuns:
-    """Paused runs wait for as long as the agent lives. Of the others, only a few are kept."""
+    """Paused runs and threads are kept while the agent lives. Of other runs, only a few are."""
 
     def __init__(self) -> None:
         self._journals: dict[str, RunJournal] = {}
         self._held: dict[Hold, str] = {}
         self._forgettable: dict[str, None] = {}
+        self._threads: dict[str, dict[int, str]] = {}
         self._lock = threading.RLock()  # a collected generator can release a run at any moment
 
-    def create(self, settings: RunSettings, hold: Hold) -> RunJournal:
+    def create(self, settings: RunSettings, hold: Hold, turn: int = 1) -> RunJournal:
+        """`turn` is the run's number in its thread, if it has one."""
         journal = RunJournal(settings)
         with self._lock:
             if settings.run_id in self._journals:
@@ -29,6 +31,10 @@ class MemoryRuns:
                     f"Run {settings.run_id!r} already exists. "
                     "Resume it, delete it, or choose another run_id."
                 )
+            if settings.thread_id is not None:
+                if turn in (thread := self._threads.setdefault(settings.thread_id, {})):
+                    raise thread_is_busy(settings.thread_id, thread[turn])
+                thread[turn] = settings.run_id
             self._held[hold] = settings.run_id
             self._journals[settings.run_id] = journal
         return journal
@@ -48,9 +54,11 @@ class MemoryRuns:
             if (run_id := self._held.get(hold)) in self._journals:
                 journal = self._journals[run_id]
                 journal.mend()
-                if journal.run.phase is Phase.ENDED and not (is_wanted or journal.run.has_failed):
+                is_lasting = journal.run.shown_pause or journal.run.settings.thread_id is not None
+                is_wanted = is_wanted or journal.run.has_failed or bool(is_lasting)
+                if journal.run.phase is Phase.ENDED and not is_wanted:
                     del self._journals[run_id]
-                elif journal.run.shown_pause is None:
+                elif not is_lasting:
                     self._forgettable[run_id] = None
             self._held.pop(hold, None)
             if len(self._forgettable) > _MAX_REMEMBERED:
@@ -61,11 +69,21 @@ class MemoryRuns:
         with journal.lock:
             return result_of(journal.run)
 
+    def last_turn(self, thread_id: str) -> tuple[int, RunResult | None]:
+        """The number and the result of a thread's last run. Raises `RunError` if it is running."""
+        with self._lock:
+            turn, run_id = max(self._threads.get(thread_id, {}).items(), default=(0, None))
+            if run_id in self._held.values():
+                raise thread_is_busy(thread_id, run_id)
+            return turn, None if run_id is None else self.read(run_id)
+
     def delete(self, run_id: str) -> None:
         with self._lock:
             self._idle(run_id)
             self._forgettable.pop(run_id, None)
-            del self._journals[run_id]
+            if (thread_id := self._journals.pop(run_id).run.settings.thread_id) is not None:
+                turns = self._threads[thread_id].items()
+                self._threads[thread_id] = {n: other for n, other in turns if other != run_id}
 
     def _idle(self, run_id: str) -> RunJournal:
         if run_id in self._held.values():

@@ -17,7 +17,7 @@ from plan_and_execute._core.records import Done, Skip
 from plan_and_execute._core.step import Step
 from plan_and_execute._core.text import to_text
 from plan_and_execute._core.tool_spec import ToolSpec
-from plan_and_execute._engine import calls, jobs, records
+from plan_and_execute._engine import calls, jobs, records, turns
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._runtime.storage import codec
 
@@ -72,8 +72,10 @@ FORMS = {
         RunSettings,
         "run_id task plan inputs history limits replan approve confirm tools custom_executor "
         "can_scope_tools start_early plan_only has_summarizer structured shares_budget "
-        "writes_programs confirms_all confirms_in_turn",
+        "writes_programs confirms_all confirms_in_turn thread_id turns reuse",
     ),
+    "turn": form(turns.Turn, "task reply steps history inputs"),
+    "kept_step": form(turns.KeptStep, "step status value text transcript made_effects skipped"),
     "spend": form(jobs.TokenUsage, "calls input_tokens output_tokens guessed_tokens"),
     "failure": form(jobs.Failure, "message kind retry_after tries"),
     "request": form(
@@ -86,7 +88,8 @@ FORMS = {
         jobs.ToolResult, "value text failure message missing raised is_skipped tells_of_retry"
     ),
     "code_ending": form(
-        jobs.CodeEnding, "notes answer replan stopped_at failed_at unreached after_failure"
+        jobs.CodeEnding,
+        "notes answer replan stopped_at failed_at unreached after_failure variables",
     ),
     # The journal.
     "time": form(records.TimePassed, "at"),
@@ -105,6 +108,8 @@ FORMS = {
     "job_started": form(records.JobStarted, "step item"),
     "job_ended": form(records.JobEnded, "step item spend tools_used attempt may_be_running"),
     "work_ended": form(records.WorkEnded, "step item value text from_call failure"),
+    "step_reused": form(records.StepReused, "step source"),
+    "input_cut": form(records.InputCut, "step item"),
     "step_skipped": form(records.StepSkipped, "step"),
     "steps_reopened": form(records.StepsReopened, "call later"),
     "pause_raised": form(records.PauseRaised, "request step item"),
@@ -121,7 +126,7 @@ FORMS = {
     "call_answered": form(records.CallAnswered, "step item key result"),
     "call_retried": form(records.CallRetried, "step item"),
     "stop_requested": form(records.StopRequested, "reason"),
-    "summary_requested": form(records.SummaryRequested, "answer error"),
+    "summary_requested": form(records.SummaryRequested, "answer error is_cut"),
     "run_ended": form(records.RunEnded, "answer error structured"),
     "cache_update_requested": form(records.CacheUpdateRequested),
     "cache_updated": form(records.CacheUpdated),
@@ -132,9 +137,11 @@ FORMS = {
     # Between a Temporal workflow and its workers.
     "plan_job": form(jobs.PlanJob, f"{_JOB} brief completed taken is_first failed"),
     "step_job": form(
-        jobs.StepJob, f"{_JOB} step item description context args has_effects is_one_call earlier"
+        jobs.StepJob,
+        f"{_JOB} step item description context args has_effects is_one_call earlier "
+        "sees media is_cut",
     ),
-    "earlier_code": form(jobs.EarlierCode, "step args transcript"),
+    "earlier_code": form(jobs.EarlierCode, "step args transcript inputs"),
     "later_item": form(jobs.LaterItem, "item args transcript"),
     "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured"),
     "cache_job": form(jobs.CacheJob, f"{_JOB} cache_key text"),

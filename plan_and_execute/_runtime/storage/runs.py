@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from plan_and_execute._core.errors import RunError
+from plan_and_execute._core.errors import RunError, thread_is_busy
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._engine.inputs import Input, JobFinished, PauseDecided
 from plan_and_execute._engine.records import CallEnded, JobRecord, Record
@@ -43,20 +43,24 @@ class StoredRuns:
         self._releasing: dict[str, Future[None]] = {}
         self._late: dict[str, list[CallEnded]] = {}
 
-    def create(self, settings: RunSettings, hold: Hold) -> RunJournal:
+    def create(self, settings: RunSettings, hold: Hold, turn: int = 1) -> RunJournal:
+        """`turn` is the run's number in its thread, if it has one."""
         try:
-            first = to_record(settings)
+            first, also = self.store.conversations.first_entry(settings, turn)
         except codec.UnstorableError as error:
-            raise RunError(f"The run's inputs, history or plan cannot be saved. {error}") from None
+            raise RunError(
+                f"The run's inputs, history, plan or earlier turns cannot be saved. {error}"
+            ) from None
         with _unless_released(hold):
-            hold.lease = self.store.create(settings.run_id, settings.task, first)
+            hold.lease = self.store.create(settings.run_id, settings.task, first, also)
             hold.journal = StoredJournal(settings, hold.lease)
             return hold.journal
 
     def claim(self, run_id: str, hold: Hold) -> RunJournal:
         with _unless_released(hold):
             hold.lease = self.store.claim(run_id)
-            hold.journal = StoredJournal(from_record(hold.lease.entries[0]), hold.lease)
+            settings = self.store.conversations.settings_of(hold.lease.entries[0])
+            hold.journal = StoredJournal(settings, hold.lease)
             hold.journal.catch_up(self._late.pop(run_id, []))
             return hold.journal
 
@@ -88,10 +92,20 @@ class StoredRuns:
     def read(self, run_id: str) -> RunResult:
         return result_of(self.peek(run_id))
 
+    def last_turn(self, thread_id: str) -> tuple[int, RunResult | None]:
+        """The number and the result of a thread's last run. Raises `RunError` if it is running."""
+        turn, run_id = self.store.conversations.last_turn(thread_id)
+        if run_id is None:
+            return turn, None
+        wait(filter(None, [self.released(run_id)]))
+        if any(run.status == "running" for run in self.store.runs(run_id)):
+            raise thread_is_busy(thread_id, run_id)
+        return turn, self.read(run_id)
+
     def peek(self, run_id: str) -> RunState:
         """The run, for looking at only: it needs no lease, nor the user's classes."""
         entries = self.store.read(run_id)
-        settings = from_record(entries[0], lenient=True)
+        settings = self.store.conversations.settings_of(entries[0], lenient=True)
         return RunState(settings, _read_records(entries, lenient=True))
 
     def delete(self, run_id: str) -> None:

@@ -4,7 +4,17 @@ import json
 import zlib
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Double, Integer, MetaData, String, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    ForeignKey,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    Text,
+)
 
 from plan_and_execute._core.errors import RunError
 
@@ -44,6 +54,27 @@ entries = Table(
     Column("position", Integer, primary_key=True, autoincrement=False),
     Column("checksum", BigInteger, nullable=False),
     Column("body", Text, nullable=False),
+)
+# The first release had none of the tables below, and does not mind them.
+threads = Table(
+    "plan_and_execute_threads",
+    metadata,
+    Column("thread_id", String(255), primary_key=True),
+    Column("turn", Integer, primary_key=True, autoincrement=False),  # so two cannot both be next
+    Column("run_id", String(MAX_RUN_ID), nullable=False, unique=True),
+)
+# What a run left for later turns. It is kept once, for as long as any run follows it.
+turns = Table(
+    "plan_and_execute_turns",
+    metadata,
+    Column("digest", String(64), primary_key=True),
+    Column("body", Text, nullable=False),
+)
+turns_used = Table(
+    "plan_and_execute_turns_used",
+    metadata,
+    Column("run_id", String(MAX_RUN_ID), primary_key=True),
+    Column("digest", String(64), ForeignKey(turns.c.digest), primary_key=True, index=True),
 )
 
 

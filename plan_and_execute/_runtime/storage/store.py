@@ -9,6 +9,7 @@ import json
 import os
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -19,6 +20,7 @@ from sqlalchemy.exc import IntegrityError
 from plan_and_execute._core.errors import RunError
 from plan_and_execute._runtime.storage import schema
 from plan_and_execute._runtime.storage.connection import open_database
+from plan_and_execute._runtime.storage.conversations import Conversations
 from plan_and_execute._runtime.storage.lease import Heartbeat, Lease, held_here
 from plan_and_execute._runtime.storage.schema import entries, runs, tasks
 
@@ -60,14 +62,21 @@ class Store:
         stale_after: float = 6.0,
     ) -> None:
         self._database = open_database(location, create=create)
+        self.conversations = Conversations(self._database)
         self._heartbeat = Heartbeat(self._database, heartbeat)
         self._stale_after = stale_after
 
     def __repr__(self) -> str:
         return f"Store({self._database.name!r})"
 
-    def create(self, run_id: str, task: str, first_entry: dict[str, Any]) -> Lease:
-        """Begin a run under an id that has not been used, and hold it."""
+    def create(
+        self,
+        run_id: str,
+        task: str,
+        first_entry: dict[str, Any],
+        also: Callable[[sql.Connection], None] | None = None,
+    ) -> Lease:
+        """Begin a run under an id that has not been used, and hold it. `also` is part of that."""
         _check_id(run_id)
         holder, now = uuid.uuid4().hex, self._database.now
         run = runs.insert().values(
@@ -91,6 +100,8 @@ class Store:
                 ) from None
             connection.execute(tasks.insert(), {"run_id": run_id, "task": json.dumps(task)})
             connection.execute(entries.insert(), schema.entry_row(run_id, 0, first_entry))
+            if also is not None:
+                also(connection)
         return Lease(self._heartbeat, run_id, holder, [first_entry])
 
     def claim(self, run_id: str) -> Lease:
@@ -110,8 +121,8 @@ class Store:
         with self._database.transaction() as connection:
             return self._read(connection, run_id)
 
-    def runs(self) -> list[RunSummary]:
-        """Every run, the newest first."""
+    def runs(self, run_id: str | None = None) -> list[RunSummary]:
+        """Every run, the newest first, or only the one that is named."""
         is_stale = self._database.now - runs.c.last_beat > self._stale_after
         status = sql.case(
             (runs.c.holder.is_not(None) & is_stale, "interrupted"), else_=runs.c.status
@@ -119,6 +130,7 @@ class Store:
         query = (
             sql.select(runs.c.run_id, tasks.c.task, status, runs.c.created, runs.c.updated)
             .join_from(runs, tasks, runs.c.run_id == tasks.c.run_id)
+            .where(sql.true() if run_id is None else runs.c.run_id == run_id)
             .order_by(tasks.c.number.desc())
         )
         with self._database.transaction() as connection:
@@ -139,6 +151,7 @@ class Store:
                 raise _alive(run_id)
             for table in (tasks, entries):
                 connection.execute(table.delete().where(table.c.run_id == run_id))
+            self.conversations.forget(connection, run_id)
 
     def close(self) -> None:
         """Release the runs still held, as `"interrupted"`, and disconnect until next used."""

@@ -1,6 +1,7 @@
 """The tools of MCP servers, as ordinary tools."""
 
 import asyncio
+import math
 import os
 import weakref
 from collections import Counter
@@ -80,12 +81,12 @@ class _MCPTool(BaseTool):
         return tool
 
     def _run(self, /, **arguments: Any) -> Any:
-        call = self._hold.session.call(self._remote_name, to_json_data(arguments))
+        call = self._hold.session.call(self._remote_name, to_json_data(arguments, math.inf))
         try:
             return threads.result(call)
         finally:
             call.cancel()  # after Ctrl-C, tell the server to stop
 
     async def _arun(self, /, **arguments: Any) -> Any:
-        call = self._hold.session.call(self._remote_name, to_json_data(arguments))
+        call = self._hold.session.call(self._remote_name, to_json_data(arguments, math.inf))
         return await asyncio.wrap_future(call)

@@ -1,0 +1,141 @@
+"""What a caller asks of an agent: to start a run, or to go on with one."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from langchain_core.messages import convert_to_messages
+
+from plan_and_execute._agent.options import AgentOptions
+from plan_and_execute._core.errors import ConfigurationError, RunError
+from plan_and_execute._core.numbering import renumber
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.result import RunResult
+from plan_and_execute._engine.reuse import check_repeats_nothing
+from plan_and_execute._engine.revisions import check_enforceable, checked
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.turns import Conversation, Turn, inputs_of
+
+_MAX_THREAD_ID = 255
+
+
+@dataclass(frozen=True)
+class StartRequest:
+    """The arguments of `run`, not yet checked."""
+
+    task: str
+    plan: Plan | None = None
+    inputs: Mapping[str, Any] | None = None
+    history: Sequence[Any] | None = None
+    run_id: str | None = None
+    after: RunResult | None = None
+    thread_id: str | None = None
+    reuse: RunResult | None = None
+    plan_only: bool = False
+    as_message: bool = False
+    """The caller passed messages, and so wants one back."""
+
+    def settings(self, options: AgentOptions, last: RunResult | None = None) -> RunSettings:
+        """Raises if the run cannot work, before any of it does. `last` is the thread's."""
+        self.check_types()
+        turns, reuse = self._turns(last)
+        settings = options.settings(
+            run_id=uuid.uuid4().hex[:16] if self.run_id is None else self.run_id,
+            task=self.task,
+            inputs=inputs_of([*turns, *filter(None, [reuse])]) | dict(self.inputs or {}),
+            history=reuse.history if reuse and self.history is None else self._messages(),
+            plan_only=self.plan_only,
+            thread_id=None if self.plan_only else self.thread_id,
+            turns=turns,
+            reuse=reuse,
+        )
+        if self.plan is None:
+            return settings
+        check_enforceable(self.plan, settings.can_scope_tools)
+        plan = renumber(self.plan, settings.earlier) if settings.earlier else self.plan
+        if reuse is not None:
+            check_repeats_nothing(plan, reuse)
+        return replace(settings, plan=checked(plan, settings))
+
+    def _turns(self, last: RunResult | None) -> tuple[tuple[Turn, ...], Turn | None]:
+        """The turns that this run follows, and the one that it takes the place of."""
+        before = last if self.after is None else self.after
+        turns = () if before is None else _conversation_of(before, "after").turns
+        if self.reuse is None:
+            return turns, None
+        reused = _conversation_of(self.reuse, "reuse")
+        if turns and (reused.thread_id != self.thread_id or len(reused.turns) != len(turns)):
+            raise ConfigurationError(
+                f"Run {self.reuse.run_id!r} is not the last turn of thread {self.thread_id!r}, and "
+                "replacing it would lose those that followed. Leave out thread_id."
+            )
+        return reused.turns[:-1], reused.turns[-1]
+
+    def _messages(self) -> tuple[Any, ...]:
+        try:
+            return tuple(convert_to_messages(self.history or ()))
+        except (NotImplementedError, TypeError, ValueError) as error:
+            reason = str(error).partition("\n")[0]
+            raise ConfigurationError(f"history must be a list of messages. {reason}") from None
+
+    def check_types(self) -> None:
+        if not isinstance(self.task, str):
+            raise ConfigurationError(
+                f"The task must be a string, not a {type(self.task).__name__}."
+            )
+        if not self.task.strip() and self.plan is None:
+            raise ConfigurationError("The task is empty. Say what is to be done.")
+        if not isinstance(self.plan, Plan | None):
+            raise ConfigurationError(
+                "plan must be a Plan. Use Plan.load(path) or parse_plan(text)."
+            )
+        if not isinstance(self.inputs, Mapping | None):
+            raise ConfigurationError("inputs must be a dict of names and values.")
+        if isinstance(self.history, str | Mapping):
+            raise ConfigurationError("history must be a list of messages.")
+        if not isinstance(self.run_id, str | None) or self.run_id == "":
+            raise ConfigurationError(f"run_id must be a non-empty string, not {self.run_id!r}.")
+        if names := [name for name in self.inputs or () if not isinstance(name, str)]:
+            raise ConfigurationError(
+                f"The names in inputs must be strings, not {names[0]!r}. To go on from a run's "
+                "outputs, pass after=result."
+            )
+        if self.after is not None and (self.thread_id is not None or self.reuse is not None):
+            raise ConfigurationError(
+                "after cannot go with thread_id or reuse, which say themselves what came before."
+            )
+        if self.thread_id is not None and not _is_name(self.thread_id):
+            raise ConfigurationError(
+                f"thread_id is 1 to {_MAX_THREAD_ID} printable characters, "
+                f"not {self.thread_id!r:.80}."
+            )
+
+
+@dataclass(frozen=True)
+class ResumeRequest:
+    """The arguments of `resume` or `retry`."""
+
+    run_id: str
+    decision: Any = None
+    pause_id: str | None = None
+    is_retry: bool = False
+
+
+def _is_name(value: object) -> bool:
+    return isinstance(value, str) and value.isprintable() and 0 < len(value) <= _MAX_THREAD_ID
+
+
+def _conversation_of(result: Any, option: str) -> Conversation:
+    conversation = getattr(result, "_conversation", None)
+    if not isinstance(result, RunResult) or not isinstance(conversation, Conversation):
+        raise ConfigurationError(
+            f"{option} takes a result as an agent's run, resume or get_run returned it. "
+            "One that came from JSON or from Temporal has lost its variables."
+        )
+    if result.pause is not None:
+        raise RunError(
+            f"Run {result.run_id!r} is paused, so nothing can follow it yet. Decide it with "
+            f"agent.resume({result.run_id!r}, decision), and go on from what that returns."
+        )
+    return conversation

@@ -1,0 +1,90 @@
+"""`reuse=`: which steps of an edited plan need not be done again."""
+
+from typing import Any
+
+from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._core.fingerprints import digest
+from plan_and_execute._core.numbering import repointed
+from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.references import needs, references_in, templates_of
+from plan_and_execute._core.step import Step
+from plan_and_execute._engine.state import RunState
+from plan_and_execute._engine.turns import KeptStep, Turn, inputs_of
+from plan_and_execute._engine.work import StepState
+
+
+def unchanged(state: StepState, run: RunState) -> KeptStep | None:
+    """The finished step of the reused run that did the same, with the same data, if any."""
+    step, before = state.step, run.settings.reuse
+    needed = [*needs(step), *([] if step.continues is None else [step.continues])]
+    if before is None or step.replan or any(n in run.steps and n not in run.reused for n in needed):
+        return None
+    if _uses_changed_input(step, run) or _follows_new_effect(state, run):
+        return None
+    ids = {step_id: kept.step.id for step_id, kept in run.reused.items()}
+    work = _work(repointed(step, ids))
+    free = [k for k in before.steps if k.status == "completed" and k.step.id not in ids.values()]
+    for kept in sorted(free, key=lambda kept: kept.step.id != step.id):
+        may_move = step.code is None  # code's recorded calls are tied to its id
+        if (may_move or kept.step.id == step.id) and _work(kept.step) == work:
+            return kept if _sees_the_same(state, kept, run) else None
+    return None
+
+
+def check_repeats_nothing(plan: Plan, before: Turn) -> None:
+    """Raise `ConfigurationError` if a step would make the effects again that it made in part."""
+    for kept in before.steps:
+        is_partial = kept.status != "completed" and kept.made_effects
+        if is_partial and any(_work(step) == _work(kept.step) for step in plan.steps):
+            raise ConfigurationError(
+                f"Step {kept.step.id} did not finish, but has had effects, which reuse= would "
+                "repeat. Go on with agent.retry(result.run_id), or change the step."
+            )
+
+
+def _work(step: Step) -> dict[str, Any]:
+    labels = set() if _is_agent_step(step) else {"description", "depends_on"}
+    work = step.model_dump(exclude={"id", "status", "variable", "args", *labels})
+    return work | {"args": digest(step.args)}
+
+
+def _is_agent_step(step: Step) -> bool:
+    return step.tool is None and step.code is None
+
+
+def _uses_changed_input(step: Step, run: RunState) -> bool:
+    settings = run.settings
+    assert settings.reuse is not None
+    old, new = inputs_of([*settings.turns, settings.reuse]), settings.inputs
+    paths = [found.path for found in references_in(templates_of(step)) if found.root == "inputs"]
+    uses_all = "inputs" in (step.code or "") or () in paths
+    used = new if uses_all else [str(path[0]) for path in paths]
+    return any(
+        name not in old or (old[name] is not new[name] and digest(old[name]) != digest(new[name]))
+        for name in used
+    )
+
+
+def _earlier_in_run(state: StepState, run: RunState) -> list[int]:
+    """The finished steps that it has waited for without naming them."""
+    before = (other.step.id for other in run if other.position < state.position)
+    return [n for n in before if n in run.outputs] if state.step.depends_on is None else []
+
+
+def _follows_new_effect(state: StepState, run: RunState) -> bool:
+    """A read may now give something else."""
+    redone = (run.steps[n].step for n in _earlier_in_run(state, run) if n not in run.reused)
+    is_read = not run.settings.calls_effects(state.step) and run.settings.usable_by(state.step)
+    return bool(is_read) and any(map(run.settings.calls_effects, redone))
+
+
+def _sees_the_same(state: StepState, kept: KeptStep, run: RunState) -> bool:
+    """An agent step with no `depends_on` is shown every earlier result."""
+    if not _is_agent_step(state.step) or state.step.depends_on is not None:
+        return True
+    assert run.settings.reuse is not None
+    steps = run.settings.reuse.steps
+    earlier = steps[: next(at for at, each in enumerate(steps) if each is kept)]
+    then = {k.step.id for k in earlier if k.status == "completed" and not k.step.replan}
+    now = [run.reused.get(n) for n in _earlier_in_run(state, run)]
+    return {each and each.step.id for each in now} == then
