@@ -146,7 +146,8 @@ class ScriptedModel(BaseChatModel):
             reply = AIMessage(
                 plan_json(reply, ids=True) if isinstance(reply, Plan) else to_text(reply)
             )
-        asked, said = len(call.text) // 4 + 1, len(reply.text) // 4 + 1
+        written = "".join(to_text(each["args"]) for each in reply.tool_calls)
+        asked, said = len(call.text) // 4 + 1, len(reply.text + written) // 4 + 1
         usage = {"input_tokens": asked, "output_tokens": said, "total_tokens": asked + said}
         metadata = {"model_name": "scripted", **reply.response_metadata}
         return reply.model_copy(

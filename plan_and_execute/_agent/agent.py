@@ -31,7 +31,7 @@ from plan_and_execute._core.records import Pause
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._engine.settings import ReplanPolicy
 from plan_and_execute._runtime.modes import Mode, run_blocking
-from plan_and_execute._runtime.progress.view import View
+from plan_and_execute._runtime.progress.view import View, with_controls
 from plan_and_execute._runtime.toolbox import ToolLike
 from plan_and_execute.events import Event
 
@@ -249,7 +249,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
 
     def get_run(self, run_id: str) -> RunResult:
         """A kept run as it stands, without going on with it."""
-        return self._runs.read(run_id)
+        return with_controls(self._runs.read(run_id), self.resume)
 
     def delete_run(self, run_id: str) -> None:
         """Forget a kept run. Raises `RunError` if it is unknown or still running."""

@@ -28,7 +28,7 @@ from plan_and_execute._runtime.drivers import AsyncioDriver, ThreadDriver
 from plan_and_execute._runtime.journal import Hold, RunJournal
 from plan_and_execute._runtime.loop import RunLoop
 from plan_and_execute._runtime.modes import Mode, run_blocking
-from plan_and_execute._runtime.progress.view import View, open_view
+from plan_and_execute._runtime.progress.view import View, open_view, with_controls
 from plan_and_execute._runtime.storage.memory import MemoryRuns
 from plan_and_execute._runtime.tracing import Span
 from plan_and_execute.events import Event, RunFinished, RunStarted
@@ -221,8 +221,7 @@ class Runner:
         with self._journal.lock:
             self._journal.mend()
             result = result_of(self._journal.run)
-        if result.pause is not None:
-            result._resume = partial(self._options.agent.resume, config=self._config)
+        with_controls(result, partial(self._options.agent.resume, config=self._config))
         outer, log = current_context(), self._journal.run.log
         if outer is not None and (call := outer.call) is not None:  # we are inside another's tool
             if log.has_unknown:

@@ -7,6 +7,7 @@ from plan_and_execute._agent.llm.endings import why_no_answer
 from plan_and_execute._agent.llm.replies import as_message
 from plan_and_execute._agent.tool_steps import run_tool_step
 from plan_and_execute._core.replies.returns import read_returns
+from plan_and_execute._core.tables import is_table
 from plan_and_execute._core.text import excerpt, to_text
 from plan_and_execute._engine.call_log import tool_step_key
 from plan_and_execute._engine.calls import Confirm, Replay, Run
@@ -84,7 +85,7 @@ def _outcome_of(reply: Any, context: JobContext, job: StepJob) -> Outcome:
         kept = [key for key, each in results.items() if each is output]
         if kept and not returns:
             return Outcome(text=None if text == output.text else text, from_call=kept[0])
-    elif isinstance(reply, str | None) or hasattr(reply, "content"):
+    elif isinstance(reply, str | None) or (hasattr(reply, "content") and not is_table(reply)):
         value = text = _answer_in(reply)
     else:
         value, text = reply, to_text(reply)

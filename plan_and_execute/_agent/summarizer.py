@@ -88,7 +88,7 @@ class Summarizer:
             )
         if reply is None:
             context.streams = False
-            reply = replies.as_message(await replies.invoke(mode, self.llm, messages))
+            reply = replies.as_reply(context, await replies.invoke(mode, self.llm, messages))
         replies.raise_if_broken_off(context, reply, self.llm)
         if end := early_end(reply):
             raise FailureError(Failure(end.value))

@@ -14,6 +14,7 @@ from plan_and_execute._core.render.plain import inert, labelled, one_line, plan_
 from plan_and_execute._core.render.run_text import pause_text
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._runtime.progress.report import write_report
+from plan_and_execute._runtime.progress.view import can_animate
 
 _FAILED, _PAUSED = 1, 3
 _SHOWN_WHOLE = 900
@@ -48,7 +49,7 @@ def finish(result: RunResult, options: Namespace) -> int:
     if options.json:
         print_json(result.to_dict())
     elif result.status == "completed":
-        print(inert(result.final_answer))
+        _print_answer(result.final_answer)
     elif result.final_answer and not options.quiet:
         say("\n".join(labelled("Incomplete answer", result.final_answer)))
     if options.report:
@@ -62,6 +63,19 @@ def finish(result: RunResult, options: Namespace) -> int:
     if (options.store or options.temporal) and not options.quiet:
         say(f"To try again: {resume_command(result.run_id, options, 'retry')}")
     return fail(result.error)
+
+
+def _print_answer(answer: str) -> None:
+    """A pipe gets the text as it is."""
+    if can_animate(sys.stdout):
+        from rich.console import Console
+
+        from plan_and_execute._runtime.progress.rich_text import formatted
+
+        if (drawn := formatted(answer)) is not None:
+            Console().print(drawn)
+            return
+    print(inert(answer))
 
 
 def show_pause(pause: Pause, options: Namespace) -> None:

@@ -20,8 +20,18 @@ def is_media(value: Any) -> bool:
     """Whether this is a block that is not text. A record such as a folder's entry is not one."""
     if not (isinstance(value, dict) and value.keys() <= _FIELDS and _kind_of(value) in _KINDS):
         return False
-    is_link = "url" in value and (value["type"] == "image" or "mime_type" in value)
+    is_link = "url" in value and (value["type"] == "image" or "mime_type" in value or "id" in value)
     return is_link or not _PAYLOADS.isdisjoint(value)
+
+
+def is_inline(block: dict[str, Any]) -> bool:
+    """Whether a block holds its data. Some clients would fetch a link, from this machine."""
+    return str(block_fields(block).get("url") or "data:").startswith("data:")
+
+
+def block_fields(block: dict[str, Any]) -> dict[str, Any]:
+    inner = block.get(block["type"]) or block.get("source")
+    return {**block, **inner} if isinstance(inner, dict) else {"url": inner, **block}
 
 
 def _kind_of(block: dict[str, Any]) -> str:
@@ -39,7 +49,7 @@ def media_in(values: Iterable[Any], depth: int = 3) -> tuple[Any, ...]:
     """The first few pictures and files among results, or in lists of them."""
     found: list[Any] = []
     for value in values:
-        if is_media(value):
+        if is_media(value) and is_inline(value):
             found.append(value)
         elif isinstance(value, list) and depth:
             found += media_in(value[:MAX_MEDIA], depth - 1)
@@ -56,8 +66,7 @@ def blocks_text(blocks: list[Any]) -> str:
 
 
 def _mark(block: dict[str, Any]) -> str:
-    kind, inner = block["type"], block.get(block["type"]) or block.get("source")
-    fields = {**block, **inner} if isinstance(inner, dict) else {"url": inner, **block}
+    kind, fields = block["type"], block_fields(block)
     about = (fields.get(name) for name in ("url", "filename", "mime_type", "media_type"))
     name = str(next(filter(None, about), "no text"))
     name = re.split("[;,]", name[5:200])[0] if name.startswith("data:") else name

@@ -1,7 +1,6 @@
 """Charts and pictures that tools return."""
 
 import io
-import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 from plan_and_execute._core.tables import is_table
 
 PNG_START = b"\x89PNG\r\n\x1a\n"
-_DRAWING = threading.Lock()  # Matplotlib's text layout is shared between figures
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,8 +62,7 @@ def picture_of(value: Any) -> Picture | None:
             return Picture(png, title_of(value)) if png.startswith(PNG_START) else None
         if isinstance(saved := getattr(figure, "saved_as", None), Picture):
             return saved
-        with _DRAWING:
-            figure.savefig(file := io.BytesIO(), format="png", bbox_inches="tight")
+        figure.savefig(file := io.BytesIO(), format="png", bbox_inches="tight")
         return Picture(file.getvalue(), title_of(figure))
     return None
 

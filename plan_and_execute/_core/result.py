@@ -19,11 +19,11 @@ class RunResult(dict[str, Any]):
     """
 
     # Apart from `vars`, which holds the public data.
-    __slots__ = ("__dict__", "__weakref__", "_conversation", "_resume")
+    __slots__ = ("__dict__", "__weakref__", "_controls", "_conversation")
     _conversation: Any
     """What `after=` and `reuse=` take up."""
-    _resume: Callable[..., "RunResult"]
-    """Of a paused run: its agent's `resume`, for the controls of a notebook."""
+    _controls: Callable[["RunResult"], dict[str, Any]] | None
+    """Of a paused run: makes the widget with which a notebook can decide it."""
 
     run_id: str
     status: RunStatus
@@ -71,6 +71,10 @@ class RunResult(dict[str, Any]):
     def __getstate__(self) -> Any:
         """A copy has no agent."""
         return vars(self), {"_conversation": getattr(self, "_conversation", None)}
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, Any]:
+        controls = getattr(self, "_controls", None)
+        return {} if controls is None else controls(self)
 
     def _repr_html_(self) -> str:
         from plan_and_execute._core.render.run_html import run_to_html

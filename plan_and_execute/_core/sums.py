@@ -8,7 +8,7 @@ from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.text import excerpt, whole_text
 from plan_and_execute._core.tool_spec import ToolSpec
 
-_CALCULATES = re.compile(r"calc|math|arithmetic|evaluat|计算", re.IGNORECASE)
+_CALCULATES = re.compile(r"calc|math|arithmetic|计算|^eval", re.IGNORECASE)
 _POWER_FOLLOWS = re.compile(r"\s*(\*\*|[\^!⁰¹²³⁴-⁹⁻])")
 _NEGATIVE = re.compile(r"\s*-[\d.]")
 _RANGE = re.compile(r"[\d%]\s*+(?:[-–—−~～至到]|to\b)\s*+[$€£¥]?\.?\d")

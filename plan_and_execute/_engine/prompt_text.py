@@ -73,13 +73,16 @@ def replan_prompt(run: RunState) -> str:
 
 
 def summary_prompt(run: RunState, shortener: Shortener) -> str:
-    """The results that nothing else has used, as much of the others as is cheap, and failures."""
+    """The results and the failures. Of a long result that a later step has used, only a glimpse."""
     budget, used = run.settings.limits.max_context_chars, _used_up(run)
     ran = [state for state in run.with_status("completed", "failed") if not state.step.replan]
     entries = {state.step.id: _entry(state, run) for state in ran}
     lengths = [len(text) for step_id, (_, text) in entries.items() if step_id in used]
-    glimpse = max(length_cap(lengths, budget // _SHARE_OF_USED), _GLIMPSE_CHARS)
-    listed = [(h, shortened(t, glimpse) if n in used else t) for n, (h, t) in entries.items()]
+    cheap = length_cap(lengths, budget // _SHARE_OF_USED)
+    listed = [
+        (title, shortened(text, _GLIMPSE_CHARS) if n in used and len(text) > cheap else text)
+        for n, (title, text) in entries.items()
+    ]
     listed += [(heading(s.step), "Not run.") for s in run.current_steps if s.status == "skipped"]
     if not ran and run.settings.turns:  # the question is about what was found before
         before = (kept for kept in run.settings.turns[-1].steps if kept.status == "completed")

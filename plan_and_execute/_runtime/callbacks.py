@@ -11,7 +11,7 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
-from langchain_core.outputs import LLMResult
+from langchain_core.outputs import Generation, LLMResult
 from langgraph.errors import GraphBubbleUp
 
 from plan_and_execute._core.errors import ConfigurationError
@@ -73,6 +73,8 @@ class JobCallbackHandler(BaseCallbackHandler):
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
     ) -> None:
         self._begin_call(run_id, sum(len(message.text) for batch in messages for message in batch))
+        if self._context.call is None:
+            self._context.models.provider = (kwargs.get("metadata") or {}).get("ls_provider")
 
     def on_llm_start(
         self, serialized: Any, prompts: list[str], *, run_id: UUID, **kwargs: Any
@@ -94,6 +96,8 @@ class JobCallbackHandler(BaseCallbackHandler):
         if calls := [call for reply in replies for call in getattr(reply, "tool_calls", ())]:
             note_calls(self._context, copy_data(calls))
         self._end_call(_tokens(response, self._prompt_chars.get(run_id, 0)), run_id, None)
+        if self._context.call is None and response.generations and response.generations[0]:
+            self._context.models.ending = ending_of(response.generations[0][0])
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         self._end_call(TokenUsage(), run_id, error if isinstance(error, Exception) else None)
@@ -166,6 +170,7 @@ class JobCallbackHandler(BaseCallbackHandler):
             self._add(TokenUsage(calls=1))
             context.models.own_calls += _is_step_itself(context)
             context.models.running += 1
+            context.models.provider = None
         self._prompt_chars[run_id] = chars
 
     def _end_call(self, tokens: TokenUsage, run_id: UUID, error: Exception | None) -> None:
@@ -184,6 +189,12 @@ class JobCallbackHandler(BaseCallbackHandler):
     def _add(self, spend: TokenUsage) -> None:
         self._context.models.unrecorded += spend
         self._context.run.spend += spend
+
+
+def ending_of(generation: Generation) -> dict[str, Any]:
+    """What the provider said about a reply, of a chat model or a completion model."""
+    details = getattr(getattr(generation, "message", None), "response_metadata", {})
+    return {**(generation.generation_info or {}), **details}
 
 
 def _tokens(response: LLMResult, prompt_chars: int) -> TokenUsage:

@@ -4,6 +4,7 @@ LangChain's own classes come first. The clients share no base class and we impor
 what LangChain leaves unsorted is known by its class's name or its fields.
 """
 
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -57,6 +58,9 @@ _STATUS_IN_STREAM = {
 }
 _BEDROCK_OPERATIONS = ("Converse", "InvokeModel")
 _MCP_TIMEOUT, _MCP_CLOSED = -32001, -32000
+_UNREADABLE_RESULT = re.compile(
+    r"Invalid structured content|Tool .* did not return structured content|Converting MCP audio"
+)
 
 
 def is_refusal(error: BaseException) -> bool:
@@ -88,12 +92,19 @@ def is_transient(error: BaseException) -> bool:
 
 
 def may_have_happened(error: BaseException) -> bool:
-    """Whether a call timed out or lost its connection, so that its effect may happen anyway."""
+    """Whether a call timed out, or lost its connection or its result, and may have had effects."""
     linked = list(causes(error))
     if any(is_timeout(cause) or status_of(cause) in (408, 504, 524) for cause in linked):
         return True
+    if any(_is_unreadable_result(cause) for cause in linked):
+        return True
     never_connected = any(is_one_of(cause, _NEVER_CONNECTED) for cause in linked)
     return not never_connected and any(map(is_lost_connection, linked))
+
+
+def _is_unreadable_result(error: BaseException) -> bool:
+    """An MCP server has carried the call out, and the client refuses its reply."""
+    return isinstance(error, RuntimeError) and bool(_UNREADABLE_RESULT.match(str(error)))
 
 
 def is_timeout(error: BaseException) -> bool:

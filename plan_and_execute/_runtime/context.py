@@ -108,6 +108,10 @@ class ModelUse:
     running: int = 0
     streamed_args: list[str] | None = None
     """If the latest reply was streamed: its tool calls' arguments, as they were sent."""
+    ending: dict[str, Any] = field(default_factory=dict)
+    """What the provider said of the latest reply. Text from a parser or a completion lacks it."""
+    provider: str | None = None
+    """Of the latest call, whichever of a model's fallbacks took it."""
 
 
 class Part(Protocol):

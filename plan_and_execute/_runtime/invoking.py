@@ -17,7 +17,7 @@ from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import Failure, ToolResult
 from plan_and_execute._runtime.failures import FailureError, safe_message, to_failure
 from plan_and_execute._runtime.langchain_internals import capturing_result, running
-from plan_and_execute._runtime.mcp_results import is_mcp_tool, with_structured_content
+from plan_and_execute._runtime.mcp_results import as_ours, is_mcp_tool
 from plan_and_execute._runtime.modes import AbandonedError, Mode, abandoned
 from plan_and_execute._runtime.tool_results import read_result, text_of
 from plan_and_execute._runtime.toolbox import RegisteredTool
@@ -84,7 +84,7 @@ async def invoke_tool(
         failure = to_failure(cause) if cause else Failure("")
         raise FailureError(replace(failure, message=safe_message(text_of(output), tool))) from cause
     result = read_result(await _finished(mode, raw[-1] if raw and not has_artifact else output))
-    return with_structured_content(result) if is_mcp_tool(tool) else result
+    return as_ours(result) if is_mcp_tool(tool) else result
 
 
 async def _finished(mode: Mode, value: Any) -> Any:

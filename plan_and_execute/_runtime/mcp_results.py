@@ -6,6 +6,8 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
+from plan_and_execute._core.blocks import blocks_text, is_inline
+from plan_and_execute._core.text import to_text
 from plan_and_execute._core.values import from_json_text
 from plan_and_execute._engine.jobs import ToolResult
 from plan_and_execute._runtime.langchain_internals import listed_mcp_tool
@@ -37,11 +39,17 @@ def output_schema_of(tool: BaseTool) -> Mapping[str, Any] | None:
     return schema
 
 
-def with_structured_content(result: ToolResult) -> ToolResult:
-    match result.value:
-        case {"structured_content": content}:
-            return replace(result, value=unwrapped_content(content, result.text))
-    return result
+def as_ours(result: ToolResult) -> ToolResult:
+    """The result of one of LangChain's MCP tools, read as that of `mcp_tools` would be."""
+    message, value, text = result.message, result.value, result.text
+    if isinstance(blocks := getattr(message, "content", None), list):
+        text = blocks_text(blocks)
+        has_links = not all(map(is_inline, blocks))
+        message = message.model_copy(update={"content": text}) if has_links else message
+    if isinstance(value, dict) and "structured_content" in value:
+        content = unwrapped_content(value["structured_content"], text)
+        return replace(result, value=content, text=text or to_text(content), message=message)
+    return replace(result, value=text, text=text, message=message)
 
 
 def unwrapped_content(content: Any, text: str) -> Any:

@@ -18,6 +18,32 @@ AWKWARD = [
     "1. first\n- second\n===\n    indented www.example.com",
     "在中国，100 人民币能买几束玫瑰花？🌹",
 ]
+ACTIVE_MARKDOWN = [
+    *AWKWARD,
+    "![a](http://127.0.0.1:9/a.png) **b**",
+    "![a][r]\n\n[r]: http://127.0.0.1:9/a.png\n\n# b",
+    "[a](javascript:alert(1)) [b](data:text/html,x) <javascript:alert(1)> *c*",
+    '[a](https://example.com/"onclick="alert(1))',
+    '| a |\n|---|\n| <img src="http://127.0.0.1:9/a.png"> |',
+    '```python" onclick="alert(1)\n<script>alert(1)</script>\n```',
+    "```mermaid\nflowchart TD\n```",
+    "```\nnever closed",
+]
+MARKDOWN = """\
+## Roses
+They cost **6 RMB**, says [the shop](https://example.com/prices).
+
+| Flower | RMB |
+| --- | --: |
+| rose | 6 |
+
+```python
+total = sum(len("rose") * 6 for _ in range(2))  # twelve
+```"""
+
+
+def formatted():
+    return result_of(Plan(), answer=MARKDOWN)
 
 
 def roses():
@@ -113,6 +139,7 @@ def paused():
 
 
 def result_saying(text):
+    """Everywhere but in the answer, which is Markdown."""
     plan = plan_saying(text)
     result = result_of(
         plan,
@@ -121,7 +148,8 @@ def result_saying(text):
         run_id=text,
         task=text,
         status="partial",
-        answer=text,
+        answer="An answer.",
+        warnings=[text],
         error=text,
         pause=pause(message=text, tool=text, args={text: text}, plan=plan),
     )

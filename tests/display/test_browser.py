@@ -15,7 +15,8 @@ THEMES = {"light": ("#fff", "#212121"), "dark": ("#111", "#eee")}
 
 # The WCAG contrast of each piece of text, with tints and opacity blended in from the page down.
 LOWEST_CONTRAST = """() => {
-  const parse = colour => colour.match(/[\\d.]+/g).map(Number);
+  const scale = colour => (colour.startsWith("color(") ? 255 : 1);
+  const parse = colour => colour.match(/[\\d.]+/g).map((v, i) => v * (i < 3 ? scale(colour) : 1));
   const blend = (under, over, alpha) => under.map((v, i) => v + (over[i] - v) * alpha);
   const linear = v => (v /= 255) <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4;
   const light = ([r, g, b]) => 0.2126 * linear(r) + 0.7152 * linear(g) + 0.0722 * linear(b) + 0.05;
@@ -60,7 +61,15 @@ def show(page, *outputs, theme="light"):
 @pytest.mark.parametrize("theme", THEMES)
 def test_text_stands_out_in_the_notebooks_theme_whatever_the_systems(page, theme):
     page.emulate_media(color_scheme="dark" if theme == "light" else "light")
-    show(page, samples.roses(), samples.finished(), samples.failed(), samples.paused(), theme=theme)
+    show(
+        page,
+        samples.roses(),
+        samples.finished(),
+        samples.failed(),
+        samples.paused(),
+        samples.formatted(),
+        theme=theme,
+    )
     assert 4.5 <= page.evaluate(LOWEST_CONTRAST) <= 21
 
 
@@ -94,6 +103,7 @@ def test_awkward_text_runs_nothing_and_loads_nothing(page):
     happened = []
     page.on("request", happened.append)
     page.on("dialog", lambda dialog: (happened.append(dialog), dialog.dismiss()))
+    show(page, *(samples.result_of(Plan(), answer=text) for text in samples.ACTIVE_MARKDOWN))
     show(page, *map(samples.result_saying, samples.AWKWARD))
     assert page.locator("body > .mathjax_ignore.tex2jax_ignore").count() == len(samples.AWKWARD)
     assert samples.AWKWARD[0] in page.inner_text("body")

@@ -3,6 +3,9 @@
 import json
 
 import pytest
+from langchain_core.language_models import BaseLLM
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.outputs import Generation, LLMResult
 
 from plan_and_execute import Limits
 from tests.providers.agents import ANSWER, compat_agent, price, run_step
@@ -94,3 +97,31 @@ def test_compat_runs_no_half_plan_and_gives_no_half_answer(serve, kind, finish):
     with pytest.raises(ValueError, match="cut off"):
         compat_agent(mock.model()).invoke("Do the task.")
     assert "Delete every order" not in json.dumps(mock.requests)
+
+
+class CutOffCompletions(BaseLLM):
+    _llm_type = "completions"
+
+    def _generate(self, prompts, *args, **kwargs):
+        half = Generation(text=HALF_A_LIST, generation_info={"finish_reason": "length"})
+        return LLMResult(generations=[[half]])
+
+
+def test_a_completion_model_says_that_it_was_cut_off_too(local):
+    result = local.events(agent_with([], CutOffCompletions(), replan="never"))[-1].result
+    assert "cut off" in result.plan.fallback and "cut off" in result.error
+    summary = agent_with([price], CutOffCompletions()).run("t", plan=plan(call("price", item="a")))
+    assert "cut off" in summary.error
+    with pytest.raises(ValueError, match="cut off"):
+        compat_agent(CutOffCompletions()).invoke("t")
+
+
+def test_so_does_a_chain_that_ends_in_a_parser(serve):
+    agent = agent_with([], serve(Chat, Say(HALF_A_LIST, finish="length"), ANSWER).model())
+    agent.planner.chain |= StrOutputParser()
+    assert agent.run("t").final_answer == "Six."
+
+
+def test_and_ollama_behind_fallbacks(serve):
+    model = serve(Ollama, Say(HALF_A_LIST, breaks="quietly"), ANSWER).model()
+    assert agent_with([], model.with_fallbacks([model])).run("t").final_answer == "Six."

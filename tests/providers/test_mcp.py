@@ -3,12 +3,12 @@
 import pytest
 
 from plan_and_execute import Executor, Limits, PlanAndExecuteAgent, create_plan_and_execute_agent
-from plan_and_execute.testing import ScriptedModel
+from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.providers.agents import price, tool_step
 from tests.providers.mcp_shop import Shop, mcp_tool
 from tests.providers.mocks import Chat
 from tests.providers.server import Say
-from tests.support.builders import agent_with, call, plan
+from tests.support.builders import agent_with, call, plan, think
 
 PRICED = {
     "content": [{"type": "text", "text": '{"rmb_each": 12.5}'}],
@@ -62,6 +62,21 @@ def test_an_effect_whose_server_is_lost_is_not_repeated(tmp_path, run_with):
     shop = Shop(tmp_path, mcp_tool("order", dies=True))
     result = run_with(shop, replanning)
     assert (shop.calls(), [made.status for made in result.calls]) == (["order"], ["unknown"])
+
+
+def test_nor_is_one_whose_result_does_not_fit_its_schema(tmp_path, run_with):
+    reply = {**PRICED, "structuredContent": {"rmb_each": "free"}}
+    shop = Shop(tmp_path, mcp_tool("order", reply, outputSchema=PRICE_SCHEMA))
+    run_with(shop, replanning)
+    assert shop.calls() == ["order"]
+
+
+def test_a_link_reaches_a_model_as_a_mark(tmp_path, run_with):
+    link = {"type": "resource_link", "uri": "file:///b.txt", "name": "b"}
+    model = ScriptedModel([tool_call("find"), "Found."])
+    shop = Shop(tmp_path, mcp_tool("find", {"content": [link]}))
+    run_with(shop, lambda tools: agent_with(tools, model), plan=plan(think("Go"), answer="${1}"))
+    assert model.calls[1].messages[-1].content == "[file: file:///b.txt]"
 
 
 def test_nor_is_one_that_times_out(tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ import itertools
 import json
 
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.stores import InMemoryStore
 from langchain_core.tools import tool
 
@@ -77,6 +77,8 @@ HISTORIES = {
     "one open call": [ASKED, CALLS, SECOND],
     "a trimmed call": [FIRST, ASKED],
     "a late result": [ASKED, CALLS, FIRST, HumanMessage("Well?"), SECOND, ASKED],
+    "repeated ids": [ASKED, CALLS, FIRST, SECOND] * 2,
+    "roles": [ChatMessage("Hi.", role="user"), ChatMessage("Hello.", role="assistant"), ASKED],
     "a greeting": [AIMessage("Hello."), ASKED],
     "blank turns": [HumanMessage("Hi."), AIMessage(""), HumanMessage(" "), ASKED],
     "system messages": [SystemMessage("Be brief."), ASKED, SystemMessage("Be kind."), ASKED],

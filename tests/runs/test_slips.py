@@ -4,7 +4,14 @@ import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 
-from plan_and_execute import Executor, Plan, PlanAndExecuteAgent, PlanError, Planner
+from plan_and_execute import (
+    Executor,
+    Plan,
+    PlanAndExecuteAgent,
+    PlanError,
+    Planner,
+    create_plan_and_execute_agent,
+)
 from plan_and_execute.testing import ScriptedModel, tool_call
 from plan_and_execute.tools import calculator
 from tests.providers.agents import compat_agent
@@ -78,7 +85,17 @@ PLACEHOLDERS = [
 ]
 
 
-@pytest.mark.parametrize("written", [*PLACEHOLDERS, ["#E1"], {"id": "Ticket {step_1}"}])
+@pytest.mark.parametrize(
+    "written",
+    [
+        *PLACEHOLDERS,
+        ["#E1"],
+        {"id": "Ticket {step_1}"},
+        "Ticket #E1",
+        "{{steps.1.output}}",
+        "{inputs.city}",
+    ],
+)
 def test_a_placeholder_never_reaches_a_tool(written):
     assert closed_with(written) == (["T-41"], "Closed.")
 
@@ -101,7 +118,28 @@ def test_text_that_is_no_placeholder_stays(text):
     assert closed_with(text, answer=text) == ([text], text)
 
 
-def test_so_does_one_that_the_task_has():
+@pytest.mark.parametrize("text", ["cp a ${OUTPUT}/x", "console.log(`${result}`)", "{0} and {1}"])
+def test_so_do_a_scripts_own_variables(text):
+    assert closed_with(text) == ([text], "Closed.")
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        plan(call("find"), {"code": "close(x)", "args": {"x": "{step_1}"}}),
+        plan(call("find"), {"code": "close('Ticket ${1}')"}),
+        plan(call("find"), call("close", for_each=["{step_1}"], x="${item}")),
+        'ticket = find()\nclose("Ticket {ticket}")',
+    ],
+)
+def test_nor_does_code_pass_one_on(slip):
+    find, close = Spy("find", "T-41"), Spy("close")
+    model = ScriptedModel(planner=[slip, "close(find())"], summarizer="Closed.")
+    create_plan_and_execute_agent([find.tool, close.tool], llm=model, plan_format="python").run("t")
+    assert close.calls == ["T-41"]
+
+
+def test_a_placeholder_that_the_task_has_is_text():
     assert closed_with("#E1", task="Free seat #E1.") == (["#E1"], "Closed.")
 
 
@@ -149,6 +187,9 @@ AS_TEXT = [
     '[TOOL_CALLS]book{"x": 4}',
     '<|python_tag|>{"name": "book", "parameters": {"x": 4}}',
     "<think>Hm.</think>[book(x=4)]",
+    'I will book it.\n{"name": "book", "arguments": {"x": 4}}',
+    'I will book it.\n```json\n{"name": "book", "parameters": {"x": 4}}\n```',
+    'Action: book\nAction Input: {"x": 4}',
 ]
 
 

@@ -66,7 +66,9 @@ def _own_reason(reply: AIMessage) -> str:
     return next((str(reason).lower() for reason in reasons if reason), "")
 
 
-def raise_if_broken_off(reply: AIMessage, model: Any, *, was_streamed: bool) -> None:
+def raise_if_broken_off(
+    reply: AIMessage, model: Any, provider: str | None = None, *, was_streamed: bool
+) -> None:
     """Raise a transient error if the reply ended early through no choice of the model's.
 
     A stream can do so with no error. It then lacks the reason that its provider always sends.
@@ -74,11 +76,12 @@ def raise_if_broken_off(reply: AIMessage, model: Any, *, was_streamed: bool) -> 
     reason, model = _own_reason(reply), unwrapped(model)
     if reason == _OVERLOADED:
         raise IncompleteStreamError("The provider was too busy to finish the reply.")
-    if reason or getattr(model, "require_finish_signal", None) is False:
+    models = getattr(model, "runnables", [model])
+    if reason or any(getattr(m, "require_finish_signal", None) is False for m in models):
         return
     is_known = reply.response_metadata.get("model_provider") in _ALWAYS_SAY_WHY
     # Ollama's client always streams, and names its provider only in the last piece.
-    if (was_streamed and is_known) or is_one_of(model, ["ChatOllama"]):
+    if (was_streamed and is_known) or provider == "ollama" or is_one_of(model, ["ChatOllama"]):
         raise IncompleteStreamError(
             "The reply broke off. If this server never sends a finish reason, give the model "
             "require_finish_signal=False."

@@ -30,6 +30,14 @@ def as_message(reply: Any) -> AIMessage:
     return AIMessage(reply.text if isinstance(reply, BaseMessage) else to_text(reply))
 
 
+def as_reply(context: JobContext, output: Any) -> AIMessage:
+    """The output of the job's latest model call, with how it ended even if it is only text."""
+    ending, context.models.ending = context.models.ending, {}
+    if isinstance(output, AIMessage):
+        return output
+    return AIMessage(as_message(output).text, response_metadata=ending)
+
+
 def model_hints(model: Any) -> Mapping[str, Any]:
     """What the code that built a model has told us about it."""
     hints: Mapping[str, Any] = (getattr(unwrapped(model), "metadata", None) or {}).get(
@@ -103,11 +111,12 @@ async def stream_reply(
             return None
         raise
     details = (detail for piece in pieces for detail in piece.response_metadata.items())
-    metadata = {key: value for key, value in details if value}
+    metadata = context.models.ending | {key: value for key, value in details if value}
     return AIMessage("".join(piece.text for piece in pieces), response_metadata=metadata)
 
 
 def raise_if_broken_off(context: JobContext, reply: AIMessage, model: Any) -> None:
     """For the job's latest reply, which LangChain may have streamed without being asked to."""
     was_streamed = context.models.streamed_args is not None
-    endings.raise_if_broken_off(reply, model, was_streamed=was_streamed)
+    provider = context.models.provider
+    endings.raise_if_broken_off(reply, model, provider, was_streamed=was_streamed)

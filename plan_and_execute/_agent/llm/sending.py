@@ -4,7 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    ChatMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+)
 
 from plan_and_execute._agent.llm.endings import visible_text
 from plan_and_execute._core.references import map_strings
@@ -13,6 +20,7 @@ from plan_and_execute._runtime.conversation import messages_of
 from plan_and_execute._runtime.langchain_internals import unsigned
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+_ROLES = {"user": HumanMessage, "assistant": AIMessage, "system": SystemMessage}
 _OPENING = "(The conversation begins.)"
 
 
@@ -55,28 +63,44 @@ def history_of(settings: RunSettings) -> list[Any]:
     System messages come first, and then the user speaks. Each tool call is followed by its result,
     or is left out. So is reasoning, which providers tie to the prompt that it was written for.
     """
-    history = messages_of(settings)
+    history = [_by_role(message) for message in messages_of(settings)]
     turns = list(_turns(history))
     if turns and not isinstance(turns[0], HumanMessage):
         turns.insert(0, HumanMessage(_OPENING))
     return sendable([*(m for m in history if isinstance(m, SystemMessage)), *turns])
 
 
+def _by_role(message: BaseMessage) -> BaseMessage:
+    """Most clients do not take a `ChatMessage`."""
+    kind = _ROLES.get(message.role) if isinstance(message, ChatMessage) else None
+    return message if kind is None else kind(message.content)
+
+
 def _turns(history: Sequence[BaseMessage]) -> Iterator[BaseMessage]:
-    results = _results_by_call(history)
+    results, taken = _results_by_call(history), set[Any]()
     for position, message in enumerate(history):
         if isinstance(message, AIMessage):
-            answered = results.get(position, {})
-            calls = {call["id"]: call for call in message.tool_calls if call["id"] in answered}
-            if (text := visible_text(message)) or calls:
-                made, marks = list(calls.values()), unsigned(calls)
-                yield AIMessage(text, tool_calls=made, name=message.name, additional_kwargs=marks)
-                yield from (answered[call_id] for call_id in calls)
+            yield from _reply_and_results(message, results.get(position, {}), taken)
         elif isinstance(message, ToolMessage):
             if results.get(-1, {}).get(message.tool_call_id) is message:  # its call was trimmed
                 yield HumanMessage(f"A tool returned: {message.text}")
         elif not isinstance(message, SystemMessage) and str(message.content or "").strip():
-            yield message
+            yield message.model_copy(update={"id": None})  # a graph merges those that share one
+
+
+def _reply_and_results(
+    reply: AIMessage, results: dict[Any, ToolMessage], taken: set[Any]
+) -> list[BaseMessage]:
+    """Some servers number each reply's calls from 0, and clients pair them across the chat."""
+    calls, answers = [], []
+    for call in {c["id"]: c for c in reply.tool_calls if c["id"] in results}.values():
+        own = f"{call['id']}_{len(taken)}" if call["id"] in taken else call["id"]
+        taken.add(own)
+        calls.append({**call, "id": own})
+        answers.append(results[call["id"]].model_copy(update={"tool_call_id": own, "id": None}))
+    text, marks = visible_text(reply), unsigned(call["id"] for call in calls)
+    plain = AIMessage(text, tool_calls=calls, name=reply.name, additional_kwargs=marks)
+    return [plain, *answers] if text or calls else []
 
 
 def _results_by_call(history: Sequence[BaseMessage]) -> dict[int, dict[Any, ToolMessage]]:

@@ -5,13 +5,13 @@ from itertools import groupby
 
 from langchain_core.messages import AnyMessage, ToolMessage
 
+from plan_and_execute._agent.llm.sending import history_of
 from plan_and_execute._core.blocks import is_media
 from plan_and_execute._core.shortening import Shortener
 from plan_and_execute._core.text import length_cap
 from plan_and_execute._engine.jobs import StepJob
 from plan_and_execute._engine.step_prompts import room_for_turn
 from plan_and_execute._runtime.context import JobContext
-from plan_and_execute._runtime.conversation import messages_of
 
 
 def within_budget(messages: Sequence[AnyMessage], context: JobContext) -> list[AnyMessage]:
@@ -23,7 +23,7 @@ def within_budget(messages: Sequence[AnyMessage], context: JobContext) -> list[A
     budget = context.limits.max_context_chars
     used = _in_prompt(context.step_job, context.settings.task)
     of_history = {
-        m.tool_call_id for m in messages_of(context.settings) if isinstance(m, ToolMessage)
+        m.tool_call_id for m in history_of(context.settings) if isinstance(m, ToolMessage)
     }
     earlier = [m for m in messages if isinstance(m, ToolMessage) and m.tool_call_id in of_history]
     cap_in_history = length_cap([len(m.text) for m in earlier], budget)

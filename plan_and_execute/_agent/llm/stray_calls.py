@@ -13,6 +13,7 @@ from plan_and_execute._core.values import from_json_text
 BROKEN_CALL = "No tool was called: a call was cut off, or its arguments were not valid JSON."
 
 _QUOTE_CHARS = 2000
+_MAX_TRIES = 10
 _NAME_KEYS = ("name", "tool", "tool_name", "function")
 ARGUMENT_KEYS = ("arguments", "parameters", "args", "tool_input")
 # What chat templates put before a call, when the server has not taken it out.
@@ -21,11 +22,12 @@ _MARKER = re.compile(
     r"|\[TOOL_CALLS\]|(?=<function=|<invoke name=))",
     re.MULTILINE | re.IGNORECASE,
 )
+_JSON_START = re.compile(r"^[\[{]", re.MULTILINE)
 _IN_PYTHON = re.compile(r"\[?\s*(?:print\()?(?:\w+\.)?([\w-]+)\(.*\)\s*\]?", re.DOTALL)
 
 
 def is_call_as_text(text: str, tools: Collection[str]) -> bool:
-    """Whether a reply is a call of one of the tools, in the notation of some model or other.
+    """Whether a reply ends in a call of one of the tools, in the notation of some model or other.
 
     It is only recognised, never read: the same text could be a quotation.
     """
@@ -35,8 +37,12 @@ def is_call_as_text(text: str, tools: Collection[str]) -> bool:
         return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", start) for name in tools)
     if called := _IN_PYTHON.fullmatch(text):
         return called[1] in tools
-    data = from_json_text(text)
-    return _is_call(data[0] if isinstance(data, list) and data else data, tools)
+    text = text.removesuffix("```").rstrip()
+    starts = [found.start() for found in _JSON_START.finditer(text)][-_MAX_TRIES:]
+    endings = (from_json_text(text[start:]) for start in starts)
+    return any(
+        _is_call(each[0] if isinstance(each, list) and each else each, tools) for each in endings
+    )
 
 
 def _is_call(data: Any, tools: Collection[str]) -> bool:

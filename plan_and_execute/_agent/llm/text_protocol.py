@@ -8,6 +8,7 @@ must not reach a tool. Nor must a call that the model only quotes or thinks abou
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -165,6 +166,14 @@ def read_action(text: str, tools: Collection[str] | None = None) -> Action | Ans
     if _may_be_quoted(written, last_words):
         raise ProtocolError(_IN_DOUBT)
     return action
+
+
+def is_any_call(text: str, tools: Collection[str]) -> bool:
+    """Whether a reply ends in a call of one of the tools, in this protocol or any other."""
+    with suppress(ProtocolError):
+        if isinstance(action := read_action(text, tools), Action) and action.tool in tools:
+            return True
+    return is_call_as_text(text, tools)
 
 
 def refuses_tools(error: BaseException) -> bool:

@@ -25,7 +25,6 @@ from plan_and_execute._agent.llm.stray_calls import (
     ARGUMENT_KEYS,
     BROKEN_CALL,
     calls_in_words,
-    is_call_as_text,
 )
 from plan_and_execute._agent.llm.tool_names import provider_safe_names
 from plan_and_execute._core.signatures import signature
@@ -44,7 +43,7 @@ AskModel: TypeAlias = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]
 _EXCHANGE = "plan_and_execute_exchange"
 _CALL_AS_TEXT = (
     "Nothing was done: you wrote a tool call as text. To use the tool, make a real call. "
-    "If that text is your result, put it in a sentence."
+    "If that text is your result, end it with a sentence."
 )
 _KEEPS_WRITING_CALLS = (
     "The model writes its tool calls as text, so none was made. Turn on the server's tool-call "
@@ -172,7 +171,7 @@ async def _ask_natively(
         return response, []
     elif early_end(reply) is EarlyEnd.PAUSED:  # the model goes on from its own words
         return response, [reply]
-    elif is_call_as_text(visible_text(reply), names) and not _returns_a_call(context):
+    elif text_protocol.is_any_call(visible_text(reply), names) and not _returns_a_call(context):
         advice = _CALL_AS_TEXT
     else:
         return response, []
@@ -213,8 +212,10 @@ async def _ask_in_text(
     if entries:
         system.append(text_protocol.instructions([e.shown_as(e.spec.name) for e in entries]))
     messages = [SystemMessage("\n\n".join(system)), *map(_in_text, request.messages)]
-    reply = replies.as_message(await replies.invoke(mode, request.model, messages))
+    reply = replies.as_reply(context, await replies.invoke(mode, request.model, messages))
     replies.raise_if_broken_off(context, reply, request.model)
+    if early_end(reply) is EarlyEnd.PAUSED:
+        return ModelResponse([reply]), [reply]
     if early_end(reply) is EarlyEnd.FILTERED or (not entries and "action_input" not in reply.text):
         return ModelResponse([reply]), []
     try:

@@ -189,7 +189,7 @@ class Planner:
                 if reply := await replies.stream_reply(mode, context, model, given, feed):
                     return reply
             output = await replies.invoke(mode, model, given)
-        return output if isinstance(output, Plan) else replies.as_message(output)
+        return output if isinstance(output, Plan) else replies.as_reply(context, output)
 
     def _read(self, context: JobContext, reader: PlanReader, reply: AIMessage | Plan) -> Plan:
         if isinstance(reply, Plan):

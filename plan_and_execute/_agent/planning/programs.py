@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from plan_and_execute._agent.planning import placeholders
 from plan_and_execute._agent.planning.reading import PlanReader
 from plan_and_execute._core.checks import MAX_PROBLEMS
 from plan_and_execute._core.errors import PlanError
@@ -50,6 +51,8 @@ class ProgramReader(PlanReader):
         inputs = settings.inputs if settings.run_id else None
         may_replan = settings.replan != "never"
         if problems := code_problems(cutter.whole, cutter.earlier, tools, inputs, may_replan):
+            raise PlanError("\n".join(problems[:MAX_PROBLEMS]))
+        if problems := list(placeholders.in_program(program, self._told)):
             raise PlanError("\n".join(problems[:MAX_PROBLEMS]))
         return cutter
 

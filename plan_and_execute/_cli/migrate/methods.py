@@ -35,17 +35,19 @@ def models_in(trees: Iterable[ast.Module]) -> frozenset[str]:
         if _MODEL_MODULE.match(node.module or "") or _MODEL_CLASS.fullmatch(name.name)
     }
     made = {f"{name}()" for name in classes}
-    variables: set[str] = set()
+    variables, others = set[str](), set[str]()
     for node in nodes:
         match node:
             case ast.Assign(targets=targets, value=value) if _written(value) in made:
                 variables.update(map(_written, targets))
+            case ast.Assign(targets=targets, value=ast.Call(func=ast.Name())):
+                others.update(map(_written, targets))
             case ast.AnnAssign(target=target, value=value, annotation=kind):
                 if _written(kind) in classes or _written(value) in made:
                     variables.add(_written(target))
             case ast.arg(arg=name, annotation=kind) if _written(kind) in classes:
                 variables.add(name)
-    return frozenset(made | variables) - {""}
+    return frozenset(made | variables) - others - {""}
 
 
 def method_leftovers(tree: ast.Module, models: Collection[str]) -> Iterator[Leftover]:

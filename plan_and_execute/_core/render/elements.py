@@ -7,6 +7,7 @@ survives the sanitiser that removes style sheets from an untrusted notebook.
 from html import escape
 
 from plan_and_execute._core.render import plain
+from plan_and_execute._core.render.exhibits import Grid, Image
 from plan_and_execute._core.render.theme import GREY, MONO, SANS, tint
 
 RULE = f"1px solid {tint(GREY, 0.25)}"
@@ -14,6 +15,8 @@ MUTED = "opacity:0.72;font-size:12px"
 PROSE = "white-space:pre-wrap;overflow-wrap:anywhere"
 CODE = f"{PROSE};font-family:{MONO};font-size:12px"
 CLIPPED = "overflow:hidden;text-overflow:ellipsis;white-space:nowrap"
+TABLE = "border-collapse:collapse;table-layout:auto;margin:0;font-size:13px;color:inherit"
+CELL = f"padding:2px 10px;vertical-align:top;overflow-wrap:normal;border-bottom:{RULE}"
 _SUMMARY = "cursor:pointer;display:list-item;list-style-position:outside;margin-left:16px"
 
 
@@ -45,15 +48,17 @@ def card(*content: str) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(content)}</div>'
 
 
-def panel(heading: str, text: str, colour: str, size: int = 13) -> str:
+def panel(heading: str, text: str, colour: str) -> str:
     """A tinted box around `text`, which it escapes."""
+    return box(heading, as_text(text), colour)
+
+
+def box(heading: str, content: str, colour: str, size: int = 13) -> str:
     return div(
         f"margin-top:10px;padding:8px 12px;border-radius:6px;border-left:3px solid {colour};"
         f"background-color:{tint(colour, 0.11)}",
         div(f"{MUTED};font-weight:600", heading),
-        f'<div dir="auto" style="{PROSE};font-size:{size}px;text-align:start">',
-        as_text(text),
-        "</div>",
+        f'<div dir="auto" style="{PROSE};font-size:{size}px;text-align:start">{content}</div>',
     )
 
 
@@ -76,6 +81,22 @@ def fact_list(facts: list[tuple[str, str]]) -> str:
     )
 
 
-def code_block(lines: list[str]) -> str:
-    style = f"{CODE};margin:4px 0;padding:6px 10px;border-radius:6px;background-color:"
-    return div(style + tint(GREY, 0.11), as_text("\n".join(lines))) if lines else ""
+def grid(shown: Grid) -> str:
+    lines = []
+    for number, row in enumerate([shown.names, *shown.rows]):
+        tag, sides = "td" if number else "th", ("right" if n else "left" for n in shown.is_number)
+        cells = (
+            f'<{tag} style="{CELL};text-align:{side}">{as_text(cell)}</{tag}>'
+            for cell, side in zip(row, sides, strict=True)
+        )
+        lines.append(f'<tr style="background:none">{"".join(cells)}</tr>')
+    whole = f'<table style="{TABLE}">{"".join(lines)}</table>'
+    return div("margin-top:4px;max-height:280px;overflow:auto", whole) + div(MUTED, shown.size)
+
+
+def image(shown: Image) -> str:
+    """On white, since a chart with no background of its own is drawn for paper."""
+    style = "display:block;max-width:100%;margin:4px 0 0;border-radius:6px;background-color:#fff"
+    return (
+        f'<img src="{shown.address}" alt="{as_text(shown.title or "A figure")}" style="{style}"/>'
+    )

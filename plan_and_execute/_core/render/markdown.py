@@ -1,11 +1,15 @@
-"""A run as a Markdown document, in which no text of the run can become markup."""
+"""A run as a Markdown document, in which only the answer can hold markup, and none that fetches."""
 
 import re
+from typing import Any
 
 from plan_and_execute._core.records import StepRecord
 from plan_and_execute._core.render import plain, run_text
+from plan_and_execute._core.render.exhibits import Grid, grid_of, images_in
 from plan_and_execute._core.render.mermaid import plan_to_mermaid
+from plan_and_execute._core.render.prose import has_markup, tokens_of
 from plan_and_execute._core.result import RunResult
+from plan_and_execute._core.step import Step
 from plan_and_execute._core.text import excerpt
 
 # What CommonMark or GitHub reads as markup: anywhere, as a bare link, or at the start of a line.
@@ -13,6 +17,11 @@ _MARKUP = re.compile(
     r"[\\`*_\[\]<>&|~$#@]|:[\w/+-]|www\.|^[ \t]*[-+=:]|^[ \t]*\d+[.)](?!\S)|^[ \t]+\S",
     re.MULTILINE | re.IGNORECASE,
 )
+# HTML, pictures, links that are not to the web, their definitions, diagrams and formulas.
+_ACTIVE = re.compile(
+    r"<[\w/!?]|!\[|\]\((?!https?://)|\]:|(?:```|~~~)\s*+(?:mermaid|math)|\$\$", re.I
+)
+_NUMBER = re.compile(r"[-+]?[\d.:e+T-]+")
 _RESULT_CHARS = 4_000
 
 
@@ -25,28 +34,53 @@ def result_to_markdown(result: RunResult) -> str:
     if result.pause is not None:
         blocks += ["## Waiting for a decision", _fenced(run_text.pause_text(result.pause))]
     if result.final_answer:
-        blocks += [f"## {run_text.answer_heading(result.status)}", _prose(result.final_answer)]
+        blocks += [f"## {run_text.answer_heading(result.status)}", _answer(result.final_answer)]
+    blocks += [f"Note: {_code(warning)}" for warning in result.warnings]
     plan = result.pause.plan if result.pause and result.pause.plan else result.plan
     blocks.append("## Plan")
     if plan.steps:
         blocks.append(_fenced(plan_to_mermaid(plan.steps), "mermaid"))
     blocks.append(_fenced("\n".join(plain.plan_lines(plan))))
+    steps = {step.id: step for step in result.plan.steps}
     for record in result.steps:
-        blocks += _step(record)
+        blocks += _step(record, steps.get(record.id), result.outputs.get(record.id))
     return "\n\n".join(blocks) + "\n"
 
 
-def _step(record: StepRecord) -> list[str]:
+def _step(record: StepRecord, step: Step | None, output: Any) -> list[str]:
     facts = [f"- {name}: {_code(value)}" for name, value in run_text.record_facts(record)]
+    code, grid = ((step and step.code) or "").strip(), grid_of(output)
     blocks = [
         f"## Step {record.id} ({run_text.outcome_text(record)})",
-        _prose(excerpt(record.description, _RESULT_CHARS)),
+        "" if record.description == code else _prose(excerpt(record.description, _RESULT_CHARS)),
+        code and _fenced(excerpt(code, _RESULT_CHARS), "python"),
         "\n".join(facts),
     ]
-    for name, text in (("Error", record.error), ("Result", record.result)):
+    for name, text in (("Error", record.error), ("Result", None if grid else record.result)):
         if text:
             blocks += [f"{name}:", _fenced(excerpt(text, _RESULT_CHARS))]
+    blocks += ["Result:", _table(grid), f"({grid.size})"] if grid else []
+    blocks += [f"![A figure]({image.address})" for image in images_in(output)]
     return [block for block in blocks if block]
+
+
+def _table(grid: Grid) -> str:
+    rule = ["--:" if is_number else "---" for is_number in grid.is_number]
+    names, *rows = ([_cell(text) for text in row] for row in [grid.names, *grid.rows])
+    return "\n".join(f"| {' | '.join(row)} |" for row in [names, rule, *rows])
+
+
+def _cell(text: str) -> str:
+    is_plain = not _MARKUP.search(text) or _NUMBER.fullmatch(text)
+    return text if is_plain else _code(text).replace("|", "\\|")
+
+
+def _answer(text: str) -> str:
+    """Its own Markdown goes in a quotation, which it cannot leave, unless a reader would fetch."""
+    text = plain.inert(text).strip("\n")
+    if not has_markup(tokens_of(text)):
+        return _prose(text)
+    return _fenced(text) if _ACTIVE.search(text) else "> " + text.replace("\n", "\n> ")
 
 
 def _prose(text: str) -> str:

@@ -1,6 +1,7 @@
 """A plan as HTML, with no script and nothing to fetch."""
 
 from plan_and_execute._core.render import plain
+from plan_and_execute._core.render.code import step_code
 from plan_and_execute._core.render.elements import (
     CODE,
     MUTED,
@@ -8,7 +9,6 @@ from plan_and_execute._core.render.elements import (
     RULE,
     as_text,
     card,
-    code_block,
     div,
     fact_list,
     panel,
@@ -61,5 +61,5 @@ def _listed_step(step: Step) -> str:
     return div(
         f"display:flex;align-items:baseline;padding:5px 0;border-top:{RULE}",
         span(f"{MUTED};min-width:28px", str(step.id)),
-        div("min-width:0", title, code_block(plain.code_lines(step)), fact_list(facts)),
+        div("min-width:0", title, step_code(step), fact_list(facts)),
     )

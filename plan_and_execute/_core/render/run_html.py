@@ -6,6 +6,7 @@ Its steps are bars on one axis, and each row unfolds to the step's result.
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import StepRecord
 from plan_and_execute._core.render import plain, run_text
+from plan_and_execute._core.render.code import code_block, step_code
 from plan_and_execute._core.render.elements import (
     CLIPPED,
     CODE,
@@ -13,31 +14,38 @@ from plan_and_execute._core.render.elements import (
     PROSE,
     RULE,
     as_text,
+    box,
     card,
-    code_block,
     details,
     div,
     fact_list,
+    grid,
+    image,
     panel,
     span,
     table,
 )
+from plan_and_execute._core.render.exhibits import Grid, exhibits, grid_of
 from plan_and_execute._core.render.plan_html import fallback_panel, plan_body, plan_heading
+from plan_and_execute._core.render.prose import prose_html
 from plan_and_execute._core.render.run_view import RunView
 from plan_and_execute._core.render.theme import AMBER, COLOURS, GREY, MARKS, RED, tint
+from plan_and_execute._core.tables import is_table
 from plan_and_execute._core.text import excerpt, length_cap
+from plan_and_execute._core.values import shape
 
 _TASK_CHARS = 1_000
 _ANSWER_CHARS = 100_000
 _ERROR_CHARS = 4_000
 
 _DESCRIPTION_CHARS = 1_000
+_CODE_LINES = 100
 _RESULT_CHARS = 4_000
 _ALL_RESULTS_CHARS = 60_000
 
 
-def run_to_html(view: RunView, *, unfold_plan: bool = False) -> str:
-    """A run, finished or not."""
+def run_to_html(view: RunView, *, unfold_plan: bool = False, has_controls: bool = False) -> str:
+    """A run, finished or not. With `has_controls`, those are to show how it can be decided."""
     asked = view.pause.plan if view.pause else None
     plan = view.plan if asked is None else asked
     unfolded = unfold_plan or asked is not None
@@ -45,7 +53,8 @@ def run_to_html(view: RunView, *, unfold_plan: bool = False) -> str:
     with_plan = unfolded or (plan.steps and view.status != "running")
     return card(
         _header(view),
-        _outcome(view),
+        _outcome(view, has_controls),
+        _exhibits(view),
         fallback_panel(view.plan),
         _timeline(view),
         *(div(f"{MUTED};{PROSE};margin-top:6px", as_text(note)) for note in view.notes),
@@ -68,20 +77,34 @@ def _header(view: RunView) -> str:
     )
 
 
-def _outcome(view: RunView) -> str:
+def _outcome(view: RunView, has_controls: bool) -> str:
     panels = []
     if view.error is not None:
         panels.append(panel("Error", excerpt(view.error, _ERROR_CHARS), RED))
     if view.pause is not None and len(view.pause.calls) > 1:
         panels.append(panel("Waiting for a decision", view.pause.message, AMBER))
-        panels.append(table(run_text.call_rows(view.pause.calls)))
+        panels.append("" if has_controls else table(run_text.call_rows(view.pause.calls)))
     elif view.pause is not None:
         panels.append(panel("Waiting for a decision", run_text.pause_text(view.pause), AMBER))
+    if view.pause is not None and not has_controls:
+        panels.append(code_block(run_text.resume_line(view.pause), "python"))
     if view.answer:
         colour = COLOURS[view.status] if view.status in ("completed", "running") else GREY
         answer = excerpt(view.answer, _ANSWER_CHARS)
-        panels.append(panel(run_text.answer_heading(view.status), answer, colour, size=15))
+        panels.append(box(run_text.answer_heading(view.status), prose_html(answer), colour, 15))
+    panels += [panel("Note", "\n".join(view.warnings), AMBER)] if view.warnings else []
     return "".join(panels)
+
+
+def _exhibits(view: RunView) -> str:
+    return "".join(
+        div(
+            "margin-top:10px",
+            div(f"{MUTED};font-weight:600", f"From step {step_id}"),
+            grid(shown) if isinstance(shown, Grid) else image(shown),
+        )
+        for step_id, shown in exhibits(view.outputs, view.answer)
+    )
 
 
 def _footer(view: RunView) -> str:
@@ -149,6 +172,8 @@ def _row_label(record: StepRecord, view: RunView) -> str:
     label += span("margin-left:4px", as_text(plain.one_line(record.description, 200)))
     running = record.status == "running"
     glimpse = view.step_activity(record.id) if running else record.error or record.result
+    if is_table(value := view.outputs.get(record.id)):
+        glimpse = shape(value)
     if glimpse:
         label += span("opacity:0.72", f"→ {as_text(plain.one_line(glimpse, 60))}")
     return label
@@ -179,20 +204,22 @@ def _step_body(record: StepRecord, view: RunView, limit: int) -> str:
     is_only_code = step is not None and bool(code) and not step.description
     if step is not None and code and (calls := view.calls_finished[record.id]):
         facts.append(("calls", f"{calls:,}"))
+    rows = grid_of(view.outputs.get(record.id)) if limit >= _RESULT_CHARS // 2 else None
     block = f"{CODE};margin-top:4px;padding:6px 10px;border-radius:6px;max-height:20em"
     return div(
         "margin:4px 0 4px 34px",
         ""
         if is_only_code
         else div(PROSE, as_text(excerpt(record.description, _DESCRIPTION_CHARS))),
-        code_block([excerpt("\n".join(code), _RESULT_CHARS)] if code else []),
+        step_code(step, _CODE_LINES) if step else "",
         fact_list(facts),
+        grid(rows) if rows else "",
         *(
             div(
                 f"{block};overflow:auto;background-color:{tint(colour, 0.11)}",
                 as_text(excerpt(text, limit)),
             )
-            for text, colour in ((record.error, RED), (record.result, GREY))
+            for text, colour in ((record.error, RED), (None if rows else record.result, GREY))
             if text
         ),
     )

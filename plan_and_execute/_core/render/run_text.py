@@ -23,6 +23,13 @@ from plan_and_execute._core.text import call_text, excerpt
 _RESULT_CHARS = 2_000
 _COLUMN_CHARS = 40
 """A longer value is shown whole, and pushes the rest of its line along."""
+_DECISIONS = {
+    "plan": ("True", 'False, "your feedback", or an edited plan'),
+    "tool": ("True", 'False, Skip("why"), or a dict of arguments'),
+    "list": ("[True] * {}", 'False, or a list with Skip("why") for some'),
+    "question": ('"your reply"', "False"),
+    "unknown": ("True", "False, or Done(its_result) if it did happen"),
+}
 
 
 def usage_text(usage: Usage) -> str:
@@ -68,6 +75,13 @@ def pause_text(pause: Pause) -> str:
     return message if call in message else f"{message}\n{call}"
 
 
+def resume_line(pause: Pause) -> str:
+    """The Python that decides a pause."""
+    decision, others = _DECISIONS["list" if len(pause.calls) > 1 else pause.kind]
+    decision = decision.format(len(pause.calls))
+    return f"result = agent.resume({pause.run_id!r}, {decision})  # or {others}"
+
+
 def call_rows(calls: Sequence[ComingCall]) -> list[list[str]]:
     """A heading, and for each call its number, its tool and each argument, with nothing cut."""
     rows = [["#", "tool", "arguments"]]
@@ -105,6 +119,8 @@ def result_lines(result: FinishedRun) -> list[str]:
         lines.append(fallback_text(result.plan.fallback))
     for record in result.steps:
         lines += _record_lines(record)
+    for warning in result.warnings:
+        lines += labelled("Note", warning)
     if result.error is not None:
         lines += labelled("Error", result.error)
     if result.pause is not None:

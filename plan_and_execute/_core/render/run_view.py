@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import CallRecord, Pause, StepRecord, Usage
@@ -21,6 +21,8 @@ class FinishedRun(Protocol):
     pause: Pause | None
     calls: Sequence[CallRecord]
     duration: float
+    outputs: dict[int, Any]
+    warnings: Sequence[str]
 
     @property
     def status(self) -> str: ...
@@ -58,6 +60,9 @@ class RunView:
     error: str | None = None
     pause: Pause | None = None
     usage: Usage | None = None
+    outputs: dict[int, Any] = field(default_factory=dict)
+    """Of its own steps, once it has a result."""
+    warnings: Sequence[str] = ()
 
     @classmethod
     def of(cls, result: FinishedRun) -> "RunView":
@@ -96,5 +101,6 @@ class RunView:
         self.plan, self.planning, self.at = result.plan, False, result.duration
         self.records = {record.id: record for record in result.steps}
         self.answer, self.error, self.pause = result.final_answer, result.error, result.pause
-        self.usage = result.usage
+        self.usage, self.warnings = result.usage, result.warnings
+        self.outputs = {n: value for n, value in result.outputs.items() if n in self.records}
         self.calls_finished = Counter(call.step_id for call in result.calls)

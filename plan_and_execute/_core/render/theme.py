@@ -9,6 +9,7 @@ BLUE = "#3b82f6"
 GREEN = "#219a57"
 AMBER = "#c4820e"
 RED = "#e5484d"
+PURPLE = "#a855f7"
 
 COLOURS = {
     "pending": GREY,

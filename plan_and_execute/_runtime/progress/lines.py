@@ -1,5 +1,6 @@
 """A run told line by line: all that a pipe gets, and what scrolls by on a terminal."""
 
+import re
 import threading
 from contextlib import suppress
 from itertools import count
@@ -12,8 +13,9 @@ from plan_and_execute._core.result import RunResult
 from plan_and_execute._core.text import call_text, excerpt
 from plan_and_execute._runtime.progress.updates import apply_event, replan_text, retry_text
 
-Tone = Literal["plain", "heading", "quiet", "started", "good", "warning", "bad"]
+Tone = Literal["plain", "heading", "quiet", "started", "good", "warning", "bad", "code"]
 
+_CODE_LINE = re.compile(r" +\d+ \| ")
 _LINE_CHARS = 300
 _PLAN_LINE_CHARS = 1_000
 _STEP_TONES: dict[str, Tone] = {"completed": "good", "failed": "bad", "skipped": "quiet"}
@@ -69,7 +71,7 @@ class EventFormatter:
             case events.Replanning():
                 return [Line("warning", replan_text(event))]
             case events.Paused():
-                return _labelled("warning", "Paused", run_text.pause_text(event.pause))
+                return labelled("warning", "Paused", run_text.pause_text(event.pause))
             case events.RunFinished():
                 return self._run_finished(event.result, pause_told is not None)
         return []
@@ -78,7 +80,7 @@ class EventFormatter:
         lines = [excerpt(line, _PLAN_LINE_CHARS) for line in plain.plan_lines(self.view.plan)]
         return [
             Line("heading", "Plan:"),
-            *(Line("quiet" if line.startswith(" ") else "plain", f"  {line}") for line in lines),
+            *map(_plan_line, lines),
         ]
 
     def _step_finished(self, event: events.StepFinished) -> Line:
@@ -90,23 +92,30 @@ class EventFormatter:
     def _run_finished(self, result: RunResult, pause_told: bool) -> list[Line]:
         lines = []
         if result.pause is not None and not pause_told:
-            lines += _labelled("warning", "Paused", run_text.pause_text(result.pause))
+            lines += labelled("warning", "Paused", run_text.pause_text(result.pause))
+        lines += [Line("warning", "Note: ", _short(warning)) for warning in result.warnings]
         cost = f"{plain.seconds(result.duration)}, {run_text.usage_text(result.usage)}"
         lines.append(Line("quiet", f"Run {result.status}: {cost}"))
         if self._answer and result.error is not None:
-            lines += _labelled("bad", "Error", result.error)
+            lines += labelled("bad", "Error", result.error)
         if self._answer and result.final_answer:
-            lines += _labelled(
+            lines += labelled(
                 "heading", run_text.answer_heading(result.status), result.final_answer
             )
         return lines
+
+
+def _plan_line(line: str) -> Line:
+    if number := _CODE_LINE.match(line):
+        return Line("code", f"  {number[0]}", line[number.end() :])
+    return Line("quiet" if line.startswith(" ") else "plain", f"  {line}")
 
 
 def _short(text: str) -> str:
     return plain.one_line(text, _LINE_CHARS)
 
 
-def _labelled(tone: Tone, label: str, text: str) -> list[Line]:
+def labelled(tone: Tone, label: str, text: str) -> list[Line]:
     width = len(label) + 2
     return [Line(tone, line[:width], line[width:]) for line in plain.labelled(label, text)]
 

@@ -3,6 +3,7 @@
 import contextvars
 import threading
 import time
+from typing import Any
 from uuid import uuid4
 
 from IPython.display import publish_display_data
@@ -34,7 +35,9 @@ class NotebookView:
             apply_event(self._view, event)
             if isinstance(event, RunFinished):
                 self._closed = True
-                self._draw("\n".join(run_text.result_lines(event.result)))
+                self._draw(
+                    "\n".join(run_text.result_lines(event.result)), event.result._repr_mimebundle_()
+                )
             elif isinstance(event, Paused) or self._is_due():
                 self._draw()
             elif self._timer is None:
@@ -59,7 +62,7 @@ class NotebookView:
             if self._timer is threading.current_thread():
                 self._draw()
 
-    def _draw(self, text: str | None = None) -> None:
+    def _draw(self, text: str | None = None, controls: dict[str, Any] | None = None) -> None:
         """`text` is for front ends that show no HTML."""
         if self._timer is not None:
             self._timer.cancel()
@@ -67,7 +70,7 @@ class NotebookView:
         view = self._view
         text = text or f"Run {view.status}: {plain.one_line(view.task, 300)}"
         publish_display_data(  # type: ignore[no-untyped-call]
-            {"text/html": run_to_html(view), "text/plain": text},
+            {"text/html": run_to_html(view), "text/plain": text, **(controls or {})},
             transient={"display_id": self._display_id},
             update=self._drawn_at is not None,
         )

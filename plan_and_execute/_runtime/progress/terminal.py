@@ -12,11 +12,14 @@ from typing import TextIO
 
 from rich.console import Console, Group
 from rich.live import Live
+from rich.padding import Padding
 from rich.text import Text
 
 from plan_and_execute import events
-from plan_and_execute._core.render import plain
-from plan_and_execute._runtime.progress.lines import EventFormatter, Line, LineView, Tone
+from plan_and_execute._core.render import plain, run_text
+from plan_and_execute._core.render.exhibits import last_table
+from plan_and_execute._runtime.progress import rich_text
+from plan_and_execute._runtime.progress.lines import EventFormatter, Line, LineView, Tone, labelled
 
 _STYLES: dict[Tone, str] = {
     "plain": "",
@@ -26,6 +29,7 @@ _STYLES: dict[Tone, str] = {
     "good": "green",
     "warning": "yellow",
     "bad": "bold red",
+    "code": "dim",
 }
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _FRAMES_PER_SECOND = 10
@@ -105,7 +109,8 @@ class TerminalView:
     def __init__(self, screen: _Screen, *, answer: bool) -> None:
         self.paused = False
         self._screen = screen
-        self._formatter = EventFormatter(screen.device, answer=answer)
+        self._formatter = EventFormatter(screen.device, answer=False)
+        self._shows_answer = answer
         # Each is a label, a detail and a starting time on the monotonic clock.
         self._busy: list[tuple[str, str, float]] = []
         screen.views += (self,)
@@ -125,6 +130,24 @@ class TerminalView:
             shown = [self._styled(line) for line in lines if line.tone != "started"]
             if shown:
                 self._screen.console.print(Text("\n").join(shown), soft_wrap=True)
+            if isinstance(event, events.RunFinished) and self._shows_answer:
+                self._show_answer()
+
+    def _show_answer(self) -> None:
+        view, console = self._formatter.view, self._screen.console
+        if view.error is not None:
+            self._print_labelled("bad", "Error", view.error)
+        heading = run_text.answer_heading(view.status)
+        if (drawn := rich_text.formatted(view.answer)) is not None:
+            console.print(self._styled(Line("heading", f"{heading}:")), Padding.indent(drawn, 2))
+        elif view.answer:
+            self._print_labelled("heading", heading, view.answer)
+        for _, grid in last_table(view.outputs, view.answer):
+            console.print(rich_text.table(grid))
+
+    def _print_labelled(self, tone: Tone, label: str, text: str) -> None:
+        lines = map(self._styled, labelled(tone, label, text))
+        self._screen.console.print(Text("\n").join(lines), soft_wrap=True)
 
     def close(self) -> None:
         with _lock, suppress(OSError, ValueError):
@@ -164,7 +187,8 @@ class TerminalView:
 
     def _styled(self, line: Line) -> Text:
         prefix = (self._formatter.prefix, "dim")
-        return Text.assemble(prefix, (line.lead, _STYLES[line.tone]), line.rest)
+        rest = rich_text.python(line.rest) if line.tone == "code" else line.rest
+        return Text.assemble(prefix, (line.lead, _STYLES[line.tone]), rest)
 
 
 def _short(text: str) -> str:

@@ -2,8 +2,11 @@
 
 import os
 import sys
-from typing import Protocol, TextIO
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any, Protocol, TextIO
 
+from plan_and_execute._core.result import RunResult
 from plan_and_execute.events import Event
 
 
@@ -23,12 +26,12 @@ def open_view(stream: TextIO | None = None, *, answer: bool = True) -> View:
         stream: Where to write. By default a notebook's output if there is one, else `sys.stdout`.
         answer: Whether lines on a stream end with the run's answer or error.
     """
-    if stream is None and _in_kernel():
+    if stream is None and in_kernel():
         from plan_and_execute._runtime.progress.notebook import NotebookView
 
         return NotebookView()
     stream = sys.stdout if stream is None else stream
-    if _can_animate(stream):
+    if can_animate(stream):
         from plan_and_execute._runtime.progress.terminal import open_terminal_view
 
         return open_terminal_view(stream, answer=answer)
@@ -37,12 +40,26 @@ def open_view(stream: TextIO | None = None, *, answer: bool = True) -> View:
     return LineView(stream, answer=answer)
 
 
-def _in_kernel() -> bool:
+def with_controls(result: RunResult, resume: Callable[..., RunResult]) -> RunResult:
+    """The result, which if it is paused can now be decided in a notebook that has widgets."""
+
+    def bundle(shown: RunResult) -> dict[str, Any]:
+        if not (in_kernel() and find_spec("ipywidgets")):
+            return {}
+        from plan_and_execute._runtime.progress.controls import PauseCard
+
+        return PauseCard(shown, resume).bundle()
+
+    result._controls = None if result.pause is None else bundle
+    return result
+
+
+def in_kernel() -> bool:
     ipython = sys.modules.get("IPython")
     return ipython is not None and getattr(ipython.get_ipython(), "kernel", None) is not None
 
 
-def _can_animate(stream: TextIO) -> bool:
+def can_animate(stream: TextIO) -> bool:
     # A stream that proxies another may not know its own encoding.
     encoding = getattr(getattr(stream, "rich_proxied_file", stream), "encoding", None) or "utf-8"
     if os.environ.get("TERM") in ("dumb", "unknown") or not encoding.lower().startswith("utf"):

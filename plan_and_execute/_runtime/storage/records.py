@@ -173,7 +173,7 @@ def to_record(value: Any) -> Any:
         value = _without_repeats(value) if kind is jobs.ToolResult else value
         for name, (attribute, default) in FORMS[_NAMES[kind]].fields.items():
             item = getattr(value, attribute)
-            if item is not default and (type(item) is not type(default) or item != default):
+            if item is not default and not _is_equal(item, default):
                 data[name] = to_record(item)
         return data
     if kind in (list, tuple) and any(type(item) in _NAMES for item in value):
@@ -182,6 +182,11 @@ def to_record(value: Any) -> Any:
         return {_TAG: "dict", "items": {key: to_record(item) for key, item in value.items()}}
     data = codec.encode(value)
     return {_TAG: "value", "value": data} if isinstance(data, dict) and _TAG in data else data
+
+
+def _is_equal(item: Any, default: Any) -> bool:
+    has_value = isinstance(item, jobs.ToolResult) and item.value is not None  # a table has no `==`
+    return type(item) is type(default) and not has_value and bool(item == default)
 
 
 def from_record(data: Any, *, lenient: bool = False, forms: Mapping[str, Form] = FORMS) -> Any:

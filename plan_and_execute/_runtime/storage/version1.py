@@ -24,6 +24,7 @@ from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.text import to_json_data, to_text
 from plan_and_execute._engine import inputs, records
 from plan_and_execute._engine.call_log import slot_key, tool_step_key
+from plan_and_execute._engine.finishing import FinishingRules
 from plan_and_execute._engine.jobs import Failure, Job, Outcome, PauseRequest, ToolResult
 from plan_and_execute._engine.machine import Machine
 from plan_and_execute._engine.outbox import Outbox
@@ -221,10 +222,15 @@ class _Version1Steps(StepRules):
         return digest([spec.name, json.loads(json.dumps(meaning))])
 
 
+class _Version1Finishing(FinishingRules):
+    full_stop = ""
+
+
 class Version1Machine(Machine):
     """Makes the decisions that version 1 made, from the same inputs."""
 
     step_rules = _Version1Steps
+    finishing_rules = _Version1Finishing
 
 
 def _as_result(old: Any) -> ToolResult:

@@ -17,6 +17,7 @@ from pydantic import Field
 from plan_and_execute._agent.llm.endings import raise_if_broken_off, visible_text
 from plan_and_execute._agent.llm.text_protocol import instructions, refuses_tools
 from plan_and_execute._agent.llm.tool_names import provider_safe_names, with_distinct_call_ids
+from plan_and_execute._runtime.callbacks import ending_of
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute.compat._prompting import render, sending, with_background, with_instructions
 from plan_and_execute.compat._run_info import current_run_info
@@ -134,7 +135,7 @@ class StepAgent(BaseSingleActionAgent):
         generation = outputs["full_generation"][0]
         message = getattr(generation, "message", None)
         if not isinstance(message, AIMessage):
-            return AIMessage(generation.text)
+            return AIMessage(generation.text, response_metadata=ending_of(generation))
         raise_if_broken_off(message, llm, was_streamed=False)
         return message
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from plan_and_execute._agent.llm.endings import early_end, raise_if_broken_off
 from plan_and_execute._core.replies.reasoning import CLOSING
+from plan_and_execute._runtime.callbacks import ending_of
 from plan_and_execute._runtime.client_errors import status_of
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute.compat.schema import Plan, PlanOutputParser
@@ -75,9 +76,9 @@ class LLMPlanner(BasePlanner):
 
 
 def _fell_short(generations: Sequence[Any], llm: Any) -> bool:
-    reply = getattr(generations[0], "message", None) if generations else None
-    if not isinstance(reply, AIMessage):
+    if not generations:
         return False
+    reply = AIMessage("", response_metadata=ending_of(generations[0]))
     raise_if_broken_off(reply, llm, was_streamed=False)
     return early_end(reply) is not None
 

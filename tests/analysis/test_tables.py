@@ -1,0 +1,280 @@
+"""Tables in plans, in code and in prompts."""
+
+import json
+import subprocess
+import sys
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from langchain.agents.middleware import ToolRetryMiddleware
+
+from plan_and_execute import Limits, PlanError
+from plan_and_execute._core.shortening import shortened
+from plan_and_execute._core.text import to_text
+from plan_and_execute.testing import ScriptedModel, tool_call
+from tests.support.builders import Spy, agent_with, call, plan, think
+
+ROWS = [
+    {"region": "north", "units": 2, "price": 1.5},
+    {"region": "south", "units": 3, "price": None},
+]
+each_library = pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+
+
+def outputs(value, *steps, tools=()):
+    agent = agent_with([Spy("load", lambda x: value).tool, *tools])
+    result = agent.run("t", plan=plan(call("load"), *steps, answer="Done."))
+    return result.error or result.outputs[len(steps) + 1]
+
+
+@each_library
+def test_a_table_is_rows_inside_a_plan_and_itself_when_whole(library):
+    table, echo = library.DataFrame(ROWS), Spy("echo", lambda x: x).tool
+    assert outputs(table, call("echo", x="${1}"), tools=[echo]) is table
+    assert outputs(table, call("echo", x="${1.region}"), tools=[echo]) == ["north", "south"]
+    assert outputs(table, call("echo", x="${1[-1]}"), tools=[echo]) == ROWS[1]
+    assert outputs(table, call("echo", for_each="${1}", x="${item}"), tools=[echo]) == ROWS
+    assert "columns region" in outputs(table, call("echo", x="${1.city}"), tools=[echo])
+
+
+@pytest.mark.parametrize(
+    ("value", "rows"),
+    [
+        (np.array([[1, 2], [3, 4]]), [[1, 2], [3, 4]]),
+        (np.array([0.1, np.nan], "float32"), [0.1, None]),
+        (pd.Series([1, None], dtype="Int64"), [1, None]),
+        (pl.Series([1, None]), [1, None]),
+        (pd.DataFrame(ROWS).groupby("region").units.sum()[:1], [{"region": "north", "units": 2}]),
+        (pd.DataFrame(ROWS)[["units"]][1:], [{"units": 3}]),
+        (
+            pd.DataFrame(ROWS).groupby("region").agg({"units": ["sum"]})[:1],
+            [{"region": "north", "units_sum": 2}],
+        ),
+        (
+            pd.DataFrame({"day": pd.to_datetime(["2026-03-01", None])}),
+            [{"day": datetime(2026, 3, 1)}, {"day": None}],
+        ),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), [{"a": 1, "a_": 2}]),
+    ],
+)
+def test_what_the_rows_are(value, rows):
+    assert outputs(value, {"code": "[row for row in ${1}]"}) == rows
+
+
+def total(table: pd.DataFrame) -> int:
+    """Add up the units."""
+    return table.units.sum()
+
+
+def test_arguments_become_what_the_parameter_takes():
+    def polars_total(table: pl.DataFrame | None) -> int:
+        """Add up the units."""
+        return table["units"].sum()
+
+    def count(rows: list[dict]) -> int:
+        """Count the rows."""
+        return len(rows)
+
+    def mean(values: np.ndarray) -> float:
+        """The mean."""
+        return values.mean()
+
+    tools, table = [total, polars_total, count, mean], pd.DataFrame(ROWS)
+    assert outputs(ROWS, call("total", table="${1}"), tools=tools) == 5
+    assert outputs(ROWS, call("polars_total", table="${1}"), tools=tools) == 5
+    assert outputs(table, call("count", rows="${1}"), tools=tools) == 2
+    assert outputs(table, call("mean", values="${1.units}"), tools=tools) == 2.5
+    assert outputs(table, {"code": "total([r for r in ${1} if r.price])"}, tools=tools) == 2
+
+
+def test_a_tool_that_takes_text_gets_every_row():
+    def mail(body: str) -> str:
+        """Send a mail."""
+        return body
+
+    table = pd.DataFrame({"n": range(50_000)})
+    for body in ("${1}", "Here: ${1}"):
+        assert "| 49999 |" in outputs(table, call("mail", body=body), tools=[mail])
+
+
+@pytest.mark.parametrize("size", [10, 30_000], ids=["small", "large"])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "len(t)",
+        "[t[0], t[-1], t[2:8:3], t[::-1][0]]",
+        "sum(row['n'] for row in t)",
+        "sorted(t, key=lambda row: -row['n'])[0]",
+        "max(t, key=lambda row: row['n'])",
+        "[n for n, row in enumerate(t) if row['n'] == 3]",
+        "next(reversed(t))",
+        "len(list(t)) if t else 0",
+    ],
+)
+def test_in_code_a_table_means_what_its_list_of_records_means(code, size):
+    rows = [{"n": n} for n in range(size)]
+    step = {"code": code, "args": {"t": "${1}"}}
+    assert outputs(pd.DataFrame(rows), step) == eval(code, {"t": rows})
+
+
+@pytest.mark.parametrize("size", [0, 10, 30_000])
+def test_in_code_it_has_columns_and_passes_on_as_itself(size):
+    table = pd.DataFrame({"units": range(size), "count": 1})
+    code = "t = ${1}\n[t, sum(t.units), sum(t['count']), sum(t.count), total(t)]"
+    same, *sums = outputs(table, {"code": code}, tools=[total])
+    assert same is table and sums == [sum(range(size)), size, size, sum(range(size))]
+
+
+def test_the_rows_of_a_large_table_cross_only_when_read():
+    table = pd.DataFrame({"units": np.ones(1_000_000, int), "note": "a note"})
+    agent = agent_with(
+        [Spy("load", lambda x: table).tool, total], limits=Limits(max_code_megabytes=16)
+    )
+    steps = plan({"code": "t = load()\n[len(t), t[500000].units, total(t)]"}, answer="${1}")
+    assert agent.run("t", plan=steps).final_answer == "[1000000, 1, 1000000]"
+
+
+def test_a_change_to_a_row_is_kept_or_refused_and_never_reaches_the_table():
+    step = {"code": "t = ${1}\nfor row in t:\n    row['n'] += 1\nt"}
+    small = pd.DataFrame({"n": [1]})
+    assert outputs(small, step) == [{"n": 2}] and small.n[0] == 1
+    assert "Make new records" in outputs(pd.DataFrame({"n": range(30_000)}), step)
+
+
+def test_pandas_methods_are_refused_with_their_line():
+    with pytest.raises(PlanError, match=r"line 2.*groupby.*pandas' methods"):
+        outputs(pd.DataFrame(ROWS), {"code": "t = ${1}\nt.groupby('region')"})
+    for size in (1, 30_000):
+        failure = outputs(pd.DataFrame({"n": range(size)}), {"code": "t = ${1}\nt.iloc[0]"})
+        assert "line 2" in failure and "iloc" in failure
+
+
+@pytest.mark.parametrize("middleware", [[], [ToolRetryMiddleware()]], ids=["plain", "middleware"])
+def test_an_agent_step_passes_a_table_by_reference(place, middleware):
+    def note(text: str) -> str:
+        """Write a note."""
+        return text
+
+    calls = [tool_call("total", table="${7}"), tool_call("note", text="${1}")]
+    model = ScriptedModel([*calls, tool_call("total", table="${1}"), "Five."])
+    tools = [Spy("load", lambda x: pd.DataFrame(ROWS)).tool, total, note]
+
+    def build(**options):
+        return agent_with(tools, model, confirm=["total"], middleware=middleware, **options)
+
+    paused = place.run(build, plan=plan(call("load"), think("Add it up"), answer="${2}"))
+    assert paused.pause.args["table"].equals(pd.DataFrame(ROWS))
+    assert place.resume(True).final_answer == "Five." and '"${1}"' in model.calls[0].text
+    refused, *results = model.calls[-1].tool_results
+    assert "${7} is not available" in refused and results == ["${1}", "5"]
+
+
+def test_models_see_the_columns_the_size_and_whole_rows(place):
+    table = pd.DataFrame({"store": [f"store-{n}" for n in range(5000)], "revenue": 7})
+    model = ScriptedModel("Seen.")
+
+    def build(**options):
+        return agent_with([Spy("load", lambda x: table).tool], model, **options)
+
+    result = place.run(build, plan=plan(call("load"), think("Read", tools=[])))
+    lines = model.calls[0].text.splitlines()
+    rows = [line for line in lines if line.startswith("| store-")]
+    assert "| store | revenue |" in lines and all(row.endswith("| 7 |") for row in rows)
+    assert f"(truncated: the first {len(rows):,} of 5,000 rows)" in lines and len(rows) > 1000
+    for seen in (result, place.get_run()):
+        assert [warning.split(" saw")[0] for warning in seen.warnings] == [
+            "Step 2",
+            "The summarizer",
+        ]
+
+
+@pytest.mark.parametrize(
+    ("step", "script"),
+    [
+        (think("Read ${1}"), ["Seen."]),
+        (think("Fetch", depends_on=[]), [tool_call("load"), "Seen."]),
+        ({"code": "ask('Read', load())"}, ["Seen."]),
+    ],
+)
+@pytest.mark.parametrize("size", [10, 50_000])
+def test_the_result_says_when_an_input_was_cut(step, script, size):
+    agent = agent_with([Spy("load", "x" * size).tool], ScriptedModel(script))
+    result = agent.run("t", plan=plan(call("load"), step, answer="Done."))
+    assert len(result.warnings) == (size > 10) == ("was cut" in result._repr_html_())
+
+
+def test_long_fields_are_cut_before_records_are_dropped():
+    files = [{"id": n, "content": 'a "b"\n' * 300, "size": 7000 + n} for n in range(26)]
+    assert [each["size"] for each in json.loads(shortened(to_text(files), 24_000))] == [
+        *range(7000, 7026)
+    ]
+    *kept, mark = json.loads(shortened(to_text({"files": files}), 1000))["files"]
+    assert mark == f"(truncated: the first {len(kept)} of 26 rows)"
+
+
+values = st.recursive(
+    st.text(max_size=300) | st.integers(),
+    lambda v: st.lists(v) | st.dictionaries(st.text(max_size=3), v),
+)
+
+
+@settings(derandomize=True)
+@given(values, st.integers(0, 1500))
+def test_what_is_shortened_fits(value, most):
+    assert len(shortened(to_text(value), most)) <= most
+
+
+def test_an_item_sees_what_stands_beside_its_list_but_not_the_list():
+    page = {"items": [f"ticket-{n}" for n in range(5)], "policy": "Be kind."}
+    model = ScriptedModel("Sorted.")
+    each = think("Classify ${item}", for_each="${1.items}")
+    agent_with([Spy("load", page).tool], model).run("t", plan=plan(call("load"), each, answer="."))
+    assert {(c.text.count("ticket-"), "Be kind." in c.text) for c in model.calls} == {(1, True)}
+
+
+def test_the_summarizer_sees_a_small_result_that_a_later_step_used():
+    months = [{"month": f"month-{n}", "note": "x" * 60} for n in range(12)]
+    model, tools = (
+        ScriptedModel("A table."),
+        [Spy("load", months).tool, Spy("chart", "drawn", read_only=True).tool],
+    )
+    agent_with(tools, model).run("t", plan=plan(call("load"), call("chart", x="${1}")))
+    assert model.calls[0].text.count("month-") == 12
+
+
+@pytest.mark.parametrize("step", [think("Describe it"), {"code": "ask('Describe it', ${1})"}])
+def test_an_agent_step_sees_the_picture_that_a_tool_step_gave(place, step):
+    block = {"type": "image", "base64": "QUJD" * 100, "mime_type": "image/png"}
+    model = ScriptedModel("A form.")
+    steps = plan(call("shot"), step, answer="${2}")
+    place.run(
+        lambda **options: agent_with([Spy("shot", [block]).tool], model, **options), plan=steps
+    )
+    assert model.calls[0].messages[-1].content[1:] == [block]
+
+
+def test_scalars_are_written_as_plain_values():
+    value = {"n": np.int64(5), "ok": np.True_, "mean": np.float64(0.5), "day": pd.NaT, "x": pd.NA}
+    result = agent_with([Spy("load", value).tool]).run("t", plan=plan(call("load"), answer="${1}"))
+    plain = {"n": 5, "ok": True, "mean": 0.5, "day": None, "x": None}
+    assert json.loads(result.final_answer) == result.to_dict()["outputs"]["1"] == plain
+
+
+def test_no_table_library_is_imported_for_a_user_who_has_none():
+    script = """
+import sys
+from plan_and_execute import *
+def load() -> list:
+    "Rows."
+    return [{"n": 1}]
+steps = [Step(id=1, tool="load"), Step(id=2, code="len(${1})")]
+agent = PlanAndExecuteAgent(None, Executor(None, [load]), store="runs.db")
+agent.run("t", plan=Plan(steps=steps), thread_id="a")._repr_html_()
+print(sorted({"pandas", "polars", "matplotlib", "ipywidgets"} & sys.modules.keys()))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
