@@ -120,7 +120,8 @@ class Notebook:
             for theme in ("Dark", "Light"):
                 change = f"{{theme: 'JupyterLab {theme}'}}"
                 self.script(f"await app.commands.execute('apputils:change-theme', {change})")
-                self.page.wait_for_selector(f"body[data-jp-theme-name='JupyterLab {theme}']")
+                themed = f"body[data-jp-theme-name='JupyterLab {theme}']"
+                self.page.wait_for_selector(themed, state="attached")
                 self.page.wait_for_selector("#jupyterlab-splash", state="detached")
                 self.output(cell).screenshot(path=Path(folder, f"{name}-{theme.lower()}.png"))
 

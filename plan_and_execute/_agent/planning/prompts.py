@@ -36,6 +36,10 @@ End with answer(text), in the user's language. Omit it if results need interpret
 then written from them.
 replan(*data) shows you data, if the rest cannot be written yet."""
 
+_TABLES = (
+    "Pass a table (DataFrame) whole to tools. Otherwise it is a list of records, with no pandas "
+    "methods, and its .name is a column."
+)
 _INPUT_CHARS = 200
 
 
@@ -57,7 +61,7 @@ def describe_run(settings: RunSettings) -> str:
     if settings.replan == "never":
         lines.append('Do not use "replan".')
     lines += [f"${{{path}}} is {value}" for path, value in _inputs(settings)]
-    return "\n".join([*lines, _today()])
+    return "\n".join([*lines, *_about_tables(settings), _today()])
 
 
 def describe_run_in_python(settings: RunSettings) -> str:
@@ -70,7 +74,7 @@ def describe_run_in_python(settings: RunSettings) -> str:
     if settings.replan == "never":
         lines.append("Do not use replan.")
     lines += [f"{path} is {value}" for path, value in _inputs(settings)]
-    return "\n".join([*lines, _today()])
+    return "\n".join([*lines, *_about_tables(settings), _today()])
 
 
 def _listed(heading: str, tools: dict[str, ToolSpec], notation: Notation) -> list[str]:
@@ -88,6 +92,12 @@ def _inputs(settings: RunSettings) -> list[tuple[str, str]]:
         path = f".{name}" if name.isidentifier() else f'["{name}"]'
         described.append((f"inputs{path}", text if len(text) <= _INPUT_CHARS else shape(value)))
     return described
+
+
+def _about_tables(settings: RunSettings) -> list[str]:
+    values = [*settings.inputs.values(), *(kept.value for kept in settings.earlier.values())]
+    is_returned = any("DataFrame" in (tool.returns or "") for tool in settings.tools or ())
+    return [_TABLES] if is_returned or any(map(is_table, values)) else []
 
 
 def _today() -> str:

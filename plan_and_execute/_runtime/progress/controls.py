@@ -136,7 +136,9 @@ class _Ticks:
         box = widgets.Checkbox(self.values[index], indent=False, layout=layout)
         box.observe(tick, "value")
         text = as_text(f"{index + 1}. {plain.exact_call(call.tool, call.args)}")
-        return widgets.HBox([box, widgets.HTML(f'<div style="{CODE}">{text}</div>')])
+        return widgets.HBox(
+            [box, widgets.HTML(f'<div style="{CODE};line-height:1.5;padding-top:4px">{text}</div>')]
+        )
 
     def _show_count(self) -> None:
         self._count.value = f"{sum(self.values):,} of {len(self.values):,} ticked"
