@@ -54,7 +54,9 @@ def figures(rows: int = 1_000_000) -> Iterator[Figure]:
     yield Figure("From tool to tool, and drawn, s", "", seconds(table, COUNT))
     tracemalloc.start()
     seconds(table, COUNT)
-    yield Figure("The most memory that this takes, MB", "", tracemalloc.get_traced_memory()[1] / 1e6)
+    yield Figure(
+        "The most memory that this takes, MB", "", tracemalloc.get_traced_memory()[1] / 1e6
+    )
     tracemalloc.stop()
     yield Figure("The same, to a tool with effects, s", "", seconds(table, COUNT, False))
     for name, code in {

@@ -131,7 +131,7 @@ def _conversation_of(result: Any, option: str) -> Conversation:
     if not isinstance(result, RunResult) or not isinstance(conversation, Conversation):
         raise ConfigurationError(
             f"{option} takes a result as an agent's run, resume or get_run returned it. "
-            "One that came from JSON or from Temporal has lost its variables."
+            "One that came from JSON, a pickle or Temporal has lost its variables."
         )
     if result.pause is not None:
         raise RunError(

@@ -49,6 +49,13 @@ class Conversation:
     turns: tuple[Turn, ...]
     thread_id: str | None = None
 
+    def __deepcopy__(self, memo: object) -> "Conversation":
+        return self
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """It is left out of a pickled result, since it may hold inputs such as a connection."""
+        return type(None), ()
+
 
 def inputs_of(turns: Iterable[Turn]) -> dict[str, Any]:
     """Inputs live on from turn to turn, until one of the same name is given."""

@@ -86,9 +86,17 @@ def test_after_branches_and_an_effect_is_never_reused(local):
         plan(call("pay", x=5), answer="${1}"),
     )
     first = local.run(agent, plan=steps)
-    for before in (first, copy.deepcopy(first), pickle.loads(pickle.dumps(first))):
+    for before in (first, first, copy.deepcopy(first)):
         assert local.run(agent, plan=steps, after=before).outputs == {1: "pay:5", 2: "pay:5"}
     assert pay.calls == [5] * 4
+
+
+def test_a_result_is_copied_and_pickled_whatever_its_inputs_were():
+    agent, steps = agent_with([]), plan(answer="Hello.")
+    result = agent.run("Hi.", plan=steps, inputs={"lock": threading.Lock()})
+    assert copy.deepcopy(result) == (unpickled := pickle.loads(pickle.dumps(result))) == result
+    with pytest.raises(ConfigurationError, match="a pickle"):
+        agent.run("Again.", plan=steps, after=unpickled)
 
 
 def test_threads_are_apart_and_config_names_none(agents):
