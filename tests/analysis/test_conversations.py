@@ -94,7 +94,8 @@ def test_after_branches_and_an_effect_is_never_reused(local):
 def test_a_result_is_copied_and_pickled_whatever_its_inputs_were():
     agent, steps = agent_with([]), plan(answer="Hello.")
     result = agent.run("Hi.", plan=steps, inputs={"lock": threading.Lock()})
-    assert copy.deepcopy(result) == (unpickled := pickle.loads(pickle.dumps(result))) == result
+    unpickled = pickle.loads(pickle.dumps(result))
+    assert copy.deepcopy(result) == unpickled == result
     with pytest.raises(ConfigurationError, match="a pickle"):
         agent.run("Again.", plan=steps, after=unpickled)
 
