@@ -6,11 +6,13 @@
 import inspect
 import os
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
-from langchain_core.messages import MessageLikeRepresentation
+from langchain_core.messages import MessageLikeRepresentation, SystemMessage
 from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.stores import BaseStore
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel
 
@@ -18,17 +20,18 @@ from plan_and_execute._agent import runnable
 from plan_and_execute._agent.executor import Executor
 from plan_and_execute._agent.llm import Model
 from plan_and_execute._agent.llm.resolve import resolve_model
+from plan_and_execute._agent.node import agent_node
 from plan_and_execute._agent.options import AgentOptions, open_runs
 from plan_and_execute._agent.planning.planner import stock_planner
 from plan_and_execute._agent.planning.syntax import PlanFormat
-from plan_and_execute._agent.requests import ResumeRequest, StartRequest
+from plan_and_execute._agent.requests import ResumeRequest, StartRequest, check_listing
 from plan_and_execute._agent.runner import Runner
-from plan_and_execute._agent.summarizer import Summarizer
+from plan_and_execute._agent.summarizer import Summarizer, instructed
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import Pause
-from plan_and_execute._core.result import RunResult
+from plan_and_execute._core.result import RunResult, RunStatus
 from plan_and_execute._engine.settings import ReplanPolicy
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.progress.view import View, with_controls
@@ -89,6 +92,8 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         after: RunResult | None = None,
         thread_id: str | None = None,
         reuse: RunResult | None = None,
+        tools: Collection[str] | None = None,
+        context: Any = None,
         config: RunnableConfig | None = None,
     ) -> RunResult:
         """Do a task. A run that goes wrong returns too, with `error` and its finished work.
@@ -102,6 +107,8 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
             after: The turn that this one follows. Its results and variables can be used.
             thread_id: The same, with the last run that was given this name.
             reuse: An earlier run of `plan`. Only changed steps, and what depends on them, are run.
+            tools: The names of the only tools that this run can see or call. By default, all.
+            context: For `ToolRuntime` and middleware. It is not stored, so `resume` needs it too.
             config: LangChain's callbacks, tags and metadata.
 
         Raises:
@@ -111,7 +118,9 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
             Exception: The provider's own, for a refused key or an unknown model. Whatever
                 interrupts a run, Ctrl-C included, carries the run so far as `.result`.
         """
-        start = StartRequest(input_str, plan, inputs, history, run_id, after, thread_id, reuse)
+        start = StartRequest(
+            input_str, plan, inputs, history, run_id, after, thread_id, reuse, tools, context
+        )
         return run_blocking(self._runner(Mode.BLOCKING, start, config).result())
 
     async def arun(
@@ -125,10 +134,14 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         after: RunResult | None = None,
         thread_id: str | None = None,
         reuse: RunResult | None = None,
+        tools: Collection[str] | None = None,
+        context: Any = None,
         config: RunnableConfig | None = None,
     ) -> RunResult:
         """The async twin of `run`."""
-        start = StartRequest(input_str, plan, inputs, history, run_id, after, thread_id, reuse)
+        start = StartRequest(
+            input_str, plan, inputs, history, run_id, after, thread_id, reuse, tools, context
+        )
         return await self._runner(Mode.ASYNC, start, config).result()
 
     def events(
@@ -142,10 +155,14 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         after: RunResult | None = None,
         thread_id: str | None = None,
         reuse: RunResult | None = None,
+        tools: Collection[str] | None = None,
+        context: Any = None,
         config: RunnableConfig | None = None,
     ) -> Iterator[Event]:
         """`run`, event by event. The last has `.result`. Leaving the loop stops the run."""
-        start = StartRequest(input_str, plan, inputs, history, run_id, after, thread_id, reuse)
+        start = StartRequest(
+            input_str, plan, inputs, history, run_id, after, thread_id, reuse, tools, context
+        )
         return self._runner(Mode.BLOCKING, start, config).events()
 
     def aevents(
@@ -159,10 +176,14 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         after: RunResult | None = None,
         thread_id: str | None = None,
         reuse: RunResult | None = None,
+        tools: Collection[str] | None = None,
+        context: Any = None,
         config: RunnableConfig | None = None,
     ) -> AsyncIterator[Event]:
         """The async twin of `events`."""
-        start = StartRequest(input_str, plan, inputs, history, run_id, after, thread_id, reuse)
+        start = StartRequest(
+            input_str, plan, inputs, history, run_id, after, thread_id, reuse, tools, context
+        )
         return self._runner(Mode.ASYNC, start, config).aevents()
 
     def plan(
@@ -173,11 +194,23 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         history: History | None = None,
         after: RunResult | None = None,
         thread_id: str | None = None,
+        tools: Collection[str] | None = None,
+        context: Any = None,
         config: RunnableConfig | None = None,
     ) -> Plan:
         """Only plan. Raises `PlanError` if the planner fails or its plan is refused."""
         start = StartRequest(
-            input_str, None, inputs, history, None, after, thread_id, plan_only=True
+            input_str,
+            None,
+            inputs,
+            history,
+            None,
+            after,
+            thread_id,
+            None,
+            tools,
+            context,
+            plan_only=True,
         )
         return run_blocking(self._runner(Mode.BLOCKING, start, config).plan())
 
@@ -189,11 +222,23 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         history: History | None = None,
         after: RunResult | None = None,
         thread_id: str | None = None,
+        tools: Collection[str] | None = None,
+        context: Any = None,
         config: RunnableConfig | None = None,
     ) -> Plan:
         """The async twin of `plan`."""
         start = StartRequest(
-            input_str, None, inputs, history, None, after, thread_id, plan_only=True
+            input_str,
+            None,
+            inputs,
+            history,
+            None,
+            after,
+            thread_id,
+            None,
+            tools,
+            context,
+            plan_only=True,
         )
         return await self._runner(Mode.ASYNC, start, config).plan()
 
@@ -203,6 +248,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         decision: Any = None,
         *,
         pause_id: str | None = None,
+        context: Any = None,
         config: RunnableConfig | None = None,
     ) -> RunResult:
         """Go on with a run that paused or was cut off. A finished run returns its result.
@@ -215,7 +261,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
             ConfigurationError: The pause cannot take that decision, or a tool is missing.
             PlanError: An edited plan does not check out. The pause stands.
         """
-        resume = ResumeRequest(run_id, decision, pause_id)
+        resume = ResumeRequest(run_id, decision, pause_id, context)
         return run_blocking(self._runner(Mode.BLOCKING, resume, config).result())
 
     async def aresume(
@@ -224,14 +270,43 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         decision: Any = None,
         *,
         pause_id: str | None = None,
+        context: Any = None,
         config: RunnableConfig | None = None,
     ) -> RunResult:
         """The async twin of `resume`."""
         return await self._runner(
-            Mode.ASYNC, ResumeRequest(run_id, decision, pause_id), config
+            Mode.ASYNC, ResumeRequest(run_id, decision, pause_id, context), config
         ).result()
 
-    def retry(self, run_id: str, *, config: RunnableConfig | None = None) -> RunResult:
+    def resume_events(
+        self,
+        run_id: str,
+        decision: Any = None,
+        *,
+        pause_id: str | None = None,
+        context: Any = None,
+        config: RunnableConfig | None = None,
+    ) -> Iterator[Event]:
+        """`resume`, event by event. The last has `.result`. Leaving the loop stops the run."""
+        resume = ResumeRequest(run_id, decision, pause_id, context)
+        return self._runner(Mode.BLOCKING, resume, config).events()
+
+    def aresume_events(
+        self,
+        run_id: str,
+        decision: Any = None,
+        *,
+        pause_id: str | None = None,
+        context: Any = None,
+        config: RunnableConfig | None = None,
+    ) -> AsyncIterator[Event]:
+        """The async twin of `resume_events`."""
+        resume = ResumeRequest(run_id, decision, pause_id, context)
+        return self._runner(Mode.ASYNC, resume, config).aevents()
+
+    def retry(
+        self, run_id: str, *, context: Any = None, config: RunnableConfig | None = None
+    ) -> RunResult:
         """Go on with a run that ended in an error, and make only the calls that did not finish.
 
         A call that was refused, or may have happened, pauses. For any other run this is `resume`.
@@ -240,16 +315,30 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
             RunError: The run is unknown, or is alive elsewhere.
             ConfigurationError: A tool is missing.
         """
-        retry = ResumeRequest(run_id, is_retry=True)
+        retry = ResumeRequest(run_id, context=context, is_retry=True)
         return run_blocking(self._runner(Mode.BLOCKING, retry, config).result())
 
-    async def aretry(self, run_id: str, *, config: RunnableConfig | None = None) -> RunResult:
+    async def aretry(
+        self, run_id: str, *, context: Any = None, config: RunnableConfig | None = None
+    ) -> RunResult:
         """The async twin of `retry`."""
-        return await self._runner(Mode.ASYNC, ResumeRequest(run_id, is_retry=True), config).result()
+        return await self._runner(
+            Mode.ASYNC, ResumeRequest(run_id, context=context, is_retry=True), config
+        ).result()
 
     def get_run(self, run_id: str) -> RunResult:
         """A kept run as it stands, without going on with it."""
         return with_controls(self._runs.read(run_id), self.resume)
+
+    def list_runs(
+        self, *, status: RunStatus | None = None, thread_id: str | None = None, limit: int = 50
+    ) -> list[RunResult]:
+        """The newest kept runs, or those of them with this status or in this thread."""
+        check_listing(status, thread_id, limit)
+        found = (
+            run for run in self._runs.newest(status, thread_id) if status in (None, run.status)
+        )
+        return [with_controls(run, self.resume) for run in islice(found, limit)]
 
     def delete_run(self, run_id: str) -> None:
         """Forget a kept run. Raises `RunError` if it is unknown or still running."""
@@ -288,6 +377,14 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
             )
         return runnable.agent_tool(self, name, description)
 
+    def as_node(self) -> Runnable[Any, dict[str, Any]]:
+        """This agent as a node of a graph whose state has `messages`.
+
+        A pause interrupts the graph, and `Command(resume=decision)` goes on with the same run.
+        It writes only `messages`, and `structured_response` if there is a `response_format`.
+        """
+        return agent_node(self)
+
     def _runner(
         self,
         mode: Mode,
@@ -307,6 +404,8 @@ def create_plan_and_execute_agent(
     read_only: bool | Collection[str] | None = None,
     middleware: Sequence[AgentMiddleware[Any, Any]] = (),
     plan_format: PlanFormat | None = None,
+    system_prompt: str | SystemMessage | None = None,
+    cache: BaseStore[str, Any] | None = None,
     **options: Any,
 ) -> PlanAndExecuteAgent:
     """An agent with the stock planner and executor.
@@ -318,9 +417,12 @@ def create_plan_and_execute_agent(
         planner_llm: Plans and summarizes, in place of `llm`.
         executor_llm: Carries out agent steps, in place of `llm`.
         read_only: The names of tools that have no effects, or `True` for all.
-        middleware: LangChain agent middleware, for every step.
+        middleware: LangChain agent middleware, for every step. LangChain's own for PII, call
+            limits and model fallback holds for the whole run.
         plan_format: `"json"` for a `Planner`, or `"python"` for a `ProgramPlanner`. By default,
             Python for a small local model and JSON for any other.
+        system_prompt: Your own instructions, for the planner, the steps and the summarizer.
+        cache: A LangChain store that takes bytes, in which plans that worked are kept.
         **options: Any option of `PlanAndExecuteAgent`.
     """
     known = inspect.getfullargspec(PlanAndExecuteAgent.__init__).kwonlyargs
@@ -331,9 +433,18 @@ def create_plan_and_execute_agent(
         )
     if planner_llm is None or executor_llm is None:
         llm = resolve_model(llm)
-    planner = stock_planner(llm if planner_llm is None else planner_llm, plan_format)
+    prompt = str(system_prompt.text) if isinstance(system_prompt, SystemMessage) else system_prompt
+    if not isinstance(prompt, str | None):
+        raise ConfigurationError(f"system_prompt must be text, not a {type(prompt).__name__}.")
+    planner_llm = llm if planner_llm is None else planner_llm
+    planner = stock_planner(planner_llm, plan_format, system_prompt=prompt, cache=cache)
+    if prompt:
+        given = options.get("summarizer")
+        options["summarizer"] = instructed(planner.llm if given is None else given, prompt)
     executor_llm = llm if executor_llm is None else executor_llm
-    executor = Executor(executor_llm, tools, read_only=read_only, middleware=middleware)
+    executor = Executor(
+        executor_llm, tools, system_prompt=prompt, read_only=read_only, middleware=middleware
+    )
     return PlanAndExecuteAgent(planner, executor, **options)
 
 

@@ -40,8 +40,10 @@ from plan_and_execute._runtime.journal import JobJournal
 from plan_and_execute._runtime.loop import Post
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.overrides import call_hook, is_overridden
-from plan_and_execute._runtime.tracing import Span
+from plan_and_execute._runtime.tracing import ROLE_KEY, Span
 from plan_and_execute.events import AnswerToken
+
+_ROLES: dict[type, str] = {StepJob: "executor", SummaryJob: "summarizer"}
 
 
 class JobAttempt:
@@ -59,6 +61,7 @@ class JobAttempt:
     ) -> None:
         self._options, self._job, self._span = options, job, span
         self._context = JobContext(shared, job, journal, post, scope)
+        self._context.safeguards = options.safeguards
         roles = {StepJob: options.executor, SummaryJob: options.summarizer}
         self._role = roles.get(type(job), options.planner)
 
@@ -125,6 +128,8 @@ class JobAttempt:
     def _config(self, span: Span) -> RunnableConfig:
         config = span.config(JobCallbackHandler(self._context))
         config["recursion_limit"] = RECURSION_LIMIT
+        role = _ROLES.get(type(self._job), "planner")
+        config["metadata"] = {**config.get("metadata", {}), ROLE_KEY: role}
         if isinstance(self._job, StepJob):
             config["configurable"] = config["configurable"] | interrupts.listening(self._context)
         return config
@@ -208,33 +213,40 @@ class JobAttempt:
         # An override may change or veto steps, so none may start before it returns.
         wants_steps = context.run.is_watched or (context.settings.start_early and job.is_first)
         context.streams = wants_steps and not is_overridden(planner, "plan")
-        plan = await call_hook(mode, planner, "plan", job.brief)
+        plan = await call_hook(mode, planner, "plan", context.safeguards.screen_input(job.brief))
         if not isinstance(plan, Plan):
             raise ConfigurationError(
                 f"{type(planner).__name__}.plan must return a Plan, not a {type(plan).__name__}. "
                 "parse_plan(text) makes one from a model's reply."
             )
+        entry = cache.entry_for(plan, context.plans_written)
         has_model = getattr(self._options.executor, "llm", True) is not None
         plan = PlanReader(context.settings, job, has_model).accept(plan)
         check_enforceable(plan, context.settings.can_scope_tools)
-        return Outcome(plan, cache_entry=context.cache_entry)
+        return Outcome(plan, cache_entry=entry)
 
     async def _summarize(self, mode: Mode, job: SummaryJob) -> Outcome:
-        context = self._context
-        if self._role is None:
-            raise ConfigurationError("This run needs a model to write its answer. Pass one.")
-        is_default = not is_overridden(self._role, "summarize")
-        context.streams = context.run.is_watched and is_default and not job.structured
-        text = await call_hook(mode, self._role, "summarize", context.settings.task, job.results)
-        text = to_text(text or "")
-        if not text.strip():
-            raise PlanError("The reply was empty.")
+        context, screen = self._context, self._context.safeguards.screen_answer
+        is_written = job.answer and not job.structured
+        text = screen(job.answer if is_written else await self._ask_summarizer(mode, job))
         if schema := wanted_schema(context):
             structured = read_structured(text, schema)
-            return Outcome(structured, structured.model_dump_json())
+            return Outcome(structured, screen(job.answer) or structured.model_dump_json())
         if not context.streams:
             context.emit(AnswerToken, text=text)
         return Outcome(text=text)
+
+    async def _ask_summarizer(self, mode: Mode, job: SummaryJob) -> str:
+        context, safeguards = self._context, self._context.safeguards
+        if self._role is None:
+            raise ConfigurationError("This run needs a model to write its answer. Pass one.")
+        is_whole = is_overridden(self._role, "summarize") or safeguards.screens_answer
+        context.streams = context.run.is_watched and not is_whole and not job.structured
+        given = map(safeguards.screen_input, [context.settings.task, job.results])
+        text = to_text(await call_hook(mode, self._role, "summarize", *given) or "")
+        if not text.strip():
+            raise PlanError("The reply was empty.")
+        return text
 
 
 class _Part(JobAttempt):

@@ -1,23 +1,26 @@
 """An agent's parts and options, checked, as they stand when a run begins."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
-from plan_and_execute._agent.executor import has_default_agent, toolbox_of
+from plan_and_execute._agent.executor import Executor, has_default_agent, toolbox_of
 from plan_and_execute._agent.planning.planner import writes_programs
 from plan_and_execute._agent.summarizer import Summarizer
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.step import Step
+from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._engine.pauses import checked_decision
 from plan_and_execute._engine.settings import ReplanPolicy, RunSettings
 from plan_and_execute._engine.state import RunState
+from plan_and_execute._engine.turns import latest
 from plan_and_execute._runtime.overrides import has_hook, is_overridden
+from plan_and_execute._runtime.safeguards import Safeguards
 from plan_and_execute._runtime.storage.memory import MemoryRuns
 from plan_and_execute._runtime.toolbox import Toolbox, tool_names
 
@@ -48,6 +51,7 @@ class AgentOptions:
     summarizer: Any
     toolbox: Toolbox | None
     confirm: tuple[str, ...]
+    safeguards: Safeguards
 
     @classmethod
     def of(cls, agent: Any) -> "AgentOptions":
@@ -56,21 +60,26 @@ class AgentOptions:
         summarizer = _summarizer(agent.summarizer, planner, executor)
         toolbox = toolbox_of(executor)
         confirm = _confirmed(agent.confirm, toolbox)
-        options = cls(agent, planner, executor, summarizer, toolbox, confirm)
+        safeguards = Safeguards(executor._middleware if isinstance(executor, Executor) else ())
+        options = cls(agent, planner, executor, summarizer, toolbox, confirm, safeguards)
         options._check_options()
         options._check_confirm(confirm)
         return options
 
-    def settings(self, **of_run: Any) -> RunSettings:
+    def settings(self, tools: Collection[str] | None = None, **of_run: Any) -> RunSettings:
         is_stock_agent = has_default_agent(self.executor)
+        before = latest(of_run.get("turns", ()), of_run.get("reuse"))
         return RunSettings(
-            limits=self.agent.limits,
+            limits=self.safeguards.limits_within(self.agent.limits, before.model_calls),
+            call_limits=self.safeguards.call_limits(before.tool_calls),
+            screens_answer=self.safeguards.screens_answer,
             replan=self.agent.replan,
             approve=self.agent.approve,
             confirm=self.confirm,
             confirms_all=self.agent.confirm is True,
             confirms_in_turn=bool(self.confirm),
-            tools=self.toolbox.specs if self.toolbox else None,
+            tools=self._specs(tools),
+            is_scoped=tools is not None,
             custom_executor=not is_stock_agent or is_overridden(self.executor, "execute_step"),
             can_scope_tools=is_stock_agent,
             has_summarizer=self.summarizer is not None,
@@ -78,6 +87,14 @@ class AgentOptions:
             writes_programs=writes_programs(self.planner, is_stock_agent),
             **of_run,
         )
+
+    def _specs(self, chosen: Collection[str] | None) -> tuple[ToolSpec, ...] | None:
+        if chosen is None:
+            return self.toolbox.specs if self.toolbox else None
+        if self.toolbox is None or not has_default_agent(self.executor):
+            raise ConfigurationError(_UNENFORCEABLE.format("A run's tools"))
+        self.toolbox.check_names("tools", names := tool_names("tools", chosen))
+        return tuple(spec for spec in self.toolbox.specs if spec.name in names)
 
     def check_can_resume(self, began: RunSettings, steps: Iterable[Step]) -> None:
         """A run goes on under the options it began with, so this agent must be able to."""
@@ -132,13 +149,13 @@ class AgentOptions:
     def _check_confirm(self, confirm: tuple[str, ...]) -> None:
         is_wanted = confirm or self.agent.confirm is True
         if is_wanted and (self.toolbox is None or not has_default_agent(self.executor)):
-            raise ConfigurationError(_UNENFORCEABLE)
+            raise ConfigurationError(_UNENFORCEABLE.format("confirm and a step's tools"))
         if self.toolbox is not None:
             self.toolbox.check_names("confirm", confirm)
 
 
 _UNENFORCEABLE = (
-    "confirm and a step's tools cannot be enforced on this executor, because its tool calls do "
+    "{} cannot be enforced on this executor, because its tool calls do "
     "not pass through our agent. Use an Executor whose agent is not replaced."
 )
 

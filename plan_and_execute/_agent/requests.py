@@ -1,9 +1,9 @@
 """What a caller asks of an agent: to start a run, or to go on with one."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 from langchain_core.messages import convert_to_messages
 
@@ -11,8 +11,8 @@ from plan_and_execute._agent.options import AgentOptions
 from plan_and_execute._core.errors import ConfigurationError, RunError
 from plan_and_execute._core.numbering import renumber
 from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.result import RunResult
-from plan_and_execute._engine.reuse import check_repeats_nothing
+from plan_and_execute._core.result import RunResult, RunStatus
+from plan_and_execute._engine.reuse import check_repeats_nothing, input_digests, without_replaced
 from plan_and_execute._engine.revisions import check_enforceable, checked
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.turns import Conversation, Turn, inputs_of
@@ -32,6 +32,8 @@ class StartRequest:
     after: RunResult | None = None
     thread_id: str | None = None
     reuse: RunResult | None = None
+    tools: Collection[str] | None = None
+    context: Any = None
     plan_only: bool = False
     as_message: bool = False
     """The caller passed messages, and so wants one back."""
@@ -40,10 +42,13 @@ class StartRequest:
         """Raises if the run cannot work, before any of it does. `last` is the thread's."""
         self.check_types()
         turns, reuse = self._turns(last)
+        inputs = inputs_of([*turns, *filter(None, [reuse])]) | dict(self.inputs or {})
         settings = options.settings(
+            self.tools,
             run_id=uuid.uuid4().hex[:16] if self.run_id is None else self.run_id,
             task=self.task,
-            inputs=inputs_of([*turns, *filter(None, [reuse])]) | dict(self.inputs or {}),
+            inputs=inputs,
+            input_digests=input_digests(inputs),
             history=reuse.history if reuse and self.history is None else self._messages(),
             plan_only=self.plan_only,
             thread_id=None if self.plan_only else self.thread_id,
@@ -55,7 +60,7 @@ class StartRequest:
         check_enforceable(self.plan, settings.can_scope_tools)
         plan = renumber(self.plan, settings.earlier) if settings.earlier else self.plan
         if reuse is not None:
-            check_repeats_nothing(plan, reuse)
+            check_repeats_nothing(plan := without_replaced(plan, reuse), reuse)
         return replace(settings, plan=checked(plan, settings))
 
     def _turns(self, last: RunResult | None) -> tuple[tuple[Turn, ...], Turn | None]:
@@ -65,7 +70,7 @@ class StartRequest:
         if self.reuse is None:
             return turns, None
         reused = _conversation_of(self.reuse, "reuse")
-        if turns and (reused.thread_id != self.thread_id or len(reused.turns) != len(turns)):
+        if turns and (self.reuse.thread_id != self.thread_id or len(reused.turns) != len(turns)):
             raise ConfigurationError(
                 f"Run {self.reuse.run_id!r} is not the last turn of thread {self.thread_id!r}, and "
                 "replacing it would lose those that followed. Leave out thread_id."
@@ -105,11 +110,7 @@ class StartRequest:
             raise ConfigurationError(
                 "after cannot go with thread_id or reuse, which say themselves what came before."
             )
-        if self.thread_id is not None and not _is_name(self.thread_id):
-            raise ConfigurationError(
-                f"thread_id is 1 to {_MAX_THREAD_ID} printable characters, "
-                f"not {self.thread_id!r:.80}."
-            )
+        _check_thread_id(self.thread_id)
 
 
 @dataclass(frozen=True)
@@ -119,11 +120,27 @@ class ResumeRequest:
     run_id: str
     decision: Any = None
     pause_id: str | None = None
+    context: Any = None
     is_retry: bool = False
+    as_message: bool = False
 
 
-def _is_name(value: object) -> bool:
-    return isinstance(value, str) and value.isprintable() and 0 < len(value) <= _MAX_THREAD_ID
+def check_listing(status: Any, thread_id: Any, limit: Any) -> None:
+    """The arguments of `list_runs`."""
+    if status not in (None, *get_args(RunStatus)):
+        known = ", ".join(get_args(RunStatus))
+        raise ConfigurationError(f"status must be one of {known}, not {status!r}.")
+    if type(limit) is not int or limit < 1:
+        raise ConfigurationError(f"limit must be a whole number above 0, not {limit!r}.")
+    _check_thread_id(thread_id)
+
+
+def _check_thread_id(value: object) -> None:
+    is_name = isinstance(value, str) and value.isprintable() and 0 < len(value) <= _MAX_THREAD_ID
+    if value is not None and not is_name:
+        raise ConfigurationError(
+            f"thread_id is 1 to {_MAX_THREAD_ID} printable characters, not {value!r:.80}."
+        )
 
 
 def _conversation_of(result: Any, option: str) -> Conversation:
@@ -133,6 +150,8 @@ def _conversation_of(result: Any, option: str) -> Conversation:
             f"{option} takes a result as an agent's run, resume or get_run returned it. "
             "One that came from JSON, a pickle or Temporal has lost its variables."
         )
+    if result.status == "running":
+        raise RunError(f"Run {result.run_id!r} was still running. Wait for it, and read it again.")
     if result.pause is not None:
         raise RunError(
             f"Run {result.run_id!r} is paused, so nothing can follow it yet. Decide it with "

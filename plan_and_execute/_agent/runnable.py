@@ -15,7 +15,18 @@ from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._engine.report import as_message
 
-_RUN_OPTIONS = ("plan", "inputs", "history", "run_id", "after", "thread_id", "reuse")
+_RUN_OPTIONS = (
+    "plan",
+    "inputs",
+    "history",
+    "run_id",
+    "after",
+    "thread_id",
+    "reuse",
+    "tools",
+    "context",
+)
+_ONLY_ATTACHMENT = "Respond to the attachment in my last message."
 
 
 def read_input(given: Any, options: Mapping[str, Any]) -> StartRequest:
@@ -52,7 +63,8 @@ def _from_messages(messages: list[BaseMessage], options: Mapping[str, Any]) -> S
     # It stays in the history too if it has an image, or if later messages answer it.
     is_text = all(block["type"] == "text" for block in asked.content_blocks)
     history = messages[:-1] if is_text and asked is messages[-1] else messages
-    return StartRequest(str(asked.text), **{"history": history, **options}, as_message=True)
+    task = str(asked.text) if is_text or asked.text.strip() else _ONLY_ATTACHMENT
+    return StartRequest(task, **{"history": history, **options}, as_message=True)
 
 
 def agent_tool(

@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.constants import TAG_NOSTREAM
 
+from plan_and_execute._agent.chat_reply import ChatReply
 from plan_and_execute._agent.job_attempt import JobAttempt
 from plan_and_execute._agent.options import AgentOptions, Runs
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest
@@ -20,7 +20,7 @@ from plan_and_execute._core.limits import Limits
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._engine.phases import Phase
-from plan_and_execute._engine.report import as_message, plan_of, result_of
+from plan_and_execute._engine.report import plan_of, result_of
 from plan_and_execute._engine.state import RunState
 from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.context import SharedRunData, current_context
@@ -55,6 +55,7 @@ class Runner:
         self._kept = runs
         self._runs = MemoryRuns() if self._start and self._start.plan_only else runs
         self._view = view
+        self._reply = ChatReply(config) if request.as_message else None
         self._hold, self._is_holding = Hold(), False
         self._journal: RunJournal | None = None
         self._loop: RunLoop | None = None
@@ -105,11 +106,20 @@ class Runner:
             event = await self._open(is_watched)
         else:
             event = await self._loop.next_event() or await self._finish()
+        if self._reply is not None and self._reply.is_streamed:
+            self._reply.show(event, self._answering_role())
         if self._view is not None:
             self._view.show(event)
             if isinstance(event, RunFinished):
                 self._view.close()
         return event
+
+    def _answering_role(self) -> str:
+        """Only the summarizer's tokens come before the run has ended."""
+        assert self._journal is not None
+        run = self._journal.run
+        is_summary = run.ending is None or run.spend["summarizer"].calls
+        return "summarizer" if is_summary and not run.summary_request.answer else "planner"
 
     async def _open(self, is_watched: bool) -> Event:
         options, agent = self._options, self._options.agent
@@ -120,12 +130,16 @@ class Runner:
         if self._view is None and agent.verbose:
             self._view = open_view()
         traced = {"input": settings.task}
-        span = self._span = await Span.root(self._mode, self._config, agent.get_name(), traced)
-        if self._start and self._start.as_message:
+        span = self._span = await Span.root(
+            self._mode, self._config, agent.get_name(), traced, self._request.context
+        )
+        if self._reply is not None:
             span = span.tagged(TAG_NOSTREAM)  # a chat shows our reply, not our workings
+            is_watched = is_watched or self._reply.is_streamed
+        tools = options.toolbox.tools if options.toolbox else ()
         shared = SharedRunData(
             settings,
-            tools=options.toolbox.tools if options.toolbox else (),
+            tools=[tool for tool in tools if not settings.hides(tool.name)],
             plan=partial(plan_of, run),
             outputs=run.outputs,
             state=journal.user_state,
@@ -154,7 +168,7 @@ class Runner:
             hold.run_id, take = request.run_id, partial(runs.claim, request.run_id, hold)
         else:
             turns, last = await self._last_turn(request)
-            settings = request.settings(self._options, last)
+            settings = (await self._up_to_date(request)).settings(self._options, last)
             needs_whole_plan = settings.approve or settings.plan_only or settings.custom_executor
             start_early = isinstance(runs, MemoryRuns) and not needs_whole_plan
             limits = _within(settings.limits, self._config)
@@ -175,6 +189,16 @@ class Runner:
             return 0, None
         request.check_types()
         return await self._mode.call(self._kept.last_turn, None, request.thread_id)
+
+    async def _up_to_date(self, request: StartRequest) -> StartRequest:
+        """A result to reuse may be from before a retry, whose effects must not be made again."""
+        old, call = request.reuse, self._mode.call
+        if not isinstance(old, RunResult) or old.status == "completed":
+            return request
+        if not await call(self._kept.has, None, old.run_id):
+            return request
+        new = await call(self._kept.read, None, old.run_id)
+        return replace(request, reuse=new) if new.input == old.input else request
 
     def _checked_decision(self, run: RunState) -> Any:
         request, has_ended = self._request, run.phase is Phase.ENDED
@@ -221,7 +245,8 @@ class Runner:
         with self._journal.lock:
             self._journal.mend()
             result = result_of(self._journal.run)
-        with_controls(result, partial(self._options.agent.resume, config=self._config))
+        resume = partial(self._options.agent.resume, context=self._request.context)
+        with_controls(result, partial(resume, config=self._config))
         outer, log = current_context(), self._journal.run.log
         if outer is not None and (call := outer.call) is not None:  # we are inside another's tool
             if log.has_unknown:
@@ -233,8 +258,10 @@ class Runner:
     async def _finish(self) -> RunFinished:
         await self._let_go()
         result = self._result()
-        if self._start and self._start.as_message:
-            result["messages"] = [AIMessage(as_message(result))]
+        if self._reply is not None:
+            result["messages"] = [self._reply.message(result)]
+            if self._options.agent.response_format is not None:
+                result["structured_response"] = result.structured_response
         span, self._span = self._span, None
         if span is not None:
             await span.end(self._mode, result)

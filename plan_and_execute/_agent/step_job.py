@@ -9,7 +9,7 @@ from plan_and_execute._agent.tool_steps import run_tool_step
 from plan_and_execute._core.replies.returns import read_returns
 from plan_and_execute._core.tables import is_table
 from plan_and_execute._core.text import excerpt, to_text
-from plan_and_execute._engine.call_log import tool_step_key
+from plan_and_execute._engine.call_log import place_of_decision, tool_step_key
 from plan_and_execute._engine.calls import Confirm, Replay, Run
 from plan_and_execute._engine.jobs import Failure, Outcome, StepJob
 from plan_and_execute._runtime.context import JobContext
@@ -40,7 +40,26 @@ async def do_step(mode: Mode, context: JobContext, executor: Any, job: StepJob) 
         raise FailureError(Failure(reply.removeprefix("Error: ")))
     if context.last_failure is not None or context.is_waiting:
         return Outcome()
+    if is_custom and not is_call_in_code:
+        _raise_if_approval_is_unused(context)
     return _outcome_of(reply, context, job)
+
+
+def _raise_if_approval_is_unused(context: JobContext) -> None:
+    """After a pause an override runs again from its top, and may then take another way."""
+    transcript = context.journal.transcript
+    for key, decision in transcript.decisions.items():
+        request, place = decision.request, place_of_decision(key)
+        is_approved = decision.value is True or isinstance(decision.value, dict)
+        if request.is_confirmation and is_approved and place not in transcript.results:
+            raise FailureError(
+                Failure(
+                    f"The approved call of {request.tool} was not made: after the pause, "
+                    "execute_step did not ask for it again. Keep what it decides in "
+                    "current_run().state.",
+                    "final",
+                )
+            )
 
 
 async def _tool_step_for_override(

@@ -17,10 +17,16 @@ class Usage(BaseModel):
     model_calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    """Those of `input_tokens` that were read from the provider's cache."""
+    reasoning_tokens: int = 0
+    """Those of `output_tokens` that were spent on reasoning."""
     by_role: dict[str, "Usage"] = Field(default_factory=dict)
     """On a run's total: the share of `"planner"`, `"executor"` and `"summarizer"`."""
     by_step: dict[int, "Usage"] = Field(default_factory=dict)
     """On a run's total: the share of each step that called a model."""
+    by_model: dict[str, "Usage"] = Field(default_factory=dict)
+    """On a run's total: the share of each model, by the name that it was asked for by."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -9,7 +9,7 @@ from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import CallRecord, Pause, StepRecord, Usage
 from plan_and_execute._core.text import to_json_data
 
-RunStatus = Literal["completed", "paused", "partial", "failed"]
+RunStatus = Literal["completed", "paused", "partial", "failed", "running"]
 
 
 class RunResult(dict[str, Any]):
@@ -26,6 +26,7 @@ class RunResult(dict[str, Any]):
     """Of a paused run: makes the widget with which a notebook can decide it."""
 
     run_id: str
+    thread_id: str | None = None
     status: RunStatus
     outputs: dict[int, Any]
     """The real value of each completed step, by id, those of earlier turns included."""
@@ -95,6 +96,7 @@ def make_result(
     duration: float,
     calls: Sequence[CallRecord] = (),
     warnings: Sequence[str] = (),
+    thread_id: str | None = None,
     answer: str = "",
     error: str | None = None,
     pause: Pause | None = None,
@@ -106,7 +108,7 @@ def make_result(
         result["error"] = error
     result.run_id, result.status, result.pause = run_id, status, pause
     result.outputs, result.steps, result.usage = outputs, steps, usage
-    result.calls, result.warnings = list(calls), list(warnings)
+    result.calls, result.warnings, result.thread_id = list(calls), list(warnings), thread_id
     result.structured_response, result.duration = structured_response, duration
     return result
 
@@ -129,6 +131,7 @@ class _ResultData(BaseModel):
     steps: list[StepRecord]
     calls: list[CallRecord] = []
     warnings: list[str] = []
+    thread_id: str | None = None
     outputs: dict[int, Any]
     usage: Usage
     duration: float

@@ -138,7 +138,7 @@ def _cells(column: Any, start: int, stop: int | None) -> list[Any]:
     part = getattr(column, "iloc", column)[start:stop]
     library, name = data_class(part)
     if library == "polars":
-        return list(part.to_list())
+        return list((part.fill_nan(None) if part.dtype.is_float() else part).to_list())
     if library == "numpy":
         return _cells_of_array(part)
     if name == "DataFrame":  # it has no columns

@@ -71,7 +71,13 @@ class ReferenceResolver:
         pieces = split(template)
         values = [self.lookup(piece) for piece in pieces if isinstance(piece, Reference)]
         texts = iter((fitted or list)([readable(value) for value in values]))
-        return "".join(piece if isinstance(piece, str) else next(texts) for piece in pieces)
+        filled = [piece if isinstance(piece, str) else next(texts) for piece in pieces]
+        places = (at for at, piece in enumerate(pieces) if isinstance(piece, Reference))
+        for at, value in zip(places, values, strict=True):
+            if is_table(value) and Table(value).names:  # in Markdown, it must begin a line
+                before = "".join(filled[:at])
+                filled[at] = "\n\n" * (bool(before) and not before.endswith("\n")) + filled[at]
+        return "".join(filled)
 
     def arguments(self, args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
         """Fill in a tool's arguments."""

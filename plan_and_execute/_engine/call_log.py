@@ -112,6 +112,8 @@ class CallLog:
 
     def __init__(self) -> None:
         self.calls: list[Call] = []
+        self.made: Counter[str] = Counter()
+        """How many calls of each tool were really started."""
         self.transcripts: defaultdict[WorkId, Transcript] = defaultdict(Transcript)
         self.outlooks: defaultdict[int, Outlook] = defaultdict(Outlook)
         """By the step's id."""
@@ -305,6 +307,7 @@ class CallLog:
             call = Call(len(self.calls), record)
             self.calls.append(call)
             place.append(call)
+            self.made[record.tool] += record.is_made
         if record.skipped is not None:
             call.status, call.result = "skipped", skipped_result(record.skipped)
         if record.is_read:
@@ -333,6 +336,7 @@ class CallLog:
         call.status, call.result = record.status, record.result
         if record.status == "withdrawn":  # which frees its slot, and so its approval
             self.at(record.work, record.key).remove(call)
+            self.made[call.start.tool] -= 1
         elif record.status in ("unknown", "partial"):
             self.unsettled.append(call)
         if record.status in ("completed", "unknown") and call.start.asked in self.due:

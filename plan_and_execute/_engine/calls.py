@@ -12,9 +12,16 @@ from plan_and_execute._core.fingerprints import digest
 from plan_and_execute._core.records import Done, Skip
 from plan_and_execute._core.text import call_text, excerpt
 from plan_and_execute._engine.call_log import Call, CallLog, given_by_hand, skipped_result, slot_key
-from plan_and_execute._engine.jobs import Ahead, Decision, Foreseen, PauseRequest, ToolResult
+from plan_and_execute._engine.jobs import (
+    Ahead,
+    Decision,
+    Failure,
+    Foreseen,
+    PauseRequest,
+    ToolResult,
+)
 from plan_and_execute._engine.records import CallStarted, DecisionTaken
-from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.settings import CallLimit, RunSettings
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +81,25 @@ class Run:
     edit: dict[str, Any] | None = None
 
 
-Verdict: TypeAlias = Replay | Reuse | Confirm | Skipped | Ask | Run
+@dataclass(frozen=True, slots=True)
+class OverLimit:
+    """The call is not made, since the run has made as many as it may."""
+
+    slot: int
+    limit: CallLimit
+
+    @property
+    def failure(self) -> Failure:
+        which = "tools" if self.limit.tool is None else self.limit.tool
+        message = f"Tool call limit reached: this run may call {which} {self.limit.most} times."
+        return Failure(message, "limit" if self.limit.ends_run else "error")
+
+    @property
+    def result(self) -> ToolResult:
+        return ToolResult(failure=self.failure)
+
+
+Verdict: TypeAlias = Replay | Reuse | Confirm | Skipped | Ask | Run | OverLimit
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +112,17 @@ class Take:
 
 def judge(call: CallStarted, settings: RunSettings, log: CallLog) -> Verdict | Take:
     """What to do about a call that is about to start."""
+    verdict = _judge_unlimited(call, settings, log)
+    then = verdict.then if isinstance(verdict, Take) else verdict
+    # Another try at a read takes the slot of the last, and is not counted again.
+    if isinstance(then, Run | Confirm) and then.slot >= len(log.at(call.work, call.key)):
+        for limit in (each for each in settings.call_limits if each.covers(call.tool)):
+            if sum(n for tool, n in log.made.items() if limit.covers(tool)) >= limit.most:
+                return OverLimit(then.slot, limit)
+    return verdict
+
+
+def _judge_unlimited(call: CallStarted, settings: RunSettings, log: CallLog) -> Verdict | Take:
     place, decisions = log.at(call.work, call.key), log.transcripts[call.work].decisions
     ahead = [earlier for earlier in place[call.slot :] if earlier.start.tool == call.tool]
     slot = len(place)

@@ -87,7 +87,8 @@ class FinishingRules:
         if self._run.has_skips:
             results += "\n\nSay which calls the user skipped."
         is_structured = self._settings.structured and request.error is None
-        return SummaryJob(results=results, structured=is_structured)
+        answer = request.answer if self._settings.screens_answer else ""
+        return SummaryJob(results=results, structured=is_structured, answer=answer)
 
     def on_summary(self, outcome: Outcome) -> None:
         request = self._run.summary_request
@@ -95,10 +96,17 @@ class FinishingRules:
             why = f"The summary failed: {outcome.failure.message}"
             self.end(RunEnded(error=self._joined(request.error, why)))
         else:
-            ending = RunEnded(request.answer or outcome.text or "", request.error, outcome.value)
-            self.end(ending, was_streamed=outcome.value is None)
+            written = "" if self._settings.screens_answer else request.answer
+            ending = RunEnded(written or outcome.text or "", request.error, outcome.value)
+            self._close(ending, was_streamed=outcome.value is None)
 
-    def end(self, ending: RunEnded, *, was_streamed: bool = False) -> None:
+    def end(self, ending: RunEnded) -> None:
+        if ending.answer and self._settings.screens_answer:
+            self._outbox.record(SummaryRequested(ending.answer, ending.error))
+        else:
+            self._close(ending)
+
+    def _close(self, ending: RunEnded, *, was_streamed: bool = False) -> None:
         if ending.error is not None:
             self._steps.abandon(self._run.stop_reason or ending.error)
             self.forget_cached_plan()

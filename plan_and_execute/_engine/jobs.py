@@ -1,6 +1,6 @@
 """What the machine asks for (jobs), and what becomes of a job (its outcome)."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from plan_and_execute._core.limits import Limits
@@ -16,13 +16,28 @@ class TokenUsage:
     output_tokens: int = 0
     guessed_tokens: int = 0
     """Of calls whose provider reported none. They count against `max_tokens` only."""
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    model: str = ""
+    """If it is one model's share: that model's name."""
+    by_model: tuple["TokenUsage", ...] = ()
+
+    def spent_by(self, model: str) -> "TokenUsage":
+        return replace(self, by_model=(replace(self, model=model),))
 
     def __add__(self, other: "TokenUsage") -> "TokenUsage":
+        shares = {share.model: share for share in self.by_model}
+        for share in other.by_model:
+            shares[share.model] = share + shares.get(share.model, TokenUsage())
         return TokenUsage(
             self.calls + other.calls,
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.guessed_tokens + other.guessed_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            self.model,
+            tuple(shares.values()),
         )
 
     @property
@@ -273,6 +288,8 @@ class SummaryJob(Job):
 
     results: str
     structured: bool = False
+    answer: str = ""
+    """An answer that is already written, which middleware has yet to screen."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -1,5 +1,6 @@
 """A run's state as the `RunResult`, `Plan` and `Pause` that users see. Each is their own copy."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ from plan_and_execute._engine.outlook import AnyCall, name_of
 from plan_and_execute._engine.prompt_text import skipped_calls
 from plan_and_execute._engine.records import RunEnded
 from plan_and_execute._engine.state import RunState
-from plan_and_execute._engine.turns import Conversation, KeptStep, Turn, added_inputs
+from plan_and_execute._engine.turns import Conversation, KeptStep, Turn, added_inputs, latest
 from plan_and_execute._engine.work import StepState, WaitingPause
 
 MORE_MAY_FOLLOW = "More calls may follow that cannot be listed yet."
@@ -122,12 +123,13 @@ def status_of(run: RunState) -> RunStatus:
     return "partial" if run.has_results else "failed"
 
 
-def result_of(run: RunState) -> RunResult:
-    """The run as it stands, finished or not."""
+def result_of(run: RunState, *, is_live: bool = False) -> RunResult:
+    """The run as it stands, finished or not. `is_live` says that a process is at work on it."""
     pause = pause_of(run)
-    ending = run.ending or (RunEnded() if pause else _UNFINISHED)
+    ending = run.ending or (RunEnded() if pause or is_live else _UNFINISHED)
     usage = _usage(run.total_spend)
     usage.by_role = {role: _usage(share) for role, share in run.spend.items()}
+    usage.by_model = {share.model: _usage(share) for share in run.total_spend.by_model}
     usage.by_step = {state.step.id: _usage(state.spend) for state in run if state.spend.calls}
     # While the run can go on, editing a result must not change what later steps get.
     own = _the_same if run.ending else _one_copy_of_each()
@@ -137,7 +139,8 @@ def result_of(run: RunState) -> RunResult:
         run_id=run.settings.run_id,
         task=run.settings.task,
         plan=plan_of(run),
-        status=status_of(run),
+        status="running" if is_live and not (pause or run.ending) else status_of(run),
+        thread_id=run.settings.thread_id,
         steps=[_step_record(state, run, own) for state in run],
         calls=[_call_record(call, own) for call in calls],
         outputs={n: own(run.outputs[n]) for n in ids if n in run.outputs},
@@ -150,7 +153,7 @@ def result_of(run: RunState) -> RunResult:
         structured_response=ending.structured,
     )
     turns = (*run.settings.turns, _turn_of(run, as_message(result)))
-    result._conversation = Conversation(turns, run.settings.thread_id)
+    result._conversation = Conversation(turns)
     return result
 
 
@@ -176,11 +179,25 @@ def _turn_of(run: RunState, reply: str) -> Turn:
             _replayable(run, state),
             step_id in with_effects,
             tuple(skipped_calls(run, step_id)) if step_id in with_skips else (),
+            state.is_input_cut,
+            state.round < run.round and (state.step.replan or state.status != "completed"),
         )
         for step_id, state in run.steps.items()
     )
     inputs = added_inputs(settings.inputs, settings.turns)
-    return Turn(settings.task, reply, steps, settings.history, inputs)
+    before = latest(settings.turns, settings.reuse)
+    model_calls = before.model_calls + run.total_spend.calls
+    tool_calls = dict(Counter(before.tool_calls) + run.log.made)
+    return Turn(
+        settings.task,
+        reply,
+        steps,
+        settings.history,
+        inputs,
+        settings.input_digests,
+        model_calls,
+        tool_calls,
+    )
 
 
 def _replayable(run: RunState, state: StepState) -> Transcript | None:
@@ -208,7 +225,11 @@ def _one_copy_of_each() -> Callable[[Any], Any]:
 
 def _usage(spend: TokenUsage) -> Usage:
     return Usage(
-        model_calls=spend.calls, input_tokens=spend.input_tokens, output_tokens=spend.output_tokens
+        model_calls=spend.calls,
+        input_tokens=spend.input_tokens,
+        output_tokens=spend.output_tokens,
+        cached_tokens=spend.cached_tokens,
+        reasoning_tokens=spend.reasoning_tokens,
     )
 
 

@@ -1,5 +1,6 @@
 """`reuse=`: which steps of an edited plan need not be done again."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from plan_and_execute._core.errors import ConfigurationError
@@ -8,6 +9,8 @@ from plan_and_execute._core.numbering import repointed
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.references import needs, references_in, templates_of
 from plan_and_execute._core.step import Step
+from plan_and_execute._core.tables import is_table
+from plan_and_execute._core.values import is_record
 from plan_and_execute._engine.state import RunState
 from plan_and_execute._engine.turns import KeptStep, Turn, inputs_of
 from plan_and_execute._engine.work import StepState
@@ -31,11 +34,38 @@ def unchanged(state: StepState, run: RunState) -> KeptStep | None:
     return None
 
 
+def input_digests(inputs: Mapping[str, Any]) -> dict[str, str]:
+    """A list or a table may be the same object next time, and yet hold something else."""
+    return {
+        name: digest(value)
+        for name, value in inputs.items()
+        if isinstance(value, list | dict | set) or is_table(value) or is_record(value)
+    }
+
+
+def without_replaced(plan: Plan, before: Turn) -> Plan:
+    """A finished run's plan also lists the steps that a replan replaced. They are not run again."""
+    replaced = {kept.step.id: _work(kept.step) for kept in before.steps if kept.is_replaced}
+    gone = {step.id for step in plan.steps if replaced.get(step.id) == _work(step)}
+    steps = []
+    for step in (step for step in plan.steps if step.id not in gone):
+        if step.continues in gone:
+            raise ConfigurationError(
+                f"Step {step.id} goes on from step {step.continues}, which failed, so reuse= "
+                "cannot bring back its variables. Ask for the change as a follow-up, with after=."
+            )
+        waits_for = step.depends_on and [n for n in step.depends_on if n not in gone]
+        steps.append(step.model_copy(update={"depends_on": waits_for}))
+    return plan.model_copy(update={"steps": steps})
+
+
 def check_repeats_nothing(plan: Plan, before: Turn) -> None:
     """Raise `ConfigurationError` if a step would make the effects again that it made in part."""
+    ids = {kept.step.id for kept in before.steps}
     for kept in before.steps:
         is_partial = kept.status != "completed" and kept.made_effects
-        if is_partial and any(_work(step) == _work(kept.step) for step in plan.steps):
+        steps = (s for s in plan.steps if not kept.is_replaced or s.id not in ids)
+        if is_partial and any(_work(step) == _work(kept.step) for step in steps):
             raise ConfigurationError(
                 f"Step {kept.step.id} did not finish, but has had effects, which reuse= would "
                 "repeat. Go on with agent.retry(result.run_id), or change the step."
@@ -59,8 +89,10 @@ def _uses_changed_input(step: Step, run: RunState) -> bool:
     paths = [found.path for found in references_in(templates_of(step)) if found.root == "inputs"]
     uses_all = "inputs" in (step.code or "") or () in paths
     used = new if uses_all else [str(path[0]) for path in paths]
+    then, now = settings.reuse.input_digests, settings.input_digests
     return any(
-        name not in old or (old[name] is not new[name] and digest(old[name]) != digest(new[name]))
+        name not in old
+        or (then.get(name) or digest(old[name])) != (now.get(name) or digest(new[name]))
         for name in used
     )
 

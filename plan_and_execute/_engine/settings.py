@@ -15,6 +15,19 @@ from plan_and_execute._engine.turns import KeptStep, Turn
 ReplanPolicy = Literal["on_failure", "always", "never"]
 
 
+@dataclass(frozen=True, slots=True)
+class CallLimit:
+    """The most calls that a run may make of one tool, or with `None` of all together."""
+
+    tool: str | None
+    most: int
+    ends_run: bool = False
+    """If not, only the call that is too many fails."""
+
+    def covers(self, tool: str) -> bool:
+        return self.tool in (None, tool)
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
     """Everything about a run that is fixed when it begins."""
@@ -51,6 +64,13 @@ class RunSettings:
     """The conversation's earlier turns, oldest first."""
     reuse: Turn | None = None
     """The run whose unchanged steps are not done again."""
+    input_digests: dict[str, str] = field(default_factory=dict)
+    """Of the inputs that can be changed in place, as they were when the run began."""
+    is_scoped: bool = False
+    """`tools` are those that the caller chose, and no other may be called."""
+    call_limits: tuple[CallLimit, ...] = ()
+    screens_answer: bool = False
+    """Middleware must see the answer first, whoever wrote it."""
 
     @cached_property
     def earlier(self) -> dict[int, KeptStep]:
@@ -72,7 +92,11 @@ class RunSettings:
     def max_parallel_jobs(self) -> int:
         """How many steps and items may run at once."""
         has_budget = self.limits.max_model_calls is not None or self.limits.max_tokens is not None
+        has_budget = has_budget or bool(self.call_limits)
         return 1 if has_budget and not self.jobs_share_memory else self.limits.max_concurrency
+
+    def hides(self, tool: str) -> bool:
+        return self.is_scoped and tool not in self.tool_named
 
     def spec_of(self, tool: str) -> ToolSpec:
         return self.tool_named.get(tool) or ToolSpec(tool)

@@ -270,6 +270,7 @@ class RunState:
         assert self.settings.reuse is not None
         kept = next(kept for kept in self.settings.reuse.steps if kept.step.id == source)
         state.status, state.text, state.finished = "completed", kept.shown, self.now
+        state.is_input_cut = kept.is_input_cut
         self.outputs[state.step.id], self.reused[state.step.id] = kept.value, kept
         if kept.transcript is not None:
             self.log.transcripts[state.work().id] = kept.transcript

@@ -23,6 +23,9 @@ class KeptStep:
     made_effects: bool = False
     skipped: tuple[str, ...] = ()
     """A line for each of its calls that a person skipped."""
+    is_input_cut: bool = False
+    is_replaced: bool = False
+    """It failed or asked for a replan, and the steps of a later plan took its place."""
 
     @property
     def shown(self) -> str:
@@ -38,6 +41,11 @@ class Turn:
     steps: tuple[KeptStep, ...] = ()
     history: Sequence[Any] = ()
     inputs: dict[str, Any] = field(default_factory=dict)
+    input_digests: dict[str, str] = field(default_factory=dict)
+    """As in `RunSettings`."""
+    model_calls: int = 0
+    tool_calls: dict[str, int] = field(default_factory=dict)
+    """Both are counted over the conversation so far, for the limits on a thread."""
     digest: str | None = field(default=None, compare=False)
     """Its name in a store, once it has been saved or read."""
 
@@ -47,7 +55,6 @@ class Conversation:
     """A run's own turn, last, after those that it followed."""
 
     turns: tuple[Turn, ...]
-    thread_id: str | None = None
 
     def __deepcopy__(self, memo: object) -> "Conversation":
         return self
@@ -55,6 +62,11 @@ class Conversation:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """It is left out of a pickled result, since it may hold inputs such as a connection."""
         return type(None), ()
+
+
+def latest(turns: Sequence[Turn], reuse: Turn | None) -> Turn:
+    """The run that came just before a new one, or a blank."""
+    return reuse or (turns[-1] if turns else Turn("", ""))
 
 
 def inputs_of(turns: Iterable[Turn]) -> dict[str, Any]:

@@ -64,7 +64,8 @@ class JobCallbackHandler(BaseCallbackHandler):
 
     def __init__(self, context: JobContext) -> None:
         self._context = context
-        self._prompt_chars: dict[UUID, int] = {}
+        self._begun: dict[UUID, tuple[str, int]] = {}
+        """Of each model call under way: the model's name, and the prompt's length."""
         self._streamed: dict[UUID, dict[Any, list[str]]] = {}
         self._graph_nodes: set[UUID] = set()
         self._own_tool_calls: dict[UUID, tuple[str, dict[str, Any]]] = {}
@@ -72,14 +73,15 @@ class JobCallbackHandler(BaseCallbackHandler):
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
     ) -> None:
-        self._begin_call(run_id, sum(len(message.text) for batch in messages for message in batch))
+        chars = sum(len(message.text) for batch in messages for message in batch)
+        self._begin_call(run_id, _model_name(serialized, kwargs), chars)
         if self._context.call is None:
             self._context.models.provider = (kwargs.get("metadata") or {}).get("ls_provider")
 
     def on_llm_start(
         self, serialized: Any, prompts: list[str], *, run_id: UUID, **kwargs: Any
     ) -> None:
-        self._begin_call(run_id, sum(map(len, prompts)))
+        self._begin_call(run_id, _model_name(serialized, kwargs), sum(map(len, prompts)))
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **kwargs: Any) -> None:
         # LangChain completes streamed arguments that were cut off, so we keep them as they came.
@@ -95,7 +97,7 @@ class JobCallbackHandler(BaseCallbackHandler):
         )
         if calls := [call for reply in replies for call in getattr(reply, "tool_calls", ())]:
             note_calls(self._context, copy_data(calls))
-        self._end_call(_tokens(response, self._prompt_chars.get(run_id, 0)), run_id, None)
+        self._end_call(_tokens(response, self._begun.get(run_id, ("", 0))[1]), run_id, None)
         if self._context.call is None and response.generations and response.generations[0]:
             self._context.models.ending = ending_of(response.generations[0][0])
 
@@ -163,21 +165,21 @@ class JobCallbackHandler(BaseCallbackHandler):
             journal.write(CallStarted(*journal.work, key, tool=name, args=args, is_read=is_read))
             journal.write(CallEnded(*journal.work, key, status=status, result=result))
 
-    def _begin_call(self, run_id: UUID, chars: int) -> None:
+    def _begin_call(self, run_id: UUID, model: str, chars: int) -> None:
         context = self._context
         with context.run.lock:
             check_budget(context)
-            self._add(TokenUsage(calls=1))
+            self._add(TokenUsage(calls=1).spent_by(model))
             context.models.own_calls += _is_step_itself(context)
             context.models.running += 1
             context.models.provider = None
-        self._prompt_chars[run_id] = chars
+        self._begun[run_id] = model, chars
 
     def _end_call(self, tokens: TokenUsage, run_id: UUID, error: Exception | None) -> None:
-        if self._prompt_chars.pop(run_id, None) is None:
+        if (begun := self._begun.pop(run_id, None)) is None:
             return
         with self._context.run.lock:
-            self._add(tokens)
+            self._add(tokens.spent_by(begun[0]))
             self._context.models.running -= 1
         calls = self._streamed.pop(run_id, None)
         if self._context.call is None:
@@ -197,11 +199,27 @@ def ending_of(generation: Generation) -> dict[str, Any]:
     return {**(generation.generation_info or {}), **details}
 
 
+def _model_name(serialized: Any, call: Mapping[str, Any]) -> str:
+    """The name that the model was asked for by, or else its class's."""
+    name = (call.get("metadata") or {}).get("ls_model_name") or (serialized or {}).get("name")
+    return str(name or "model")
+
+
+def _detail(details: Mapping[str, int | None] | None, name: str) -> int:
+    """OpenAI's client puts a service tier before the name, as in `flex_cache_read`."""
+    return sum(count or 0 for key, count in (details or {}).items() if key.endswith(name))
+
+
 def _tokens(response: LLMResult, prompt_chars: int) -> TokenUsage:
     replies = [generation for batch in response.generations for generation in batch[:1]]
     message = getattr(replies[0], "message", None) if replies else None
     if usage := getattr(message, "usage_metadata", None):
-        return TokenUsage(0, usage["input_tokens"], usage["output_tokens"])
+        return TokenUsage(
+            input_tokens=usage["input_tokens"],
+            output_tokens=usage["output_tokens"],
+            cached_tokens=_detail(usage.get("input_token_details"), "cache_read"),
+            reasoning_tokens=_detail(usage.get("output_token_details"), "reasoning"),
+        )
     usage = (response.llm_output or {}).get("token_usage")
     if isinstance(usage, Mapping) and usage.get("prompt_tokens"):
         return TokenUsage(0, usage["prompt_tokens"], usage.get("completion_tokens") or 0)

@@ -30,6 +30,7 @@ from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
 from plan_and_execute._runtime.journal import JobJournal
 from plan_and_execute._runtime.modes import AbandonedError, abandoned
+from plan_and_execute._runtime.safeguards import NO_SAFEGUARDS
 from plan_and_execute.events import Event
 
 
@@ -152,7 +153,7 @@ class JobContext:
     ) -> None:
         self.run = run or SharedRunData(RunSettings(run_id="", task="", tools=None))
         self.settings, self.limits = self.run.settings, self.run.settings.limits
-        self.job = job
+        self.job, self.safeguards = job, NO_SAFEGUARDS
         self.step_job = job if isinstance(job, StepJob) else None
         self.journal = journal or JobJournal()
         self.post = post or (lambda message: None)
@@ -174,7 +175,8 @@ class JobContext:
         """Seen in a model call or graph, and not made good by a later model call."""
         self.output: ToolResult | None = None
         """The result of the call that ended the step, whose real value the text cannot carry."""
-        self.cache_entry: tuple[str, str] | None = None
+        self.plans_written: list[tuple[Plan, tuple[str, str]]] = []
+        """By a planner that has a cache, each with its entry for that."""
 
         self.models = ModelUse(own_calls=0 if scope else self.journal.transcript.model_calls)
         self.streams = False
@@ -262,13 +264,15 @@ class JobContext:
         return bool(self.requests or self.unanswered)
 
     def allows(self, tool: str) -> bool:
+        if self.settings.hides(tool):
+            return False
         step = self.step_job.step if self.step_job else None
         return step is None or step.tools is None or tool in step.tools or tool == step.tool
 
     def guards(self, tool: str) -> bool:
         """Whether a call of the tool must not go round our checks."""
         is_barred = tool in self.settings.tool_named and not self.allows(tool)
-        return is_barred or tool in self.settings.confirm
+        return is_barred or self.settings.hides(tool) or tool in self.settings.confirm
 
     def emit(self, event: type[Event], **fields: Any) -> None:
         """Send an event. The loop stamps it with the run's time."""
@@ -318,6 +322,11 @@ _calls: ContextVar[Mapping[JobContext, PendingCall]] = ContextVar("calls", defau
 
 def current_context() -> JobContext | None:
     return _current.get()
+
+
+def screened(text: str) -> str:
+    """Text on its way to a model, as the run's PII middleware lets it pass."""
+    return text if (context := _current.get()) is None else context.safeguards.screen_input(text)
 
 
 def current_job(kind: type[Job]) -> JobContext | None:

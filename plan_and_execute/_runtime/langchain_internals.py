@@ -12,11 +12,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
+from uuid import UUID
 
 from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.language_models import LLM, BaseChatModel
-from langchain_core.runnables import ensure_config
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
+from langgraph.pregel._messages import StreamMessagesHandler
 from langgraph.pregel.protocol import StreamProtocol
 from langgraph.runtime import DEFAULT_RUNTIME
 
@@ -28,11 +30,16 @@ _RUNTIME = "__pregel_runtime"  # the enclosing graph's store, context and stream
 _STREAM = "__pregel_stream"
 
 
-def outside_graph(configurable: Mapping[str, Any]) -> dict[str, Any]:
-    """The caller's `configurable`, less what would tie a step to an enclosing graph's replay."""
+def outside_graph(configurable: Mapping[str, Any], context: Any = None) -> dict[str, Any]:
+    """The caller's `configurable`, less what would tie a step to an enclosing graph's replay.
+
+    A `context` takes the place of that graph's.
+    """
     kept = {k: v for k, v in configurable.items() if not k.startswith(("__pregel", "checkpoint_"))}
     kept[_RUNTIME] = configurable.get(_RUNTIME) or DEFAULT_RUNTIME  # for a tool step's tool too
-    if _STREAM in configurable:  # a graph that has one uses its parent's writer
+    if context is not None:
+        kept[_RUNTIME] = kept[_RUNTIME].override(context=context)
+    if _RUNTIME in configurable:  # a graph that is given a stream uses its parent's writer
         kept[_STREAM] = StreamProtocol(lambda chunk: None, set())
     return kept
 
@@ -70,6 +77,27 @@ def parallel_task_index() -> int | None:
     return (
         path[1] if len(path) > 1 and path[0] == "__pregel_push" and type(path[1]) is int else None
     )
+
+
+def streams_messages(config: RunnableConfig) -> bool:
+    """Whether the config is of a node whose graph has `stream_mode="messages"`."""
+    handlers = getattr(config.get("callbacks"), "handlers", ())
+    is_node = "langgraph_checkpoint_ns" in config.get("metadata", {})
+    return is_node and any(isinstance(each, StreamMessagesHandler) for each in handlers)
+
+
+def spent_resume(config: RunnableConfig) -> tuple[Any, tuple[Any, ...]] | None:
+    """A node's checkpointer, and the arguments of `put_writes` that erase its graph's last answer.
+
+    LangGraph keeps the value of `Command(resume=...)` until the node ends. On `invoke(None)` it
+    would give that value to the node's next `interrupt()` too, which nobody has answered.
+    """
+    given = config.get("configurable", {})
+    saver, root = given.get("__pregel_checkpointer"), given.get("checkpoint_map", {}).get("")
+    if not saver or root is None:
+        return None
+    place = {"thread_id": given["thread_id"], "checkpoint_ns": "", "checkpoint_id": root}
+    return saver, ({"configurable": place}, [("__resume__", None)], str(UUID(int=0)))
 
 
 def is_graph_node(tags: Sequence[str] | None) -> bool:

@@ -13,6 +13,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
+from langgraph.errors import GraphInterrupt
+
+from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.records import Pause
 from plan_and_execute._core.step import Step
 from plan_and_execute._engine import inputs
@@ -272,6 +275,12 @@ class RunLoop:
 
 async def ask(mode: Mode, on_pause: Callable[[Pause], Any], pause: Pause) -> Any:
     """What `on_pause` decides, whether it is sync or async."""
-    if inspect.iscoroutinefunction(on_pause):
-        return await mode.call(None, on_pause, pause)
-    return await mode.settle(await mode.call(on_pause, None, pause))
+    try:
+        if inspect.iscoroutinefunction(on_pause):
+            return await mode.call(None, on_pause, pause)
+        return await mode.settle(await mode.call(on_pause, None, pause))
+    except GraphInterrupt:
+        raise ConfigurationError(
+            "on_pause called interrupt(). The graph would start the task again, and the decision "
+            "could go to a call that nobody saw. Use agent.as_node(), with no on_pause."
+        ) from None

@@ -2,7 +2,7 @@
 
     in_turn:  wait for the effects written before it
     call:     replay if it has finished -> retry loop -> the user's middleware
-    make:         allowed? -> reuse? -> approved? -> record the start -> the tool
+    make:         allowed? -> reuse? -> within limits? -> approved? -> record the start -> the tool
     call:     back out through the middleware -> record what came out
 
 `call` is the outer half and `make` the inner, so that a replay never reaches the middleware, and
@@ -27,7 +27,17 @@ from plan_and_execute._core.text import call_text, excerpt, to_json_data
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import copy_data, is_large
 from plan_and_execute._engine.call_log import given_by_hand, slot_key
-from plan_and_execute._engine.calls import Ask, Confirm, Replay, Reuse, Run, Skipped, Take, Verdict
+from plan_and_execute._engine.calls import (
+    Ask,
+    Confirm,
+    OverLimit,
+    Replay,
+    Reuse,
+    Run,
+    Skipped,
+    Take,
+    Verdict,
+)
 from plan_and_execute._engine.jobs import Failure, PauseRequest, ToolResult, cannot_be_saved
 from plan_and_execute._engine.pauses import confirmation_message
 from plan_and_execute._engine.records import (
@@ -260,7 +270,7 @@ class ToolGate:
 
     def _judge(
         self, call: PendingCall, spec: ToolSpec, args: dict[str, Any]
-    ) -> tuple[Replay | Reuse | Skipped | Run, dict[str, Any]]:
+    ) -> tuple[Replay | Reuse | Skipped | Run | OverLimit, dict[str, Any]]:
         """Get the verdict and record it. Returns it with the arguments that the tool is to get."""
         fitted = args if args is call.args else fit_arguments(args, spec)
         start = self._describe(call, spec, fitted, unfitted=args)
@@ -270,6 +280,8 @@ class ToolGate:
                     self._pause(call, verdict.request)
                 case Confirm():
                     self._pause(call, self._confirmation(start, verdict, fitted))
+                case OverLimit() if verdict.limit.ends_run:
+                    raise self._context.fail_at_limit(verdict.failure)
                 case Reuse():
                     self._journal.write(
                         replace(start, slot=verdict.slot, reuses=verdict.source, is_listed=False)

@@ -14,6 +14,9 @@ from plan_and_execute._core.redaction import secrets_in
 from plan_and_execute._runtime.langchain_internals import outside_graph
 from plan_and_execute._runtime.modes import Mode
 
+ROLE_KEY = "plan_and_execute_role"
+"""In the metadata of a model call or a streamed token: the role that wrote it."""
+
 
 @dataclass(frozen=True, slots=True)
 class Span:
@@ -24,11 +27,16 @@ class Span:
 
     @classmethod
     async def root(
-        cls, mode: Mode, config: RunnableConfig | None, name: str, inputs: dict[str, Any]
+        cls,
+        mode: Mode,
+        config: RunnableConfig | None,
+        name: str,
+        inputs: dict[str, Any],
+        context: Any = None,
     ) -> "Span":
         config = ensure_config(config)
         name, run_id = config.pop("run_name", "") or name, config.pop("run_id", None)
-        config["configurable"] = outside_graph(config.get("configurable", {}))
+        config["configurable"] = outside_graph(config.get("configurable", {}), context)
         if mode is Mode.ASYNC:
             return await cls._start(
                 mode, config, get_async_callback_manager_for_config(config), name, inputs, run_id

@@ -240,11 +240,11 @@ class TemporalClient:
 
 def _refuse(options: Mapping[str, Any]) -> None:
     for name in options:
-        if name not in ("after", "thread_id", "reuse"):
+        if name not in ("after", "thread_id", "reuse", "tools", "context"):
             raise TypeError(f"TemporalClient got an unexpected keyword argument {name!r}.")
         raise ConfigurationError(
-            f"{name}= is not available on Temporal, where earlier results would not fit in a "
-            "history. Pass history= and inputs=, or use an agent with a store."
+            f"{name}= is not available on Temporal. Pass history= and inputs=, or use an agent "
+            "with a store."
         )
 
 

@@ -140,7 +140,8 @@ class WorkflowLoop:
             work = job.step.id, job.item
             has_past = log.unsettled or log.unchecked or any(log.reusable.values())
             has_own_past = any(log.of(work)) or log.outlooks[job.step.id]
-            given["needs_run"] = bool((job.has_effects and has_past) or has_own_past)
+            is_counted = self.run.settings.call_limits
+            given["needs_run"] = bool((job.has_effects and has_past) or has_own_past or is_counted)
             given["transcript"] = to_record(log.transcripts[work])
         return given
 

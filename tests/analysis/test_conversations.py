@@ -8,6 +8,7 @@ from contextlib import nullcontext
 
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 from plan_and_execute import (
     ConfigurationError,
@@ -248,3 +249,22 @@ def test_temporal_refuses_in_words():
     temporal = pytest.importorskip("plan_and_execute.temporal")
     with pytest.raises(ConfigurationError, match="not available on Temporal"):
         temporal.TemporalClient("127.0.0.1:9").run("t", thread_id="a")
+
+
+def test_a_follow_up_whose_references_could_mean_either_turn_is_sent_back():
+    def reply(month, first=None, second=None):
+        steps = [call("load", id=first, x=month), call("total", id=second, x="${1}")]
+        return {"steps": steps, "answer": "${2}"}
+
+    model = ScriptedModel(planner=[reply("jan"), reply("feb"), reply("feb", 1, 2)])
+    agent = agent_with([Spy("load").tool, Spy("total").tool], model)
+    assert agent.run("And February?", after=agent.run("January?")).final_answer == "total:load:feb"
+    assert 'Give each step an "id", from 3' in model.calls[-1].text
+
+
+def test_a_follow_up_shows_the_earlier_figure_that_it_names():
+    agent = agent_with([Spy("chart", lambda x: Figure(figsize=(1, 1))).tool])
+    first = agent.run("Chart.", plan=plan(call("chart"), answer="Done."))
+    for answer, is_shown in [("Here: ${1}", True), ("No chart.", False)]:
+        shown = agent.run("Again.", plan=plan(answer=answer), after=first)._repr_html_()
+        assert ("data:image/png" in shown) == is_shown

@@ -99,3 +99,46 @@ def test_a_step_that_failed_half_way_is_not_repeated():
     with pytest.raises(ConfigurationError, match="retry"):
         agent.run("t", plan=steps, reuse=agent.run("t", plan=steps))
     assert mail.calls == [1, 2]
+
+
+@pytest.mark.parametrize("store", [None, "runs.db"])
+def test_an_input_that_was_changed_in_place_has_changed(store):
+    agent, rows = agent_with([Spy("total", sum).tool], store=store), [1, 2]
+    steps = plan(call("total", x="${inputs.rows}"), answer="${1}")
+    first = agent.run("t", plan=steps, inputs={"rows": rows})
+    assert agent.run("t", plan=steps, reuse=first).calls == []
+    rows.append(4)
+    assert agent.run("t", plan=steps, reuse=first, inputs={"rows": rows}).final_answer == "7"
+
+
+@pytest.mark.parametrize("middle", [{"replan": True}, call("mail", x="bad")])
+def test_steps_that_a_replan_replaced_are_not_run_again(middle):
+    mail = Spy("mail", lambda x: ValueError("Bounced.") if x == "bad" else "sent")
+    rest = [call("mail", id=3, x="good"), call("pick", id=4, x=1)]
+    model = ScriptedModel(
+        planner=[{"steps": [call("load"), middle]}, {"steps": rest}], summarizer="."
+    )
+    agent = agent_with([Spy("load").tool, mail.tool, Spy("pick").tool], model)
+    first = agent.run("t")
+    edited = first.plan.model_copy(deep=True)
+    edited.steps[-1].args["x"] = 2
+    again = agent.run("t", plan=edited, reuse=first)
+    assert (again.error, [(each.tool, each.args) for each in again.calls]) == (
+        None,
+        [("pick", {"x": 2})],
+    )
+
+
+@pytest.mark.parametrize("store", [None, "runs.db"])
+def test_a_result_from_before_a_retry_does_not_repeat_the_retry(store):
+    mail = Spy("mail", in_turn(ValueError("Bounced."), "sent", "sent again"))
+    agent, steps = agent_with([mail.tool], store=store), plan(call("mail"), answer="${1}")
+    agent.retry((failed := agent.run("t", plan=steps)).run_id)
+    assert agent.run("t", plan=steps, reuse=failed).final_answer == "sent"
+
+
+def test_a_reused_step_keeps_its_warning():
+    agent = agent_with([Spy("load", "word " * 9000).tool], ScriptedModel("Thought."))
+    first = agent.run("t", plan=plan(call("load"), think("Count"), answer="${2}"))
+    again = agent.run("t", plan=plan(call("load"), think("Count"), answer="So: ${2}"), reuse=first)
+    assert again.warnings == first.warnings != []

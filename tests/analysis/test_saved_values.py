@@ -56,6 +56,7 @@ EVERY_TYPE = pd.DataFrame(
         EVERY_TYPE.set_index(["kind", "zoned"]),
         EVERY_TYPE.pivot_table("int", "flag", "month", ["sum", "max"]),
         EVERY_TYPE[["int", "int"]].iloc[[2, 0]],
+        EVERY_TYPE[["int", "string", "zoned"]].convert_dtypes(dtype_backend="pyarrow"),
         pd.DataFrame(),
         pd.DataFrame(index=["a"]),
     ],

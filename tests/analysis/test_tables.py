@@ -278,3 +278,26 @@ agent.run("t", plan=Plan(steps=steps), thread_id="a")._repr_html_()
 print(sorted({"pandas", "polars", "matplotlib", "ipywidgets"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("size", [2, 30_000])
+@pytest.mark.parametrize(
+    "code",
+    ["t[t.n == 1]", "t[t['n'] != 1]", "c = t.n\nt[c == 1]", "t.n * 2", "t.n + t.n", "t[t.n > 0]"],
+)
+def test_what_pandas_would_do_to_a_column_is_refused_and_not_done_another_way(code, size):
+    error = outputs(pd.DataFrame({"n": range(size)}), {"code": "t = ${1}\n" + code})
+    assert "an operator on a whole column" in error
+
+
+@pytest.mark.parametrize(("code", "part"), [("f'{t}'", "{'n': 29999}]"), ("str(t)", "list(table)")])
+def test_a_large_table_in_a_text_has_its_rows_or_is_refused(code, part):
+    text = outputs(pd.DataFrame({"n": range(30_000)}), {"code": "t = ${1}\n" + code})
+    assert part in text
+
+
+def test_a_table_in_an_answer_begins_a_line_and_nan_is_missing_in_polars_too():
+    load = Spy("load", lambda x: pl.DataFrame({"n": [float("nan")]})).tool
+    result = agent_with([load]).run("t", plan=plan(call("load"), answer="Totals: ${1}"))
+    assert result.final_answer.startswith("Totals: \n\n| n |\n| --- |\n|  |")
+    assert "<table" in result._repr_html_().partition("Totals:")[2].partition("(1 rows)")[0]

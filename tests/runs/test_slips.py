@@ -197,7 +197,7 @@ AS_TEXT = [
 def test_a_call_written_as_text_is_no_result(drive, text):
     book = Spy("book")
     model = ScriptedModel([text, tool_call("book", x=5), "Booked."])
-    result = drive.run(agent_with([book.tool], model), plan=plan(think("Book"), answer="${1}"))
+    result = drive.run(agent_with([book.tool], model), "t", plan=plan(think("Book"), answer="${1}"))
     assert (book.calls, result.final_answer) == ([5], "Booked.")
 
 

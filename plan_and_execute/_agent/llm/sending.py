@@ -16,6 +16,7 @@ from langchain_core.messages import (
 from plan_and_execute._agent.llm.endings import visible_text
 from plan_and_execute._core.references import map_strings
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._runtime.context import current_context
 from plan_and_execute._runtime.conversation import messages_of
 from plan_and_execute._runtime.langchain_internals import unsigned
 
@@ -67,6 +68,8 @@ def history_of(settings: RunSettings) -> list[Any]:
     turns = list(_turns(history))
     if turns and not isinstance(turns[0], HumanMessage):
         turns.insert(0, HumanMessage(_OPENING))
+    if (context := current_context()) is not None:
+        turns = context.safeguards.screen_messages(turns)
     return sendable([*(m for m in history if isinstance(m, SystemMessage)), *turns])
 
 

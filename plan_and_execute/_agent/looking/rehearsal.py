@@ -7,7 +7,7 @@ from itertools import count
 from plan_and_execute._agent.code.parts import Parts
 from plan_and_execute._core.values import copy_data
 from plan_and_execute._engine.call_log import CallLog
-from plan_and_execute._engine.calls import Confirm, Run, Verdict
+from plan_and_execute._engine.calls import Confirm, OverLimit, Run, Verdict
 from plan_and_execute._engine.jobs import Foreseen, Outcome, StepJob, ToolResult
 from plan_and_execute._engine.records import CallStarted, JobRecord, ModelReplied
 from plan_and_execute._runtime.context import JobContext, Part
@@ -85,6 +85,9 @@ class _ScratchJournal(JobJournal):
     def judge(self, call: CallStarted) -> Verdict:
         if not call.is_read or call.tool in self._context.settings.confirm:
             return Confirm(call.slot)
+        for limit in self._context.settings.call_limits:
+            if limit.covers(call.tool):  # a read that is made here would not be counted
+                return OverLimit(call.slot, replace(limit, ends_run=True))
         return Run(min(call.slot, len(self._log.at(call.work, call.key))))
 
     def write(self, record: JobRecord) -> None:

@@ -16,6 +16,9 @@ from plan_and_execute._runtime.modes import Mode
 
 logger = logging.getLogger("plan_and_execute")
 
+Entry = tuple[str, str]
+"""A key, and a plan's JSON."""
+
 
 def cache_key(model: Any, asked: Sequence[Any]) -> str:
     """Covers the model and its settings, and all that it is asked."""
@@ -28,6 +31,16 @@ def cache_key(model: Any, asked: Sequence[Any]) -> str:
     ]
     text = json.dumps([identity, asked], sort_keys=True, default=repr)
     return "plan-" + hashlib.sha256(text.encode()).hexdigest()
+
+
+def entry_for(chosen: Plan, written: Sequence[tuple[Plan, Entry]]) -> Entry | None:
+    """What to keep of the plans that an override had written, given the one that it returned.
+
+    It is kept as it was written, since the override will make its own changes again.
+    """
+    if len({entry for _, entry in written}) == 1:
+        return written[0][1]
+    return next((entry for plan, entry in written if plan == chosen), None)
 
 
 async def recall(mode: Mode, store: BaseStore[str, Any], key: str) -> Plan | None:

@@ -140,9 +140,9 @@ class Planner:
         key = cache_key(self.llm, [*asked, history])
         plan = await recall(mode, cache, key) or await self._write(mode, context, reader, task)
         if plan.fallback is None and (plan.steps or plan.answer):
-            context.cache_entry = (key, plan_json(plan, ids=True))
+            context.plans_written.append((plan, (entry := (key, plan_json(plan, ids=True)))))
             if context.job is None:  # in a run, it is kept once it has worked
-                await keep(mode, cache, *context.cache_entry)
+                await keep(mode, cache, *entry)
         return plan
 
     async def _write(
@@ -172,24 +172,26 @@ class Planner:
         self, mode: Mode, context: JobContext, reader: PlanReader, asked: str
     ) -> AIMessage | Plan:
         check_budget(context)
-        variables, model = self._variables(context, asked), self.llm
-        streams, context.streams = context.streams, False  # only a first reply starts steps
+        variables = self._variables(context, asked)
         if self._needs_worked_examples and isinstance(reader, ProgramReader):
             # The tools come last, so that the model's prompt cache serves all before them.
             examples = [*small_examples.EXAMPLES, small_examples.introduction(variables["tools"])]
             variables["instructions"] = _joined(small_examples.INSTRUCTIONS, self._system_prompt)
             variables |= {"tools": "", "examples": _turns(examples)}
         if self._own_chain is not None:
-            output = await replies.invoke(mode, self._own_chain, variables)
-        else:
-            given = await mode.method(self.prompt, "invoke", variables)
-            given = sendable(given.messages) if isinstance(given, ChatPromptValue) else given
+            return await _invoke(mode, context, self._own_chain, variables)
+        given = await mode.method(self.prompt, "invoke", variables)
+        given = sendable(given.messages) if isinstance(given, ChatPromptValue) else given
+
+        async def ask(model: Any) -> AIMessage | Plan:
+            streams, context.streams = context.streams, False  # only a first reply starts steps
             if streams and replies.may_stream(model):
                 feed = reader.drafts(context.post)
                 if reply := await replies.stream_reply(mode, context, model, given, feed):
                     return reply
-            output = await replies.invoke(mode, model, given)
-        return output if isinstance(output, Plan) else replies.as_reply(context, output)
+            return await _invoke(mode, context, model, given)
+
+        return await context.safeguards.with_fallbacks(self.llm, ask)
 
     def _read(self, context: JobContext, reader: PlanReader, reply: AIMessage | Plan) -> Plan:
         if isinstance(reply, Plan):
@@ -244,14 +246,16 @@ class ProgramPlanner(Planner):
     _fixed_syntax = PYTHON
 
 
-def stock_planner(llm: Model | None, plan_format: PlanFormat | None = None) -> Planner:
+def stock_planner(
+    llm: Model | None, plan_format: PlanFormat | None = None, **options: Any
+) -> Planner:
     """The planner for a format. With none given, a small local model writes Python."""
     if plan_format not in (None, *get_args(PlanFormat)):
         raise ConfigurationError(f'plan_format must be "json" or "python", not {plan_format!r}.')
     llm = resolve_model(llm)
     if plan_format == "python" or (plan_format is None and is_small(llm)):
-        return ProgramPlanner(llm)
-    planner = Planner(llm)
+        return ProgramPlanner(llm, **options)
+    planner = Planner(llm, **options)
     planner._fixed_syntax = JSON if plan_format else None
     return planner
 
@@ -262,6 +266,11 @@ def writes_programs(planner: Any, can_run_code: bool) -> bool:
 
 def is_small(llm: Any) -> bool:
     return bool(replies.model_hints(llm).get("small"))
+
+
+async def _invoke(mode: Mode, context: JobContext, chain: Any, given: Any) -> AIMessage | Plan:
+    output = await replies.invoke(mode, chain, given)
+    return output if isinstance(output, Plan) else replies.as_reply(context, output)
 
 
 def _is_whole_json(text: str) -> bool:

@@ -9,6 +9,7 @@ from plan_and_execute._core.text import excerpt, to_text
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._core.values import shape
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._runtime.context import screened
 
 INSTRUCTIONS = """\
 Plan the task. Reply with only compact JSON: {"steps":[...],"answer":"..."}
@@ -17,14 +18,15 @@ Steps count from 1; omit ids. A step is one of:
 {"code":"[x.id for x in ${1} if name(x.id).n>5]"} runs Python to filter, count, branch or page. \
 Tools are functions; the last expression is the result.
 {"description":"...","tools":[],"returns":{"field":"number"}} has a model read or judge, \
-with those tools. "returns" names what later steps need.
+with those tools. "returns" names what later steps need; "number?" may be null.
 {"replan":true} comes last if the rest cannot be planned yet.
 Use a result as "${1}" or "${1.key[0]}" in any string; never guess one.
 "for_each":"${1}", or a list, repeats a step for each "${item}".
 Steps run in order, but read-only tools overlap. "depends_on":[ids] makes a step wait only for \
 those and its references: give other independent steps [].
 "answer" is the reply in the user's language, with references. Omit it if results need \
-interpreting: a reply is then written from them. If no tool is needed, give only "answer"."""
+interpreting or may say no: a reply is then written from them. \
+If no tool is needed, give only "answer"."""
 
 PROGRAM_INSTRUCTIONS = """\
 Do the task with a short, plain Python program. Reply with only the code.
@@ -32,8 +34,8 @@ The tools below are functions: call them, never define them or guess their resul
 Read fields as x.name.
 ask(question, *data, returns=str) has a model read, judge or write. returns may be a type, or a \
 dict or list of types.
-End with answer(text), in the user's language. Omit it if results need interpreting: a reply is \
-then written from them.
+End with answer(text), in the user's language. Omit it if results need interpreting or may say \
+no: a reply is then written from them.
 replan(*data) shows you data, if the rest cannot be written yet."""
 
 _TABLES = (
@@ -90,7 +92,9 @@ def _inputs(settings: RunSettings) -> list[tuple[str, str]]:
     for name, value in settings.inputs.items():
         text = shape(value) if is_table(value) else to_text(value)
         path = f".{name}" if name.isidentifier() else f'["{name}"]'
-        described.append((f"inputs{path}", text if len(text) <= _INPUT_CHARS else shape(value)))
+        described.append(
+            (f"inputs{path}", screened(text if len(text) <= _INPUT_CHARS else shape(value)))
+        )
     return described
 
 

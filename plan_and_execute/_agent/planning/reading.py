@@ -9,6 +9,7 @@ from plan_and_execute._core.checks import MAX_PROBLEMS
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.numbering import renumber
 from plan_and_execute._core.plan import Plan
+from plan_and_execute._core.references import needs, steps_referred_to
 from plan_and_execute._core.replies.plan import read_reply
 from plan_and_execute._core.replies.streaming import StepStream
 from plan_and_execute._core.step import Step
@@ -38,7 +39,20 @@ class PlanReader:
         plan = read_reply(reply, first_id=self.first_id, tools=self._tools)
         if not self._settings.can_scope_tools and any(s.code is not None for s in plan.steps):
             raise PlanError('There are no "code" steps here. Use tools and descriptions.')
+        if self._settings.earlier and self._may_count_from_1(plan, reply):
+            raise PlanError(
+                f'Give each step an "id", from {self.first_id}. Without ids, a reference such as '
+                "${1} could mean a new step or an earlier turn's."
+            )
         return self.accept(plan)
+
+    def _may_count_from_1(self, plan: Plan, reply: str) -> bool:
+        """Whether a reply has no ids, and its references would also fit steps numbered from 1."""
+        named = [*map(needs, plan.steps), steps_referred_to(plan.answer)]
+        if not any(named) or any(n > before for before, ids in enumerate(named) for n in ids):
+            return False
+        from_1 = read_reply(reply, first_id=1, tools=self._tools)
+        return [step.id for step in from_1.steps] != [step.id for step in plan.steps]
 
     def accept(self, plan: Plan) -> Plan:
         if len(plan.steps) > self._settings.limits.max_steps:

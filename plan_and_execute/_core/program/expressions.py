@@ -31,7 +31,17 @@ _METHODS_THAT_READ_TO_THE_END = frozenset(
     {"join", "update", "union", "intersection", "difference", "symmetric_difference", "issubset"}
     | {"fromkeys", "subtract", "extendleft"}
 )
+_READ_A_FIELD = {ours(name).id for name in ("field", "field_or_method", "item")}
 _NEVER_LAZY = ast.Constant | ast.List | ast.Tuple | ast.Dict | ast.Set | ast.ListComp | ast.BinOp
+
+
+def _refuse_columns(*operands: ast.expr) -> None:
+    """`table.price * 2` and `table.status == "late"` would run, but not as they do in pandas."""
+    for operand in operands:
+        if isinstance(operand, ast.Call) and called_name(operand) in _READ_A_FIELD:
+            owner, name = operand.args[:2]
+            if isinstance(name, ast.Constant) and isinstance(name.value, str):
+                operand.args[0] = call("unless_table", owner)
 
 
 class ExpressionRewriter(ast.NodeTransformer):
@@ -116,6 +126,8 @@ class ExpressionRewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, operation: ast.BinOp) -> ast.expr:
         self.generic_visit(operation)
+        if isinstance(operation.op, ast.Add | ast.Mult):
+            _refuse_columns(operation.left, operation.right)
         if self._has_durations and isinstance(operation.op, ast.Mult | ast.Div):
             name = "times" if isinstance(operation.op, ast.Mult) else "divided"
             return call(name, operation.left, operation.right)
@@ -124,6 +136,8 @@ class ExpressionRewriter(ast.NodeTransformer):
     def visit_Compare(self, test: ast.Compare) -> ast.expr:
         self.generic_visit(test)
         [operator, *more], [among, *_] = test.ops, test.comparators
+        if not isinstance(operator, ast.In | ast.NotIn | ast.Is | ast.IsNot):
+            _refuse_columns(test.left, among)
         is_search = isinstance(operator, ast.In | ast.NotIn) and not more
         if not (is_search and self._has_generators) or isinstance(among, _NEVER_LAZY):
             return test
@@ -175,7 +189,9 @@ class ExpressionRewriter(ast.NodeTransformer):
         return [ast.keyword("site", self._site(self._sharing(ours("each"), source, passed)))]
 
     def _shape(self, wanted: ast.expr) -> ast.expr:
-        """`list[str]` as `[str]`."""
+        """`list[str]` as `[str]`, and `int | None` as `"int?"`."""
+        if isinstance(wanted, ast.BinOp) and ast.unparse(wanted.right) == "None":
+            return node(f"{ast.unparse(wanted.left)}?")
         if isinstance(wanted, ast.Subscript) and ast.unparse(wanted.value).lower() == "list":
             return node([self._shape(wanted.slice)])
         if isinstance(wanted, ast.Subscript) and ast.unparse(wanted.value).lower() == "dict":

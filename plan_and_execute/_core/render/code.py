@@ -58,5 +58,5 @@ def _colour_of(kind: Any) -> str | None:
 
 def _in_colour(markup: str, colour: str | None) -> str:
     """Mixed with the theme's own text colour, so that it can be read on any background."""
-    style = f"color:color-mix(in srgb,{colour} 65%,currentColor)"
+    style = f"color:color-mix(in srgb,{colour} 55%,currentColor)"
     return f'<span style="{style}">{markup}</span>' if colour and markup else markup

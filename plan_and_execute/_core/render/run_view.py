@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from plan_and_execute._core.figures import figure_mark, is_figure
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.records import CallRecord, Pause, StepRecord, Usage
 from plan_and_execute._core.step import Step
@@ -61,7 +62,7 @@ class RunView:
     pause: Pause | None = None
     usage: Usage | None = None
     outputs: dict[int, Any] = field(default_factory=dict)
-    """Of its own steps, once it has a result."""
+    """Of its own steps once it has a result, and the earlier figures that its answer names."""
     warnings: Sequence[str] = ()
 
     @classmethod
@@ -102,5 +103,9 @@ class RunView:
         self.records = {record.id: record for record in result.steps}
         self.answer, self.error, self.pause = result.final_answer, result.error, result.pause
         self.usage, self.warnings = result.usage, result.warnings
-        self.outputs = {n: value for n, value in result.outputs.items() if n in self.records}
+        self.outputs = {
+            n: value
+            for n, value in result.outputs.items()
+            if n in self.records or (is_figure(value) and figure_mark(value) in self.answer)
+        }
         self.calls_finished = Counter(call.step_id for call in result.calls)

@@ -22,6 +22,7 @@ _TYPES = {
 }
 _TYPE_NAMED = {name: kind for kind, names in _TYPES.items() for name in names}
 _LIST_OF = re.compile(r"(?:list|array)(?:\[|<| of )(\w+?)s?[\]>]?|(\w+)\[\]")
+_OPTIONAL = re.compile(r"optional\[(.+)\]|(.+?)(?:\?|(?: ?\| ?| or )(?:null|none))")
 _WHOLE = "reply"
 _GROUPED_NUMBER = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d+)?")
 
@@ -55,6 +56,8 @@ def read_returns(reply: Any, returns: Returns) -> Any:
 
 def _read_value(reply: Any, schema: Mapping[str, Any]) -> Any:
     kind = schema.get("type")
+    if "optional" in schema and (reply is None or unfenced(str(reply).strip()) == "null"):
+        return None
     if isinstance(reply, str) and kind in ("array", "object"):
         reply = read_json(reply)
     elif isinstance(reply, str) and kind != "string":
@@ -70,6 +73,8 @@ def _schema(wanted: Any) -> dict[str, Any]:
     if isinstance(wanted, list):
         return {"type": "array", "items": _field(wanted[0]) if len(wanted) == 1 else {}}
     name = str(wanted).strip().lower()
+    if optional := _OPTIONAL.fullmatch(name):
+        return _schema(optional[1] or optional[2]) | {"optional": True}
     if listed := _LIST_OF.fullmatch(name):
         return {"type": "array", "items": _schema(listed[1] or listed[2])}
     kind = _TYPE_NAMED.get(re.split(r"[\[<(,:]", name)[0].strip())
@@ -86,7 +91,7 @@ def _field(wanted: Any) -> dict[str, Any]:
 
 
 def _checked(value: Any, schema: Mapping[str, Any], where: str) -> Any:
-    if not schema:
+    if "type" not in schema or (value is None and "optional" in schema):
         return value
     is_number = schema["type"] in ("number", "integer")
     if is_number and isinstance(value, str) and _GROUPED_NUMBER.fullmatch(value):
@@ -101,7 +106,7 @@ def _checked(value: Any, schema: Mapping[str, Any], where: str) -> Any:
         return [_checked(item, schema["items"], f"{where}[{n}]") for n, item in enumerate(value)]
     for name, field in schema.get("properties", {}).items():
         path = f"{where}.{name}" if where else name
-        if name not in value:
+        if name not in value and "optional" not in field:
             raise PlanError(f"The reply lacks the field {path!r}; it has {list(value)}.")
-        value = {**value, name: _checked(value[name], field, path)}
+        value = {**value, name: _checked(value.get(name), field, path)}
     return value

@@ -24,6 +24,7 @@ _SCHEMA_LOCK = 0x706C616E  # any number that every process agrees on
 _NOT_OURS = "is not a plan-and-execute store, and was left as it is. Choose another path."
 # Without these, a server that vanishes is waited for until the system gives up, minutes later.
 _POSTGRES_TIMEOUTS = {"connect_timeout": "10", "keepalives_idle": "10", "tcp_user_timeout": "30000"}
+_POOL_OPTIONS = {"pool_size": 1, "max_overflow": 0, "pool_timeout": 1}  # each with its least value
 
 
 def open_database(location: str | os.PathLike[str], *, create: bool) -> "Database":
@@ -202,8 +203,10 @@ class _PostgreSQL(Database):
 
     def __init__(self, url: sql.URL, *, create: bool) -> None:
         import_extra("psycopg", "postgres")
+        query = {**_POSTGRES_TIMEOUTS, **url.difference_update_query(_POOL_OPTIONS).query}
         engine = sql.create_engine(
-            url.set(drivername="postgresql+psycopg", query={**_POSTGRES_TIMEOUTS, **url.query}),
+            url.set(drivername="postgresql+psycopg", query=query),
+            **_pool_options(url),
             pool_pre_ping=True,
             connect_args={"prepare_threshold": None},  # a pooler may not keep them
             isolation_level="READ COMMITTED",
@@ -223,6 +226,16 @@ class _PostgreSQL(Database):
         state = getattr(cause, "sqlstate", "") or "08"
         is_lost = type(cause).__module__.startswith("psycopg") and state.startswith(("08", "57P"))
         return f"The connection failed or was lost. {message}" if is_lost else message
+
+
+def _pool_options(url: sql.URL) -> dict[str, int]:
+    options = {name: str(url.query[name]) for name in _POOL_OPTIONS if name in url.query}
+    for name, text in options.items():
+        if not text.isdecimal() or int(text) < _POOL_OPTIONS[name]:
+            raise ConfigurationError(
+                f"{name} in the store's URL must be a whole number, {_POOL_OPTIONS[name]} or more."
+            )
+    return {name: int(text) for name, text in options.items()}
 
 
 def _limit_lock_waits(driver_connection: Any, _record: object) -> None:

@@ -1,6 +1,8 @@
 """Runs kept in memory, for an agent that has no store."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import suppress
 
 from plan_and_execute._core.errors import RunError, thread_is_busy
 from plan_and_execute._core.result import RunResult
@@ -65,9 +67,20 @@ class MemoryRuns:
                 self.delete(next(iter(self._forgettable)))
 
     def read(self, run_id: str) -> RunResult:
-        journal = self._find(run_id)
+        with self._lock:
+            journal, is_live = self._find(run_id), run_id in self._held.values()
         with journal.lock:
-            return result_of(journal.run)
+            return result_of(journal.run, is_live=is_live)
+
+    def has(self, run_id: str) -> bool:
+        return run_id in self._journals
+
+    def newest(self, status: str | None, thread_id: str | None) -> Iterator[RunResult]:
+        """The runs of a thread, or all. Those that cannot have `status` may be left out."""
+        for run_id, journal in reversed(self._journals.copy().items()):
+            if thread_id in (None, journal.run.settings.thread_id):
+                with suppress(RunError):  # it has been forgotten meanwhile
+                    yield self.read(run_id)
 
     def last_turn(self, thread_id: str) -> tuple[int, RunResult | None]:
         """The number and the result of a thread's last run. Raises `RunError` if it is running."""

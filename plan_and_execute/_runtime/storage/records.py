@@ -18,7 +18,7 @@ from plan_and_execute._core.step import Step
 from plan_and_execute._core.text import to_text
 from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._engine import calls, jobs, records, turns
-from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.settings import CallLimit, RunSettings
 from plan_and_execute._runtime.storage import codec
 
 _TAG = "record"
@@ -72,11 +72,22 @@ FORMS = {
         RunSettings,
         "run_id task plan inputs history limits replan approve confirm tools custom_executor "
         "can_scope_tools start_early plan_only has_summarizer structured shares_budget "
-        "writes_programs confirms_all confirms_in_turn thread_id turns reuse",
+        "writes_programs confirms_all confirms_in_turn thread_id turns reuse input_digests "
+        "is_scoped call_limits screens_answer",
     ),
-    "turn": form(turns.Turn, "task reply steps history inputs"),
-    "kept_step": form(turns.KeptStep, "step status value text transcript made_effects skipped"),
-    "spend": form(jobs.TokenUsage, "calls input_tokens output_tokens guessed_tokens"),
+    "call_limit": form(CallLimit, "tool most ends_run"),
+    "turn": form(
+        turns.Turn, "task reply steps history inputs input_digests model_calls tool_calls"
+    ),
+    "kept_step": form(
+        turns.KeptStep,
+        "step status value text transcript made_effects skipped is_input_cut is_replaced",
+    ),
+    "spend": form(
+        jobs.TokenUsage,
+        "calls input_tokens output_tokens guessed_tokens cached_tokens reasoning_tokens "
+        "model by_model",
+    ),
     "failure": form(jobs.Failure, "message kind retry_after tries"),
     "request": form(
         jobs.PauseRequest,
@@ -143,7 +154,7 @@ FORMS = {
     ),
     "earlier_code": form(jobs.EarlierCode, "step args transcript inputs"),
     "later_item": form(jobs.LaterItem, "item args transcript"),
-    "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured"),
+    "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured answer"),
     "cache_job": form(jobs.CacheJob, f"{_JOB} cache_key text"),
     "transcript": form(jobs.Transcript, "replies model_calls results asked decisions ending"),
     "decision": form(jobs.Decision, "request value times"),
@@ -156,6 +167,7 @@ FORMS = {
     "reuse": form(calls.Reuse, "slot source result"),
     "confirm": form(calls.Confirm, "slot made_before is_foreseen was_decided"),
     "skipped": form(calls.Skipped, "slot reason"),
+    "over_limit": form(calls.OverLimit, "slot limit"),
     "take": form(calls.Take, "taken then"),
     "ask": form(calls.Ask, "request"),
     "run": form(calls.Run, "slot edit"),

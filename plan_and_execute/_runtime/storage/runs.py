@@ -90,7 +90,25 @@ class StoredRuns:
         return self._releasing.get(run_id) if isinstance(run_id, str) else None
 
     def read(self, run_id: str) -> RunResult:
-        return result_of(self.peek(run_id))
+        # Asked before and after, since it may end or be resumed in between.
+        was_live, run = self._is_live(run_id), self.peek(run_id)
+        is_settled = run.ending is not None or run.shown_pause is not None
+        return result_of(run, is_live=not is_settled and (was_live or self._is_live(run_id)))
+
+    def has(self, run_id: str) -> bool:
+        return bool(self.store.runs(run_id))
+
+    def newest(self, status: str | None, thread_id: str | None) -> Iterator[RunResult]:
+        """The runs of a thread, or all. Those that cannot have `status` may be left out."""
+        for run_id in self.store.run_ids(status, thread_id):
+            try:
+                yield self.read(run_id)
+            except RunError as error:
+                if self.has(run_id):  # which raises if the fault is the whole store's
+                    logger.warning("A run is left out of the list. %s", error)
+
+    def _is_live(self, run_id: str) -> bool:
+        return any(run.status == "running" for run in self.store.runs(run_id))
 
     def last_turn(self, thread_id: str) -> tuple[int, RunResult | None]:
         """The number and the result of a thread's last run. Raises `RunError` if it is running."""
@@ -98,7 +116,7 @@ class StoredRuns:
         if run_id is None:
             return turn, None
         wait(filter(None, [self.released(run_id)]))
-        if any(run.status == "running" for run in self.store.runs(run_id)):
+        if self._is_live(run_id):
             raise thread_is_busy(thread_id, run_id)
         return turn, self.read(run_id)
 

@@ -9,7 +9,7 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -22,11 +22,12 @@ from plan_and_execute._runtime.storage import schema
 from plan_and_execute._runtime.storage.connection import open_database
 from plan_and_execute._runtime.storage.conversations import Conversations
 from plan_and_execute._runtime.storage.lease import Heartbeat, Lease, held_here
-from plan_and_execute._runtime.storage.schema import entries, runs, tasks
+from plan_and_execute._runtime.storage.schema import entries, runs, tasks, threads
 
 __all__ = ["Lease", "RunSummary", "Store"]
 
 _FEWEST_MISSED_BEATS = 4
+_IDS_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,8 @@ class Store:
 
     def runs(self, run_id: str | None = None) -> list[RunSummary]:
         """Every run, the newest first, or only the one that is named."""
+        if run_id is not None:
+            _check_id(run_id)
         is_stale = self._database.now - runs.c.last_beat > self._stale_after
         status = sql.case(
             (runs.c.holder.is_not(None) & is_stale, "interrupted"), else_=runs.c.status
@@ -142,6 +145,26 @@ class Store:
             ]
         except (TypeError, ValueError):
             raise RunError(f"The list of runs in {self._database.name} is damaged.") from None
+
+    def run_ids(self, status: str | None, thread_id: str | None) -> Iterator[str]:
+        """The newest first, a page at a time. A run that was not let go of may have any status."""
+        query = sql.select(tasks.c.number, tasks.c.run_id).order_by(tasks.c.number.desc())
+        if status is not None:
+            query = query.join(runs, runs.c.run_id == tasks.c.run_id)
+            query = query.where(runs.c.status.in_([status, "running", "interrupted"]))
+        if thread_id is not None:
+            query = query.join(threads, threads.c.run_id == tasks.c.run_id)
+            query = query.where(threads.c.thread_id == thread_id)
+        page = query
+        while True:
+            with self._database.transaction() as connection:
+                if thread_id is not None and not self._database.has_thread_tables(connection):
+                    return
+                rows = connection.execute(page.limit(_IDS_AT_ONCE)).all()
+            yield from (row.run_id for row in rows)
+            if len(rows) < _IDS_AT_ONCE:
+                return
+            page = query.where(tasks.c.number < rows[-1].number)
 
     def delete(self, run_id: str) -> None:
         """Remove a run that nobody alive is holding."""

@@ -94,6 +94,8 @@ def _of_pandas_array(array: Any, kind: str) -> tuple[str, Any] | None:
     if kind == "DatetimeArray" and array.tz is not None:
         return "pandas.zoned", [array.tz_convert(None).to_numpy(), _zone(array.tz)]
     dtype = array.dtype
+    if type(dtype).__name__ == "ArrowDtype":
+        return "pandas.arrow", _arrow_bytes(array)
     if type(dtype).__name__ == "StringDtype":
         cells = array.to_numpy(object, na_value=None).tolist()
         return "pandas.strings", [cells, dtype.storage, dtype.na_value]
@@ -102,6 +104,19 @@ def _of_pandas_array(array: Any, kind: str) -> tuple[str, Any] | None:
     except (TypeError, NotImplementedError):
         has_name = False
     return ("pandas.array", [list(array.tolist()), str(dtype)]) if has_name else None
+
+
+def _arrow_bytes(array: Any) -> bytes:
+    pa = import_module("pyarrow")
+    table = pa.table({"cells": array})
+    with pa.ipc.new_stream(file := io.BytesIO(), table.schema) as stream:
+        stream.write_table(table)
+    return file.getvalue()
+
+
+def _arrow_array(pd: Any, data: bytes) -> Any:
+    table = import_module("pyarrow").ipc.open_stream(data).read_all()
+    return pd.arrays.ArrowExtensionArray(table.column(0))
 
 
 def _of_pandas_scalar(value: Any, kind: str) -> tuple[str, Any] | None:
@@ -185,6 +200,7 @@ FORMS: dict[str, Callable[[Any, Any], Any]] = {
     "pandas.Categorical": lambda pd, parts: pd.Categorical.from_codes(*parts),
     "pandas.zoned": lambda pd, parts: _in_zone(pd.DatetimeIndex(parts[0]), parts[1]).array,
     "pandas.strings": _strings,
+    "pandas.arrow": _arrow_array,
     "pandas.array": lambda pd, parts: pd.array(parts[0], dtype=parts[1]),
     "pandas.missing": lambda pd, name: {"NA": pd.NA, "NaT": pd.NaT}[name],
     "pandas.Timestamp": lambda pd, parts: _in_zone(pd.Timestamp(parts[0]), parts[1]),

@@ -1,0 +1,88 @@
+"""LangChain's guarding middleware, made to hold for a whole run.
+
+In `create_agent` one graph makes every call. Here each step has a graph of its own, and the
+planner and the summarizer have none. So we call the hooks of these layers for those two, and count
+calls ourselves.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from langchain.agents.middleware import (
+    ModelCallLimitMiddleware,
+    ModelFallbackMiddleware,
+    ModelRequest,
+    PIIMiddleware,
+    ToolCallLimitMiddleware,
+)
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langgraph.runtime import Runtime
+
+from plan_and_execute._core.limits import Limits
+from plan_and_execute._engine.settings import CallLimit
+
+T = TypeVar("T")
+
+
+class Safeguards:
+    """What the layers for PII, call limits and model fallback ask, among an executor's layers."""
+
+    def __init__(self, layers: Sequence[Any] = ()) -> None:
+        self._layers = layers
+
+    def _of(self, kind: type) -> list[Any]:
+        return [layer for layer in self._layers if isinstance(layer, kind)]
+
+    def screen_messages(self, messages: list[BaseMessage]) -> list[BaseMessage]:
+        """The messages as a model may see them. Raises if a layer's strategy is to block."""
+        return self._screened("before_model", messages)
+
+    def screen_input(self, text: str) -> str:
+        return str(self.screen_messages([HumanMessage(text)])[0].text) if self._layers else text
+
+    @property
+    def screens_answer(self) -> bool:
+        return any(layer.apply_to_output for layer in self._of(PIIMiddleware))
+
+    def screen_answer(self, text: str) -> str:
+        return str(self._screened("after_model", [AIMessage(text)])[0].text)
+
+    def _screened(self, hook: str, messages: list[BaseMessage]) -> list[BaseMessage]:
+        for layer in self._of(PIIMiddleware):
+            update = getattr(layer, hook)({"messages": messages}, Runtime())
+            messages = (update or {}).get("messages", messages)
+        return messages
+
+    async def with_fallbacks(self, model: Any, ask: Callable[[Any], Awaitable[T]]) -> T:
+        """`ask` the model, and on an error that a layer handles, that layer's models in turn."""
+        if not (layers := self._of(ModelFallbackMiddleware)):
+            return await ask(model)
+        handler: Callable[[Any], Awaitable[T]] = lambda request: ask(request.model)  # noqa: E731
+        for layer in reversed(layers):  # it waits only for its handler, so it suits either mode
+            handler = partial(ModelFallbackMiddleware.awrap_model_call, layer, handler=handler)  # type: ignore[arg-type, assignment]
+        return await handler(ModelRequest(model=model, messages=[]))
+
+    def limits_within(self, limits: Limits, calls_in_thread: int) -> Limits:
+        """The limits, with no more model calls than the layers have left for a new run."""
+        bounds = [_left(layer, calls_in_thread) for layer in self._of(ModelCallLimitMiddleware)]
+        own = [] if limits.max_model_calls is None else [limits.max_model_calls]
+        return replace(limits, max_model_calls=min(bounds + own)) if bounds else limits
+
+    def call_limits(self, calls_in_thread: Mapping[str, int]) -> tuple[CallLimit, ...]:
+        """The tool calls that the layers have left for a new run."""
+        limits = []
+        for layer in self._of(ToolCallLimitMiddleware):
+            tool = layer.tool_name
+            made = sum(n for name, n in calls_in_thread.items() if tool in (None, name))
+            limits.append(CallLimit(tool, _left(layer, made), layer.exit_behavior != "continue"))
+        return tuple(limits)
+
+
+def _left(layer: Any, made_in_thread: int) -> int:
+    in_thread = None if layer.thread_limit is None else max(layer.thread_limit - made_in_thread, 0)
+    return int(min(most for most in (layer.run_limit, in_thread) if most is not None))
+
+
+NO_SAFEGUARDS = Safeguards()
