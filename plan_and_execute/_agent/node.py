@@ -1,40 +1,45 @@
 """The agent as a node of a LangGraph graph, whose pauses interrupt that graph.
 
-A graph answers an interrupt by running its node again from the top. So the run takes its id from
-the graph's task, and is found again. Each pause is asked in a small graph of its own, which the
-checkpointer remembers with its answer. A decision therefore meets only the pause that was shown.
+A graph answers an interrupt by running its node again from the top, so the run is found again.
+Each pause is asked in a small graph of its own, which the checkpointer remembers with its answer.
+A decision therefore meets only the pause that was shown.
 """
 
-import hashlib
 import uuid
 from dataclasses import replace
 from functools import cache
 from typing import Any, TypedDict
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langchain_core.runnables.config import merge_configs
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
+from plan_and_execute._agent.graph_task import GraphTask
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest
 from plan_and_execute._agent.runnable import read_input
 from plan_and_execute._core.errors import ConfigurationError, PlanError, RunError
 from plan_and_execute._core.records import Pause
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._core.text import to_json_data
-from plan_and_execute._runtime.langchain_internals import spent_resume
+from plan_and_execute._runtime.langchain_internals import current_checkpoints, spent_resume
 from plan_and_execute._runtime.modes import Mode, run_blocking
 
 _WRITTEN = ("messages", "structured_response")
+_VISIT = "plan_and_execute_visit"
 
 
 class _Question(TypedDict, total=False):
-    mark: str
     pause: dict[str, Any] | None
     decision: Any
+    asked_in: str
+    answered_in: str
+    """Like `asked_in`, the id of a visit."""
 
 
-def _ask_person(state: _Question) -> _Question:
-    return {} if state["pause"] is None else {"decision": interrupt(state["pause"])}
+def _ask_person(state: _Question, config: RunnableConfig) -> _Question:
+    decision = None if state["pause"] is None else interrupt(state["pause"])
+    return {"decision": decision, "answered_in": config["configurable"][_VISIT]}
 
 
 @cache
@@ -57,31 +62,37 @@ class _Visit:
 
     def __init__(self, mode: Mode, agent: Any, config: RunnableConfig) -> None:
         self._mode, self._agent, self._config = mode, agent, config
-        given = config.get("configurable", {})
-        if not (task := given.get("checkpoint_ns")):
-            raise ConfigurationError("as_node() works inside a graph. Elsewhere, call the agent.")
-        place = ascii([given.get("thread_id"), task]).encode()
-        self._run_id = hashlib.sha256(place).hexdigest()[:24]
+        self._task, self._id = GraphTask(mode, config), uuid.uuid4().hex
 
     async def update(self, state: Any) -> dict[str, Any]:
-        if await self._mode.call(self._agent._runs.has, None, self._run_id):
-            result = await self._run(ResumeRequest(self._run_id))
-        else:
-            await self._check_is_new()
-            result = await self._run(replace(read_input(state, {}), run_id=self._run_id))
-        problem = None
+        inherited = await self._task.inherited_pause()
+        result, problem = await self._start_or_go_on(state, inherited), None
         while (pause := result.pause) is not None:
             asked = await self._ask(_shown(pause, problem))
             if (asked["pause"] or {}).get("id") != pause.id:
                 continue  # an earlier question, which the graph is replaying
+            if asked["asked_in"] == asked["answered_in"] and (inherited or {}).get("id") != pause.id:
+                continue  # the graph had an answer at hand before anyone saw the question
             try:
-                result = await self._run(ResumeRequest(self._run_id, asked["decision"], pause.id))
+                result = await self._run(ResumeRequest(result.run_id, asked["decision"], pause.id))
                 problem = None
             except (ConfigurationError, PlanError) as error:
                 if hasattr(error, "result"):  # the decision was taken, and the run then raised
                     raise
                 problem = str(error)  # raised, it would be replayed and raised for ever
         return {key: result[key] for key in _WRITTEN if key in result}
+
+    async def _start_or_go_on(self, state: Any, inherited: dict[str, Any] | None) -> RunResult:
+        run_id = inherited["run_id"] if inherited else self._task.run_id
+        if await self._mode.call(self._agent._runs.has, None, run_id):
+            return await self._run(ResumeRequest(run_id))
+        if inherited or await self._has_paused_before():  # starting afresh would repeat effects
+            raise RunError(
+                f"The graph is waiting for run {run_id!r}, which this agent no longer has. It was "
+                'deleted, or it ended with its process; store="runs.db" keeps runs. Give the graph '
+                "new input to start afresh."
+            )
+        return await self._run(replace(read_input(state, {}), run_id=run_id))
 
     async def _run(self, request: StartRequest | ResumeRequest) -> RunResult:
         runner = self._agent._runner(self._mode, replace(request, as_message=True), self._config)
@@ -90,20 +101,19 @@ class _Visit:
             await self._erase_last_answer()  # again, in case the graph saved it only meanwhile
         return result
 
-    async def _check_is_new(self) -> None:
-        """Starting afresh a run that had paused would repeat its effects."""
-        mark = uuid.uuid4().hex
-        while (asked := await self._ask(None, mark))["mark"] != mark:
+    async def _has_paused_before(self) -> bool:
+        while (asked := await self._ask(None))["asked_in"] != self._id:
             if asked["pause"] is not None:
-                raise RunError(
-                    f"The graph is waiting for run {self._run_id!r}, which this agent no longer "
-                    'has. Give the agent store="runs.db", so that its runs outlive the process.'
-                )
+                return True
+        return False
 
-    async def _ask(self, pause: dict[str, Any] | None, mark: str = "") -> _Question:
+    async def _ask(self, pause: dict[str, Any] | None) -> _Question:
         """On a replay, this gives each earlier question with its answer before it asks anew."""
-        question = {"pause": pause, "mark": mark}
-        asked: _Question = await self._mode.method(_asking(), "invoke", question, self._config)
+        question = {"pause": pause, "asked_in": self._id}
+        config = merge_configs(self._config, {"configurable": {_VISIT: self._id}})
+        # With the graph's durability="exit", a question that has its answer would not be saved.
+        saving = {"durability": "sync"} if any(current_checkpoints(config)) else {}
+        asked: _Question = await self._mode.method(_asking(), "invoke", question, config, **saving)
         if asked["pause"] is not None:
             await self._erase_last_answer()
         return asked

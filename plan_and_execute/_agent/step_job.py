@@ -40,7 +40,7 @@ async def do_step(mode: Mode, context: JobContext, executor: Any, job: StepJob) 
         raise FailureError(Failure(reply.removeprefix("Error: ")))
     if context.last_failure is not None or context.is_waiting:
         return Outcome()
-    if is_custom and not is_call_in_code:
+    if is_custom and job.step.tool is None:  # a tool step's call it may have made itself
         _raise_if_approval_is_unused(context)
     return _outcome_of(reply, context, job)
 

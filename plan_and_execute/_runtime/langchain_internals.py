@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any
 from uuid import UUID
+from weakref import WeakKeyDictionary
 
 from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.language_models import LLM, BaseChatModel
@@ -92,12 +93,39 @@ def spent_resume(config: RunnableConfig) -> tuple[Any, tuple[Any, ...]] | None:
     LangGraph keeps the value of `Command(resume=...)` until the node ends. On `invoke(None)` it
     would give that value to the node's next `interrupt()` too, which nobody has answered.
     """
+    for saver, place in current_checkpoints(config):
+        if place["configurable"]["checkpoint_ns"] == "":
+            return saver, (place, [("__resume__", None)], str(UUID(int=0)))
+    return None
+
+
+def current_checkpoints(config: RunnableConfig) -> Iterator[tuple[Any, RunnableConfig]]:
+    """For each graph around a node, the checkpointer and the checkpoint that it is at."""
     given = config.get("configurable", {})
-    saver, root = given.get("__pregel_checkpointer"), given.get("checkpoint_map", {}).get("")
-    if not saver or root is None:
-        return None
-    place = {"thread_id": given["thread_id"], "checkpoint_ns": "", "checkpoint_id": root}
-    return saver, ({"configurable": place}, [("__resume__", None)], str(UUID(int=0)))
+    if saver := given.get("__pregel_checkpointer"):
+        for graph, checkpoint in given.get("checkpoint_map", {}).items():
+            place = {"checkpoint_ns": graph, "checkpoint_id": checkpoint}
+            yield saver, {"configurable": {"thread_id": str(given["thread_id"]), **place}}
+
+
+def open_interrupts(checkpoint: Any) -> list[Any]:
+    """The values of the interrupts of a saved checkpoint's tasks that did not then finish."""
+    writes = checkpoint.pending_writes or ()
+    unfinished = ("__interrupt__", "__resume__", "__error__")
+    finished = {task for task, channel, _ in writes if channel not in unfinished}
+    asked = (v for task, channel, v in writes if channel == "__interrupt__" and task not in finished)
+    return [each.value for interrupts in asked for each in interrupts]
+
+
+_first_calls: WeakKeyDictionary[Any, dict[int, object]] = WeakKeyDictionary()
+
+
+def is_first_in_node(config: RunnableConfig) -> bool:
+    """Whether this is the first time that it is asked, in this attempt of a graph's task."""
+    given, mine = config["configurable"], object()
+    # Of a task's own objects, this is one that can be referred to weakly.
+    by_attempt = _first_calls.setdefault(given["__pregel_scratchpad"].get_null_resume, {})
+    return by_attempt.setdefault(given[_RUNTIME].execution_info.node_attempt, mine) is mine
 
 
 def is_graph_node(tags: Sequence[str] | None) -> bool:

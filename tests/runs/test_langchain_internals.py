@@ -22,7 +22,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import get_runtime
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 
 import plan_and_execute
 from plan_and_execute._runtime import langchain_internals as internals
@@ -65,6 +65,23 @@ def test_outside_graph_keeps_the_runtime_and_drops_the_checkpointer():
     context = RunnableLambda(lambda _: get_runtime().context).invoke({}, {"configurable": seen})
     assert (context, seen["thread_id"]) == ({"user": "ann"}, "t")
     assert not any(value is saver for value in seen.values())
+
+
+def test_a_node_can_find_its_checkpoint_and_what_was_asked_there():
+    places, firsts = [], []
+
+    def ask(state, config):
+        places.extend(internals.current_checkpoints(config))
+        firsts.extend(internals.is_first_in_node(config) for _ in range(2))
+        return {"answer": interrupt("Well?")}
+
+    graph = StateGraph(dict).add_node(ask).add_edge(START, "ask").compile(InMemorySaver())
+    graph.invoke({"answer": None}, thread := {"configurable": {"thread_id": "1"}})
+    [(saver, place)] = places
+    assert internals.open_interrupts(saver.get_tuple(place)) == ["Well?"]
+    graph.invoke(Command(resume="Yes."), thread)
+    assert internals.open_interrupts(saver.get_tuple(place)) == []
+    assert firsts == [True, False, True, False]
 
 
 def test_a_graphs_nodes_are_told_by_their_tags():

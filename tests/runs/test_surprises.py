@@ -282,7 +282,7 @@ class TestComposing:
         image = {"type": "image", "base64": "AAAA", "mime_type": "image/png"}
         asked = HumanMessage([{"type": "text", "text": "What is this?"}, image])
         assert agent_with([], model).invoke(State(messages=[asked])).input == "What is this?"
-        assert all(asked in call.messages for call in model.calls)
+        assert all(asked.content in [m.content for m in call.messages] for call in model.calls)
 
     @pytest.mark.filterwarnings("ignore:This API is in beta")
     def test_a_configured_agent_is_a_tool_too(self, model):

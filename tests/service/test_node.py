@@ -8,7 +8,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.memory import InMemoryStore
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, RetryPolicy, Send, interrupt
 from pydantic import BaseModel
 
 from plan_and_execute import ConfigurationError, RunError, Skip
@@ -45,11 +45,15 @@ class Refunds:
     def restart(self):
         self.agent = agent_with([self.refund.tool], self.model, confirm=True, store=self._store)
 
+    @property
+    def graph(self):
+        node = self.agent.as_node()
+        return graph_of(graph_of(node) if self._is_nested else node, self.saver)
+
     def __call__(self, given, **options):
         if self._store:
             self.restart()
-        node = self.agent.as_node()
-        graph = graph_of(graph_of(node) if self._is_nested else node, self.saver)
+        graph = self.graph
         if self._is_async:
             return asyncio.run(graph.ainvoke(given, THREAD, **options))
         return graph.invoke(given, THREAD, **options)
@@ -94,9 +98,87 @@ def test_a_decision_for_a_pause_that_was_decided_elsewhere_goes_to_no_other(refu
     assert refunds.refund.calls == [50]
 
 
-def test_a_run_that_was_lost_is_not_started_afresh():
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+@pytest.mark.parametrize("updates", [1, 2])
+def test_the_same_run_goes_on_after_the_graphs_state_is_updated(refunds, updates, durability):
+    refunds(TASK, durability=durability)
+    for decided, next_one in ((50, {"x": 51}), (51, None)):
+        for _ in range(updates):
+            refunds.graph.update_state(THREAD, {"messages": [("system", "A note.")]}, START)
+        state = refunds(Command(resume=True), durability=durability)
+        assert refunds.refund.calls[-1] == decided
+        assert next_one is None or asked_in(state)["args"] == next_one
+    assert (refunds.refund.calls, state["messages"][-1].text) == ([50, 51], "Refunded.")
+    assert asked_in(refunds(TASK))["args"] == {"x": 500}
+
+
+def test_an_update_decides_nothing(refunds):
+    refunds(TASK)
+    refunds(Command(resume=True))
+    refunds.graph.update_state(THREAD, {"messages": [("system", "A note.")]}, START)
+    assert asked_in(refunds(None))["args"] == {"x": 51}
+    assert refunds.refund.calls == [50]
+
+
+def test_going_back_to_before_a_finished_run_starts_a_new_one(refunds):
+    refunds(TASK)
+    before = refunds.graph.get_state(THREAD).config
+    refunds(Command(resume=True))
+    refunds(Command(resume=True))
+    refunds.graph.update_state(before, {"messages": [("human", "Refund more.")]}, START)
+    assert asked_in(refunds(Command(resume=True)))["args"] == {"x": 500}
+    assert refunds.refund.calls == [50, 51]
+
+
+def test_an_answer_from_before_the_question_is_not_its_answer():
+    refunds = Refunds()
+    graph = graph_of(refunds.agent.as_node(), InMemorySaver(), interrupt_before=["solve"])
+    graph.invoke(TASK, THREAD)
+    for given in (Command(resume=True), None):
+        assert asked_in(graph.invoke(given, THREAD))["args"] == {"x": 50}
+    assert asked_in(graph.invoke(Command(resume=True), THREAD))["args"] == {"x": 51}
+    assert refunds.refund.calls == [50]
+
+
+def test_an_update_with_several_runs_paused_in_one_node_is_refused():
+    refunds = Refunds()
+    builder = StateGraph(MessagesState).add_node("solve", refunds.agent.as_node())
+    builder.add_conditional_edges(START, lambda state: [Send("solve", state)] * 2)
+    graph = builder.compile(InMemorySaver())
+    assert len(graph.invoke(TASK, THREAD)["__interrupt__"]) == 2
+    graph.update_state(THREAD, {"messages": [("system", "A note.")]}, START)
+    with pytest.raises(RunError, match="several runs"):
+        graph.invoke(None, THREAD)
+
+
+def test_a_second_call_in_one_node_is_refused():
+    node = agent_with([], ScriptedModel(planner={"answer": "7"})).as_node()
+    with pytest.raises(ConfigurationError, match="a node of its own"):
+        graph_of(node | node).invoke(TASK)
+
+
+def test_a_node_that_the_graph_tries_again_goes_on_with_its_run():
+    send, errors = Spy("send"), [ConnectionError()]
+    node = agent_with([send.tool], ScriptedModel(planner={"steps": [call("send", x=1)]})).as_node()
+
+    def flaky(state):
+        update = node.invoke(state)
+        if errors:
+            raise errors.pop()
+        return update
+
+    again = RetryPolicy(initial_interval=0, jitter=False)
+    builder = StateGraph(MessagesState).add_node(flaky, retry_policy=again).add_edge(START, "flaky")
+    assert len(builder.compile(InMemorySaver()).invoke(TASK, THREAD)["messages"]) == 2
+    assert send.calls == [1]
+
+
+@pytest.mark.parametrize("is_updated", [False, True])
+def test_a_run_that_was_lost_is_not_started_afresh(is_updated):
     (refunds := Refunds())(TASK)
     refunds.restart()
+    if is_updated:
+        refunds.graph.update_state(THREAD, {"messages": [("system", "A note.")]}, START)
     with pytest.raises(RunError, match="store="):
         refunds(Command(resume=True))
     assert (refunds.refund.calls, len(refunds.model.calls)) == ([], 1)
