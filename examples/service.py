@@ -118,6 +118,11 @@ def create_app(llm: Any = None, store: str = "service.db") -> FastAPI:
             agent.aresume_events(run, decision.yes, pause_id=decision.pause_id, context=user)
         )
 
+    @app.post("/runs/{run_id}/resume")
+    async def go_on(run: Annotated[str, Depends(own_run)], user: SignedIn) -> StreamingResponse:
+        """For a client that lost its connection. Each event has the id of its run."""
+        return await as_response(agent.aresume_events(run, context=user))
+
     return app
 
 

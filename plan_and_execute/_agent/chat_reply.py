@@ -11,6 +11,7 @@ from langgraph.graph.message import push_message
 from plan_and_execute._core.result import RunResult
 from plan_and_execute._engine.report import as_message
 from plan_and_execute._runtime.langchain_internals import streams_messages
+from plan_and_execute._runtime.safeguards import Safeguards
 from plan_and_execute._runtime.tracing import ROLE_KEY
 from plan_and_execute.events import AnswerToken, Event, Retrying
 
@@ -42,7 +43,7 @@ class ChatReply:
         var_child_runnable_config.set({**self._config, "metadata": metadata})
         push_message(AIMessageChunk(content=text, id=self._id), state_key=None)
 
-    def message(self, result: RunResult) -> AIMessage:
+    def message(self, result: RunResult, safeguards: Safeguards) -> AIMessage:
         """If it says more than the tokens did, as of a failure, the graph streams it too."""
-        text = as_message(result)
+        text = as_message(result, safeguards.screen_error)
         return AIMessage(text, id=self._id if text == "".join(self._pieces) else None)

@@ -71,7 +71,10 @@ class _Visit:
             asked = await self._ask(_shown(pause, problem))
             if (asked["pause"] or {}).get("id") != pause.id:
                 continue  # an earlier question, which the graph is replaying
-            if asked["asked_in"] == asked["answered_in"] and (inherited or {}).get("id") != pause.id:
+            if (
+                asked["asked_in"] == asked["answered_in"]
+                and (inherited or {}).get("id") != pause.id
+            ):
                 continue  # the graph had an answer at hand before anyone saw the question
             try:
                 result = await self._run(ResumeRequest(result.run_id, asked["decision"], pause.id))

@@ -259,7 +259,7 @@ class Runner:
         await self._let_go()
         result = self._result()
         if self._reply is not None:
-            result["messages"] = [self._reply.message(result)]
+            result["messages"] = [self._reply.message(result, self._options.safeguards)]
             if self._options.agent.response_format is not None:
                 result["structured_response"] = result.structured_response
         span, self._span = self._span, None

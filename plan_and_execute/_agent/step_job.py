@@ -88,10 +88,13 @@ async def _tool_step_for_override(
 async def _call_override(
     mode: Mode, context: JobContext, executor: Any, job: StepJob, description: str
 ) -> Any:
+    told = job.context
+    if job.step.tool is None and job.step.code is None:  # the override may ask a model of its own
+        description, told = map(context.safeguards.screen_input, (description, told))
     if job.has_effects:
         await ToolGate(context).set_in_own_code(mode, True)
     with guarding(context, toolbox_of(executor)):
-        return await call_hook(mode, executor, "execute_step", description, job.context)
+        return await call_hook(mode, executor, "execute_step", description, told)
 
 
 def _outcome_of(reply: Any, context: JobContext, job: StepJob) -> Outcome:

@@ -199,7 +199,8 @@ class EarlierCode:
     args: dict[str, Any]
     transcript: Transcript
     inputs: dict[str, Any] | None = None
-    """The inputs as they were then, if it is of another run."""
+    tools: dict[str, bool] | None = None
+    """Both as they were then, if it is of another run. `tools` is as in `Turn`."""
 
 
 @dataclass(frozen=True, slots=True)

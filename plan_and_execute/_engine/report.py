@@ -157,12 +157,16 @@ def result_of(run: RunState, *, is_live: bool = False) -> RunResult:
     return result
 
 
-def as_message(result: RunResult) -> str:
-    """A result as one message, in which a failure or a pause cannot pass for an answer."""
+def as_message(result: RunResult, screen: Callable[[str], str] = str) -> str:
+    """A result as one message, in which a failure or a pause cannot pass for an answer.
+
+    `screen` sees the words that are not the answer's.
+    """
     if result.pause is not None:
-        return f"Run {result.run_id} is paused: {result.pause.message}"
+        return f"Run {result.run_id} is paused: {screen(result.pause.message)}"
     if result.error is not None:
-        return f"The task was not completed. {result.error}\n\n{result.final_answer}".rstrip()
+        why = screen(result.error)
+        return f"The task was not completed. {why}\n\n{result.final_answer}".rstrip()
     return result.final_answer
 
 
@@ -188,6 +192,7 @@ def _turn_of(run: RunState, reply: str) -> Turn:
     before = latest(settings.turns, settings.reuse)
     model_calls = before.model_calls + run.total_spend.calls
     tool_calls = dict(Counter(before.tool_calls) + run.log.made)
+    has_code = any(kept.transcript for kept in steps)
     return Turn(
         settings.task,
         reply,
@@ -197,6 +202,7 @@ def _turn_of(run: RunState, reply: str) -> Turn:
         settings.input_digests,
         model_calls,
         tool_calls,
+        {tool.name: tool.read_only for tool in settings.tools or () if has_code},
     )
 
 

@@ -46,6 +46,8 @@ class Turn:
     model_calls: int = 0
     tool_calls: dict[str, int] = field(default_factory=dict)
     """Both are counted over the conversation so far, for the limits on a thread."""
+    tools: dict[str, bool] = field(default_factory=dict)
+    """Whether each tool that its code could call was read-only. A later turn may have others."""
     digest: str | None = field(default=None, compare=False)
     """Its name in a store, once it has been saved or read."""
 

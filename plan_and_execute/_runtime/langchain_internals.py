@@ -113,7 +113,9 @@ def open_interrupts(checkpoint: Any) -> list[Any]:
     writes = checkpoint.pending_writes or ()
     unfinished = ("__interrupt__", "__resume__", "__error__")
     finished = {task for task, channel, _ in writes if channel not in unfinished}
-    asked = (v for task, channel, v in writes if channel == "__interrupt__" and task not in finished)
+    asked = (
+        v for task, channel, v in writes if channel == "__interrupt__" and task not in finished
+    )
     return [each.value for interrupts in asked for each in interrupts]
 
 

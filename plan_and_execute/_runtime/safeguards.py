@@ -14,6 +14,7 @@ from langchain.agents.middleware import (
     ModelCallLimitMiddleware,
     ModelFallbackMiddleware,
     ModelRequest,
+    PIIDetectionError,
     PIIMiddleware,
     ToolCallLimitMiddleware,
 )
@@ -24,6 +25,7 @@ from plan_and_execute._core.limits import Limits
 from plan_and_execute._engine.settings import CallLimit
 
 T = TypeVar("T")
+_WITHHELD = "(Withheld, since it has personal data.)"
 
 
 class Safeguards:
@@ -35,25 +37,41 @@ class Safeguards:
     def _of(self, kind: type) -> list[Any]:
         return [layer for layer in self._layers if isinstance(layer, kind)]
 
-    def screen_messages(self, messages: list[BaseMessage]) -> list[BaseMessage]:
-        """The messages as a model may see them. Raises if a layer's strategy is to block."""
-        return self._screened("before_model", messages)
-
     def screen_input(self, text: str) -> str:
-        return str(self.screen_messages([HumanMessage(text)])[0].text) if self._layers else text
+        """The text as a model may see it. Raises if a layer's strategy is to block."""
+        return (
+            str(self._screened("before_model", HumanMessage(text)).text) if self._layers else text
+        )
+
+    def screen_history(self, message: BaseMessage) -> BaseMessage:
+        """All of it is input now, whoever said it. What is blocked does not stop a later turn."""
+        if not self._of(PIIMiddleware):
+            return message
+        try:
+            content = self._screened("before_model", HumanMessage(message.content)).content
+        except PIIDetectionError:
+            content = _WITHHELD
+        return message.model_copy(update={"content": content})
 
     @property
     def screens_answer(self) -> bool:
         return any(layer.apply_to_output for layer in self._of(PIIMiddleware))
 
     def screen_answer(self, text: str) -> str:
-        return str(self._screened("after_model", [AIMessage(text)])[0].text)
+        return str(self._screened("after_model", AIMessage(text)).text)
 
-    def _screened(self, hook: str, messages: list[BaseMessage]) -> list[BaseMessage]:
+    def screen_error(self, text: str) -> str:
+        """An error on its way into a chat's reply."""
+        try:
+            return self.screen_answer(text)
+        except PIIDetectionError:
+            return _WITHHELD
+
+    def _screened(self, hook: str, message: BaseMessage) -> BaseMessage:
         for layer in self._of(PIIMiddleware):
-            update = getattr(layer, hook)({"messages": messages}, Runtime())
-            messages = (update or {}).get("messages", messages)
-        return messages
+            update = getattr(layer, hook)({"messages": [message]}, Runtime())
+            [message] = (update or {}).get("messages", [message])
+        return message
 
     async def with_fallbacks(self, model: Any, ask: Callable[[Any], Awaitable[T]]) -> T:
         """`ask` the model, and on an error that a layer handles, that layer's models in turn."""

@@ -78,6 +78,8 @@ async def visit(address, name):
         path, decision = f"/runs/{pause['run_id']}", {"pause_id": pause["id"], "yes": True}
         await post(path, 404, user="user-0", **decision)
         await post("/tasks", 409, task="Refund the next.")
+        await post(f"{path}/resume", 404, user="user-0")
+        assert (await post(f"{path}/resume"))[-1]["result"]["pause"] == pause
         kinds = [event["kind"] for event in await post(path, **decision)]
         assert {"tool_finished", "answer_token"} <= set(kinds) and kinds[-1] == "run_finished"
         await post(path, 409, **decision)  # a double click

@@ -139,6 +139,22 @@ def test_a_later_turn_with_fewer_tools_keeps_its_variables():
     assert agent.run("b", after=agent.run("a"), tools=[]).final_answer == "5"
 
 
+@pytest.mark.parametrize("is_removed", [False, True])
+@pytest.mark.parametrize("is_read", [False, True])
+def test_variables_made_with_a_tool_outlive_it_and_it_cannot_be_called(is_removed, is_read):
+    size = Spy("size", 3, read_only=is_read)
+    first = "def more():\n    return size(9)\nns = []\nfor n in (1, 2):\n    ns.append(size(n))"
+    programs = [f"{first}\nanswer('ok')", "answer(sum(ns))", "answer(more())"]
+    model = ScriptedModel(planner=programs, summarizer="No.")
+    options = {"llm": model, "plan_format": "python", "store": "runs.db", "replan": "never"}
+    create_plan_and_execute_agent([size.tool], **options).run("a", thread_id="t")
+    later = create_plan_and_execute_agent([] if is_removed else [size.tool], **options)
+    asked = {"thread_id": "t", "tools": None if is_removed else []}
+    assert later.run("b", **asked).final_answer == "6"
+    assert "size" in later.run("c", **asked).error
+    assert sorted(size.calls) == [1, 2]
+
+
 def test_events_go_on_after_a_resume(store):
     agent = agent_with([Spy("pay").tool], confirm=True, store=store)
     run_id = agent.run("t", plan=plan(call("pay", x=1), call("pay", x=2))).run_id

@@ -49,6 +49,35 @@ def test_nor_is_a_planner_that_calls_its_model_itself():
     assert model.calls[0].text.count("[REDACTED_EMAIL]") == 2
 
 
+def test_nor_is_an_executor_that_does():
+    class Own(Executor):
+        def execute_step(self, step_description, context=""):
+            return self.llm.invoke(f"{step_description} {context}").text
+
+    executor = Own(model := ScriptedModel("Hello."), [], middleware=[PIIMiddleware("email")])
+    PlanAndExecuteAgent(None, executor).run(ADDRESS, plan=plan(think(ADDRESS), answer="${1}"))
+    assert model.calls[0].text.count("[REDACTED_EMAIL]") == 2
+
+
+@pytest.mark.parametrize("strategy", ["redact", "block"])
+@pytest.mark.parametrize("task", ["Find it.", ADDRESS])
+def test_an_earlier_turn_shows_no_address_and_blocks_no_later_one(strategy, task):
+    model = ScriptedModel(planner={"answer": "Hello."})
+    agent = agent_with([], model, middleware=[PIIMiddleware("email", strategy=strategy)])
+    agent.run(task, thread_id="t", plan=None if task == ADDRESS else plan(answer=ADDRESS))
+    assert agent.run("Greet me.", thread_id="t").final_answer == "Hello."
+    assert all(ADDRESS not in asked.text for asked in model.calls)
+
+
+@pytest.mark.parametrize("strategy", ["redact", "block"])
+def test_a_chats_reply_screens_the_error_that_it_tells_of(strategy):
+    model = ScriptedModel(planner={"steps": [call("fail")]}, summarizer="Sorry.")
+    screen = PIIMiddleware("email", strategy=strategy, apply_to_input=False, apply_to_output=True)
+    agent = agent_with([Spy("fail", ValueError(ADDRESS)).tool], model, middleware=[screen])
+    [reply] = agent.invoke({"messages": [("human", "Go.")]})["messages"]
+    assert "not completed" in reply.text and ADDRESS not in reply.text
+
+
 def test_a_blocked_task_reaches_no_model():
     model = ScriptedModel("Hello.")
     result = agent_with([], model, middleware=[PIIMiddleware("email", strategy="block")]).run(

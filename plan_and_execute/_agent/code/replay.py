@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from plan_and_execute._agent.code.places import Places, result_key
@@ -17,6 +18,7 @@ from plan_and_execute._core.program.scope import Scope
 from plan_and_execute._core.program.statements import Runnable, Statement, ready_to_run
 from plan_and_execute._core.program.syntax import reference_names
 from plan_and_execute._core.step import Step
+from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._engine.jobs import StepJob, ToolResult, Transcript
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._runtime.evaluator.crossing import Crossed, restored
@@ -172,13 +174,23 @@ def prepare(
 
     With `look_from`, that statement and those after it can go on past results that are not known.
     """
-    scope, overlap = scope_of(job, settings), overlapping(settings)
+    scope = scope_of(job, settings)
     for earlier in job.earlier:
+        then = _with_tools(settings, earlier.tools)
+        scope_then = scope if then is settings else scope_of(job, then)
         past_its_end = None if look_from is None else sys.maxsize
-        ready = ready_to_run(earlier.step.code or "", scope, overlap, past_its_end)
-        recorded = Recorded(earlier.step, earlier.transcript, values, settings)
+        ready = ready_to_run(earlier.step.code or "", scope_then, overlapping(then), past_its_end)
+        recorded = Recorded(earlier.step, earlier.transcript, values, then)
         recorded.define(session, ready, earlier.args, earlier.inputs)
         recorded.replay(session, ready)
     if job.earlier:
         session.begin_step()
-    return ready_to_run(job.step.code or "", scope, overlap, look_from)
+    return ready_to_run(job.step.code or "", scope, overlapping(settings), look_from)
+
+
+def _with_tools(settings: RunSettings, tools: Mapping[str, bool] | None) -> RunSettings:
+    """Code finds its recorded results again only among the tools that it had."""
+    if tools is None or tools == {tool.name: tool.read_only for tool in settings.tools or ()}:
+        return settings
+    specs = (ToolSpec(name, read_only=is_read) for name, is_read in tools.items())
+    return replace(settings, tools=tuple(specs))

@@ -69,7 +69,7 @@ def history_of(settings: RunSettings) -> list[Any]:
     if turns and not isinstance(turns[0], HumanMessage):
         turns.insert(0, HumanMessage(_OPENING))
     if (context := current_context()) is not None:
-        turns = context.safeguards.screen_messages(turns)
+        turns = [context.safeguards.screen_history(message) for message in turns]
     return sendable([*(m for m in history if isinstance(m, SystemMessage)), *turns])
 
 

@@ -77,7 +77,7 @@ FORMS = {
     ),
     "call_limit": form(CallLimit, "tool most ends_run"),
     "turn": form(
-        turns.Turn, "task reply steps history inputs input_digests model_calls tool_calls"
+        turns.Turn, "task reply steps history inputs input_digests model_calls tool_calls tools"
     ),
     "kept_step": form(
         turns.KeptStep,
@@ -152,7 +152,7 @@ FORMS = {
         f"{_JOB} step item description context args has_effects is_one_call earlier "
         "sees media is_cut",
     ),
-    "earlier_code": form(jobs.EarlierCode, "step args transcript inputs"),
+    "earlier_code": form(jobs.EarlierCode, "step args transcript inputs tools"),
     "later_item": form(jobs.LaterItem, "item args transcript"),
     "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured answer"),
     "cache_job": form(jobs.CacheJob, f"{_JOB} cache_key text"),
