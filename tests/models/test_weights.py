@@ -41,7 +41,7 @@ class Hub:
         path.write_text(self.repos[repo][file])
         return str(path)
 
-    def convert(self, folder, target):
+    def convert(self, folder, target, family):
         self.conversions.append(folder)
         time.sleep(0.05)
         target.write_text("converted " + (folder / "model.safetensors").read_text())
@@ -80,6 +80,20 @@ def test_the_fallback_is_announced_and_converted_once(hub):
     assert len(hub.conversions) == len(hub.questions) == 1
 
 
+def test_a_checkpoint_in_shards_is_asked_for_as_one_download(hub, monkeypatch):
+    shards = {f"model-0000{n}-of-00002.safetensors": "weights" for n in (1, 2)}
+    hub.repos["a/b"] = shards | {
+        "config.json": '{"model_type": "granite"}',
+        "tokenizer.json": '{"pre_tokenizer": {"type": "ByteLevel"}}',
+        "tokenizer_config.json": "{}",
+        "chat_template.jinja": "",
+    }
+    monkeypatch.setattr(weights.conversion, "convert", lambda _, target, family: target.touch())
+    assert hub.find("a/b").name == hub.find("a/b").name == "a--b-Q4_0.gguf"
+    assert hub.questions == ["Download a/b (5.0 GB) from huggingface.co?"]
+    assert set(hub.downloads) == set(hub.repos["a/b"])
+
+
 def test_a_refusal_downloads_nothing_and_tries_no_other_model(hub):
     hub.repos[QWEN] = {QWEN_FILE: "qwen"}
     with pytest.raises(ConfigurationError, match="was not downloaded"):
@@ -94,7 +108,7 @@ def test_callers_at_the_same_time_share_one_conversion(hub):
 
 
 def test_a_conversion_that_fails_leaves_no_model(hub, monkeypatch):
-    def fill_the_disk(folder, target):
+    def fill_the_disk(folder, target, family):
         target.write_text("half")
         raise OSError(28, "No space left on device")
 

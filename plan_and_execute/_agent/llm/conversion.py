@@ -1,7 +1,9 @@
-"""Converting a SmolLM2 checkpoint to GGUF, without torch. Needs the `local` extra."""
+"""Converting a small model's checkpoint to GGUF, without torch. Needs the `local` extra."""
 
 import json
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,27 +13,46 @@ from gguf.utility import LocalTensor, SafetensorsLocal
 from numpy.typing import NDArray
 
 _STORED_AS = {"F32": np.float32, "F16": np.float16, "BF16": np.uint16}
-_QUANTIZED = gguf.GGMLQuantizationType.Q8_0
+_TRAINING_TAG = re.compile(r"\s*{% (?:end)?generation %}")
 
 
-def can_convert(config: Mapping[str, Any], tokenizer: Mapping[str, Any]) -> bool:
-    """Whether this is a plain Llama network with SmolLM's way of splitting text."""
-    splitters = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", ())
-    return (
-        config.get("model_type") == "llama"
-        and not config.get("rope_scaling")
-        and [splitter["type"] for splitter in splitters] == ["Digits", "ByteLevel"]
-    )
+@dataclass(frozen=True)
+class Family:
+    """Networks of one kind, in llama.cpp's terms."""
+
+    architecture: str
+    splitters: tuple[str, ...]
+    """The steps by which its `tokenizer.json` splits text."""
+    pre_tokenizer: str
+    quantization: str
 
 
-def convert(folder: Path, target: Path) -> None:
-    """Write the checkpoint in `folder` to `target`, with 8-bit weights."""
+_FAMILIES = (
+    Family("llama", ("Digits", "ByteLevel"), "smollm", "Q8_0"),
+    Family("smollm3", ("Split", "ByteLevel"), "smaug-bpe", "Q4_0"),
+    Family("granite", ("ByteLevel",), "refact", "Q4_0"),
+)
+
+
+def family_of(config: Mapping[str, Any], tokenizer: Mapping[str, Any]) -> Family | None:
+    """`None` for a checkpoint that cannot be converted."""
+    splitter = tokenizer.get("pre_tokenizer") or {}
+    splitters = tuple(each.get("type") for each in splitter.get("pretokenizers", [splitter]))
+    kind = None if config.get("rope_scaling") else (config.get("model_type"), splitters)
+    return next((each for each in _FAMILIES if (each.architecture, each.splitters) == kind), None)
+
+
+def convert(folder: Path, target: Path, family: Family) -> None:
+    """Write the checkpoint in `folder` to `target`."""
     config = read_json(folder / "config.json")
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, family.architecture)
     try:
+        writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{family.quantization}"])
         _add_shape(writer, config)
-        _add_tokenizer(writer, folder, config)
-        _add_weights(writer, folder / "model.safetensors", config)
+        _add_tokenizer(writer, folder, config, family)
+        _add_chat_template(writer, folder)
+        for shard in sorted(folder.glob("model*.safetensors")):
+            _add_weights(writer, shard, config, family)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
@@ -44,7 +65,6 @@ def read_json(path: Path) -> Any:
 
 
 def _add_shape(writer: gguf.GGUFWriter, config: Mapping[str, Any]) -> None:
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -54,29 +74,48 @@ def _add_shape(writer: gguf.GGUFWriter, config: Mapping[str, Any]) -> None:
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+    if config["model_type"] == "granite":
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
 
 
-def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: Mapping[str, Any]) -> None:
+def _add_tokenizer(
+    writer: gguf.GGUFWriter, folder: Path, config: Mapping[str, Any], family: Family
+) -> None:
     tokenizer = read_json(folder / "tokenizer.json")
-    special = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
-    ids = tokenizer["model"]["vocab"] | special
+    added = tokenizer["added_tokens"]
+    kinds = {
+        each["content"]: gguf.TokenType.CONTROL if each["special"] else gguf.TokenType.USER_DEFINED
+        for each in added
+    }
+    ids = tokenizer["model"]["vocab"] | {each["content"]: each["id"] for each in added}
     tokens = sorted(ids, key=ids.get)
     merges = tokenizer["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(family.pre_tokenizer)
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
-    )
+    writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in tokens])
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    if template := read_json(folder / "tokenizer_config.json").get("chat_template"):
-        writer.add_chat_template(template)
 
 
-def _add_weights(writer: gguf.GGUFWriter, path: Path, config: Mapping[str, Any]) -> None:
+def _add_chat_template(writer: gguf.GGUFWriter, folder: Path) -> None:
+    template = read_json(folder / "tokenizer_config.json").get("chat_template") or ""
+    if (file := folder / "chat_template.jinja").is_file():
+        template = file.read_text(encoding="utf-8")
+    if "enable_thinking" in template:  # on a CPU, that would take minutes for each reply
+        template = "{%- set enable_thinking = false -%}" + template
+    if template:
+        writer.add_chat_template(_TRAINING_TAG.sub("", template))
+
+
+def _add_weights(
+    writer: gguf.GGUFWriter, path: Path, config: Mapping[str, Any], family: Family
+) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     with SafetensorsLocal(path) as tensors:
@@ -88,8 +127,9 @@ def _add_weights(writer: gguf.GGUFWriter, path: Path, config: Mapping[str, Any])
             if weights.ndim == 1:
                 writer.add_tensor(new_name, weights)
             else:
-                quantized = gguf.quantize(weights, _QUANTIZED)
-                writer.add_tensor(new_name, quantized, raw_dtype=_QUANTIZED)
+                size = family.quantization if ".layers." in name else "Q8_0"
+                kind = gguf.GGMLQuantizationType[size]
+                writer.add_tensor(new_name, gguf.quantize(weights, kind), raw_dtype=kind)
 
 
 def _as_floats(tensor: LocalTensor) -> NDArray[np.float32]:

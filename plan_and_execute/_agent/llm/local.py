@@ -96,7 +96,9 @@ def _start(path: Path, settings: Mapping[str, str]) -> _Server:
     headers = {"Authorization": f"Bearer {key}"}
     with openai.DefaultHttpxClient(base_url=url, headers=headers, trust_env=False) as http:
         size = http.get("/v1/models").json()["data"][0]["meta"]["n_params"]
-        supports_tools = http.get("/props").json()["chat_template_caps"]["supports_tools"]
+        template = http.get("/props").json()["chat_template_caps"]
+    # The server reads calls in a reply only if the template shows how they are written.
+    supports_tools = template["supports_tools"] and template["supports_tool_calls"]
     return _Server(handle, url, key, size < _SMALL_BELOW, supports_tools)
 
 

@@ -20,7 +20,8 @@ FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 T = TypeVar("T")
 
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:/(?P<file>.+\.gguf))?", re.IGNORECASE)
-_CHECKPOINT = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+_DESCRIPTION = ("config.json", "tokenizer.json", "tokenizer_config.json")
+_SHARD = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
 _BEST_SIZES = ("Q4_K_M", "Q8_0", "Q5_K_M", "Q4_0")
 
 
@@ -64,40 +65,43 @@ class WeightFinder:
 
     def _fetch(self, spec: str, repo: str, file: str | None) -> Path:
         try:
-            target = _cache_path(spec)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(target.with_suffix(".lock")):
+            stem = _cache_stem(spec)
+            stem.parent.mkdir(parents=True, exist_ok=True)
+            with filelock.FileLock(f"{stem}.lock"):
                 # Another process may have finished the job while this one waited.
-                return _cached(spec) or self._download_or_convert(repo, file, target)
+                return _cached(spec) or self._download_or_convert(repo, file, stem)
         except OSError as error:
             raise ConfigurationError(
                 f"Cannot save {repo}: {error}. Set HF_HOME to a writable folder with free space."
             ) from error
 
-    def _download_or_convert(self, repo: str, file: str | None, target: Path) -> Path:
+    def _download_or_convert(self, repo: str, file: str | None, stem: Path) -> Path:
         files = _ask_hub(repo, lambda: hub.model_info(repo, timeout=30).siblings or [])
         names = [entry.rfilename for entry in files]
         if file := file or _best_gguf(names):
             return self._download(repo, [file]) / file
-        if not set(_CHECKPOINT) <= set(names) or not _is_convertible(repo):
+        shards = [name for name in names if _SHARD.fullmatch(name)]
+        if not (shards and set(_DESCRIPTION) <= set(names) and (family := _family_of(repo))):
             raise ConfigurationError(
-                f"{repo} has no single GGUF file, and only SmolLM2 models can be converted. "
-                "Name a repository of GGUF files; such names mostly end in -GGUF."
+                f"{repo} has no single GGUF file, and only SmolLM2, SmolLM3 and Granite 3 can be "
+                "converted. Name a repository of GGUF files; such names mostly end in -GGUF."
             )
-        folder = self._download(repo, _CHECKPOINT)
+        small = [name for name in names if name in (*_DESCRIPTION, "chat_template.jinja")]
+        folder = self._download(repo, shards, small)
         self.notify(f"Converting {repo} for llama.cpp. This is done once.")
-        unfinished = target.with_suffix(".partial")
+        unfinished = Path(f"{stem}.partial")
         try:
-            conversion.convert(folder, unfinished)
-            return unfinished.replace(target)
+            conversion.convert(folder, unfinished, family)
+            return unfinished.replace(f"{stem}-{family.quantization}.gguf")
         finally:
             unfinished.unlink(missing_ok=True)
 
-    def _download(self, repo: str, files: Sequence[str]) -> Path:
-        """The folder that holds `files`, of which the last is the large one."""
-        large = _ask_hub(repo, lambda: hub.hf_hub_download(repo, files[-1], dry_run=True))
-        if large.will_download:
-            what = f"{repo} ({(large.file_size or 0) / 1e9:.1f} GB)"
+    def _download(self, repo: str, large: Sequence[str], small: Sequence[str] = ()) -> Path:
+        """The folder that holds the files."""
+        files = [*small, *large]
+        found = _ask_hub(repo, lambda: [hub.hf_hub_download(repo, f, dry_run=True) for f in large])
+        if sizes := [each.file_size or 0 for each in found if each.will_download]:
+            what = f"{repo} ({sum(sizes) / 1e9:.1f} GB)"
             if not self.confirm_download(f"Download {what} from huggingface.co?"):
                 raise ConfigurationError(f"{repo} was not downloaded, so there is no model to run.")
             self.notify(f"Downloading {what}.")
@@ -105,13 +109,13 @@ class WeightFinder:
         return Path(paths[-1]).parents[files[-1].count("/")]
 
 
-def _cache_path(spec: str) -> Path:
-    name = re.sub(r"[^\w.-]", "--", spec)
-    return Path(constants.HF_ASSETS_CACHE, "plan-and-execute", f"{name}-Q8_0.gguf")
+def _cache_stem(spec: str) -> Path:
+    return Path(constants.HF_ASSETS_CACHE, "plan-and-execute", re.sub(r"[^\w.-]", "--", spec))
 
 
 def _cached(spec: str) -> Path | None:
-    if (converted := _cache_path(spec)).is_file():
+    stem = _cache_stem(spec)
+    if converted := max(stem.parent.glob(f"{stem.name}-Q?_0.gguf"), default=None):
         return converted
     owner, name, *file = spec.split("/", 2)
     snapshots = Path(constants.HF_HUB_CACHE, f"models--{owner}--{name}", "snapshots")
@@ -134,9 +138,9 @@ def _best_gguf(names: Sequence[str]) -> str | None:
     return next(best, whole[0] if whole else None)
 
 
-def _is_convertible(repo: str) -> bool:
-    paths = _ask_hub(repo, lambda: [hub.hf_hub_download(repo, name) for name in _CHECKPOINT[:2]])
-    return conversion.can_convert(*(conversion.read_json(Path(path)) for path in paths))
+def _family_of(repo: str) -> conversion.Family | None:
+    paths = _ask_hub(repo, lambda: [hub.hf_hub_download(repo, name) for name in _DESCRIPTION[:2]])
+    return conversion.family_of(*(conversion.read_json(Path(path)) for path in paths))
 
 
 def _ask_hub(repo: str, request: Callable[[], T]) -> T:
