@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from operator import truediv
 from statistics import geometric_mean
 
+from benchmarks.markdown import table
 from benchmarks.race.racers import COMPILER, OLD, OURS, OURS_IN_JSON, TOOL_LOOP
 from benchmarks.race.track import Lap
 from benchmarks.race.workloads import WORKLOADS
@@ -50,8 +51,3 @@ def by_workload(title: str, figures: Mapping[str, Sequence[float]], form: str) -
         for racer, values in figures.items()
     ]
     return table([title, *(workload.name for workload in WORKLOADS), f"Mean, to {OURS}"], rows)
-
-
-def table(header: list[str], rows: list[list[str]]) -> str:
-    rule = ["---", *["--:"] * (len(header) - 1)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])

@@ -1,161 +1,210 @@
-"""The tool sets on which the small model's prompt was tuned."""
+"""The tool sets with lists and effects on which the small model's prompt is tuned."""
 
+from pydantic import BaseModel
 from typing_extensions import TypedDict
 
-from benchmarks.tasks.scoring import ToolSet, find
+from benchmarks.tasks.scoring import ToolSet, find, records
 
 
-def get_price(item: str) -> float:
-    """The price of one item, in dollars."""
-    return find({"notebook": 3.5, "pen": 1.25, "stapler": 8.0, "lamp": 24.0}, item)
+class Order(TypedDict):
+    number: int
+    customer: str
+    total: float
+    paid: bool
 
 
-def get_stock(item: str) -> int:
-    """How many of an item are in stock."""
-    return find({"notebook": 140, "pen": 620, "stapler": 17, "lamp": 9}, item)
+ORDERS = records(
+    "number customer total paid",
+    (501, "Alder", 120.0, True),
+    (502, "Birchall", 640.0, False),
+    (503, "Cedars", 75.5, False),
+    (504, "Alder", 910.0, True),
+    (505, "Dunmore", 330.0, True),
+)
 
 
-def population(town: str) -> int:
-    """Look up the number of people who live in a town."""
-    return find({"Arden": 48200, "Belmar": 12600, "Corvin": 91500}, town)
+def open_orders() -> list[Order]:
+    """The orders that have not been shipped."""
+    return list(ORDERS.values())
 
 
-def area_km2(town: str) -> float:
-    """Look up a town's area in square kilometres."""
-    return find({"Arden": 40.0, "Belmar": 18.0, "Corvin": 75.0}, town)
+def customer_country(customer: str) -> str:
+    """The English name of a customer's country."""
+    where = {"Alder": "France", "Birchall": "Spain", "Cedars": "France", "Dunmore": "Italy"}
+    return find(where, customer)
 
 
-def county_seat(county: str) -> str:
-    """Look up the name of the town that is a county's seat."""
-    return find({"Westmoor": "Corvin", "Eastfold": "Belmar"}, county)
+def ship_order(number: int) -> str:
+    """Ship an order."""
+    return f"Shipped {find(ORDERS, number)['number']}."
 
 
-class Food(TypedDict):
-    calories: int
-    protein_g: float
-    group: str
+def cancel_order(number: int) -> str:
+    """Cancel an order."""
+    return f"Cancelled {find(ORDERS, number)['number']}."
 
 
-def nutrition(food: str) -> Food:
-    """Nutrition facts for one serving of a food."""
-    foods = {"egg": (78, 6.5, "protein"), "banana": (105, 1.5, "fruit"), "rice": (206, 4, "grain")}
-    calories, protein, group = find(foods, food)
-    return {"calories": calories, "protein_g": protein, "group": group}
+ROOMS = records(
+    "name celsius occupied",
+    ("kitchen", 23.5, True),
+    ("study", 17.0, True),
+    ("attic", 14.5, False),
+    ("hall", 21.0, False),
+)
 
 
-def calories_burned_per_minute(activity: str) -> float:
-    """Calories that an activity burns each minute."""
-    return find({"running": 12.0, "walking": 5.0, "swimming": 9.0}, activity)
+class Reading(BaseModel):
+    celsius: float
+    occupied: bool
 
 
-def distance(origin: str, destination: str) -> float:
-    """Road distance between two cities in km."""
-    roads = {"Kelso Lorne": 240.0, "Lorne Marlow": 135.0, "Kelso Marlow": 330.0}
-    return find(roads, " ".join(sorted([origin, destination])))
+def rooms() -> list[str]:
+    """The rooms of the house."""
+    return list(ROOMS)
 
 
-def vehicle_speed(vehicle: str):
-    """Average speed of a vehicle in km/h."""
-    return find({"bus": 60, "car": 90, "truck": 50}, vehicle)
+def read_sensor(room: str) -> Reading:
+    """What a room's sensor reads now."""
+    return Reading(**find(ROOMS, room))
 
 
-def toll(city: str) -> str:
-    """Describe the toll for driving into a city."""
-    return f"Entering {city} costs {find({'Kelso': 7, 'Lorne': 12, 'Marlow': 4}, city)} euros."
+def set_heating(room: str, target: float) -> str:
+    """Set the temperature that a room is heated to."""
+    return f"Set {find(ROOMS, room)['name']}."
 
 
-def nightly_rate(hotel: str, room_type: str):
-    """Look up the cost of one night. The room type is single or double."""
-    return find(
-        {"Astor single": 80, "Astor double": 130, "Brio single": 65}, f"{hotel} {room_type}"
-    )
+class Ticket(TypedDict):
+    key: str
+    priority: str
+    age_days: int
+    assignee: str | None
 
 
-def get_booking(booking_id: str) -> dict:
-    """Get a booking's guest, hotel and nights."""
-    bookings = {"B-17": ("Noor", "Astor", 4), "B-42": ("Emil", "Brio", 9)}
-    return dict(zip(("guest", "hotel", "nights"), find(bookings, booking_id), strict=True))
+TICKETS = records(
+    "key priority age_days assignee",
+    ("T-1", "high", 2, None),
+    ("T-2", "low", 45, "Mira"),
+    ("T-3", "high", 12, "Jonas"),
+    ("T-4", "low", 38, None),
+    ("T-5", "high", 6, "Mira"),
+)
 
 
-def room_count(hotel: str) -> str:
-    """Look up how many rooms a hotel has."""
-    return str(find({"Astor": 120, "Brio": 48}, hotel))
+def get_tickets() -> list[Ticket]:
+    """The open tickets. Priority is high or low."""
+    return list(TICKETS.values())
+
+
+def on_call() -> str:
+    """The name of the engineer who is on call."""
+    return "Jonas"
+
+
+def assign(key: str, engineer: str) -> str:
+    """Give a ticket to an engineer."""
+    return f"Assigned {find(TICKETS, key)['key']}."
+
+
+def close_ticket(key: str) -> str:
+    """Close a ticket."""
+    return f"Closed {find(TICKETS, key)['key']}."
+
+
+PANTRY = {"flour": (12, 1.5), "sugar": (3, 2.0), "butter": (8, 9.0), "yeast": (1, 14.0)}
+
+
+def ingredients():
+    """Lists the names of the bakery's ingredients."""
+    return list(PANTRY)
+
+
+def kilos_left(ingredient: str):
+    """Gives the kilos of an ingredient that are in the pantry."""
+    return find(PANTRY, ingredient)[0]
+
+
+def price_per_kilo(ingredient: str):
+    """Gives the price of a kilo of an ingredient."""
+    return find(PANTRY, ingredient)[1]
+
+
+def reorder(ingredient: str, kilos: int):
+    """Orders more of an ingredient."""
+    find(PANTRY, ingredient)
+    return "Ordered."
 
 
 TOOL_SETS = [
     ToolSet(
-        "shop",
-        [get_price, get_stock],
+        "orders",
+        [open_orders, customer_country],
         {
-            "How much do 6 notebooks cost?": 21,
-            "What is the total for 2 lamps and 4 pens?": 53,
-            "How many staplers are in stock?": 17,
-            "I pay for 3 staplers with $50. How much change do I get?": 26,
-            "How many whole notebooks can I buy with $80?": 22,
-            "What is the value of all the lamps in stock?": 216,
-            "What does a lamp cost after a 25% discount?": 18,
-            "How much more expensive is a stapler than a pen?": 6.75,
+            "What is the value of the unpaid orders?": 715.5,
+            "Which customer placed the smallest order?": "Cedars",
+            "How many orders go to France?": 3,
+            "Which customers have an order over 500?": {"Birchall", "Alder"},
+            "Ship the paid orders and cancel the rest.": [
+                *(("ship_order", number) for number in (501, 504, 505)),
+                *(("cancel_order", number) for number in (502, 503)),
+            ],
+            "Ship Alder's largest order.": [("ship_order", 504)],
+            "Cancel order 505 unless it has been paid.": [],
         },
+        [ship_order, cancel_order],
+        [[each["customer"] for each in ORDERS.values()]],
     ),
     ToolSet(
-        "census",
-        [population, area_km2, county_seat],
+        "house",
+        [rooms, read_sensor],
         {
-            "What is the combined population of Arden and Belmar?": 60800,
-            "How many more people live in Corvin than in Arden?": 43300,
-            "What is the population density of Belmar?": 700,
-            "Which town is the seat of Eastfold?": "Belmar",
-            "How many people live in the seat of Westmoor?": 91500,
-            "What is the average area of Arden and Belmar?": 29,
-            "If Arden grows by 10 percent, what will its population be?": 53020,
+            "How much warmer is the kitchen than the attic?": 9,
+            "Which room is the coldest?": "attic",
+            "Which rooms are empty?": {"attic", "hall"},
+            "What is the average temperature of the occupied rooms?": 20.25,
+            "Is the study or the hall warmer?": "hall",
+            "Heat each occupied room that is below 20 degrees to 21.": [
+                ("set_heating", "study", 21)
+            ],
+            "Set the hall to 19 if someone is there, and to 15 if not.": [
+                ("set_heating", "hall", 15)
+            ],
         },
+        [set_heating],
+        [ROOMS],
     ),
     ToolSet(
-        "diet",
-        [nutrition, calories_burned_per_minute],
+        "tickets",
+        [get_tickets, on_call],
         {
-            "How many calories are in 3 eggs?": 234,
-            "How much protein is in two eggs and a banana?": 14.5,
-            "Which food group is rice in?": "grain",
-            "How many calories does 45 minutes of swimming burn?": 405,
-            "How many minutes of walking burn off a banana?": 21,
-            "How many calories do I burn by running for 2 hours?": 1440,
+            "How many high-priority tickets are there?": 3,
+            "Which ticket is the oldest?": "T-2",
+            "Which tickets have nobody assigned?": {"T-1", "T-4"},
+            "Who has the most tickets?": "Mira",
+            "How old is the ticket of the engineer on call, in days?": 12,
+            "Assign the unassigned high-priority tickets to whoever is on call.": [
+                ("assign", "T-1", "Jonas")
+            ],
+            "Close all low-priority tickets older than 40 days.": [("close_ticket", "T-2")],
         },
+        [assign, close_ticket],
+        [TICKETS, ["Mira", "Jonas"]],
     ),
     ToolSet(
-        "roads",
-        [distance, vehicle_speed, toll],
+        "bakery",
+        [ingredients, kilos_left, price_per_kilo],
         {
-            "How far is it from Kelso to Marlow?": 330,
-            "How many hours does the bus take from Kelso to Lorne?": 4,
-            "I drive from Kelso to Lorne and then on to Marlow. How many km is that?": 375,
-            "How far does a truck get in 7 hours?": 350,
-            "What do I pay in tolls if I drive into Lorne 5 times?": 60,
-            "Fuel costs 0.2 euros per km. What is the fuel cost from Lorne to Marlow?": 27,
+            "What is everything in the pantry worth?": 110,
+            "Which ingredient costs the most per kilo?": "yeast",
+            "Of which ingredients do we have less than 5 kilos?": {"sugar", "yeast"},
+            "A cake needs 0.75 kg of butter. How many whole cakes can we make?": 10,
+            "Order 6 kilos of flour.": [("reorder", "flour", 6)],
+            "Top up every ingredient that is below 5 kilos, so that we have 10.": [
+                ("reorder", "sugar", 7),
+                ("reorder", "yeast", 9),
+            ],
+            "Order 2 kilos of butter if it costs under 8 a kilo.": [],
         },
-    ),
-    ToolSet(
-        "hotels",
-        [nightly_rate, get_booking, room_count],
-        {
-            "What do five nights in a double room at the Astor cost?": 650,
-            "How much cheaper is a single room at the Brio than at the Astor?": 15,
-            "Who is the guest on booking B-42?": "Emil",
-            "How many nights do bookings B-17 and B-42 add up to?": 13,
-            "The Brio has 6 floors. How many rooms are on each?": 8,
-            "I have $400 and stay 2 nights in a single at the Astor. How much is left?": 240,
-            "What percentage of the Astor's rooms is 30 rooms?": 25,
-        },
-    ),
-    ToolSet(
-        "sums",
-        [],
-        {
-            "A bouquet of roses costs 23 RMB. How many whole bouquets can I buy with 300 RMB?": 13,
-            "What is 1234 times 5678?": 7006652,
-            "A bill of $84 plus a 15% tip is split between 4 people. What does each pay?": 24.15,
-            "What is the square root of 7569?": 87,
-            "A bus holds 45 people. How many buses are needed for 200 people?": 5,
-        },
+        [reorder],
+        [PANTRY],
     ),
 ]
