@@ -1,4 +1,4 @@
-"""Race us against `create_agent` and `langchain-experimental`, on a simulated model.
+"""Race us against `create_agent` and other agents, on a simulated model.
 
 python -m benchmarks.race [--rounds 3] [--chart docs/images/benchmark.svg]
 """
@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.race.chart import draw
+from benchmarks.race.entries import PACKAGES, RACERS
 from benchmarks.race.model import UnfairRaceError
-from benchmarks.race.racers import RACERS
 from benchmarks.race.tables import Results, report
 from benchmarks.race.track import Lane
 from benchmarks.race.workloads import WORKLOADS
@@ -47,8 +47,8 @@ def main(argv: list[str] | None = None) -> None:
     args = parser.parse_args(argv)
     if not 0 < args.scale < math.inf or args.rounds < 1:
         parser.error("--scale and --rounds must be above 0")
-    if importlib.util.find_spec("langchain_experimental") is None:
-        parser.error("the old package is missing: pip install langchain-experimental==0.4.2")
+    if missing := [name for name in PACKAGES if importlib.util.find_spec(name) is None]:
+        parser.error(f'{missing[0]} is missing: pip install ".[dev]"')
     print(f"Racing for about {115 * args.scale * args.rounds:.0f} s.", file=sys.stderr)
     try:
         race(NO_WAITING)  # so that nobody pays for a first import

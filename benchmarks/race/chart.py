@@ -1,6 +1,6 @@
 """The results as a bar chart, in SVG, for light and dark pages."""
 
-from benchmarks.race.racers import OLD, OURS, OURS_IN_JSON, TOOL_LOOP
+from benchmarks.race.entries import OLD, OURS, OURS_IN_JSON, TOOL_LOOP
 from benchmarks.race.tables import Results
 from benchmarks.race.workloads import WORKLOADS
 

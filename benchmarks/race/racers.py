@@ -10,7 +10,6 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import BaseTool
 
-from benchmarks.race.llm_compiler import LLMCompiler
 from benchmarks.race.model import Reply, UnfairRaceError, compact
 from benchmarks.race.workloads import Call, Workload
 from benchmarks.race.world import EFFECTS
@@ -129,17 +128,3 @@ def action(name: str, given: object) -> Reply:
 def sentence(call: Call) -> str:
     words = [value for value in call.args.values() if isinstance(value, str)]
     return " ".join([call.tool.name.replace("_", " ").capitalize(), *words]) + "."
-
-
-OURS, OURS_IN_JSON = "programs", "JSON plans"
-TOOL_LOOP, COMPILER, OLD = "create_agent", "LLMCompiler's method", "langchain-experimental"
-RACERS: dict[str, Racer] = {
-    OURS: Ours(writes_python=True),
-    OURS_IN_JSON: Ours(),
-    TOOL_LOOP: ToolLoop(),
-    COMPILER: LLMCompiler(),
-    OLD: OldPackage(),
-    "langchain-experimental, fewest steps": OldPackage(lumped=True),
-    "JSON, not read-only, with depends_on": Ours(read_only=False, says_depends_on=True),
-    "JSON, not read-only, same plan": Ours(read_only=False),
-}

@@ -5,7 +5,7 @@ from operator import truediv
 from statistics import geometric_mean
 
 from benchmarks.markdown import table
-from benchmarks.race.racers import COMPILER, OLD, OURS, OURS_IN_JSON, TOOL_LOOP
+from benchmarks.race.entries import COMPILER, OLD, OURS, OURS_IN_JSON, PEERS, TOOL_LOOP
 from benchmarks.race.track import Lap
 from benchmarks.race.workloads import WORKLOADS
 
@@ -28,8 +28,7 @@ def report(results: Results) -> str:
     comparisons = [
         *compared("Faster", seconds, TOOL_LOOP),
         *compared("Fewer tokens", tokens, TOOL_LOOP),
-        *compared("Faster", seconds, COMPILER),
-        *compared("Faster", seconds, OLD),
+        *(row for peer in (*PEERS, COMPILER, OLD) for row in compared("Faster", seconds, peer)),
     ]
     return "\n\n".join(
         [

@@ -1,6 +1,7 @@
 """One racer's run of one workload: timed, and checked to be the same work as everyone's."""
 
 import functools
+import json
 import time
 from collections import Counter, deque
 from dataclasses import dataclass
@@ -62,4 +63,5 @@ class Lane:
 
 
 def _key(name: str, args: dict[str, Any]) -> str:
-    return name + compact(args)
+    """JavaScript has only one kind of number."""
+    return name + compact(json.loads(compact(args), parse_int=float))

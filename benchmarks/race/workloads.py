@@ -12,6 +12,9 @@ from plan_and_execute.tools import calculator
 
 Json = dict[str, Any]
 
+QUERIES = list(world.FINDINGS)[:8]
+CUSTOMERS = ["Alder Ltd", "Birch Ltd", "Cedar Ltd"]
+
 
 @dataclass(frozen=True)
 class Call:
@@ -43,6 +46,8 @@ class Workload:
     rounds: Sequence[Sequence[Call]]
     """A round's calls need only results of earlier rounds."""
     answer: str
+    words: str = ""
+    """The answer with a `{}` for each value, if code can fill it in."""
     plan: Json
     """Our planner's reply. It has an `answer` only where the results need no interpreting."""
     program: str
@@ -54,6 +59,11 @@ class Workload:
     references: Sequence[Sequence[str]] = ()
     """For LLMCompiler: each call of each round after the first, as its plan can write it before
     any result is in. With none, it plans each round afresh."""
+
+    @property
+    def needs_reading(self) -> bool:
+        """Whether a model must see results before the work can be finished."""
+        return self.reading is not None or not self.words
 
     @property
     def calls(self) -> list[Call]:
@@ -77,10 +87,9 @@ def independent(steps: Sequence[Json]) -> list[Json]:
     return [steps[0], *({**each, "depends_on": []} for each in steps[1:])]
 
 
-def answering(words: str, *values: str, **named: str) -> str:
+def answering(words: str, *values: str) -> str:
     """A program's last line."""
-    fields = {name: f"{{{value}}}" for name, value in named.items()}
-    text = words.format(*(f"{{{value}}}" for value in values), **fields)
+    text = words.format(*(f"{{{value}}}" for value in values))
     return f'answer(f"{text}")'
 
 
@@ -97,6 +106,7 @@ def exchange() -> Workload:
         task="How much are 100 USD and 50 EUR together, in RMB?",
         rounds=[rates, [call(calculator, 0, expression="100*7.25+50*7.85")]],
         answer=words.format(7.25, 7.85, 1117.5),
+        words=words,
         plan={"steps": [*written_out(rates), add], "answer": template},
         undeclared_plan={"steps": [*independent(written_out(rates)), add], "answer": template},
         program='u=exchange_rate("USD")\ne=exchange_rate("EUR")\n'
@@ -112,14 +122,15 @@ def pipeline() -> Workload:
     rank = call(world.rank_days, 0.1, revenue=daily.result)
     report = call(world.sales_report, 0.1, ranking=rank.result)
     words = (
-        "Leaving out cancelled orders, the revenue for March 2025 comes to {total} in all. The "
-        "best day of the month was {best}, and the day with the least was {worst}."
+        "Leaving out cancelled orders, the revenue for March 2025 comes to {} in all. The "
+        "best day of the month was {}, and the day with the least was {}."
     )
     return Workload(
         name="pipeline",
         task="Give the revenue of March 2025, less cancelled orders, with its best and worst day.",
         rounds=[[fetch], [clean], [daily], [rank], [report]],
-        answer=words.format(**report.result),
+        answer=words.format(*report.result.values()),
+        words=words,
         plan={
             "steps": [
                 step("fetch_orders", month="2025-03"),
@@ -128,10 +139,10 @@ def pipeline() -> Workload:
                 step("rank_days", revenue="${3}"),
                 step("sales_report", ranking="${4}"),
             ],
-            "answer": words.format(total="${5.total}", best="${5.best}", worst="${5.worst}"),
+            "answer": words.format("${5.total}", "${5.best}", "${5.worst}"),
         },
         program='r=sales_report(rank_days(daily_revenue(clean_orders(fetch_orders("2025-03")))))\n'
-        + answering(words, total="r.total", best="r.best", worst="r.worst"),
+        + answering(words, "r.total", "r.best", "r.worst"),
         references=[
             [f"{each.tool.name}(${n})"] for n, each in enumerate([clean, daily, rank, report], 1)
         ],
@@ -139,15 +150,14 @@ def pipeline() -> Workload:
 
 
 def wide() -> Workload:
-    queries = list(world.FINDINGS)[:8]
-    searches = [call(world.search, 0.6 + 1.8 * n / 7, query=q) for n, q in enumerate(queries)]
+    searches = [call(world.search, 0.6 + 1.8 * n / 7, query=q) for n, q in enumerate(QUERIES)]
     return Workload(
         name="wide",
         task="Should I replace my gas boiler with a heat pump? Research it from every side.",
         rounds=[searches],
         answer="Probably yes. It costs about 12,000 euros, less a grant of up to a third, works in "
         "frost and lasts twenty years, while gas gets dearer. Allow for two radiators.",
-        plan={"steps": [{**step("search", query="${item}"), "for_each": queries}]},
+        plan={"steps": [{**step("search", query="${item}"), "for_each": QUERIES}]},
         undeclared_plan={"steps": independent(written_out(searches))},
         program="\n".join(each.text for each in searches),
     )
@@ -176,6 +186,7 @@ def read() -> Workload:
         task="What would a flat in each of Lisbon, Vienna, Dublin and Warsaw cost a month in all?",
         rounds=[searches, [call(calculator, 0, expression="1450+1100+2050+900")]],
         answer=words.format(*world.RENTS.values(), 5500),
+        words=words,
         plan=plan([{**step("search", query="average rent in ${item}"), "for_each": cities}]),
         undeclared_plan=plan(independent(written_out(searches))),
         reading=world.RENTS,
@@ -189,8 +200,7 @@ def read() -> Workload:
 
 def uneven() -> Workload:
     chains, steps = [], list[Json]()
-    customers = ["Alder Ltd", "Birch Ltd", "Cedar Ltd"]
-    for slow, customer in enumerate(customers):
+    for slow, customer in enumerate(CUSTOMERS):
         seconds = [4 if depth == slow else 0.5 for depth in range(3)]
         order = call(world.latest_order, seconds[0], customer=customer)
         parcel = call(world.parcel_of, seconds[1], order=order.result)
@@ -208,7 +218,7 @@ def uneven() -> Workload:
         "need papers from us. The carrier reports no trouble with either of the other two.",
         plan={"steps": steps},
         undeclared_plan={"steps": independent(steps)},
-        program=f"[track_parcel(parcel_of(latest_order(c))) for c in {compact(customers)}]",
+        program=f"[track_parcel(parcel_of(latest_order(c))) for c in {compact(CUSTOMERS)}]",
         references=[
             [f"{name}(${first + n})" for n in range(3)]
             for name, first in [("parcel_of", 1), ("track_parcel", 4)]
@@ -264,6 +274,7 @@ def filtering() -> Workload:
         task="Flag the open invoices over 500 that are more than 30 days late.",
         rounds=[[replace(listing, least=compact(ids))], [call(world.flag_invoices, 0.3, ids=ids)]],
         answer=words.format(len(ids)),
+        words=words,
         plan={
             "steps": [
                 step("open_invoices"),
@@ -296,6 +307,7 @@ def branch() -> Workload:
         "otherwise send a reminder.",
         rounds=[[replace(listing, least=pairs)], lookups, effects],
         answer=words.format(len(disputes), sum(disputes)),
+        words=words,
         plan={
             "steps": [
                 step("overdue_invoices"),
@@ -333,6 +345,7 @@ def pages() -> Workload:
         task="How many of this year's invoices are more than 30 days late?",
         rounds=[[replace(page, least=f"{late(page)}, {page.result['next']}")] for page in calls],
         answer=words.format(sum(map(late, calls))),
+        words=words,
         plan={"steps": [{"code": counting + "n"}], "answer": words.format("${1}")},
         program=counting + answering(words, "n"),
     )

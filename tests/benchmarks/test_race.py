@@ -9,14 +9,16 @@ from langchain_core.messages import AIMessage
 
 from benchmarks.race import model
 from benchmarks.race.__main__ import NO_WAITING, main
+from benchmarks.race.entries import PACKAGES, RACERS
 from benchmarks.race.model import Reply, SimulatedModel, UnfairRaceError
-from benchmarks.race.racers import RACERS, Ours, ToolLoop
+from benchmarks.race.racers import Ours, ToolLoop
 from benchmarks.race.track import Lane
 from benchmarks.race.workloads import WORKLOADS, exchange, single, step, wide, written_out
 
 
 def test_everyone_finishes_every_workload(tmp_path, capsys):
-    pytest.importorskip("langchain_experimental")
+    for name in PACKAGES:
+        pytest.importorskip(name)
 
     main(["--scale", str(NO_WAITING), "--chart", str(tmp_path / "chart.svg")])
 
