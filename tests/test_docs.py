@@ -3,6 +3,8 @@
 import asyncio
 import dataclasses
 import importlib
+import inspect
+import operator
 import os
 import re
 import sys
@@ -12,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import plan_and_execute
+from plan_and_execute._agent.llm import local
 from plan_and_execute.testing import ScriptedModel
 
 ROOT = Path(__file__).parents[1]
@@ -21,6 +24,16 @@ BLOCK = re.compile(r"^```python ?(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 def blocks(page):
     return BLOCK.findall(page.read_text(encoding="utf-8"))
+
+
+def stand_in_for_the_embedded_model(*args, **options):
+    def program(asked):
+        is_bulk_job = "reminder" in asked.messages[-1].text
+        late = "for i in list_invoices() if i.days_late > 30"
+        done = f"len([send_reminder(i.id) {late}])" if is_bulk_job else f"sum(i.amount {late})"
+        return f"answer({done})"
+
+    return ScriptedModel(planner=program, summarizer="A scripted reply.")
 
 
 def cases():
@@ -37,6 +50,7 @@ def test_the_code_on_a_page_runs(page, needs, monkeypatch):
     module = types.ModuleType("manual")
     monkeypatch.setitem(sys.modules, "manual", module)
     module.llm = ScriptedModel("A scripted reply.", planner="1. Do the task")
+    monkeypatch.setattr(local, "load_local", stand_in_for_the_embedded_model)
     for kind, code in blocks(page):
         if kind in ("", needs):
             exec(compile(code, str(page), "exec"), vars(module))
@@ -59,6 +73,25 @@ def test_the_reference_names_every_public_name(name):
     reference = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in pages)
     public = importlib.import_module(f"plan_and_execute{name}").__all__
     assert [each for each in public if f"`{each}" not in reference] == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("create_plan_and_execute_agent", "PlanAndExecuteAgent", "Planner", "Executor"),
+        *("Summarizer", "PlanAndExecuteAgent.run", "PlanAndExecuteAgent.resume"),
+    ],
+)
+def test_the_reference_has_the_real_parameters_and_defaults(name):
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    section = page.split(f"### `{name}`\n")[1].split("\n#")[0]
+    rows = re.findall(r"^\| `(\w+)` \| `.+?` \| (?:`(.+?)` )?\|", section, re.MULTILINE)
+    parameters = inspect.signature(operator.attrgetter(name)(plan_and_execute)).parameters
+    assert rows == [
+        (each.name, "" if each.default is each.empty else repr(each.default).replace("'", '"'))
+        for each in parameters.values()
+        if each.name not in ("self", "options")
+    ]
 
 
 def test_the_table_of_limits_has_the_real_defaults():
