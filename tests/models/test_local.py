@@ -12,8 +12,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 
 from plan_and_execute import Executor, Limits, Plan, Step, create_plan_and_execute_agent
 from plan_and_execute._agent.llm.resolve import resolve_model
+from plan_and_execute._agent.planning import small_models
 from plan_and_execute.events import AnswerToken
-from plan_and_execute.tools import calculator
 
 pytestmark = [pytest.mark.local_model, pytest.mark.timeout(900)]
 
@@ -39,11 +39,17 @@ def test_it_plans_and_runs_a_tool_step_with_one_model_call(llm):
     assert result.usage.input_tokens > result.usage.output_tokens > 0
 
 
-def test_it_calculates_from_any_event_loop(llm):
-    agent = create_plan_and_execute_agent([calculator], llm=llm)
+def test_it_plans_from_any_event_loop(llm):
+    agent = create_plan_and_execute_agent([depth], llm=llm)
     for _ in range(2):
-        result = asyncio.run(agent.arun("What is 1234 times 5678?"))
-        assert 7006652 in result.outputs.values()
+        assert 731 in asyncio.run(agent.arun("How deep is Lake Ost?")).outputs.values()
+
+
+def test_the_server_holds_it_to_the_grammar(llm):
+    held = small_models.held_to_programs(llm, is_second_try=True)
+    first, *lines = held.invoke("Write a long story with many paragraphs.").text.splitlines()
+    assert first.startswith("# ") and "" not in lines
+    assert not any(line.startswith(("answer(", "#")) for line in lines[:-1])
 
 
 def test_an_agent_step_gets_its_tools_as_text(llm):

@@ -80,6 +80,14 @@ def test_the_fallback_is_announced_and_converted_once(hub):
     assert len(hub.conversions) == len(hub.questions) == 1
 
 
+def test_a_model_that_the_user_already_has_is_kept_until_they_fetch_a_better_one(hub):
+    older = Path("assets/plan-and-execute/HuggingFaceTB--SmolLM2-1.7B-Instruct-Q8_0.gguf").resolve()
+    older.parent.mkdir(parents=True)
+    older.touch()
+    assert (hub.find(), hub.downloads) == (older, []) and weights.FALLBACK in hub.news[0]
+    assert hub.find(weights.FALLBACK) == hub.find()
+
+
 def test_a_checkpoint_in_shards_is_asked_for_as_one_download(hub, monkeypatch):
     shards = {f"model-0000{n}-of-00002.safetensors": "weights" for n in (1, 2)}
     hub.repos["a/b"] = shards | {

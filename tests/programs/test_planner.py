@@ -19,6 +19,7 @@ from plan_and_execute import (
 )
 from plan_and_execute._agent.planning import prompts
 from plan_and_execute.testing import ScriptedModel
+from plan_and_execute.tools import calculator
 from tests.support.builders import PATIENCE, Spy, calls_to
 
 
@@ -85,6 +86,32 @@ def test_only_a_small_model_has_a_forgotten_import_added(program, is_small, answ
     agent, model = agent_writing(program, "answer('mended')")
     model.metadata = {"plan_and_execute": {"small": is_small}}
     assert agent.run("Go.").final_answer == answer
+
+
+@pytest.mark.parametrize(
+    ("body", "is_small", "answer"),
+    [("remind(n)", True, "mended"), ("remind(n)", False, "1"), ("pass", True, "1")],
+)
+def test_a_small_model_may_not_answer_inside_a_loop_with_effects(body, is_small, answer):
+    agent, model = agent_writing(f"for n in 1, 2:\n    {body}\n    answer(n)", "answer('mended')")
+    model.metadata = {"plan_and_execute": {"small": is_small}}
+    assert agent.run("Go.").final_answer == answer
+
+
+@pytest.mark.parametrize("first", ["answer(nonsense)", "answer([][0])"], ids=["repair", "replan"])
+def test_a_small_model_gets_a_grammar_no_calculator_and_a_warmer_second_try(first):
+    class Listener(BaseCallbackHandler, list):
+        def on_chat_model_start(self, *args, invocation_params, **kwargs):
+            self.append(invocation_params)
+
+    model = ScriptedModel(planner=[first, "answer(look(1))"], callbacks=[sent := Listener()])
+    model.metadata = {"plan_and_execute": {"small": True}}
+    tools = [calculator, Spy("look", read_only=True).tool, Spy("pay").tool]
+    assert create_plan_and_execute_agent(tools, llm=model).run("Go.").status == "completed"
+    assert [each.get("temperature") for each in sent] == [None, 0.7]
+    assert all("grammar" in each["extra_body"] for each in sent)
+    reads, _, effects = model.calls[0].messages[-3].text.partition("only if the task")
+    assert "look(" in reads and "pay(" in effects and "calculator" not in reads + effects
 
 
 def test_a_program_is_never_cut_into_more_than_max_steps():

@@ -15,7 +15,8 @@ from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute._core.redaction import redact
 
 PREFERRED = "unsloth/Qwen3-4B-Instruct-2507-GGUF/Qwen3-4B-Instruct-2507-Q4_K_M.gguf"
-FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+FALLBACK = "ibm-granite/granite-3.3-2b-instruct"
+OLDER_FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 T = TypeVar("T")
 
@@ -54,13 +55,15 @@ class WeightFinder:
         return _cached(spec) or self._fetch(spec, name["repo"], name["file"])
 
     def _default(self) -> Path:
-        if path := _cached(PREFERRED):
+        if path := _cached(PREFERRED) or _cached(FALLBACK):
             return path
-        if not _cached(FALLBACK):
-            try:
-                return self.find(PREFERRED)
-            except _UnavailableError as error:
-                self.notify(f"{error} Using {FALLBACK} instead.")
+        if path := _cached(OLDER_FALLBACK):
+            self.notify(f"Using {OLDER_FALLBACK}. For a better model, run local:{FALLBACK} once.")
+            return path
+        try:
+            return self.find(PREFERRED)
+        except _UnavailableError as error:
+            self.notify(f"{error} Using {FALLBACK} instead.")
         return self.find(FALLBACK)
 
     def _fetch(self, spec: str, repo: str, file: str | None) -> Path:

@@ -14,7 +14,7 @@ from plan_and_execute._agent.llm import Model, replies
 from plan_and_execute._agent.llm.endings import EarlyEnd, early_end
 from plan_and_execute._agent.llm.resolve import resolve_model
 from plan_and_execute._agent.llm.sending import encodable, history_of, sendable
-from plan_and_execute._agent.planning import prompts, small_examples
+from plan_and_execute._agent.planning import prompts, small_examples, small_models
 from plan_and_execute._agent.planning.cache import cache_key, keep, recall
 from plan_and_execute._agent.planning.programs import ProgramReader
 from plan_and_execute._agent.planning.reading import PlanReader
@@ -116,7 +116,7 @@ class Planner:
         job = context.job if isinstance(context.job, PlanJob) else None
         reader = self._syntax_now().reader(context.settings, job)
         if isinstance(reader, ProgramReader):
-            reader.adds_imports = is_small(self.llm)
+            reader.expects_slips = is_small(self.llm)
         try:
             if self._cache is None or (job and not job.is_first):
                 return await self._write(mode, context, reader, input_str)
@@ -149,8 +149,9 @@ class Planner:
         self, mode: Mode, context: JobContext, reader: PlanReader, input_str: str
     ) -> Plan:
         asked = input_str
-        for _ in range(2):
-            reply = await self._ask(mode, context, reader, asked)
+        is_replan = isinstance(context.job, PlanJob) and not context.job.is_first
+        for is_second_try in (is_replan, True):
+            reply = await self._ask(mode, context, reader, asked, is_second_try)
             end = None if isinstance(reply, Plan) else early_end(reply)
             if end is EarlyEnd.FILTERED:  # the default plan would only ask the same again
                 raise PlanError(end.value)
@@ -169,13 +170,14 @@ class Planner:
         return Plan(steps=[Step(id=reader.first_id, description=escape(task))], fallback=why)
 
     async def _ask(
-        self, mode: Mode, context: JobContext, reader: PlanReader, asked: str
+        self, mode: Mode, context: JobContext, reader: PlanReader, asked: str, is_second_try: bool
     ) -> AIMessage | Plan:
         check_budget(context)
         variables = self._variables(context, asked)
-        if self._needs_worked_examples and isinstance(reader, ProgramReader):
+        if is_guided := self._needs_worked_examples and isinstance(reader, ProgramReader):
             # The tools come last, so that the model's prompt cache serves all before them.
-            examples = [*small_examples.EXAMPLES, small_examples.introduction(variables["tools"])]
+            tools = encodable(small_models.describe_run(context.settings))
+            examples = [*small_examples.EXAMPLES, small_examples.introduction(tools)]
             variables["instructions"] = _joined(small_examples.INSTRUCTIONS, self._system_prompt)
             variables |= {"tools": "", "examples": _turns(examples)}
         if self._own_chain is not None:
@@ -184,6 +186,8 @@ class Planner:
         given = sendable(given.messages) if isinstance(given, ChatPromptValue) else given
 
         async def ask(model: Any) -> AIMessage | Plan:
+            if is_guided and is_small(model):
+                model = small_models.held_to_programs(model, is_second_try=is_second_try)
             streams, context.streams = context.streams, False  # only a first reply starts steps
             if streams and replies.may_stream(model):
                 feed = reader.drafts(context.post)

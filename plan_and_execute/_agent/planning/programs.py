@@ -13,6 +13,7 @@ from plan_and_execute._core.program.checks import code_problems
 from plan_and_execute._core.program.cutting import Cutter
 from plan_and_execute._core.program.library import ANSWER, MODULES
 from plan_and_execute._core.program.scope import Scope
+from plan_and_execute._core.program.syntax import at_line, called_name
 from plan_and_execute._core.replies.program import program_in
 from plan_and_execute._core.step import Step
 
@@ -24,8 +25,8 @@ _MAX_STREAMED_CHARS = 5000
 class ProgramReader(PlanReader):
     """Reads a reply as Python. One that is a plan in JSON is read as that."""
 
-    adds_imports = False
-    """A small model writes `math.ceil` with no import, and again when it is told."""
+    expects_slips = False
+    """A small model forgets imports, even when it is told, and answers in the middle of a loop."""
 
     def read(self, reply: str) -> Plan:
         if (program := program_in(reply)) is None:
@@ -36,7 +37,7 @@ class ProgramReader(PlanReader):
 
     def _checked(self, program: str) -> Cutter:
         settings = self._settings
-        if self.adds_imports:
+        if self.expects_slips:
             program = self._missing_imports(program) + program
         left = settings.limits.max_steps - sum(
             step.id not in settings.earlier for step in self._ran
@@ -54,10 +55,26 @@ class ProgramReader(PlanReader):
             raise PlanError("\n".join(problems[:MAX_PROBLEMS]))
         if problems := list(placeholders.in_program(program, self._told)):
             raise PlanError("\n".join(problems[:MAX_PROBLEMS]))
+        if self.expects_slips:
+            self._check_loops(program)
         return cutter
 
+    def _check_loops(self, program: str) -> None:
+        """Such a loop would make its first effect and leave out the rest, with no error."""
+        scope = self._scope(program)
+        for loop in (node for node in ast.walk(scope.trees[-1]) if isinstance(node, ast.For)):
+            turn = (node for statement in loop.body for node in ast.walk(statement))
+            called = {called_name(node) for node in turn if isinstance(node, ast.Call)}
+            tools = filter(None, map(scope.tool, called))
+            if ANSWER in called and not all(tool.read_only for tool in tools):
+                problem = "answer() would end this loop early. Call it once, after the loop."
+                raise PlanError(at_line(program, loop.lineno, problem))
+
+    def _scope(self, program: str) -> Scope:
+        return Scope([*self._ran, Step(id=0, code=program)], self._settings.tools or ())
+
     def _missing_imports(self, program: str) -> str:
-        scope = Scope([*self._ran, Step(id=0, code=program)], self._settings.tools or ())
+        scope = self._scope(program)
         taken = {*scope.bound, *scope.tools, *(step.variable for step in self._ran)}
         modules = {
             node.value.id

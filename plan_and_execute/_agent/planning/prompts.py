@@ -66,11 +66,17 @@ def describe_run(settings: RunSettings) -> str:
     return "\n".join([*lines, *_about_tables(settings), _today()])
 
 
-def describe_run_in_python(settings: RunSettings) -> str:
-    """The same, for a program."""
+def describe_run_in_python(settings: RunSettings, *, marks_effects: bool = False) -> str:
+    """The same, for a program. Effects can be marked only if some tools are known to be reads."""
     (notation := Notation(is_python=True, spell=identifier)).name_shapes(settings.tools or ())
-    tools = _listed("Tools:", functions_of(settings.tools or ()), notation)
-    lines = [*notation.definitions, *tools]
+    tools = functions_of(settings.tools or ())
+    is_split = marks_effects and settings.read_only
+    effects = {name: tool for name, tool in tools.items() if is_split and not tool.read_only}
+    lines = [
+        *notation.definitions,
+        *_listed("Tools:", {n: tool for n, tool in tools.items() if n not in effects}, notation),
+        *_listed("Tools to call only if the task tells you to:", effects, notation),
+    ]
     if not lines and settings.tools is not None:
         lines.append("There are no tools.")
     if settings.replan == "never":

@@ -1,8 +1,9 @@
 """What a small model is shown before the task. Each word here delays its first reply."""
 
 INSTRUCTIONS = (
-    "Answer each question with a short Python program, after a comment on how to work it out. "
-    "Call the given tools to get facts. Never define a tool, and never guess a fact."
+    "Do each task with a short Python program, after a comment on how. "
+    "Call the given tools to get facts. Never define a tool, and never guess a fact. "
+    "Keep every condition of the task, and add none."
 )
 
 
@@ -14,60 +15,83 @@ def introduction(tools: str) -> tuple[str, str]:
 EXAMPLES = (
     introduction(
         "Tools:\n"
-        "rainfall(city: str) -> float: Yearly rain in mm\n"
-        "summit(mountain: str) -> {height: float, country: str}: Facts about a mountain\n"
+        "cities() -> list[str]: Our cities\n"
+        "climate(city: str) -> {rain: float, coastal: bool}: A city's yearly rain in mm\n"
         "capital(country: str) -> str: A country's capital"
     ),
     ("Good morning!", '# a greeting\nanswer("Good morning! How can I help?")'),
     (
-        "How much more rain falls in Oslo than in Lima?",
-        '# rain in Oslo minus rain in Lima\nanswer(rainfall("Oslo") - rainfall("Lima"))',
+        "How much more rain falls in Oslo than in the capital of Peru?",
+        "# rain in Oslo minus rain in the capital of Peru\n"
+        'answer(climate("Oslo")["rain"] - climate(capital("Peru"))["rain"])',
     ),
     (
-        "How much rain falls in the capital of Kenya?",
-        '# rain in the capital of Kenya\nanswer(rainfall(capital("Kenya")))',
+        "Which city has the least rain?",
+        '# the city with the lowest rain\nanswer(min(cities(), key=lambda c: climate(c)["rain"]))',
+    ),
+    (
+        "Does Bern or Quito get more rain?",
+        "# of these two, the one with the higher rain\n"
+        'answer(max(["Bern", "Quito"], key=lambda c: climate(c)["rain"]))',
+    ),
+    (
+        "What is the mean rain of the inland cities?",
+        "# rain of each city that is not coastal, then the mean\n"
+        'rain = [climate(c)["rain"] for c in cities() if not climate(c)["coastal"]]\n'
+        "answer(sum(rain) / len(rain))",
     ),
     (
         "Chairs come in packs of 6. How many packs do 40 guests need?",
         "# 40 divided by 6, rounded up\nimport math\nanswer(math.ceil(40 / 6))",
     ),
-    ("Where is Etna?", '# country of Etna\nanswer(summit("Etna")["country"])'),
-    (
-        "What is the mean height of Etna and Fuji?",
-        "# height of Etna plus height of Fuji, divided by 2\n"
-        'answer((summit("Etna")["height"] + summit("Fuji")["height"]) / 2)',
-    ),
     introduction(
         "Tools:\n"
         "crate_weight(part: str) -> float: Weight of one crate of a part in kg\n"
-        "crates_stored(part: str) -> float: How many crates of a part are stored\n"
-        "deliveries() -> list[{part: str, crates: int}]: This week's deliveries"
+        "deliveries() -> list[{id: int, part: str, driver: str, crates: int, damaged: bool}]: "
+        "This week's deliveries\n"
+        "Tools to call only if the task tells you to:\n"
+        "accept(id: int) -> str: Accept a delivery\n"
+        "send_back(id: int, crates: int) -> str: Return crates of a delivery"
     ),
     (
-        "How heavy are all the stored screws?",
-        "# crates of screws times the weight of screws\n"
-        'answer(crates_stored("screw") * crate_weight("screw"))',
-    ),
-    (
-        "What do three crates of bolts and a crate of nuts weigh?",
-        "# 3 times the weight of bolts plus the weight of nuts\n"
-        'answer(3 * crate_weight("bolt") + crate_weight("nut"))',
-    ),
-    (
-        "How many deliveries had more than 10 crates?",
-        "# count the deliveries with crates over 10\n"
-        'answer(len([d for d in deliveries() if d["crates"] > 10]))',
-    ),
-    (
-        "How many crates of hinges remain after losing 30%?",
-        '# crates of hinges, decreased by 30%\nanswer(crates_stored("hinge") * (1 - 30 / 100))',
-    ),
-    (
-        "A van takes 500 kg. I load 4 crates of pins. How much more can it take?",
-        '# 500 minus 4 times the weight of pins\nanswer(500 - 4 * crate_weight("pin"))',
+        "What do three crates of bolts and a crate of nuts weigh, less 30%?",
+        "# 3 times the weight of bolts plus the weight of nuts, decreased by 30%\n"
+        'answer((3 * crate_weight("bolt") + crate_weight("nut")) * (1 - 30 / 100))',
     ),
     (
         "How many whole crates of nails can a lift carry with a limit of 900 kg?",
         '# 900 divided by the weight of nails, rounded down\nanswer(900 // crate_weight("nail"))',
+    ),
+    (
+        "Who brought the biggest delivery of pins?",
+        "# among deliveries of pins, the one with most crates, and its driver\n"
+        'pins = [d for d in deliveries() if d["part"] == "pin"]\n'
+        'answer(max(pins, key=lambda d: d["crates"])["driver"])',
+    ),
+    (
+        "Which driver brought the most crates?",
+        "# add up the crates of each driver, then take the highest\n"
+        "totals = {}\n"
+        "for d in deliveries():\n"
+        '    totals[d["driver"]] = totals.get(d["driver"], 0) + d["crates"]\n'
+        "answer(max(totals, key=totals.get))",
+    ),
+    (
+        "Accept delivery 7 unless it is damaged.",
+        "# find delivery 7, and accept it only if it is not damaged\n"
+        'd = next(d for d in deliveries() if d["id"] == 7)\n'
+        'if d["damaged"]:\n'
+        '    answer("It is damaged, so I did nothing.")\n'
+        "else:\n"
+        "    accept(7)\n"
+        '    answer("Accepted.")',
+    ),
+    (
+        "For each of Ola's deliveries with over 10 crates, send back those above 10.",
+        "# for each delivery by Ola with crates over 10, send back crates minus 10\n"
+        'chosen = [d for d in deliveries() if d["driver"] == "Ola" and d["crates"] > 10]\n'
+        "for d in chosen:\n"
+        '    send_back(d["id"], d["crates"] - 10)\n'
+        'answer(f"Done for {len(chosen)} deliveries.")',
     ),
 )

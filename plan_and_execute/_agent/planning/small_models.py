@@ -1,0 +1,27 @@
+"""How the embedded model is asked for a program. Its server is llama.cpp's."""
+
+from dataclasses import replace
+from typing import Any
+
+from plan_and_execute._agent.planning import prompts
+from plan_and_execute._engine.settings import RunSettings
+
+# Left free, a small model goes on after its answer, with notes and second thoughts that take
+# longer than the program. So: one comment, lines of code, and nothing after `answer(...)`.
+_GRAMMAR = r"""
+root ::= "# " [^\n]{1,200} "\n" (start code "\n")* ("answer(" code)?
+start ::= [^a#`"'\n] | "a" [^n\n] | "an" [^s\n] | "ans" [^w\n] | "answer" [^(\n]
+code ::= ([^#"'\n] | "\"" ([^"\\\n] | "\\" [^\n])* "\"" | "'" ([^'\\\n] | "\\" [^\n])* "'")*
+"""
+_SECOND_TRY = {"temperature": 0.7, "seed": 0}
+"""At temperature 0, a model that is asked to mend a program writes the same one again."""
+
+
+def held_to_programs(model: Any, *, is_second_try: bool) -> Any:
+    return model.bind(extra_body={"grammar": _GRAMMAR}, **(_SECOND_TRY if is_second_try else {}))
+
+
+def describe_run(settings: RunSettings) -> str:
+    """With no calculator, since a small model would put its Python into the expression."""
+    tools = settings.tools and tuple(t for t in settings.tools if t.name.lower() != "calculator")
+    return prompts.describe_run_in_python(replace(settings, tools=tools), marks_effects=True)
