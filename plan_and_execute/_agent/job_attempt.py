@@ -213,7 +213,8 @@ class JobAttempt:
         # An override may change or veto steps, so none may start before it returns.
         wants_steps = context.run.is_watched or (context.settings.start_early and job.is_first)
         context.streams = wants_steps and not is_overridden(planner, "plan")
-        plan = await call_hook(mode, planner, "plan", context.safeguards.screen_input(job.brief))
+        context.safeguards.screen_input(context.settings.task)  # raises if the task is blocked
+        plan = await call_hook(mode, planner, "plan", context.safeguards.screen_notes(job.brief))
         if not isinstance(plan, Plan):
             raise ConfigurationError(
                 f"{type(planner).__name__}.plan must return a Plan, not a {type(plan).__name__}. "

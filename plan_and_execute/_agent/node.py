@@ -15,7 +15,7 @@ from langchain_core.runnables.config import merge_configs
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
-from plan_and_execute._agent.graph_task import GraphTask
+from plan_and_execute._agent.graph_task import GraphTask, Inherited
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest
 from plan_and_execute._agent.runnable import read_input
 from plan_and_execute._core.errors import ConfigurationError, PlanError, RunError
@@ -32,14 +32,14 @@ _VISIT = "plan_and_execute_visit"
 class _Question(TypedDict, total=False):
     pause: dict[str, Any] | None
     decision: Any
-    asked_in: str
-    answered_in: str
-    """Like `asked_in`, the id of a visit."""
+    ended_in: str
+    """The id of the visit that got its decision, or found that it needed none."""
 
 
 def _ask_person(state: _Question, config: RunnableConfig) -> _Question:
-    decision = None if state["pause"] is None else interrupt(state["pause"])
-    return {"decision": decision, "answered_in": config["configurable"][_VISIT]}
+    visit, pause_id = config["configurable"][_VISIT]
+    is_open = state["pause"] is not None and state["pause"]["id"] == pause_id
+    return {"decision": interrupt(state["pause"]) if is_open else None, "ended_in": visit}
 
 
 @cache
@@ -65,16 +65,13 @@ class _Visit:
         self._task, self._id = GraphTask(mode, config), uuid.uuid4().hex
 
     async def update(self, state: Any) -> dict[str, Any]:
-        inherited = await self._task.inherited_pause()
+        shown, inherited = await self._task.look_back()
         result, problem = await self._start_or_go_on(state, inherited), None
         while (pause := result.pause) is not None:
             asked = await self._ask(_shown(pause, problem))
-            if (asked["pause"] or {}).get("id") != pause.id:
+            if asked["ended_in"] != self._id or asked["decision"] is None:
                 continue  # an earlier question, which the graph is replaying
-            if (
-                asked["asked_in"] == asked["answered_in"]
-                and (inherited or {}).get("id") != pause.id
-            ):
+            if pause.id not in shown:
                 continue  # the graph had an answer at hand before anyone saw the question
             try:
                 result = await self._run(ResumeRequest(result.run_id, asked["decision"], pause.id))
@@ -85,8 +82,10 @@ class _Visit:
                 problem = str(error)  # raised, it would be replayed and raised for ever
         return {key: result[key] for key in _WRITTEN if key in result}
 
-    async def _start_or_go_on(self, state: Any, inherited: dict[str, Any] | None) -> RunResult:
-        run_id = inherited["run_id"] if inherited else self._task.run_id
+    async def _start_or_go_on(self, state: Any, inherited: Inherited | None) -> RunResult:
+        if inherited and inherited.has_result and not await self._is_paused(inherited.run_id):
+            inherited = None  # the graph has gone back to before a run that is over
+        run_id = inherited.run_id if inherited else self._task.run_id
         if await self._mode.call(self._agent._runs.has, None, run_id):
             return await self._run(ResumeRequest(run_id))
         if inherited or await self._has_paused_before():  # starting afresh would repeat effects
@@ -104,16 +103,24 @@ class _Visit:
             await self._erase_last_answer()  # again, in case the graph saved it only meanwhile
         return result
 
+    async def _is_paused(self, run_id: str) -> bool:
+        runs, call = self._agent._runs, self._mode.call
+        return await call(runs.has, None, run_id) and bool(
+            (await call(runs.read, None, run_id)).pause
+        )
+
     async def _has_paused_before(self) -> bool:
-        while (asked := await self._ask(None))["asked_in"] != self._id:
-            if asked["pause"] is not None:
-                return True
-        return False
+        while (asked := await self._ask(None))["pause"] is None:
+            if asked["ended_in"] == self._id:
+                return False
+        return True
 
     async def _ask(self, pause: dict[str, Any] | None) -> _Question:
         """On a replay, this gives each earlier question with its answer before it asks anew."""
-        question = {"pause": pause, "asked_in": self._id}
-        config = merge_configs(self._config, {"configurable": {_VISIT: self._id}})
+        question = {"pause": pause}
+        config = merge_configs(
+            self._config, {"configurable": {_VISIT: (self._id, pause and pause["id"])}}
+        )
         # With the graph's durability="exit", a question that has its answer would not be saved.
         saving = {"durability": "sync"} if any(current_checkpoints(config)) else {}
         asked: _Question = await self._mode.method(_asking(), "invoke", question, config, **saving)

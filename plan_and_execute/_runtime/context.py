@@ -325,8 +325,8 @@ def current_context() -> JobContext | None:
 
 
 def screened(text: str) -> str:
-    """Text on its way to a model, as the run's PII middleware lets it pass."""
-    return text if (context := _current.get()) is None else context.safeguards.screen_input(text)
+    """Text on its way to the planner, as the run's PII middleware lets it pass."""
+    return text if (context := _current.get()) is None else context.safeguards.screen_notes(text)
 
 
 def current_job(kind: type[Job]) -> JobContext | None:

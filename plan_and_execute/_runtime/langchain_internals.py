@@ -108,15 +108,13 @@ def current_checkpoints(config: RunnableConfig) -> Iterator[tuple[Any, RunnableC
             yield saver, {"configurable": {"thread_id": str(given["thread_id"]), **place}}
 
 
-def open_interrupts(checkpoint: Any) -> list[Any]:
-    """The values of the interrupts of a saved checkpoint's tasks that did not then finish."""
+def last_interrupts(checkpoint: Any) -> list[tuple[Any, bool]]:
+    """What a saved checkpoint's tasks last asked, each with whether its task then had a result."""
     writes = checkpoint.pending_writes or ()
     unfinished = ("__interrupt__", "__resume__", "__error__")
     finished = {task for task, channel, _ in writes if channel not in unfinished}
-    asked = (
-        v for task, channel, v in writes if channel == "__interrupt__" and task not in finished
-    )
-    return [each.value for interrupts in asked for each in interrupts]
+    asked = ((task, value) for task, channel, value in writes if channel == "__interrupt__")
+    return [(each.value, task in finished) for task, interrupts in asked for each in interrupts]
 
 
 _first_calls: WeakKeyDictionary[Any, dict[int, object]] = WeakKeyDictionary()

@@ -43,6 +43,14 @@ class Safeguards:
             str(self._screened("before_model", HumanMessage(text)).text) if self._layers else text
         )
 
+    def screen_notes(self, text: str) -> str:
+        """What the planner is told beside the task. A line that is blocked is withheld."""
+        try:
+            return self.screen_input(text)
+        except PIIDetectionError:
+            lines = (self.screen_history(HumanMessage(line)).text for line in text.split("\n"))
+            return self.screen_input("\n".join(lines))
+
     def screen_history(self, message: BaseMessage) -> BaseMessage:
         """All of it is input now, whoever said it. What is blocked does not stop a later turn."""
         if not self._of(PIIMiddleware):

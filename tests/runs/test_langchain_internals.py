@@ -78,9 +78,9 @@ def test_a_node_can_find_its_checkpoint_and_what_was_asked_there():
     graph = StateGraph(dict).add_node(ask).add_edge(START, "ask").compile(InMemorySaver())
     graph.invoke({"answer": None}, thread := {"configurable": {"thread_id": "1"}})
     [(saver, place)] = places
-    assert internals.open_interrupts(saver.get_tuple(place)) == ["Well?"]
+    assert internals.last_interrupts(saver.get_tuple(place)) == [("Well?", False)]
     graph.invoke(Command(resume="Yes."), thread)
-    assert internals.open_interrupts(saver.get_tuple(place)) == []
+    assert internals.last_interrupts(saver.get_tuple(place)) == [("Well?", True)]
     assert firsts == [True, False, True, False]
 
 

@@ -6,7 +6,8 @@ import pytest
 from langchain.tools import ToolRuntime
 from langchain_core.callbacks import BaseCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.errors import GraphInterrupt
+from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, RetryPolicy, Send, interrupt
 from pydantic import BaseModel
@@ -149,6 +150,59 @@ def test_an_update_with_several_runs_paused_in_one_node_is_refused():
     graph.update_state(THREAD, {"messages": [("system", "A note.")]}, START)
     with pytest.raises(RunError, match="several runs"):
         graph.invoke(None, THREAD)
+
+
+def test_after_an_update_one_answer_goes_to_neither_of_two_nodes():
+    one, other = Refunds(), Refunds()
+    builder = StateGraph(MessagesState)
+    for name, each in {"one": one, "other": other}.items():
+        builder.add_node(name, each.agent.as_node()).add_edge(START, name)
+    graph = builder.compile(InMemorySaver())
+    graph.invoke(TASK, THREAD)
+    graph.update_state(THREAD, {"messages": [("system", "A note.")]}, START)
+    asked = graph.invoke(Command(resume=True), THREAD)["__interrupt__"]
+    assert one.refund.calls == other.refund.calls == []
+    graph.invoke(Command(resume={each.id: True for each in asked}), THREAD)
+    assert one.refund.calls == other.refund.calls == [50]
+
+
+def test_a_node_that_loops_keeps_its_run_through_an_update_in_its_own_name():
+    refunds = Refunds()
+    builder = StateGraph(MessagesState).add_node("solve", refunds.agent.as_node())
+    builder.add_conditional_edges(
+        "solve", lambda _: END if 501 in refunds.refund.calls else "solve"
+    )
+    graph = builder.add_edge(START, "solve").compile(InMemorySaver())
+    for given in (TASK, *[Command(resume=True)] * 3):
+        graph.invoke(given, THREAD)
+    graph.update_state(THREAD, {"messages": [("system", "A note.")]})
+    assert "__interrupt__" not in graph.invoke(Command(resume=True), THREAD)
+    assert refunds.refund.calls == [50, 51, 500, 501]
+
+
+@pytest.mark.parametrize("is_tried_again", [False, True])
+def test_a_question_that_an_error_kept_from_the_person_takes_no_answer(is_tried_again):
+    refunds, errors = Refunds(), [ConnectionError()]
+    node = refunds.agent.as_node()
+
+    def notifying(state):
+        try:
+            return node.invoke(state)
+        except GraphInterrupt:
+            if refunds.refund.calls and errors:
+                raise errors.pop() from None
+            raise
+
+    again = RetryPolicy(initial_interval=0, jitter=False, max_attempts=1 + is_tried_again)
+    builder = StateGraph(MessagesState).add_node("solve", notifying, retry_policy=again)
+    graph = builder.add_edge(START, "solve").compile(InMemorySaver())
+    graph.invoke(TASK, THREAD)
+    if not is_tried_again:
+        with pytest.raises(ConnectionError):
+            graph.invoke(Command(resume=True), THREAD)
+    assert asked_in(graph.invoke(Command(resume=True), THREAD))["args"] == {"x": 51}
+    assert "__interrupt__" not in graph.invoke(Command(resume={"x": 7}), THREAD)
+    assert refunds.refund.calls == [50, 7]
 
 
 def test_a_second_call_in_one_node_is_refused():

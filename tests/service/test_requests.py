@@ -151,7 +151,7 @@ def test_variables_made_with_a_tool_outlive_it_and_it_cannot_be_called(is_remove
     later = create_plan_and_execute_agent([] if is_removed else [size.tool], **options)
     asked = {"thread_id": "t", "tools": None if is_removed else []}
     assert later.run("b", **asked).final_answer == "6"
-    assert "size" in later.run("c", **asked).error
+    assert "size is not available" in later.run("c", **asked).error
     assert sorted(size.calls) == [1, 2]
 
 

@@ -63,8 +63,10 @@ def test_nor_is_an_executor_that_does():
 @pytest.mark.parametrize("task", ["Find it.", ADDRESS])
 def test_an_earlier_turn_shows_no_address_and_blocks_no_later_one(strategy, task):
     model = ScriptedModel(planner={"answer": "Hello."})
-    agent = agent_with([], model, middleware=[PIIMiddleware("email", strategy=strategy)])
-    agent.run(task, thread_id="t", plan=None if task == ADDRESS else plan(answer=ADDRESS))
+    screen = PIIMiddleware("email", strategy=strategy)
+    agent = agent_with([Spy("find", ADDRESS).tool], model, middleware=[screen])
+    given = None if task == ADDRESS else plan(call("find"), answer="${1}")
+    agent.run(task, thread_id="t", plan=given, inputs={"to": ADDRESS})
     assert agent.run("Greet me.", thread_id="t").final_answer == "Hello."
     assert all(ADDRESS not in asked.text for asked in model.calls)
 

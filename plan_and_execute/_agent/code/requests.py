@@ -59,6 +59,8 @@ def job_for(request: Request, given: list[Any], whole: StepJob, settings: RunSet
     positional, named = given
     args, description, shortener = {}, "", Shortener()
     if request.kind == "tool":
+        if request.name not in settings.tool_named:  # an earlier turn's function still has it
+            raise PlanError(f"{request.name} is not available in this run.")
         tool = settings.spec_of(request.name)
         args = named_arguments(tool, positional, named)
         if problems := list(shape_problems(args, tool)):
