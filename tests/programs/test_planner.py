@@ -217,6 +217,19 @@ def test_an_unknown_format_is_refused():
         agent_writing(plan_format="yaml")
 
 
+@pytest.mark.parametrize(
+    ("program", "answer"),
+    [
+        ("answer(174 * 1.1 / 6)", "31.9"),
+        ("answer = 0.1\nanswer += 0.2", "0.3"),
+        ("answer(1e-20 / 4)", "2.5e-21"),
+        ("answer(2.0**53 + 2)", "9007199254740994.0"),
+    ],
+)
+def test_an_answer_has_no_digits_of_rounding_error(program, answer):
+    assert agent_writing(program)[0].run("Go.").final_answer == answer
+
+
 def test_a_wrong_key_in_the_answer_is_a_fault_of_the_code():
     agent, _ = agent_writing("t = totals()\nanswer(t['Nan'])", "answer(t['Ann'])")
     result = agent.run("Go.")

@@ -93,7 +93,7 @@ class _CodeRun:
                 return self._stop or self._at(line, Failure(self._explained(error)))
         if code.keeps_answer and self._session.preview(ANSWER, 1) is not None:
             answer = self._values.restored(self._session.value_of(f"{OURS}packed({ANSWER})"))
-            self._ending = CodeEnding(answer=None if answer is None else to_text(answer))
+            self._ending = CodeEnding(answer=_answer_text(answer))
         return self._stop
 
     def _failed_ending(self, error: CodeError, statement: int) -> CodeEnding:
@@ -161,7 +161,7 @@ class _CodeRun:
         self._has_ended = True
         if request.kind == "answer":
             self._output = given[0]
-            self._ending = CodeEnding(answer=None if given[0] is None else to_text(given[0]))
+            self._ending = CodeEnding(answer=_answer_text(given[0]))
         else:
             text = question_text(given, self._context.limits.max_context_chars, Shortener())
             self._ending = CodeEnding(replan=text)
@@ -203,3 +203,10 @@ class _CodeRun:
             lines += [f"{name} = {text}" for name, text in shown if text is not None]
         share = max(length_cap([len(line) for line in lines], budget), 200)
         return excerpt("\n".join(excerpt(line, share) for line in lines), budget)
+
+
+def _answer_text(value: object) -> str | None:
+    """A fraction keeps the 15 digits that a float is sure of: 31.9, not 31.900000000000002."""
+    if type(value) is float and not value.is_integer():
+        value = float(f"{value:.15g}")
+    return None if value is None else to_text(value)
