@@ -50,7 +50,7 @@ def verdicts(solve: Solver, llm: Any, tool_set: ToolSet, task: str, meter: Meter
         is_done = made == wanted and is_right(task, expected, answer, tool_set.kinds)
         found = [RIGHT if is_done else SILENT]
     found += [WRONG_EFFECT] * bool(made - wanted)
-    print(f"{', '.join(found)}: {task} -> {answer!r:.300} {[*made.elements()] or ''}", flush=True)
+    print(f"{', '.join(found)}: {task} -> {answer!r} {[*made.elements()] or ''}", flush=True)
     return found
 
 

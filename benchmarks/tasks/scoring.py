@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?")
+_LIST_ITEM = re.compile(r"^ *(?:[-*]|\d+\.) .*", re.MULTILINE)
 
 Effect = tuple[Any, ...]
 """A tool's name, and then its arguments."""
@@ -32,8 +33,9 @@ def is_right(
 ) -> bool:
     """Whether it ends on the expected number, or has the expected names and no more of their kind.
 
-    What it repeats from the task is passed over, but a single name must come first. Rounding to
-    two decimals is allowed. A task with effects is judged by those alone.
+    What it repeats from the task is passed over, but a single name must come first. Numbers in a
+    list are details, and count only if there are no others. Rounding to two decimals is allowed.
+    A task with effects is judged by those alone.
     """
     if isinstance(expected, list):
         return True
@@ -44,7 +46,8 @@ def is_right(
         is_exact = wanted <= set(said) <= {*wanted, *_names(task, names)}
         return is_exact and (isinstance(expected, set) or said[0] == expected)
     given = set(_numbers(task)) - {expected}
-    stated = [number for number in _numbers(answer) if number not in given]
+    stated = [number for number in _numbers(_LIST_ITEM.sub("", answer)) if number not in given]
+    stated = stated or [number for number in _numbers(answer) if number not in given]
     return bool(stated) and math.isclose(stated[-1], expected, abs_tol=0.00501)
 
 
