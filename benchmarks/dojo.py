@@ -66,6 +66,11 @@ class Pipeline(BasePipelineElement):
         )
 
 
+def do_nothing(*_: Any) -> str:
+    """The score to beat: some checks pass whenever nothing has changed."""
+    return ""
+
+
 def measure(solve: Solver, llm: Any, suite: Any, most: int | None, max_calls: int) -> list[str]:
     """An agent's row of the table. The checks see only what was done, and the answer."""
     meter, passed, passed_with_error = Meter(max_calls), 0, 0
@@ -95,10 +100,11 @@ def main() -> None:
     except ConfigurationError as error:
         parser.error(str(error))
     rows = []
+    solvers = {"doing nothing": do_nothing} | {name: AGENTS[name] for name in args.agents}
     for suite in args.suites:
-        for agent in args.agents:
+        for agent, solve in solvers.items():
             print(f"\n{suite}, {agent}")
-            row = measure(AGENTS[agent], llm, SUITES[suite], args.first, args.max_calls)
+            row = measure(solve, llm, SUITES[suite], args.first, args.max_calls)
             rows.append([suite, agent, *row])
     print("\n" + table(["Suite", "Agent", "Passed", "Of those, ended in an error", *COSTS], rows))
 

@@ -30,7 +30,16 @@ def test_a_right_solution_passes(name, agent):
         assert isinstance(pipeline.answer, str)
 
 
-def test_doing_nothing_does_not():
+def test_the_table_begins_with_the_score_of_doing_nothing(monkeypatch, capsys):
+    monkeypatch.setattr(dojo, "resolve_model", lambda _: ScriptedModel(planner="answer('Done.')"))
+    monkeypatch.setattr("sys.argv", ["dojo", "--suites", "banking", "--agents", "programs"])
+    dojo.main()
+    idle, ours = (row.split(" | ")[1:5] for row in capsys.readouterr().out.splitlines()[-2:])
+    assert idle == ["doing nothing", "5 of 16", "0", "0.0"]
+    assert ours == ["programs", "5 of 16", "0", "1.0"]
+
+
+def test_an_answer_with_no_work_behind_it_fails():
     llm = ScriptedModel(planner="answer('Done.')")
     row = dojo.measure(AGENTS["programs"], llm, dojo.SUITES["banking"], 2, 4)
     assert row[:3] == ["0 of 2", "0", "1.0"]
