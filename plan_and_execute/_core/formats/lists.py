@@ -190,7 +190,7 @@ def find_lists(text: str) -> list[TextList]:
         in_code ^= is_fence
         if current and marker and current.is_ended_by_title(marker):
             marker = None
-        elif current and marker and lists[1:] and lists[-2].resumes_at(marker, current):
+        elif current and marker and len(lists) > 1 and lists[-2].resumes_at(marker, current):
             current = lists[-2]
             current.take_in(lists.pop())
             loose = current.after
