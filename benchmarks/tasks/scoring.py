@@ -46,13 +46,13 @@ def is_right(
         is_exact = wanted <= set(said) <= {*wanted, *_names(task, names)}
         return is_exact and (isinstance(expected, set) or said[0] == expected)
     given = set(_numbers(task)) - {expected}
-    stated = [number for number in _numbers(_LIST_ITEM.sub("", answer)) if number not in given]
-    stated = stated or [number for number in _numbers(answer) if number not in given]
+    stated = _numbers(_LIST_ITEM.sub("", answer), but=given) or _numbers(answer, but=given)
     return bool(stated) and math.isclose(stated[-1], expected, abs_tol=0.00501)
 
 
-def _numbers(text: str) -> list[float]:
-    return [float(number.replace(",", "")) for number in _NUMBER.findall(text)]
+def _numbers(text: str, but: Collection[float] = ()) -> list[float]:
+    found = (float(number.replace(",", "")) for number in _NUMBER.findall(text))
+    return [number for number in found if number not in but]
 
 
 def _names(text: str, names: Collection[str]) -> list[str]:

@@ -40,6 +40,11 @@ def to_text(value: Any) -> str:
     return value if isinstance(value, str) else _text(value, _TABLE_CHARS)
 
 
+def sure_digits(number: float) -> str:
+    """The 15 digits that a float is sure of: 31.9, not 31.900000000000002."""
+    return f"{number:.15g}"
+
+
 def whole_text(value: Any, most: float = math.inf) -> str:
     """`to_text` with all of each table, or about `most` characters of it. Tools get this."""
     return _text(value, most)

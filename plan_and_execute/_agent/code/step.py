@@ -13,7 +13,7 @@ from plan_and_execute._core.program.library import ANSWER
 from plan_and_execute._core.program.statements import Runnable, Statement
 from plan_and_execute._core.program.syntax import OURS, at_line
 from plan_and_execute._core.shortening import Shortener
-from plan_and_execute._core.text import excerpt, length_cap, to_text
+from plan_and_execute._core.text import excerpt, length_cap, sure_digits, to_text
 from plan_and_execute._engine.jobs import CodeEnding, Failure, StepJob, ToolResult
 from plan_and_execute._engine.records import CodeEnded
 from plan_and_execute._runtime.context import JobContext
@@ -206,7 +206,7 @@ class _CodeRun:
 
 
 def _answer_text(value: object) -> str | None:
-    """A fraction keeps the 15 digits that a float is sure of: 31.9, not 31.900000000000002."""
+    """A fraction loses its rounding error. A whole number keeps every digit."""
     if type(value) is float and not value.is_integer():
-        value = float(f"{value:.15g}")
+        value = float(sure_digits(value))
     return None if value is None else to_text(value)

@@ -11,6 +11,7 @@ from plan_and_execute._core.blocks import block_fields, is_media, readable
 from plan_and_execute._core.figures import is_figure, picture_of
 from plan_and_execute._core.render import plain
 from plan_and_execute._core.tables import Table, cell_text, is_table
+from plan_and_execute._core.text import sure_digits
 from plan_and_execute._core.values import fields_of, is_record
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_PICTURES = 20, 30, 12
@@ -60,7 +61,7 @@ def grid_of(value: Any) -> Grid | None:
 
 
 def _cell(value: Any) -> str:
-    text = f"{value:.15g}" if type(value) is float else cell_text(value, readable)
+    text = sure_digits(value) if type(value) is float else cell_text(value, readable)
     return plain.one_line(text, _CELL_CHARS)
 
 
