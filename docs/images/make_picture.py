@@ -4,6 +4,7 @@ Needs the `local` and `dev` extras, and chromium on PATH.
 """
 
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from playwright.sync_api import sync_playwright
 from plan_and_execute import RunResult
 
 HERE = Path(__file__).parent
+RIGHT_ANSWER = "760"
 
 
 def run_first_example() -> Any:
@@ -30,5 +32,12 @@ def photograph(result: RunResult, path: Path) -> None:
         page.locator("body").screenshot(path=path)
 
 
+def main() -> None:
+    result = run_first_example()
+    if result.status != "completed" or RIGHT_ANSWER not in result.final_answer:
+        sys.exit(f"The model did not answer {RIGHT_ANSWER}, so the picture is unchanged.")
+    photograph(result, HERE / "run.png")
+
+
 if __name__ == "__main__":
-    photograph(run_first_example(), HERE / "run.png")
+    main()
