@@ -15,13 +15,16 @@ from langchain_core.tools import tool
 
 from benchmarks.agents import AGENTS, COSTS, Job, Meter, Solver
 from benchmarks.markdown import table
-from benchmarks.tasks import held_out, lookups, tuning
+from benchmarks.tasks import held_out, lookups, more_tuning, tuning
 from benchmarks.tasks.scoring import Effect, ToolSet, is_right, plain
 from plan_and_execute._agent.llm.resolve import resolve_model
 from plan_and_execute._core.errors import ConfigurationError
 from plan_and_execute.tools import calculator
 
-SPLITS = {"held-out": held_out.TOOL_SETS, "tuning": tuning.TOOL_SETS + lookups.TOOL_SETS}
+SPLITS = {
+    "held-out": held_out.TOOL_SETS,
+    "tuning": tuning.TOOL_SETS + more_tuning.TOOL_SETS + lookups.TOOL_SETS,
+}
 RIGHT, ERROR, SILENT = "Right", "Ended in an error", "Wrong with no error"
 WRONG_EFFECT = "Made a wrong effect"
 
