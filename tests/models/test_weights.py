@@ -80,8 +80,12 @@ def test_the_fallback_is_announced_and_converted_once(hub):
     assert len(hub.conversions) == len(hub.questions) == 1
 
 
-def test_a_model_that_the_user_already_has_is_kept_until_they_fetch_a_better_one(hub):
-    older = Path("assets/plan-and-execute/HuggingFaceTB--SmolLM2-1.7B-Instruct-Q8_0.gguf").resolve()
+@pytest.mark.parametrize(
+    "file",
+    ["HuggingFaceTB--SmolLM2-1.7B-Instruct-Q8_0", "ibm-granite--granite-3.3-2b-instruct-Q4_0"],
+)
+def test_a_model_that_the_user_already_has_is_kept_until_they_fetch_a_better_one(hub, file):
+    older = Path(f"assets/plan-and-execute/{file}.gguf").resolve()
     older.parent.mkdir(parents=True)
     older.touch()
     assert (hub.find(), hub.downloads) == (older, []) and weights.FALLBACK in hub.news[0]

@@ -48,7 +48,7 @@ def load_local(
 
     Args:
         spec: A GGUF file, a hub repository, or `owner/repository/file.gguf`. By default
-            Qwen3-4B, or Granite 3.3 2B where that cannot be had.
+            Qwen3-4B, or SmolLM3-3B where that cannot be had.
         confirm_download: Given a question before weights are downloaded. By default, yes.
         notify: Given each line of news. By default they are logged.
 
