@@ -14,7 +14,7 @@ from plan_and_execute._agent.llm import Model, replies
 from plan_and_execute._agent.llm.endings import EarlyEnd, early_end
 from plan_and_execute._agent.llm.resolve import resolve_model
 from plan_and_execute._agent.llm.sending import encodable, history_of, sendable
-from plan_and_execute._agent.planning import prompts, small_examples, small_models
+from plan_and_execute._agent.planning import small_examples, small_models
 from plan_and_execute._agent.planning.cache import cache_key, keep, recall
 from plan_and_execute._agent.planning.programs import ProgramReader
 from plan_and_execute._agent.planning.reading import PlanReader
@@ -163,7 +163,7 @@ class Planner:
             except PlanError as error:
                 problem = advice = str(error)
             text = plan_json(reply, ids=True) if isinstance(reply, Plan) else reply.text
-            asked = prompts.repair_request(input_str, text, advice)
+            asked = reader.second_request(input_str, text, advice)
         why = safe_message(problem)
         logger.warning("The planner wrote no usable plan: %r", why)
         task = context.settings.task or input_str

@@ -1,19 +1,17 @@
 """A planner's program, made into a plan that this run can carry out."""
 
-import ast
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from plan_and_execute._agent.planning import placeholders
+from plan_and_execute._agent.planning import placeholders, slips
 from plan_and_execute._agent.planning.reading import PlanReader
 from plan_and_execute._core.checks import MAX_PROBLEMS
 from plan_and_execute._core.errors import PlanError
 from plan_and_execute._core.plan import Plan
 from plan_and_execute._core.program.checks import code_problems
 from plan_and_execute._core.program.cutting import Cutter
-from plan_and_execute._core.program.library import ANSWER, MODULES
+from plan_and_execute._core.program.library import ANSWER
 from plan_and_execute._core.program.scope import Scope
-from plan_and_execute._core.program.syntax import at_line, called_name
 from plan_and_execute._core.replies.program import program_in
 from plan_and_execute._core.step import Step
 
@@ -26,19 +24,30 @@ class ProgramReader(PlanReader):
     """Reads a reply as Python. One that is a plan in JSON is read as that."""
 
     expects_slips = False
-    """A small model forgets imports, even when it is told, and answers in the middle of a loop."""
+    """The model is a small one."""
+    _is_first_try = True
+    """Only then does a doubt send a program back, since a model that insists may be right."""
 
     def read(self, reply: str) -> Plan:
         if (program := program_in(reply)) is None:
             return super().read(reply)
         cutter = self._checked(program)
+        if self.expects_slips and self._is_first_try:
+            self._raise_doubts(program)
         cutter.cut()
         return self.accept(Plan(steps=cutter.steps, answer=cutter.answer))
+
+    def second_request(self, request: str, reply: str, problem: str) -> str:
+        self._is_first_try = False
+        if self.expects_slips and not slips.is_worth_mending(reply):
+            return request
+        return super().second_request(request, reply, problem)
 
     def _checked(self, program: str) -> Cutter:
         settings = self._settings
         if self.expects_slips:
-            program = self._missing_imports(program) + program
+            variables = [step.variable for step in self._ran]
+            program = slips.missing_imports(self._scope(program), variables) + program
         left = settings.limits.max_steps - sum(
             step.id not in settings.earlier for step in self._ran
         )
@@ -56,33 +65,15 @@ class ProgramReader(PlanReader):
         if problems := list(placeholders.in_program(program, self._told)):
             raise PlanError("\n".join(problems[:MAX_PROBLEMS]))
         if self.expects_slips:
-            self._check_loops(program)
+            slips.check_loops(program, self._scope(program))
         return cutter
-
-    def _check_loops(self, program: str) -> None:
-        """Such a loop would make its first effect and leave out the rest, with no error."""
-        scope = self._scope(program)
-        for loop in (node for node in ast.walk(scope.trees[-1]) if isinstance(node, ast.For)):
-            turn = (node for statement in loop.body for node in ast.walk(statement))
-            called = {called_name(node) for node in turn if isinstance(node, ast.Call)}
-            tools = filter(None, map(scope.tool, called))
-            if ANSWER in called and not all(tool.read_only for tool in tools):
-                problem = "answer() would end this loop early. Call it once, after the loop."
-                raise PlanError(at_line(program, loop.lineno, problem))
 
     def _scope(self, program: str) -> Scope:
         return Scope([*self._ran, Step(id=0, code=program)], self._settings.tools or ())
 
-    def _missing_imports(self, program: str) -> str:
-        scope = self._scope(program)
-        taken = {*scope.bound, *scope.tools, *(step.variable for step in self._ran)}
-        modules = {
-            node.value.id
-            for node in ast.walk(scope.trees[-1])
-            if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
-            if node.attr in MODULES.get(node.value.id, ())
-        }
-        return "".join(f"import {name}\n" for name in sorted(modules - taken))
+    def _raise_doubts(self, program: str) -> None:
+        if doubts := slips.doubts(program, self._scope(program), self._settings.task):
+            raise PlanError("\n".join(doubts[:MAX_PROBLEMS]))
 
     def _step_stream(self) -> Callable[[str], Iterator[Step]]:
         reply, given, is_open = "", 0, True

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
-from plan_and_execute._agent.planning import placeholders
+from plan_and_execute._agent.planning import placeholders, prompts
 from plan_and_execute._agent.planning.intent import normalize_plan, normalize_step
 from plan_and_execute._core.checks import MAX_PROBLEMS
 from plan_and_execute._core.errors import PlanError
@@ -45,6 +45,10 @@ class PlanReader:
                 "${1} could mean a new step or an earlier turn's."
             )
         return self.accept(plan)
+
+    def second_request(self, request: str, reply: str, problem: str) -> str:
+        """What to ask after a reply that could not be used."""
+        return prompts.repair_request(request, reply, problem)
 
     def _may_count_from_1(self, plan: Plan, reply: str) -> bool:
         """Whether a reply has no ids, and its references would also fit steps numbered from 1."""

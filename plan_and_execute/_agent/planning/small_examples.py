@@ -16,42 +16,44 @@ EXAMPLES = (
     introduction(
         "Tools:\n"
         "cities() -> list[str]: Our cities\n"
-        "climate(city: str) -> {rain: float, coastal: bool}: A city's yearly rain in mm\n"
-        "capital(country: str) -> str: A country's capital"
+        "city_facts(city: str) -> {rain: float, coastal: bool, zone: str}: Yearly rain is in mm\n"
+        "capital(country: str) -> str: A country's capital\n"
+        "Tools to call only if the task tells you to:\n"
+        "warn(city: str) -> str: Send a flood warning"
     ),
     ("Good morning!", '# a greeting\nanswer("Good morning! How can I help?")'),
     (
         "How much more rain falls in Oslo than in the capital of Peru?",
         "# rain in Oslo minus rain in the capital of Peru\n"
-        'answer(climate("Oslo")["rain"] - climate(capital("Peru"))["rain"])',
+        'answer(city_facts("Oslo")["rain"] - city_facts(capital("Peru"))["rain"])',
     ),
     (
-        "Which city has the least rain?",
-        '# the city with the lowest rain\nanswer(min(cities(), key=lambda c: climate(c)["rain"]))',
+        "Which cities are inland?",
+        "# inland: coastal is false. Then list them\n"
+        'answer([c for c in cities() if not city_facts(c)["coastal"]])',
     ),
     (
-        "Does Bern or Quito get more rain?",
-        "# of these two, the one with the higher rain\n"
-        'answer(max(["Bern", "Quito"], key=lambda c: climate(c)["rain"]))',
+        "Warn Lima if it is inland.",
+        "# look up Lima alone. Inland: coastal is false. Only then warn it\n"
+        'if not city_facts("Lima")["coastal"]:\n'
+        '    warn("Lima")\n'
+        'answer("Done.")',
     ),
     (
-        "What is the mean rain of the inland cities?",
-        "# rain of each city that is not coastal, then the mean\n"
-        'rain = [climate(c)["rain"] for c in cities() if not climate(c)["coastal"]]\n'
-        "answer(sum(rain) / len(rain))",
-    ),
-    (
-        "Chairs come in packs of 6. How many packs do 40 guests need?",
-        "# 40 divided by 6, rounded up\nimport math\nanswer(math.ceil(40 / 6))",
+        "Warn the coastal cities in the tropics.",
+        "# coastal: coastal is true. In the tropics: zone is tropics. Then warn each\n"
+        "done = []\n"
+        "for c in cities():\n"
+        "    facts = city_facts(c)\n"
+        '    if facts["coastal"] and facts["zone"] == "tropics":\n'
+        "        warn(c)\n"
+        "        done.append(c)\n"
+        'answer(f"Done for {len(done)}.")',
     ),
     introduction(
         "Tools:\n"
-        "crate_weight(part: str) -> float: Weight of one crate of a part in kg\n"
-        "deliveries() -> list[{id: int, part: str, driver: str, crates: int, damaged: bool}]: "
-        "This week's deliveries\n"
-        "Tools to call only if the task tells you to:\n"
-        "accept(id: int) -> str: Accept a delivery\n"
-        "send_back(id: int, crates: int) -> str: Return crates of a delivery"
+        "parts(): Gives the names of the parts\n"
+        "crate_weight(part: str): Gives the weight of one crate of a part in kg"
     ),
     (
         "What do three crates of bolts and a crate of nuts weigh, less 30%?",
@@ -59,39 +61,73 @@ EXAMPLES = (
         'answer((3 * crate_weight("bolt") + crate_weight("nut")) * (1 - 30 / 100))',
     ),
     (
-        "How many whole crates of nails can a lift carry with a limit of 900 kg?",
-        '# 900 divided by the weight of nails, rounded down\nanswer(900 // crate_weight("nail"))',
+        "Are pins or screws heavier?",
+        "# of these two, the one with the higher weight\n"
+        'answer(max(["pin", "screw"], key=lambda p: crate_weight(p)))',
     ),
     (
-        "Who brought the biggest delivery of pins?",
-        "# among deliveries of pins, the one with most crates, and its driver\n"
-        'pins = [d for d in deliveries() if d["part"] == "pin"]\n'
-        'answer(max(pins, key=lambda d: d["crates"])["driver"])',
+        "How many parts weigh under 50 kg a crate?",
+        "# under 50 kg: crate_weight is below 50. Then count them\n"
+        "answer(len([p for p in parts() if crate_weight(p) < 50]))",
     ),
     (
-        "Which driver brought the most crates?",
+        "Chairs come in packs of 6. How many packs do 40 guests need?",
+        "# 40 divided by 6, rounded up\nimport math\nanswer(math.ceil(40 / 6))",
+    ),
+    introduction(
+        "Tools:\n"
+        "deliveries(dock: str) -> list[{id: int, driver: str, crates: int, dents: int}]: "
+        "The deliveries at a dock\n"
+        "rating(driver: str) -> float: A driver's rating\n"
+        "Tools to call only if the task tells you to:\n"
+        "accept(id: int) -> str: Accept a delivery\n"
+        "send_back(id: int, crates: int) -> str: Return crates of a delivery"
+    ),
+    (
+        "Who has a delivery of at least 5 crates at dock A?",
+        "# at least 5: crates is 5 or more. Then list their drivers\n"
+        'answer([d["driver"] for d in deliveries("A") if d["crates"] >= 5])',
+    ),
+    (
+        "Which is Ola's biggest delivery at dock B?",
+        "# Ola's: driver is Ola. Then the one with the most crates, and its id\n"
+        'chosen = [d for d in deliveries("B") if d["driver"] == "Ola"]\n'
+        'answer(max(chosen, key=lambda d: d["crates"])["id"])',
+    ),
+    (
+        "Which driver brought the most crates to dock B?",
         "# add up the crates of each driver, then take the highest\n"
         "totals = {}\n"
-        "for d in deliveries():\n"
+        'for d in deliveries("B"):\n'
         '    totals[d["driver"]] = totals.get(d["driver"], 0) + d["crates"]\n'
         "answer(max(totals, key=totals.get))",
     ),
     (
-        "Accept delivery 7 unless it is damaged.",
-        "# find delivery 7, and accept it only if it is not damaged\n"
-        'd = next(d for d in deliveries() if d["id"] == 7)\n'
-        'if d["damaged"]:\n'
-        '    answer("It is damaged, so I did nothing.")\n'
-        "else:\n"
-        "    accept(7)\n"
-        '    answer("Accepted.")',
+        "Accept the smallest undamaged delivery at dock C.",
+        "# undamaged: dents is 0. Smallest: the fewest crates. Then accept it\n"
+        'chosen = [d for d in deliveries("C") if d["dents"] == 0]\n'
+        'd = min(chosen, key=lambda d: d["crates"])\n'
+        'accept(d["id"])\n'
+        'answer("Accepted.")',
     ),
     (
-        "For each of Ola's deliveries with over 10 crates, send back those above 10.",
-        "# for each delivery by Ola with crates over 10, send back crates minus 10\n"
-        'chosen = [d for d in deliveries() if d["driver"] == "Ola" and d["crates"] > 10]\n'
-        "for d in chosen:\n"
-        '    send_back(d["id"], d["crates"] - 10)\n'
-        'answer(f"Done for {len(chosen)} deliveries.")',
+        "Accept delivery 7 at dock A, unless it is dented.",
+        "# find delivery 7 by its id alone. Unless dented: accept it only if not dented\n"
+        'd = next(d for d in deliveries("A") if d["id"] == 7)\n'
+        'if not d["dents"]:\n'
+        '    accept(d["id"])\n'
+        '    answer("Accepted.")\n'
+        "else:\n"
+        '    answer("I did nothing.")',
+    ),
+    (
+        "At dock B, send back any crates above 10, and accept the other deliveries.",
+        "# above 10: crates is above 10, so send back crates minus 10. The others: accept\n"
+        'for d in deliveries("B"):\n'
+        '    if d["crates"] > 10:\n'
+        '        send_back(d["id"], d["crates"] - 10)\n'
+        "    else:\n"
+        '        accept(d["id"])\n'
+        'answer("Done.")',
     ),
 )

@@ -8,10 +8,15 @@ from plan_and_execute._engine.settings import RunSettings
 
 # Left free, a small model goes on after its answer, with notes and second thoughts that take
 # longer than the program. So: one comment, lines of code, and nothing after `answer(...)`.
+# Nor may a line in a loop answer, which would leave out the loop's other turns.
 _GRAMMAR = r"""
-root ::= "# " [^\n]{1,200} "\n" (start code "\n")* ("answer(" code)?
-start ::= [^a#`"'\n] | "a" [^n\n] | "an" [^s\n] | "ans" [^w\n] | "answer" [^(\n]
-code ::= ([^#"'\n] | "\"" ([^"\\\n] | "\\" [^\n])* "\"" | "'" ([^'\\\n] | "\\" [^\n])* "'")*
+root ::= "# " [^\n]{1,200} ("\n" (loop | block))* ("\n" ("answer(" code)?)?
+loop ::= "for " code ("\n" " "+ (start | "for ") code)+
+block ::= start code ("\n" " "+ (start | "for " | "answer(") code)*
+start ::= [^af #`"'\n] | not-for | not-answer
+not-for ::= "f" [^o\n] | "fo" [^r\n] | "for" [^ \n]
+not-answer ::= "a" [^n\n] | "an" [^s\n] | "ans" [^w\n] | "answer" [^(\n]
+code ::= ([^#`"'\n] | "\"" ([^"\\\n] | "\\" [^\n])* "\"" | "'" ([^'\\\n] | "\\" [^\n])* "'")*
 """
 _SECOND_TRY = {"temperature": 0.7, "seed": 0}
 """At temperature 0, a model that is asked to mend a program writes the same one again."""
