@@ -6,6 +6,7 @@ import datetime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from langchain.agents.middleware import PIIMiddleware
 from pydantic import BaseModel, ConfigDict
 
 from plan_and_execute import Step, create_plan_and_execute_agent
@@ -70,7 +71,8 @@ def agent_writing(*replies, is_small=True, **options):
     model = ScriptedModel(planner=list(replies), summarizer="Summary.")
     model.metadata = {"plan_and_execute": {"small": is_small}}
     reads = [tool.__name__ for tool in READS]
-    options |= {"llm": model, "read_only": reads, "plan_format": "python", "replan": "never"}
+    options |= {"llm": model, "read_only": reads, "plan_format": "python"}
+    options.setdefault("replan", "never")
     return create_plan_and_execute_agent([*READS, sell], **options), model
 
 
@@ -170,6 +172,19 @@ def test_only_a_large_model_is_shown_its_reply_that_was_not_python(is_small):
     agent, model = agent_writing("sell the van", MENDED, is_small=is_small)
     assert agent.run("Go.").final_answer == "mended"
     assert (model.calls[1].messages[-1].text == "Go.") == is_small
+
+
+def test_a_replan_is_never_asked_for_twice_in_the_same_words():
+    agent, model = agent_writing("answer([][0])", "sell the van", MENDED, replan="on_failure")
+    assert agent.run("Go.").final_answer == "mended"
+    assert "sell the van" in model.calls[2].messages[-1].text
+
+
+def test_a_doubt_repeats_no_name_that_middleware_hides():
+    hide = PIIMiddleware("name", detector="Ely")
+    agent, model = agent_writing("sell('A1')", MENDED, middleware=[hide])
+    assert agent.run("Sell Ely's van.").status == "completed"
+    assert not any("Ely" in call.messages[-1].text for call in model.calls)
 
 
 def test_a_loop_that_searches_may_answer():

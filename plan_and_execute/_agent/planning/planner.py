@@ -14,7 +14,7 @@ from plan_and_execute._agent.llm import Model, replies
 from plan_and_execute._agent.llm.endings import EarlyEnd, early_end
 from plan_and_execute._agent.llm.resolve import resolve_model
 from plan_and_execute._agent.llm.sending import encodable, history_of, sendable
-from plan_and_execute._agent.planning import small_examples, small_models
+from plan_and_execute._agent.planning import prompts, slips, small_examples, small_models
 from plan_and_execute._agent.planning.cache import cache_key, keep, recall
 from plan_and_execute._agent.planning.programs import ProgramReader
 from plan_and_execute._agent.planning.reading import PlanReader
@@ -163,7 +163,10 @@ class Planner:
             except PlanError as error:
                 problem = advice = str(error)
             text = plan_json(reply, ids=True) if isinstance(reply, Plan) else reply.text
-            asked = reader.second_request(input_str, text, advice)
+            reader.is_first_try = False
+            will_be_warmer = self._is_guided(reader) and not is_second_try
+            if not will_be_warmer or slips.is_worth_mending(text):
+                asked = prompts.repair_request(input_str, text, advice)
         why = safe_message(problem)
         logger.warning("The planner wrote no usable plan: %r", why)
         task = context.settings.task or input_str
@@ -174,7 +177,7 @@ class Planner:
     ) -> AIMessage | Plan:
         check_budget(context)
         variables = self._variables(context, asked)
-        if is_guided := self._needs_worked_examples and isinstance(reader, ProgramReader):
+        if is_guided := self._is_guided(reader):
             # The tools come last, so that the model's prompt cache serves all before them.
             tools = encodable(small_models.describe_run(context.settings))
             examples = [*small_examples.EXAMPLES, small_examples.introduction(tools)]
@@ -215,6 +218,9 @@ class Planner:
     def _needs_worked_examples(self) -> bool:
         is_stock = self._own_prompt is None and self._own_chain is None and not self._examples
         return is_stock and is_small(self.llm)
+
+    def _is_guided(self, reader: PlanReader) -> bool:
+        return self._needs_worked_examples and isinstance(reader, ProgramReader)
 
     def _syntax(self, can_run_code: bool) -> PlanSyntax:
         """A small model loses its way in numbered steps, but has read a great deal of Python."""

@@ -25,23 +25,15 @@ class ProgramReader(PlanReader):
 
     expects_slips = False
     """The model is a small one."""
-    _is_first_try = True
-    """Only then does a doubt send a program back, since a model that insists may be right."""
 
     def read(self, reply: str) -> Plan:
         if (program := program_in(reply)) is None:
             return super().read(reply)
         cutter = self._checked(program)
-        if self.expects_slips and self._is_first_try:
+        if self.expects_slips and self.is_first_try:
             self._raise_doubts(program)
         cutter.cut()
         return self.accept(Plan(steps=cutter.steps, answer=cutter.answer))
-
-    def second_request(self, request: str, reply: str, problem: str) -> str:
-        self._is_first_try = False
-        if self.expects_slips and not slips.is_worth_mending(reply):
-            return request
-        return super().second_request(request, reply, problem)
 
     def _checked(self, program: str) -> Cutter:
         settings = self._settings

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
-from plan_and_execute._agent.planning import placeholders, prompts
+from plan_and_execute._agent.planning import placeholders
 from plan_and_execute._agent.planning.intent import normalize_plan, normalize_step
 from plan_and_execute._core.checks import MAX_PROBLEMS
 from plan_and_execute._core.errors import PlanError
@@ -21,6 +21,9 @@ from plan_and_execute._runtime.conversation import messages_of
 
 class PlanReader:
     """Reads, renumbers and checks plans for one planning job, against the steps that have run."""
+
+    is_first_try = True
+    """Only then does a mere doubt send a plan back, since a model that insists may be right."""
 
     def __init__(self, settings: RunSettings, job: PlanJob | None, has_model: bool = True) -> None:
         self._settings, self._has_model = settings, has_model
@@ -45,10 +48,6 @@ class PlanReader:
                 "${1} could mean a new step or an earlier turn's."
             )
         return self.accept(plan)
-
-    def second_request(self, request: str, reply: str, problem: str) -> str:
-        """What to ask after a reply that could not be used."""
-        return prompts.repair_request(request, reply, problem)
 
     def _may_count_from_1(self, plan: Plan, reply: str) -> bool:
         """Whether a reply has no ids, and its references would also fit steps numbered from 1."""
