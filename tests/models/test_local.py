@@ -52,6 +52,22 @@ def test_the_server_holds_it_to_the_grammar(llm):
     assert not any(line.startswith(("answer(", "#")) for line in lines[:-1])
 
 
+@pytest.mark.parametrize(
+    ("program", "is_allowed"),
+    [
+        ('if x:\n    answer("a")\nelse:\n    answer("b")', True),
+        ("for x in xs:\n    f(x)\nanswer(1)", True),
+        ("for x in xs:\n    answer(x)", False),
+    ],
+)
+def test_the_grammar_lets_a_branch_end_the_reply_but_no_loop_answer(llm, program, is_allowed):
+    text = f"# copy\n{program}"
+    turns = [("user", "Again."), ("assistant", text)] * 4
+    held = small_models.held_to_programs(llm, is_second_try=False)
+    assert llm.invoke([*turns, ("user", "Again.")]).text == text
+    assert (held.invoke([*turns, ("user", "Again.")]).text == text) == is_allowed
+
+
 def test_an_agent_step_gets_its_tools_as_text(llm):
     sent = []
 

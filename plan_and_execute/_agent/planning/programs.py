@@ -14,6 +14,7 @@ from plan_and_execute._core.program.library import ANSWER
 from plan_and_execute._core.program.scope import Scope
 from plan_and_execute._core.replies.program import program_in
 from plan_and_execute._core.step import Step
+from plan_and_execute._runtime.context import screened
 
 _ANSWER = f"{ANSWER}("
 _MAX_STREAMED_CHARS = 5000
@@ -64,7 +65,8 @@ class ProgramReader(PlanReader):
         return Scope([*self._ran, Step(id=0, code=program)], self._settings.tools or ())
 
     def _raise_doubts(self, program: str) -> None:
-        if doubts := slips.doubts(program, self._scope(program), self._settings.task):
+        task = screened(self._settings.task)  # a doubt may quote it
+        if doubts := slips.doubts(program, self._scope(program), task):
             raise PlanError("\n".join(doubts[:MAX_PROBLEMS]))
 
     def _step_stream(self) -> Callable[[str], Iterator[Step]]:
