@@ -66,6 +66,8 @@ class Summarizer:
             question += (
                 f"\n\nReply with only JSON in this schema: {to_text(schema.model_json_schema())}"
             )
+        elif replies.is_small(self.llm) and not self._system_prompt:
+            question += "\n\nBe brief."  # or it may repeat itself until it is cut off
         messages = [
             SystemMessage(system),
             *history_of(context.settings),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from langchain.agents.middleware import PIIMiddleware
 from pydantic import BaseModel, ConfigDict
 
-from plan_and_execute import Step, create_plan_and_execute_agent
+from plan_and_execute import Step, Summarizer, create_plan_and_execute_agent
 from plan_and_execute._agent.planning import slips
 from plan_and_execute._core.program.scope import Scope
 from plan_and_execute._core.tool_spec import ToolSpec
@@ -219,3 +219,16 @@ def test_a_program_that_reads_no_field_raises_no_doubt(random):
     ]
     program = Writer(random).program()
     assert slips.doubts(program, Scope([Step(id=1, code=program)], tools), "Go.") == []
+
+
+@pytest.mark.parametrize(
+    ("is_small", "system_prompt", "is_brief"),
+    [(True, None, True), (True, "Write a full report.", False), (False, None, False)],
+)
+def test_a_small_model_is_asked_for_a_brief_summary_unless_the_user_instructs_it(
+    is_small, system_prompt, is_brief
+):
+    model = ScriptedModel("Two vans.", metadata={"plan_and_execute": {"small": is_small}})
+    summarizer = Summarizer(model, system_prompt=system_prompt)
+    assert summarizer.summarize("How many vans?", "2") == "Two vans."
+    assert model.calls[0].messages[-1].text.endswith("Be brief.") == is_brief

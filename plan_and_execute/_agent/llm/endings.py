@@ -19,7 +19,10 @@ from plan_and_execute._runtime.langchain_internals import is_limit_notice
 class EarlyEnd(Enum):
     """A way in which a reply is not whole. The value says so to the user."""
 
-    CUT_OFF = "The reply was cut off. Raise the model's max_tokens (such as OPENAI_MAX_TOKENS)."
+    CUT_OFF = (
+        "The reply was cut off. Raise the model's max_tokens "
+        "(such as OPENAI_MAX_TOKENS or PLAN_AND_EXECUTE_LOCAL_MAX_TOKENS)."
+    )
     OUT_OF_CONTEXT = "The reply was cut off by the model's context window. Lower max_context_chars."
     FILTERED = "The provider's content filter stopped the reply."
     MALFORMED = "The provider could not read the model's tool call."

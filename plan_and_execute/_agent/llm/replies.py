@@ -46,6 +46,10 @@ def model_hints(model: Any) -> Mapping[str, Any]:
     return hints
 
 
+def is_small(model: Any) -> bool:
+    return bool(model_hints(model).get("small"))
+
+
 def _with_streamed_usage(model: Any) -> Any:
     """`ChatOpenAI` with a base URL reports no usage on a stream unless it is asked to."""
     if getattr(unwrapped(model), "stream_usage", 0) is not None:

@@ -116,7 +116,7 @@ class Planner:
         job = context.job if isinstance(context.job, PlanJob) else None
         reader = self._syntax_now().reader(context.settings, job)
         if isinstance(reader, ProgramReader):
-            reader.expects_slips = is_small(self.llm)
+            reader.expects_slips = replies.is_small(self.llm)
         try:
             if self._cache is None or (job and not job.is_first):
                 return await self._write(mode, context, reader, input_str)
@@ -189,7 +189,7 @@ class Planner:
         given = sendable(given.messages) if isinstance(given, ChatPromptValue) else given
 
         async def ask(model: Any) -> AIMessage | Plan:
-            if is_guided and is_small(model):
+            if is_guided and replies.is_small(model):
                 model = small_models.held_to_programs(model, is_second_try=is_second_try)
             streams, context.streams = context.streams, False  # only a first reply starts steps
             if streams and replies.may_stream(model):
@@ -217,7 +217,7 @@ class Planner:
     @property
     def _needs_worked_examples(self) -> bool:
         is_stock = self._own_prompt is None and self._own_chain is None and not self._examples
-        return is_stock and is_small(self.llm)
+        return is_stock and replies.is_small(self.llm)
 
     def _is_guided(self, reader: PlanReader) -> bool:
         return self._needs_worked_examples and isinstance(reader, ProgramReader)
@@ -263,7 +263,7 @@ def stock_planner(
     if plan_format not in (None, *get_args(PlanFormat)):
         raise ConfigurationError(f'plan_format must be "json" or "python", not {plan_format!r}.')
     llm = resolve_model(llm)
-    if plan_format == "python" or (plan_format is None and is_small(llm)):
+    if plan_format == "python" or (plan_format is None and replies.is_small(llm)):
         return ProgramPlanner(llm, **options)
     planner = Planner(llm, **options)
     planner._fixed_syntax = JSON if plan_format else None
@@ -272,10 +272,6 @@ def stock_planner(
 
 def writes_programs(planner: Any, can_run_code: bool) -> bool:
     return isinstance(planner, Planner) and planner._syntax(can_run_code) is PYTHON
-
-
-def is_small(llm: Any) -> bool:
-    return bool(replies.model_hints(llm).get("small"))
 
 
 async def _invoke(mode: Mode, context: JobContext, chain: Any, given: Any) -> AIMessage | Plan:
