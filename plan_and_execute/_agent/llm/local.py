@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_SMALL_BELOW = 5e9  # parameters
+_SMALL_BELOW, _TINY_BELOW = 5e9, 2e9  # parameters
 _CONTEXT_TOKENS = 8192
 _REPLY_TOKENS = 1024
 _PROMPT_CACHE_MIB = 2048
@@ -30,7 +30,7 @@ class _Server:
     """The server stops when this is collected."""
     url: str
     key: str = field(repr=False)
-    is_small: bool
+    parameters: int
     supports_tools: bool
 
 
@@ -99,7 +99,7 @@ def _start(path: Path, settings: Mapping[str, str]) -> _Server:
         template = http.get("/props").json()["chat_template_caps"]
     # The server reads calls in a reply only if the template shows how they are written.
     supports_tools = template["supports_tools"] and template["supports_tool_calls"]
-    return _Server(handle, url, key, size < _SMALL_BELOW, supports_tools)
+    return _Server(handle, url, key, size, supports_tools)
 
 
 def _default_threads() -> int:
@@ -111,7 +111,11 @@ def _default_threads() -> int:
 def _connect(server: _Server, name: str, max_tokens: int) -> "ChatOpenAI":
     import openai
 
-    traits = {"small": server.is_small, "tool_calling": "auto" if server.supports_tools else "text"}
+    traits = {
+        "small": server.parameters < _SMALL_BELOW,
+        "tiny": server.parameters < _TINY_BELOW,
+        "tool_calling": "auto" if server.supports_tools else "text",
+    }
     # No proxy may come between us and loopback, and no connection may outlive its event loop.
     direct: dict[str, Any] = {"trust_env": False, "headers": {"Connection": "close"}}
     return separate_client(

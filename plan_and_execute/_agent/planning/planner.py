@@ -180,7 +180,7 @@ class Planner:
         if is_guided := self._is_guided(reader):
             # The tools come last, so that the model's prompt cache serves all before them.
             tools = encodable(small_models.describe_run(context.settings))
-            examples = [*small_examples.EXAMPLES, small_examples.introduction(tools)]
+            examples = [*small_models.examples_for(self.llm), small_examples.introduction(tools)]
             variables["instructions"] = _joined(small_examples.INSTRUCTIONS, self._system_prompt)
             variables |= {"tools": "", "examples": _turns(examples)}
         if self._own_chain is not None:

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from plan_and_execute._agent.planning import prompts
+from plan_and_execute._agent.llm.replies import model_hints
+from plan_and_execute._agent.planning import prompts, small_examples, tiny_examples
 from plan_and_execute._engine.settings import RunSettings
 
 # Left free, a small model goes on after its answer, with notes and second thoughts that take
@@ -20,6 +21,10 @@ code ::= ([^#`"'\n] | "\"" ([^"\\\n] | "\\" [^\n])* "\"" | "'" ([^'\\\n] | "\\" 
 """
 _SECOND_TRY = {"temperature": 0.7, "seed": 0}
 """At temperature 0, a model that is asked to mend a program writes the same one again."""
+
+
+def examples_for(model: Any) -> tuple[tuple[str, str], ...]:
+    return tiny_examples.EXAMPLES if model_hints(model).get("tiny") else small_examples.EXAMPLES
 
 
 def held_to_programs(model: Any, *, is_second_try: bool) -> Any:
