@@ -6,10 +6,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
+import pydantic_monty
 import pytest
 
 from plan_and_execute import ConfigurationError
+from plan_and_execute._runtime.evaluator import workers as pools
 from plan_and_execute.testing import ScriptedModel
 from tests.programs.running import code_plan, run_code, value_of
 from tests.support.builders import PATIENCE, Spy, agent_with
@@ -107,6 +110,23 @@ def test_many_runs_are_inside_their_code_at_once_and_so_is_code_inside_their_too
         )
 
     assert [result.outputs for result in asyncio.run(run_all())] == [{1: 1}] * 40
+
+
+@pytest.mark.parametrize("system", ["darwin", "win32"])
+def test_code_runs_and_times_out_where_the_evaluator_has_no_cpu_clock(monkeypatch, system):
+    real = pydantic_monty.Monty
+
+    def off_linux(**options):
+        """Linux's build refuses a CPU clock with no timeout, as the others refuse any."""
+        if options.get("execution_clock") == "cpu":
+            options["request_timeout"] = None
+        return real(**options)
+
+    monkeypatch.setattr(pydantic_monty, "Monty", off_linux)
+    monkeypatch.setattr(pools, "_pools", {})
+    monkeypatch.setattr(pools, "sys", SimpleNamespace(platform=system))
+    assert value_of("6 * 7") == 42
+    assert "code_timeout=0.2" in run_code("while True: pass", code_timeout=0.2).error
 
 
 def test_without_the_evaluator_a_code_step_says_what_is_missing(monkeypatch):

@@ -3,6 +3,7 @@
 import atexit
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -56,7 +57,8 @@ def _pool(depth: int | None) -> Any:
                 max_processes=_MAX_SCOUTS if depth is None else _MAX_WORKERS,
                 max_checkouts_per_worker=1,
                 checkout_timeout=_CHECKOUT_SECONDS,
-                execution_clock="cpu",  # so that a busy machine does not use up code's time
+                # A busy machine does not use up code's CPU time, but only Linux has that clock.
+                execution_clock="cpu" if sys.platform == "linux" else "wall",
                 request_timeout=_MAX_SECONDS,
             ).__enter__()
         return _pools[depth]
