@@ -1,10 +1,12 @@
 """Code stops at each limit, whatever it catches, and leaves no worker behind."""
 
 import asyncio
+import gc
 import os
 import subprocess
 import sys
 import time
+import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,6 +14,7 @@ import pydantic_monty
 import pytest
 
 from plan_and_execute import ConfigurationError
+from plan_and_execute._runtime.evaluator import session
 from plan_and_execute._runtime.evaluator import workers as pools
 from plan_and_execute.testing import ScriptedModel
 from tests.programs.running import code_plan, run_code, value_of
@@ -96,6 +99,26 @@ def test_a_busy_worker_ends_with_the_process():
     assert eventually(lambda: pid not in workers())
 
 
+@pytest.mark.parametrize("code", ["str(load(1))", "[str(load(n)) for n in range(3)]"])
+def test_a_finished_run_is_freed(code):
+    class Report:
+        pass
+
+    made = []
+
+    def load(x):
+        time.sleep(0.01)
+        made.append(weakref.ref(report := Report()))
+        return report
+
+    def are_freed():
+        gc.collect()
+        return not any(report() for report in made)
+
+    assert run_code(code, [Spy("load", load, read_only=True).tool]).status == "completed"
+    assert made and eventually(are_freed)
+
+
 def test_many_runs_are_inside_their_code_at_once_and_so_is_code_inside_their_tools():
     barrier = asyncio.Barrier(40)
 
@@ -124,6 +147,7 @@ def test_code_runs_and_times_out_where_the_evaluator_has_no_cpu_clock(monkeypatc
 
     monkeypatch.setattr(pydantic_monty, "Monty", off_linux)
     monkeypatch.setattr(pools, "_pools", {})
+    monkeypatch.setattr(session, "_with_prelude", ({}, b""))
     monkeypatch.setattr(pools, "sys", SimpleNamespace(platform=system))
     assert value_of("6 * 7") == 42
     assert "code_timeout=0.2" in run_code("while True: pass", code_timeout=0.2).error

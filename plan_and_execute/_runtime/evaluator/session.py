@@ -72,8 +72,11 @@ class Session:
     def open(cls, limits: Limits, stop: Future[None]) -> Iterator["Session"]:
         with worker(limits, stop) as raw:
             session = cls(raw, limits, stop)
-            session._load_prelude()
-            yield session
+            try:
+                session._load_prelude()
+                yield session
+            finally:
+                session._waiting = None  # it holds `_print`: a cycle that the collector misses
 
     def _load_prelude(self) -> None:
         """Compiling it takes half of a short step's time, so its saved state is loaded."""
@@ -94,7 +97,10 @@ class Session:
             copy.originals = self.originals
             with copy._reading_errors():
                 copy._waiting = raw.load_snapshot(self._waiting.dump(), print_callback=copy._print)
-            yield copy
+            try:
+                yield copy
+            finally:
+                copy._waiting = None
 
     def define(self, variables: Crossed, tools: Mapping[str, str]) -> None:
         """Give the code its variables, and its tools by their names in code."""
