@@ -14,6 +14,7 @@ from plan_and_execute import (
     ConfigurationError,
     Executor,
     Limits,
+    Plan,
     PlanAndExecuteAgent,
     Planner,
     RunError,
@@ -268,3 +269,20 @@ def test_a_follow_up_shows_the_earlier_figure_that_it_names():
     for answer, is_shown in [("Here: ${1}", True), ("No chart.", False)]:
         shown = agent.run("Again.", plan=plan(answer=answer), after=first)._repr_html_()
         assert ("data:image/png" in shown) == is_shown
+
+
+def test_threads_that_began_alike_share_no_table():
+    def add_column(table: pd.DataFrame, name: str) -> list[str]:
+        """Change the table in place."""
+        table[name] = 0
+        return list(table)
+
+    load = Spy("load", lambda x: pd.DataFrame({"item": ["pen"]}))
+    agent, last = agent_with([load.tool, add_column], store="runs.db"), {}
+    for user in ("ann", "bo"):
+        agent.run("Load.", plan=plan(call("load"), answer="Loaded."), thread_id=user)
+        last[user] = agent.run("Hi.", plan=plan(answer=f"Hi, {user}."), thread_id=user)
+    for user in ("ann", "bo"):
+        mark = Plan(steps=[call("add_column", id=3, table="${1}", name=user)])
+        last[user] = agent.run("Mark it.", plan=mark, thread_id=user)
+        assert last[user].outputs[3] == ["item", user]

@@ -9,7 +9,6 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
-from weakref import WeakValueDictionary
 
 import sqlalchemy as sql
 from sqlalchemy.exc import IntegrityError
@@ -28,7 +27,6 @@ class Conversations:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._loaded: WeakValueDictionary[str, Turn] = WeakValueDictionary()
 
     def last_turn(self, thread_id: str) -> tuple[int, str | None]:
         """The number and the id of the thread's last run."""
@@ -92,18 +90,18 @@ class Conversations:
                 raise thread_is_busy(settings.thread_id) from None
 
     def _turn(self, digest: str) -> Turn:
-        if (turn := self._loaded.get(digest)) is None:
-            with self._database.transaction() as connection:
-                body = connection.scalar(sql.select(turns.c.body).where(turns.c.digest == digest))
-            checksum, _, text = (body or "").partition(" ")
-            if checksum != _digest(text):
-                raise RunError(
-                    f"An earlier turn in {self._database.name} is missing or was changed. "
-                    "Restore the store from a backup, or begin a new thread."
-                )
-            # After a restart, a class that only an old result needs may not be defined.
-            turn = self._loaded[digest] = from_record(json.loads(text), lenient=True)
-            turn.digest = digest
+        """Read afresh for each run: threads that began alike have one digest, and share nothing."""
+        with self._database.transaction() as connection:
+            body = connection.scalar(sql.select(turns.c.body).where(turns.c.digest == digest))
+        checksum, _, text = (body or "").partition(" ")
+        if checksum != _digest(text):
+            raise RunError(
+                f"An earlier turn in {self._database.name} is missing or was changed. "
+                "Restore the store from a backup, or begin a new thread."
+            )
+        # After a restart, a class that only an old result needs may not be defined.
+        turn: Turn = from_record(json.loads(text), lenient=True)
+        turn.digest = digest
         return turn
 
 
