@@ -3,6 +3,7 @@
 import ast
 import os
 from collections import Counter
+from random import Random
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -14,7 +15,7 @@ from plan_and_execute._core.program.statements import ready_to_run
 from plan_and_execute._core.program.syntax import OURS, bindings
 from plan_and_execute._runtime.evaluator.prelude import prelude
 from tests.programs.generated import Writer
-from tests.programs.running import in_a_plan, in_cpython
+from tests.programs.running import in_a_plan, in_cpython, value_of
 
 
 def assert_same(program, delay=0):
@@ -113,3 +114,21 @@ def test_no_parameter_of_ours_hides_a_name_of_the_prelude():
     for tree in map(ast.parse, [prelude(), *rewritten]):
         parameters = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
         assert not taken & {OURS + name.removeprefix(OURS) for name in parameters}
+
+
+def test_a_replacement_is_read_as_cpython_reads_it():
+    pieces = (
+        r"\1 \2 \3 \g<0> \g<1> \g<01> \g<low> \g<no> \g<> \g \n \t \\ \0 \07 \101 \400 \d \-"
+    )
+    pieces = [*pieces.split(), "\\", "_", "px", "年", "1", "$1", "${low}", "$"]
+    choose = Random(0).choices
+    templates = [*pieces, *("".join(choose(pieces, k=3)) for _ in range(300))]
+    program = f"""import re
+def replaced(template):
+    try:
+        return re.sub(r"(?P<low>[a-z])([A-Z])?", template, "idOf 7")
+    except (re.error, IndexError):
+        return None
+[replaced(template) for template in {templates!r}]"""
+    assert assert_same(program).value[templates.index(r"\1")] == "idf 7"
+    assert value_of(r"""import re; re.sub("([a-z])([A-Z])", r"\1_\2", "orderId")""") == "order_Id"
