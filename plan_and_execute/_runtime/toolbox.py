@@ -118,7 +118,7 @@ def tool_names(option: str, names: Any) -> tuple[str, ...]:
     """The names in an option such as `confirm`, where a tool may stand for its name."""
     if isinstance(names, str | BaseTool):
         names = [names]
-    if not isinstance(names, Iterable):
+    if isinstance(names, Mapping) or not isinstance(names, Iterable):  # its keys would all count
         raise ConfigurationError(f"{option} must be a list of tool names, not {names!r}.")
     return tuple(name if isinstance(name, str) else _as_tool(name).name for name in names)
 
