@@ -1,5 +1,6 @@
 """A store on each database, with real files, processes and servers."""
 
+import os
 import socket
 import sqlite3
 import subprocess
@@ -245,6 +246,18 @@ def test_a_file_that_is_not_ours_is_left_untouched(tmp_path, content):
         store.create("run", "task", FIRST)
     assert path.read_bytes() == before
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="a file there has its folder's permissions")
+def test_a_new_store_is_for_its_owner_alone(tmp_path):
+    before = os.umask(0o022)
+    try:
+        with closing(Store(tmp_path / "runs.db")) as store:
+            store.create("run", "A task.", FIRST)
+            modes = {file.name: file.stat().st_mode & 0o777 for file in tmp_path.iterdir()}
+    finally:
+        os.umask(before)
+    assert modes == dict.fromkeys(["runs.db", "runs.db-wal", "runs.db-shm"], 0o600)
 
 
 def test_paths_that_lead_nowhere(tmp_path):

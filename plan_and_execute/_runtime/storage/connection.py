@@ -170,6 +170,7 @@ class _SQLite(Database):
         if not path.exists():
             if not self._create:
                 raise RunError(f"The store {self.name} does not exist.")
+            path.touch(mode=0o600)  # it holds tools' results; SQLite's side files get the same mode
         elif 0 < path.stat().st_size < _SMALLEST_SQLITE_FILE:  # SQLite would overwrite one byte
             raise RunError(f"{self.name} {_NOT_OURS}")
 
