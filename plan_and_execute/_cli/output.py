@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import subprocess
 import sys
 from argparse import Namespace
 from typing import Any
@@ -91,10 +92,15 @@ def resume_command(run_id: str, options: Namespace, command: str = "resume") -> 
         given = getattr(options, name)
         for value in given if isinstance(given, list) else filter(None, [given]):
             words += [f"--{name.replace('_', '-')}", redact(value)]
-    return shlex.join(words)
+    return _command_line(words)
+
+
+def _command_line(words: list[str]) -> str:
+    """Quoted for this system's shell. Windows' `cmd` takes a single quote for part of the word."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 def _how_to_resume(pause: Pause, options: Namespace) -> str:
     usual, others = _DECISIONS["list" if len(pause.calls) > 1 else pause.kind]
-    command = f"{resume_command(pause.run_id, options)} --pause-id {shlex.quote(pause.id)}"
+    command = f"{resume_command(pause.run_id, options)} --pause-id {_command_line([pause.id])}"
     return f"The run is paused. To go on:\n  {command} {usual}\nor end that with {others}."

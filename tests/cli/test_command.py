@@ -5,12 +5,14 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from plan_and_execute import Plan
 from plan_and_execute._agent.llm.resolve import NoModelError
-from plan_and_execute._cli import commands, loading, running
+from plan_and_execute._cli import commands, loading, output, running
+from plan_and_execute._cli.arguments import parse
 from plan_and_execute._cli.main import main
 from plan_and_execute.testing import ScriptedModel
 from tests.support.builders import call, plan
@@ -156,3 +158,12 @@ def test_help_loads_nothing_heavy():
     assert (
         "--tools" in ran.stdout and "langchain" not in ran.stderr and "pydantic" not in ran.stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("system", "quoted"), [("linux", r"'C:\my runs.db'"), ("win32", r'"C:\my runs.db"')]
+)
+def test_a_command_to_copy_is_quoted_for_the_systems_shell(monkeypatch, system, quoted):
+    options = parse(["resume", "r1", "--store", r"C:\my runs.db"])
+    monkeypatch.setattr(output, "sys", SimpleNamespace(platform=system))
+    assert output.resume_command("r1", options) == f"plan-and-execute resume r1 --store {quoted}"
