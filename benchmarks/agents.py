@@ -16,7 +16,7 @@ from langchain_core.tools import BaseTool
 
 from benchmarks.calls_in_text import CallsInText
 from plan_and_execute import create_plan_and_execute_agent
-from plan_and_execute._agent.llm.replies import model_hints
+from plan_and_execute._models.replies import model_hints
 
 
 @dataclass(frozen=True)

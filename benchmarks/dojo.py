@@ -18,8 +18,8 @@ from langchain_core.tools import BaseTool, StructuredTool
 
 from benchmarks.agents import AGENTS, COSTS, Job, Meter, Solver
 from benchmarks.markdown import table
-from plan_and_execute._agent.llm.resolve import resolve_model
-from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._models.resolve import resolve_model
+from plan_and_execute._plan.errors import ConfigurationError
 
 SUITES = get_suites("v1.2.2")
 _READS = ("get_", "read_", "search_", "list_", "check_")

@@ -12,10 +12,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.replies.plan import parse_plan
-from plan_and_execute._core.replies.streaming import StepStream
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.replies.plan import parse_plan
+from plan_and_execute._plan.replies.streaming import StepStream
 
 LIMIT = 2**20
 STEP = '{"tool": "search", "args": {"query": "price of roses"}}'

@@ -17,8 +17,8 @@ from benchmarks.agents import AGENTS, COSTS, Job, Meter, Solver
 from benchmarks.markdown import table
 from benchmarks.tasks import held_out, lookups, more_tuning, tuning
 from benchmarks.tasks.scoring import Effect, ToolSet, is_right, plain
-from plan_and_execute._agent.llm.resolve import resolve_model
-from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._models.resolve import resolve_model
+from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute.tools import calculator
 
 SPLITS = {

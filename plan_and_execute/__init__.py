@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from plan_and_execute._agent.agent import PlanAndExecuteAgent, create_plan_and_execute_agent
     from plan_and_execute._agent.executor import Executor
-    from plan_and_execute._agent.planning.planner import Planner, ProgramPlanner
     from plan_and_execute._agent.summarizer import Summarizer
-    from plan_and_execute._core.errors import (
+    from plan_and_execute._plan.errors import (
         ConfigurationError,
         PlanAndExecuteError,
         PlanError,
         RunError,
     )
-    from plan_and_execute._core.limits import Limits
-    from plan_and_execute._core.plan import Plan
-    from plan_and_execute._core.records import Done, Pause, Skip
-    from plan_and_execute._core.replies.plan import parse_plan
-    from plan_and_execute._core.result import RunResult
-    from plan_and_execute._core.step import Step
+    from plan_and_execute._plan.limits import Limits
+    from plan_and_execute._plan.plan import Plan
+    from plan_and_execute._plan.replies.plan import parse_plan
+    from plan_and_execute._plan.result import RunResult
+    from plan_and_execute._plan.result_parts import Done, Pause, Skip
+    from plan_and_execute._plan.step import Step
+    from plan_and_execute._planner.planner import Planner, ProgramPlanner
     from plan_and_execute._runtime.current_run import current_run
     from plan_and_execute.compat import PlanAndExecute as PlanAndExecute
     from plan_and_execute.compat import load_agent_executor as load_agent_executor
@@ -54,15 +54,15 @@ __all__ = [
 _NAMES_IN = {
     "_agent.agent": ("PlanAndExecuteAgent", "create_plan_and_execute_agent"),
     "_agent.executor": ("Executor",),
-    "_agent.planning.planner": ("Planner", "ProgramPlanner"),
+    "_planner.planner": ("Planner", "ProgramPlanner"),
     "_agent.summarizer": ("Summarizer",),
-    "_core.errors": ("ConfigurationError", "PlanAndExecuteError", "PlanError", "RunError"),
-    "_core.limits": ("Limits",),
-    "_core.plan": ("Plan",),
-    "_core.records": ("Done", "Pause", "Skip"),
-    "_core.replies.plan": ("parse_plan",),
-    "_core.result": ("RunResult",),
-    "_core.step": ("Step",),
+    "_plan.errors": ("ConfigurationError", "PlanAndExecuteError", "PlanError", "RunError"),
+    "_plan.limits": ("Limits",),
+    "_plan.plan": ("Plan",),
+    "_plan.result_parts": ("Done", "Pause", "Skip"),
+    "_plan.replies.plan": ("parse_plan",),
+    "_plan.result": ("RunResult",),
+    "_plan.step": ("Step",),
     "_runtime.current_run": ("current_run",),
     "compat": ("PlanAndExecute", "load_agent_executor", "load_chat_planner"),
 }

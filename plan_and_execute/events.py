@@ -12,11 +12,11 @@ from pydantic import (
     field_validator,
 )
 
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Pause
-from plan_and_execute._core.result import RunResult, result_from_dict
-from plan_and_execute._core.step import Step
-from plan_and_execute._core.text import to_json_data
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.result import RunResult, result_from_dict
+from plan_and_execute._plan.result_parts import Pause
+from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.values.text import to_json_data
 
 __all__ = [
     "AnswerToken",

@@ -16,9 +16,9 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ConfigDict, PrivateAttr
 
-from plan_and_execute._core.plan import Plan, plan_json
-from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import PlanJob, StepJob, SummaryJob
+from plan_and_execute._plan.plan import Plan, plan_json
+from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._runtime.context import current_context
 from plan_and_execute._runtime.modes import Mode, run_blocking
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import plan_and_execute
-from plan_and_execute._agent.llm import local
+from plan_and_execute._models import local
 from plan_and_execute.testing import ScriptedModel
 
 ROOT = Path(__file__).parents[1]

@@ -27,5 +27,5 @@ def imported_by(path):
 
 def test_there_is_no_import_circle():
     imports = {name: MODULES.keys() & imported_by(path) for name, path in MODULES.items()}
-    assert "plan_and_execute._core.render.svg" in imports["plan_and_execute._core.plan"]
+    assert "plan_and_execute._plan.drawing.diagrams" in imports["plan_and_execute._plan.plan"]
     TopologicalSorter(imports).prepare()  # its error names the modules of a circle

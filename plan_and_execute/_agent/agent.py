@@ -18,24 +18,22 @@ from pydantic import BaseModel
 
 from plan_and_execute._agent import runnable
 from plan_and_execute._agent.executor import Executor
-from plan_and_execute._agent.llm import Model
-from plan_and_execute._agent.llm.resolve import resolve_model
 from plan_and_execute._agent.node import agent_node
 from plan_and_execute._agent.options import AgentOptions, open_runs
-from plan_and_execute._agent.planning.planner import stock_planner
-from plan_and_execute._agent.planning.syntax import PlanFormat
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest, check_listing
 from plan_and_execute._agent.runner import Runner
 from plan_and_execute._agent.summarizer import Summarizer, instructed
-from plan_and_execute._core.errors import ConfigurationError
-from plan_and_execute._core.limits import Limits
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Pause
-from plan_and_execute._core.result import RunResult, RunStatus
 from plan_and_execute._engine.settings import ReplanPolicy
+from plan_and_execute._models.resolve import Model, resolve_model
+from plan_and_execute._plan.errors import ConfigurationError
+from plan_and_execute._plan.limits import Limits
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.result import RunResult, RunStatus
+from plan_and_execute._plan.result_parts import Pause
+from plan_and_execute._planner.planner import PlanFormat, stock_planner
+from plan_and_execute._progress.view import View, with_controls
 from plan_and_execute._runtime.modes import Mode, run_blocking
-from plan_and_execute._runtime.progress.view import View, with_controls
-from plan_and_execute._runtime.toolbox import ToolLike
+from plan_and_execute._toolbox.toolbox import ToolLike
 from plan_and_execute.events import Event
 
 History = Sequence[MessageLikeRepresentation]

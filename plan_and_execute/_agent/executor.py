@@ -10,20 +10,19 @@ from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import merge_configs
 
-from plan_and_execute._agent.llm import Model
-from plan_and_execute._agent.llm.endings import visible_text, why_no_answer
-from plan_and_execute._agent.llm.replies import as_message
-from plan_and_execute._agent.llm.resolve import resolve_model
-from plan_and_execute._agent.llm.sending import history_of
-from plan_and_execute._agent.llm.tool_calling import ToolCalling
-from plan_and_execute._agent.middleware import around
-from plan_and_execute._agent.tool_steps import run_tool_step
-from plan_and_execute._agent.user_middleware import runs_in
-from plan_and_execute._core.errors import ConfigurationError, PlanError
-from plan_and_execute._core.replies.returns import read_returns, request
-from plan_and_execute._core.step import Returns
 from plan_and_execute._engine.jobs import Failure, StepJob
-from plan_and_execute._engine.step_prompts import task_line
+from plan_and_execute._engine.step_inputs import task_line
+from plan_and_execute._gate.gate import ToolGate
+from plan_and_execute._gate.middleware import around
+from plan_and_execute._gate.tool_steps import run_tool_step
+from plan_and_execute._gate.user_middleware import runs_in
+from plan_and_execute._models.replies import as_message, visible_text, why_no_answer
+from plan_and_execute._models.resolve import Model, resolve_model
+from plan_and_execute._models.sending import history_of
+from plan_and_execute._models.tool_calling import ToolCalling
+from plan_and_execute._plan.errors import ConfigurationError, PlanError
+from plan_and_execute._plan.replies.returns import read_returns, request
+from plan_and_execute._plan.step import Returns
 from plan_and_execute._runtime import interrupts
 from plan_and_execute._runtime.callbacks import JobCallbackHandler, out_of_calls
 from plan_and_execute._runtime.context import JobContext, PausedError, current_job
@@ -31,9 +30,8 @@ from plan_and_execute._runtime.failures import FailureError
 from plan_and_execute._runtime.langchain_internals import outside_graph
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.overrides import call_default_or_override, default_hook
-from plan_and_execute._runtime.tool_gate import ToolGate
-from plan_and_execute._runtime.tool_results import text_of
-from plan_and_execute._runtime.toolbox import Toolbox, ToolLike, as_tools, tool_names
+from plan_and_execute._toolbox.invoking import text_of
+from plan_and_execute._toolbox.toolbox import Toolbox, ToolLike, as_tools, tool_names
 
 _INSTRUCTIONS = (
     "Do only your step, with a tool if it needs one. Reply with just its result, in the task's "
@@ -184,7 +182,7 @@ class Executor:
             if job is not None and job.step.tool is not None and self._own_agent is None:
                 text = await self._run_tool_step(mode, context, job.step.tool)
             elif job is not None and job.step.code is not None:
-                from plan_and_execute._agent.code.step import run_code_step
+                from plan_and_execute._code.code_step import run_code_step
 
                 text = await mode.call(run_code_step, None, context)
             else:

@@ -11,15 +11,10 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
 from plan_and_execute._agent.executor import RECURSION_LIMIT
-from plan_and_execute._agent.looking.ahead import look_ahead, needs_look
+from plan_and_execute._agent.looking_ahead import look_ahead, needs_look
 from plan_and_execute._agent.options import AgentOptions
-from plan_and_execute._agent.planning import cache
-from plan_and_execute._agent.planning.reading import PlanReader
 from plan_and_execute._agent.step_job import do_step
 from plan_and_execute._agent.summarizer import read_structured, wanted_schema
-from plan_and_execute._core.errors import ConfigurationError, PlanError
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import (
     CacheJob,
     Failure,
@@ -30,9 +25,14 @@ from plan_and_execute._engine.jobs import (
     SummaryJob,
     run_timeout_message,
 )
-from plan_and_execute._engine.revisions import check_enforceable
+from plan_and_execute._engine.planning import check_enforceable
+from plan_and_execute._plan.errors import ConfigurationError, PlanError
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.values.text import to_text
+from plan_and_execute._planner import cache
+from plan_and_execute._planner.reading import PlanReader
 from plan_and_execute._runtime import interrupts, threads
-from plan_and_execute._runtime.callbacks import JobCallbackHandler
+from plan_and_execute._runtime.callbacks import ROLE_KEY, JobCallbackHandler, Span
 from plan_and_execute._runtime.client_errors import may_have_happened
 from plan_and_execute._runtime.context import JobContext, SharedRunData
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
@@ -40,7 +40,6 @@ from plan_and_execute._runtime.journal import JobJournal
 from plan_and_execute._runtime.loop import Post
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.overrides import call_hook, is_overridden
-from plan_and_execute._runtime.tracing import ROLE_KEY, Span
 from plan_and_execute.events import AnswerToken
 
 _ROLES: dict[type, str] = {StepJob: "executor", SummaryJob: "summarizer"}

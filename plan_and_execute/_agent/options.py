@@ -9,23 +9,22 @@ from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
 from plan_and_execute._agent.executor import Executor, has_default_agent, toolbox_of
-from plan_and_execute._agent.planning.planner import writes_programs
 from plan_and_execute._agent.summarizer import Summarizer
-from plan_and_execute._core.errors import ConfigurationError
-from plan_and_execute._core.limits import Limits
-from plan_and_execute._core.step import Step
-from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._engine.pauses import checked_decision
-from plan_and_execute._engine.settings import ReplanPolicy, RunSettings
+from plan_and_execute._engine.settings import ReplanPolicy, RunSettings, latest
 from plan_and_execute._engine.state import RunState
-from plan_and_execute._engine.turns import latest
+from plan_and_execute._plan.errors import ConfigurationError
+from plan_and_execute._plan.limits import Limits
+from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.tools import ToolSpec
+from plan_and_execute._planner.planner import writes_programs
 from plan_and_execute._runtime.overrides import has_hook, is_overridden
 from plan_and_execute._runtime.safeguards import Safeguards
-from plan_and_execute._runtime.storage.memory import MemoryRuns
-from plan_and_execute._runtime.toolbox import Toolbox, tool_names
+from plan_and_execute._store.memory import MemoryRuns
+from plan_and_execute._toolbox.toolbox import Toolbox, tool_names
 
 if TYPE_CHECKING:
-    from plan_and_execute._runtime.storage.runs import StoredRuns
+    from plan_and_execute._store.runs import StoredRuns
 
 Runs: TypeAlias = "MemoryRuns | StoredRuns"
 
@@ -33,7 +32,7 @@ Runs: TypeAlias = "MemoryRuns | StoredRuns"
 def open_runs(store: str | os.PathLike[str] | None) -> Runs:
     if store is None:
         return MemoryRuns()
-    from plan_and_execute._runtime.storage.runs import StoredRuns
+    from plan_and_execute._store.runs import StoredRuns
 
     return StoredRuns(store)
 

@@ -8,14 +8,12 @@ from typing import Any, get_args
 from langchain_core.messages import convert_to_messages
 
 from plan_and_execute._agent.options import AgentOptions
-from plan_and_execute._core.errors import ConfigurationError, RunError
-from plan_and_execute._core.numbering import renumber
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.result import RunResult, RunStatus
+from plan_and_execute._engine.planning import check_enforceable, checked
 from plan_and_execute._engine.reuse import check_repeats_nothing, input_digests, without_replaced
-from plan_and_execute._engine.revisions import check_enforceable, checked
-from plan_and_execute._engine.settings import RunSettings
-from plan_and_execute._engine.turns import Conversation, Turn, inputs_of
+from plan_and_execute._engine.settings import Conversation, RunSettings, Turn, inputs_of
+from plan_and_execute._plan.errors import ConfigurationError, RunError
+from plan_and_execute._plan.plan import Plan, renumber
+from plan_and_execute._plan.result import RunResult, RunStatus
 
 _MAX_THREAD_ID = 255
 

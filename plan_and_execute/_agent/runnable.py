@@ -1,19 +1,33 @@
-"""The agent among other Runnables: the inputs it takes, and its form as a tool."""
+"""The agent among other Runnables: its inputs, its reply in a chat, and its form as a tool."""
 
 import dataclasses
+import uuid
 from collections.abc import Mapping
+from contextvars import copy_context
 from typing import Any
 
-from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    BaseMessage,
+    HumanMessage,
+    convert_to_messages,
+)
 from langchain_core.prompt_values import PromptValue
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from langgraph.graph.message import push_message
 from pydantic import BaseModel
 
 from plan_and_execute._agent.requests import StartRequest
-from plan_and_execute._core.errors import ConfigurationError
-from plan_and_execute._core.result import RunResult
 from plan_and_execute._engine.report import as_message
+from plan_and_execute._plan.errors import ConfigurationError
+from plan_and_execute._plan.result import RunResult
+from plan_and_execute._runtime.callbacks import ROLE_KEY
+from plan_and_execute._runtime.langchain_internals import streams_messages
+from plan_and_execute._runtime.safeguards import Safeguards
+from plan_and_execute.events import AnswerToken, Event, Retrying
 
 _RUN_OPTIONS = (
     "plan",
@@ -27,6 +41,39 @@ _RUN_OPTIONS = (
     "context",
 )
 _ONLY_ATTACHMENT = "Respond to the attachment in my last message."
+
+
+class ChatReply:
+    """Passes the answer's tokens to `stream_mode="messages"`, under the id of the whole message.
+
+    The graph then knows that message, and does not stream it again.
+    """
+
+    def __init__(self, config: RunnableConfig | None) -> None:
+        self._config = ensure_config(config)
+        self.is_streamed = streams_messages(self._config)
+        self._begin()
+
+    def _begin(self) -> None:
+        self._id = str(uuid.uuid4())
+        self._pieces: list[str] = []
+
+    def show(self, event: Event, role: str) -> None:
+        if isinstance(event, Retrying) and event.step_id is None:
+            self._begin()
+        elif isinstance(event, AnswerToken):
+            self._pieces.append(event.text)
+            copy_context().run(self._push, event.text, role)
+
+    def _push(self, text: str, role: str) -> None:
+        metadata = {**self._config["metadata"], ROLE_KEY: role}
+        var_child_runnable_config.set({**self._config, "metadata": metadata})
+        push_message(AIMessageChunk(content=text, id=self._id), state_key=None)
+
+    def message(self, result: RunResult, safeguards: Safeguards) -> AIMessage:
+        """If it says more than the tokens did, as of a failure, the graph streams it too."""
+        text = as_message(result, safeguards.screen_error)
+        return AIMessage(text, id=self._id if text == "".join(self._pieces) else None)
 
 
 def read_input(given: Any, options: Mapping[str, Any]) -> StartRequest:

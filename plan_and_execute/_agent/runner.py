@@ -11,26 +11,25 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.constants import TAG_NOSTREAM
 
-from plan_and_execute._agent.chat_reply import ChatReply
 from plan_and_execute._agent.job_attempt import JobAttempt
 from plan_and_execute._agent.options import AgentOptions, Runs
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest
-from plan_and_execute._core.errors import PlanError, RunError
-from plan_and_execute._core.limits import Limits
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.result import RunResult
+from plan_and_execute._agent.runnable import ChatReply
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import plan_of, result_of
 from plan_and_execute._engine.state import RunState
+from plan_and_execute._plan.errors import PlanError, RunError
+from plan_and_execute._plan.limits import Limits
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.result import RunResult
+from plan_and_execute._progress.view import View, open_view, with_controls
 from plan_and_execute._runtime import threads
+from plan_and_execute._runtime.callbacks import Span
 from plan_and_execute._runtime.context import SharedRunData, current_context
-from plan_and_execute._runtime.drivers import AsyncioDriver, ThreadDriver
 from plan_and_execute._runtime.journal import Hold, RunJournal
-from plan_and_execute._runtime.loop import RunLoop
+from plan_and_execute._runtime.loop import AsyncioDriver, RunLoop, ThreadDriver
 from plan_and_execute._runtime.modes import Mode, run_blocking
-from plan_and_execute._runtime.progress.view import View, open_view, with_controls
-from plan_and_execute._runtime.storage.memory import MemoryRuns
-from plan_and_execute._runtime.tracing import Span
+from plan_and_execute._store.memory import MemoryRuns
 from plan_and_execute.events import Event, RunFinished, RunStarted
 
 

@@ -3,22 +3,20 @@
 from typing import Any
 
 from plan_and_execute._agent.executor import ErrorText, has_default_agent, toolbox_of
-from plan_and_execute._agent.llm.endings import why_no_answer
-from plan_and_execute._agent.llm.replies import as_message
-from plan_and_execute._agent.tool_steps import run_tool_step
-from plan_and_execute._core.replies.returns import read_returns
-from plan_and_execute._core.tables import is_table
-from plan_and_execute._core.text import excerpt, to_text
 from plan_and_execute._engine.call_log import place_of_decision, tool_step_key
 from plan_and_execute._engine.calls import Confirm, Replay, Run
 from plan_and_execute._engine.jobs import Failure, Outcome, StepJob
+from plan_and_execute._gate.gate import ToolGate
+from plan_and_execute._gate.tool_steps import run_tool_step
+from plan_and_execute._models.replies import as_message, why_no_answer
+from plan_and_execute._plan.replies.returns import read_returns
+from plan_and_execute._plan.values.tables import is_table
+from plan_and_execute._plan.values.text import excerpt, to_text
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import FailureError
-from plan_and_execute._runtime.lost_context import guarding
 from plan_and_execute._runtime.modes import Mode
 from plan_and_execute._runtime.overrides import call_hook, is_overridden
-from plan_and_execute._runtime.tool_gate import ToolGate
-from plan_and_execute._runtime.toolbox import RegisteredTool
+from plan_and_execute._toolbox.toolbox import RegisteredTool, guarding
 
 
 async def do_step(mode: Mode, context: JobContext, executor: Any, job: StepJob) -> Outcome:

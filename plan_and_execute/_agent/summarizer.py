@@ -8,15 +8,15 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel, ValidationError
 
-from plan_and_execute._agent.llm import Model, replies
-from plan_and_execute._agent.llm.endings import early_end, visible_text
-from plan_and_execute._agent.llm.resolve import resolve_model
-from plan_and_execute._agent.llm.sending import history_of, sendable
-from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.replies.plan import read_json
-from plan_and_execute._core.replies.reasoning import LeadingThinkingFilter
-from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import Failure, SummaryJob
+from plan_and_execute._models import replies
+from plan_and_execute._models.replies import early_end, visible_text
+from plan_and_execute._models.resolve import Model, resolve_model
+from plan_and_execute._models.sending import history_of, sendable
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.replies.plan import read_json
+from plan_and_execute._plan.replies.reasoning import LeadingThinkingFilter
+from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._runtime.callbacks import check_budget
 from plan_and_execute._runtime.context import JobContext, current_job
 from plan_and_execute._runtime.failures import FailureError
@@ -103,7 +103,7 @@ async def _reply(
     if reply is None:
         context.streams = False
         reply = replies.as_reply(context, await replies.invoke(mode, model, messages))
-    replies.raise_if_broken_off(context, reply, model)
+    replies.raise_if_latest_broke_off(context, reply, model)
     return reply
 
 

@@ -18,21 +18,21 @@ from plan_and_execute._cli.prompts import (
     read_edited_plan,
     read_numbers,
 )
-from plan_and_execute._core.errors import ConfigurationError
-from plan_and_execute._core.formats.document import version_of
-from plan_and_execute._core.formats.json_text import read_scalar
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Done
-from plan_and_execute._core.render.plain import one_line
-from plan_and_execute._core.render.run_text import result_lines
-from plan_and_execute._core.result import RunResult
-from plan_and_execute._core.text import to_json_data
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import result_of
-from plan_and_execute._runtime.progress.report import check_report_path, write_report
+from plan_and_execute._plan.drawing.plain import one_line
+from plan_and_execute._plan.drawing.run_view import result_lines
+from plan_and_execute._plan.errors import ConfigurationError
+from plan_and_execute._plan.files.document import version_of
+from plan_and_execute._plan.files.json_yaml import read_scalar
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.result import RunResult
+from plan_and_execute._plan.result_parts import Done
+from plan_and_execute._plan.values.text import to_json_data
+from plan_and_execute._progress.report import check_report_path, write_report
 
 if TYPE_CHECKING:
-    from plan_and_execute._runtime.storage.runs import StoredRuns
+    from plan_and_execute._store.runs import StoredRuns
 
 _MAX_TASK_CHARS = 1_000_000
 
@@ -147,7 +147,7 @@ COMMANDS: dict[str, Callable[[Namespace], int]] = {
 
 
 def _saved(options: Namespace) -> "StoredRuns":
-    from plan_and_execute._runtime.storage.runs import StoredRuns
+    from plan_and_execute._store.runs import StoredRuns
 
     options.store = options.store or DEFAULT_STORE
     return StoredRuns(options.store, create=False)

@@ -13,11 +13,11 @@ from typing import Any
 from langchain_core.tools import BaseTool
 
 from plan_and_execute import tools as built_in
-from plan_and_execute._agent.llm.resolve import NoModelError, resolve_model
 from plan_and_execute._cli.output import say
 from plan_and_execute._cli.prompts import confirm, has_terminal
-from plan_and_execute._core.errors import ConfigurationError, MissingExtraError
-from plan_and_execute._runtime.toolbox import as_tools
+from plan_and_execute._models.resolve import NoModelError, resolve_model
+from plan_and_execute._plan.errors import ConfigurationError, MissingExtraError
+from plan_and_execute._toolbox.toolbox import as_tools
 
 
 def load_model(options: Namespace, *, is_needed: bool) -> Any:

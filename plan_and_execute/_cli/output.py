@@ -9,13 +9,13 @@ from argparse import Namespace
 from typing import Any
 
 from plan_and_execute._cli.arguments import PROGRAM
-from plan_and_execute._core.records import Pause
-from plan_and_execute._core.redaction import redact
-from plan_and_execute._core.render.plain import inert, labelled, one_line, plan_lines
-from plan_and_execute._core.render.run_text import pause_text
-from plan_and_execute._core.result import RunResult
-from plan_and_execute._runtime.progress.report import write_report
-from plan_and_execute._runtime.progress.view import can_animate
+from plan_and_execute._plan.drawing.plain import inert, labelled, one_line, plan_lines
+from plan_and_execute._plan.drawing.run_view import pause_text
+from plan_and_execute._plan.result import RunResult
+from plan_and_execute._plan.result_parts import Pause
+from plan_and_execute._plan.values.redaction import redact
+from plan_and_execute._progress.report import write_report
+from plan_and_execute._progress.view import can_animate
 
 _FAILED, _PAUSED = 1, 3
 _SHOWN_WHOLE = 900
@@ -71,7 +71,7 @@ def _print_answer(answer: str) -> None:
     if can_animate(sys.stdout):
         from rich.console import Console
 
-        from plan_and_execute._runtime.progress.rich_text import formatted
+        from plan_and_execute._progress.terminal import formatted
 
         if (drawn := formatted(answer)) is not None:
             Console().print(drawn)

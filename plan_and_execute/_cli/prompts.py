@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from plan_and_execute._cli.output import say
-from plan_and_execute._core.errors import ConfigurationError, PlanAndExecuteError
-from plan_and_execute._core.formats.files import read_text
-from plan_and_execute._core.formats.json_text import read_jsonc, read_scalar
-from plan_and_execute._core.formats.plan_files import read_plan_file
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Done, Pause, Skip
-from plan_and_execute._core.text import to_json_data
+from plan_and_execute._plan.errors import ConfigurationError, PlanAndExecuteError
+from plan_and_execute._plan.files.json_yaml import read_jsonc, read_scalar
+from plan_and_execute._plan.files.plan_files import read_plan_file
+from plan_and_execute._plan.files.text_files import read_text
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.result_parts import Done, Pause, Skip
+from plan_and_execute._plan.values.text import to_json_data
 
 _CHOICES = {
     "plan": "[y]es, [n]o, [e]dit, or [f]eedback",

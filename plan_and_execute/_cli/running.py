@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from plan_and_execute._agent.agent import PlanAndExecuteAgent
 from plan_and_execute._agent.executor import Executor
-from plan_and_execute._agent.planning.planner import stock_planner
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest
 from plan_and_execute._cli import output
 from plan_and_execute._cli.loading import load_model, load_tools
 from plan_and_execute._cli.prompts import Prompter, has_terminal
-from plan_and_execute._core.errors import ConfigurationError, PlanError
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.program.library import ASK, REPLAN
-from plan_and_execute._core.program.syntax import names_read, shared_tree
-from plan_and_execute._core.result import RunResult
-from plan_and_execute._core.step import Step
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._plan.errors import ConfigurationError, PlanError
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.python.library import ASK, REPLAN
+from plan_and_execute._plan.python.syntax import names_read, shared_tree
+from plan_and_execute._plan.result import RunResult
+from plan_and_execute._plan.step import Step
+from plan_and_execute._planner.planner import stock_planner
+from plan_and_execute._progress.view import View, open_view
 from plan_and_execute._runtime.modes import Mode, run_blocking
-from plan_and_execute._runtime.progress.view import View, open_view
 
 if TYPE_CHECKING:
     from plan_and_execute.temporal import TemporalClient

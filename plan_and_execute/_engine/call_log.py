@@ -7,9 +7,6 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, Literal
 
-from plan_and_execute._core.fingerprints import digest
-from plan_and_execute._core.records import Done, Skip
-from plan_and_execute._core.text import to_text
 from plan_and_execute._engine.jobs import (
     CodeEnding,
     Decision,
@@ -32,6 +29,9 @@ from plan_and_execute._engine.records import (
     WorkId,
     WorkRetried,
 )
+from plan_and_execute._plan.result_parts import Done, Skip
+from plan_and_execute._plan.values.fingerprints import digest
+from plan_and_execute._plan.values.text import to_text
 
 _CUT_OFF = ToolResult(failure=Failure("The call was cut off."))
 

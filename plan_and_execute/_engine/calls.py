@@ -8,9 +8,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from plan_and_execute._core.fingerprints import digest
-from plan_and_execute._core.records import Done, Skip
-from plan_and_execute._core.text import call_text, excerpt
 from plan_and_execute._engine.call_log import Call, CallLog, given_by_hand, skipped_result, slot_key
 from plan_and_execute._engine.jobs import (
     Ahead,
@@ -22,6 +19,9 @@ from plan_and_execute._engine.jobs import (
 )
 from plan_and_execute._engine.records import CallStarted, DecisionTaken
 from plan_and_execute._engine.settings import CallLimit, RunSettings
+from plan_and_execute._plan.result_parts import Done, Skip
+from plan_and_execute._plan.values.fingerprints import digest
+from plan_and_execute._plan.values.text import call_text, excerpt
 
 
 @dataclass(frozen=True, slots=True)

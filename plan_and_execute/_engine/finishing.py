@@ -2,16 +2,15 @@
 
 from itertools import groupby
 
-from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.shortening import Shortener
 from plan_and_execute._engine import records
 from plan_and_execute._engine.jobs import Outcome, SummaryJob
 from plan_and_execute._engine.outbox import Outbox
-from plan_and_execute._engine.prompt_text import skipped_calls, summary_prompt
 from plan_and_execute._engine.records import RunEnded, SummaryRequested
-from plan_and_execute._engine.state import RunState
+from plan_and_execute._engine.run_prompts import skipped_calls, summary_prompt
+from plan_and_execute._engine.shortening import Shortener
+from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._engine.steps import StepRules
-from plan_and_execute._engine.work import StepState
+from plan_and_execute._plan.errors import PlanError
 from plan_and_execute.events import AnswerToken
 
 NO_OTHER_WAY = "The planner found no other way."

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from plan_and_execute._core.step import Step
 from plan_and_execute._engine.jobs import Outcome
+from plan_and_execute._plan.step import Step
 
 
 @dataclass(frozen=True, slots=True)

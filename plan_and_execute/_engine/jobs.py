@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from plan_and_execute._core.limits import Limits
-from plan_and_execute._core.step import Step
+from plan_and_execute._plan.limits import Limits
+from plan_and_execute._plan.step import Step
 
 
 @dataclass(frozen=True, slots=True)

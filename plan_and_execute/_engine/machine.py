@@ -8,7 +8,6 @@ phases, and `_when_quiet` is the one place that picks the next.
 from dataclasses import replace
 from typing import Any
 
-from plan_and_execute._core.references import escape
 from plan_and_execute._engine import inputs, records
 from plan_and_execute._engine.calls import ask_if_undone
 from plan_and_execute._engine.finishing import FinishingRules
@@ -24,9 +23,9 @@ from plan_and_execute._engine.outbox import Command, Outbox
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.planning import PlanningRules
 from plan_and_execute._engine.reopening import reopen
-from plan_and_execute._engine.state import RunState
+from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._engine.steps import StepRules
-from plan_and_execute._engine.work import StepState
+from plan_and_execute._plan.references import escape
 
 _ROLES = {Phase.PLANNING: "planner", Phase.SUMMARIZING: "summarizer", Phase.CACHING: "cache"}
 """The phases that have one job of their own, beside any steps."""

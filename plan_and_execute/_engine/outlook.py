@@ -6,11 +6,11 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, TypeAlias
 
-from plan_and_execute._core.fingerprints import digest
-from plan_and_execute._core.records import Skip
-from plan_and_execute._core.values import is_large
 from plan_and_execute._engine.jobs import Decision, Foreseen, PauseRequest
 from plan_and_execute._engine.records import CallStarted
+from plan_and_execute._plan.resolving import is_large
+from plan_and_execute._plan.result_parts import Skip
+from plan_and_execute._plan.values.fingerprints import digest
 
 AnyCall: TypeAlias = CallStarted | Foreseen | PauseRequest
 

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-from plan_and_execute._core.arguments import argument_problems
-from plan_and_execute._core.errors import ConfigurationError, PlanError, RunError
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Done, Skip
-from plan_and_execute._core.references import escape, map_strings
-from plan_and_execute._core.replies.returns import read_returns
-from plan_and_execute._core.text import call_text, excerpt
-from plan_and_execute._core.values import copy_data
 from plan_and_execute._engine.jobs import Foreseen, PauseRequest
+from plan_and_execute._engine.planning import checked_edit
 from plan_and_execute._engine.report import calls_after, pause_id_of
-from plan_and_execute._engine.revisions import checked_edit
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.state import RunState
+from plan_and_execute._plan.arguments import argument_problems
+from plan_and_execute._plan.errors import ConfigurationError, PlanError, RunError
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.references import escape, map_strings
+from plan_and_execute._plan.replies.returns import read_returns
+from plan_and_execute._plan.resolving import copy_data
+from plan_and_execute._plan.result_parts import Done, Skip
+from plan_and_execute._plan.values.text import call_text, excerpt
 
 _ANSWERS: dict[str, tuple[tuple[type, ...], str]] = {
     "plan": ((bool, Plan, str), "True, False, a Plan, or feedback as a string"),

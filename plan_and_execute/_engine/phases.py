@@ -11,8 +11,8 @@ A retry takes a run that has ended back to RUNNING.
 
 from enum import Enum, auto
 
-from plan_and_execute._core.errors import RunError
 from plan_and_execute._engine import records
+from plan_and_execute._plan.errors import RunError
 
 
 class Phase(Enum):

@@ -6,9 +6,9 @@ They are the journal's format. What a record means never changes: see `RunState.
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.step import Step
 from plan_and_execute._engine.jobs import CodeEnding, Failure, PauseRequest, TokenUsage, ToolResult
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.step import Step
 
 Cause = Literal["task", "failure", "replan step", "review"]
 CallStatus = Literal["completed", "failed", "partial", "unknown", "withdrawn"]

@@ -9,15 +9,14 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
-from plan_and_execute._core.records import Done, Skip
 from plan_and_execute._engine import records
 from plan_and_execute._engine.call_log import is_gated, place_of_decision, tool_step_key
 from plan_and_execute._engine.finishing import unrepaired
 from plan_and_execute._engine.jobs import Transcript
 from plan_and_execute._engine.outbox import Outbox
-from plan_and_execute._engine.state import RunState
+from plan_and_execute._engine.state import RunState, WorkItem
 from plan_and_execute._engine.steps import StepRules
-from plan_and_execute._engine.work import WorkItem
+from plan_and_execute._plan.result_parts import Done, Skip
 
 
 def reopen(run: RunState, outbox: Outbox, steps: StepRules) -> None:

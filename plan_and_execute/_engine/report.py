@@ -4,23 +4,22 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.program.scope import may_replan
-from plan_and_execute._core.records import CallRecord, ComingCall, Pause, StepRecord, Usage
-from plan_and_execute._core.references import map_strings
-from plan_and_execute._core.render.plain import count, inert
-from plan_and_execute._core.result import RunResult, RunStatus, make_result
-from plan_and_execute._core.step import Step, step_label
-from plan_and_execute._core.text import excerpt
-from plan_and_execute._core.values import copy_data
 from plan_and_execute._engine.call_log import Call
 from plan_and_execute._engine.jobs import Foreseen, TokenUsage, Transcript
 from plan_and_execute._engine.outlook import AnyCall, name_of
-from plan_and_execute._engine.prompt_text import skipped_calls
 from plan_and_execute._engine.records import RunEnded
-from plan_and_execute._engine.state import RunState
-from plan_and_execute._engine.turns import Conversation, KeptStep, Turn, added_inputs, latest
-from plan_and_execute._engine.work import StepState, WaitingPause
+from plan_and_execute._engine.run_prompts import skipped_calls
+from plan_and_execute._engine.settings import Conversation, KeptStep, Turn, added_inputs, latest
+from plan_and_execute._engine.state import RunState, StepState, WaitingPause
+from plan_and_execute._plan.drawing.plain import count, inert
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.python.scope import may_replan
+from plan_and_execute._plan.references import map_strings
+from plan_and_execute._plan.resolving import copy_data
+from plan_and_execute._plan.result import RunResult, RunStatus, make_result
+from plan_and_execute._plan.result_parts import CallRecord, ComingCall, Pause, StepRecord, Usage
+from plan_and_execute._plan.step import Step, step_label
+from plan_and_execute._plan.values.text import excerpt
 
 MORE_MAY_FOLLOW = "More calls may follow that cannot be listed yet."
 _MAY_BE_MADE = ("completed", "partial", "unknown", "running")

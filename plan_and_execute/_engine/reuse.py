@@ -3,17 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from plan_and_execute._core.errors import ConfigurationError
-from plan_and_execute._core.fingerprints import digest
-from plan_and_execute._core.numbering import repointed
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.references import needs, references_in, templates_of
-from plan_and_execute._core.step import Step
-from plan_and_execute._core.tables import is_table
-from plan_and_execute._core.values import is_record
-from plan_and_execute._engine.state import RunState
-from plan_and_execute._engine.turns import KeptStep, Turn, inputs_of
-from plan_and_execute._engine.work import StepState
+from plan_and_execute._engine.settings import KeptStep, Turn, inputs_of
+from plan_and_execute._engine.state import RunState, StepState
+from plan_and_execute._plan.errors import ConfigurationError
+from plan_and_execute._plan.plan import Plan, repointed
+from plan_and_execute._plan.references import needs, references_in, templates_of
+from plan_and_execute._plan.resolving import is_record
+from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.values.fingerprints import digest
+from plan_and_execute._plan.values.tables import is_table
 
 
 def unchanged(state: StepState, run: RunState) -> KeptStep | None:

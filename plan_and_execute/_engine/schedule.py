@@ -4,10 +4,8 @@ import heapq
 from collections import Counter, defaultdict
 from itertools import islice
 
-from plan_and_execute._core.order import Order
-from plan_and_execute._core.references import needs
-from plan_and_execute._engine.state import RunState
-from plan_and_execute._engine.work import StepState, WorkItem
+from plan_and_execute._engine.state import RunState, StepState, WorkItem
+from plan_and_execute._plan.references import Order, needs
 
 
 class Schedule:

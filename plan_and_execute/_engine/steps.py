@@ -7,17 +7,9 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from plan_and_execute._core.arguments import fit_arguments
-from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.fingerprints import fingerprint
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.step import Step, step_label
-from plan_and_execute._core.text import call_text, excerpt, to_text
 from plan_and_execute._engine import records
 from plan_and_execute._engine.call_log import Call, slot_key, tool_step_key
 from plan_and_execute._engine.calls import ask_if_made, cut_off_message, not_reused, repeats_due
-from plan_and_execute._engine.earlier_code import earlier_code
-from plan_and_execute._engine.items import combined_failure, list_items
 from plan_and_execute._engine.jobs import (
     Failure,
     Outcome,
@@ -29,9 +21,19 @@ from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.outlook import with_repeats, without_repeats
 from plan_and_execute._engine.reuse import unchanged
 from plan_and_execute._engine.schedule import Schedule
-from plan_and_execute._engine.state import RunState
-from plan_and_execute._engine.step_prompts import step_prompt
-from plan_and_execute._engine.work import StepState, WaitingPause, WorkItem
+from plan_and_execute._engine.state import RunState, StepState, WaitingPause, WorkItem
+from plan_and_execute._engine.step_inputs import (
+    combined_failure,
+    earlier_code,
+    list_items,
+    step_prompt,
+)
+from plan_and_execute._plan.arguments import fit_arguments
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.step import Step, step_label
+from plan_and_execute._plan.values.fingerprints import fingerprint
+from plan_and_execute._plan.values.text import call_text, excerpt, to_text
 from plan_and_execute.events import StepFinished, StepStarted
 
 EVENT_CHARS = 2000

@@ -1,4 +1,4 @@
-"""A callback handler that sees every model and tool call of a job, whoever makes it.
+"""LangChain's callbacks: a run as one trace, and a handler that sees every call of a job.
 
 Our middleware covers the stock agent. This covers the rest: overrides, replaced agents, and
 models inside tools.
@@ -6,28 +6,107 @@ models inside tools.
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.outputs import Generation, LLMResult
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables.config import (
+    get_async_callback_manager_for_config,
+    get_callback_manager_for_config,
+)
 from langgraph.errors import GraphBubbleUp
 
-from plan_and_execute._core.errors import ConfigurationError
-from plan_and_execute._core.text import excerpt, to_text
-from plan_and_execute._core.values import copy_data
 from plan_and_execute._engine.call_log import own_call_key
 from plan_and_execute._engine.jobs import Failure, TokenUsage, ToolResult
 from plan_and_execute._engine.records import CallEnded, CallStarted
+from plan_and_execute._plan.errors import ConfigurationError
+from plan_and_execute._plan.resolving import copy_data
+from plan_and_execute._plan.values.redaction import secrets_in
+from plan_and_execute._plan.values.text import excerpt, to_text
 from plan_and_execute._runtime.client_errors import may_have_happened
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import to_failure
 from plan_and_execute._runtime.interrupts import note_calls, note_interrupt
-from plan_and_execute._runtime.langchain_internals import is_graph_node
-from plan_and_execute._runtime.modes import AbandonedError
+from plan_and_execute._runtime.langchain_internals import is_graph_node, outside_graph
+from plan_and_execute._runtime.modes import AbandonedError, Mode
 
+ROLE_KEY = "plan_and_execute_role"
+"""In the metadata of a model call or a streamed token: the role that wrote it."""
 _CHARS_PER_TOKEN = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A chain run. With no handler to tell there is no manager, and a span costs nothing."""
+
+    _config: RunnableConfig
+    _manager: Any = None
+
+    @classmethod
+    async def root(
+        cls,
+        mode: Mode,
+        config: RunnableConfig | None,
+        name: str,
+        inputs: dict[str, Any],
+        context: Any = None,
+    ) -> "Span":
+        config = ensure_config(config)
+        name, run_id = config.pop("run_name", "") or name, config.pop("run_id", None)
+        config["configurable"] = outside_graph(config.get("configurable", {}), context)
+        if mode is Mode.ASYNC:
+            return await cls._start(
+                mode, config, get_async_callback_manager_for_config(config), name, inputs, run_id
+            )
+        callbacks = get_callback_manager_for_config(config)
+        return await cls._start(mode, config, callbacks, name, inputs, run_id)
+
+    @classmethod
+    async def _start(
+        cls, mode: Mode, config: RunnableConfig, callbacks: Any, name: str, inputs: Any, run_id: Any
+    ) -> "Span":
+        if not callbacks.handlers:
+            return cls(config)
+        started = callbacks.on_chain_start(None, inputs, run_id=run_id, name=name)
+        return cls(config, await _settled(mode, started))
+
+    async def child(self, mode: Mode, name: str, inputs: dict[str, Any]) -> "Span":
+        if self._manager is None:
+            return self
+        return await self._start(mode, self._config, self._manager.get_child(), name, inputs, None)
+
+    @property
+    def secrets(self) -> list[str]:
+        """Those in the caller's `configurable`."""
+        return secrets_in(self._config.get("configurable", {}))
+
+    def tagged(self, tag: str) -> "Span":
+        """The same span, with a tag on the calls made inside it."""
+        return Span({**self._config, "tags": [*self._config.get("tags", ()), tag]}, self._manager)
+
+    def config(self, handler: BaseCallbackHandler) -> RunnableConfig:
+        """The config for calls made inside this span, with one more handler."""
+        if self._manager is None:
+            return {**self._config, "callbacks": [handler]}
+        callbacks = self._manager.get_child()
+        callbacks.add_handler(handler)
+        return {**self._config, "callbacks": callbacks}
+
+    async def end(self, mode: Mode, output: Any) -> None:
+        if self._manager is not None:
+            await _settled(mode, self._manager.on_chain_end(output))
+
+    async def fail(self, mode: Mode, error: BaseException) -> None:
+        if self._manager is not None:
+            await _settled(mode, self._manager.on_chain_error(error))
+
+
+async def _settled(mode: Mode, called: Any) -> Any:
+    return await called if mode is Mode.ASYNC else called
 
 
 def check_budget(context: JobContext) -> None:

@@ -13,9 +13,6 @@ from typing import Any, Literal, Protocol
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel
 
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.redaction import hiding
-from plan_and_execute._core.step import Step
 from plan_and_execute._engine.jobs import (
     Failure,
     Job,
@@ -27,6 +24,9 @@ from plan_and_execute._engine.jobs import (
 )
 from plan_and_execute._engine.records import InputCut
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.values.redaction import hiding
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
 from plan_and_execute._runtime.journal import JobJournal
 from plan_and_execute._runtime.modes import AbandonedError, abandoned

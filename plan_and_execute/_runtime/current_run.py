@@ -1,15 +1,35 @@
-"""`current_run()`: the run, as seen from inside a planner, executor or tool."""
+"""`current_run()`: the run and its history, as seen from inside a planner, executor or tool."""
 
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.tools import BaseTool
 
-from plan_and_execute._core.errors import RunError
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.step import Step
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.shortening import shortened
+from plan_and_execute._plan.errors import RunError
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.step import Step
 from plan_and_execute._runtime.context import JobContext, current_context
-from plan_and_execute._runtime.conversation import messages_of
+
+_SHARE_OF_CONTEXT = 2
+_SHARE_OF_TURN = 6
+
+
+def messages_of(settings: RunSettings) -> list[BaseMessage]:
+    """The newest turns that fit in half of `max_context_chars`. System messages never lapse."""
+    room = settings.limits.max_context_chars // _SHARE_OF_CONTEXT
+    most = max(room // _SHARE_OF_TURN, 1)
+    messages = list(settings.history)
+    for turn in reversed(settings.turns):
+        task, reply = shortened(turn.task, most), shortened(turn.reply, most)
+        said = [*turn.history, HumanMessage(task), AIMessage(reply)]
+        room -= sum(len(message.text) for message in said)
+        if room < 0:  # its own history may be long, and the last turn's words are always wanted
+            is_last = turn is settings.turns[-1]
+            said = [m for m in turn.history if isinstance(m, SystemMessage)] + said[-2:] * is_last
+        messages = [*said, *messages]
+    return messages
 
 
 class RunContext:

@@ -5,13 +5,19 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from plan_and_execute._core.classes import class_name, subclasses
-from plan_and_execute._core.errors import ConfigurationError, PlanAndExecuteError
-from plan_and_execute._core.redaction import redact
-from plan_and_execute._core.text import excerpt
 from plan_and_execute._engine.jobs import Failure, ToolResult
-from plan_and_execute._runtime.client_errors import causes, is_refusal, is_transient, retry_after
-from plan_and_execute._runtime.clients import requests_made, unwrapped
+from plan_and_execute._plan.errors import ConfigurationError, PlanAndExecuteError
+from plan_and_execute._plan.values.classes import class_name, subclasses
+from plan_and_execute._plan.values.redaction import redact
+from plan_and_execute._plan.values.text import excerpt
+from plan_and_execute._runtime.client_errors import (
+    causes,
+    is_refusal,
+    is_transient,
+    requests_made,
+    retry_after,
+    unwrapped,
+)
 
 _MESSAGE_CHARS = 2000
 

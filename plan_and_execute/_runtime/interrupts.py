@@ -15,11 +15,11 @@ from typing import Any
 
 from langgraph.errors import GraphInterrupt
 
-from plan_and_execute._core.fingerprints import digest
-from plan_and_execute._core.text import to_text
-from plan_and_execute._core.values import copy_data
 from plan_and_execute._engine.jobs import Decision, PauseRequest
 from plan_and_execute._engine.pauses import confirmation_message
+from plan_and_execute._plan.resolving import copy_data
+from plan_and_execute._plan.values.fingerprints import digest
+from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._runtime.context import JobContext, PendingCall
 from plan_and_execute._runtime.langchain_internals import answering_interrupts, parallel_task_index
 

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 from plan_and_execute._engine.calls import Run, Take, Verdict, judge
 from plan_and_execute._engine.inputs import Input
-from plan_and_execute._engine.items import later_items
 from plan_and_execute._engine.jobs import LaterItem, Transcript
 from plan_and_execute._engine.records import CallEnded, CallStarted, JobRecord, Record, WorkId
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.state import RunState
+from plan_and_execute._engine.step_inputs import later_items
 from plan_and_execute._runtime.modes import AbandonedError, Mode
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from plan_and_execute._engine.retry import retry_delay
+from plan_and_execute._engine.outbox import retry_delay
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import FailureError, must_raise, to_failure
 from plan_and_execute._runtime.modes import Mode

@@ -21,8 +21,8 @@ from langchain.agents.middleware import (
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langgraph.runtime import Runtime
 
-from plan_and_execute._core.limits import Limits
 from plan_and_execute._engine.settings import CallLimit
+from plan_and_execute._plan.limits import Limits
 
 T = TypeVar("T")
 _WITHHELD = "(Withheld, since it has personal data.)"

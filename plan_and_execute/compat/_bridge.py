@@ -7,11 +7,11 @@ from typing import Any
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
-from plan_and_execute._core.errors import RunError
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.references import escape, needs
-from plan_and_execute._core.step import Step, step_label
-from plan_and_execute._core.text import to_text
+from plan_and_execute._plan.errors import RunError
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.references import escape, needs
+from plan_and_execute._plan.step import Step, step_label
+from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._runtime.current_run import current_run
 from plan_and_execute.compat import schema
 from plan_and_execute.compat._run_info import RunInfo, run_info_set

@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import Runnable
 
-from plan_and_execute._agent.llm.sending import sendable
+from plan_and_execute._models.sending import sendable
 
 Model = Runnable[LanguageModelInput, str] | Runnable[LanguageModelInput, BaseMessage]
 

@@ -1,6 +1,11 @@
-"""`PlanAndExecute`: plan once, then do each step in order, on the caller's thread."""
+"""`PlanAndExecute`, the 0.x chain, and the container of its steps."""
 
+import copy
+import threading
 import warnings
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_classic.chains.base import Chain
@@ -8,12 +13,17 @@ from langchain_core.callbacks import AsyncCallbackManagerForChainRun, CallbackMa
 from pydantic import Field
 
 from plan_and_execute._runtime.modes import Mode, run_blocking
-from plan_and_execute.compat._containers import container_for_run
 from plan_and_execute.compat._run_info import RunInfo, run_info_set
 from plan_and_execute.compat.executors.base import BaseExecutor
 from plan_and_execute.compat.planners.base import BasePlanner
 from plan_and_execute.compat.schema import BaseStepContainer, ListStepContainer, Step, _DirectReply
 
+# Kept in the container's `__dict__`, where Pydantic's dumps and comparisons ignore it. It has to
+# live there: several agents may be handed the same container.
+_FIRST_STATE = "_first_state"
+
+_lock = threading.Lock()
+_in_use: set[int] = set()
 __all__ = [
     "BaseExecutor",
     "BasePlanner",
@@ -31,6 +41,35 @@ _STEP_OPTIONS = (
 )
 
 _RunManager = CallbackManagerForChainRun | AsyncCallbackManagerForChainRun | None
+
+
+@contextmanager
+def container_for_run(container: BaseStepContainer) -> Iterator[BaseStepContainer]:
+    """The container as it was before its first run; or a copy, while another run is filling it."""
+    with _lock:
+        first = vars(container).get(_FIRST_STATE)
+        mine = copy.copy(container) if id(container) in _in_use else container
+        if first is None:
+            state = (vars(container), container.__pydantic_private__)
+            vars(container)[_FIRST_STATE] = _detached(list(state))
+        else:
+            fields, private = _detached(first)
+            vars(mine).update(fields)
+            mine.__pydantic_private__ = private
+        _in_use.add(id(mine))
+    try:
+        yield mine
+    finally:
+        _in_use.discard(id(mine))
+
+
+def _detached(value: Any) -> Any:
+    """Copies collections only: a user's container may also hold a connection or a widget."""
+    if type(value) is list:
+        return [_detached(item) for item in value]
+    if type(value) is dict:
+        return {key: _detached(item) for key, item in value.items()}
+    return copy.copy(value) if isinstance(value, list | dict | set | deque) else value
 
 
 class PlanAndExecute(Chain):

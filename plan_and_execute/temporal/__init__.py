@@ -4,7 +4,7 @@ To follow a run: the client starts a `RunWorkflow`, whose loop gives inputs to t
 the machine's jobs to `Activities`, on whichever worker is free.
 """
 
-from plan_and_execute._core.errors import import_extra
+from plan_and_execute._plan.errors import import_extra
 
 import_extra("temporalio", "temporal")
 

@@ -19,12 +19,11 @@ from plan_and_execute._agent.requests import StartRequest
 from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.loop import ask
 from plan_and_execute._runtime.modes import Mode, run_blocking
-from plan_and_execute._runtime.storage.records import from_record, to_record
+from plan_and_execute._store.records import from_record, to_record
 from plan_and_execute.temporal import _payloads
 from plan_and_execute.temporal._dispatch import MAX_JOBS_AT_ONCE
 from plan_and_execute.temporal._job import RemoteJob
-from plan_and_execute.temporal._payloads import error_record, fitting, pack, unpack
-from plan_and_execute.temporal._queries import Handle, read
+from plan_and_execute.temporal._payloads import Handle, error_record, fitting, pack, read, unpack
 from plan_and_execute.temporal._results import pause_from
 
 HEARTBEAT_SECONDS = 2

@@ -8,16 +8,15 @@ from typing import Any, Never, TypeAlias
 from temporalio.client import Client
 from temporalio.common import RawValue
 
-from plan_and_execute._core.errors import ConfigurationError, RunError
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.result import RunResult
+from plan_and_execute._plan.errors import ConfigurationError, RunError
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.result import RunResult
 from plan_and_execute._runtime.modes import Mode, run_blocking
-from plan_and_execute._runtime.storage.codec import UnstorableError
-from plan_and_execute._runtime.storage.records import to_record
+from plan_and_execute._store.codec import UnstorableError
+from plan_and_execute._store.records import to_record
 from plan_and_execute.events import Event, RunFinished, RunStarted
-from plan_and_execute.temporal._monitor import WorkerMonitor
 from plan_and_execute.temporal._payloads import fitting, pack
-from plan_and_execute.temporal._remote import RemoteRun
+from plan_and_execute.temporal._remote import RemoteRun, WorkerMonitor
 from plan_and_execute.temporal._server import TemporalServer, on_loop
 
 OnEvent: TypeAlias = Callable[[Event], object] | None

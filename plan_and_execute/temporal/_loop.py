@@ -14,8 +14,6 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, is_cancelled_exception
 
-from plan_and_execute._core.errors import PlanAndExecuteError
-from plan_and_execute._core.records import Pause
 from plan_and_execute._engine import inputs
 from plan_and_execute._engine.jobs import CacheJob, Failure, Job, Outcome, StepJob
 from plan_and_execute._engine.machine import Machine
@@ -23,12 +21,13 @@ from plan_and_execute._engine.pauses import checked_decision
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.records import Record
 from plan_and_execute._engine.report import pause_of
-from plan_and_execute._engine.state import RunState
-from plan_and_execute._engine.work import WaitingPause
-from plan_and_execute._runtime.storage import codec
-from plan_and_execute._runtime.storage.records import from_record, to_record
-from plan_and_execute._runtime.storage.user_state import with_changes
-from plan_and_execute._runtime.storage.version1 import Version1Machine, read_old
+from plan_and_execute._engine.state import RunState, WaitingPause
+from plan_and_execute._plan.errors import PlanAndExecuteError
+from plan_and_execute._plan.result_parts import Pause
+from plan_and_execute._store import codec
+from plan_and_execute._store.records import from_record, to_record
+from plan_and_execute._store.user_state import with_changes
+from plan_and_execute._store.version1 import Version1Machine, read_old
 from plan_and_execute.events import Event, Paused
 from plan_and_execute.temporal import _dispatch
 from plan_and_execute.temporal._payloads import PAUSED, VERSION, error_record

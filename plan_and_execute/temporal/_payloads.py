@@ -1,23 +1,31 @@
-"""What clients, the workflow and activities send each other. It is all JSON.
+"""What passes between a workflow, its workers and its clients: payloads and queries.
 
 Histories outlive a deploy, so the names and shapes here can grow but not change.
+
+An answer of any size comes in pages, since a query's payload is limited like any other.
 """
 
+import asyncio
+import hashlib
 import json
-from typing import Any
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, TypeAlias
 
 from langchain_core import exceptions
 from temporalio.api.common.v1 import Payload
+from temporalio.client import WorkflowHandle, WorkflowQueryFailedError
 from temporalio.common import RawValue
+from temporalio.service import RPCError, RPCStatusCode
 
-from plan_and_execute._core.errors import (
+from plan_and_execute._plan.errors import (
     ConfigurationError,
     PlanAndExecuteError,
     PlanError,
     RunError,
 )
-from plan_and_execute._core.redaction import redact
-from plan_and_execute._core.text import excerpt
+from plan_and_execute._plan.values.redaction import redact
+from plan_and_execute._plan.values.text import excerpt
 
 VERSION = 2
 """Of a run's history. The messages of version 1 name none."""
@@ -93,3 +101,59 @@ def error_record(error: BaseException) -> dict[str, str]:
 
 def error_from(kind: str | None, message: str) -> Exception:
     return _ERRORS.get(kind or "", RunError)(message)
+
+
+Handle: TypeAlias = WorkflowHandle[Any, Any]
+
+_PAGE_BYTES = MAX_PAYLOAD_BYTES - 1000
+_KEPT_ANSWERS = 4
+_FIRST_TIMEOUT, _MAX_TIMEOUT = timedelta(seconds=20), timedelta(minutes=5)
+_NO_ANSWER_YET = (
+    RPCStatusCode.CANCELLED,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+    RPCStatusCode.FAILED_PRECONDITION,
+    RPCStatusCode.RESOURCE_EXHAUSTED,
+)
+
+
+class Pages:
+    """The workflow's side. A long answer is kept, so that its pages agree as the run moves on."""
+
+    def __init__(self, look_up: Callable[[str, Any], Any]) -> None:
+        self._look_up = look_up
+        self._answers: dict[str, bytes] = {}
+
+    def answer(self, request: RawValue) -> bytes:
+        """The answer's name, its length and a page. If the name is new, it is the first page."""
+        asked = unpack(request)
+        name, start = asked["book"], asked["start"]
+        if (answer_bytes := self._answers.get(name)) is None:
+            answer_bytes = pack(self._look_up(asked["topic"], asked["detail"])).payload.data
+            name = hashlib.sha256(answer_bytes).hexdigest()
+            start = start if name == asked["book"] else 0
+        if len(answer_bytes) > _PAGE_BYTES:
+            self._answers = dict([*self._answers.items(), (name, answer_bytes)][-_KEPT_ANSWERS:])
+        return f"{name} {len(answer_bytes)} ".encode() + answer_bytes[start : start + _PAGE_BYTES]
+
+
+async def read(handle: Handle, topic: str, detail: Any = None) -> Any:
+    """What the workflow has on a topic. A worker must answer, so this waits for one."""
+    name, answer_bytes, timeout = b"", b"", _FIRST_TIMEOUT
+    while True:
+        request = pack(
+            {"topic": topic, "detail": detail, "book": name.decode(), "start": len(answer_bytes)}
+        )
+        try:
+            answer = await handle.query(READ, request, result_type=bytes, rpc_timeout=timeout)
+        except WorkflowQueryFailedError as error:
+            raise RunError(f"Run {handle.id!r} cannot be read: {error}") from None
+        except RPCError as error:
+            if error.status not in _NO_ANSWER_YET:
+                raise
+            timeout = min(2 * timeout, _MAX_TIMEOUT)  # a long history is slow to replay
+            await asyncio.sleep(1)
+            continue
+        answered, length, page = answer.split(b" ", 2)
+        name, answer_bytes = answered, (answer_bytes if answered == name else b"") + page
+        if len(answer_bytes) == int(length):
+            return json.loads(answer_bytes)

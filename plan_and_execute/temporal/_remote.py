@@ -1,17 +1,21 @@
-"""One run on the server, as a client starts, follows and steers it."""
+"""One run on the server, as a client starts it, follows it and decides its pauses."""
 
 import asyncio
 import contextlib
 import math
+import time
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import timedelta
 from typing import Any
 
 from temporalio.api.common.v1 import Payloads, WorkflowType
-from temporalio.api.enums.v1 import EventType
+from temporalio.api.enums.v1 import EventType, TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import StartWorkflowExecutionRequest
+from temporalio.api.workflowservice.v1 import (
+    DescribeTaskQueueRequest,
+    StartWorkflowExecutionRequest,
+)
 from temporalio.client import (
     WorkflowExecutionDescription,
     WorkflowExecutionStatus,
@@ -22,22 +26,81 @@ from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from plan_and_execute._core.errors import ConfigurationError, RunError
-from plan_and_execute._core.result import RunResult
-from plan_and_execute._runtime.storage import codec
-from plan_and_execute._runtime.storage.records import from_record
+from plan_and_execute._plan.errors import ConfigurationError, RunError
+from plan_and_execute._plan.result import RunResult
+from plan_and_execute._store import codec
+from plan_and_execute._store.records import from_record
 from plan_and_execute.events import Event, RunStarted
 from plan_and_execute.temporal import _payloads
-from plan_and_execute.temporal._monitor import WorkerMonitor
-from plan_and_execute.temporal._payloads import error_from, pack, unpack
-from plan_and_execute.temporal._queries import Handle, read
+from plan_and_execute.temporal._payloads import Handle, error_from, pack, read, unpack
 from plan_and_execute.temporal._results import result_from
 from plan_and_execute.temporal._server import TemporalServer
 
+_FIRST_LOOK_SECONDS = 1
+_LOOK_SECONDS = 15
+_ANSWER_SECONDS = 8
 _WORKFLOW_TASK_TIMEOUT = timedelta(seconds=20)
 """Long enough to replay most runs, and short enough to get a run off a dead worker in time."""
 _MOVED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
 _MEMO_CHANGED = EventType.EVENT_TYPE_WORKFLOW_PROPERTIES_MODIFIED
+
+
+class WorkerMonitor:
+    """Shared by a client's runs, so that a thousand of them ask, and are told, once."""
+
+    def __init__(self, server: TemporalServer, notify: Callable[[str], object]) -> None:
+        self._server, self._notify = server, notify
+        self._looked: dict[str, float] = {}
+        self._unserved: set[str] = set()
+
+    @contextlib.contextmanager
+    def watching(self, handle: Handle, task_queue: Callable[[], str]) -> Iterator[None]:
+        watch = asyncio.create_task(self._watch(handle, task_queue))
+        try:
+            yield
+        finally:
+            watch.cancel()
+
+    async def _watch(self, handle: Handle, task_queue: Callable[[], str]) -> None:
+        await asyncio.sleep(_FIRST_LOOK_SECONDS)
+        while True:
+            name = task_queue()
+            if time.monotonic() - self._looked.get(name, -math.inf) >= _LOOK_SECONDS:
+                self._looked[name] = time.monotonic()
+                with contextlib.suppress(RPCError, RunError):  # the wait itself reports these
+                    await self._look(handle, name)
+            await asyncio.sleep(_FIRST_LOOK_SECONDS)
+
+    async def _look(self, handle: Handle, name: str) -> None:
+        # The server goes on listing a worker for minutes after it has gone.
+        if await self._lists_workers(name) and await _answers(handle):
+            self._unserved.discard(name)
+        elif name not in self._unserved:
+            self._unserved.add(name)
+            self._notify(
+                f"No worker is serving the task queue {name!r}; waiting for one. Start it with: "
+                f"plan-and-execute worker MODULE:AGENT --temporal {self._server.address} "
+                f"--namespace {self._server.namespace} --task-queue {name}\n"
+                "If workers are running, see their logs: after a deploy they may be unable to "
+                "replay this run, which then waits for a rollback."
+            )
+
+    async def _lists_workers(self, name: str) -> bool:
+        request = DescribeTaskQueueRequest(
+            namespace=self._server.namespace,
+            task_queue=TaskQueue(name=name),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        client = await self._server.client()
+        return bool((await client.workflow_service.describe_task_queue(request)).pollers)
+
+
+async def _answers(handle: Handle) -> bool:
+    try:
+        await asyncio.wait_for(read(handle, "nothing"), _ANSWER_SECONDS)
+    except TimeoutError:
+        return False
+    return True
 
 
 class RemoteRun:

@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from plan_and_execute._core.records import CallRecord, Pause, StepRecord, Usage
-from plan_and_execute._core.result import RunResult, make_result
-from plan_and_execute._core.text import excerpt, to_text
-from plan_and_execute._core.values import is_large
-from plan_and_execute._runtime.storage.records import from_record, to_record
+from plan_and_execute._plan.resolving import is_large
+from plan_and_execute._plan.result import RunResult, make_result
+from plan_and_execute._plan.result_parts import CallRecord, Pause, StepRecord, Usage
+from plan_and_execute._plan.values.text import excerpt, to_text
+from plan_and_execute._store.records import from_record, to_record
 from plan_and_execute.temporal._payloads import REMEDY
 
 MAX_RESULT_CHARS = 5_000_000

@@ -9,7 +9,7 @@ from typing import Any
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from plan_and_execute._runtime.storage.records import to_record
+from plan_and_execute._store.records import to_record
 from plan_and_execute.temporal._dispatch import HEARTBEAT_TIMEOUT
 from plan_and_execute.temporal._loop import WorkflowLoop
 from plan_and_execute.temporal._payloads import (

@@ -15,8 +15,8 @@ from temporalio.envconfig import ClientConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import PayloadLimitsConfig, RPCError, RPCStatusCode
 
-from plan_and_execute._core.errors import ConfigurationError, RunError
-from plan_and_execute._core.redaction import redact
+from plan_and_execute._plan.errors import ConfigurationError, RunError
+from plan_and_execute._plan.values.redaction import redact
 from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.modes import Mode
 from plan_and_execute.temporal._payloads import MAX_PAYLOAD_BYTES

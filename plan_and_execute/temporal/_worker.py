@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Self
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-from plan_and_execute._core.errors import ConfigurationError, RunError
-from plan_and_execute._core.redaction import redact
+from plan_and_execute._plan.errors import ConfigurationError, RunError
+from plan_and_execute._plan.values.redaction import redact
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute.temporal._server import TemporalServer, on_loop
 

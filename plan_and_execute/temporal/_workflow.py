@@ -7,16 +7,15 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from plan_and_execute._core.errors import RunError
 from plan_and_execute._engine.calls import judge
-from plan_and_execute._engine.items import later_items
 from plan_and_execute._engine.report import pause_of, plan_of, result_of
-from plan_and_execute._runtime.storage import codec
-from plan_and_execute._runtime.storage.records import from_record, to_record
+from plan_and_execute._engine.step_inputs import later_items
+from plan_and_execute._plan.errors import RunError
+from plan_and_execute._store import codec
+from plan_and_execute._store.records import from_record, to_record
 from plan_and_execute.temporal import _dispatch, _payloads, _retry
 from plan_and_execute.temporal._loop import WorkflowLoop
-from plan_and_execute.temporal._payloads import error_record, pack, unpack
-from plan_and_execute.temporal._queries import Pages
+from plan_and_execute.temporal._payloads import Pages, error_record, pack, unpack
 from plan_and_execute.temporal._results import pause_record, result_record
 
 _CANCELLED = "The run was cancelled."

@@ -9,10 +9,10 @@ from typing import Any
 import requests
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
-from plan_and_execute._agent.llm.env import read_settings
-from plan_and_execute._core.errors import ConfigurationError, import_extra
-from plan_and_execute._core.redaction import redact
-from plan_and_execute._core.text import excerpt, to_text
+from plan_and_execute._models.env import read_settings
+from plan_and_execute._plan.errors import ConfigurationError, import_extra
+from plan_and_execute._plan.values.redaction import redact
+from plan_and_execute._plan.values.text import excerpt, to_text
 from plan_and_execute._runtime.client_errors import seconds_to_wait
 
 _MAX_RESULTS = 5

@@ -9,7 +9,7 @@ from tests.support.builders import Spy, agent_with, call, plan, think
 
 widgets = pytest.importorskip("ipywidgets")
 
-from plan_and_execute._runtime.progress.controls import PauseCard  # noqa: E402
+from plan_and_execute._progress.controls import PauseCard  # noqa: E402
 from plan_and_execute.tools import ask_user  # noqa: E402
 
 

@@ -12,9 +12,9 @@ import pytest
 from matplotlib.figure import Figure
 
 from plan_and_execute import RunError
-from plan_and_execute._core.fingerprints import digest
-from plan_and_execute._core.text import to_text
-from plan_and_execute._runtime.storage import codec
+from plan_and_execute._plan.values.fingerprints import digest
+from plan_and_execute._plan.values.text import to_text
+from plan_and_execute._store import codec
 from tests.support.builders import agent_with, call, plan
 
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from langchain.agents.middleware import ToolRetryMiddleware
 
 from plan_and_execute import Limits, PlanError
-from plan_and_execute._core.shortening import shortened
-from plan_and_execute._core.text import to_text
+from plan_and_execute._engine.shortening import shortened
+from plan_and_execute._plan.values.text import to_text
 from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.support.builders import Spy, agent_with, call, plan, think
 

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from plan_and_execute import Plan
-from plan_and_execute._agent.llm.resolve import NoModelError
 from plan_and_execute._cli import commands, loading, output, running
 from plan_and_execute._cli.arguments import parse
 from plan_and_execute._cli.main import main
+from plan_and_execute._models.resolve import NoModelError
 from plan_and_execute.testing import ScriptedModel
 from tests.support.builders import call, plan
 from tests.support.openai_mock import Status, openai_mock

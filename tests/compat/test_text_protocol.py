@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.tools import Tool, tool
 
-from plan_and_execute._agent.llm.text_protocol import (
+from plan_and_execute._models.sending import provider_safe_names
+from plan_and_execute._models.text_protocol import (
     Action,
     Answer,
     ProtocolError,
@@ -16,7 +17,6 @@ from plan_and_execute._agent.llm.text_protocol import (
     refuses_tools,
     write_action,
 )
-from plan_and_execute._agent.llm.tool_names import provider_safe_names
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 CALL = '{"action": "Search", "action_input": "roses"}'

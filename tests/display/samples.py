@@ -1,10 +1,10 @@
 """Plans, results and events made by hand. No model wrote any of their output."""
 
 from plan_and_execute import events
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Pause, StepRecord, Usage
-from plan_and_execute._core.result import make_result
-from plan_and_execute._core.step import Step, step_label
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.result import make_result
+from plan_and_execute._plan.result_parts import Pause, StepRecord, Usage
+from plan_and_execute._plan.step import Step, step_label
 
 AWKWARD = [
     "<script>alert(1)</script><img src=x onerror=alert(1)>",

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.step import Step
-from plan_and_execute._runtime.progress.report import write_report
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.step import Step
+from plan_and_execute._progress.report import write_report
 from tests.display import samples
 
 pytestmark = pytest.mark.browser

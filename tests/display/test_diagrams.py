@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.render.layout import BOX_HEIGHT, BOX_WIDTH, edges, lay_out
-from plan_and_execute._core.render.plain import one_line
-from plan_and_execute._core.step import Step
+from plan_and_execute._plan.drawing.diagrams import BOX_HEIGHT, BOX_WIDTH, edges, lay_out
+from plan_and_execute._plan.drawing.plain import one_line
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.step import Step
 from tests.display import samples
 
 SVG = "{http://www.w3.org/2000/svg}"

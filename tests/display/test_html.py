@@ -2,9 +2,9 @@ from html.parser import HTMLParser
 
 import pytest
 
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.render.plain import inert
-from plan_and_execute._core.step import Step
+from plan_and_execute._plan.drawing.plain import inert
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.step import Step
 from tests.display import samples
 
 

@@ -7,7 +7,7 @@ from tests.display.samples import event
 
 pytest.importorskip("IPython")
 
-from plan_and_execute._runtime.progress import notebook
+from plan_and_execute._progress import notebook
 
 
 @pytest.fixture

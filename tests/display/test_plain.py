@@ -1,9 +1,9 @@
 import pytest
 
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.render.plain import inert, one_line, plan_lines, seconds
-from plan_and_execute._core.render.run_text import result_lines
-from plan_and_execute._core.step import Step
+from plan_and_execute._plan.drawing.plain import inert, one_line, plan_lines, seconds
+from plan_and_execute._plan.drawing.run_view import result_lines
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.step import Step
 from tests.display import samples
 
 

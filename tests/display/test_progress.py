@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from plan_and_execute._core.render.run_view import RunView
-from plan_and_execute._runtime.progress.updates import apply_event
-from plan_and_execute._runtime.progress.view import open_view
+from plan_and_execute._plan.drawing.run_view import RunView
+from plan_and_execute._progress.updates import apply_event
+from plan_and_execute._progress.view import open_view
 from tests.display import samples
 from tests.display.samples import event
 

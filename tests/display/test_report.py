@@ -1,10 +1,9 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from plan_and_execute._core.errors import ConfigurationError
-from plan_and_execute._core.render.markdown import result_to_markdown
-from plan_and_execute._core.render.plain import inert
-from plan_and_execute._runtime.progress.report import check_report_path, write_report
+from plan_and_execute._plan.drawing.plain import inert
+from plan_and_execute._plan.errors import ConfigurationError
+from plan_and_execute._progress.report import check_report_path, result_to_markdown, write_report
 from tests.display import samples
 
 

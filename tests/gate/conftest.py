@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from plan_and_execute._engine import retry
+from plan_and_execute._engine import outbox
 from tests.gate.builders import Crash
 from tests.storage.locations import postgres_schema
 from tests.support.builders import PATIENCE
@@ -107,7 +107,7 @@ def place(request):
 
 @pytest.fixture(autouse=True)
 def _short_backoff(monkeypatch):
-    monkeypatch.setattr(retry, "_FIRST_DELAY", 0.002)
+    monkeypatch.setattr(outbox, "_FIRST_DELAY", 0.002)
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from langchain_core.messages import AIMessage
 import plan_and_execute
 from plan_and_execute import Done, Executor, Plan, PlanAndExecuteAgent, Planner, RunError, Skip
 from plan_and_execute._engine.state import RunState
-from plan_and_execute._runtime.storage.lease import Lease
+from plan_and_execute._store.store import Lease
 from plan_and_execute.testing import ScriptedModel
 from tests.gate.builders import Crash, wait_for_abandoned_jobs
 from tests.support.builders import Spy, agent_with, call, plan
@@ -235,7 +235,8 @@ def test_ctrl_c_in_any_function_of_ours_repeats_and_skips_no_effect(store):
 
         def trace(frame, event, arg, calls=calls, position=position):
             file = frame.f_code.co_filename
-            if "_core" in file or frame.f_code.co_name == "<genexpr>":  # nor while one is collected
+            is_pure = "_plan" in Path(file).parts
+            if is_pure or frame.f_code.co_name == "<genexpr>":  # nor while one is collected
                 return
             if file.startswith(ours) and next(calls) == position:
                 raise KeyboardInterrupt

@@ -4,8 +4,8 @@ from pathlib import Path
 import openai
 import pytest
 
-from plan_and_execute._agent.llm.resolve import NoModelError, resolve_model
-from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._models.resolve import NoModelError, resolve_model
+from plan_and_execute._plan.errors import ConfigurationError
 
 
 @pytest.fixture

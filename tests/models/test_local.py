@@ -11,8 +11,8 @@ import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 
 from plan_and_execute import Executor, Limits, Plan, Step, create_plan_and_execute_agent
-from plan_and_execute._agent.llm.resolve import resolve_model
-from plan_and_execute._agent.planning import small_models
+from plan_and_execute._models.resolve import resolve_model
+from plan_and_execute._planner import small_models
 from plan_and_execute.events import AnswerToken
 
 pytestmark = [pytest.mark.local_model, pytest.mark.timeout(900)]

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from plan_and_execute._agent.llm.env import read_settings
-from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._models.env import read_settings
+from plan_and_execute._plan.errors import ConfigurationError
 
 CLEAN = "OPENAI_API_KEY=Key-1\nOPENAI_MODEL=tiny\n"
 

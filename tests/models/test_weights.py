@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from plan_and_execute._agent.llm.resolve import resolve_model
-from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._models.resolve import resolve_model
+from plan_and_execute._plan.errors import ConfigurationError
 
-weights = pytest.importorskip("plan_and_execute._agent.llm.weights")
+weights = pytest.importorskip("plan_and_execute._models.weights")
 
 QWEN, _, QWEN_FILE = weights.PREFERRED.rpartition("/")
 CHECKPOINT = {

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from plan_and_execute import PlanError
-from plan_and_execute._core.references import escape, near_misses, repoint
-from plan_and_execute._core.replies.returns import read_returns
-from plan_and_execute._core.text import excerpt
-from plan_and_execute._core.tool_spec import ToolSpec
-from plan_and_execute._core.values import ReferenceResolver
+from plan_and_execute._plan.references import escape, near_misses, repoint
+from plan_and_execute._plan.replies.returns import read_returns
+from plan_and_execute._plan.resolving import ReferenceResolver
+from plan_and_execute._plan.tools import ToolSpec
+from plan_and_execute._plan.values.text import excerpt
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 

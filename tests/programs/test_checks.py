@@ -6,7 +6,7 @@ import itertools
 import pytest
 
 from plan_and_execute import PlanError
-from plan_and_execute._core.program import library
+from plan_and_execute._plan.python import library
 from tests.programs.running import run_code, value_of
 from tests.support.builders import Spy
 

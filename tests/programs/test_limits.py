@@ -14,8 +14,8 @@ import pydantic_monty
 import pytest
 
 from plan_and_execute import ConfigurationError
-from plan_and_execute._runtime.evaluator import session
-from plan_and_execute._runtime.evaluator import workers as pools
+from plan_and_execute._code import session
+from plan_and_execute._code import workers as pools
 from plan_and_execute.testing import ScriptedModel
 from tests.programs.running import code_plan, run_code, value_of
 from tests.support.builders import PATIENCE, Spy, agent_with

@@ -10,10 +10,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from plan_and_execute import Step
-from plan_and_execute._core.program.scope import Scope
-from plan_and_execute._core.program.statements import ready_to_run
-from plan_and_execute._core.program.syntax import OURS, bindings
-from plan_and_execute._runtime.evaluator.prelude import prelude
+from plan_and_execute._code.session import prelude
+from plan_and_execute._code.statements import ready_to_run
+from plan_and_execute._plan.python.scope import Scope
+from plan_and_execute._plan.python.syntax import OURS, bindings
 from tests.programs.generated import Writer
 from tests.programs.running import in_a_plan, in_cpython, value_of
 
@@ -117,9 +117,7 @@ def test_no_parameter_of_ours_hides_a_name_of_the_prelude():
 
 
 def test_a_replacement_is_read_as_cpython_reads_it():
-    pieces = (
-        r"\1 \2 \3 \g<0> \g<1> \g<01> \g<low> \g<no> \g<> \g \n \t \\ \0 \07 \101 \400 \d \-"
-    )
+    pieces = r"\1 \2 \3 \g<0> \g<1> \g<01> \g<low> \g<no> \g<> \g \n \t \\ \0 \07 \101 \400 \d \-"
     pieces = [*pieces.split(), "\\", "_", "px", "年", "1", "$1", "${low}", "$"]
     choose = Random(0).choices
     templates = [*pieces, *("".join(choose(pieces, k=3)) for _ in range(300))]

@@ -17,7 +17,7 @@ from plan_and_execute import (
     ProgramPlanner,
     create_plan_and_execute_agent,
 )
-from plan_and_execute._agent.planning import prompts
+from plan_and_execute._planner import prompts
 from plan_and_execute.testing import ScriptedModel
 from plan_and_execute.tools import calculator
 from tests.support.builders import PATIENCE, Spy, calls_to

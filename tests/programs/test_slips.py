@@ -10,9 +10,9 @@ from langchain.agents.middleware import PIIMiddleware
 from pydantic import BaseModel, ConfigDict
 
 from plan_and_execute import Step, Summarizer, create_plan_and_execute_agent
-from plan_and_execute._agent.planning import slips
-from plan_and_execute._core.program.scope import Scope
-from plan_and_execute._core.tool_spec import ToolSpec
+from plan_and_execute._plan.python.scope import Scope
+from plan_and_execute._plan.tools import ToolSpec
+from plan_and_execute._planner import slips
 from plan_and_execute.testing import ScriptedModel
 from tests.programs.generated import Writer
 

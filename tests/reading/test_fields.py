@@ -4,17 +4,17 @@ import json
 
 import pytest
 
-from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.formats.yaml_text import write_yaml
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.replies.plan import (
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.files.json_yaml import write_yaml
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.replies.plan import (
     CutOffError,
     parse_plan,
     read_json,
     read_reply,
     without_thinking,
 )
-from plan_and_execute._core.step import Step
+from plan_and_execute._plan.step import Step
 
 ARGS = {
     "Query": ' say "hi", {ok}: \\d </think> 😀\n',

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.formats.files import read_text
-from plan_and_execute._core.formats.json_text import read_jsonc, read_scalar
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.step import Step
-from plan_and_execute._core.text import WrittenFloat, to_text
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.files.json_yaml import read_jsonc, read_scalar
+from plan_and_execute._plan.files.text_files import read_text
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.values.text import WrittenFloat, to_text
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ARGS = {

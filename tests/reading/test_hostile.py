@@ -7,12 +7,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.formats.json_text import read_scalar
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.replies.plan import parse_plan, read_json, without_thinking
-from plan_and_execute._core.replies.streaming import StepStream
-from plan_and_execute._core.step import Step
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.files.json_yaml import read_scalar
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.replies.plan import parse_plan, read_json, without_thinking
+from plan_and_execute._plan.replies.streaming import StepStream
+from plan_and_execute._plan.step import Step
 from tests.reading.test_fields import WRITINGS
 from tests.reading.test_files import FIXTURES
 from tests.reading.test_replies import SAME_PLAN, filled

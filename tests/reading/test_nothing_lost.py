@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.replies.plan import CutOffError, parse_plan, read_json
-from plan_and_execute._core.replies.streaming import StepStream
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.replies.plan import CutOffError, parse_plan, read_json
+from plan_and_execute._plan.replies.streaming import StepStream
 
 LIST = "1. Find A\n2. Find B"
 PLAN = '{"steps": [{"description": "Find A"}, {"description": "Find B"}]}'

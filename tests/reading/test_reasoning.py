@@ -4,15 +4,15 @@ import pytest
 from langchain_core.messages import AIMessage
 
 from plan_and_execute import Executor, PlanAndExecuteAgent, parse_plan
-from plan_and_execute._agent.llm.endings import visible_text
-from plan_and_execute._agent.llm.text_protocol import (
+from plan_and_execute._models.replies import visible_text
+from plan_and_execute._models.text_protocol import (
     Action,
     Answer,
     ProtocolError,
     read_action,
     write_action,
 )
-from plan_and_execute._core.replies.reasoning import LeadingThinkingFilter
+from plan_and_execute._plan.replies.reasoning import LeadingThinkingFilter
 from plan_and_execute.testing import ScriptedModel
 from tests.support.builders import Spy, agent_with, call, plan, think
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.replies.plan import CutOffError, parse_plan
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.replies.plan import CutOffError, parse_plan
 
 A, B = "Find the height of Etna", "Convert it to feet"
 STEPS = [{"id": 1, "description": A}, {"id": 2, "description": B}]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.replies.plan import CutOffError, parse_plan
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.replies.plan import CutOffError, parse_plan
 
 FIXTURE = Path(__file__).parent / "fixtures" / "plan_replies.jsonl"
 CASES = [json.loads(line) for line in FIXTURE.read_text(encoding="utf-8").splitlines()]

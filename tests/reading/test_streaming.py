@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.replies.plan import read_reply
-from plan_and_execute._core.replies.streaming import StepStream
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.replies.plan import read_reply
+from plan_and_execute._plan.replies.streaming import StepStream
 from tests.reading.test_fields import FULL
 from tests.reading.test_replies import OTHER, PLAN, SAME_PLAN, filled
 from tests.reading.test_reply_corpus import CASES

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from plan_and_execute._engine import retry
+from plan_and_execute._engine import outbox
 from tests.support.builders import PATIENCE
 
 
@@ -55,7 +55,7 @@ def drive(request):
 
 @pytest.fixture(autouse=True)
 def _short_backoff(monkeypatch):
-    monkeypatch.setattr(retry, "_FIRST_DELAY", 0.002)
+    monkeypatch.setattr(outbox, "_FIRST_DELAY", 0.002)
 
 
 @pytest.fixture

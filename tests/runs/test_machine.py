@@ -4,15 +4,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plan_and_execute import Limits, Plan, Step
-from plan_and_execute._core.references import needs
-from plan_and_execute._core.tool_spec import ToolSpec
 from plan_and_execute._engine.inputs import JobFinished, RunOpened, StepStreamed
 from plan_and_execute._engine.jobs import CancelJob, Failure, Job, Outcome, PlanJob, StepJob
 from plan_and_execute._engine.machine import Machine
+from plan_and_execute._engine.outbox import retry_delay
 from plan_and_execute._engine.report import result_of
-from plan_and_execute._engine.retry import retry_delay
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.state import RunState
+from plan_and_execute._plan.references import needs
+from plan_and_execute._plan.tools import ToolSpec
 
 TOOLS = (ToolSpec("read", read_only=True), ToolSpec("write"))
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)

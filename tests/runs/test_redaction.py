@@ -7,7 +7,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 from pydantic import SecretStr
 
-from plan_and_execute._core.redaction import hiding, redact, secrets_in
+from plan_and_execute._plan.values.redaction import hiding, redact, secrets_in
 from tests.support.builders import Spy, agent_with, call, plan
 
 KEY = "Zq81xT44mmPw"

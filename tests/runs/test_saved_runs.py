@@ -20,9 +20,8 @@ from plan_and_execute import (
     RunError,
     current_run,
 )
-from plan_and_execute._runtime.storage.lease import Lease
-from plan_and_execute._runtime.storage.runs import StoredRuns
-from plan_and_execute._runtime.storage.store import Store
+from plan_and_execute._store.runs import StoredRuns
+from plan_and_execute._store.store import Lease, Store
 from plan_and_execute.testing import ScriptedModel
 from tests.runs.shop import ANSWER, INVOICE, lines_in, shop
 from tests.storage.locations import store_location  # noqa: F401

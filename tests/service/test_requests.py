@@ -192,7 +192,7 @@ def test_runs_are_listed_by_status_and_thread_the_newest_first(store):
 
 
 def test_a_list_reads_past_its_first_page(monkeypatch):
-    monkeypatch.setattr("plan_and_execute._runtime.storage.store._IDS_AT_ONCE", 2)
+    monkeypatch.setattr("plan_and_execute._store.store._IDS_AT_ONCE", 2)
     agent = agent_with(store="runs.db")
     ids = [agent.run("t", plan=plan(answer="a")).run_id for _ in range(5)]
     assert [run.run_id for run in agent.list_runs()] == ids[::-1]

@@ -22,14 +22,16 @@ from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, ToolMessage
 from pydantic import BaseModel, Field
 
-from plan_and_execute._core.errors import RunError
-from plan_and_execute._core.plan import Plan
-from plan_and_execute._core.records import Usage
-from plan_and_execute._core.result import make_result
-from plan_and_execute._core.step import Step
-from plan_and_execute._core.text import WrittenFloat
-from plan_and_execute._runtime.storage.codec import UnstorableError, decode, encode
-from plan_and_execute._runtime.storage.store import Store
+from plan_and_execute._engine.jobs import Failure, ToolResult
+from plan_and_execute._plan.errors import RunError
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.result import make_result
+from plan_and_execute._plan.result_parts import Usage
+from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.values.text import WrittenFloat
+from plan_and_execute._runtime.failures import raised_again
+from plan_and_execute._store.codec import UnstorableError, decode, encode
+from plan_and_execute._store.store import Store
 
 T = TypeVar("T")
 Point = namedtuple("Point", "x y")
@@ -233,3 +235,8 @@ def test_what_cannot_be_stored_is_named(value, message):
 def test_damaged_data_is_our_error(tag):
     with pytest.raises(RunError, match="A saved value"):
         decode({"$": tag, "value": "?"})
+
+
+def test_a_stored_error_of_ours_is_raised_again_as_its_class():
+    stored = ToolResult(failure=Failure("Gone."), raised="plan_and_execute._core.errors:RunError")
+    assert isinstance(raised_again(stored), RunError)

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sql
 
-from plan_and_execute._core.errors import ConfigurationError, RunError
-from plan_and_execute._runtime.storage.store import Store
+from plan_and_execute._plan.errors import ConfigurationError, RunError
+from plan_and_execute._store.store import Store
 from tests.storage.locations import execute
 
 FIRST = {"kind": "start"}

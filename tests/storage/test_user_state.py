@@ -5,7 +5,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plan_and_execute._runtime.storage.user_state import StateChanges, decoded, with_changes
+from plan_and_execute._store.user_state import StateChanges, decoded, with_changes
 
 keys = st.sampled_from("abc")
 values = st.recursive(

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from langchain_core.tools import ToolException
 
-from plan_and_execute._core.errors import ConfigurationError
+from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute.tools import mcp_tools
 from plan_and_execute.tools._mcp.config import ServerConfig, read_servers
 

@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from langchain_core.tools import ToolException
 
-from plan_and_execute._core.errors import ConfigurationError, MissingExtraError
+from plan_and_execute._plan.errors import ConfigurationError, MissingExtraError
 from plan_and_execute.tools import web_search
 
 KEY = "0123456789abcdef"

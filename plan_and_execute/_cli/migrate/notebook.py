@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from plan_and_execute._cli.migrate import source
-from plan_and_execute._cli.migrate.findings import Leftover, MigrationError, Rewrite
-from plan_and_execute._cli.migrate.methods import models_in
+from plan_and_execute._cli.migrate.leftovers import Leftover, MigrationError, Rewrite, models_in
 from plan_and_execute._cli.migrate.statements import split_lines
 
 _PUNCTUATION = re.compile(r"[\s,:]*")

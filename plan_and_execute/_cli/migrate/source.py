@@ -7,9 +7,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from plan_and_execute._cli.migrate import targets
-from plan_and_execute._cli.migrate.findings import Leftover, MigrationError, Rewrite
-from plan_and_execute._cli.migrate.methods import method_leftovers, models_in
-from plan_and_execute._cli.migrate.pydantic_uses import pydantic_leftovers
+from plan_and_execute._cli.migrate.leftovers import (
+    Leftover,
+    MigrationError,
+    Rewrite,
+    method_leftovers,
+    models_in,
+    pydantic_leftovers,
+)
 from plan_and_execute._cli.migrate.statements import Import, Statement, split_lines
 
 _MODULE_PATH = re.compile(r"langchain(?:_experimental)?(?:\.\w+)+")

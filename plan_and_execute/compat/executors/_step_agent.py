@@ -1,36 +1,151 @@
-"""Decides what to do next within one step, by native tool calling or in text."""
+"""The agent of a 0.x step: asking the model, and reading its reply as an action."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from langchain_classic.agents.agent import AgentOutputParser, BaseSingleActionAgent
 from langchain_classic.chains.llm import LLMChain
-from langchain_core.agents import AgentAction, AgentFinish
+from langchain_core.agents import AgentAction, AgentActionMessageLog, AgentFinish
 from langchain_core.callbacks import Callbacks
 from langchain_core.exceptions import OutputParserException
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableBinding
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
-from plan_and_execute._agent.llm.endings import raise_if_broken_off, visible_text
-from plan_and_execute._agent.llm.text_protocol import instructions, refuses_tools
-from plan_and_execute._agent.llm.tool_names import provider_safe_names, with_distinct_call_ids
+from plan_and_execute._models.replies import (
+    early_end,
+    has_broken_calls,
+    raise_if_broken_off,
+    visible_text,
+)
+from plan_and_execute._models.sending import provider_safe_names, with_distinct_call_ids
+from plan_and_execute._models.text_protocol import (
+    BROKEN_CALL,
+    Answer,
+    ProtocolError,
+    calls_in_words,
+    instructions,
+    read_action,
+    refuses_tools,
+    write_action,
+)
+from plan_and_execute._plan.values.blocks import readable
+from plan_and_execute._plan.values.text import excerpt, to_text
 from plan_and_execute._runtime.callbacks import ending_of
 from plan_and_execute._runtime.modes import Mode, run_blocking
+from plan_and_execute._toolbox.invoking import content_for
 from plan_and_execute.compat._prompting import render, sending, with_background, with_instructions
 from plan_and_execute.compat._run_info import current_run_info
-from plan_and_execute.compat.executors._actions import (
-    ActionParser,
-    NativeAction,
-    Work,
-    check_reply,
-    native_action,
-    transcript,
-)
 
+_RESULT_CHARS = 100_000
+
+Work = Sequence[tuple[AgentAction, Any]]
+"""The actions taken for a step so far, each with what came of it."""
 Decision = AgentAction | AgentFinish
+
+
+class TextAction(AgentAction):
+    """A tool call that was read from the text protocol."""
+
+    written: str
+    """The call alone. `log` is the whole reply, with any result that the model made up."""
+
+
+class NativeAction(AgentActionMessageLog):
+    """One of a message's tool calls. They run one at a time, as tools here always have."""
+
+    position: int
+
+    @property
+    def message(self) -> AIMessage:
+        message = self.message_log[0]
+        assert isinstance(message, AIMessage)
+        return message
+
+
+class ActionParser(AgentOutputParser):
+    """Reads the text protocol."""
+
+    tools: list[str] | None = None
+
+    def parse(self, text: str) -> AgentAction | AgentFinish:
+        try:
+            found = read_action(text, self.tools)
+        except ProtocolError as error:
+            raise unreadable(text, str(error)) from None
+        if isinstance(found, Answer):
+            return AgentFinish({"output": found.text}, text)
+        given = found.input if isinstance(found.input, dict) else to_text(found.input)
+        written = write_action(found.tool, found.input)
+        return TextAction(tool=found.tool, tool_input=given, log=text, written=written)
+
+
+def unreadable(reply: str, advice: str) -> OutputParserException:
+    return OutputParserException(
+        f"Could not parse LLM output: {reply}",
+        observation=advice,
+        llm_output=reply,
+        send_to_llm=True,
+    )
+
+
+def check_reply(reply: AIMessage) -> None:
+    """Refuse a reply unless it, and each of its tool calls, is whole."""
+    if has_broken_calls(reply) or not all(call["name"] for call in reply.tool_calls):
+        raise unreadable(calls_in_words(reply), BROKEN_CALL)
+    if not reply.tool_calls and (end := early_end(reply)):
+        error = f"{end.value} It began: {excerpt(reply.text, 300)}"
+        advice = "Your reply did not reach its end. Give it again, shorter."
+        raise OutputParserException(error, advice, reply.text or "...", send_to_llm=True)
+
+
+def native_action(message: AIMessage, position: int, names: Mapping[str, str]) -> NativeAction:
+    """The call at `position`. `names` maps the tools' own names to those the model was given."""
+    call = message.tool_calls[position]
+    name = next((own for own, wire in names.items() if wire == call["name"]), call["name"])
+    thought = message.text if position == 0 else ""
+    log = f"{thought}\n{name}: {json.dumps(call['args'], ensure_ascii=False, default=str)}\n"
+    return NativeAction(
+        tool=name,
+        tool_input=call["args"],
+        log=log.lstrip(),
+        message_log=[message],
+        position=position,
+    )
+
+
+def transcript(work: Work, *, native: bool) -> Iterator[BaseMessage]:
+    """The work so far as a conversation."""
+    for index, (action, result) in enumerate(work):
+        # `trim_intermediate_steps` can drop a message's first calls; providers refuse the rest.
+        if native and isinstance(action, NativeAction) and _is_whole(action, index, work):
+            if action.position == 0:
+                yield action.message
+            call = action.message.tool_calls[action.position]
+            content = content_for(result, _shown(result))
+            yield ToolMessage(content, tool_call_id=call["id"] or "", name=call["name"])
+        else:
+            yield AIMessage(_as_written(action))
+            yield HumanMessage(f"Observation: {_shown(result)}")
+
+
+def _shown(result: Any) -> str:
+    return excerpt(readable(result), _RESULT_CHARS)
+
+
+def _is_whole(action: NativeAction, index: int, work: Work) -> bool:
+    first, count = index - action.position, len(action.message.tool_calls)
+    siblings = [other for other, _ in work[max(first, 0) : first + count]]
+    return len(siblings) == count and all(
+        isinstance(other, NativeAction) and other.message == action.message for other in siblings
+    )
+
+
+def _as_written(action: AgentAction) -> str:
+    return action.written if isinstance(action, TextAction) else action.log
 
 
 class StepAgent(BaseSingleActionAgent):

@@ -9,7 +9,7 @@ from langchain_core.callbacks import Callbacks
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel
 
-from plan_and_execute._core.text import to_text
+from plan_and_execute._plan.values.text import to_text
 from plan_and_execute.compat.schema import StepResponse
 
 __all__ = ["BaseExecutor", "ChainExecutor", "StepResponse"]

@@ -10,8 +10,8 @@ from langchain_core.callbacks import Callbacks
 from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
-from plan_and_execute._agent.llm.endings import early_end, raise_if_broken_off
-from plan_and_execute._core.replies.reasoning import CLOSING
+from plan_and_execute._models.replies import early_end, raise_if_broken_off
+from plan_and_execute._plan.replies.reasoning import CLOSING
 from plan_and_execute._runtime.callbacks import ending_of
 from plan_and_execute._runtime.client_errors import status_of
 from plan_and_execute._runtime.modes import Mode, run_blocking

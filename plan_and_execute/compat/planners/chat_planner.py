@@ -7,10 +7,10 @@ from langchain_classic.chains.llm import LLMChain
 from langchain_core.messages import SystemMessage
 from langchain_core.prompts import ChatPromptTemplate
 
-from plan_and_execute._core.errors import PlanError
-from plan_and_execute._core.replies.plan import CutOffError, parse_plan, without_thinking
-from plan_and_execute._core.replies.prose import SeveralPlansError
-from plan_and_execute._core.step import step_label
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.replies.plan import CutOffError, parse_plan, without_thinking
+from plan_and_execute._plan.replies.prose import SeveralPlansError
+from plan_and_execute._plan.step import step_label
 from plan_and_execute.compat._prompting import Model, StockChain, render, sending, with_background
 from plan_and_execute.compat._run_info import current_run_info
 from plan_and_execute.compat.planners.base import LLMPlanner

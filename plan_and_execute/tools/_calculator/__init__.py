@@ -9,7 +9,7 @@ from typing import Annotated
 from langchain_core.tools import StructuredTool, ToolException
 from pydantic import BaseModel, BeforeValidator
 
-from plan_and_execute._core.text import excerpt, to_text
+from plan_and_execute._plan.values.text import excerpt, to_text
 from plan_and_execute.tools._calculator.grammar import evaluate
 
 

@@ -11,9 +11,9 @@ from typing import Any
 from langchain_core.tools import BaseTool
 from pydantic import PrivateAttr
 
-from plan_and_execute._core.text import to_json_data
+from plan_and_execute._plan.values.text import to_json_data
 from plan_and_execute._runtime import threads
-from plan_and_execute._runtime.mcp_results import is_hinted_read_only, output_schema_of
+from plan_and_execute._toolbox.mcp import is_hinted_read_only, output_schema_of
 from plan_and_execute.tools._mcp.config import read_servers
 from plan_and_execute.tools._mcp.session import ServerConnection
 

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from plan_and_execute._agent.llm.env import read_settings
-from plan_and_execute._core.errors import ConfigurationError, PlanError
-from plan_and_execute._core.formats.files import read_text
-from plan_and_execute._core.formats.json_text import read_jsonc
+from plan_and_execute._models.env import read_settings
+from plan_and_execute._plan.errors import ConfigurationError, PlanError
+from plan_and_execute._plan.files.json_yaml import read_jsonc
+from plan_and_execute._plan.files.text_files import read_text
 
 _EXAMPLE = '{"mcpServers": {"name": {"command": "python", "args": ["server.py"]}}}'
 _KEYS = ("command", "args", "env", "cwd", "url", "headers", "type", "disabled", "enabled")

@@ -1,24 +1,34 @@
-"""One lasting connection to one MCP server."""
+"""A session with an MCP server, on the event loop that serves them all.
+
+A session belongs to the loop that opened it, while callers come from any thread and any loop.
+"""
 
 import asyncio
+import atexit
+import concurrent.futures
+import functools
 import logging
 import os
 import tempfile
+from collections.abc import Coroutine
 from concurrent.futures import Future
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from langchain_core.tools import BaseTool, ToolException
 
-from plan_and_execute._core.blocks import blocks_text
-from plan_and_execute._core.errors import ConfigurationError, import_extra
-from plan_and_execute._core.redaction import redact
-from plan_and_execute._core.text import excerpt
+from plan_and_execute._plan.errors import ConfigurationError, import_extra
+from plan_and_execute._plan.values.blocks import blocks_text
+from plan_and_execute._plan.values.redaction import redact
+from plan_and_execute._plan.values.text import excerpt
 from plan_and_execute._runtime.client_errors import is_lost_connection, may_have_happened
 from plan_and_execute._runtime.langchain_internals import without_beta_warnings
-from plan_and_execute._runtime.mcp_results import unwrapped_content
+from plan_and_execute._runtime.threads import background_loop
+from plan_and_execute._toolbox.mcp import unwrapped_content
 from plan_and_execute.tools._mcp.config import ServerConfig
-from plan_and_execute.tools._mcp.loop import cancel_once, keep_running, submit
 
+_T = TypeVar("_T")
+_EXIT_WAIT = 10  # seconds; the SDK kills a server that ignores its closed input well within this
+_kept: set[asyncio.Task[None]] = set()
 logger = logging.getLogger(__name__)
 
 _START_TIMEOUT = 120  # seconds; `npx` and `uvx` may first have to download the server
@@ -27,6 +37,42 @@ _LOG_TAIL = 4000  # bytes
 
 _Offer = dict[str, Any]
 """A server's tools by name, as `langchain.mcp` adapts them."""
+
+
+def submit(work: Coroutine[Any, Any, _T]) -> concurrent.futures.Future[_T]:
+    """Run on the loop, from any thread. Cancelling the future cancels the work."""
+    _end_tasks_at_exit(os.getpid())
+    return asyncio.run_coroutine_threadsafe(work, background_loop("mcp"))
+
+
+def keep_running(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    """From the loop, start a task that will be cancelled and awaited when the process exits."""
+    task = asyncio.create_task(work)
+    _kept.add(task)
+    task.add_done_callback(_kept.discard)
+    return task
+
+
+def cancel_once(task: asyncio.Task[None]) -> None:
+    """A second cancellation would cut short the clean-up that the first began."""
+    if not task.cancelling():
+        task.cancel()
+
+
+@functools.cache
+def _end_tasks_at_exit(process: int) -> None:
+    atexit.register(_at_exit, process)
+
+
+def _at_exit(process: int) -> None:
+    if process == os.getpid():  # a forked child leaves its parent's servers alone
+        concurrent.futures.wait([submit(_end_tasks())], _EXIT_WAIT)
+
+
+async def _end_tasks() -> None:
+    for task in _kept:
+        cancel_once(task)
+    await asyncio.gather(*_kept, return_exceptions=True)
 
 
 class NoAnswerError(ToolException, ConnectionError):

@@ -1,1 +1,0 @@
-"""Code steps: running one, and taking its calls to the gate."""

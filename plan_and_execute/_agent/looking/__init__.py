@@ -1,1 +1,0 @@
-"""Looking past a call that waits for approval, so that one pause can list those to come."""

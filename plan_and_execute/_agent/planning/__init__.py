@@ -1,1 +1,0 @@
-"""Writing plans: the planner, its prompts and its cache. Private."""

@@ -1,0 +1,212 @@
+"""A code step, from its first statement to its output."""
+
+from dataclasses import replace
+from itertools import dropwhile
+from typing import Any
+
+from plan_and_execute._code.code_calls import Calls
+from plan_and_execute._code.code_requests import is_effect, is_error_of, question_text
+from plan_and_execute._code.places import Places, result_key
+from plan_and_execute._code.replay import Values, prepare
+from plan_and_execute._code.session import CodeError, Finished, Request, Session
+from plan_and_execute._code.statements import Runnable, Statement
+from plan_and_execute._engine.jobs import CodeEnding, Failure, StepJob, ToolResult
+from plan_and_execute._engine.records import CodeEnded
+from plan_and_execute._engine.shortening import Shortener
+from plan_and_execute._plan.python.library import ANSWER
+from plan_and_execute._plan.python.syntax import OURS, at_line
+from plan_and_execute._plan.values.blocks import readable
+from plan_and_execute._plan.values.text import excerpt, length_cap, sure_digits, to_text
+from plan_and_execute._runtime.context import JobContext
+from plan_and_execute._runtime.failures import FailureError, safe_message
+
+_MAX_VARIABLES_SHOWN = 30
+
+
+def run_code_step(context: JobContext) -> str:
+    """Run the job's code, leave its output in the context, and return that as text. It blocks.
+
+    Raises:
+        FailureError: The code failed, or hit a limit.
+        PausedError: A call needs a decision first.
+    """
+    assert context.step_job is not None
+    try:
+        with context.in_parts(), Session.open(context.limits, context.stop) as session:
+            context.output = _CodeRun(context, context.step_job, session).run()
+    except CodeError as error:  # before its first statement
+        raise FailureError(Failure(str(error))) from None
+    context.swallowed_error = None
+    return context.output.text
+
+
+class _CodeRun:
+    """One job of a code step. Whatever the step has recorded is replayed, and the rest is done."""
+
+    def __init__(self, context: JobContext, job: StepJob, session: Session) -> None:
+        self._context, self._job, self._session = context, job, session
+        self._values = Values(session)
+        self._calls = Calls(context, job, self._values)
+        self._ending = CodeEnding()
+        self._output: Any = None
+        self._stop: Failure | None = None
+        """What the code is being unwound for, with its line."""
+        self._has_ended = False
+        """It has called `answer` or `replan`."""
+        self._noted: list[tuple[Request, ToolResult]] = []
+        self._failed: dict[str, ToolResult] = {}
+        """The failed calls of the statement under way, by place."""
+        self._reached: dict[str, bool] = {}
+        """The place of each request so far, with whether it has effects."""
+        self._stopped_by: str | None = None
+        """The place of the call that `_stop` is about."""
+
+    def run(self) -> ToolResult:
+        code = prepare(self._session, self._job, self._values, self._context.settings)
+        self._calls.recorded.define(self._session, code, self._job.args)
+        try:
+            failure = self._run(code)
+            if failure is None:
+                self._calls.parts.settle()
+        finally:
+            self._calls.parts.abandon()
+        has_value = failure is None and (code.statements[-1].is_result or self._has_ended)
+        notes = self._notes(code, has_value) if self._may_be_told else ""
+        ending = replace(self._ending, notes=notes, variables=self._variables(code))
+        journal = self._context.journal
+        journal.write(CodeEnded(*journal.work, ending))
+        if failure is not None:
+            raise FailureError(failure)
+        is_shown = self._output is not None or not notes
+        return ToolResult(self._output, readable(self._output) if is_shown else notes)
+
+    def _run(self, code: Runnable) -> Failure | None:
+        for number, statement in enumerate(code.statements):
+            try:
+                self._run_statement(statement, Places(number))
+                self._session.check_time()
+            except CodeError as error:
+                if self._has_ended and self._stop is None and str(error) == "KeyboardInterrupt":
+                    return None
+                self._ending = self._failed_ending(error, number)
+                line = self._session.line() or statement.line
+                return self._stop or self._at(line, Failure(self._explained(error)))
+        if code.keeps_answer and self._session.preview(ANSWER, 1) is not None:
+            answer = self._values.restored(self._session.value_of(f"{OURS}packed({ANSWER})"))
+            self._ending = CodeEnding(answer=_answer_text(answer))
+        return self._stop
+
+    def _failed_ending(self, error: CodeError, statement: int) -> CodeEnding:
+        failed = (at for at in reversed(self._failed) if is_error_of(self._failed[at], str(error)))
+        place = self._stopped_by or next(failed, None)
+        later = [*dropwhile(lambda other: other != place, self._reached)][1:]
+        return CodeEnding(
+            stopped_at=statement if error.is_limit else None,
+            failed_at=place and result_key(place),
+            unreached=self._unreached(),
+            after_failure=tuple(other for other in later if self._reached[other]),
+        )
+
+    def _unreached(self) -> tuple[str, ...]:
+        results, reached = (
+            self._context.journal.transcript.results,
+            {*map(result_key, self._reached)},
+        )
+        failed = (key for key, result in [*results.items()] if result.failure)
+        return tuple(key for key in failed if key.endswith(result_key("")) and key not in reached)
+
+    def _explained(self, error: CodeError) -> str:
+        if "None" in str(error) and any(result.is_skipped for _, result in self._noted):
+            return f"{error}. The user skipped a call, and a skipped call gives None."
+        return str(error)
+
+    def _run_statement(self, statement: Statement, places: Places) -> None:
+        session, lost, self._failed = self._session, self._values.lost, {}
+        if name := self._values.lost_in(statement):
+            why = f"the variable {name} was not kept, so work it out again. {lost[name]}"
+            self._stop = self._at(statement.line, Failure(why))
+            raise CodeError(why)
+        state = session.start(statement.source)
+        while isinstance(state, Request):
+            state = self._answer(state, statement, places)
+        for name in statement.changes:
+            lost.pop(name, None)
+        if statement.is_result:
+            self._output = self._values.restored(state.value)
+
+    def _answer(self, request: Request, statement: Statement, places: Places) -> Request | Finished:
+        session = self._session
+        if self._stop is not None:
+            return session.unwind()
+        if request.kind in ("answer", "replan"):
+            self._end(request)
+            return session.unwind()
+        has_effects = is_effect(request, self._context.settings)
+        place = places.next(request, is_effect=has_effects)
+        self._reached[place] = has_effects
+        try:
+            result = self._calls.result(session, request, place, places)
+        except FailureError as error:
+            self._stop = self._at(request.line or statement.line, error.failure)
+            self._stopped_by = place
+            return session.unwind()
+        if result.failure is not None:
+            self._failed[place] = result
+        if request.is_bare or has_effects:
+            self._noted.append((request, result))
+        return self._calls.recorded.give(session, request, place, result)
+
+    def _end(self, request: Request) -> None:
+        given, _ = self._values.restored(request.given)
+        self._has_ended = True
+        if request.kind == "answer":
+            self._output = given[0]
+            self._ending = CodeEnding(answer=_answer_text(given[0]))
+        else:
+            text = question_text(given, self._context.limits.max_context_chars, Shortener())
+            self._ending = CodeEnding(replan=text)
+
+    def _at(self, line: int, failure: Failure) -> Failure:
+        message = safe_message(at_line(self._job.step.code or "", line, failure.message))
+        kind = "error" if failure.kind == "transient" else failure.kind
+        return Failure(f"At {message}", kind)
+
+    @property
+    def _may_be_told(self) -> bool:
+        """Whether a model may be told of the step. After a skip, its own answer is not used."""
+        return not self._ending.answer or bool(self._context.settings.confirm)
+
+    def _variables(self, code: Runnable) -> dict[str, str]:
+        if not self._context.settings.writes_programs or self._ending.stopped_at is not None:
+            return {}
+        names = dict.fromkeys(name for each in code.statements for name in each.assigns)
+        names.pop(ANSWER, None)
+        return self._session.shapes([*names][-_MAX_VARIABLES_SHOWN:])
+
+    def _notes(self, code: Runnable, has_value: bool) -> str:
+        """What the step did that its output does not show."""
+        budget, lines = self._context.limits.max_context_chars, []
+        is_all_said = has_value and len(code.statements) == 1 and not self._has_ended
+        for request, result in [] if is_all_said and len(self._noted) < 2 else self._noted:
+            positional, named = self._values.restored(request.given)
+            args = [*map(readable, positional)]
+            args += [f"{k}={readable(v)}" for k, v in named.items() if request.kind == "tool"]
+            came = "skipped" if result.is_skipped else readable(result.value)
+            came = f"failed: {result.failure.message}" if result.failure else came
+            lines.append(f"{request.name}({excerpt(', '.join(args), 200)}) -> {came}")
+        if printed := "".join(self._session.printed).strip():
+            lines.append(f"Printed: {printed}")
+        if not has_value or self._ending.answer or self._context.settings.writes_programs:
+            names = dict.fromkeys(name for each in code.statements for name in each.assigns)
+            names.pop(ANSWER if self._ending.answer else "", None)
+            shown = ((n, self._session.preview(n, budget)) for n in [*names][:_MAX_VARIABLES_SHOWN])
+            lines += [f"{name} = {text}" for name, text in shown if text is not None]
+        share = max(length_cap([len(line) for line in lines], budget), 200)
+        return excerpt("\n".join(excerpt(line, share) for line in lines), budget)
+
+
+def _answer_text(value: object) -> str | None:
+    """A fraction loses its rounding error. A whole number keeps every digit."""
+    if type(value) is float and not value.is_integer():
+        value = float(sure_digits(value))
+    return None if value is None else to_text(value)

@@ -1,0 +1,296 @@
+"""Rewriting expressions so that the evaluator gives them CPython's meaning, and records' fields.
+
+`prelude.monty` has the functions that the new expressions call.
+"""
+
+import ast
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+from plan_and_execute._code.overlap import Sharing, functions_passed, sharing
+from plan_and_execute._plan.python import library
+from plan_and_execute._plan.python.code_checks import shares_variables
+from plan_and_execute._plan.python.library import ANSWER, ASK
+from plan_and_execute._plan.python.scope import Scope
+from plan_and_execute._plan.python.syntax import (
+    OURS,
+    Comprehension,
+    called_name,
+    names_read,
+    python_tree,
+)
+
+
+def ours(name: str, ctx: ast.expr_context | None = None) -> ast.Name:
+    return ast.Name(OURS + name, ctx or ast.Load())
+
+
+def call(function: str, *args: Any) -> ast.Call:
+    """A call of one of the prelude's functions. An argument may be a node or a plain value."""
+    return ast.Call(ours(function), [node(arg) for arg in args], [])
+
+
+def node(value: Any) -> ast.expr:
+    if isinstance(value, ast.expr):
+        return value
+    if isinstance(value, list | tuple):
+        return ast.List([node(item) for item in value], ast.Load())
+    return ast.Constant(value)
+
+
+def function(body: ast.expr, *parameters: str) -> ast.Lambda:
+    arguments = ast.arguments([], [ast.arg(name) for name in parameters], None, [], [], None, [])
+    return ast.Lambda(arguments, body)
+
+
+def statements(source: str) -> list[ast.stmt]:
+    """Statements in which `@` starts a name of ours."""
+    tree: ast.Module = python_tree(source.replace("@", OURS))
+    return tree.body
+
+
+def expression(source: str) -> ast.expr:
+    tree: ast.Expression = python_tree(source.replace("@", OURS), "eval")
+    return tree.body
+
+
+def assign(target: ast.expr, value: ast.expr) -> ast.Assign:
+    return ast.Assign([target], value, lineno=0)
+
+
+def guarded(body: list[ast.stmt], handler: str) -> ast.Try:
+    """The statements, in a `try` that gives `handler` any error as `@error`."""
+    catch = ast.ExceptHandler(ours("BaseException"), f"{OURS}error", statements(handler))
+    return ast.Try(body, [catch], [], [])
+
+
+_OWN_VERSIONS = {"re.sub": "re_sub", "functools.reduce": "reduce", "itertools.islice": "islice"}
+_OWN_METHODS = ("sort", "extend", "sub", "isocalendar", "utcnow", "strptime", "model_dump", "dict")
+_TAKE_A_PATTERN = frozenset(
+    {"re.compile", "re.findall", "re.finditer", "re.fullmatch", "re.match", "re.search"}
+    | {"re.split", "re.sub"}
+)
+_MAPPING_METHODS = ("get", "items", "keys", "values")
+_TAKE_A_SITE = ("map", "filter", "sorted", "min", "max")
+# These read a generator to its end, and the evaluator cannot call a tool from inside them.
+_READ_TO_THE_END = ("list", "tuple", "set", "frozenset", "dict", "bytes")
+_READ_TO_THE_END_IN = ("statistics.", "collections.", "math.", "csv.", "itertools.product")
+_METHODS_THAT_READ_TO_THE_END = frozenset(
+    {"join", "update", "union", "intersection", "difference", "symmetric_difference", "issubset"}
+    | {"fromkeys", "subtract", "extendleft"}
+)
+_READ_A_FIELD = {ours(name).id for name in ("field", "field_or_method", "item")}
+_NEVER_LAZY = ast.Constant | ast.List | ast.Tuple | ast.Dict | ast.Set | ast.ListComp | ast.BinOp
+
+
+def _refuse_columns(*operands: ast.expr) -> None:
+    """`table.price * 2` and `table.status == "late"` would run, but not as they do in pandas."""
+    for operand in operands:
+        if isinstance(operand, ast.Call) and called_name(operand) in _READ_A_FIELD:
+            owner, name = operand.args[:2]
+            if isinstance(name, ast.Constant) and isinstance(name.value, str):
+                operand.args[0] = call("unless_table", owner)
+
+
+class ExpressionRewriter(ast.NodeTransformer):
+    """Changes a tree in place. Each loop is judged before anything inside it is changed."""
+
+    def __init__(self, tree: ast.Module, scope: Scope, overlapping: Collection[str]) -> None:
+        self._scope, self._overlapping = scope, overlapping
+        nodes = list(ast.walk(tree))
+        self._uses = Counter(each.id for each in nodes if isinstance(each, ast.Name))
+        self._sort_keys = {n.value for n in nodes if isinstance(n, ast.keyword) and n.arg == "key"}
+        self._has_durations = any("timedelta" in ast.dump(each) for each in scope.trees)
+        self._has_generators = any(
+            names_read(each) & {"map", "filter"}
+            or any(isinstance(part, ast.GeneratorExp) for part in ast.walk(each))
+            for each in scope.trees
+        )
+
+    def _sharing(self, target: ast.expr, source: ast.expr, body: list[Any]) -> Sharing | None:
+        return sharing(target, source, body, self._scope, self._overlapping)
+
+    def _site(self, shared: Sharing | None) -> ast.expr:
+        """What the prelude needs to check that a plain loop's turns share no object."""
+        if shared is None:
+            return node(None)
+
+        def later(name: str) -> ast.expr:
+            return function(ast.Name(name, ast.Load()))
+
+        changed = [[later(name), depth] for name, depth in shared.changed.items()]
+        read, sources = [*map(later, shared.read)], [*map(later, shared.sources)]
+        names = [*shared.read, *shared.sources]
+        return function(node([changed, read, sources, shared.assigned, names]))
+
+    def _read_out(self, value: ast.expr) -> ast.expr:
+        if isinstance(value, _NEVER_LAZY | ast.Starred):
+            return value
+        return call("read_out", value)
+
+    def visit(self, part: ast.AST) -> Any:
+        return self._comprehension(part) if isinstance(part, Comprehension) else super().visit(part)
+
+    def visit_Name(self, name: ast.Name) -> ast.expr:
+        if isinstance(name.ctx, ast.Load) and self._scope.is_deleted(name.id):
+            return call("unless_deleted", name, name.id)
+        return name
+
+    def visit_Attribute(self, attribute: ast.Attribute) -> ast.expr:
+        if self._scope.library_name(attribute.value) in library.MODULES:
+            return attribute
+        owner, name = self.visit(attribute.value), attribute.attr
+        if not isinstance(attribute.ctx, ast.Load):
+            return ast.Subscript(call("fields", owner, name), node(name), attribute.ctx)
+        if not (kinds := library.types_with_method(name)):
+            return call("field", owner, name)
+        method = expression(f"lambda @of, *@args, **@named: @of.{name}(*@args, **@named)")
+        return call("field_or_method", owner, name, kinds, method)
+
+    def visit_Subscript(self, part: ast.Subscript) -> ast.expr:
+        self.generic_visit(part)
+        key = part.slice
+        if isinstance(key, ast.Slice):
+            key = call(
+                "slice", *(bound or node(None) for bound in (key.lower, key.upper, key.step))
+            )
+        is_read = isinstance(part.ctx, ast.Load) and not isinstance(key, ast.Tuple)
+        return call("item", part.value, key) if is_read else part
+
+    def visit_Starred(self, starred: ast.Starred) -> ast.expr:
+        self.generic_visit(starred)
+        if isinstance(starred.ctx, ast.Load):
+            starred.value = self._read_out(starred.value)
+        return starred
+
+    def visit_JoinedStr(self, text: ast.JoinedStr) -> ast.expr:
+        """As a call, since before Python 3.12 an f-string cannot hold every expression."""
+        return call("joined", [self.visit(part) for part in text.values])
+
+    def visit_FormattedValue(self, part: ast.FormattedValue) -> ast.expr:
+        conversion = "" if part.conversion < 0 else chr(part.conversion)
+        value = self.visit(part.value)
+        return call("formatted", value, conversion, self.visit(part.format_spec or node("")))
+
+    def visit_BinOp(self, operation: ast.BinOp) -> ast.expr:
+        self.generic_visit(operation)
+        if isinstance(operation.op, ast.Add | ast.Mult):
+            _refuse_columns(operation.left, operation.right)
+        if self._has_durations and isinstance(operation.op, ast.Mult | ast.Div):
+            name = "times" if isinstance(operation.op, ast.Mult) else "divided"
+            return call(name, operation.left, operation.right)
+        return operation
+
+    def visit_Compare(self, test: ast.Compare) -> ast.expr:
+        self.generic_visit(test)
+        [operator, *more], [among, *_] = test.ops, test.comparators
+        if not isinstance(operator, ast.In | ast.NotIn | ast.Is | ast.IsNot):
+            _refuse_columns(test.left, among)
+        is_search = isinstance(operator, ast.In | ast.NotIn) and not more
+        if not (is_search and self._has_generators) or isinstance(among, _NEVER_LAZY):
+            return test
+        found = call("is_among", test.left, among)
+        return found if isinstance(operator, ast.In) else ast.UnaryOp(ast.Not(), found)
+
+    def visit_Call(self, made: ast.Call) -> ast.expr:
+        own, name = self._scope.library_name(made.func), called_name(made)
+        is_in_module = own is not None and own.rpartition(".")[0] in library.MODULES
+        method = None if is_in_module else getattr(made.func, "attr", None)
+        site = self._site_of_function(made, own) if own in _TAKE_A_SITE or method == "sort" else []
+        made.args = [self.visit(arg) for arg in made.args]
+        for keyword in made.keywords:
+            is_shape = name == ASK and keyword.arg == "returns"
+            keyword.value = self._shape(keyword.value) if is_shape else self.visit(keyword.value)
+        made.keywords += site
+        if own in library.ERRORS and made.args:  # the evaluator's errors take one text
+            made.args = [call("error_text", *made.args)]
+        elif (
+            own in _READ_TO_THE_END
+            or (own or "").startswith(_READ_TO_THE_END_IN)
+            or method in _METHODS_THAT_READ_TO_THE_END
+        ):
+            made.args = [self._read_out(arg) for arg in made.args]
+        if own in _TAKE_A_PATTERN and made.args and not isinstance(made.args[0], ast.Starred):
+            made.args[0] = call("with_pythons_dollar", made.args[0])
+        if own in _OWN_VERSIONS:
+            made.func = ours(_OWN_VERSIONS[own])
+        elif name == ANSWER:  # which may be a variable too
+            made.func = ours(f"{ANSWER}_")
+        elif isinstance(made.func, ast.Attribute) and method is not None:
+            self._rewrite_method(made, made.func)
+        else:
+            made.func = self.visit(made.func)
+        return made
+
+    def _rewrite_method(self, made: ast.Call, method: ast.Attribute) -> None:
+        owner = self.visit(method.value)
+        if method.attr in _OWN_METHODS:
+            made.func, made.args = ours(f"{method.attr}_method"), [owner, *made.args]
+        else:
+            method.value = call("as_data", owner) if method.attr in _MAPPING_METHODS else owner
+
+    def _site_of_function(self, made: ast.Call, own: str | None) -> list[ast.keyword]:
+        passed = functions_passed(made, own)
+        if not passed or not all(map(self._scope.is_known_function, passed)):
+            return []
+        source = ast.Tuple([arg for arg in made.args if arg not in passed], ast.Load())
+        return [ast.keyword("site", self._site(self._sharing(ours("each"), source, passed)))]
+
+    def _shape(self, wanted: ast.expr) -> ast.expr:
+        """`list[str]` as `[str]`, and `int | None` as `"int?"`."""
+        if isinstance(wanted, ast.BinOp) and ast.unparse(wanted.right) == "None":
+            return node(f"{ast.unparse(wanted.left)}?")
+        if isinstance(wanted, ast.Subscript) and ast.unparse(wanted.value).lower() == "list":
+            return node([self._shape(wanted.slice)])
+        if isinstance(wanted, ast.Subscript) and ast.unparse(wanted.value).lower() == "dict":
+            return ours("dict")
+        if isinstance(wanted, ast.List):
+            return node([self._shape(item) for item in wanted.elts])
+        if isinstance(wanted, ast.Dict):
+            keys = [key and self.visit(key) for key in wanted.keys]
+            return ast.Dict(keys, [self._shape(value) for value in wanted.values])
+        shape: ast.expr = self.visit(wanted)
+        return shape
+
+    def _comprehension(self, whole: Comprehension) -> ast.expr:
+        is_pairs = isinstance(whole, ast.DictComp)
+        parts = [whole.key, whole.value] if isinstance(whole, ast.DictComp) else [whole.elt]
+        element = ast.Tuple(parts, ast.Load()) if is_pairs else parts[0]
+        clauses = whole.generators
+        sites = [self._sharing_of(clauses[n:], element) for n in range(len(clauses))]
+        if isinstance(whole, ast.GeneratorExp):
+            return self._generator(clauses, element, sites, "generator")
+        is_wanted = any(site and site.makes_calls for site in sites)
+        if is_wanted and not shares_variables(whole, self._uses, self._sort_keys):
+            values = call("read_out", self._generator(clauses, element, sites, "comprehension"))
+            kind = "dict" if is_pairs else "set" if isinstance(whole, ast.SetComp) else None
+            return values if kind is None else call(kind, values)
+        self.generic_visit(whole)
+        if self._has_generators and sites[0] and not sites[0].changed:
+            clauses[0].iter = call("read_ahead", clauses[0].iter)
+        return whole
+
+    def _sharing_of(self, clauses: list[ast.comprehension], element: ast.expr) -> Sharing | None:
+        first, *inner = clauses
+        each = ast.Expr(ast.ListComp(element, inner) if inner else element)
+        body: list[ast.stmt] = [each]
+        for test in reversed(first.ifs):
+            body = [ast.If(test, body, [])]
+        return self._sharing(first.target, first.iter, body)
+
+    def _generator(
+        self,
+        clauses: list[ast.comprehension],
+        element: ast.expr,
+        sites: list[Sharing | None],
+        kind: str,
+    ) -> ast.expr:
+        """The evaluator's own generators are eager. Ours take one turn at a time."""
+        first, *inner = clauses
+        source = self.visit(first.iter)
+        value = self._generator(inner, element, sites[1:], kind) if inner else self.visit(element)
+        tests = [self.visit(test) for test in first.ifs]
+        once = ast.comprehension(self.visit(first.target), node([ours("each")]), tests, 0)
+        turn = function(ast.ListComp(value, [once]), f"{OURS}each")
+        return call("Lazy", source, turn, self._site(sites[0]), kind, bool(inner))

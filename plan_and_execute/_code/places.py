@@ -1,0 +1,58 @@
+"""Where in a code step a request is made. A replay passes the same places."""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass, field
+
+from plan_and_execute._code.session import Request
+from plan_and_execute._engine.call_log import tool_step_key
+
+
+@dataclass
+class Places:
+    """Names the requests of one top-level statement.
+
+    Effects are counted. A read is known by its arguments and by the effects before it, so it has
+    the same name whether it is made ahead or in its turn, and is made again after an effect.
+    """
+
+    statement: int
+    effects: int = 0
+    reads: Counter[str] = field(default_factory=Counter)
+    readings: Counter[str] = field(default_factory=Counter)
+    """Each `ask` and reading of the clock, counted with no regard to effects."""
+    foresight_key: str = ""
+    """Where a look ahead keeps the result of the request last named, if it is one of those."""
+
+    def copy(self) -> "Places":
+        return Places(self.statement, self.effects, self.reads.copy(), self.readings.copy())
+
+    def next(self, request: Request, *, is_effect: bool) -> str:
+        self.foresight_key = ""
+        if is_effect:
+            self.effects, self.reads = self.effects + 1, Counter()
+            return f"{self.statement}.{self.effects} "
+        asked = hashlib.sha256(_written([request.name, request.given]).encode()).hexdigest()[:16]
+        self.reads[asked] += 1
+        if request.kind != "tool":
+            self.readings[asked] += 1
+            self.foresight_key = f"foreseen {self.statement}.{asked}.{self.readings[asked]}"
+        return f"{self.statement}.{self.effects}.{asked}.{self.reads[asked]} "
+
+
+def statement_of(place: str) -> int:
+    return int(place.partition(".")[0])
+
+
+def result_key(place: str) -> str:
+    """The key under which the transcript has what came of a request."""
+    return place + tool_step_key()
+
+
+def _written(data: object) -> str:
+    """Tagged data as text that any process would write alike."""
+    if isinstance(data, dict):
+        data = list(data.items())
+    if isinstance(data, list | tuple):
+        return f"[{','.join(map(_written, data))}]"
+    return hex(data) if type(data) is int else ascii(data if isinstance(data, str) else str(data))

@@ -1,0 +1,267 @@
+"""One evaluator: source goes in, and it stops at each request until that is answered."""
+
+import ast
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any, Literal
+
+from plan_and_execute._code.crossing import Crossed, rows_for
+from plan_and_execute._code.unknowns import UNKNOWN
+from plan_and_execute._code.workers import monty, options, worker
+from plan_and_execute._plan.limits import Limits
+from plan_and_execute._plan.python.library import BUILTINS, ERRORS, NO_PANDAS
+from plan_and_execute._plan.python.syntax import OURS, bindings, outside_functions, python_tree
+from plan_and_execute._runtime.modes import AbandonedError
+
+HOST = f"{OURS}host"
+_FILES = ("prelude.monty", "tables.monty", "unknowns.monty")
+_BUILTINS = sorted(BUILTINS | {"KeyboardInterrupt", "NotImplementedError"})
+
+
+@cache
+def prelude() -> str:
+    sources = (files(__package__).joinpath(name).read_text("utf-8") for name in _FILES)
+    tree = python_tree("\n".join([f"UNKNOWN = {UNKNOWN!r}", *sources]))
+    classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
+    outside = {
+        part for node in tree.body if node not in classes for part in outside_functions(node)
+    }
+    own = {name for name, binder in bindings(tree) if binder in outside}
+    own |= {kind.name for kind in classes} | {*_BUILTINS, "host", "ERRORS", "MAX_CHARS"}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and node.id in own:
+            node.id = OURS + node.id
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef) and node in tree.body:
+            node.name = OURS + node.name
+        elif isinstance(node, ast.alias):
+            node.asname = OURS + node.name
+    errors = ", ".join(f"{name!r}: {name}" for name in sorted(ERRORS))
+    return "\n".join(
+        [
+            *(f"{OURS}{name} = {name}" for name in _BUILTINS),
+            f"{OURS}ERRORS = {{{errors}}}",
+            ast.unparse(tree),
+            *(f"{name[:-1]} = {OURS}{name}" for name in sorted(own) if name.endswith("_")),
+        ]
+    )
+
+
+_CANNOT_WAIT = (
+    "A tool cannot be called from inside this library function. Call it first, in a loop or a list."
+)
+_with_prelude: tuple[dict[str, Any], bytes] = {}, b""
+"""The state of the latest session to compile the prelude, beside the options that it holds."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What code is waiting for. `"system"` is the clock, a sleep or a random seed."""
+
+    kind: Literal["tool", "ask", "answer", "replan", "system", "done"]
+    name: str
+    given: Any
+    """The positional and the named arguments. Those of the code's own calls are tagged."""
+    line: int = 0
+    loop: int = 0
+    """A number for this pass of the innermost plain loop, or 0 outside any."""
+    is_bare: bool = False
+    """The code does nothing with the result."""
+    begins_turn: int = 0
+    """In a look ahead: the line of the `while` loop, if this is the first call of a turn."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    value: Any
+
+
+class CodeError(Exception):
+    """The code has failed. The message is in words for the model that wrote it."""
+
+    def __init__(self, message: str, *, is_limit: bool = False) -> None:
+        super().__init__(message)
+        self.is_limit = is_limit
+
+
+class Session:
+    """Each method that moves the code on gives what it next waits for, or raises `CodeError`."""
+
+    def __init__(self, session: Any, limits: Limits, stop: Future[None]) -> None:
+        self._session, self._limits, self._stop = session, limits, stop
+        self._monty = monty()
+        self._waiting: Any = None
+        self.originals: dict[str, tuple[Any, Any]] = {}
+        """Those of everything that has crossed."""
+        self._seconds = 0.0
+        """By our clock, which also counts the time that the worker waits for a processor."""
+        self._seconds_before = 0.0
+        self.printed: list[str] = []
+        self._room = limits.max_context_chars
+
+    @classmethod
+    @contextmanager
+    def open(cls, limits: Limits, stop: Future[None]) -> Iterator["Session"]:
+        with worker(limits, stop) as raw:
+            session = cls(raw, limits, stop)
+            try:
+                session._load_prelude()
+                yield session
+            finally:
+                session._waiting = None  # it holds `_print`: a cycle that the collector misses
+
+    def _load_prelude(self) -> None:
+        """Compiling it takes half of a short step's time, so its saved state is loaded."""
+        global _with_prelude
+        wanted, (saved_for, state) = options(self._limits), _with_prelude
+        with self._reading_errors():
+            if saved_for == wanted:
+                self._session.load_session(state)
+                return
+            self.start(prelude(), {f"{OURS}MAX_CHARS": self._limits.max_code_megabytes * 2**20})
+            _with_prelude = wanted, self._session.dump()
+
+    @contextmanager
+    def scout(self) -> Iterator["Session"]:
+        """A copy that waits at the same request. Raises `TimeoutError` if no worker is free."""
+        with worker(self._limits, self._stop, is_scout=True) as raw:
+            copy = Session(raw, self._limits, self._stop)
+            copy.originals = self.originals
+            with copy._reading_errors():
+                copy._waiting = raw.load_snapshot(self._waiting.dump(), print_callback=copy._print)
+            try:
+                yield copy
+            finally:
+                copy._waiting = None
+
+    def define(self, variables: Crossed, tools: Mapping[str, str]) -> None:
+        """Give the code its variables, and its tools by their names in code."""
+        lines = [f"{OURS}given = {OURS}unpacked({OURS}given)"]
+        lines += [f"{name} = {OURS}tool({tool!r})" for name, tool in tools.items()]
+        lines += [f"{name} = {OURS}given[{name!r}]" for name in variables.data]
+        self.start("\n".join(lines), {f"{OURS}given": variables.sent})
+
+    def begin_step(self) -> None:
+        """What came before was replayed, and has had its own time and its own say."""
+        self._seconds, self._seconds_before = 0, self._own_seconds()
+        self.printed, self._room = [], self._limits.max_context_chars
+
+    def start(self, source: str, inputs: dict[str, Any] | None = None) -> Request | Finished:
+        with self._reading_errors():
+            return self._next(
+                self._session.feed_start(source, inputs=inputs, print_callback=self._print)
+            )
+
+    def give(self, value: Crossed) -> Request | Finished:
+        return self.give_plain(("value", value.sent))
+
+    def give_plain(self, value: Any) -> Request | Finished:
+        return self._resume({"return_value": value})
+
+    def raise_error(self, classes: list[str], message: str) -> Request | Finished:
+        """Raise an error that the code may catch. `classes` are its own and its bases' names."""
+        return self.give_plain(("error", classes, message.encode(errors="replace").decode()))
+
+    def pass_over(self) -> Request | Finished:
+        """In a scout: there is no result yet, so go on with the loop's next turn."""
+        return self.unwind() if self._waiting.is_os_function else self.give_plain(("pending",))
+
+    def unwind(self) -> Request | Finished:
+        """Raise what no `except` catches. `finally` still runs."""
+        return self._resume({"exception": KeyboardInterrupt()})
+
+    def check_time(self) -> None:
+        """The evaluator bounds each statement. This bounds them together."""
+        most = self._limits.code_timeout
+        if self._seconds > most and self._own_seconds() - self._seconds_before > most:
+            raise self._out_of_time()
+
+    def value_of(self, source: str) -> Any:
+        """The value of an expression that calls nothing, or `None` if it cannot be had."""
+        with suppress(CodeError):
+            if isinstance(result := self.start(source), Finished):
+                return result.value
+        return None
+
+    def line(self) -> int | None:
+        """Where the code has got to."""
+        line: int | None = self.value_of(f"{OURS}at[0]")
+        return line
+
+    def preview(self, variable: str, most: int) -> str | None:
+        text: str | None = self.value_of(f"{OURS}preview(lambda: {variable}, {most})")
+        return text
+
+    def shapes(self, variables: Sequence[str]) -> dict[str, str]:
+        """What each variable that has a value holds, in a few words."""
+        getters = ", ".join(f"{name!r}: lambda: {name}" for name in variables)
+        return (self.value_of(f"{OURS}shapes({{{getters}}})") or {}) if variables else {}
+
+    def _own_seconds(self) -> float:
+        return float(self.value_of(f"import time as {OURS}time\n{OURS}time.process_time()") or 0)
+
+    def _resume(self, reply: dict[str, Any]) -> Request | Finished:
+        with self._reading_errors():
+            return self._next(self._waiting.resume(reply))
+
+    def _next(self, state: Any) -> Request | Finished:
+        while not isinstance(state, self._monty.MontyComplete):
+            self._waiting = state
+            if not isinstance(state, self._monty.FunctionSnapshot):
+                state = state.resume_auto()  # a name that has no value yet
+            elif state.is_os_function:
+                return Request("system", state.function_name, [list(state.args), state.kwargs])
+            elif state.function_name == HOST and state.args[0] == "rows":  # nothing to record
+                rows = rows_for(state.args[1], state.args[2], self.originals)
+                self.originals.update(rows.originals)
+                state = state.resume({"return_value": rows.sent})
+            elif state.function_name == HOST:
+                return Request(*state.args)
+            else:
+                state = state.resume_auto()
+        return Finished(state.output)
+
+    def _print(self, stream: str, text: str) -> None:
+        if self._room > 0:
+            self.printed.append(text[: self._room])
+            self._room -= len(text)
+
+    @contextmanager
+    def _reading_errors(self) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        except (self._monty.MontyError, RuntimeError) as error:
+            if self._stop.done():
+                raise AbandonedError from None
+            raise self._worded(error) from None
+        finally:
+            self._seconds += time.monotonic() - began
+
+    def _worded(self, error: Any) -> CodeError:
+        text = str(error)
+        kind, _, message = text.partition(": ")
+        if getattr(error, "timed_out", False) or (kind == "TimeoutError" and "time limit" in text):
+            return self._out_of_time()
+        if kind == "MemoryError":
+            most = self._limits.max_code_megabytes
+            return CodeError(f"Stopped at max_code_megabytes={most}.", is_limit=True)
+        if not isinstance(error, self._monty.MontyRuntimeError | self._monty.MontySyntaxError):
+            return CodeError(f"The evaluator stopped: {text}", is_limit=True)
+        if kind == "NotImplementedError":
+            is_wait = "suspend" in message or "external function" in message
+            return CodeError(_CANNOT_WAIT if is_wait else f"This is not available: {message}.")
+        if kind == "AttributeError" and message.startswith(f"'{OURS}Table' object"):
+            return CodeError(f"{text.replace(f'{OURS}Table', 'table')}. {NO_PANDAS}")
+        return CodeError(
+            text.replace(f"{OURS}Table", "table")
+            .replace(f"{OURS}Lazy", "generator")
+            .replace(OURS, "")
+        )
+
+    def _out_of_time(self) -> CodeError:
+        return CodeError(f"Stopped at code_timeout={self._limits.code_timeout} s.", is_limit=True)

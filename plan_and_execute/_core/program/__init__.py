@@ -1,1 +1,0 @@
-"""Python in plans: reading it, checking it, cutting it into steps, and readying it to run."""

@@ -1,1 +1,0 @@
-"""Plans and runs drawn as text, Markdown, diagrams and HTML."""

@@ -1,1 +1,0 @@
-"""Models' replies, read leniently where their meaning is not in doubt."""

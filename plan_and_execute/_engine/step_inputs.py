@@ -1,0 +1,203 @@
+"""What a step's job is given: results to read, its items, and the code that it continues."""
+
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from plan_and_execute._engine.jobs import EarlierCode, Failure, LaterItem, Transcript
+from plan_and_execute._engine.records import WorkId
+from plan_and_execute._engine.run_prompts import earlier_results, heading, within
+from plan_and_execute._engine.settings import inputs_of
+from plan_and_execute._engine.shortening import Shortener
+from plan_and_execute._engine.state import RunState, StepState, WorkItem
+from plan_and_execute._plan.arguments import accepts_text, json_types
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.references import needs, references_in, steps_referred_to
+from plan_and_execute._plan.replies.returns import request
+from plan_and_execute._plan.resolving import (
+    ReferenceResolver,
+    fields_of,
+    from_json_text,
+    is_large,
+    is_list,
+    is_record,
+    shape,
+)
+from plan_and_execute._plan.step import Step, continued_by
+from plan_and_execute._plan.values.blocks import media_in, readable
+from plan_and_execute._plan.values.figures import is_figure
+from plan_and_execute._plan.values.tables import Table, is_table
+
+_SEVERITY = {"limit": 2, "final": 1}
+_MAX_NAMED = 5
+
+
+def step_prompt(work: WorkItem, run: RunState) -> dict[str, Any]:
+    """The fields of a `StepJob` that say what it is shown."""
+    step, values, settings = work.state.step, run.resolver_for(work), run.settings
+    shortener, budget = Shortener(), settings.limits.max_context_chars
+    if settings.usable_by(step):
+        budget = room_for_turn(budget, 0)
+    if step.code is not None:
+        said = values.text(step.description, lambda texts: shortener.shared(texts, budget))
+        description = f"{said}\nRun this code:\n{step.code.strip()}".lstrip()
+        return {"description": description, "context": task_line(settings.task)}
+    seen = _seen_by(step, run)
+    mentions_item = any(found.root == "item" for found in references_in(step.description))
+    if step.for_each is not None and step.tool is None and not mentions_item:
+        seen.append(("The item to work on", readable(values.item), values.item))
+    share = budget // 2 if seen else budget
+    description = values.text(step.description, lambda texts: shortener.shared(texts, share))
+    budget -= max(len(description) - len(step.description), 0)
+    parts = [task_line(settings.task), earlier_results(settings) * (step.depends_on is None)]
+    if seen:
+        entries = [(title, text) for title, text, _ in seen]
+        parts.append("Results so far:\n" + within(entries, budget - len(parts[1]), shortener))
+    sees = () if step.tool is not None else _depended_on(step, run)
+    parts += [_how_to_pass(step, sees, run), request(step.returns) if step.returns else ""]
+    shown = [*map(values.lookup, references_in(step.description)), *(each[2] for each in seen)]
+    return {
+        "description": description,
+        "context": "\n\n".join(filter(None, parts)),
+        "sees": sees,
+        "media": () if step.tool is not None else media_in(shown),
+        "is_cut": shortener.has_cut and step.tool is None,
+    }
+
+
+def room_for_turn(budget: int, used: int) -> int:
+    """How many characters of results one turn of a step with tools may add to its prompts.
+
+    What was sent cannot be cut later, so each turn leaves some room, and each gets at least that.
+    """
+    least = budget // 6
+    return max(budget - used - least, least)
+
+
+def task_line(task: str) -> str:
+    return f"Overall task: {task}"
+
+
+def _waited_for(step: Step, run: RunState) -> list[int]:
+    if step.depends_on is not None:
+        return [step_id for step_id in dict.fromkeys(step.depends_on) if step_id in run.outputs]
+    position = run.steps[step.id].position
+    return [s.step.id for s in run if s.position < position and s.step.id in run.outputs]
+
+
+def _depended_on(step: Step, run: RunState) -> tuple[int, ...]:
+    earlier = [n for n in run.settings.earlier if step.depends_on is None and n in run.outputs]
+    return tuple(dict.fromkeys([*earlier, *_waited_for(step, run), *needs(step)]))
+
+
+def _seen_by(step: Step, run: RunState) -> list[tuple[str, str, Any]]:
+    """The results that a step is shown, less what its description or its item already holds."""
+    held = references_in([step.description, step.for_each])
+    whole = {found.root for found in held if not found.path}
+    lists = references_in(step.for_each) if isinstance(step.for_each, str) else []
+    seen = []
+    for step_id in (n for n in _waited_for(step, run) if n not in whole):
+        value = run.outputs[step_id]
+        if (state := run.steps.get(step_id)) is not None:
+            source, text = state.step, state.text or ""
+        else:
+            source, text = run.settings.earlier[step_id].step, run.settings.earlier[step_id].shown
+        if step_id in steps_referred_to(step.for_each) and lists:
+            if not (value := _without(value, lists[0].path)):
+                continue
+            text = readable(value)
+        seen.append((heading(source), text, value))
+    return seen
+
+
+def _without(value: Any, path: tuple[str | int, ...]) -> dict[Any, Any]:
+    """What a result holds beside the list at a path."""
+    value = from_json_text(value)
+    fields = fields_of(value) if is_record(value) else value
+    if not isinstance(fields, Mapping) or not path:
+        return {}
+    key = str(path[0])
+    rest = {k: _without(v, path[1:]) if str(k) == key else v for k, v in fields.items()}
+    return {k: v for k, v in rest.items() if str(k) != key or v}
+
+
+def _how_to_pass(step: Step, sees: tuple[int, ...], run: RunState) -> str:
+    """Said only where the model would otherwise have to retype a result, or could not."""
+    tools = (run.settings.spec_of(name) for name in run.settings.usable_by(step))
+    takes_data = any(
+        not accepts_text(schema) and not json_types(schema) & {"number", "integer", "boolean"}
+        for tool in tools
+        for schema in tool.parameters.values()
+    )
+    results = ((n, run.outputs[n]) for n in sees if takes_data and n in run.outputs)
+    ids = [n for n, v in results if is_figure(v) or (is_large(v) and not isinstance(v, str))]
+    if not ids:
+        return ""
+    return f'To pass a whole result to a tool, write its step as the argument: "${{{ids[-1]}}}".'
+
+
+def list_items(step: Step, resolver: ReferenceResolver, most: int) -> list[Any]:
+    """The step's items. Raises `PlanError` if they are no list, or too many."""
+    source = step.for_each.strip() if isinstance(step.for_each, str) else step.for_each
+    items = from_json_text(resolver.resolve(source))
+    items = Table(items) if is_table(items) else items
+    if not is_list(items):
+        raise PlanError(f"for_each needs a list, but {source} is {shape(items)}.")
+    try:
+        if len(items) <= most:
+            return list(items)
+        size = str(len(items))
+    except OverflowError:
+        size = f"over {sys.maxsize}"
+    raise PlanError(f"for_each has {size} items, more than max_items={most}.")
+
+
+def later_items(run: RunState, work: WorkId) -> list[LaterItem]:
+    """The items that wait behind this one."""
+    state, later = run.steps[work[0]], []
+    for item in state.open_items((work[1] or 0) + 1):
+        try:
+            args = run.given_to(WorkItem(state, item))
+        except PlanError:
+            args = None
+        later.append(LaterItem(item, args, run.log.transcripts.get((work[0], item), Transcript())))
+    return later
+
+
+def combined_failure(state: StepState) -> Failure:
+    """The failed items by name, as one failure of the gravest kind among them."""
+    failures = sorted(state.item_failures.items())
+    named = [
+        f"Item {n} ({state.item_name(n)}): {each.message}" for n, each in failures[:_MAX_NAMED]
+    ]
+    if len(failures) > _MAX_NAMED:
+        named.append(f"{len(failures) - _MAX_NAMED} more items failed.")
+    gravest = max(state.item_failures.values(), key=lambda each: _SEVERITY.get(each.kind, 0))
+    return replace(gravest, message=" ".join(named))
+
+
+def earlier_code(step: Step, run: RunState) -> tuple[EarlierCode, ...]:
+    """Oldest first."""
+    kept, earlier = run.settings.earlier, []
+    steps = {each.step.id: each.step for each in (*kept.values(), *run)}
+    then = _inputs_and_tools_by_step(run)
+    for before in continued_by(step, steps):
+        (inputs, tools), resolver = then.get(before.id, (None, None)), run.resolver()
+        if inputs is None:
+            transcript = run.log.transcripts[before.id, None]
+        else:
+            transcript = kept[before.id].transcript or Transcript()
+            resolver = replace(resolver, inputs=inputs)
+        with suppress(PlanError):  # it failed for a reference, and never began
+            args = run.variables(before, resolver)
+            earlier.append(EarlierCode(before, args, transcript, inputs, tools))
+    return tuple(earlier)
+
+
+def _inputs_and_tools_by_step(run: RunState) -> dict[int, tuple[dict[str, Any], dict[str, bool]]]:
+    turns = run.settings.turns
+    by_turn = (inputs_of(turns[: number + 1]) for number in range(len(turns)))
+    pairs = zip(turns, by_turn, strict=True)
+    return {kept.step.id: (inputs, turn.tools) for turn, inputs in pairs for kept in turn.steps}

@@ -1,0 +1,337 @@
+"""Our two layers around the user's middleware, which bring an agent step's calls to the gate.
+
+TranscriptMiddleware -> the user's middleware -> ToolGateMiddleware -> the model or tool
+
+The first is outside, so that a replay never reaches the user's middleware and an error reaches it
+before we handle it. The last is inside, so that it sees the call that is really made.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    HumanInTheLoopMiddleware,
+    ModelRequest,
+    ModelResponse,
+)
+from langchain.agents.middleware.types import ToolCallRequest
+from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
+from langgraph.errors import GraphBubbleUp
+
+from plan_and_execute._engine.jobs import Failure, StepJob, ToolResult
+from plan_and_execute._engine.records import ModelReplied
+from plan_and_execute._gate.gate import ToolGate
+from plan_and_execute._gate.tool_steps import stand_in_reply
+from plan_and_execute._gate.user_middleware import (
+    Layers,
+    ToolReply,
+    gated,
+    kept_alike,
+    reply_for,
+    result_of_reply,
+    ungated,
+)
+from plan_and_execute._models.replies import why_no_answer
+from plan_and_execute._models.sending import with_distinct_call_ids, within_budget
+from plan_and_execute._models.tool_calling import AskModel, ModelCaller, ToolCalling, valid_calls
+from plan_and_execute._plan.arguments import accepts_text, fit_arguments, unknown_arguments
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.references import Reference, references_in, split
+from plan_and_execute._plan.resolving import ReferenceResolver, copy_data
+from plan_and_execute._plan.tools import ToolSpec
+from plan_and_execute._plan.values.text import excerpt, listed
+from plan_and_execute._runtime.context import (
+    JobContext,
+    PausedError,
+    PendingCall,
+    current_context,
+    current_job,
+)
+from plan_and_execute._runtime.failures import to_failure
+from plan_and_execute._runtime.interrupts import note_calls, note_interrupt
+from plan_and_execute._runtime.modes import Mode, run_blocking
+from plan_and_execute._runtime.retrying import retrying
+from plan_and_execute._toolbox.toolbox import RegisteredTool, Toolbox
+
+T = TypeVar("T")
+AskTool: TypeAlias = Callable[[ToolCallRequest], Awaitable[ToolReply]]
+
+
+def around(layers: Layers, toolbox: Toolbox, tool_calling: ToolCalling) -> Layers:
+    """The user's middleware with ours around it."""
+    inner: list[AgentMiddleware[Any, Any]] = []
+    for layer in layers:
+        if isinstance(layer, HumanInTheLoopMiddleware):
+            inner += [_CallUnderReview(len(inner)), layer, _ReplyUnderReview(len(inner))]
+        else:
+            inner.append(layer)
+    return [
+        TranscriptMiddleware(toolbox, layers),
+        *inner,
+        ToolGateMiddleware(toolbox, tool_calling),
+    ]
+
+
+class _SyncAsyncMiddleware(AgentMiddleware[Any, Any]):
+    """LangChain's four hooks, for a subclass that writes each of its two once."""
+
+    async def model(self, mode: Mode, request: ModelRequest[Any], ask: AskModel) -> Any:
+        return await ask(request)
+
+    async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
+        raise NotImplementedError
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
+        return run_blocking(self.model(Mode.BLOCKING, request, _awaitable(handler)))
+
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
+        return await self.model(Mode.ASYNC, request, handler)
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
+        return run_blocking(self.tool(Mode.BLOCKING, request, _awaitable(handler)))
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
+        return await self.tool(Mode.ASYNC, request, handler)
+
+
+def _awaitable(handler: Callable[[Any], T]) -> Callable[[Any], Awaitable[T]]:
+    async def call(request: Any) -> T:
+        return handler(request)
+
+    return call
+
+
+class TranscriptMiddleware(_SyncAsyncMiddleware):
+    """Records and replays the model's replies, and takes each tool call to `ToolGate.call`."""
+
+    def __init__(self, toolbox: Toolbox, layers: Layers) -> None:
+        self._toolbox, self._layers = toolbox, layers
+
+    async def model(self, mode: Mode, request: ModelRequest[Any], ask: AskModel) -> Any:
+        context = current_job(StepJob) or JobContext()
+        context.raise_if_over()
+        if context.is_waiting:
+            raise PausedError
+        if context.stand_in is not None:
+            messages = [stand_in_reply(context.stand_in)]
+        else:
+            messages = await self._next_reply(mode, context, request, ask)
+        note_calls(context, copy_data(messages[0].tool_calls))
+        return ModelResponse(list(messages))
+
+    async def _next_reply(
+        self, mode: Mode, context: JobContext, request: ModelRequest[Any], ask: AskModel
+    ) -> list[Any]:
+        journal = context.journal
+        if (messages := context.recorded_reply()) is not None:
+            context.models.own_calls += bool(context.scope)
+        else:
+            await ToolGate(context).save(mode, is_for_effect=False)  # is the run still ours?
+            try:
+                response = await retrying(mode, context, request.model, lambda: ask(request))
+            except GraphBubbleUp:
+                raise
+            except Exception as error:
+                context.record_error(error, request.model)
+                raise
+            messages = [with_distinct_call_ids(response.result[0]), *response.result[1:]]
+            calls, spend = context.models.own_calls, context.take_spend()
+            key = context.turn_key if context.scope else ""
+            journal.write(ModelReplied(*journal.work, messages, calls, spend, key))
+        context.turn += 1
+        reply = messages[0]
+        context.call_keys = {
+            str(call["id"]): f"{context.turn_key}.{n:03}" for n, call in enumerate(reply.tool_calls)
+        }
+        if not reply.tool_calls:
+            why = why_no_answer(reply)
+            context.last_failure = Failure(why) if why else None
+        # Copies, because middleware edits messages in place.
+        return [copy_data(message) for message in messages]
+
+    async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
+        context, asked = current_job(StepJob), request.tool_call
+        if context is None:  # the agent is being used on its own
+            with (alone := JobContext()).entered():
+                call = PendingCall("", asked["name"], asked["args"], "")
+                return await self._pass_on(alone, call, request, ask)
+        try:
+            if context.stand_in is not None:  # the gate is around the whole graph
+                return await self._pass_on(context, context.stand_in.call, request, ask)
+            result = await self._through_gate(mode, context, request, ask)
+        except Exception as error:  # a pause too becomes a message, so that other calls finish
+            if context.stand_in is not None:
+                context.stand_in.error = error
+                note_interrupt(context, error, context.stand_in.call)
+            result = ToolResult(failure=to_failure(error, request.tool))
+        reply = reply_for(result, asked["id"], asked["name"])
+        return _telling_of_retry(reply) if result.tells_of_retry else reply
+
+    async def _through_gate(
+        self, mode: Mode, context: JobContext, request: ToolCallRequest, ask: AskTool
+    ) -> ToolResult:
+        async def through(call: PendingCall) -> ToolResult:
+            reply = await self._pass_on(context, call, request, ask)
+            return result_of_reply(reply, call.last, self._layers)
+
+        name = request.tool_call["name"]
+        entry = self._toolbox.entry_for(request.tool) if request.tool else None
+        entry = entry or RegisteredTool.described_by(ToolSpec(name))
+        key, after = self._place_of(context, request)
+        gate = ToolGate(context)
+        try:
+            real = with_real_values(request.tool_call["args"], entry.spec, context)
+        except PlanError as error:
+            async with gate.in_turn(mode, key, entry.spec, after):  # a later call waits for this
+                return ToolResult(failure=Failure(str(error)))
+        args = fit_arguments(real, entry.spec)
+        if any(real[name] is not given for name, given in request.tool_call["args"].items()):
+            request = request.override(tool_call={**request.tool_call, "args": args})
+        context.held_calls[key] = name, args
+        async with gate.in_turn(mode, key, entry.spec, after):
+            result = await gate.call(mode, key, entry, args, through)
+        context.held_calls.pop(key, None)
+        if result.failure is None:
+            context.tool_summaries.append(f"{name}: {excerpt(result.text, 500)}")
+            if entry.tool.return_direct and result.missing is None:
+                context.output = result
+        return result
+
+    def _place_of(self, context: JobContext, request: ToolCallRequest) -> tuple[str, str | None]:
+        """The call's key, and that of the call before it that is on its way here too."""
+        key, after = f"{context.turn_key}.{request.tool_call['id']}", None
+        for position, call in enumerate(_unanswered_calls(request.state["messages"])):
+            # Middleware may have added the call, with an id that is new on each replay.
+            own = context.call_keys.get(str(call["id"]), f"{context.turn_key}.+{position:03}")
+            if call["id"] == request.tool_call["id"]:
+                return own, after
+            after = own
+        return key, None
+
+    async def _pass_on(
+        self, context: JobContext, call: PendingCall, request: ToolCallRequest, ask: AskTool
+    ) -> ToolReply:
+        if request.tool is not None:
+            tool = gated(context, call, self._toolbox.entry_for(request.tool))
+            request = request.override(tool=tool)
+        with context.inside(call), kept_alike(request.tool):
+            return await ask(request)
+
+
+def _telling_of_retry(reply: ToolReply) -> ToolReply:
+    """The note goes at the end of the conversation, so that no earlier turn is rewritten."""
+    if not isinstance(reply, ToolMessage):
+        return reply
+    note = (
+        "\n\nThe user has now asked to retry this step, so the cause of its errors may be gone. "
+        "If a call that failed is still needed, make it again."
+    )
+    content = reply.content
+    longer = (
+        content + note if isinstance(content, str) else [*content, {"type": "text", "text": note}]
+    )
+    return reply.model_copy(update={"content": longer})
+
+
+def _unanswered_calls(messages: list[AnyMessage]) -> list[ToolCall]:
+    """The calls of the latest reply that the graph is sending to its tools."""
+    answered = set()
+    for message in reversed(messages):
+        if isinstance(message, AIMessage):
+            return [call for call in message.tool_calls if call["id"] not in answered]
+        answered.add(getattr(message, "tool_call_id", None))
+    return []
+
+
+class _CallUnderReview(_SyncAsyncMiddleware):
+    """Notes each call as it reaches `HumanInTheLoopMiddleware`, to tie an approval to it."""
+
+    def __init__(self, position: int) -> None:
+        self._position = position
+
+    @property
+    def name(self) -> str:
+        return f"CallUnderReview{self._position}"
+
+    async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
+        if (context := current_context()) is not None:
+            note_calls(context, [copy_data(request.tool_call)])
+        return await ask(request)
+
+
+class _ReplyUnderReview(AgentMiddleware[Any, Any]):
+    """The same for its batched mode. `after_model` hooks run last to first, so this follows it."""
+
+    def __init__(self, position: int) -> None:
+        self._position = position
+
+    @property
+    def name(self) -> str:
+        return f"ReplyUnderReview{self._position}"
+
+    def after_model(self, state: Any, runtime: Any) -> None:
+        if (context := current_context()) is not None:
+            note_calls(context, copy_data(_unanswered_calls(state["messages"])))
+
+    async def aafter_model(self, state: Any, runtime: Any) -> None:
+        self.after_model(state, runtime)
+
+
+class ToolGateMiddleware(_SyncAsyncMiddleware):
+    """Shows the model only the step's tools, and takes each tool call to `ToolGate.make`."""
+
+    def __init__(self, toolbox: Toolbox, tool_calling: ToolCalling) -> None:
+        self._toolbox = toolbox
+        self._caller = ModelCaller(toolbox, tool_calling)
+
+    async def model(self, mode: Mode, request: ModelRequest[Any], ask: AskModel) -> Any:
+        context = current_job(StepJob) or JobContext()
+        tools = [tool for tool in request.tools if context.allows(getattr(tool, "name", ""))]
+        request = request.override(tools=tools, messages=within_budget(request.messages, context))
+        return await self._caller.turn(mode, context, request, ask)
+
+    async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
+        context, asked = current_context() or JobContext(), request.tool_call
+        entry = None if request.tool is None else self._toolbox.entry_for(ungated(request.tool))
+        if problem := self._problem(context, entry, asked):
+            return reply_for(ToolResult(failure=Failure(problem)), asked["id"], asked["name"])
+        assert entry is not None and request.tool is not None
+        if context.call is None and request.tool is not ungated(request.tool):
+            return await ask(request)  # on a thread that lost the context; its tool has kept it
+        call = context.call or PendingCall("", asked["name"], asked["args"], "")
+        with kept_alike(request.tool):
+            return await ask(request.override(tool=gated(context, call, entry)))
+
+    def _problem(self, context: JobContext, entry: RegisteredTool | None, call: ToolCall) -> str:
+        """What is wrong with a call, in words that tell a model how to put it right."""
+        if entry is None or not context.allows(entry.spec.name):
+            usable = [e for name, e in self._toolbox.entries.items() if context.allows(name)]
+            return f"{call['name']!r} is not available. {valid_calls(usable)}"
+        given = {name: value for name, value in call["args"].items() if name not in entry.injected}
+        if context.stand_in is None and (unknown := unknown_arguments(given, entry.spec)):
+            # LangChain would drop it silently, and call the tool with a default.
+            return f"There is no argument {unknown[0]!r}. {valid_calls([entry])}"
+        return ""
+
+
+def with_real_values(
+    args: Mapping[str, Any], tool: ToolSpec, context: JobContext
+) -> dict[str, Any]:
+    """The arguments, with the real value for each whole reference where text would not do.
+
+    Raises:
+        PlanError: It is to a step that this one does not depend on, or its path leads nowhere.
+    """
+    sees, real = context.step_job.sees if context.step_job else (), dict(args)
+    for name, given in args.items():
+        pieces = split(given.strip()) if isinstance(given, str) else ()
+        is_reference = len(pieces) == 1 and isinstance(pieces[0], Reference)
+        if is_reference and not accepts_text(tool.parameters.get(name, {})):
+            [found] = references_in(given)
+            if found.root not in sees:
+                raise PlanError(
+                    f"{found.text} is not available. You can use steps: {listed(sees)}."
+                )
+            real[name] = ReferenceResolver(context.run.outputs, {}).lookup(found)
+    return real

@@ -1,0 +1,76 @@
+"""A tool step: one call through the gate, with no model.
+
+LangChain's middleware and injected arguments work only inside an agent's graph. So where a step
+needs them, the graph is run with a stand-in for the model, which asks for the one call.
+"""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeAlias
+
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCall, ToolMessage
+
+from plan_and_execute._engine.call_log import tool_step_key
+from plan_and_execute._engine.jobs import Failure, ToolResult, cannot_be_saved
+from plan_and_execute._gate.gate import ToolGate
+from plan_and_execute._gate.user_middleware import Layers, result_of_reply
+from plan_and_execute._runtime.context import JobContext, PendingCall, StandIn
+from plan_and_execute._runtime.failures import FailureError
+from plan_and_execute._runtime.modes import Mode
+from plan_and_execute._toolbox.invoking import new_call_id
+from plan_and_execute._toolbox.toolbox import RegisteredTool
+
+InvokeAgent: TypeAlias = Callable[[list[AnyMessage]], Awaitable[list[AnyMessage]]]
+
+
+async def run_tool_step(
+    mode: Mode,
+    context: JobContext,
+    entry: RegisteredTool,
+    layers: Layers = (),
+    agent: InvokeAgent | None = None,
+) -> str:
+    """Make the call, leave its result in the context, and return its text.
+
+    Raises:
+        FailureError: The call failed.
+        AwaitingDecision: It needs a person first.
+    """
+    assert context.step_job is not None
+    through = None
+    if agent is not None and (layers or entry.injected):
+        through = partial(_through_graph, context, layers, agent)
+        await ToolGate(context).save(mode, is_for_effect=False)  # the user's code comes next
+    context.tool_step_calls += 1
+    key = context.scope + tool_step_key(context.tool_step_calls)
+    result = await ToolGate(context).call(mode, key, entry, context.step_job.args, through)
+    if result.failure is not None:
+        raise FailureError(result.failure)
+    if result.missing is not None:
+        raise FailureError(cannot_be_saved(result.missing))
+    context.output, context.swallowed_error = result, None
+    return result.text
+
+
+async def _through_graph(
+    context: JobContext, layers: Layers, agent: InvokeAgent, call: PendingCall
+) -> ToolResult:
+    stand_in = context.stand_in = StandIn(call)
+    try:
+        messages = await agent([HumanMessage(context.settings.task)])
+    finally:
+        context.stand_in = None
+    if stand_in.error is not None:
+        raise stand_in.error
+    reply = next((m for m in reversed(messages) if isinstance(m, ToolMessage)), None)
+    if reply is None:
+        return ToolResult(failure=Failure(f"Middleware ended the step: {messages[-1].text}"))
+    return result_of_reply(reply, call.last, layers)
+
+
+def stand_in_reply(stand_in: StandIn) -> AIMessage:
+    """What a model would say in a tool step: the one call, and then nothing more."""
+    if stand_in.has_asked:
+        return AIMessage("Done.")
+    stand_in.has_asked, call = True, stand_in.call
+    return AIMessage("", tool_calls=[ToolCall(name=call.tool, args=call.args, id=new_call_id())])

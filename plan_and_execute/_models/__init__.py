@@ -1,0 +1,1 @@
+"""Language models: choosing one, talking to it, and reading its tool calls."""

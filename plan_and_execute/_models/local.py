@@ -1,0 +1,133 @@
+"""The embedded model: llama.cpp's server, running inside this process."""
+
+import logging
+import os
+import secrets
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from plan_and_execute._models.env import read_settings
+from plan_and_execute._models.providers import SLOW_TIMEOUT, read_number, separate_client
+from plan_and_execute._plan.errors import ConfigurationError, import_extra
+
+if TYPE_CHECKING:
+    from langchain_openai import ChatOpenAI
+
+logger = logging.getLogger(__name__)
+
+_SMALL_BELOW, _TINY_BELOW = 5e9, 2e9  # parameters
+_CONTEXT_TOKENS = 8192
+_REPLY_TOKENS = 1024
+_PROMPT_CACHE_MIB = 2048
+
+
+@dataclass(frozen=True, slots=True)
+class _Server:
+    handle: object
+    """The server stops when this is collected."""
+    url: str
+    key: str = field(repr=False)
+    parameters: int
+    supports_tools: bool
+
+
+_servers: dict[Path, _Server] = {}
+_starting = threading.Lock()
+
+
+def load_local(
+    spec: str | None = None,
+    *,
+    confirm_download: Callable[[str], bool] | None = None,
+    notify: Callable[[str], None] | None = None,
+) -> "ChatOpenAI":
+    """A chat model that runs on this machine. Each file is loaded once per process.
+
+    Args:
+        spec: A GGUF file, a hub repository, or `owner/repository/file.gguf`. By default
+            Qwen3-4B, or SmolLM3-3B where that cannot be had.
+        confirm_download: Given a question before weights are downloaded. By default, yes.
+        notify: Given each line of news. By default they are logged.
+
+    Raises:
+        ConfigurationError: The `local` extra is missing, the download was declined or failed,
+            or the file is not a model.
+    """
+    for module in ("xllamacpp", "gguf", "huggingface_hub", "filelock"):
+        import_extra(module, "local")
+    from plan_and_execute._models.weights import WeightFinder
+
+    settings = read_settings()
+    max_tokens = read_number(settings, "PLAN_AND_EXECUTE_LOCAL_MAX_TOKENS", int, least=1)
+    path = WeightFinder(confirm_download or (lambda _: True), notify or logger.warning).find(spec)
+    name = path.stem.rpartition("--")[2]
+    with _starting:
+        if path not in _servers:
+            (notify or logger.info)(f"Loading {name}.")
+            _servers[path] = _start(path, settings)
+    return _connect(_servers[path], name, max_tokens or _REPLY_TOKENS)
+
+
+def _start(path: Path, settings: Mapping[str, str]) -> _Server:
+    import openai
+
+    llama = import_extra("xllamacpp", "local")
+    key = secrets.token_urlsafe()
+    threads = read_number(settings, "PLAN_AND_EXECUTE_LOCAL_THREADS", int, least=1)
+    context = read_number(settings, "PLAN_AND_EXECUTE_LOCAL_CONTEXT", int, least=256)
+    params = llama.CommonParams()
+    params.model.path = str(path)
+    # The server answers any web page's requests, so it needs the key as well as loopback.
+    params.hostnames, params.port, params.api_keys = ["127.0.0.1"], 0, [key]
+    params.ui, params.verbosity = False, -1
+    params.n_ctx, params.cache_ram_mib = context or _CONTEXT_TOKENS, _PROMPT_CACHE_MIB
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads or _default_threads()
+    try:
+        handle = llama.Server(params)
+    except RuntimeError:
+        raise ConfigurationError(
+            f"llama.cpp cannot load {path}. It must be a whole GGUF model that fits in memory; "
+            "if it is damaged, delete it and download it again."
+        ) from None
+    url = handle.listening_address
+    headers = {"Authorization": f"Bearer {key}"}
+    with openai.DefaultHttpxClient(base_url=url, headers=headers, trust_env=False) as http:
+        size = http.get("/v1/models").json()["data"][0]["meta"]["n_params"]
+        template = http.get("/props").json()["chat_template_caps"]
+    # The server reads calls in a reply only if the template shows how they are written.
+    supports_tools = template["supports_tools"] and template["supports_tool_calls"]
+    return _Server(handle, url, key, size, supports_tools)
+
+
+def _default_threads() -> int:
+    """About one per physical core that this process may use: more only slow llama.cpp down."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(usable or 1, max(4, (usable or 1) // 2), 16)
+
+
+def _connect(server: _Server, name: str, max_tokens: int) -> "ChatOpenAI":
+    import openai
+
+    traits = {
+        "small": server.parameters < _SMALL_BELOW,
+        "tiny": server.parameters < _TINY_BELOW,
+        "tool_calling": "auto" if server.supports_tools else "text",
+    }
+    # No proxy may come between us and loopback, and no connection may outlive its event loop.
+    direct: dict[str, Any] = {"trust_env": False, "headers": {"Connection": "close"}}
+    return separate_client(
+        name,
+        f"{server.url}/v1",
+        server.key,
+        temperature=0,
+        max_tokens=max_tokens,
+        timeout=SLOW_TIMEOUT,
+        stream_chunk_timeout=SLOW_TIMEOUT,
+        metadata={"plan_and_execute": traits},
+        http_socket_options=(),
+        http_client=openai.DefaultHttpxClient(**direct),
+        http_async_client=openai.DefaultAsyncHttpxClient(**direct),
+    )

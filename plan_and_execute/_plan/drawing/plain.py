@@ -1,0 +1,152 @@
+"""Values and plans as lines that are safe to print, and the marks and colours of every view.
+
+Text always inherits its colour, because a notebook's theme need not be the system's. These are
+mid-tones, used for lines, marks and tints, that stand out on white and on near-black.
+"""
+
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from plan_and_execute._plan.python.syntax import lines_of
+from plan_and_execute._plan.references import needs
+from plan_and_execute._plan.step import PlanLike, Step, step_label
+from plan_and_execute._plan.values.text import call_text, to_text
+
+GREY = "#858b94"
+BLUE = "#3b82f6"
+GREEN = "#219a57"
+AMBER = "#c4820e"
+RED = "#e5484d"
+PURPLE = "#a855f7"
+
+COLOURS = {
+    "pending": GREY,
+    "running": BLUE,
+    "completed": GREEN,
+    "failed": RED,
+    "skipped": GREY,
+    "paused": AMBER,
+    "partial": RED,
+    "stopped": GREY,
+}
+MARKS = {"pending": "○", "running": "●", "completed": "✓", "failed": "✗", "skipped": "–"}
+
+SANS = "system-ui,-apple-system,'Segoe UI',Roboto,'Noto Sans',sans-serif"
+MONO = "ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace"
+_ACTIVE = re.compile(
+    r"""[\x00-\x08\x0b-\x1f\x7f-\x9f]    # controls, with which every terminal escape begins
+      | [\u2028-\u202e\u2066-\u2069]     # line separators, and what reverses the order of text
+      | [\ud800-\udfff\ufffe\uffff]      # what UTF-8 or XML cannot hold""",
+    re.VERBOSE,
+)
+
+
+def tint(colour: str, opacity: float) -> str:
+    """A translucent colour, in the one notation that Jupyter's sanitiser keeps."""
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def inert(text: str) -> str:
+    """The text with whatever could steer a display spelt out, as in `\\x1b`.
+
+    Newlines and tabs are kept.
+    """
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int = sys.maxsize) -> str:
+    """Inert text on one line of at most `limit` characters."""
+    line = inert(" ".join(text.split(maxsplit=limit)))
+    return line if len(line) <= limit else line[: limit - 3].rstrip() + "..."
+
+
+def exact_call(tool: str, args: Mapping[str, Any]) -> str:
+    """A call on one line with nothing cut or tidied, for someone who is to approve it."""
+    return exact(call_text(tool, args, limit=sys.maxsize))
+
+
+def exact(text: str) -> str:
+    """Inert text on one line, with its line breaks spelt out."""
+    return inert(text).replace("\n", "\\n")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def seconds(duration: float) -> str:
+    if duration < 0.9995:
+        return f"{duration * 1000:.0f} ms"
+    if duration < 59.95:
+        return f"{duration:.1f} s"
+    minutes, rest = divmod(round(duration), 60)
+    return f"{minutes} min {rest} s"
+
+
+def step_title(step: Step) -> str:
+    """A step's whole description or, if it has none, its whole call."""
+    if step.tool is not None and not step.description.strip():
+        return exact_call(step.tool, step.args)
+    if step.code is not None and not step.description.strip():
+        return "Run this code:"
+    return one_line(step_label(step))
+
+
+def code_lines(step: Step) -> list[str]:
+    """A code step's lines, each with the number that its errors give, and with nothing cut."""
+    lines = list(enumerate(lines_of(step.code or ""), 1))
+    filled = [number for number, line in lines if line.strip()] or [1]
+    width = len(str(filled[-1]))
+    shown = [] if step.code is None else lines[filled[0] - 1 : filled[-1]]
+    return [f"{number:>{width}} | {inert(line)}".rstrip() for number, line in shown]
+
+
+def step_facts(step: Step) -> list[tuple[str, str]]:
+    """Everything beyond its title that decides what a step does, as inert names and values."""
+    facts = []
+    if step.tool is not None and step.description.strip():
+        facts.append(("calls", exact_call(step.tool, step.args)))
+    if step.replan:
+        facts.append(("replan", "hands the results so far back to the planner"))
+    elif step.code is not None:
+        facts += [(f"with {name}", to_text(value)) for name, value in step.args.items()]
+    elif step.tool is None:
+        facts.append(("tools", "any" if step.tools is None else ", ".join(step.tools) or "none"))
+    if step.for_each is not None:
+        facts.append(("for each", to_text(step.for_each)))
+    if step.returns is not None:
+        facts.append(("returns", to_text(step.returns)))
+    if step.depends_on is not None:
+        facts.append(("depends on", ", ".join(map(str, needs(step))) or "none"))
+    if step.continues is not None:
+        facts.append(("has the variables of", f"step {step.continues}"))
+    if step.variable is not None:
+        facts.append(("kept as", step.variable))
+    return [(exact(name), exact(value)) for name, value in facts]
+
+
+def fallback_text(reason: str) -> str:
+    return f"This is the default plan, the whole task as one step: {one_line(reason, 1_000)}"
+
+
+def labelled(label: str, text: str) -> list[str]:
+    """`label: text`. Further lines are indented, so that none can pass for a line of ours."""
+    first, *rest = inert(text).strip("\n").split("\n")
+    return [f"{label}: {first}", *(" " * (len(label) + 2) + line for line in rest)]
+
+
+def plan_lines(plan: PlanLike) -> list[str]:
+    """The plan with nothing left out, so that it can be approved from these lines."""
+    lines = [] if plan.fallback is None else [fallback_text(plan.fallback)]
+    for step in plan.steps:
+        number = f"{step.id}. "
+        status = "" if step.status == "pending" else f"[{step.status}] "
+        lines.append(number + status + step_title(step))
+        lines += [" " * len(number) + line for line in code_lines(step)]
+        lines += [f"{' ' * len(number)}{name}: {value}" for name, value in step_facts(step)]
+    if plan.answer is not None:
+        lines += labelled("Answer template", plan.answer)
+    return lines or ["The plan has no steps."]

@@ -1,0 +1,228 @@
+"""A run as HTML, with no script and nothing to fetch.
+
+Its steps are bars on one axis, and each row unfolds to the step's result.
+"""
+
+from plan_and_execute._plan.drawing import plain, run_view
+from plan_and_execute._plan.drawing.exhibits import Grid, exhibits, grid_of
+from plan_and_execute._plan.drawing.html import (
+    CLIPPED,
+    CODE,
+    MUTED,
+    PROSE,
+    RULE,
+    as_text,
+    box,
+    card,
+    code_block,
+    details,
+    div,
+    fact_list,
+    fallback_panel,
+    grid,
+    image,
+    panel,
+    plan_body,
+    plan_heading,
+    span,
+    step_code,
+    table,
+)
+from plan_and_execute._plan.drawing.plain import AMBER, COLOURS, GREY, MARKS, RED, tint
+from plan_and_execute._plan.drawing.prose import prose_html
+from plan_and_execute._plan.drawing.run_view import RunView
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.resolving import shape
+from plan_and_execute._plan.result_parts import StepRecord
+from plan_and_execute._plan.values.tables import is_table
+from plan_and_execute._plan.values.text import excerpt, length_cap
+
+_TASK_CHARS = 1_000
+_ANSWER_CHARS = 100_000
+_ERROR_CHARS = 4_000
+
+_DESCRIPTION_CHARS = 1_000
+_CODE_LINES = 100
+_RESULT_CHARS = 4_000
+_ALL_RESULTS_CHARS = 60_000
+
+
+def run_to_html(view: RunView, *, unfold_plan: bool = False, has_controls: bool = False) -> str:
+    """A run, finished or not. With `has_controls`, those are to show how it can be decided."""
+    asked = view.pause.plan if view.pause else None
+    plan = view.plan if asked is None else asked
+    unfolded = unfold_plan or asked is not None
+    # A redrawn output folds up again, so a run under way leaves the plan to its timeline.
+    with_plan = unfolded or (plan.steps and view.status != "running")
+    return card(
+        _header(view),
+        _outcome(view, has_controls),
+        _exhibits(view),
+        fallback_panel(view.plan),
+        _timeline(view),
+        *(div(f"{MUTED};{PROSE};margin-top:6px", as_text(note)) for note in view.notes),
+        _folded_plan(plan, unfolded) if with_plan else "",
+        _footer(view),
+    )
+
+
+def _header(view: RunView) -> str:
+    status = view.activity() if view.status == "running" else view.status.capitalize()
+    badge = (
+        "white-space:nowrap;margin-left:12px;padding:1px 10px;border-radius:12px;font-size:12px;"
+        f"font-weight:600;background-color:{tint(COLOURS[view.status], 0.22)}"
+    )
+    task = as_text(excerpt(view.task, _TASK_CHARS))
+    return div(
+        "display:flex;align-items:baseline;justify-content:space-between",
+        span(f"{PROSE};font-weight:600;font-size:14px", task),
+        span(badge, status),
+    )
+
+
+def _outcome(view: RunView, has_controls: bool) -> str:
+    panels = []
+    if view.error is not None:
+        panels.append(panel("Error", excerpt(view.error, _ERROR_CHARS), RED))
+    if view.pause is not None and len(view.pause.calls) > 1:
+        panels.append(panel("Waiting for a decision", view.pause.message, AMBER))
+        panels.append("" if has_controls else table(run_view.call_rows(view.pause.calls)))
+    elif view.pause is not None:
+        panels.append(panel("Waiting for a decision", run_view.pause_text(view.pause), AMBER))
+    if view.pause is not None and not has_controls:
+        panels.append(code_block(run_view.resume_line(view.pause), "python"))
+    if view.answer:
+        colour = COLOURS[view.status] if view.status in ("completed", "running") else GREY
+        answer = excerpt(view.answer, _ANSWER_CHARS)
+        panels.append(box(run_view.answer_heading(view.status), prose_html(answer), colour, 15))
+    panels += [panel("Note", "\n".join(view.warnings), AMBER)] if view.warnings else []
+    return "".join(panels)
+
+
+def _exhibits(view: RunView) -> str:
+    return "".join(
+        div(
+            "margin-top:10px",
+            div(f"{MUTED};font-weight:600", f"From step {step_id}"),
+            grid(shown) if isinstance(shown, Grid) else image(shown),
+        )
+        for step_id, shown in exhibits(view.outputs, view.answer)
+    )
+
+
+def _footer(view: RunView) -> str:
+    if view.usage is None:
+        return ""
+    parts = [plain.seconds(view.at), run_view.usage_text(view.usage), f"run {view.run_id}"]
+    roles = [
+        f"{role}: {run_view.usage_text(usage)}"
+        for role, usage in view.usage.by_role.items()
+        if usage.model_calls
+    ]
+    return div(
+        f"{MUTED};margin-top:10px;overflow-wrap:anywhere",
+        div("", as_text(" · ".join(parts))),
+        div("", as_text(" · ".join(roles))) if len(roles) > 1 else "",
+    )
+
+
+def _folded_plan(plan: Plan, unfolded: bool) -> str:
+    summary = span(f"{MUTED};font-weight:600", plan_heading(plan))
+    return details(
+        f"border-top:{RULE};padding-top:6px", summary, plan_body(plan), unfolded=unfolded
+    )
+
+
+def _timeline(view: RunView) -> str:
+    records = list(view.records.values())
+    if not records:
+        return ""
+    lengths = [len(text or "") for record in records for text in (record.result, record.error)]
+    limit = min(_RESULT_CHARS, length_cap(lengths, _ALL_RESULTS_CHARS))
+    # The axis covers the steps alone: beside a slow planner, quick tools would all be dots.
+    start = min((r.started for r in records if r.started is not None), default=0)
+    end = max((_end(r, view) for r in records if r.started is not None), default=start)
+    rows = [
+        details(
+            f"border-top:{RULE};padding:4px 0",
+            _row(_row_label(record, view), _bar(record, view, start, end), _row_time(record)),
+            _step_body(record, view, limit),
+        )
+        for record in records
+    ]
+    axis = span("", "0") + span("float:right", plain.seconds(end - start))
+    heading = _row(span("font-weight:600", "Steps"), axis if end > start else "", "")
+    return div("margin-top:12px", div(f"{MUTED};margin:0 0 2px 16px", heading), *rows)
+
+
+def _end(record: StepRecord, view: RunView) -> float:
+    return view.at if record.finished is None else record.finished
+
+
+def _row(label: str, bar: str, time: str) -> str:
+    return span(
+        "display:flex;align-items:center",
+        span(f"{CLIPPED};width:58%;margin-right:12px", label)
+        + span("display:block;width:42%", bar)
+        + span(f"{MUTED};min-width:72px;text-align:right;white-space:nowrap", time),
+    )
+
+
+def _row_label(record: StepRecord, view: RunView) -> str:
+    mark = f"display:inline-block;width:14px;font-weight:700;color:{COLOURS[record.status]}"
+    number = f"{MUTED};display:inline-block;min-width:16px;text-align:right"
+    label = span(mark, MARKS[record.status]) + span(number, str(record.id))
+    label += span("margin-left:4px", as_text(plain.one_line(record.description, 200)))
+    running = record.status == "running"
+    glimpse = view.step_activity(record.id) if running else record.error or record.result
+    if is_table(value := view.outputs.get(record.id)):
+        glimpse = shape(value)
+    if glimpse:
+        label += span("opacity:0.72", f"→ {as_text(plain.one_line(glimpse, 60))}")
+    return label
+
+
+def _row_time(record: StepRecord) -> str:
+    return run_view.time_taken(record) if record.status == "completed" else record.status
+
+
+def _bar(record: StepRecord, view: RunView, start: float, end: float) -> str:
+    shape = "display:block;height:8px;border-radius:4px"
+    bar = ""
+    if record.started is not None:
+        scale = 100 / ((end - start) or 1)
+        width = max((_end(record, view) - record.started) * scale, 1.5)
+        left = min((record.started - start) * scale, 100 - width)
+        place = f"margin-left:{left:.1f}%;width:{width:.1f}%"
+        bar = span(f"{shape};{place};background-color:{COLOURS[record.status]}", "")
+    return span(f"{shape};background-color:{tint(GREY, 0.14)}", bar)
+
+
+def _step_body(record: StepRecord, view: RunView, limit: int) -> str:
+    facts = run_view.record_facts(record)
+    if view.usage is not None and record.id in view.usage.by_step:
+        facts.append(("usage", run_view.usage_text(view.usage.by_step[record.id])))
+    step = view.step(record.id)
+    code = plain.code_lines(step) if step else []
+    is_only_code = step is not None and bool(code) and not step.description
+    if step is not None and code and (calls := view.calls_finished[record.id]):
+        facts.append(("calls", f"{calls:,}"))
+    rows = grid_of(view.outputs.get(record.id)) if limit >= _RESULT_CHARS // 2 else None
+    block = f"{CODE};margin-top:4px;padding:6px 10px;border-radius:6px;max-height:20em"
+    return div(
+        "margin:4px 0 4px 34px",
+        ""
+        if is_only_code
+        else div(PROSE, as_text(excerpt(record.description, _DESCRIPTION_CHARS))),
+        step_code(step, _CODE_LINES) if step else "",
+        fact_list(facts),
+        grid(rows) if rows else "",
+        *(
+            div(
+                f"{block};overflow:auto;background-color:{tint(colour, 0.11)}",
+                as_text(excerpt(text, limit)),
+            )
+            for text, colour in ((record.error, RED), (None if rows else record.result, GREY))
+            if text
+        ),
+    )

@@ -1,0 +1,243 @@
+"""What is known of a run so far, and its lines of text."""
+
+import sys
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from plan_and_execute._plan.drawing.plain import (
+    count,
+    exact,
+    exact_call,
+    fallback_text,
+    inert,
+    labelled,
+    one_line,
+    plan_lines,
+    seconds,
+)
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.result_parts import CallRecord, ComingCall, Pause, StepRecord, Usage
+from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.values.figures import figure_mark, is_figure
+from plan_and_execute._plan.values.text import call_text, excerpt
+
+_NOTES_KEPT = 5
+_RESULT_CHARS = 2_000
+_COLUMN_CHARS = 40
+"""A longer value is shown whole, and pushes the rest of its line along."""
+_DECISIONS = {
+    "plan": ("True", 'False, "your feedback", or an edited plan'),
+    "tool": ("True", 'False, Skip("why"), or a dict of arguments'),
+    "list": ("[True] * {}", 'False, or a list with Skip("why") for some'),
+    "question": ('"your reply"', "False"),
+    "unknown": ("True", "False, or Done(its_result) if it did happen"),
+}
+
+
+class FinishedRun(Protocol):
+    """What is drawn of a `RunResult`, which cannot be named here because it draws itself."""
+
+    run_id: str
+    steps: list[StepRecord]
+    usage: Usage
+    pause: Pause | None
+    calls: Sequence[CallRecord]
+    duration: float
+    outputs: dict[int, Any]
+    warnings: Sequence[str]
+
+    @property
+    def status(self) -> str: ...
+
+    @property
+    def input(self) -> str: ...
+
+    @property
+    def plan(self) -> Plan: ...
+
+    @property
+    def final_answer(self) -> str: ...
+
+    @property
+    def error(self) -> str | None: ...
+
+
+@dataclass
+class RunView:
+    """One run as it is to be drawn, finished or not. `progress` updates it from events."""
+
+    task: str = ""
+    run_id: str = ""
+    status: str = "running"
+    """A `RunStatus`, or `"running"`, or `"stopped"` for a run that ended with no result."""
+    at: float = 0
+    plan: Plan = field(default_factory=Plan)
+    planning: bool = True
+    records: dict[int, StepRecord] = field(default_factory=dict)
+    latest_call: dict[int, str] = field(default_factory=dict)
+    calls_finished: Counter[int] = field(default_factory=Counter)
+    notes: deque[str] = field(default_factory=lambda: deque(maxlen=_NOTES_KEPT))
+    """The latest retries and replans."""
+    answer: str = ""
+    error: str | None = None
+    pause: Pause | None = None
+    usage: Usage | None = None
+    outputs: dict[int, Any] = field(default_factory=dict)
+    """Of its own steps once it has a result, and the earlier figures that its answer names."""
+    warnings: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, result: FinishedRun) -> "RunView":
+        view = cls()
+        view.finish(result)
+        return view
+
+    def step(self, step_id: int) -> Step | None:
+        return next((step for step in self.plan.steps if step.id == step_id), None)
+
+    def is_tool_step(self, step_id: int) -> bool:
+        step = self.step(step_id)
+        return step is not None and step.tool is not None
+
+    def activity(self) -> str:
+        """What an unfinished run is busy with."""
+        if self.planning:
+            return "Planning"
+        ended = sum(record.status not in ("pending", "running") for record in self.records.values())
+        if ended == len(self.records):
+            return "Writing the answer"
+        return f"{ended} of {len(self.records)} done"
+
+    def step_activity(self, step_id: int) -> str:
+        """What a running step is busy with, where its label does not already say."""
+        step = self.step(step_id)
+        if step is not None and step.code is not None and step_id in self.latest_call:
+            return f"{self.calls_finished[step_id]:,} done, now {self.latest_call[step_id]}"
+        if step is None or step.tool is None:
+            return self.latest_call.get(step_id, "")
+        return "" if step.for_each is None else f"{self.calls_finished[step_id]:,} done"
+
+    def finish(self, result: FinishedRun) -> None:
+        """Take the result's word over whatever was known before."""
+        self.task, self.run_id, self.status = result.input, result.run_id, result.status
+        self.plan, self.planning, self.at = result.plan, False, result.duration
+        self.records = {record.id: record for record in result.steps}
+        self.answer, self.error, self.pause = result.final_answer, result.error, result.pause
+        self.usage, self.warnings = result.usage, result.warnings
+        self.outputs = {
+            n: value
+            for n, value in result.outputs.items()
+            if n in self.records or (is_figure(value) and figure_mark(value) in self.answer)
+        }
+        self.calls_finished = Counter(call.step_id for call in result.calls)
+
+
+def usage_text(usage: Usage) -> str:
+    calls = count(usage.model_calls, "model call")
+    if not usage.total_tokens:
+        return calls
+    tokens = count(usage.total_tokens, "token")
+    return f"{calls}, {tokens} ({usage.input_tokens:,} in, {usage.output_tokens:,} out)"
+
+
+def record_facts(record: StepRecord) -> list[tuple[str, str]]:
+    """How a step went, beyond its result and its error, as inert names and values."""
+    facts = []
+    if record.started is not None:
+        facts.append(("started at", seconds(record.started)))
+    if record.tools_used:
+        facts.append(("tools used", one_line(", ".join(dict.fromkeys(record.tools_used)))))
+    if record.attempts > 1:
+        facts.append(("attempts", str(record.attempts)))
+    if record.items:
+        facts.append(("items finished", f"{len(record.items):,}"))
+    return facts
+
+
+def time_taken(record: StepRecord) -> str:
+    """How long a step ran; empty unless it both started and ended."""
+    if record.started is None or record.finished is None:
+        return ""
+    return seconds(record.finished - record.started)
+
+
+def outcome_text(record: StepRecord) -> str:
+    taken = time_taken(record)
+    return f"{record.status}, {taken}" if taken else record.status
+
+
+def pause_text(pause: Pause) -> str:
+    """What is asked and, where it is about calls, each exact call."""
+    message = inert(pause.message)
+    if len(pause.calls) > 1:
+        return "\n".join([message, *_aligned(call_rows(pause.calls))])
+    call = "" if pause.tool is None else exact_call(pause.tool, pause.args or {})
+    return message if call in message else f"{message}\n{call}"
+
+
+def resume_line(pause: Pause) -> str:
+    """The Python that decides a pause."""
+    decision, others = _DECISIONS["list" if len(pause.calls) > 1 else pause.kind]
+    decision = decision.format(len(pause.calls))
+    return f"result = agent.resume({pause.run_id!r}, {decision})  # or {others}"
+
+
+def call_rows(calls: Sequence[ComingCall]) -> list[list[str]]:
+    """A heading, and for each call its number, its tool and each argument, with nothing cut."""
+    rows = [["#", "tool", "arguments"]]
+    for number, call in enumerate(calls, 1):
+        rows.append([str(number), *map(exact, [call.tool, *_arguments(call.args)])])
+    return rows
+
+
+def _aligned(rows: list[list[str]]) -> Iterator[str]:
+    widths: Counter[int] = Counter()
+    for row in rows:
+        for column, cell in enumerate(row[:-1]):
+            widths[column] = max(widths[column], min(len(cell), _COLUMN_CHARS))
+    for number, *rest in rows:
+        cells = (cell.ljust(widths[column]) for column, cell in enumerate(rest, 1))
+        yield "  ".join([number.rjust(widths[0]), *cells]).rstrip()
+
+
+def _arguments(args: Mapping[str, Any]) -> list[str]:
+    return [call_text("", {name: value}, sys.maxsize)[1:-1] for name, value in args.items()]
+
+
+def answer_heading(status: str) -> str:
+    return "Answer" if status in ("completed", "running") else "Incomplete answer"
+
+
+def result_lines(result: FinishedRun) -> list[str]:
+    """A run from its task to its answer. Long step results are cut."""
+    lines = [
+        f"Run {one_line(result.run_id)}: {result.status}, {seconds(result.duration)}",
+        *labelled("Task", result.input),
+        *labelled("Usage", usage_text(result.usage)),
+    ]
+    if result.plan.fallback is not None:
+        lines.append(fallback_text(result.plan.fallback))
+    for record in result.steps:
+        lines += _record_lines(record)
+    for warning in result.warnings:
+        lines += labelled("Note", warning)
+    if result.error is not None:
+        lines += labelled("Error", result.error)
+    if result.pause is not None:
+        lines += labelled("Paused", pause_text(result.pause))
+        if result.pause.plan is not None:
+            lines += [f"  {line}" for line in plan_lines(result.pause.plan)]
+    if result.final_answer:
+        lines += labelled(answer_heading(result.status), result.final_answer)
+    return lines
+
+
+def _record_lines(record: StepRecord) -> list[str]:
+    number = f"{record.id}. "
+    lines = [f"{number}[{outcome_text(record)}] {one_line(record.description, 300)}"]
+    for name, text in [*record_facts(record), ("result", record.result), ("error", record.error)]:
+        if text:
+            lines += labelled(" " * len(number) + name, excerpt(text, _RESULT_CHARS))
+    return lines

@@ -1,0 +1,1 @@
+"""Plan files, and the text formats that they are written in."""

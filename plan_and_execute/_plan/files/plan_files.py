@@ -1,0 +1,214 @@
+"""Loading and saving plans, in the format that a file's extension names.
+
+JSON and YAML hold any plan. A `.md` or `.txt` file holds a list of plain sentences, and a `.py`
+file a program.
+"""
+
+import os
+import re
+from collections.abc import Callable
+from functools import partial
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from plan_and_execute._plan.checks import structure_problems
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.files.document import (
+    VERSION,
+    PlanFields,
+    check_version,
+    from_document,
+    marking_repeats,
+    to_document,
+)
+from plan_and_execute._plan.files.json_yaml import (
+    is_yaml,
+    plain_scalar,
+    read_jsonc,
+    read_yaml,
+    write_json,
+    write_yaml,
+)
+from plan_and_execute._plan.files.lists import TextList, find_lists, is_aside, marker_of
+from plan_and_execute._plan.files.text_files import (
+    check_size,
+    plain_lines,
+    read_text,
+    unfenced,
+    write_atomically,
+)
+from plan_and_execute._plan.python.syntax import parse
+from plan_and_execute._plan.python.writing import write_program
+from plan_and_execute._plan.step import PlanLike
+
+_USE_FIELDS = "Use a .json or .yaml file."
+_VERSION_LINE = re.compile(r"^(?:<!--|#) *+plan format: *+([\d.]++)", re.IGNORECASE | re.MULTILINE)
+_FRONT_MATTER = re.compile(r"\A---\n\w++:.*?\n---\n", re.DOTALL)
+# Code is matched only to step over what looks like a comment in it.
+_COMMENT = re.compile(
+    r"(?P<code>^ ++```(?s:.*?)(?:```|\Z)|`[^`\n]++`)"
+    r"|(?P<html><!--(?s:.*?)(?:-->|\Z))"
+    r"|^[ \t]*+(?://|#(?![#\d])).*+\n?",
+    re.MULTILINE,
+)
+_FIELD = re.compile(r"(?:[-*] )?(?:tools?|args|depends_on|for_each|replan|answer): ", re.IGNORECASE)
+
+
+def read_plan_file(path: str | os.PathLike[str], *, is_whole: bool = True) -> PlanFields:
+    """See `Plan.load`. A replan is not whole: it may refer to steps that are not in its file."""
+    form = _format_of(path)
+    text = read_text(path)
+    try:
+        if not text.strip():
+            raise PlanError("It is empty.")
+        plan = from_document(form.read(unfenced(text)))
+    except PlanError as error:
+        raise PlanError(f"{os.fspath(path)}: {error}") from None
+    if is_whole and (problems := structure_problems(plan)):
+        raise PlanError(f"{os.fspath(path)}: {' '.join(problems)}")
+    return plan
+
+
+def write_plan_file(plan: PlanLike, path: str | os.PathLike[str]) -> None:
+    """See `Plan.save`."""
+    form = _format_of(path)
+    try:
+        document = to_document(plan)
+        text = form.write(document)
+        if form is _PYTHON:  # it reads back as one step that means the same
+            read_program(text)
+        else:
+            _check_reads_back(text, form, document)
+        write_atomically(path, text.encode())
+    except (OSError, ValueError) as error:
+        reason = f"{error.strerror}." if isinstance(error, OSError) else error
+        raise PlanError(f"Cannot save {os.fspath(path)}: {reason}") from error
+
+
+class _Format(NamedTuple):
+    """From a file's text to a plan's document, and back. Either may raise `PlanError`."""
+
+    read: Callable[[str], Any]
+    write: Callable[[dict[str, Any]], str]
+
+
+def _format_of(path: str | os.PathLike[str]) -> _Format:
+    form = _FORMATS.get(Path(path).suffix.lower())
+    if form is None:
+        raise PlanError(f"{os.fspath(path)}: a plan file's name ends in {', '.join(_FORMATS)}.")
+    return form
+
+
+def _check_reads_back(text: str, form: _Format, document: dict[str, Any]) -> None:
+    check_size(text)
+    again = to_document(from_document(form.read(plain_lines(text))))
+    for step, read in zip_longest(document["steps"], again["steps"]):
+        if step != read:
+            raise PlanError(
+                f"Step {(step or read)['id']} would not read back as it is. Use a .json file."
+            )
+
+
+def read_list(text: str) -> list[dict[str, Any]]:
+    """The steps of the file's one list. A title, comments and a section of notes are left out.
+
+    Raises:
+        PlanError: There is no list, or there is text that may or may not be a step.
+    """
+    if version := _VERSION_LINE.search(text):
+        check_version(version[1])
+    text = _COMMENT.sub(_without_comment, _FRONT_MATTER.sub("", text))
+    if is_yaml(text) or text.lstrip().startswith(("{", '["', "[{")):
+        raise PlanError(f"It holds JSON or YAML, and not a list of sentences. {_USE_FIELDS}")
+    steps = _only_list(text)
+    rest = next((line.strip() for line in steps.after if re.search(r"\w", line)), "")
+    if rest and not (is_aside(rest) or rest.startswith("#") or "END_OF_PLAN" in rest):
+        raise PlanError(
+            f"{rest[:80]!r} follows the last step. Make it a step, indent it to make it part of "
+            "that step, or put it under a 'Notes' heading."
+        )
+    for position, item in enumerate(steps.items, 1):
+        _check_lines(item.lines[1:], position if item.number is None else item.number)
+    pairs = zip(steps.numbers(), steps.items, strict=True)
+    return [{"id": number, "description": item.text} for number, item in pairs]
+
+
+def _without_comment(match: re.Match[str]) -> str:
+    if match["html"] and not match[0].endswith("-->"):
+        raise PlanError("A comment opens with <!-- and is never closed.")
+    is_notes_heading = re.fullmatch(r"# \w++:?\s*+", match[0]) and is_aside(match[0])
+    return match[0] if match["code"] or is_notes_heading else ""
+
+
+def _only_list(text: str) -> TextList:
+    lists = [found for found in find_lists(text) if not found.is_aside]
+    if len(lists) > 1 and lists[0].first.style == "ordinal":
+        del lists[0]  # an introduction that opens with "First,"
+    if not lists:
+        raise PlanError("It holds no list of steps. Start each step's line with '1.' or '-'.")
+    if len(lists) > 1:
+        raise PlanError(
+            f"A second list starts at {lists[1].first.text[:80]!r}. Number the steps as one list, "
+            "or put what is not a step under a 'Notes' heading."
+        )
+    steps = lists[0]
+    if steps.first.number == 2 and steps.title and not steps.title.endswith(":"):
+        raise PlanError(f"{steps.title[:80]!r} stands where step 1 should. Start it with '1. '.")
+    return steps
+
+
+def _check_lines(lines: list[str], number: int) -> None:
+    """Refuse further lines of a step that were probably not meant as part of its sentence."""
+    for line in lines:
+        if _FIELD.match(line.strip()):
+            raise PlanError(
+                f"Step {number}: a list cannot hold {line.strip()[:80]!r}. {_USE_FIELDS}"
+            )
+        if re.match(rf"{number + 1}\b", line) and not marker_of(line):
+            raise PlanError(
+                f"Step {number} runs on into {line[:80]!r}. Start that line with "
+                f"'{number + 1}. ' to make it a step, or indent it."
+            )
+
+
+def write_list(document: dict[str, Any], *, comment: str) -> str:
+    """The steps as a numbered list, under the format's version in the given form of comment.
+
+    Raises:
+        PlanError: The plan holds more than sentences.
+    """
+    if extra := document.keys() - {"version", "steps"}:
+        raise PlanError(f"A list cannot hold the plan's {min(extra)}. {_USE_FIELDS}")
+    lines = [comment.format(f"plan format: {VERSION}")]
+    for step in document["steps"]:
+        if extra := step.keys() - {"id", "description"}:
+            names = ", ".join(sorted(extra))
+            raise PlanError(f"Step {step['id']}: a list cannot hold {names}. {_USE_FIELDS}")
+        lines.append(f"{step['id']}. " + step.get("description", "").replace("\n", "\n   "))
+    return "\n".join(lines) + "\n"
+
+
+def read_program(text: str) -> list[dict[str, Any]]:
+    """One code step. A file does not say which of its functions are tools, so none is cut out."""
+    parse(text)
+    return [{"code": text.rstrip()}]
+
+
+_PYTHON = _Format(read_program, lambda document: write_program(from_document(document)))
+_JSON = _Format(
+    partial(read_jsonc, number=plain_scalar, mapping=marking_repeats),
+    lambda document: write_json(document) + "\n",
+)
+_YAML = _Format(partial(read_yaml, mapping=marking_repeats), write_yaml)
+_MARKDOWN = _Format(read_list, partial(write_list, comment="<!-- {} -->"))
+_FORMATS = {
+    ".json": _JSON,
+    ".jsonc": _JSON,
+    ".yaml": _YAML,
+    ".yml": _YAML,
+    ".md": _MARKDOWN,
+    ".markdown": _MARKDOWN,
+    ".py": _PYTHON,
+    ".txt": _Format(read_list, partial(write_list, comment="# {}")),
+}

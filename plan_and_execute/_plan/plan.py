@@ -1,0 +1,104 @@
+"""`Plan`: the one format that models, people and files share."""
+
+import json
+import os
+from collections.abc import Collection, Mapping
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from plan_and_execute._plan.references import replace_in_code, repoint
+from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.values.text import json_fallback
+
+
+class Plan(BaseModel):
+    """The steps that solve a task, in an order in which they can run."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    steps: list[Step] = Field(default_factory=list)
+    answer: str | None = None
+    """The final answer, as text with references. It saves the summarizer's model call."""
+    fallback: str | None = None
+    """Why this is the default plan (the whole task as one step), if it is."""
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Plan":
+        """Read a plan from JSON, YAML, a program in a `.py` file, or a list in `.md` or `.txt`.
+
+        Raises:
+            PlanError: The file is missing, too large, or not exactly a plan.
+        """
+        from plan_and_execute._plan.files.plan_files import read_plan_file
+
+        return Plan(**read_plan_file(path)._asdict())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the plan atomically, in the format that the file's extension names.
+
+        Raises:
+            PlanError: That format cannot hold this plan, or the file cannot be written.
+        """
+        from plan_and_execute._plan.files.plan_files import write_plan_file
+
+        write_plan_file(self, path)
+
+    def to_mermaid(self) -> str:
+        """The steps, and what each waits for, as a Mermaid flowchart."""
+        from plan_and_execute._plan.drawing.diagrams import plan_to_mermaid
+
+        return plan_to_mermaid(self.steps)
+
+    def to_svg(self) -> str:
+        """The steps, and what each waits for, as a standalone SVG document."""
+        from plan_and_execute._plan.drawing.diagrams import plan_to_svg
+
+        return plan_to_svg(self.steps)
+
+    def _repr_html_(self) -> str:
+        from plan_and_execute._plan.drawing.html import plan_to_html
+
+        return plan_to_html(self)
+
+
+def plan_json(plan: Plan, *, ids: bool = False) -> str:
+    """A plan as a model should write it: compact, and without ids that merely count from 1."""
+    counts = not ids and [step.id for step in plan.steps] == list(range(1, len(plan.steps) + 1))
+    left_out = {"steps": {"__all__": {"status", "id"} if counts else {"status"}}, "fallback": True}
+    data = plan.model_dump(exclude_defaults=True, exclude=left_out)  # type: ignore[arg-type]
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":"), default=json_fallback)
+
+
+def renumber(plan: Plan, taken: Collection[int] = ()) -> Plan:
+    """A copy in which no step reuses an id, whether of this plan or one in `taken`.
+
+    A reference means the nearest earlier step that was written with that id.
+    """
+    used = set(taken)
+    spare = max([0, *used, *(step.id for step in plan.steps)]) + 1
+    moved: dict[int, int] = {}
+    steps = []
+    for written in plan.steps:
+        step = repointed(written, moved)
+        if step.id in used:
+            moved[written.id] = step.id = spare
+            spare += 1
+        used.add(step.id)
+        steps.append(step)
+    return plan.model_copy(update={"steps": steps, "answer": repoint(plan.answer, moved)})
+
+
+def repointed(step: Step, ids: Mapping[int, int]) -> Step:
+    """A copy of the step that names the values of `ids` where it named the keys."""
+    if not ids:
+        return step.model_copy()
+    update = {
+        field: repoint(getattr(step, field), ids) for field in ("args", "description", "for_each")
+    }
+    if step.depends_on is not None:
+        update["depends_on"] = [ids.get(earlier, earlier) for earlier in step.depends_on]
+    if step.code is not None:
+        update["code"] = replace_in_code(step.code, lambda found: repoint(found.text, ids))
+    if step.continues is not None:
+        update["continues"] = ids.get(step.continues, step.continues)
+    return step.model_copy(update=update)

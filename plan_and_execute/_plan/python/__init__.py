@@ -1,0 +1,1 @@
+"""The Python in a plan: what it may use, and how it is checked and written."""

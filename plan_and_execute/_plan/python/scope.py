@@ -1,0 +1,163 @@
+"""What the names in a piece of code stand for, tools among them."""
+
+import ast
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
+from keyword import iskeyword
+from typing import TypeVar
+
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.python.library import ASK, BUILTINS, OWN_NAMES, REPLAN
+from plan_and_execute._plan.python.syntax import (
+    Function,
+    bindings,
+    called_name,
+    names_read,
+    shared_tree,
+)
+from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.tools import ToolSpec
+from plan_and_execute._plan.values.text import listed
+
+T = TypeVar("T")
+
+
+def identifier(name: str) -> str:
+    """The name as Python can spell it."""
+    letters = unicodedata.normalize("NFKC", name)
+    name = "".join(letter if f"_{letter}".isidentifier() else "_" for letter in letters)
+    name = name if name.isidentifier() else f"_{name}"
+    return f"{name}_" if iskeyword(name) or name in OWN_NAMES else name
+
+
+def functions_of(tools: Iterable[ToolSpec]) -> dict[str, ToolSpec]:
+    """The tools by their names in code. One that needs no other name keeps its own."""
+    functions: dict[str, ToolSpec] = {}
+    for tool in sorted(tools, key=lambda tool: identifier(tool.name) != tool.name):
+        name = identifier(tool.name)
+        while name in functions:
+            name += "_"
+        functions[name] = tool
+    return functions
+
+
+def named_arguments(
+    tool: ToolSpec, positional: Sequence[T], named: Mapping[str, T]
+) -> dict[str, T]:
+    """A call's arguments by the tool's own names. Raises `PlanError` if they do not fit."""
+    takes = f"It takes: {listed(tool.parameters)}."
+    if len(positional) > len(tool.parameters):
+        raise PlanError(f"{tool.name} got {len(positional)} arguments. {takes}")
+    args = dict(zip(tool.parameters, positional, strict=False))
+    proper = {identifier(name): name for name in tool.parameters}
+    for written, value in named.items():
+        name = written if written in tool.parameters else proper.get(written, written)
+        if name in args:
+            raise PlanError(f"{tool.name} got the argument {name!r} twice. {takes}")
+        args[name] = value
+    return args
+
+
+class Scope:
+    """The names of code steps that run one after another, with no regard to where each is bound.
+
+    A name is taken for a tool, a builtin, a module or a helper only if nothing else binds it.
+    Raises `PlanError` if some code cannot be read.
+    """
+
+    def __init__(self, steps: Sequence[Step], tools: Iterable[ToolSpec]) -> None:
+        self.tools = functions_of(tools)
+        self.trees = [shared_tree(step.code or "") for step in steps]
+        self.bound: defaultdict[str, list[ast.AST | None]] = defaultdict(list)
+        """The nodes that bind each name. `None` is a step's `args`."""
+        self._helpers: dict[str, Function] = {}
+        self._imports: dict[ast.AST | None, str] = {}
+        for name in (name for step in steps for name in step.args):
+            self.bound[name].append(None)
+        for tree in self.trees:
+            self._read(tree)
+
+    def _read(self, tree: ast.Module) -> None:
+        for name, node in bindings(tree):
+            self.bound[name].append(node)
+        for node in ast.walk(tree):
+            match node:
+                case ast.FunctionDef(decorator_list=[]):
+                    self._helpers[node.name] = node
+                case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda() as function):
+                    self._helpers[name] = function
+                case ast.Import():
+                    self._imports |= {alias: alias.name for alias in node.names}
+                case ast.ImportFrom():
+                    self._imports |= {alias: f"{node.module}.{alias.name}" for alias in node.names}
+
+    def tool(self, name: str | None) -> ToolSpec | None:
+        return None if name in self.bound else self.tools.get(name or "")
+
+    def helper(self, name: str) -> Function | None:
+        return self._helpers.get(name) if len(self.bound.get(name, ())) == 1 else None
+
+    def is_known_function(self, node: ast.expr) -> bool:
+        """Whether we can see what a function that is passed on would do."""
+        if not isinstance(node, ast.Name):
+            return isinstance(node, ast.Lambda | ast.Attribute | ast.Constant)
+        return bool(self.tool(node.id) or self.helper(node.id) or self.library_name(node))
+
+    def is_deleted(self, name: str) -> bool:
+        nodes = self.bound.get(name, ())
+        return any(isinstance(getattr(node, "ctx", None), ast.Del) for node in nodes)
+
+    def library_name(self, node: ast.AST) -> str | None:
+        """Such as `len`, `re` or `re.sub`, if the node is one of Python's own."""
+        if isinstance(node, ast.Attribute):
+            owner = self.library_name(node.value)
+            return owner and f"{owner}.{node.attr}"
+        if not isinstance(node, ast.Name):
+            return None
+        if node.id not in self.bound:
+            return node.id if node.id in BUILTINS and node.id not in self.tools else None
+        meanings = {self._imports.get(binder) for binder in self.bound[node.id]}
+        return meanings.pop() if len(meanings) == 1 else None
+
+
+def tools_of_ask(call: ast.Call) -> list[str] | None:
+    """The names in an `ask`'s `tools=`, as written; `None` if only running it would tell."""
+    names = []
+    for keyword in call.keywords:
+        if keyword.arg in (None, "tools") and not isinstance(keyword.value, ast.List | ast.Tuple):
+            return None
+        for item in getattr(keyword.value, "elts", ()) if keyword.arg == "tools" else ():
+            if not isinstance(item, ast.Name | ast.Constant):
+                return None
+            names.append(item.id if isinstance(item, ast.Name) else str(item.value))
+    return names
+
+
+def tools_called_by(step: Step, tools: Collection[ToolSpec]) -> list[str]:
+    """The names of the tools that a code step could call."""
+    read, lent = _names_used(step.code or "")
+    functions = functions_of(tools)
+    known = {tool.name: tool for tool in tools} | functions
+    if step.continues is not None or lent is None or not lent <= known.keys():
+        return [tool.name for tool in tools]
+    return sorted({known[name].name for name in lent | (read & functions.keys())})
+
+
+def may_replan(step: Step) -> bool:
+    """Whether a step could hand the run back to the planner."""
+    return step.replan or (step.code is not None and REPLAN in _names_used(step.code)[0])
+
+
+@lru_cache(maxsize=256)
+def _names_used(code: str) -> tuple[set[str], set[str] | None]:
+    """The names that code reads, and those that it lends to `ask` if they are plain to see."""
+    try:
+        nodes = list(ast.walk(tree := shared_tree(code)))
+    except PlanError:
+        return set(), None
+    asks = [tools_of_ask(n) for n in nodes if isinstance(n, ast.Call) and called_name(n) == ASK]
+    uses = sum(isinstance(node, ast.Name) and node.id == ASK for node in nodes)
+    is_plain = uses == len(asks) and None not in asks
+    return names_read(tree), {name for names in asks for name in names or ()} if is_plain else None

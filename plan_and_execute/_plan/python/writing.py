@@ -1,0 +1,128 @@
+"""Steps written as Python: for a `.py` plan file, and for a planner that writes programs."""
+
+import ast
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.python.scope import identifier
+from plan_and_execute._plan.python.syntax import python_tree
+from plan_and_execute._plan.references import (
+    Reference,
+    replace_in_code,
+    split,
+    steps_referred_to,
+    templates_of,
+)
+from plan_and_execute._plan.step import PlanLike, Step
+
+_TYPE_NAMES = ("str", "int", "float", "bool", "list", "dict")
+
+
+def as_python(step: Step, names: Mapping[int, str] | None = None) -> str:
+    """What a step does. `names` has the variables that hold steps' outputs."""
+    writer = _Writer(names or {})
+    if step.code is not None:
+        given = [(name, writer.value(value)) for name, value in step.args.items()]
+        lines = [f"{name} = {value}" for name, value in given if names and name != value]
+        return "\n".join([*lines, replace_in_code(step.code, writer.reference).strip()])
+    call = "replan()" if step.replan else writer.call(step)
+    if step.for_each is not None:
+        call = f"[{call} for each_item in {writer.value(step.for_each)}]"
+    name = (names or {}).get(step.id, step.variable)
+    return call if name is None else f"{name} = {call}"
+
+
+def write_program(plan: PlanLike) -> str:
+    """The plan as one program. Raises `PlanError` if a program would mean something else."""
+    used = steps_referred_to([plan.answer, *map(templates_of, plan.steps)])
+    variables = [step.variable for step in plan.steps]
+    names = {
+        step.id: step.variable
+        if step.variable and variables.count(step.variable) == 1
+        else f"result_{step.id}"
+        for step in plan.steps
+        if step.id in used or step.variable
+    }
+    lines, last_code = [], None
+    for step in plan.steps:
+        if problem := next(_unwritable(step, step.id in used, last_code), None):
+            raise PlanError(f"Step {step.id}: a program cannot hold {problem}. Use a .json file.")
+        lines.append(as_python(step, names))
+        last_code = last_code if step.code is None else step.id
+    if plan.answer is not None:
+        lines.append(f"answer({_Writer(names).value(plan.answer)})")
+    return "\n".join(lines) + "\n"
+
+
+def _unwritable(step: Step, is_used: bool, last_code: int | None) -> Iterator[str]:
+    if step.replan:
+        yield "a replan step"
+    if step.code is None and step.tool is None and (step.tools is None or step.depends_on != []):
+        yield "an agent step that sees other steps' results, or every tool"
+    if step.code is not None and (is_used or step.for_each is not None):
+        yield "a code step that is repeated or referred to"
+    if step.code is not None and step.continues != last_code:
+        yield "code steps that keep their variables apart"
+
+
+class _Writer:
+    def __init__(self, names: Mapping[int, str]) -> None:
+        self._names = names
+
+    def call(self, step: Step) -> str:
+        if step.tool is not None:
+            args = (f"{identifier(name)}={self.value(value)}" for name, value in step.args.items())
+            return f"{identifier(step.tool)}({', '.join(args)})"
+        parts = [self.value(line) for line in _question_and_data(step.description)]
+        parts += [f"returns={_shape(step.returns)}"] if step.returns else []
+        parts += [f"tools=[{', '.join(map(identifier, step.tools))}]"] if step.tools else []
+        return f"ask({', '.join(parts)})"
+
+    def reference(self, found: Reference) -> str:
+        root = {"item": "each_item", "inputs": "inputs"}.get(str(found.root))
+        if isinstance(found.root, int):
+            root = self._names.get(found.root, f"result_{found.root}")
+        return f"{root}{''.join(f'[{key!r}]' for key in found.path)}"
+
+    def value(self, value: Any) -> str:
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{k!r}: {self.value(v)}" for k, v in value.items()) + "}"
+        if isinstance(value, list | tuple):
+            return "[" + ", ".join(map(self.value, value)) + "]"
+        if not isinstance(value, str):
+            return repr(value)
+        pieces = split(value)
+        if not any(isinstance(piece, Reference) for piece in pieces):
+            return repr("".join(map(str, pieces)))
+        written = [repr(p) if isinstance(p, str) else self.reference(p) for p in pieces]
+        return written[0] if len(pieces) == 1 else _as_f_string(pieces, written)
+
+
+def _as_f_string(pieces: tuple[str | Reference, ...], written: list[str]) -> str:
+    parts: list[ast.expr] = [
+        ast.Constant(piece)
+        if isinstance(piece, str)
+        else ast.FormattedValue(python_tree(text, "eval").body, -1, None)
+        for piece, text in zip(pieces, written, strict=True)
+    ]
+    try:
+        return ast.unparse(ast.JoinedStr(parts))
+    except ValueError:  # a backslash in a key, before Python 3.12
+        return f"''.join(map(str, [{', '.join(written)}]))"
+
+
+def _question_and_data(description: str) -> list[str]:
+    """The closing lines that are one reference each were passed as data."""
+    lines, data = description.split("\n"), list[str]()
+    while len(lines) > 1 and [type(piece) for piece in split(lines[-1])] == [Reference]:
+        data.insert(0, lines.pop())
+    return ["\n".join(lines), *data]
+
+
+def _shape(wanted: Any) -> str:
+    if isinstance(wanted, dict):
+        return "{" + ", ".join(f"{name!r}: {_shape(each)}" for name, each in wanted.items()) + "}"
+    if isinstance(wanted, list):
+        return "[" + ", ".join(map(_shape, wanted)) + "]"
+    return wanted if wanted in _TYPE_NAMES else repr(wanted)

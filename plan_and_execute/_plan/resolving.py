@@ -1,0 +1,246 @@
+"""Putting real values in the place of references."""
+
+import copy
+import dataclasses
+import json
+import re
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from itertools import islice
+from typing import Any
+
+from pydantic import BaseModel
+
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.references import Reference, map_strings, split
+from plan_and_execute._plan.tools import ToolSpec
+from plan_and_execute._plan.values.blocks import readable
+from plan_and_execute._plan.values.figures import figure_mark, is_figure
+from plan_and_execute._plan.values.tables import Table, is_table
+from plan_and_execute._plan.values.text import MAX_DEPTH, excerpt, to_text, whole_text
+
+_CALCULATES = re.compile(r"calc|math|arithmetic|计算|^eval", re.IGNORECASE)
+_POWER_FOLLOWS = re.compile(r"\s*(\*\*|[\^!⁰¹²³⁴-⁹⁻])")
+_NEGATIVE = re.compile(r"\s*-[\d.]")
+_RANGE = re.compile(r"[\d%]\s*+(?:[-–—−~～至到]|to\b)\s*+[$€£¥]?\.?\d")
+_OPERATION = re.compile(r"[\d)%]\s*+[-+*/×÷^⁄]\s*+[-\w(*.$]")
+_GROUPED = re.compile(r"\s*+[-+]?[$€£¥]?\d{1,3}(?:,\d{3})+(?:\.\d+)?\s*+")
+_MAX_CHARS = 200
+_MISSING = object()
+_LARGE_CHARS = 500
+_CONTAINERS = (list, dict, set, bytearray, deque, OrderedDict, defaultdict, Counter)
+
+
+def is_calculator(tool: ToolSpec) -> bool:
+    """Whether its `expression` is a sum, and not a pattern, a query or a schedule."""
+    return bool(_CALCULATES.search(f"{tool.name} {tool.description}"))
+
+
+def as_operand(value: Any, written_as: str, after: str, *, is_in_sum: bool) -> str:
+    """The value's text, for the place of the reference `written_as`, with `after` following it.
+
+    Raises:
+        PlanError: It is a range or a date, which a calculator would take for a subtraction.
+    """
+    text = whole_text(value)
+    if is_in_sum and isinstance(value, str) and len(text) <= _MAX_CHARS:
+        if _RANGE.search(text):
+            raise PlanError(
+                f"{written_as} is the text {excerpt(text, 80)!r}, which is not one number. "
+                "Have a step take the number that is meant from it first."
+            )
+        if _OPERATION.search(text):
+            return f"({text})"
+        text = text.replace(",", "") if _GROUPED.fullmatch(text) else text  # or it is two arguments
+    is_signed = _NEGATIVE.match(text) and _POWER_FOLLOWS.match(after)  # `-3**2` is not 9
+    return f"({text})" if is_signed or isinstance(value, Fraction) else text
+
+
+@dataclass(frozen=True, slots=True)
+class ReferenceResolver:
+    """What references can stand for. Reading a path calls nothing on a value."""
+
+    outputs: Mapping[int, Any]
+    inputs: Mapping[str, Any]
+    item: Any = None
+    parsed: dict[str, Any] = field(default_factory=dict)
+    """The JSON texts that paths have looked into, so that each is parsed once for all items."""
+
+    def lookup(self, reference: Reference) -> Any:
+        """The value of one reference. Raises `PlanError` with the shape that is really there."""
+        if isinstance(reference.root, int):
+            if reference.root not in self.outputs:
+                raise PlanError(f"{reference.text} refers to a step that has no result.")
+            value = self.outputs[reference.root]
+        else:
+            value = self.item if reference.root == "item" else self.inputs
+        is_shared = False
+        for key in reference.path:
+            if isinstance(value, str) and value not in self.parsed:
+                self.parsed[value] = from_json_text(value)
+            is_shared |= isinstance(value, str)
+            parent = self.parsed[value] if isinstance(value, str) else value
+            value = _child(parent, key)
+            if value is _MISSING:
+                raise PlanError(f"{reference.text}: there is no {key!r} in {shape(parent)}.")
+        return copy_data(value) if is_shared else value
+
+    def resolve(self, template: Any) -> Any:
+        """Fill in a value. A string that is one whole reference becomes the real thing."""
+
+        def fill(text: str) -> Any:
+            pieces = split(text)
+            if len(pieces) == 1 and isinstance(pieces[0], Reference):
+                return self.lookup(pieces[0])
+            return "".join(map(self._as_text, pieces))
+
+        return map_strings(template, fill)
+
+    def text(self, template: str, fitted: Callable[[list[str]], list[str]] | None = None) -> str:
+        """Fill in a text for a reader. `fitted` may shorten the values' texts, all together."""
+        pieces = split(template)
+        values = [self.lookup(piece) for piece in pieces if isinstance(piece, Reference)]
+        texts = iter((fitted or list)([readable(value) for value in values]))
+        filled = [piece if isinstance(piece, str) else next(texts) for piece in pieces]
+        places = (at for at, piece in enumerate(pieces) if isinstance(piece, Reference))
+        for at, value in zip(places, values, strict=True):
+            if is_table(value) and Table(value).names:  # in Markdown, it must begin a line
+                before = "".join(filled[:at])
+                filled[at] = "\n\n" * (bool(before) and not before.endswith("\n")) + filled[at]
+        return "".join(filled)
+
+    def arguments(self, args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
+        """Fill in a tool's arguments."""
+        return {
+            name: self._expression(value, tool) if name == "expression" else self.resolve(value)
+            for name, value in args.items()
+        }
+
+    def _expression(self, template: Any, tool: ToolSpec) -> Any:
+        pieces = split(template) if isinstance(template, str) else ()
+        if len(pieces) < 2:
+            return self.resolve(template)
+        filled = [self._as_text(piece) for piece in pieces]
+        for place, piece in enumerate(pieces):
+            if isinstance(piece, Reference):
+                after = "".join(filled[place + 1 : place + 2])
+                is_in_sum = is_calculator(tool) and not after.startswith(("'", '"'))
+                value = self.lookup(piece)
+                filled[place] = as_operand(value, piece.text, after, is_in_sum=is_in_sum)
+        return "".join(filled)
+
+    def _as_text(self, piece: str | Reference) -> str:
+        return piece if isinstance(piece, str) else whole_text(self.lookup(piece))
+
+
+def copy_data(value: Any, copies: dict[int, Any] | None = None, depth: int = 0) -> Any:
+    """A copy of containers, models and dataclasses. Any other object, such as a table, is shared.
+
+    Values that are copied with the same `copies` share what their originals shared.
+    """
+    if isinstance(value, str | int | float | None) or depth > MAX_DEPTH:
+        return value
+    copies = {} if copies is None else copies
+    if id(value) in copies:
+        return copies[id(value)]
+    if type(value) is tuple:
+        return tuple([copy_data(item, copies, depth + 1) for item in value])
+    if not is_record(value) and type(value) not in _CONTAINERS:
+        return value
+    own = copies[id(value)] = copy.copy(value)
+    if is_record(value):
+        for name, item in fields_of(value).items():
+            if name not in (getattr(value, "model_extra", None) or ()):
+                object.__setattr__(own, name, copy_data(item, copies, depth + 1))
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            own[key] = copy_data(item, copies, depth + 1)
+    return own
+
+
+def is_large(value: Any) -> bool:
+    """Whether a value is worth referring to rather than copying. It looks at little of it."""
+    if isinstance(value, int | float | None):
+        return False
+    size, waiting = 0, [value]
+    while waiting and size <= _LARGE_CHARS:
+        part = waiting.pop()
+        size += 5 + (len(part) if isinstance(part, str | bytes) else 0)
+        size += _LARGE_CHARS * is_table(part)
+        if is_record(part):
+            part = fields_of(part)
+        if isinstance(part, (tuple, frozenset, *_CONTAINERS)):
+            waiting += islice(part.values() if isinstance(part, dict) else part, _LARGE_CHARS)
+    return size > _LARGE_CHARS
+
+
+def from_json_text(value: Any) -> Any:
+    """The list or object that a string holds, if it holds one; otherwise the value itself."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            return value
+    return value
+
+
+def _child(value: Any, key: str | int) -> Any:
+    as_index = int(key) if re.fullmatch(r"-?[0-9]{1,18}", str(key)) else None
+    if isinstance(value, Mapping):
+        spellings = [key, str(key)] if as_index is None else [key, str(key), as_index]
+        return next((value[name] for name in spellings if name in value), _MISSING)
+    if is_table(value):
+        return _in_table(Table(value), key, as_index)
+    if as_index is not None and is_list(value):
+        return value[as_index] if -len(value) <= as_index < len(value) else _MISSING
+    return fields_of(value).get(str(key), _MISSING)
+
+
+def _in_table(table: Table, key: str | int, as_index: int | None) -> Any:
+    if isinstance(key, str) and key in table.names:
+        return table.column(key)
+    if isinstance(key, str) and table.is_labelled_series:
+        labels, values = map(table.column, table.names)
+        return next((v for at, v in zip(labels, values, strict=True) if str(at) == key), _MISSING)
+    is_row = as_index is not None and -len(table) <= as_index < len(table)
+    return table[as_index] if is_row else _MISSING
+
+
+def is_record(value: Any) -> bool:
+    return isinstance(value, BaseModel) or dataclasses.is_dataclass(type(value))
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray)
+
+
+def fields_of(value: Any) -> dict[str, Any]:
+    """An object's public data fields: no properties, and no methods."""
+    if isinstance(value, BaseModel):
+        fields = {**vars(value), **(value.model_extra or {})}
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    elif isinstance(value, tuple):
+        fields = dict(zip(getattr(value, "_fields", ()), value, strict=False))
+    else:
+        fields = dict(getattr(value, "__dict__", {}))
+    return {name: item for name, item in fields.items() if name[:1] != "_" and not callable(item)}
+
+
+def shape(value: Any) -> str:
+    """A value in a few words, for someone who must correct a path into it."""
+    if is_figure(value):
+        return figure_mark(value)
+    if is_table(value):
+        return Table(value).shape()
+    if isinstance(value, Mapping):
+        return f"an object with the keys {excerpt(to_text(list(value)[:40]), 500)}"
+    if fields := fields_of(value):
+        return f"a {type(value).__name__} with the fields {excerpt(to_text(list(fields)), 500)}"
+    if is_list(value):
+        first = f", the first being {excerpt(to_text(value[0]), 200)}" if value else ""
+        return f"a list of {len(value)} items{first}"
+    kind = "text" if isinstance(value, str) else type(value).__name__
+    return f"the {kind} {excerpt(to_text(value), 200)!r}"

@@ -1,0 +1,150 @@
+"""What a run gives back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.result_parts import CallRecord, Pause, StepRecord, Usage
+from plan_and_execute._plan.values.text import to_json_data
+
+RunStatus = Literal["completed", "paused", "partial", "failed", "running"]
+
+
+class RunResult(dict[str, Any]):
+    """A dict of `input`, `plan`, `intermediate_steps`, `final_answer` and, if any, `error`.
+
+    Those are attributes too, beside the ones below.
+    """
+
+    # Apart from `vars`, which holds the public data.
+    __slots__ = ("__dict__", "__weakref__", "_controls", "_conversation")
+    _conversation: Any
+    """What `after=` and `reuse=` take up."""
+    _controls: Callable[["RunResult"], dict[str, Any]] | None
+    """Of a paused run: makes the widget with which a notebook can decide it."""
+
+    run_id: str
+    thread_id: str | None = None
+    status: RunStatus
+    outputs: dict[int, Any]
+    """The real value of each completed step, by id, those of earlier turns included."""
+    steps: list[StepRecord]
+    calls: Sequence[CallRecord] = ()
+    """Every tool call, in the order they started. A reused result is not a call."""
+    warnings: Sequence[str] = ()
+    """A sentence for each model that was shown only a part of its input."""
+    usage: Usage
+    pause: Pause | None
+    structured_response: Any
+    """An instance of the agent's `response_format`, if it has one and the run completed."""
+    duration: float
+    """Seconds, less time spent paused."""
+
+    @property
+    def input(self) -> str:
+        return str(self["input"])
+
+    @property
+    def plan(self) -> Plan:
+        plan: Plan = self["plan"]
+        return plan
+
+    @property
+    def intermediate_steps(self) -> list[str]:
+        steps: list[str] = self["intermediate_steps"]
+        return steps
+
+    @property
+    def final_answer(self) -> str:
+        return str(self["final_answer"])
+
+    @property
+    def error(self) -> str | None:
+        return self.get("error")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys and the attributes in JSON's own types, as `--json` prints them."""
+        data: dict[str, Any] = to_json_data({**self, **vars(self)})
+        return data
+
+    def __getstate__(self) -> Any:
+        """A copy has no agent."""
+        return vars(self), {"_conversation": getattr(self, "_conversation", None)}
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, Any]:
+        controls = getattr(self, "_controls", None)
+        return {} if controls is None else controls(self)
+
+    def _repr_html_(self) -> str:
+        from plan_and_execute._plan.drawing.run_html import run_to_html
+        from plan_and_execute._plan.drawing.run_view import RunView
+
+        return run_to_html(RunView.of(self))
+
+
+def make_result(
+    *,
+    run_id: str,
+    task: str,
+    plan: Plan,
+    status: RunStatus,
+    steps: list[StepRecord],
+    outputs: dict[int, Any],
+    usage: Usage,
+    duration: float,
+    calls: Sequence[CallRecord] = (),
+    warnings: Sequence[str] = (),
+    thread_id: str | None = None,
+    answer: str = "",
+    error: str | None = None,
+    pause: Pause | None = None,
+    structured_response: Any = None,
+) -> RunResult:
+    ran = [_as_text(step) for step in steps if step.status in ("completed", "failed")]
+    result = RunResult(input=task, plan=plan, intermediate_steps=ran, final_answer=answer)
+    if error is not None:
+        result["error"] = error
+    result.run_id, result.status, result.pause = run_id, status, pause
+    result.outputs, result.steps, result.usage = outputs, steps, usage
+    result.calls, result.warnings, result.thread_id = list(calls), list(warnings), thread_id
+    result.structured_response, result.duration = structured_response, duration
+    return result
+
+
+def _as_text(step: StepRecord) -> str:
+    if step.status == "completed":
+        return step.result or ""
+    return "\n".join(filter(None, [f"Error: {step.error}", step.result]))
+
+
+class _ResultData(BaseModel):
+    """The keys of `RunResult.to_dict()`. Each field is a keyword of `make_result`."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    run_id: str
+    task: str = Field(alias="input")
+    plan: Plan
+    status: RunStatus
+    steps: list[StepRecord]
+    calls: list[CallRecord] = []
+    warnings: list[str] = []
+    thread_id: str | None = None
+    outputs: dict[int, Any]
+    usage: Usage
+    duration: float
+    answer: str = Field(alias="final_answer")
+    error: str | None = None
+    pause: Pause | None = None
+    structured_response: Any = None
+
+
+def result_from_dict(data: Mapping[str, Any]) -> RunResult:
+    """The result that `to_dict()` gave this for. Tools' values stay in JSON's types.
+
+    Raises:
+        pydantic.ValidationError: A key is missing, or its value is of the wrong type.
+    """
+    return make_result(**dict(_ResultData.model_validate(data)))

@@ -1,0 +1,26 @@
+"""Finding a class again by its name, without importing anything."""
+
+from collections.abc import Collection, Iterator
+
+# Stored runs name the errors that tools raised, so ours keep the module that they first had.
+_STORED_AS = {"plan_and_execute._plan.errors": "plan_and_execute._core.errors"}
+
+
+def class_name(cls: type) -> str:
+    return f"{_STORED_AS.get(cls.__module__, cls.__module__)}:{cls.__qualname__}"
+
+
+def subclasses(base: type) -> Iterator[type]:
+    """Every loaded subclass; among siblings, the newest first."""
+    waiting, seen = [base], set()
+    while waiting:
+        cls = waiting.pop()
+        if id(cls) not in seen:
+            seen.add(id(cls))
+            yield cls
+            waiting += type.__subclasses__(cls)
+
+
+def is_one_of(value: object, names: Collection[str]) -> bool:
+    """`isinstance`, for classes of packages that we do not import."""
+    return any(kind.__name__ in names for kind in type(value).__mro__)

@@ -1,0 +1,184 @@
+"""Values as text, and long text cut to size."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+from pydantic import BaseModel
+
+from plan_and_execute._plan.values.figures import figure_mark, is_figure
+from plan_and_execute._plan.values.tables import Table, is_table, plain, size_line, table_text
+
+MAX_DEPTH = 200
+_TABLE_CHARS = 100_000
+_CHARS_A_CELL = 10
+
+
+class WrittenFloat(float):
+    """A number that remembers how it was typed, so that `1.10` can still reach a string."""
+
+    text: str
+
+    def __new__(cls, text: str) -> "WrittenFloat":
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __reduce__(self) -> tuple[type["WrittenFloat"], tuple[str]]:
+        return WrittenFloat, (self.text,)
+
+
+def to_text(value: Any) -> str:
+    """A string as it is; anything else as JSON, or as its `str()` where JSON has no form.
+
+    A table is written in Markdown. Of a large one, only the first rows are: see `whole_text`.
+    """
+    return value if isinstance(value, str) else _text(value, _TABLE_CHARS)
+
+
+def sure_digits(number: float) -> str:
+    """The 15 digits that a float is sure of: 31.9, not 31.900000000000002."""
+    return f"{number:.15g}"
+
+
+def whole_text(value: Any, most: float = math.inf) -> str:
+    """`to_text` with all of each table, or about `most` characters of it. Tools get this."""
+    return _text(value, most)
+
+
+def _text(value: Any, most: float) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, WrittenFloat):
+        return value.text
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{Decimal(value):f}"  # str() refuses integers of more than 4,300 digits
+    if not isinstance(value, Mapping | list | tuple | float | bool | None):
+        if is_table(value) and (table := Table(value)).names:
+            return table_text(table, most, to_text)
+        value = json_fallback(value, most)
+        if isinstance(value, str):
+            return value
+    try:
+        return json.dumps(value, ensure_ascii=False, default=lambda v: json_fallback(v, most))
+    except (TypeError, ValueError, RecursionError):
+        return _as_json(value, (), most)
+
+
+def _as_json(value: Any, within: tuple[int, ...], most: float) -> str:
+    """For what `json` refuses: a huge integer, an odd key, or a value that holds itself."""
+    if id(value) in within or len(within) > MAX_DEPTH:
+        return '"..."'
+    inside = (*within, id(value))
+    if isinstance(value, Mapping):
+        pairs = ((to_text(k), _as_json(v, inside, most)) for k, v in value.items())
+        return "{" + ", ".join(f"{_as_json(key, (), 0)}: {item}" for key, item in pairs) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join([_as_json(item, inside, most) for item in value]) + "]"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return to_text(value)
+    if isinstance(value, str | float | bool | None):
+        return json.dumps(value, ensure_ascii=False)
+    return _as_json(json_fallback(value, most), inside, most)
+
+
+def json_fallback(value: Any, most: float = _TABLE_CHARS) -> Any:
+    """What stands in JSON for a value that it has no form for. `most` is as in `whole_text`."""
+    if is_figure(value):
+        return figure_mark(value)
+    if is_table(value):
+        return _first_rows(Table(value), most)
+    if not isinstance(value := plain(value), str | int | float | None):
+        return _plain_fallback(value)
+    return value
+
+
+def _first_rows(table: Table, most: float) -> list[Any]:
+    if len(table) * table.width * _CHARS_A_CELL <= most:
+        return table.rows()
+    rows = table.rows(0, int(most // _CHARS_A_CELL // table.width))
+    return [*rows, size_line(len(rows), len(table))]
+
+
+def _plain_fallback(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        try:
+            return value.model_dump()
+        except ValueError:  # it holds itself
+            return dict(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return _printed(value)
+
+
+def _printed(value: Any) -> str:
+    try:
+        return str(value)
+    except Exception:  # a result's broken __str__ must not end the run
+        return f"<{type(value).__name__}>"
+
+
+def to_json_data(value: Any, most: float = _TABLE_CHARS, within: tuple[int, ...] = ()) -> Any:
+    """The value in JSON's own types. What JSON lacks becomes text. `most` bounds each table."""
+    if id(value) in within or len(within) > MAX_DEPTH:
+        return "..."
+    inside = (*within, id(value))
+    if isinstance(value, Mapping):
+        return {to_text(key): to_json_data(item, most, inside) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json_data(item, most, inside) for item in value]
+    if isinstance(value, float):
+        return plain(value) if math.isfinite(value) else str(value)
+    if isinstance(value, int):
+        return value if value.bit_length() < 10_000 else to_text(value)
+    if isinstance(value, str | None):
+        return value
+    return to_json_data(json_fallback(value, most), most, inside)
+
+
+def excerpt(text: str, limit: int) -> str:
+    """At most `limit` characters: the start and the end, with a mark for what is left out."""
+    if len(text) <= limit:
+        return text
+    mark = f" [... truncated: {len(text):,} characters in all ...] "
+    room = limit - len(mark)
+    if room <= 0:
+        return text[: limit - 1] + "…" if limit > 0 else ""
+    tail = room // 4
+    return text[: room - tail] + mark + text[len(text) - tail :]
+
+
+def length_cap(lengths: Sequence[int], budget: int) -> int:
+    """The longest that any one text may be, if together they are to fit the budget."""
+    left = max(budget, 0)
+    for position, length in enumerate(sorted(lengths)):
+        share = left // (len(lengths) - position)
+        if length > share:
+            return share
+        left -= length
+    return max(budget, 0)
+
+
+def listed(names: Iterable[Any]) -> str:
+    return ", ".join(map(str, names)) or "none"
+
+
+def call_text(tool: str, args: Mapping[str, Any], limit: int = 300) -> str:
+    """A tool call as people write it: `search(query="roses")`."""
+    labels = {name: "" if name == "__arg1" else f"{name}=" for name in args}  # LangChain's for none
+    shown = ", ".join(labels[name] + _quoted(value) for name, value in args.items())
+    return f"{tool}({excerpt(shown, limit)})"
+
+
+def _quoted(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else to_text(value)

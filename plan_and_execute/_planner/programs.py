@@ -1,0 +1,92 @@
+"""A planner's program, made into a plan that this run can carry out."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from plan_and_execute._plan.checks import MAX_PROBLEMS
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.python.code_checks import code_problems
+from plan_and_execute._plan.python.library import ANSWER
+from plan_and_execute._plan.python.scope import Scope
+from plan_and_execute._plan.replies.program import program_in
+from plan_and_execute._plan.step import Step
+from plan_and_execute._planner import reading, slips
+from plan_and_execute._planner.cutting import Cutter
+from plan_and_execute._planner.reading import PlanReader
+from plan_and_execute._runtime.context import screened
+
+_ANSWER = f"{ANSWER}("
+_MAX_STREAMED_CHARS = 5000
+"""Each new line has the program read again from its top, so only its start is."""
+
+
+class ProgramReader(PlanReader):
+    """Reads a reply as Python. One that is a plan in JSON is read as that."""
+
+    expects_slips = False
+    """The model is a small one."""
+
+    def read(self, reply: str) -> Plan:
+        if (program := program_in(reply)) is None:
+            return super().read(reply)
+        cutter = self._checked(program)
+        if self.expects_slips and self.is_first_try:
+            self._raise_doubts(program)
+        cutter.cut()
+        return self.accept(Plan(steps=cutter.steps, answer=cutter.answer))
+
+    def _checked(self, program: str) -> Cutter:
+        settings = self._settings
+        if self.expects_slips:
+            variables = [step.variable for step in self._ran]
+            program = slips.missing_imports(self._scope(program), variables) + program
+        left = settings.limits.max_steps - sum(
+            step.id not in settings.earlier for step in self._ran
+        )
+        # Steps are kept in hand for replans, which may need only one each.
+        most = max(left - min(left // 5, 10), 1)
+        usable = [step for step in self._ran if step.code is not None or step in self._completed]
+        cutter = Cutter(
+            program, settings.tool_named, usable, self.first_id, most, settings.start_early
+        )
+        tools = None if settings.tools is None else settings.tool_named
+        inputs = settings.inputs if settings.run_id else None
+        may_replan = settings.replan != "never"
+        if problems := code_problems(cutter.whole, cutter.earlier, tools, inputs, may_replan):
+            raise PlanError("\n".join(problems[:MAX_PROBLEMS]))
+        if problems := list(reading.in_program(program, self._told)):
+            raise PlanError("\n".join(problems[:MAX_PROBLEMS]))
+        if self.expects_slips:
+            slips.check_loops(program, self._scope(program))
+        return cutter
+
+    def _scope(self, program: str) -> Scope:
+        return Scope([*self._ran, Step(id=0, code=program)], self._settings.tools or ())
+
+    def _raise_doubts(self, program: str) -> None:
+        task = screened(self._settings.task)  # a doubt may quote it
+        if doubts := slips.doubts(program, self._scope(program), task):
+            raise PlanError("\n".join(doubts[:MAX_PROBLEMS]))
+
+    def _step_stream(self) -> Callable[[str], Iterator[Step]]:
+        reply, given, is_open = "", 0, True
+
+        def feed(text: str) -> Iterator[Step]:
+            nonlocal reply, given, is_open
+            reply += text
+            lines, _, last = reply.rpartition("\n")
+            # The answer is often the longest line, and it is enough to know that it has begun.
+            begins_answer = last.startswith(_ANSWER) and len(last) - len(text) < len(_ANSWER)
+            if not (is_open and ("\n" in text or begins_answer)):
+                return
+            with suppress(PlanError):  # the rest of a statement may be still to come
+                program = program_in(f"{lines}\n{_ANSWER}...)" if begins_answer else f"{lines}\n")
+                if is_open := program is not None and len(program) <= _MAX_STREAMED_CHARS:
+                    cutter = self._checked(program or "")
+                    cutter.cut(is_whole=False)
+                    new, given = cutter.steps[given:], max(given, len(cutter.steps))
+                    is_open = not cutter.is_closed
+                    yield from new
+
+        return feed

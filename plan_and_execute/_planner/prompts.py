@@ -1,0 +1,122 @@
+"""What the planner is told. Every word is paid for on every task, and the fixed part is first."""
+
+from datetime import date
+
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._plan.python.scope import functions_of, identifier
+from plan_and_execute._plan.resolving import shape
+from plan_and_execute._plan.tools import Notation, ToolSpec
+from plan_and_execute._plan.values.tables import is_table
+from plan_and_execute._plan.values.text import excerpt, to_text
+from plan_and_execute._runtime.context import screened
+
+INSTRUCTIONS = """\
+Plan the task. Reply with only compact JSON: {"steps":[...],"answer":"..."}
+Steps count from 1; omit ids. A step is one of:
+{"tool":"name","args":{...}} calls a tool. Prefer this.
+{"code":"[x.id for x in ${1} if name(x.id).n>5]"} runs Python to filter, count, branch or page. \
+Tools are functions; the last expression is the result.
+{"description":"...","tools":[],"returns":{"field":"number"}} has a model read or judge, \
+with those tools. "returns" names what later steps need; "number?" may be null.
+{"replan":true} comes last if the rest cannot be planned yet.
+Use a result as "${1}" or "${1.key[0]}" in any string; never guess one.
+"for_each":"${1}", or a list, repeats a step for each "${item}".
+Steps run in order, but read-only tools overlap. "depends_on":[ids] makes a step wait only for \
+those and its references: give other independent steps [].
+"answer" is the reply in the user's language, with references. Omit it if results need \
+interpreting or may say no: a reply is then written from them. \
+If no tool is needed, give only "answer"."""
+
+PROGRAM_INSTRUCTIONS = """\
+Do the task with a short, plain Python program. Reply with only the code.
+The tools below are functions: call them, never define them or guess their results. \
+Read fields as x.name.
+ask(question, *data, returns=str) has a model read, judge or write. returns may be a type, or a \
+dict or list of types.
+End with answer(text), in the user's language. Omit it if results need interpreting or may say \
+no: a reply is then written from them.
+replan(*data) shows you data, if the rest cannot be written yet."""
+
+_TABLES = (
+    "Pass a table (DataFrame) whole to tools. Otherwise it is a list of records, with no pandas "
+    "methods, and its .name is a column."
+)
+_INPUT_CHARS = 200
+
+
+def describe_run(settings: RunSettings) -> str:
+    """The tools, and whatever else about this run a plan in JSON must respect."""
+    lines = []
+    if settings.tools is not None:
+        (notation := Notation()).name_shapes(settings.tools)
+        reads = {tool.name: tool for tool in settings.tools if tool.read_only}
+        others = {tool.name: tool for tool in settings.tools if not tool.read_only}
+        lines += notation.definitions
+        lines += _listed("Read-only tools:", reads, notation)
+        lines += _listed("Tools (for_each calls these one at a time):", others, notation)
+        lines = lines or ["There are no tools."]
+    elif settings.run_id:
+        lines.append("The tools are not known, so write steps with a description.")
+    if not settings.can_scope_tools:
+        lines.append('Do not use "tools" or "code".')
+    if settings.replan == "never":
+        lines.append('Do not use "replan".')
+    lines += [f"${{{path}}} is {value}" for path, value in _inputs(settings)]
+    return "\n".join([*lines, *_about_tables(settings), _today()])
+
+
+def describe_run_in_python(settings: RunSettings, *, marks_effects: bool = False) -> str:
+    """The same, for a program. Effects can be marked only if some tools are known to be reads."""
+    (notation := Notation(is_python=True, spell=identifier)).name_shapes(settings.tools or ())
+    tools = functions_of(settings.tools or ())
+    is_split = marks_effects and settings.read_only
+    effects = {name: tool for name, tool in tools.items() if is_split and not tool.read_only}
+    lines = [
+        *notation.definitions,
+        *_listed("Tools:", {n: tool for n, tool in tools.items() if n not in effects}, notation),
+        *_listed("Tools to call only if the task tells you to:", effects, notation),
+    ]
+    if not lines and settings.tools is not None:
+        lines.append("There are no tools.")
+    if settings.replan == "never":
+        lines.append("Do not use replan.")
+    lines += [f"{path} is {value}" for path, value in _inputs(settings)]
+    return "\n".join([*lines, *_about_tables(settings), _today()])
+
+
+def _listed(heading: str, tools: dict[str, ToolSpec], notation: Notation) -> list[str]:
+    lines = [
+        f"{notation.signature(tool, name)}: {' '.join(tool.description.split())}"
+        for name, tool in tools.items()
+    ]
+    return [heading, *lines] if tools else []
+
+
+def _inputs(settings: RunSettings) -> list[tuple[str, str]]:
+    described = []
+    for name, value in settings.inputs.items():
+        text = shape(value) if is_table(value) else to_text(value)
+        path = f".{name}" if name.isidentifier() else f'["{name}"]'
+        described.append(
+            (f"inputs{path}", screened(text if len(text) <= _INPUT_CHARS else shape(value)))
+        )
+    return described
+
+
+def _about_tables(settings: RunSettings) -> list[str]:
+    values = [*settings.inputs.values(), *(kept.value for kept in settings.earlier.values())]
+    is_returned = any("DataFrame" in (tool.returns or "") for tool in settings.tools or ())
+    return [_TABLES] if is_returned or any(map(is_table, values)) else []
+
+
+def _today() -> str:
+    """It is part of the cache's key too, so no plan outlives the dates that it worked out."""
+    today = date.today()
+    return f"Today is {today:%A} {today}."
+
+
+def repair_request(input_str: str, reply: str, problem: str) -> str:
+    return (
+        f"{input_str}\n\nYour last reply:\n{excerpt(reply, 4000)}\n\n"
+        f"It cannot be used. {problem}\nReply with the whole plan again, corrected."
+    )

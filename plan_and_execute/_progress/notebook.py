@@ -1,0 +1,77 @@
+"""A run in a notebook: one output, redrawn in place."""
+
+import contextvars
+import threading
+import time
+from typing import Any
+from uuid import uuid4
+
+from IPython.display import publish_display_data
+
+from plan_and_execute._plan.drawing import plain, run_view
+from plan_and_execute._plan.drawing.run_html import run_to_html
+from plan_and_execute._plan.drawing.run_view import RunView
+from plan_and_execute._progress.updates import apply_event, mark_stopped
+from plan_and_execute.events import Event, Paused, RunFinished
+
+_SECONDS_BETWEEN_DRAWS = 0.2
+
+
+class NotebookView:
+    """Events that come too fast are drawn together, by a timer if no later event does it."""
+
+    def __init__(self) -> None:
+        self._view = RunView()
+        self._display_id = uuid4().hex
+        self._lock = threading.Lock()
+        self._drawn_at: float | None = None
+        self._timer: threading.Timer | None = None
+        self._closed = False
+
+    def show(self, event: Event) -> None:
+        with self._lock:
+            if self._closed:
+                return
+            apply_event(self._view, event)
+            if isinstance(event, RunFinished):
+                self._closed = True
+                self._draw(
+                    "\n".join(run_view.result_lines(event.result)), event.result._repr_mimebundle_()
+                )
+            elif isinstance(event, Paused) or self._is_due():
+                self._draw()
+            elif self._timer is None:
+                # The kernel finds the cell that an output belongs to in the context.
+                in_context = contextvars.copy_context().run
+                self._timer = threading.Timer(_SECONDS_BETWEEN_DRAWS, in_context, [self._catch_up])
+                self._timer.daemon = True
+                self._timer.start()
+
+    def close(self) -> None:
+        with self._lock:
+            if not self._closed and self._drawn_at is not None:
+                mark_stopped(self._view)
+                self._draw()
+            self._closed = True
+
+    def _is_due(self) -> bool:
+        return self._drawn_at is None or time.monotonic() - self._drawn_at >= _SECONDS_BETWEEN_DRAWS
+
+    def _catch_up(self) -> None:
+        with self._lock:
+            if self._timer is threading.current_thread():
+                self._draw()
+
+    def _draw(self, text: str | None = None, controls: dict[str, Any] | None = None) -> None:
+        """`text` is for front ends that show no HTML."""
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+        view = self._view
+        text = text or f"Run {view.status}: {plain.one_line(view.task, 300)}"
+        publish_display_data(  # type: ignore[no-untyped-call]
+            {"text/html": run_to_html(view), "text/plain": text, **(controls or {})},
+            transient={"display_id": self._display_id},
+            update=self._drawn_at is not None,
+        )
+        self._drawn_at = time.monotonic()

@@ -1,1 +1,0 @@
-"""Running code in pydantic-monty, which has a process of its own and no way out but us."""

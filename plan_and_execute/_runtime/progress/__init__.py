@@ -1,1 +1,0 @@
-"""Showing a run as it happens, and saving a report of it."""

@@ -1,1 +1,0 @@
-"""Saved runs: an append-only journal in a SQL database. Private."""

@@ -1,0 +1,1 @@
+"""Keeping runs: in memory, in SQLite and in PostgreSQL."""

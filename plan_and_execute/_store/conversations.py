@@ -1,0 +1,116 @@
+"""Threads, and the turns that runs follow, in a store.
+
+A run's settings name their turns by digest. So a table that the first turn loaded is saved once
+more, and not once for each later turn, and deleting a run takes nothing from those that follow.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sql
+from sqlalchemy.exc import IntegrityError
+
+from plan_and_execute._engine.settings import RunSettings, Turn, added_inputs, inputs_of
+from plan_and_execute._plan.errors import RunError, thread_is_busy
+from plan_and_execute._plan.values.text import to_text
+from plan_and_execute._store.database import Database, threads, turns, turns_used
+from plan_and_execute._store.records import from_record, to_record
+
+
+class Conversations:
+    """The tables of threads and turns. Every method may raise `RunError`."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def last_turn(self, thread_id: str) -> tuple[int, str | None]:
+        """The number and the id of the thread's last run."""
+        self._database.add_thread_tables()
+        query = sql.select(threads.c.turn, threads.c.run_id).where(threads.c.thread_id == thread_id)
+        with self._database.transaction() as connection:
+            row = connection.execute(query.order_by(threads.c.turn.desc()).limit(1)).first()
+        return (0, None) if row is None else (row.turn, row.run_id)
+
+    def first_entry(
+        self, settings: RunSettings, turn: int
+    ) -> tuple[dict[str, Any], Callable[[sql.Connection], None] | None]:
+        """A run's settings in their stored form, and what must be saved together with them."""
+        held = [*settings.turns, *filter(None, [settings.reuse])]
+        if not held and settings.thread_id is None:
+            return to_record(settings), None
+        self._database.add_thread_tables()
+        bodies = {id(each): _body(each) for each in held if each.digest is None}
+        own = replace(settings, turns=(), reuse=None, inputs=added_inputs(settings.inputs, held))
+        entry = to_record(own) | {"turns": [each.digest for each in settings.turns]}
+        entry |= {"reuse": settings.reuse.digest} if settings.reuse else {}
+
+        def save(connection: sql.Connection) -> None:
+            self._add_to_thread(connection, settings, turn)
+            by_digest = {each.digest: each for each in held}
+            query = sql.select(turns.c.digest).where(turns.c.digest.in_(by_digest))
+            for digest in by_digest.keys() - set(connection.scalars(query)):
+                body = bodies.get(id(by_digest[digest])) or _body(by_digest[digest])
+                connection.execute(
+                    self._database.insert_if_new(turns), {"digest": digest, "body": body}
+                )
+            if links := [{"run_id": settings.run_id, "digest": digest} for digest in by_digest]:
+                connection.execute(turns_used.insert(), links)
+
+        return entry, save
+
+    def settings_of(self, entry: dict[str, Any], *, lenient: bool = False) -> RunSettings:
+        """The settings that a first entry stands for."""
+        settings: RunSettings = from_record(entry, lenient=lenient)
+        if not (entry.get("turns") or entry.get("reuse")):
+            return replace(settings, turns=()) if "turns" in entry else settings
+        before = tuple(map(self._turn, entry["turns"]))
+        reuse = self._turn(entry["reuse"]) if "reuse" in entry else None
+        inputs = inputs_of([*before, *filter(None, [reuse])]) | settings.inputs
+        return replace(settings, turns=before, reuse=reuse, inputs=inputs)
+
+    def forget(self, connection: sql.Connection, run_id: str) -> None:
+        """Take a run out of its thread, and remove the turns that no other run follows."""
+        if self._database.has_thread_tables(connection):
+            for table in (threads, turns_used):
+                connection.execute(table.delete().where(table.c.run_id == run_id))
+            is_used = sql.exists().where(turns_used.c.digest == turns.c.digest)
+            connection.execute(turns.delete().where(~is_used))
+
+    def _add_to_thread(self, connection: sql.Connection, settings: RunSettings, turn: int) -> None:
+        if settings.thread_id is not None:
+            row = {"thread_id": settings.thread_id, "turn": turn, "run_id": settings.run_id}
+            try:
+                connection.execute(threads.insert(), row)
+            except IntegrityError:
+                raise thread_is_busy(settings.thread_id) from None
+
+    def _turn(self, digest: str) -> Turn:
+        """Read afresh for each run: threads that began alike have one digest, and share nothing."""
+        with self._database.transaction() as connection:
+            body = connection.scalar(sql.select(turns.c.body).where(turns.c.digest == digest))
+        checksum, _, text = (body or "").partition(" ")
+        if checksum != _digest(text):
+            raise RunError(
+                f"An earlier turn in {self._database.name} is missing or was changed. "
+                "Restore the store from a backup, or begin a new thread."
+            )
+        # After a restart, a class that only an old result needs may not be defined.
+        turn: Turn = from_record(json.loads(text), lenient=True)
+        turn.digest = digest
+        return turn
+
+
+def _body(turn: Turn) -> str:
+    """The turn's checksum and its JSON. Its first checksum stays its name, in any store."""
+    steps = (replace(k, text=None) if k.text == to_text(k.value) else k for k in turn.steps)
+    text = json.dumps(to_record(replace(turn, steps=tuple(steps))), separators=(",", ":"))
+    checksum = _digest(text)
+    turn.digest = turn.digest or checksum
+    return f"{checksum} {text}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

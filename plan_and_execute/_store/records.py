@@ -1,0 +1,317 @@
+"""The engine's records and jobs as JSON.
+
+Types and fields are stored under the names below, so the code can be renamed and old journals
+still open. A field at its default is left out, so a default must never change.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from plan_and_execute._engine import calls, jobs, records, settings
+from plan_and_execute._engine.jobs import Failure, Outcome, PauseRequest, cannot_be_saved
+from plan_and_execute._engine.records import (
+    CallAnswered,
+    CallEnded,
+    CallStarted,
+    JobRecord,
+    ModelReplied,
+)
+from plan_and_execute._engine.settings import CallLimit, RunSettings
+from plan_and_execute._plan.errors import RunError
+from plan_and_execute._plan.limits import Limits
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.references import map_strings
+from plan_and_execute._plan.result_parts import Done, Skip
+from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.tools import ToolSpec
+from plan_and_execute._plan.values.text import excerpt, to_json_data, to_text
+from plan_and_execute._store import codec
+from plan_and_execute._store.codec import UnstorableError
+
+_TAG = "record"
+_ALWAYS = object()
+_IS_THE_VALUE = "$value"
+_SEQUENCES = {"list": list, "tuple": tuple}
+
+
+class Form(NamedTuple):
+    """How one type is stored."""
+
+    kind: type
+    fields: dict[str, tuple[str, Any]]
+    """By stored name: the attribute, and the default at which it is left out."""
+
+
+def form(kind: Any, stored_names: str = "") -> Form:
+    """`stored_names` are in the order of the fields. A public class keeps its own."""
+    defaults: dict[str, Any]
+    if issubclass(kind, BaseModel):
+        fields = kind.model_fields.items()
+        defaults = {name: field.get_default(call_default_factory=True) for name, field in fields}
+    else:
+        defaults = {
+            field.name: _default(field) for field in dataclasses.fields(kind) if field.compare
+        }
+    return Form(kind, dict(zip(stored_names.split() or defaults, defaults.items(), strict=True)))
+
+
+def _default(field: dataclasses.Field[Any]) -> Any:
+    """Limits are written whole: they are the user's, and their defaults may change."""
+    if field.name == "limits" or field in dataclasses.fields(Limits):
+        return _ALWAYS
+    factory = field.default_factory
+    return field.default if factory is dataclasses.MISSING else factory()
+
+
+_JOB = "key delay run_time_left"
+FORMS = {
+    "plan": form(Plan),
+    "step": form(Step),
+    "done": form(Done),
+    "skip": form(Skip),
+    "limits": form(Limits),
+    "tool": form(
+        ToolSpec,
+        "name description parameters required returns read_only single_input open_ended "
+        "output_schema",
+    ),
+    "settings": form(
+        RunSettings,
+        "run_id task plan inputs history limits replan approve confirm tools custom_executor "
+        "can_scope_tools start_early plan_only has_summarizer structured shares_budget "
+        "writes_programs confirms_all confirms_in_turn thread_id turns reuse input_digests "
+        "is_scoped call_limits screens_answer",
+    ),
+    "call_limit": form(CallLimit, "tool most ends_run"),
+    "turn": form(
+        settings.Turn, "task reply steps history inputs input_digests model_calls tool_calls tools"
+    ),
+    "kept_step": form(
+        settings.KeptStep,
+        "step status value text transcript made_effects skipped is_input_cut is_replaced",
+    ),
+    "spend": form(
+        jobs.TokenUsage,
+        "calls input_tokens output_tokens guessed_tokens cached_tokens reasoning_tokens "
+        "model by_model",
+    ),
+    "failure": form(jobs.Failure, "message kind retry_after tries"),
+    "request": form(
+        jobs.PauseRequest,
+        "kind message key tool args value choices planned fingerprint asked call ahead is_foreseen",
+    ),
+    "ahead": form(jobs.Ahead, "calls is_whole"),
+    "foreseen": form(jobs.Foreseen, "tool args fingerprint asked repeated"),
+    "result": form(
+        jobs.ToolResult, "value text failure message missing raised is_skipped tells_of_retry"
+    ),
+    "code_ending": form(
+        jobs.CodeEnding,
+        "notes answer replan stopped_at failed_at unreached after_failure variables",
+    ),
+    # The journal.
+    "time": form(records.TimePassed, "at"),
+    "tokens_used": form(records.TokensUsed, "role spend"),
+    "plan_requested": form(records.PlanRequested, "cause reason feedback"),
+    "step_drafted": form(records.StepDrafted, "step"),
+    "drafts_dropped": form(records.DraftsDropped, "kept"),
+    "plan_adopted": form(records.PlanAdopted, "plan due restated"),
+    "plan_rejected": form(records.PlanRejected),
+    "approval_requested": form(records.ApprovalRequested),
+    "plan_decided": form(records.PlanDecided),
+    "failure_changed": form(records.FailureChanged, "failure"),
+    "cache_entry": form(records.CacheEntryChanged, "key text"),
+    "step_started": form(records.StepBegan, "step"),
+    "items_listed": form(records.ItemsListed, "step items"),
+    "job_started": form(records.JobStarted, "step item"),
+    "job_ended": form(records.JobEnded, "step item spend tools_used attempt may_be_running"),
+    "work_ended": form(records.WorkEnded, "step item value text from_call failure"),
+    "step_reused": form(records.StepReused, "step source"),
+    "input_cut": form(records.InputCut, "step item"),
+    "step_skipped": form(records.StepSkipped, "step"),
+    "steps_reopened": form(records.StepsReopened, "call later"),
+    "pause_raised": form(records.PauseRaised, "request step item"),
+    "decision_made": form(records.DecisionMade, "decision"),
+    "model_replied": form(records.ModelReplied, "step item messages model_calls spend key"),
+    "code_ended": form(records.CodeEnded, "step item ending"),
+    "own_code": form(records.OwnCodeChanged, "step item is_running"),
+    "decision_taken": form(records.DecisionTaken, "step item key number"),
+    "call_started": form(
+        records.CallStarted,
+        "step item key slot tool args planned fingerprint asked is_read reuses is_listed skipped",
+    ),
+    "call_ended": form(records.CallEnded, "step item key slot status result"),
+    "call_answered": form(records.CallAnswered, "step item key result"),
+    "call_retried": form(records.CallRetried, "step item"),
+    "stop_requested": form(records.StopRequested, "reason"),
+    "summary_requested": form(records.SummaryRequested, "answer error is_cut"),
+    "run_ended": form(records.RunEnded, "answer error structured"),
+    "cache_update_requested": form(records.CacheUpdateRequested),
+    "cache_updated": form(records.CacheUpdated),
+    "run_retried": form(records.RunRetried, "round"),
+    "work_retried": form(
+        records.WorkRetried, "step item results replies decisions set_aside tell_at"
+    ),
+    # Between a Temporal workflow and its workers.
+    "plan_job": form(jobs.PlanJob, f"{_JOB} brief completed taken is_first failed"),
+    "step_job": form(
+        jobs.StepJob,
+        f"{_JOB} step item description context args has_effects is_one_call earlier "
+        "sees media is_cut",
+    ),
+    "earlier_code": form(jobs.EarlierCode, "step args transcript inputs tools"),
+    "later_item": form(jobs.LaterItem, "item args transcript"),
+    "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured answer"),
+    "cache_job": form(jobs.CacheJob, f"{_JOB} cache_key text"),
+    "transcript": form(jobs.Transcript, "replies model_calls results asked decisions ending"),
+    "decision": form(jobs.Decision, "request value times"),
+    "outcome": form(
+        jobs.Outcome,
+        "value text failure request spend tools_used cache_entry from_call may_be_running "
+        "is_own_failure",
+    ),
+    "replay": form(calls.Replay, "slot result"),
+    "reuse": form(calls.Reuse, "slot source result"),
+    "confirm": form(calls.Confirm, "slot made_before is_foreseen was_decided"),
+    "skipped": form(calls.Skipped, "slot reason"),
+    "over_limit": form(calls.OverLimit, "slot limit"),
+    "take": form(calls.Take, "taken then"),
+    "ask": form(calls.Ask, "request"),
+    "run": form(calls.Run, "slot edit"),
+}
+_NAMES = {each.kind: name for name, each in FORMS.items()}
+
+
+def to_record(value: Any) -> Any:
+    """Raises `codec.UnstorableError` if it holds a value that cannot be stored."""
+    if codec.is_plain(value):
+        return value
+    kind = type(value)
+    if kind in _NAMES:
+        data = {_TAG: _NAMES[kind]}
+        value = _without_repeats(value) if kind is jobs.ToolResult else value
+        for name, (attribute, default) in FORMS[_NAMES[kind]].fields.items():
+            item = getattr(value, attribute)
+            if item is not default and not _is_equal(item, default):
+                data[name] = to_record(item)
+        return data
+    if kind in (list, tuple) and any(type(item) in _NAMES for item in value):
+        return {_TAG: kind.__name__, "items": [to_record(item) for item in value]}
+    if kind is dict and any(type(i) in (jobs.ToolResult, jobs.Decision) for i in value.values()):
+        return {_TAG: "dict", "items": {key: to_record(item) for key, item in value.items()}}
+    data = codec.encode(value)
+    return {_TAG: "value", "value": data} if isinstance(data, dict) and _TAG in data else data
+
+
+def _is_equal(item: Any, default: Any) -> bool:
+    has_value = isinstance(item, jobs.ToolResult) and item.value is not None  # a table has no `==`
+    return type(item) is type(default) and not has_value and bool(item == default)
+
+
+def from_record(data: Any, *, lenient: bool = False, forms: Mapping[str, Form] = FORMS) -> Any:
+    """With `lenient`, an instance of a class that is not loaded comes back as a dict."""
+    if not isinstance(data, dict | list):
+        return data
+    name = data.get(_TAG) if isinstance(data, dict) else None
+    if name is None or isinstance(data, list):
+        return codec.decode(data, lenient=lenient)
+
+    def read(item: Any) -> Any:
+        return from_record(item, lenient=lenient, forms=forms)
+
+    if name == "value":
+        return codec.decode(data["value"], lenient=lenient)
+    if name == "dict":
+        return {key: read(item) for key, item in data["items"].items()}
+    if name in _SEQUENCES:
+        return _SEQUENCES[name](map(read, data["items"]))
+    try:
+        kind, fields = forms[name]
+        built = kind(**{fields[key][0]: read(item) for key, item in data.items() if key != _TAG})
+    except (KeyError, TypeError, ValueError):
+        raise RunError(
+            f"The run holds a {name!r} record that this version cannot read. "
+            "Upgrade plan-and-execute."
+        ) from None
+    except RunError as error:
+        if name != "result" or lenient:
+            raise
+        # A call inside a step may have returned a class that nothing needs any more.
+        shown = from_record(data, lenient=True)
+        return jobs.ToolResult(text=shown.text, failure=shown.failure, missing=str(error))
+    return _with_repeats(built) if kind is jobs.ToolResult else built
+
+
+def _without_repeats(result: jobs.ToolResult) -> jobs.ToolResult:
+    """A result's text and its message's artifact are mostly the value over again."""
+    text: Any = None if result.text == to_text(result.value) else result.text
+    message = result.message
+    if result.value is not None and getattr(message, "artifact", None) is result.value:
+        message = message.model_copy(update={"artifact": _IS_THE_VALUE})
+    return dataclasses.replace(result, text=text, message=message)
+
+
+def _with_repeats(result: jobs.ToolResult) -> jobs.ToolResult:
+    text = to_text(result.value) if result.text is None else result.text
+    if isinstance(artifact := getattr(result.message, "artifact", None), str):
+        result.message.artifact = result.value if artifact == _IS_THE_VALUE else artifact
+    return dataclasses.replace(result, text=text)
+
+
+def storable_record(record: JobRecord, max_chars: int) -> tuple[JobRecord, Any]:
+    """The record as it will read back, and its stored form."""
+    try:
+        data = to_record(record)
+    except UnstorableError as error:
+        record = as_text_only(record, str(error), max_chars)
+        return record, to_record(record)
+    # The run goes on with its own copy of a result, as it would after a resume.
+    return from_record(data) if isinstance(record, CallEnded | CallAnswered) else record, data
+
+
+def as_text_only(record: JobRecord, why: str, max_chars: int) -> JobRecord:
+    """The record with only what a reader or a model needs of its values."""
+    match record:
+        case CallStarted():
+            shown = map_strings(to_json_data(record.args), lambda text: excerpt(text, max_chars))
+            return replace(record, args=shown)
+        case CallEnded() | CallAnswered() if (result := record.result) is not None:
+            text = excerpt(result.text, max_chars)
+            return replace(
+                record, result=replace(result, value=None, text=text, message=None, missing=why)
+            )
+        case ModelReplied():
+            extras: dict[str, Any] = {"additional_kwargs": {}, "response_metadata": {}}
+            return replace(record, messages=[m.model_copy(update=extras) for m in record.messages])
+    return record
+
+
+def storable_outcome(outcome: Outcome, may_simplify: bool = True) -> tuple[Outcome, Any]:
+    """The outcome as it will read back, and its stored form. If it has none, it is a failure."""
+    try:
+        data = to_record(outcome)
+    except UnstorableError as error:
+        request = outcome.request
+        if request is not None and may_simplify:
+            return storable_outcome(replace(outcome, request=_as_shown(request)), False)
+        return storable_outcome(failed(outcome, cannot_be_saved(str(error))))
+    with suppress(RunError):  # its class is out of reach by name, which only a resume needs
+        outcome = from_record(data)
+    return outcome, data
+
+
+def _as_shown(request: PauseRequest) -> PauseRequest:
+    """A person needs only to see the arguments. An approval goes by their fingerprint."""
+    if (ahead := request.ahead) is not None:
+        calls = tuple(replace(call, args=to_json_data(call.args)) for call in ahead.calls)
+        ahead = replace(ahead, calls=calls)
+    return replace(request, args=to_json_data(request.args), ahead=ahead)
+
+
+def failed(outcome: Outcome, failure: Failure) -> Outcome:
+    return Outcome(failure=failure, spend=outcome.spend, tools_used=outcome.tools_used)

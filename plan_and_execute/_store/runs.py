@@ -1,0 +1,227 @@
+"""Runs kept in a store. Reading one folds its records, and schedules nothing.
+
+A journal's first entry holds the settings. Each later one holds the records that were saved
+together, and how `current_run().state` had changed by then.
+"""
+
+import logging
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from plan_and_execute._engine.inputs import Input, JobFinished, PauseDecided
+from plan_and_execute._engine.records import CallEnded, JobRecord, Record
+from plan_and_execute._engine.report import result_of, status_of
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.state import RunState
+from plan_and_execute._plan.errors import RunError, thread_is_busy
+from plan_and_execute._plan.result import RunResult
+from plan_and_execute._runtime import threads
+from plan_and_execute._runtime.journal import Hold, RunJournal
+from plan_and_execute._runtime.modes import AbandonedError
+from plan_and_execute._store import codec, version1
+from plan_and_execute._store.records import (
+    from_record,
+    storable_outcome,
+    storable_record,
+    to_record,
+)
+from plan_and_execute._store.store import Lease, Store
+from plan_and_execute._store.user_state import StateChanges, decoded, with_changes
+
+logger = logging.getLogger("plan_and_execute")
+
+_MAX_LISTENED_TO = 32
+
+
+class StoredRuns:
+    """The runs in a SQLite or PostgreSQL store. Every method may block."""
+
+    def __init__(self, location: str | os.PathLike[str], *, create: bool = True) -> None:
+        self.store = Store(location, create=create)
+        self._releasing: dict[str, Future[None]] = {}
+        self._late: dict[str, list[CallEnded]] = {}
+
+    def create(self, settings: RunSettings, hold: Hold, turn: int = 1) -> RunJournal:
+        """`turn` is the run's number in its thread, if it has one."""
+        try:
+            first, also = self.store.conversations.first_entry(settings, turn)
+        except codec.UnstorableError as error:
+            raise RunError(
+                f"The run's inputs, history, plan or earlier turns cannot be saved. {error}"
+            ) from None
+        with _unless_released(hold):
+            hold.lease = self.store.create(settings.run_id, settings.task, first, also)
+            hold.journal = StoredJournal(settings, hold.lease)
+            return hold.journal
+
+    def claim(self, run_id: str, hold: Hold) -> RunJournal:
+        with _unless_released(hold):
+            hold.lease = self.store.claim(run_id)
+            settings = self.store.conversations.settings_of(hold.lease.entries[0])
+            hold.journal = StoredJournal(settings, hold.lease)
+            hold.journal.catch_up(self._late.pop(run_id, []))
+            return hold.journal
+
+    def release(self, hold: Hold) -> None:
+        """Save what is left of the held run, if there is one, and give up its lease."""
+        with hold.lock:
+            hold.is_released, status = True, "interrupted"
+            try:
+                if (journal := hold.journal) is not None:
+                    journal.mend()
+                    self._listen_for_late_calls(journal)
+                    journal.save()
+                    if journal.run.ending is not None or journal.run.shown_pause is not None:
+                        status = status_of(journal.run)
+            finally:
+                _give_up(hold.lease, status)
+                hold.journal = hold.lease = None
+
+    def release_soon(self, hold: Hold) -> Future[None]:
+        """`release` on another thread, once any `create` or `claim` under way has ended."""
+        done = self._releasing[hold.run_id] = threads.submit(lambda: self.release(hold))
+        done.add_done_callback(lambda _: self._releasing.pop(hold.run_id, None))
+        return done
+
+    def released(self, run_id: str) -> Future[None] | None:
+        """If this process is letting go of the run: what to wait for before taking it again."""
+        return self._releasing.get(run_id) if isinstance(run_id, str) else None
+
+    def read(self, run_id: str) -> RunResult:
+        # Asked before and after, since it may end or be resumed in between.
+        was_live, run = self._is_live(run_id), self.peek(run_id)
+        is_settled = run.ending is not None or run.shown_pause is not None
+        return result_of(run, is_live=not is_settled and (was_live or self._is_live(run_id)))
+
+    def has(self, run_id: str) -> bool:
+        return bool(self.store.runs(run_id))
+
+    def newest(self, status: str | None, thread_id: str | None) -> Iterator[RunResult]:
+        """The runs of a thread, or all. Those that cannot have `status` may be left out."""
+        for run_id in self.store.run_ids(status, thread_id):
+            try:
+                yield self.read(run_id)
+            except RunError as error:
+                if self.has(run_id):  # which raises if the fault is the whole store's
+                    logger.warning("A run is left out of the list. %s", error)
+
+    def _is_live(self, run_id: str) -> bool:
+        return any(run.status == "running" for run in self.store.runs(run_id))
+
+    def last_turn(self, thread_id: str) -> tuple[int, RunResult | None]:
+        """The number and the result of a thread's last run. Raises `RunError` if it is running."""
+        turn, run_id = self.store.conversations.last_turn(thread_id)
+        if run_id is None:
+            return turn, None
+        wait(filter(None, [self.released(run_id)]))
+        if self._is_live(run_id):
+            raise thread_is_busy(thread_id, run_id)
+        return turn, self.read(run_id)
+
+    def peek(self, run_id: str) -> RunState:
+        """The run, for looking at only: it needs no lease, nor the user's classes."""
+        entries = self.store.read(run_id)
+        settings = self.store.conversations.settings_of(entries[0], lenient=True)
+        return RunState(settings, _read_records(entries, lenient=True))
+
+    def delete(self, run_id: str) -> None:
+        wait(filter(None, [self.released(run_id)]))
+        self.store.delete(run_id)
+        self._late.pop(run_id, None)
+
+    def _listen_for_late_calls(self, journal: RunJournal) -> None:
+        if journal.run.running:
+            self._late[journal.run.settings.run_id] = journal.late
+            for run_id in list(self._late)[:-_MAX_LISTENED_TO]:
+                self._late.pop(run_id, None)
+
+
+@contextmanager
+def _unless_released(hold: Hold) -> Iterator[None]:
+    with hold.lock:
+        if hold.is_released:
+            raise AbandonedError
+        yield
+
+
+def _give_up(lease: Lease | None, status: str) -> None:
+    try:
+        if lease is not None:
+            lease.release(status)
+    except RunError as error:  # it lapses by itself, and the run's own news matters more
+        logger.warning("%s", error)
+
+
+def _read_records(entries: Sequence[dict[str, Any]], *, lenient: bool = False) -> list[Record]:
+    if version1.is_version_1(entries):
+        return version1.convert(entries, lenient=lenient)
+    stored = (data for entry in entries[1:] for data in entry.get("records", ()))
+    return [from_record(data, lenient=lenient) for data in stored]
+
+
+class StoredJournal(RunJournal):
+    """A journal that saves its records under a lease. Once a save has failed, every save does.
+
+    A version 1 journal is converted as it is read. Its first save appends all the converted
+    records, and readers then pass over the old entries.
+    """
+
+    def __init__(self, settings: RunSettings, lease: Lease) -> None:
+        super().__init__(settings, _read_records(lease.entries))
+        state: dict[str, Any] = {}
+        for entry in lease.entries[1:]:
+            state = with_changes(state, entry)
+        self.user_state = decoded(state)
+        self._changes = StateChanges(self.user_state)
+        self._lease = lease
+        self._read = len(self.records)
+        self._saved = 0 if version1.is_version_1(lease.entries) else self._read
+        self._encoded: dict[int, tuple[Record, Any]] = {}
+        self._saving = threading.Lock()
+        self._failure: RunError | None = None
+
+    def storable_input(self, given: Input) -> Input:
+        if isinstance(given, JobFinished) and given.outcome.from_call is None:
+            return replace(given, outcome=storable_outcome(given.outcome)[0])
+        if isinstance(given, PauseDecided):
+            try:
+                return replace(given, decision=from_record(to_record(given.decision)))
+            except codec.UnstorableError as error:
+                raise RunError(f"The decision cannot be saved. {error}") from None
+        return given
+
+    def storable_record(self, record: JobRecord) -> JobRecord:
+        record, data = storable_record(record, self.run.settings.limits.max_context_chars)
+        self._encoded[id(record)] = record, data
+        return record
+
+    @property
+    def has_unsaved(self) -> bool:
+        return len(self.records) > max(self._saved, self._read)
+
+    def save(self) -> None:
+        with self._saving:
+            if not self.has_unsaved:
+                return
+            if self._failure is not None:
+                raise self._failure
+            # Until it is known to have worked: after Ctrl-C in here, nothing may follow the gap.
+            self._failure = RunError(f"Saving run {self._lease.run_id!r} was interrupted.")
+            batch = self.records[self._saved :]
+            try:
+                entry = {"records": [*map(self._stored_form, batch)], **self._changes.since_last()}
+                self._lease.append([entry])
+            except RunError as error:
+                self._failure = error
+                raise
+            self._saved += len(batch)
+            self._failure = None
+
+    def _stored_form(self, record: Record) -> Any:
+        known = self._encoded.pop(id(record), None)
+        return to_record(record) if known is None else known[1]

@@ -1,0 +1,381 @@
+"""Saved runs: an append-only journal for each, and the lease of whoever is running it.
+
+Whoever runs a run holds its lease, and counts up `beats` while alive. Someone who wants a held
+run watches that count: if it moves they are refused, and if it stays still they take the lease.
+Every write names its lease, so a process that was only frozen cannot write once it wakes.
+"""
+
+import json
+import logging
+import os
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sql
+from sqlalchemy.exc import IntegrityError
+
+from plan_and_execute._plan.errors import RunError
+from plan_and_execute._store.conversations import Conversations
+from plan_and_execute._store.database import (
+    JOURNAL_VERSION,
+    MAX_RUN_ID,
+    Database,
+    check_version,
+    damaged,
+    entries,
+    entry_row,
+    open_database,
+    read_entry,
+    runs,
+    tasks,
+    threads,
+)
+
+logger = logging.getLogger(__name__)
+
+_INSERT_ENTRIES = entries.insert()
+
+held_here: set[str] = set()
+"""The leases of every store in this process."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=held_here.clear)
+
+
+class Lease:
+    """The right to add to one run. `Store.create` and `Store.claim` give one.
+
+    Attributes:
+        run_id: The run.
+        entries: What the journal held when it was created or claimed.
+    """
+
+    def __init__(
+        self, heartbeat: "Heartbeat", run_id: str, holder: str, entries: list[dict[str, Any]]
+    ) -> None:
+        self.run_id = run_id
+        self.holder = holder
+        self.entries = entries
+        self._heartbeat = heartbeat
+        self._database = heartbeat.database
+        self._length = len(entries)
+        self._lock = threading.Lock()
+        self._ours = runs.update().where(runs.c.run_id == run_id, runs.c.holder == holder)
+        self._extend = self._ours.where(runs.c.length == sql.bindparam("before")).values(
+            version=JOURNAL_VERSION,
+            length=sql.bindparam("after"),
+            updated=self._database.now,
+            **heartbeat.beat,
+        )
+        heartbeat.add(self)
+
+    def append(self, entries: Sequence[dict[str, Any]]) -> None:
+        """Save all of the entries durably, or raise `RunError` and save none."""
+        if not entries:
+            return
+        with self._lock:
+            rows = [
+                entry_row(self.run_id, position, entry)
+                for position, entry in enumerate(entries, self._length)
+            ]
+            lengths = {"before": self._length, "after": self._length + len(rows)}
+            with self._database.transaction() as connection:
+                if connection.execute(self._extend, lengths).rowcount != 1:
+                    raise RunError(
+                        f"This process no longer holds run {self.run_id!r}: it was released, "
+                        "deleted, or taken over by another process. Nothing more was saved."
+                    )
+                connection.execute(_INSERT_ENTRIES, rows)
+            self._length += len(rows)
+
+    def release(self, status: str) -> None:
+        """Give up the lease. Only the first call counts, and only if the lease is still ours.
+
+        If this raises `RunError`, the heartbeat has stopped all the same, so the lease lapses.
+        """
+        with self._lock:
+            if not self._heartbeat.remove(self):
+                return
+            with self._database.transaction() as connection:
+                connection.execute(
+                    self._ours.values(holder=None, status=status, updated=self._database.now)
+                )
+
+
+class Heartbeat:
+    """One thread that renews all of a store's leases, and ends when there are none."""
+
+    def __init__(self, database: Database, interval: float) -> None:
+        self.database = database
+        self.interval = interval
+        self.beat = {"beats": runs.c.beats + 1, "last_beat": database.now}
+        self._leases: set[Lease] = set()
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+
+    def add(self, lease: Lease) -> None:
+        with self._lock:
+            self._leases.add(lease)
+            held_here.add(lease.holder)
+            if self._thread is None or not self._thread.is_alive():
+                self._thread = threading.Thread(
+                    target=self._run, name="plan-and-execute-heartbeat", daemon=True
+                )
+                self._thread.start()
+
+    def remove(self, lease: Lease) -> bool:
+        """Stop renewing a lease. False if that had been done already."""
+        with self._lock:
+            was_held = lease.holder in held_here
+            self._leases.discard(lease)
+            held_here.discard(lease.holder)
+            return was_held
+
+    def release_all(self, status: str) -> None:
+        with self._lock:
+            leases = list(self._leases)
+        for lease in leases:
+            with suppress(RunError):  # the lease then lapses by itself
+                lease.release(status)
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(self.interval)
+            with self._lock:
+                held = {j.run_id: j.holder for j in self._leases if j.holder in held_here}
+                if not held:
+                    self._thread = None
+                    return
+            ours = runs.c.run_id.in_(held) & runs.c.holder.in_(held.values())
+            try:
+                with self.database.transaction() as connection:
+                    connection.execute(runs.update().where(ours).values(self.beat))
+            except RunError as error:  # the next append reports it, if it lasts
+                logger.debug("A heartbeat was missed: %s", error)
+
+
+__all__ = ["Lease", "RunSummary", "Store"]
+
+_FEWEST_MISSED_BEATS = 4
+_IDS_AT_ONCE = 200
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    """A saved run, as a list shows it."""
+
+    run_id: str
+    task: str
+    status: str
+    """As it was released; else `"running"`, or `"interrupted"` once its process has gone quiet."""
+    created: datetime
+    updated: datetime
+
+
+class Store:
+    """The runs in one database. Threads may share it, and processes the database.
+
+    Every method raises `RunError` when the database cannot be used.
+
+    Args:
+        location: A SQLite path, or a `sqlite:///` or `postgresql://` URL.
+        create: Whether to create the file and the tables if they are missing.
+        heartbeat: Seconds between the signs of life that a held run gives.
+        stale_after: Seconds without one, after which the run may be taken over.
+    """
+
+    def __init__(
+        self,
+        location: str | os.PathLike[str],
+        *,
+        create: bool = True,
+        heartbeat: float = 0.5,
+        stale_after: float = 6.0,
+    ) -> None:
+        self._database = open_database(location, create=create)
+        self.conversations = Conversations(self._database)
+        self._heartbeat = Heartbeat(self._database, heartbeat)
+        self._stale_after = stale_after
+
+    def __repr__(self) -> str:
+        return f"Store({self._database.name!r})"
+
+    def create(
+        self,
+        run_id: str,
+        task: str,
+        first_entry: dict[str, Any],
+        also: Callable[[sql.Connection], None] | None = None,
+    ) -> Lease:
+        """Begin a run under an id that has not been used, and hold it. `also` is part of that."""
+        _check_id(run_id)
+        holder, now = uuid.uuid4().hex, self._database.now
+        run = runs.insert().values(
+            run_id=run_id,
+            version=JOURNAL_VERSION,
+            status="running",
+            created=now,
+            updated=now,
+            length=1,
+            holder=holder,
+            beats=0,
+            last_beat=now,
+        )
+        with self._database.transaction() as connection:
+            try:
+                connection.execute(run)
+            except IntegrityError:
+                raise RunError(
+                    f"Run {run_id!r} already exists in {self._database.name}. "
+                    "Resume it, delete it, or choose another run_id."
+                ) from None
+            connection.execute(tasks.insert(), {"run_id": run_id, "task": json.dumps(task)})
+            connection.execute(entries.insert(), entry_row(run_id, 0, first_entry))
+            if also is not None:
+                also(connection)
+        return Lease(self._heartbeat, run_id, holder, [first_entry])
+
+    def claim(self, run_id: str) -> Lease:
+        """Hold a run that nobody alive is holding. After a crash, waits up to `stale_after`."""
+        holder = uuid.uuid4().hex
+        take = runs.update().where(self._once_free(run_id))
+        take = take.values(holder=holder, status="running", **self._heartbeat.beat)
+        with self._database.transaction() as connection:
+            if connection.execute(take).rowcount != 1:
+                raise _alive(run_id)
+            saved = self._read(connection, run_id)
+        return Lease(self._heartbeat, run_id, holder, saved)
+
+    def read(self, run_id: str) -> list[dict[str, Any]]:
+        """A run's entries so far, whoever holds it."""
+        _check_id(run_id)
+        with self._database.transaction() as connection:
+            return self._read(connection, run_id)
+
+    def runs(self, run_id: str | None = None) -> list[RunSummary]:
+        """Every run, the newest first, or only the one that is named."""
+        if run_id is not None:
+            _check_id(run_id)
+        is_stale = self._database.now - runs.c.last_beat > self._stale_after
+        status = sql.case(
+            (runs.c.holder.is_not(None) & is_stale, "interrupted"), else_=runs.c.status
+        )
+        query = (
+            sql.select(runs.c.run_id, tasks.c.task, status, runs.c.created, runs.c.updated)
+            .join_from(runs, tasks, runs.c.run_id == tasks.c.run_id)
+            .where(sql.true() if run_id is None else runs.c.run_id == run_id)
+            .order_by(tasks.c.number.desc())
+        )
+        with self._database.transaction() as connection:
+            rows = connection.execute(query).all()
+        try:
+            return [
+                RunSummary(run_id, json.loads(task), state, _moment(created), _moment(updated))
+                for run_id, task, state, created, updated in rows
+            ]
+        except (TypeError, ValueError):
+            raise RunError(f"The list of runs in {self._database.name} is damaged.") from None
+
+    def run_ids(self, status: str | None, thread_id: str | None) -> Iterator[str]:
+        """The newest first, a page at a time. A run that was not let go of may have any status."""
+        query = sql.select(tasks.c.number, tasks.c.run_id).order_by(tasks.c.number.desc())
+        if status is not None:
+            query = query.join(runs, runs.c.run_id == tasks.c.run_id)
+            query = query.where(runs.c.status.in_([status, "running", "interrupted"]))
+        if thread_id is not None:
+            query = query.join(threads, threads.c.run_id == tasks.c.run_id)
+            query = query.where(threads.c.thread_id == thread_id)
+        page = query
+        while True:
+            with self._database.transaction() as connection:
+                if thread_id is not None and not self._database.has_thread_tables(connection):
+                    return
+                rows = connection.execute(page.limit(_IDS_AT_ONCE)).all()
+            yield from (row.run_id for row in rows)
+            if len(rows) < _IDS_AT_ONCE:
+                return
+            page = query.where(tasks.c.number < rows[-1].number)
+
+    def delete(self, run_id: str) -> None:
+        """Remove a run that nobody alive is holding."""
+        remove = runs.delete().where(self._once_free(run_id))
+        with self._database.transaction() as connection:
+            if connection.execute(remove).rowcount != 1:
+                raise _alive(run_id)
+            for table in (tasks, entries):
+                connection.execute(table.delete().where(table.c.run_id == run_id))
+            self.conversations.forget(connection, run_id)
+
+    def close(self) -> None:
+        """Release the runs still held, as `"interrupted"`, and disconnect until next used."""
+        self._heartbeat.release_all("interrupted")
+        self._database.close()
+
+    def _read(self, connection: sql.Connection, run_id: str) -> list[dict[str, Any]]:
+        # One statement, so that the length and the entries are of the same moment.
+        rows = connection.execute(
+            sql.select(runs.c.version, runs.c.length, entries.c.checksum, entries.c.body)
+            .outerjoin_from(runs, entries, runs.c.run_id == entries.c.run_id)
+            .where(runs.c.run_id == run_id)
+            .order_by(entries.c.position)
+        ).all()
+        if not rows:
+            raise self._unknown(run_id)
+        check_version(rows[0].version, JOURNAL_VERSION, f"Run {run_id!r}")
+        saved = [
+            read_entry(run_id, position, row.checksum, row.body)
+            for position, row in enumerate(rows)
+        ]
+        if len(saved) != rows[0].length:
+            raise damaged(run_id, len(saved))
+        return saved
+
+    def _once_free(self, run_id: str) -> sql.ColumnElement[bool]:
+        """Wait until the run is known to be free. Returns the condition that it still is."""
+        _check_id(run_id)
+        first = lease = self._lease(run_id)
+        if lease.holder in held_here:
+            raise RunError(f"Run {run_id!r} is still running in this process.")
+        # Silence before we came counts, but clocks jump: some beats must be missed as we watch.
+        least = min(_FEWEST_MISSED_BEATS * self._heartbeat.interval, self._stale_after)
+        deadline = time.monotonic() + max(self._stale_after - max(first.silence, 0), least)
+        while lease.holder is not None and time.monotonic() < deadline:
+            time.sleep(self._heartbeat.interval / 4)
+            lease = self._lease(run_id)
+            if lease.holder is not None and lease.beats != first.beats:
+                raise _alive(run_id)
+        return sql.and_(runs.c.run_id == run_id, runs.c.beats == lease.beats)
+
+    def _lease(self, run_id: str) -> Any:
+        silence = (self._database.now - runs.c.last_beat).label("silence")
+        query = sql.select(runs.c.version, runs.c.holder, runs.c.beats, silence)
+        with self._database.transaction() as connection:
+            lease = connection.execute(query.where(runs.c.run_id == run_id)).first()
+        if lease is None:
+            raise self._unknown(run_id)
+        check_version(lease.version, JOURNAL_VERSION, f"Run {run_id!r}")
+        return lease
+
+    def _unknown(self, run_id: str) -> RunError:
+        return RunError(
+            f"There is no run {run_id!r} in {self._database.name}. "
+            "`plan-and-execute runs --store ...` lists the runs."
+        )
+
+
+def _alive(run_id: str) -> RunError:
+    return RunError(f"Run {run_id!r} is alive in another process. Wait for it, or stop it first.")
+
+
+def _check_id(run_id: object) -> None:
+    if not (isinstance(run_id, str) and run_id.isprintable() and 0 < len(run_id) <= MAX_RUN_ID):
+        raise RunError(f"A run id is 1 to {MAX_RUN_ID} printable characters, not {run_id!r:.80}.")
+
+
+def _moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

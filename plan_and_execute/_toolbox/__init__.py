@@ -1,0 +1,1 @@
+"""The user's tools: what each takes and gives, and how it is invoked."""
