@@ -181,7 +181,7 @@ class Executor:
         try:
             if job is not None and job.step.tool is not None and self._own_agent is None:
                 text = await self._run_tool_step(mode, context, job.step.tool)
-            elif job is not None and job.step.code is not None:
+            elif job is not None and job.step.kind == "code":
                 from plan_and_execute._code.code_step import run_code_step
 
                 text = await mode.call(run_code_step, None, context)

@@ -111,7 +111,7 @@ class JobAttempt:
         context = self._context
         if not context.stop.done():
             context.stop.set_result(None)
-        is_tool_step = context.step_job is not None and context.step_job.step.tool is not None
+        is_tool_step = context.step_job is not None and context.step_job.step.kind == "tool"
         is_unseen = context.is_in_own_code and (is_tool_step or not context.models.running)
         failure = Failure(message or self._deadline()[1])
         return self._with_usage(Outcome(failure=failure, may_be_running=is_unseen))
@@ -164,13 +164,13 @@ class JobAttempt:
     def _is_unsettled_by(self, error: Exception) -> bool:
         """Where the user's own code carries out a tool step, its timeout is the tool's."""
         job = self._context.step_job
-        is_own_call = job is not None and job.step.tool is not None and self._context.is_in_own_code
+        is_own_call = job is not None and job.step.kind == "tool" and self._context.is_in_own_code
         return is_own_call and may_have_happened(error)
 
     def _is_own_failure(self) -> bool:
         """Where the user's own code makes a tool step's call, its error too is the tool's."""
         job, results = self._context.step_job, self._context.journal.transcript.results
-        is_own_call = job is not None and job.step.tool is not None and not results
+        is_own_call = job is not None and job.step.kind == "tool" and not results
         return self._context.is_in_own_code and not is_own_call
 
     async def _paused(self, mode: Mode) -> Outcome:

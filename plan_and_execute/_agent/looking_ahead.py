@@ -72,10 +72,10 @@ class Rehearsal:
         outcome = self._try(job)
         if (request := outcome.request) is None:
             kept = [each for each in self._journal.transcript.results.values() if each.failure]
-            if outcome.failure is not None and kept and job.step.tool is not None:
+            if outcome.failure is not None and kept and job.step.kind == "tool":
                 return kept[-1]  # which knows the class of the error
             return ToolResult(outcome.value, failure=outcome.failure)
-        if not request.is_confirmation or job.step.tool is None:
+        if not request.is_confirmation or job.step.kind != "tool":
             raise CannotForesee
         tool, args = request.tool or "", request.args or {}
         self.calls.append(Foreseen(tool, args, request.fingerprint, request.asked))
@@ -256,7 +256,7 @@ def needs_look(context: JobContext, request: PauseRequest) -> bool:
     job = context.step_job
     if job is None or context.is_looking or request.is_foreseen or request.ahead is not None:
         return False
-    is_call_in_code = bool(context.scope) and job.step.tool is not None  # the code looks for it
+    is_call_in_code = bool(context.scope) and job.step.kind == "tool"  # the code looks for it
     is_one_of_many = job.item is not None and not context.settings.takes_turns(job.step)
     return request.is_confirmation and not is_call_in_code and not is_one_of_many
 
@@ -266,7 +266,7 @@ def look_ahead(context: JobContext) -> Ahead:
     assert context.step_job is not None
     job, rehearsal, is_whole = context.step_job, Rehearsal(context), False
     with context.in_parts(), suppress(CannotForesee):
-        if job.step.tool is None and job.step.code is None:
+        if job.step.kind == "agent":
             _look_at_reply(context, job, rehearsal)  # the model may then ask for anything
         else:
             is_whole = _look_at_work(context, job, rehearsal)
@@ -287,7 +287,7 @@ def _look_at_reply(context: JobContext, job: StepJob, rehearsal: Rehearsal) -> N
 def _look_at_work(context: JobContext, job: StepJob, rehearsal: Rehearsal) -> bool:
     """Returns whether the step can make no other call under `confirm`."""
 
-    journal, is_code, is_whole = context.journal, job.step.code is not None, True
+    journal, is_code, is_whole = context.journal, job.step.kind == "code", True
     if is_code:
         is_whole = look_at_code(context, job, journal.transcript, rehearsal, min(context.requests))
     for later in () if job.item is None else journal.later_items():

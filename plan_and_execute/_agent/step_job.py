@@ -25,7 +25,7 @@ async def do_step(mode: Mode, context: JobContext, executor: Any, job: StepJob) 
         context.note_cut()
     # The agent that resumes a run may have an override that the one which began it had not.
     is_custom = context.settings.custom_executor or is_overridden(executor, "execute_step")
-    is_call_in_code = bool(context.scope) and job.step.tool is not None  # its step has been seen
+    is_call_in_code = bool(context.scope) and job.step.kind == "tool"  # its step has been seen
     if is_call_in_code or not is_custom:
         reply = await executor._run_step(mode, context, job.description, job.context, None)
     elif job.step.tool is None:
@@ -38,7 +38,7 @@ async def do_step(mode: Mode, context: JobContext, executor: Any, job: StepJob) 
         raise FailureError(Failure(reply.removeprefix("Error: ")))
     if context.last_failure is not None or context.is_waiting:
         return Outcome()
-    if is_custom and job.step.tool is None:  # a tool step's call it may have made itself
+    if is_custom and job.step.kind != "tool":  # a tool step's call it may have made itself
         _raise_if_approval_is_unused(context)
     return _outcome_of(reply, context, job)
 
@@ -87,7 +87,7 @@ async def _call_override(
     mode: Mode, context: JobContext, executor: Any, job: StepJob, description: str
 ) -> Any:
     told = job.context
-    if job.step.tool is None and job.step.code is None:  # the override may ask a model of its own
+    if job.step.kind == "agent":  # the override may ask a model of its own
         description, told = map(context.safeguards.screen_input, (description, told))
     if job.has_effects:
         await ToolGate(context).set_in_own_code(mode, True)
@@ -98,8 +98,7 @@ async def _call_override(
 def _outcome_of(reply: Any, context: JobContext, job: StepJob) -> Outcome:
     output = context.output
     returns = None if output is not None and output.is_skipped else job.step.returns
-    is_agent_step = job.step.tool is None and job.step.code is None
-    if output is not None and (not is_agent_step or reply == output.text):
+    if output is not None and (job.step.kind != "agent" or reply == output.text):
         value, text = output.value, to_text(reply) if reply else output.text
         results = {} if context.scope else context.journal.transcript.results
         kept = [key for key, each in results.items() if each is output]

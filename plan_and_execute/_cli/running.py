@@ -47,13 +47,13 @@ class RunFunction(Protocol):
 
 
 def needs_model(plan: Plan | None) -> bool:
-    if plan is None or not (plan.answer or (plan.steps and plan.steps[-1].code is not None)):
+    if plan is None or not (plan.answer or (plan.steps and plan.steps[-1].kind == "code")):
         return True
-    return any(step.tool is None and not _is_code_alone(step) for step in plan.steps)
+    return any(step.kind != "tool" and not _is_code_alone(step) for step in plan.steps)
 
 
 def _is_code_alone(step: Step) -> bool:
-    return step.code is not None and names_read(shared_tree(step.code)).isdisjoint({ASK, REPLAN})
+    return step.kind == "code" and names_read(shared_tree(step.code)).isdisjoint({ASK, REPLAN})
 
 
 def again(options: Namespace, began: RunSettings, *, is_new_plan: bool = False) -> RunFunction:

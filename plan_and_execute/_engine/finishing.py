@@ -139,7 +139,7 @@ def unrepaired(run: RunState) -> StepState | None:
     for _, group in groupby(reversed(list(run)), key=lambda state: state.round):
         states = list(group)
         for state in states:
-            is_own_fault = state.step.code is not None and not run.code_ending(state).failed_at
+            is_own_fault = state.step.kind == "code" and not run.code_ending(state).failed_at
             if state.failure is not None and not is_own_fault:
                 return state
         if not all(_only_computed(state, run) for state in states):
@@ -149,4 +149,4 @@ def unrepaired(run: RunState) -> StepState | None:
 
 def _only_computed(state: StepState, run: RunState) -> bool:
     has_called = state.spend.calls or any(any(run.log.of(w.id)) for w in state.works.values())
-    return state.step.code is not None and not has_called
+    return state.step.kind == "code" and not has_called

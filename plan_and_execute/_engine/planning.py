@@ -98,7 +98,7 @@ def checked_edit(plan: Plan, run: RunState) -> Plan:
 
 def check_enforceable(plan: Plan, can_scope_tools: bool) -> None:
     """Raise `ConfigurationError` if a step needs the stock agent, and there is none."""
-    coded = next((step for step in plan.steps if step.code is not None), None)
+    coded = next((step for step in plan.steps if step.kind == "code"), None)
     if coded is not None and not can_scope_tools:
         raise ConfigurationError(
             f"Step {coded.id} is code, which this executor cannot run. Use an Executor whose agent "

@@ -44,7 +44,7 @@ def _unfinished(run: RunState) -> Iterator[WorkItem]:
 def _has_unseen_effects(work: WorkItem, run: RunState) -> bool:
     """Whether doing the work again could repeat something, with the gate none the wiser."""
     calls = [call for call in run.log.of(work.id) if not call.start.is_read]
-    if work.state.step.tool is not None and any(call in run.log.unsettled for call in calls):
+    if work.state.step.kind == "tool" and any(call in run.log.unsettled for call in calls):
         return False  # the gate asks about that call
     return work.is_in_doubt or any(c.status != "failed" and not is_gated(c) for c in calls)
 
@@ -52,9 +52,9 @@ def _has_unseen_effects(work: WorkItem, run: RunState) -> bool:
 def _what_to_forget(work: WorkItem, transcript: Transcript) -> records.WorkRetried:
     step, ending, replies, tell_at = work.state.step, transcript.ending, 0, None
     failed = [key for key, result in transcript.results.items() if result.failure is not None]
-    if step.tool is not None:
+    if step.kind == "tool":
         results = [key for key in [*transcript.results][-1:] if key in failed]
-    elif step.code is None:
+    elif step.kind == "agent":
         replies = _last_words(transcript.replies)
         last_turn = _of_turn([*transcript.results], "", len(transcript.replies) - replies)
         results = [key for key in last_turn if key in failed]

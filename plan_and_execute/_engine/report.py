@@ -207,7 +207,7 @@ def _turn_of(run: RunState, reply: str) -> Turn:
 
 def _replayable(run: RunState, state: StepState) -> Transcript | None:
     """What a code step's replay needs, as it stands: a retry may yet add to it."""
-    if state.step.code is None or (own := run.log.transcripts.get((state.step.id, None))) is None:
+    if state.step.kind != "code" or (own := run.log.transcripts.get((state.step.id, None))) is None:
         return None
     return Transcript(results=dict(own.results), ending=own.ending, seen_by_code=own.seen_by_code)
 

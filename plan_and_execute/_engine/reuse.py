@@ -26,7 +26,7 @@ def unchanged(state: StepState, run: RunState) -> KeptStep | None:
     work = _work(repointed(step, ids))
     free = [k for k in before.steps if k.status == "completed" and k.step.id not in ids.values()]
     for kept in sorted(free, key=lambda kept: kept.step.id != step.id):
-        may_move = step.code is None  # code's recorded calls are tied to its id
+        may_move = step.kind != "code"  # code's recorded calls are tied to its id
         if (may_move or kept.step.id == step.id) and _work(kept.step) == work:
             return kept if _sees_the_same(state, kept, run) else None
     return None
@@ -71,13 +71,9 @@ def check_repeats_nothing(plan: Plan, before: Turn) -> None:
 
 
 def _work(step: Step) -> dict[str, Any]:
-    labels = set() if _is_agent_step(step) else {"description", "depends_on"}
+    labels = {"description", "depends_on"} if step.kind in ("tool", "code") else set()
     work = step.model_dump(exclude={"id", "status", "variable", "args", *labels})
     return work | {"args": digest(step.args)}
-
-
-def _is_agent_step(step: Step) -> bool:
-    return step.tool is None and step.code is None
 
 
 def _uses_changed_input(step: Step, run: RunState) -> bool:
@@ -110,7 +106,7 @@ def _follows_new_effect(state: StepState, run: RunState) -> bool:
 
 def _sees_the_same(state: StepState, kept: KeptStep, run: RunState) -> bool:
     """An agent step with no `depends_on` is shown every earlier result."""
-    if not _is_agent_step(state.step) or state.step.depends_on is not None:
+    if state.step.kind != "agent" or state.step.depends_on is not None:
         return True
     assert run.settings.reuse is not None
     steps = run.settings.reuse.steps

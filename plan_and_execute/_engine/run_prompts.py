@@ -160,10 +160,10 @@ def _used_up(run: RunState) -> set[int]:
     used: set[int] = set()
     referred_to = set(steps_referred_to([templates_of(state.step) for state in run]))
     for step in (state.step for state in run.with_status("completed")):
-        if step.code is not None:  # a program's variables may still be wanted whole
+        if step.kind == "code":  # a program's variables may still be wanted whole
             is_result = run.outputs.get(step.id) is not None and not run.settings.writes_programs
             used.update(needs(step) if is_result else ())
-        elif step.tool is None:
+        elif step.kind != "tool":
             used.update(needs(step) if step.returns or step.for_each else ())
         elif step.tool in run.settings.read_only or step.id in referred_to:
             used.update(steps_referred_to(templates_of(step)))

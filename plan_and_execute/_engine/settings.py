@@ -177,9 +177,9 @@ class RunSettings:
 
     def usable_by(self, step: Step) -> Collection[str]:
         """The names of the tools that a step can call."""
-        if step.tool is not None or step.replan:
+        if step.kind == "tool" or step.replan:
             return [step.tool] if step.tool else []
-        if step.code is not None:
+        if step.kind == "code":
             return tools_called_by(step, self.tools or ())
         return self.tool_named if step.tools is None else step.tools
 

@@ -204,9 +204,9 @@ class RunState:
     def given_to(self, work: WorkItem) -> dict[str, Any]:
         """The `args` of a job for this work. Raises `PlanError`."""
         step = work.state.step
-        if step.code is not None:
+        if step.kind == "code":
             return self.variables(step, self.resolver_for(work))
-        return {} if step.tool is None else self.arguments(step, self.resolver_for(work))
+        return {} if step.kind != "tool" else self.arguments(step, self.resolver_for(work))
 
     def code_ending(self, state: StepState) -> CodeEnding:
         transcript = self.log.transcripts.get((state.step.id, None))

@@ -46,7 +46,7 @@ def step_prompt(work: WorkItem, run: RunState) -> dict[str, Any]:
         return {"description": description, "context": task_line(settings.task)}
     seen = _seen_by(step, run)
     mentions_item = any(found.root == "item" for found in references_in(step.description))
-    if step.for_each is not None and step.tool is None and not mentions_item:
+    if step.for_each is not None and step.kind != "tool" and not mentions_item:
         seen.append(("The item to work on", readable(values.item), values.item))
     share = budget // 2 if seen else budget
     description = values.text(step.description, lambda texts: shortener.shared(texts, share))
@@ -55,15 +55,15 @@ def step_prompt(work: WorkItem, run: RunState) -> dict[str, Any]:
     if seen:
         entries = [(title, text) for title, text, _ in seen]
         parts.append("Results so far:\n" + within(entries, budget - len(parts[1]), shortener))
-    sees = () if step.tool is not None else _depended_on(step, run)
+    sees = () if step.kind == "tool" else _depended_on(step, run)
     parts += [_how_to_pass(step, sees, run), request(step.returns) if step.returns else ""]
     shown = [*map(values.lookup, references_in(step.description)), *(each[2] for each in seen)]
     return {
         "description": description,
         "context": "\n\n".join(filter(None, parts)),
         "sees": sees,
-        "media": () if step.tool is not None else media_in(shown),
-        "is_cut": shortener.has_cut and step.tool is None,
+        "media": () if step.kind == "tool" else media_in(shown),
+        "is_cut": shortener.has_cut and step.kind != "tool",
     }
 
 

@@ -124,7 +124,7 @@ class StepRules:
     def ask_about(self, work: WorkItem) -> None:
         """Pause on work that may have had effects which the gate did not see."""
         step = work.state.step
-        args = None if step.tool is None else self._approved_arguments(work)
+        args = None if step.kind != "tool" else self._approved_arguments(work)
         what = step_label(step) if step.tool is None else call_text(step.tool, args or {})
         request = PauseRequest("unknown", cut_off_message(step.id, what), tool=step.tool, args=args)
         self._outbox.record(records.PauseRaised(request, *work.id))
@@ -266,7 +266,7 @@ class StepRules:
     def _launch(self, work: WorkItem, delay: float = 0) -> None:
         step, settings = work.state.step, self._settings
         args = self._arguments(work)
-        is_one_call = step.tool is not None and not settings.custom_executor
+        is_one_call = step.kind == "tool" and not settings.custom_executor
         shown: dict[str, Any] = {"description": ""} if is_one_call else step_prompt(work, self._run)
         job = StepJob(
             step=step,
@@ -283,7 +283,7 @@ class StepRules:
 
     def _kind_of_attempt(self, work: WorkItem, outcome: Outcome) -> Any:
         """A tool step whose call was reused, skipped or not yet approved has made no attempt."""
-        if work.state.step.tool is not None and outcome.failure is None:
+        if work.state.step.kind == "tool" and outcome.failure is None:
             calls, request = list(self._run.log.of(work.id)), outcome.request
             is_held = request is not None and request.kind != "question"
             if (calls or is_held) and not any(call.start.is_made for call in calls):
@@ -336,7 +336,7 @@ class StepRules:
 
     def _succeed(self, work: WorkItem, outcome: Outcome) -> None:
         step = work.state.step
-        is_effect = step.tool is not None and self._settings.calls_effects(step)
+        is_effect = step.kind == "tool" and self._settings.calls_effects(step)
         if is_effect and not self._run.log.transcripts[work.id].results:
             text = to_text(outcome.value) if outcome.text is None else outcome.text
             self._record_as_call(work, ToolResult(outcome.value, text))

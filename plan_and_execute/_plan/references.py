@@ -167,7 +167,7 @@ class Order:
 
     def add(self, step: Step) -> list[int]:
         """Take the next step of the plan, and return the ids that it waits for."""
-        is_read = step.tool is not None and step.tool in self._read_only
+        is_read = step.tool in self._read_only
         if step.replan or (step.depends_on is None and not is_read):
             implied = self._since_barrier
             self._since_barrier, self._ahead_of_reads = [step.id], [step.id]

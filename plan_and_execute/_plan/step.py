@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from plan_and_execute._plan.values.text import call_text
 
 StepStatus = Literal["pending", "running", "completed", "failed", "skipped"]
+StepKind = Literal["tool", "code", "agent", "replan"]
 Returns: TypeAlias = dict[str, Any] | list[Any] | str
 
 
@@ -39,6 +40,13 @@ class Step(BaseModel):
     """An earlier code step, whose variables this one starts with."""
     variable: str | None = None
     """The name that this step's output has in the program that it was cut from."""
+
+    @property
+    def kind(self) -> StepKind:
+        """What carries the step out. It follows from `tool`, `code` and `replan`."""
+        if self.tool is not None:
+            return "tool"
+        return "code" if self.code is not None else "replan" if self.replan else "agent"
 
 
 class PlanLike(Protocol):

@@ -52,7 +52,7 @@ class Variables:
         }
 
     def take_step(self, step: Step) -> None:
-        if step.code is not None and step.for_each is None:
+        if step.kind == "code" and step.for_each is None:
             self.last_code = step
             for name in step.args:
                 self._not_passed.pop(name, None)
@@ -91,7 +91,7 @@ class Cutter:
         self._first_id, self._most = first_id, most
         self._variables = Variables(tools)
         for step in ran:
-            if step.code is not None and step.for_each is None:
+            if step.kind == "code" and step.for_each is None:
                 self._variables.take_statement(shared_tree(step.code))
             self._variables.take_step(step)
         last = self._variables.last_code

@@ -46,7 +46,7 @@ class ProgramReader(PlanReader):
         )
         # Steps are kept in hand for replans, which may need only one each.
         most = max(left - min(left // 5, 10), 1)
-        usable = [step for step in self._ran if step.code is not None or step in self._completed]
+        usable = [step for step in self._ran if step.kind == "code" or step in self._completed]
         cutter = Cutter(
             program, settings.tool_named, usable, self.first_id, most, settings.start_early
         )

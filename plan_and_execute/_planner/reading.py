@@ -84,7 +84,7 @@ def in_step(step: Step, earlier: Collection[int], told: str) -> Iterator[str]:
     for text in _texts([step.args, step.for_each]):
         found = _in_text(text, earlier) + (_ITEM.findall(text) if step.for_each else [])
         yield from _problems(f"Step {step.id}", found, told)
-    for text in _passed_by(shared_tree(step.code)) if step.code is not None else ():
+    for text in _passed_by(shared_tree(step.code)) if step.kind == "code" else ():
         quoted = [each.text for each in references_in(text) if each.root in earlier]
         yield from _problems(f"Step {step.id}", _in_text(text, earlier), told)
         for written in (written for written in quoted if written not in told):
@@ -160,7 +160,7 @@ class PlanReader:
     def read(self, reply: str) -> Plan:
         """Raises `PlanError`, in words that a model can act on."""
         plan = read_reply(reply, first_id=self.first_id, tools=self._tools)
-        if not self._settings.can_scope_tools and any(s.code is not None for s in plan.steps):
+        if not self._settings.can_scope_tools and any(s.kind == "code" for s in plan.steps):
             raise PlanError('There are no "code" steps here. Use tools and descriptions.')
         if self._settings.earlier and self._may_count_from_1(plan, reply):
             raise PlanError(

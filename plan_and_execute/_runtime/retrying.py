@@ -34,7 +34,7 @@ async def retrying(
             delay = retry_delay(failure, tried, context.limits.retries, str(id(call)))
             if delay is None or _outlasts_run(context, delay):
                 raise FailureError(replace(failure, kind="error")) from error
-        if job is not None and job.step.tool is not None:  # each try has all of `step_timeout`
+        if job is not None and job.step.kind == "tool":  # each try has all of `step_timeout`
             context.last_try_began = time.monotonic() + delay
         step_id = job.step.id if job else None
         context.emit(

@@ -101,7 +101,7 @@ class ActivityJournal(JobJournal):
         self._confirmed_at = time.monotonic() - max(waited, 0)
         self._reads: set[tuple[str, int]] = set()
         self._latest: dict[str, ToolResult] = {}
-        self._is_agent_step = job.step.tool is None and job.step.code is None
+        self._is_agent_step = job.step.kind == "agent"
         self._is_closed = False
 
     def judge(self, call: CallStarted) -> Verdict | Take:

@@ -178,7 +178,7 @@ def test_the_whole_plan_overrules_steps_that_started_early():
 
 def test_plain_lines_import_neither_rich_nor_ipython():
     script = (
-        "import sys; from plan_and_execute._runtime.progress.view import open_view; open_view(); "
+        "import sys; from plan_and_execute._progress.view import open_view; open_view(); "
         "print({'rich.live', 'IPython'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -105,7 +105,7 @@ def test_there_is_one_server_on_loopback_and_it_wants_its_key(llm):
 
 def test_a_process_runs_offline_past_a_proxy_and_exits_in_silence(llm, server):
     code = (
-        "from plan_and_execute._agent.llm.resolve import resolve_model\n"
+        "from plan_and_execute._models.resolve import resolve_model\n"
         f"print(resolve_model({MODEL!r}).invoke('The capital of France?', max_tokens=12).text)"
     )
     env = os.environ | {"HF_ENDPOINT": server.url, "http_proxy": server.url, "no_proxy": ""}

@@ -176,7 +176,7 @@ NEW_PROCESS = """
 import json, sys
 from typing import Generic, TypeVar
 from pydantic import BaseModel
-from plan_and_execute._runtime.storage.codec import decode
+from plan_and_execute._store.codec import decode
 T = TypeVar("T")
 class Page(BaseModel, Generic[T]):
     items: list[T]

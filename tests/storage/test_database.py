@@ -93,7 +93,7 @@ def test_a_run_held_here_can_be_neither_claimed_nor_deleted(store, store_locatio
 
 HOLDER = """
 import sys
-from plan_and_execute._runtime.storage.store import Store
+from plan_and_execute._store.store import Store
 Store(sys.argv[1], heartbeat=0.02).create("run", "task", {}).append([{"n": 1}])
 print("holding", flush=True)
 sys.stdin.read()
@@ -168,7 +168,7 @@ def test_threads_share_a_store_and_one_heartbeat(store):
 
 CREATOR = """
 import sys
-from plan_and_execute._runtime.storage.store import Store
+from plan_and_execute._store.store import Store
 store = Store(sys.argv[1])
 print("ready", flush=True)
 sys.stdin.read()

@@ -81,7 +81,7 @@ def edges(steps: Sequence[Step]) -> list[Edge]:
         named = {position[id_] for id_ in needs(step) if id_ in position}
         indirect = set[int]().union(*(ancestors[parent] for parent in parents))
         for parent in sorted(named | (parents - indirect)):
-            between_tools = step.tool is not None and steps[parent].tool is not None
+            between_tools = step.kind == "tool" and steps[parent].kind == "tool"
             found.append(Edge(parent, index, certain=parent in named or not between_tools))
         ancestors.append(parents | indirect)
         position[step.id] = index
@@ -179,7 +179,7 @@ def inline_svg(steps: Sequence[Step]) -> str:
 
 def _kind(step: Step) -> str:
     """What carries a step out, in a word or two."""
-    kind = "replan" if step.replan else "code" if step.code is not None else step.tool or "agent"
+    kind = step.tool or step.kind
     return kind if step.for_each is None else f"{kind}, for each"
 
 
@@ -337,6 +337,6 @@ def _node(step: Step) -> str:
     quoted = '"' + _SYNTAX.sub(_entity, label) + '"'
     if step.replan:
         return "{{" + quoted + "}}"
-    if step.code is not None:
+    if step.kind == "code":
         return f"[[{quoted}]]"
-    return f"({quoted})" if step.tool is None else f"[{quoted}]"
+    return f"({quoted})" if step.kind != "tool" else f"[{quoted}]"

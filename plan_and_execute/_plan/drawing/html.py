@@ -195,7 +195,7 @@ def _listed_step(step: Step) -> str:
     facts = plain.step_facts(step)
     if step.status != "pending":
         facts.append(("status", step.status))
-    is_call = step.tool is not None and not step.description
+    is_call = step.kind == "tool" and not step.description
     title = div(CODE if is_call else PROSE, as_text(plain.step_title(step)))
     return div(
         f"display:flex;align-items:baseline;padding:5px 0;border-top:{RULE}",

@@ -90,7 +90,7 @@ def step_title(step: Step) -> str:
     """A step's whole description or, if it has none, its whole call."""
     if step.tool is not None and not step.description.strip():
         return exact_call(step.tool, step.args)
-    if step.code is not None and not step.description.strip():
+    if step.kind == "code" and not step.description.strip():
         return "Run this code:"
     return one_line(step_label(step))
 
@@ -100,7 +100,7 @@ def code_lines(step: Step) -> list[str]:
     lines = list(enumerate(lines_of(step.code or ""), 1))
     filled = [number for number, line in lines if line.strip()] or [1]
     width = len(str(filled[-1]))
-    shown = [] if step.code is None else lines[filled[0] - 1 : filled[-1]]
+    shown = [] if step.kind != "code" else lines[filled[0] - 1 : filled[-1]]
     return [f"{number:>{width}} | {inert(line)}".rstrip() for number, line in shown]
 
 
@@ -111,9 +111,9 @@ def step_facts(step: Step) -> list[tuple[str, str]]:
         facts.append(("calls", exact_call(step.tool, step.args)))
     if step.replan:
         facts.append(("replan", "hands the results so far back to the planner"))
-    elif step.code is not None:
+    elif step.kind == "code":
         facts += [(f"with {name}", to_text(value)) for name, value in step.args.items()]
-    elif step.tool is None:
+    elif step.kind != "tool":
         facts.append(("tools", "any" if step.tools is None else ", ".join(step.tools) or "none"))
     if step.for_each is not None:
         facts.append(("for each", to_text(step.for_each)))

@@ -99,7 +99,7 @@ class RunView:
 
     def is_tool_step(self, step_id: int) -> bool:
         step = self.step(step_id)
-        return step is not None and step.tool is not None
+        return step is not None and step.kind == "tool"
 
     def activity(self) -> str:
         """What an unfinished run is busy with."""
@@ -113,9 +113,9 @@ class RunView:
     def step_activity(self, step_id: int) -> str:
         """What a running step is busy with, where its label does not already say."""
         step = self.step(step_id)
-        if step is not None and step.code is not None and step_id in self.latest_call:
+        if step is not None and step.kind == "code" and step_id in self.latest_call:
             return f"{self.calls_finished[step_id]:,} done, now {self.latest_call[step_id]}"
-        if step is None or step.tool is None:
+        if step is None or step.kind != "tool":
             return self.latest_call.get(step_id, "")
         return "" if step.for_each is None else f"{self.calls_finished[step_id]:,} done"
 

@@ -147,7 +147,7 @@ def tools_called_by(step: Step, tools: Collection[ToolSpec]) -> list[str]:
 
 def may_replan(step: Step) -> bool:
     """Whether a step could hand the run back to the planner."""
-    return step.replan or (step.code is not None and REPLAN in _names_used(step.code)[0])
+    return step.replan or (step.kind == "code" and REPLAN in _names_used(step.code)[0])
 
 
 @lru_cache(maxsize=256)

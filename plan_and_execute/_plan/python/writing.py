@@ -49,7 +49,7 @@ def write_program(plan: PlanLike) -> str:
         if problem := next(_unwritable(step, step.id in used, last_code), None):
             raise PlanError(f"Step {step.id}: a program cannot hold {problem}. Use a .json file.")
         lines.append(as_python(step, names))
-        last_code = last_code if step.code is None else step.id
+        last_code = last_code if step.kind != "code" else step.id
     if plan.answer is not None:
         lines.append(f"answer({_Writer(names).value(plan.answer)})")
     return "\n".join(lines) + "\n"
@@ -58,11 +58,11 @@ def write_program(plan: PlanLike) -> str:
 def _unwritable(step: Step, is_used: bool, last_code: int | None) -> Iterator[str]:
     if step.replan:
         yield "a replan step"
-    if step.code is None and step.tool is None and (step.tools is None or step.depends_on != []):
+    if step.kind in ("agent", "replan") and (step.tools is None or step.depends_on != []):
         yield "an agent step that sees other steps' results, or every tool"
-    if step.code is not None and (is_used or step.for_each is not None):
+    if step.kind == "code" and (is_used or step.for_each is not None):
         yield "a code step that is repeated or referred to"
-    if step.code is not None and step.continues != last_code:
+    if step.kind == "code" and step.continues != last_code:
         yield "code steps that keep their variables apart"
 
 
