@@ -1,25 +1,12 @@
 """Looking past a call that waits for approval, so that one pause can list those to come."""
 
 import threading
-from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 
-from plan_and_execute._code.code_requests import (
-    SEED,
-    SLEEP,
-    count_request,
-    is_effect,
-    job_for,
-    system_value,
-    tools_in,
-)
+from plan_and_execute._code.dry_run import CannotForesee, look_at_code
 from plan_and_execute._code.parts import Parts
-from plan_and_execute._code.places import Places, statement_of
-from plan_and_execute._code.replay import Recorded, Values, prepare, scope_of
-from plan_and_execute._code.session import CodeError, Finished, Request, Session
-from plan_and_execute._code.unknowns import UNKNOWN, catches_errors, statements_to_look_at
 from plan_and_execute._engine.call_log import CallLog
 from plan_and_execute._engine.calls import Confirm, OverLimit, Run, Verdict
 from plan_and_execute._engine.jobs import (
@@ -29,24 +16,15 @@ from plan_and_execute._engine.jobs import (
     PauseRequest,
     StepJob,
     ToolResult,
-    Transcript,
 )
 from plan_and_execute._engine.outlook import without_repeats
-from plan_and_execute._engine.records import CallAnswered, CallStarted, JobRecord, ModelReplied
+from plan_and_execute._engine.records import CallStarted, JobRecord, ModelReplied
 from plan_and_execute._plan.arguments import unknown_arguments
-from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.resolving import copy_data
 from plan_and_execute._plan.step import Step
 from plan_and_execute._runtime.context import JobContext, Part
-from plan_and_execute._runtime.failures import FailureError
 from plan_and_execute._runtime.journal import JobJournal
 from plan_and_execute._runtime.modes import AbandonedError, Mode
-
-_UNKNOWN = ToolResult(UNKNOWN)
-
-
-class CannotForesee(Exception):
-    """The look ends here."""
 
 
 class Rehearsal:
@@ -131,127 +109,6 @@ class _ScratchJournal(JobJournal):
         await self._context.journal.save(mode, is_for_effect=False)  # is the run still ours?
 
 
-def look_at_code(
-    context: JobContext,
-    job: StepJob,
-    transcript: Transcript,
-    rehearsal: Rehearsal,
-    paused_at: str | None = None,
-) -> bool:
-    """Give the rehearsal the code's calls after the place `paused_at`, or else all of them.
-
-    Returns whether no error could lead the code to others. Raises `CannotForesee` short of its end.
-    """
-    try:
-        with Session.open(context.limits, context.stop) as session:
-            return _CodeLook(context, job, transcript, rehearsal, session, paused_at).run()
-    except (CodeError, FailureError, PlanError):
-        raise CannotForesee from None
-
-
-class _CodeLook:
-    def __init__(
-        self,
-        context: JobContext,
-        job: StepJob,
-        transcript: Transcript,
-        rehearsal: Rehearsal,
-        session: Session,
-        paused_at: str | None,
-    ) -> None:
-        self._context, self._job, self._settings = context, job, context.settings
-        self._rehearsal, self._session, self._paused_at = rehearsal, session, paused_at
-        self._values = Values(session)
-        self._recorded = Recorded(job.step, transcript, self._values, self._settings)
-        self._imagined = Recorded(job.step, Transcript(), self._values, self._settings)
-        self._made: Counter[str] = Counter()
-        self._unmade = 0
-        self._first_reads: dict[int, tuple[object, int]] = {}
-        """For each `while` loop: how its last turn began, and how many calls were then unmade."""
-        self._has_slept = self._has_answered = False
-
-    def run(self) -> bool:
-        job, session, scope = self._job, self._session, scope_of(self._job, self._settings)
-        first = 0 if self._paused_at is None else statement_of(self._paused_at)
-        code = prepare(session, job, self._values, self._settings, look_from=first)
-        self._recorded.define(session, code, job.args)
-        wanted = statements_to_look_at(scope, self._settings.confirm)
-        try:
-            for number, statement in enumerate(code.statements[:wanted]):
-                places, state = Places(number), session.start(statement.source)
-                while isinstance(state, Request):
-                    state = self._answer(state, places)
-                session.check_time()
-        except CodeError:
-            if not self._has_answered:
-                raise
-        return self._paused_at is None and not catches_errors(scope)
-
-    def _answer(self, request: Request, places: Places) -> Request | Finished:
-        if request.kind == "answer":
-            self._has_answered = True
-            return self._session.unwind()
-        if request.kind in ("done", "replan") or UNKNOWN in repr(request.given):
-            raise CannotForesee
-        count_request(self._made, request, self._context.limits)
-        has_effects = is_effect(request, self._settings)
-        place = places.next(request, is_effect=has_effects)
-        if not has_effects:
-            self._stop_if_stuck(request)
-        if place == self._paused_at:
-            self._paused_at, result = None, _UNKNOWN
-        elif (recorded := self._recorded.result(place)) is not None:
-            return self._recorded.give(self._session, request, place, recorded)
-        elif self._paused_at is not None:
-            raise CannotForesee  # it has not come the way that the step did
-        else:
-            result = self._recorded.foreseen(places) or self._result(request, places, has_effects)
-        if result is _UNKNOWN:
-            self._unmade += 1
-            result = ToolResult(f"{UNKNOWN} from {place}")  # so that no two are the same key
-        return self._imagined.give(self._session, request, place, result)
-
-    def _stop_if_stuck(self, request: Request) -> None:
-        """A `while` that asks the same again is waiting for our effects to change the answer."""
-        if request.begins_turn:
-            asked = request.name, request.given
-            before, unmade = self._first_reads.get(request.begins_turn, (None, 0))
-            if before == asked and unmade < self._unmade:
-                raise CannotForesee
-            self._first_reads[request.begins_turn] = asked, self._unmade
-
-    def _result(self, request: Request, places: Places, has_effects: bool) -> ToolResult:
-        if request.kind == "system":
-            return self._system_result(request, places)
-        is_confirmed = any(tool in self._settings.confirm for tool in tools_in(request))
-        if request.kind == "ask" and is_confirmed:
-            raise CannotForesee
-        if has_effects and not is_confirmed:
-            return _UNKNOWN
-        job = job_for(request, self._values.restored(request.given), self._job, self._settings)
-        if (result := self._rehearsal.outcome_of(job)) is None:
-            return _UNKNOWN
-        return self._kept(result, places) if request.kind == "ask" else result
-
-    def _system_result(self, request: Request, places: Places) -> ToolResult:
-        if request.name == SLEEP:
-            self._has_slept = True
-            return ToolResult()
-        if self._has_slept and request.name != SEED:
-            raise CannotForesee  # the reading would lack the sleep
-        return self._kept(ToolResult(system_value(request)), places)
-
-    def _kept(self, result: ToolResult, places: Places) -> ToolResult:
-        """The real run takes this in place of a new reply or reading, so that it does as shown."""
-        if result.failure is not None:
-            raise CannotForesee
-        job = self._job
-        self._context.journal.write(
-            CallAnswered(job.step.id, job.item, places.foresight_key, result)
-        )
-        return result
-
-
 def needs_look(context: JobContext, request: PauseRequest) -> bool:
     job = context.step_job
     if job is None or context.is_looking or request.is_foreseen or request.ahead is not None:
@@ -289,13 +146,15 @@ def _look_at_work(context: JobContext, job: StepJob, rehearsal: Rehearsal) -> bo
 
     journal, is_code, is_whole = context.journal, job.step.kind == "code", True
     if is_code:
-        is_whole = look_at_code(context, job, journal.transcript, rehearsal, min(context.requests))
+        is_whole = look_at_code(
+            context, job, journal.transcript, rehearsal.outcome_of, min(context.requests)
+        )
     for later in () if job.item is None else journal.later_items():
         if later.args is None:
             return False
         item_job = replace(job, item=later.item, args=later.args)
         if is_code:
-            is_whole &= look_at_code(context, item_job, later.transcript, rehearsal)
+            is_whole &= look_at_code(context, item_job, later.transcript, rehearsal.outcome_of)
         else:
             rehearsal.outcome_of(item_job)
     return is_whole

@@ -18,7 +18,7 @@ from plan_and_execute._code.code_requests import (
     tools_in,
 )
 from plan_and_execute._code.parts import Parts
-from plan_and_execute._code.places import Places, result_key
+from plan_and_execute._code.places import Place, Places, result_key
 from plan_and_execute._code.replay import Recorded, Values
 from plan_and_execute._code.session import CodeError, Request, Session
 from plan_and_execute._engine.jobs import Failure, Outcome, StepJob, ToolResult
@@ -49,16 +49,16 @@ class Calls:
         self._fruitless: tuple[int, float] = (0, 0)
         """The loop in which a scout last found nothing, and how long it took."""
 
-    def result(self, session: Session, request: Request, place: str, places: Places) -> ToolResult:
-        """The result of the request at `place`, the last of `places`. Code may catch its failure.
+    def result(self, session: Session, request: Request, at: Place, places: Places) -> ToolResult:
+        """The result of the request `at`, the last of `places`. Code may catch its failure.
 
         Raises:
             FailureError: The code is to end, whatever it catches.
             PausedError: The context has the question.
         """
-        has_effects = is_effect(request, self._settings)
+        place, has_effects = at.key, is_effect(request, self._settings)
         count_request(self._made, request, self._limits)
-        known = self.recorded.result(place) or self._foreseen(place, places)
+        known = self.recorded.result(place) or self._foreseen(at)
         # An effect goes to the gate again, which checks that it is still the same call.
         is_checked = request.kind != "tool" or not has_effects or self.recorded.has_seen(place)
         if known is not None and is_checked and place not in self.parts:
@@ -76,10 +76,10 @@ class Calls:
         self._wait_for(place, session, request, places)
         return self._result_of(place, request, has_effects)
 
-    def _foreseen(self, place: str, places: Places) -> ToolResult | None:
+    def _foreseen(self, place: Place) -> ToolResult | None:
         """What a person has seen come of this request stands, in place of a new reading."""
-        kept = self.recorded.foreseen(places)
-        return kept and self._record(place, kept)
+        kept = self.recorded.foreseen(place)
+        return kept and self._record(place.key, kept)
 
     def _system_value(self, request: Request) -> object:
         if request.name == SLEEP:
@@ -162,8 +162,9 @@ class Calls:
                 if state.kind == "system":  # the clock is read in turn
                     state = scout.pass_over()
                     continue
-                place, made[state.name] = places.next(state, is_effect=False), made[state.name] + 1
-                if (known := self._known(place) or self._foreseen(place, places)) is not None:
+                at = places.next(state, is_effect=False)
+                place, made[state.name] = at.key, made[state.name] + 1
+                if (known := self._known(place) or self._foreseen(at)) is not None:
                     state = self.recorded.give(scout, state, place, known)
                     continue
                 if place not in self.parts:

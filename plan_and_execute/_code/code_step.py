@@ -142,10 +142,11 @@ class _CodeRun:
             self._end(request)
             return session.unwind()
         has_effects = is_effect(request, self._context.settings)
-        place = places.next(request, is_effect=has_effects)
+        at = places.next(request, is_effect=has_effects)
+        place = at.key
         self._reached[place] = has_effects
         try:
-            result = self._calls.result(session, request, place, places)
+            result = self._calls.result(session, request, at, places)
         except FailureError as error:
             self._stop = self._at(request.line or statement.line, error.failure)
             self._stopped_by = place

@@ -8,6 +8,13 @@ from plan_and_execute._code.session import Request
 from plan_and_execute._engine.call_log import tool_step_key
 
 
+@dataclass(frozen=True, slots=True)
+class Place:
+    key: str
+    foresight_key: str = ""
+    """Where a look ahead keeps the result, if this is an `ask` or a reading of the clock."""
+
+
 @dataclass
 class Places:
     """Names the requests of one top-level statement.
@@ -21,23 +28,21 @@ class Places:
     reads: Counter[str] = field(default_factory=Counter)
     readings: Counter[str] = field(default_factory=Counter)
     """Each `ask` and reading of the clock, counted with no regard to effects."""
-    foresight_key: str = ""
-    """Where a look ahead keeps the result of the request last named, if it is one of those."""
 
     def copy(self) -> "Places":
         return Places(self.statement, self.effects, self.reads.copy(), self.readings.copy())
 
-    def next(self, request: Request, *, is_effect: bool) -> str:
-        self.foresight_key = ""
+    def next(self, request: Request, *, is_effect: bool) -> Place:
         if is_effect:
             self.effects, self.reads = self.effects + 1, Counter()
-            return f"{self.statement}.{self.effects} "
+            return Place(f"{self.statement}.{self.effects} ")
         asked = hashlib.sha256(_written([request.name, request.given]).encode()).hexdigest()[:16]
         self.reads[asked] += 1
-        if request.kind != "tool":
-            self.readings[asked] += 1
-            self.foresight_key = f"foreseen {self.statement}.{asked}.{self.readings[asked]}"
-        return f"{self.statement}.{self.effects}.{asked}.{self.reads[asked]} "
+        key = f"{self.statement}.{self.effects}.{asked}.{self.reads[asked]} "
+        if request.kind == "tool":
+            return Place(key)
+        self.readings[asked] += 1
+        return Place(key, f"foreseen {self.statement}.{asked}.{self.readings[asked]}")
 
 
 def statement_of(place: str) -> int:

@@ -12,7 +12,7 @@ from plan_and_execute._code.code_requests import (
     overlapping,
 )
 from plan_and_execute._code.crossing import Crossed, restored
-from plan_and_execute._code.places import Places, result_key
+from plan_and_execute._code.places import Place, Places, result_key
 from plan_and_execute._code.session import CodeError, Finished, Request, Session
 from plan_and_execute._code.statements import Runnable, Statement, ready_to_run
 from plan_and_execute._engine.jobs import StepJob, ToolResult, Transcript
@@ -99,9 +99,9 @@ class Recorded:
             return result
         return result if self.has_seen(place) else None
 
-    def foreseen(self, places: Places) -> ToolResult | None:
-        """What a look ahead kept for the request last named, if it can be had in full."""
-        kept = self._transcript.results.get(places.foresight_key)
+    def foreseen(self, place: Place) -> ToolResult | None:
+        """What a look ahead kept for the request here, if it can be had in full."""
+        kept = self._transcript.results.get(place.foresight_key)
         return None if kept is None or kept.missing is not None else kept
 
     def has_seen(self, place: str) -> bool:
@@ -146,7 +146,7 @@ class Recorded:
                 if why is not None or state.kind in ("answer", "replan"):
                     state = session.unwind()
                     continue
-                place = places.next(state, is_effect=is_effect(state, self._settings))
+                place = places.next(state, is_effect=is_effect(state, self._settings)).key
                 if (result := self.result(place)) is not None:
                     state = self.give(session, state, place, result)
                 else:
