@@ -25,6 +25,7 @@ from plan_and_execute._plan.drawing.run_view import result_lines
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.files.document import version_of
 from plan_and_execute._plan.files.json_yaml import read_scalar
+from plan_and_execute._plan.files.text_files import plain_lines
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.result import RunResult
 from plan_and_execute._plan.result_parts import Done
@@ -169,12 +170,12 @@ def _task_text(options: Namespace) -> str:
     if text is None and options.plan:
         return "Carry out the plan, and report its result."
     if text == "-" or (text is None and not sys.stdin.isatty()):
-        text = sys.stdin.read(_MAX_TASK_CHARS + 1).removeprefix("\ufeff")
+        text = sys.stdin.read(_MAX_TASK_CHARS + 1)
         if len(text) > _MAX_TASK_CHARS:
             raise ConfigurationError(f"The task is longer than {_MAX_TASK_CHARS:,} characters.")
-    if text is None or not text.strip():
+    if not (text := plain_lines(text or "").strip()):
         raise ConfigurationError(f'There is no task. Try: {PROGRAM} "What is 15% of 240?"')
-    return text.strip()
+    return text
 
 
 def _named_value(written: str) -> tuple[str, Any]:

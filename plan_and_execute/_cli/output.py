@@ -15,7 +15,7 @@ from plan_and_execute._plan.result import RunResult
 from plan_and_execute._plan.result_parts import Pause
 from plan_and_execute._plan.values.redaction import redact
 from plan_and_execute._progress.report import write_report
-from plan_and_execute._progress.view import can_animate
+from plan_and_execute._progress.view import is_terminal
 
 _FAILED, _PAUSED = 1, 3
 _SHOWN_WHOLE = 900
@@ -39,10 +39,10 @@ def fail(message: str) -> int:
 
 
 def print_json(data: Any) -> None:
+    """In UTF-8, as JSON is to be, whatever the system's own encoding."""
     text = json.dumps(data, ensure_ascii=False, indent=2)
-    is_unicode = (sys.stdout.encoding or "utf-8").lower().startswith("utf")
     safe = _STEERS_A_TERMINAL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-    print(safe if is_unicode else json.dumps(data, indent=2))
+    sys.stdout.buffer.write(f"{safe}\n".encode())
 
 
 def finish(result: RunResult, options: Namespace) -> int:
@@ -68,7 +68,7 @@ def finish(result: RunResult, options: Namespace) -> int:
 
 def _print_answer(answer: str) -> None:
     """A pipe gets the text as it is."""
-    if can_animate(sys.stdout):
+    if is_terminal(sys.stdout):
         from rich.console import Console
 
         from plan_and_execute._progress.terminal import formatted

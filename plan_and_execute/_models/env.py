@@ -4,17 +4,15 @@ import io
 import os
 import re
 
+from dotenv import dotenv_values, find_dotenv
+from dotenv.parser import Binding, parse_stream
+
 from plan_and_execute._plan.errors import ConfigurationError, PlanError
 from plan_and_execute._plan.files.text_files import read_text
 
-_PLAIN_QUOTES = str.maketrans("“”‘’", "\"\"''")
-_TRAILING_COMMA = re.compile(r",(?=[ \t]*+$|[ \t]++#)", re.MULTILINE)
-# A line that was meant for us. Other lines that cannot be read are titles, or another program's.
-_OURS = re.compile(
-    r"\s*(?:export\s+|set\s+|\$env:)?"
-    r"((?:PLAN_AND_EXECUTE|OPENAI|DEEPSEEK|DASHSCOPE|OLLAMA)_\w+|\w+_API_KEY)[=:\s]+\S",
-    re.IGNORECASE,
-)
+_NAME = re.compile(r"[\w.-]+", re.ASCII)
+# What a line that was meant for us has in it. Others are titles, or another program's.
+_OURS = re.compile(r"_(?:API|URL|HOST|ENDPOINT|MODEL|TEMPERATURE|MAX_TOKENS)", re.IGNORECASE)
 
 
 def read_settings() -> dict[str, str]:
@@ -26,36 +24,29 @@ def read_settings() -> dict[str, str]:
     Raises:
         ConfigurationError: The file, or a setting of ours in it, cannot be read.
     """
-    from dotenv import find_dotenv
-
     path = find_dotenv(usecwd=True)
     settings = [*(_read_file(path) if path else {}).items(), *os.environ.items()]
     return {name: value.strip() for name, value in settings if value.strip()}
 
 
 def _read_file(path: str) -> dict[str, str]:
-    from dotenv import dotenv_values
-
     try:
-        text = _TRAILING_COMMA.sub("", read_text(path)).translate(_PLAIN_QUOTES)
+        text = read_text(path)
     except PlanError as error:
         raise ConfigurationError(str(error)) from None
-    lines = enumerate(text.split("\n"), 1)
-    assignments = [line for number, line in lines if _is_assignment(line, number, path)]
-    values = dotenv_values(stream=io.StringIO("\n".join(assignments)))
+    for entry in parse_stream(io.StringIO(text)):
+        _refuse_if_lost(entry, path)
+    values = dotenv_values(stream=io.StringIO(text))
     return {name.upper(): value or "" for name, value in values.items()}
 
 
-def _is_assignment(line: str, number: int, path: str) -> bool:
-    """Each line is judged alone, so that a stray quote cannot swallow the settings below it."""
-    from dotenv.parser import parse_stream
-
-    if any(entry.value is not None for entry in parse_stream(io.StringIO(line))):
-        return True
-    if meant := _OURS.match(line):
+def _refuse_if_lost(entry: Binding, path: str) -> None:
+    """If an address were passed over, its key would go to the provider's own server."""
+    written, first_line = entry.original
+    is_unreadable = entry.error or (entry.key is not None and not _NAME.fullmatch(entry.key))
+    if is_unreadable and _OURS.search(written):
+        line = first_line + written.removesuffix(written.lstrip()).count("\n")
         # The line is not quoted, since it may hold a key.
         raise ConfigurationError(
-            f"Cannot read {meant[1]} on line {number} of {path}. "
-            f"Write it as {meant[1]}=value, with any quotes closed."
+            f"Cannot read line {line} of {path}. Write it as NAME=value, with any quotes closed."
         )
-    return False

@@ -151,6 +151,5 @@ class LineView:
         try:
             self._stream.write(text)
         except UnicodeEncodeError:
-            encoding = getattr(self._stream, "encoding", None) or "ascii"
-            self._stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+            self._stream.write(text.encode("ascii", "backslashreplace").decode())
         self._stream.flush()

@@ -69,9 +69,11 @@ def open_terminal_view(stream: TextIO, *, answer: bool) -> "TerminalView | LineV
     device = _device(stream)
     with _lock:
         if device not in _screens:
-            if hasattr(stream, "rich_proxied_file"):  # the caller's own live display is running
+            screen = _Screen(stream, device)
+            is_taken = hasattr(stream, "rich_proxied_file")  # by the caller's own live display
+            if is_taken or screen.console.is_dumb_terminal or screen.console.options.ascii_only:
                 return LineView(stream, answer=answer)
-            _screens[device] = _Screen(stream, device)
+            _screens[device] = screen
         return TerminalView(_screens[device], answer=answer)
 
 

@@ -1,6 +1,5 @@
 """Showing a run as it happens, in whichever way suits the place."""
 
-import os
 import sys
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -31,7 +30,7 @@ def open_view(stream: TextIO | None = None, *, answer: bool = True) -> View:
 
         return NotebookView()
     stream = sys.stdout if stream is None else stream
-    if can_animate(stream):
+    if is_terminal(stream):
         from plan_and_execute._progress.terminal import open_terminal_view
 
         return open_terminal_view(stream, answer=answer)
@@ -59,11 +58,7 @@ def in_kernel() -> bool:
     return ipython is not None and getattr(ipython.get_ipython(), "kernel", None) is not None
 
 
-def can_animate(stream: TextIO) -> bool:
-    # A stream that proxies another may not know its own encoding.
-    encoding = getattr(getattr(stream, "rich_proxied_file", stream), "encoding", None) or "utf-8"
-    if os.environ.get("TERM") in ("dumb", "unknown") or not encoding.lower().startswith("utf"):
-        return False
+def is_terminal(stream: TextIO) -> bool:
     try:
         return stream.isatty()
     except (AttributeError, OSError, ValueError):

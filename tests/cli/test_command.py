@@ -167,3 +167,9 @@ def test_a_command_to_copy_is_quoted_for_the_systems_shell(monkeypatch, system, 
     options = parse(["resume", "r1", "--store", r"C:\my runs.db"])
     monkeypatch.setattr(output, "sys", SimpleNamespace(platform=system))
     assert output.resume_command("r1", options) == f"plan-and-execute resume r1 --store {quoted}"
+
+
+def test_json_is_utf_8_whatever_the_systems_encoding(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
+    output.print_json(["é五😀"])
+    assert json.loads(sys.stdout.buffer.getvalue().decode()) == ["é五😀"]

@@ -18,11 +18,7 @@ CLEAN = "OPENAI_API_KEY=Key-1\nOPENAI_MODEL=tiny\n"
         CLEAN.encode("utf-16-be"),
         CLEAN.replace("\n", "\r\n").encode(),
         b"openai_api_key=Key-1\nOpenAI_Model=tiny",
-        b"My settings\n===========\n\n" + CLEAN.encode(),
-        b"'Tis a title\n" + CLEAN.encode() + b"OTHER='x'\n",
         b"[keys]\n# mine\nexport OPENAI_API_KEY = 'Key-1'  # new\n  OPENAI_MODEL=tiny \n",
-        b'OPENAI_API_KEY="Key-1",\nOPENAI_MODEL=tiny, # for now\n',
-        "OPENAI_API_KEY=“Key-1”\nOPENAI_MODEL=tiny\u00a0\n".encode(),
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(data, caplog):
@@ -50,11 +46,27 @@ def test_the_file_is_found_from_a_subfolder(monkeypatch):
     assert read_settings()["OPENAI_MODEL"] == "tiny"
 
 
+def test_a_title_is_passed_over():
+    Path(".env").write_text("My settings\n===========\n\n" + CLEAN)
+    assert read_settings()["OPENAI_MODEL"] == "tiny"
+
+
 @pytest.mark.parametrize(
-    "line", ["OPENAI_API_KEY: hunter22", 'OPENAI_API_KEY="hunter22', "OPENAI_API_KEY:hunter22"]
+    "line",
+    [
+        "OPENAI_API_KEY: hunter22",
+        "OPENAI_API_KEY:hunter22",
+        'OPENAI_API_KEY="hunter22',
+        'OPENAI_API_KEY="hunter22",',
+        "$env:OPENAI_BASE_URL=http://hunter22",
+        "set OPENAI_BASE_URL=http://hunter22",
+        "OPENAI_BASE_URL\uff1dhttp://hunter22",
+        "ANTHROPIC_BASE_URL http://hunter22",
+        "'Tis a title\nOPENAI_BASE_URL=http://hunter22\nOTHER='x'",
+    ],
 )
-def test_a_broken_setting_is_named_but_not_quoted(line):
-    Path(".env").write_text(f"A=1\n{line}\n")
-    with pytest.raises(ConfigurationError, match=r"OPENAI_API_KEY on line 2") as caught:
+def test_a_broken_setting_is_refused_by_its_line_and_not_quoted(line):
+    Path(".env").write_text(f"A=1\n\n{line}\n", encoding="utf-8")
+    with pytest.raises(ConfigurationError, match=r"line 3 of .*\.env") as caught:
         read_settings()
     assert "hunter22" not in str(caught.value)

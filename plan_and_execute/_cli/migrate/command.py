@@ -202,8 +202,5 @@ def _summary(report: _Report, *, write: bool) -> Iterator[str]:
 
 
 def _show(lines: Iterable[str], stream: TextIO) -> None:
-    encoding = stream.encoding or "utf-8"
     for line in lines:
-        print(
-            inert(redact(line)).encode(encoding, "backslashreplace").decode(encoding), file=stream
-        )
+        print(inert(redact(line)), file=stream)

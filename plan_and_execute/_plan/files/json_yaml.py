@@ -69,7 +69,7 @@ def read_jsonc(
     Raises:
         PlanError: It is not that, or an object holds a key twice. No value is quoted.
     """
-    bare = _COMMENT.sub(_blank_comment, text.lstrip("\ufeff"))
+    bare = _COMMENT.sub(_blank_comment, text)
     bare = _TRAILING_COMMA.sub(lambda match: " " if match[0] == "," else match[0], bare)
     try:
         value = json.loads(
