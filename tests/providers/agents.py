@@ -2,7 +2,7 @@
 
 from plan_and_execute import Executor, Plan, PlanAndExecuteAgent
 from plan_and_execute.compat import PlanAndExecute, load_agent_executor, load_chat_planner
-from tests.providers.server import Say
+from tests.support.server import Say
 
 
 def price(item: str) -> int:

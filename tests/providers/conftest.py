@@ -1,5 +1,7 @@
 """Fixtures for the providers' mocks."""
 
+from contextlib import ExitStack
+
 import pytest
 
 from tests.runs.conftest import _short_backoff, drive, local  # noqa: F401
@@ -7,12 +9,5 @@ from tests.runs.conftest import _short_backoff, drive, local  # noqa: F401
 
 @pytest.fixture
 def serve():
-    mocks = []
-
-    def start(kind, *script):
-        mocks.append(kind(*script))
-        return mocks[-1]
-
-    yield start
-    for mock in mocks:
-        mock.close()
+    with ExitStack() as stack:
+        yield lambda kind, *script: stack.enter_context(kind(*script))

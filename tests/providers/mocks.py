@@ -8,63 +8,8 @@ import zlib
 
 import pytest
 
-from tests.providers.server import KEY, Fail, Mock, pieces, sse, whole
-
-
-class Chat(Mock):
-    """OpenAI's Chat Completions."""
-
-    def thinks(self, body):
-        return False
-
-    def model(self, **options):
-        module = pytest.importorskip("langchain_openai")
-        options = {"model": "gpt-5.4-mini", "max_retries": 0, **options}
-        return module.ChatOpenAI(base_url=self.url + "/v1", api_key=KEY, **options)
-
-    def problem(self, body):
-        waiting = set()
-        for message in body["messages"]:
-            if message["role"] == "tool":
-                if message["tool_call_id"] not in waiting:
-                    return "a tool message answers no call"
-                waiting.remove(message["tool_call_id"])
-            elif waiting:
-                return "a tool call has no answer"
-            else:
-                waiting = {call["id"] for call in message.get("tool_calls") or ()}
-        return "a tool call has no answer" if waiting else None
-
-    def render(self, say, body, path):
-        calls = [
-            {
-                "index": n,
-                "id": self.call_id(n),
-                "type": "function",
-                "function": {
-                    "name": name,
-                    "arguments": args if isinstance(args, str) else json.dumps(args),
-                },
-            }
-            for n, (name, args) in enumerate(say.calls)
-        ]
-        finish = say.finish or ("tool_calls" if calls else "stop")
-        head = {"id": "c", "created": 1, "model": body["model"]}
-        usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
-        more = {"tool_calls": calls} if calls else {}
-        more |= {"reasoning_content": "Hm."} if self.thinks(body) else {}
-        if not body.get("stream"):
-            message = {"role": "assistant", "content": say.text or None, **more}
-            choice = {"index": 0, "message": message, "finish_reason": finish}
-            return whole({**head, "object": "chat.completion", "choices": [choice], "usage": usage})
-        head["object"] = "chat.completion.chunk"
-        deltas = [{"role": "assistant", **more}, *({"content": p} for p in pieces(say.text))]
-        events = [{**head, "choices": [{"index": 0, "delta": delta}]} for delta in deltas]
-        events.append({**head, "choices": [{"index": 0, "delta": {}, "finish_reason": finish}]})
-        if body.get("stream_options", {}).get("include_usage"):
-            events.append({**head, "choices": [], "usage": usage})
-        kind, data = sse(events)
-        return kind, data + b"data: [DONE]\n\n"
+from tests.support.openai_mock import Chat
+from tests.support.server import KEY, Fail, Mock, pieces, sse, whole
 
 
 class DeepSeek(Chat):

@@ -12,8 +12,8 @@ from plan_and_execute import Executor, PlanAndExecuteAgent, create_plan_and_exec
 from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.providers.agents import one_step, run_step, tool_step
 from tests.providers.mocks import Chat
-from tests.providers.server import Say
 from tests.support.builders import Spy, agent_with, call, plan, think
+from tests.support.server import Say
 
 
 def report_progress() -> str:

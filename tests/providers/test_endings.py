@@ -8,10 +8,10 @@ from langchain_core.output_parsers import StrOutputParser
 from langchain_core.outputs import Generation, LLMResult
 
 from plan_and_execute import Limits
-from tests.providers.agents import ANSWER, compat_agent, price, run_step
+from tests.providers.agents import ANSWER, compat_agent, one_step, price, run_step
 from tests.providers.mocks import Bedrock, Chat, Claude, DeepSeek, Gemini, Ollama, Responses
-from tests.providers.server import Say
 from tests.support.builders import Spy, agent_with, call, plan
+from tests.support.server import Say
 
 CUT_OFF = [
     (Chat, "length"),
@@ -125,3 +125,19 @@ def test_so_does_a_chain_that_ends_in_a_parser(serve):
 def test_and_ollama_behind_fallbacks(serve):
     model = serve(Ollama, Say(HALF_A_LIST, breaks="quietly"), ANSWER).model()
     assert agent_with([], model.with_fallbacks([model])).run("t").final_answer == "Six."
+
+
+@pytest.mark.parametrize(
+    "ending", [{"finish": "length"}, {"finish": "stop"}, {"breaks": "quietly"}]
+)
+def test_streamed_arguments_that_are_cut_off_never_reach_the_tool(serve, local, ending):
+    pay, half = Spy("pay"), Say(calls=[("pay", '{"x":12')], **ending)
+    mock = serve(Chat, half, Say(calls=[("pay", {"x": 1250})]), Say("Paid."))
+    result = local.run(agent_with([pay.tool], mock.model(streaming=True)), plan=one_step())
+    assert (pay.calls, result.final_answer) == ([1250], "Paid.")
+
+
+def test_a_steps_streamed_text_that_breaks_off_is_retried(serve, local):
+    mock = serve(Chat, Say("It is 12", breaks="quietly"), Say("It is 1250."))
+    result = local.run(agent_with([], mock.model(streaming=True)), plan=one_step())
+    assert result.final_answer == "It is 1250."

@@ -7,8 +7,8 @@ from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.providers.agents import price, tool_step
 from tests.providers.mcp_shop import Shop, mcp_tool
 from tests.providers.mocks import Chat
-from tests.providers.server import Say
 from tests.support.builders import agent_with, call, plan, think
+from tests.support.server import Say
 
 PRICED = {
     "content": [{"type": "text", "text": '{"rmb_each": 12.5}'}],

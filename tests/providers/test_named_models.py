@@ -7,7 +7,7 @@ import pytest
 from plan_and_execute import Planner, create_plan_and_execute_agent
 from tests.providers.agents import ANSWER, one_step, price, run_step
 from tests.providers.mocks import Chat, Claude, DeepSeek
-from tests.providers.server import KEY, Say
+from tests.support.server import KEY, Say
 
 
 class ThinkingOnly(Chat):

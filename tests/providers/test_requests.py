@@ -12,8 +12,8 @@ from plan_and_execute import Executor, Limits, Plan, PlanAndExecuteAgent, Planne
 from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.providers.agents import ANSWER, compat_agent, price, run_step
 from tests.providers.mocks import PROVIDERS, Chat, Claude, Gemini
-from tests.providers.server import Say
 from tests.support.builders import Spy, agent_with, call, plan, think
+from tests.support.server import Say
 
 each_provider = pytest.mark.parametrize("kind", PROVIDERS)
 

@@ -8,8 +8,8 @@ from langchain_core.tools import StructuredTool, tool
 from plan_and_execute import Executor, Limits, PlanAndExecuteAgent, create_plan_and_execute_agent
 from tests.providers.agents import ANSWER, compat_agent, price, run_step
 from tests.providers.mocks import PROVIDERS, Chat, Gemini, Responses
-from tests.providers.server import Say
 from tests.support.builders import agent_with
+from tests.support.server import Say
 
 each_provider = pytest.mark.parametrize("kind", PROVIDERS)
 

@@ -4,7 +4,7 @@ import pytest
 
 from plan_and_execute import Executor, PlanAndExecuteAgent
 from tests.providers.agents import tool_step
-from tests.providers.server import KEY, Fail, Mock
+from tests.support.server import KEY, Fail, Mock
 
 
 def serpapi_text(serve, monkeypatch, reply):

@@ -203,3 +203,42 @@ def test_response_format_is_checked(local, second, expected):
         "completed" if expected else "partial",
     )
     assert "valid integer" in model.calls[1].text
+
+
+def test_a_structured_answer_of_only_defaults_is_refused():
+    class Optional(BaseModel):
+        value: int | None = None
+
+    model = ScriptedModel(summarizer=[{"result": {"value": 3}}, {"value": 3}])
+    agent = agent_with([Spy("look").tool], model, response_format=Optional)
+    assert agent.run("t", plan=plan(call("look"))).structured_response.value == 3
+
+
+class TestComposing:
+    @pytest.fixture
+    def model(self):
+        return ScriptedModel("The answer.", planner="1. Go")
+
+    def test_a_chat_stream_shows_the_answer_once(self, model):
+        graph = StateGraph(MessagesState).add_node("solve", agent_with([], model))
+        stream = (
+            graph.add_edge(START, "solve")
+            .compile()
+            .stream({"messages": ["t"]}, stream_mode="messages")
+        )
+        assert [message.text for message, _ in stream] == ["The answer."]
+
+    def test_a_pydantic_state_and_an_image(self, model):
+        class State(BaseModel):
+            messages: list
+
+        image = {"type": "image", "base64": "AAAA", "mime_type": "image/png"}
+        asked = HumanMessage([{"type": "text", "text": "What is this?"}, image])
+        assert agent_with([], model).invoke(State(messages=[asked])).input == "What is this?"
+        assert all(asked.content in [m.content for m in call.messages] for call in model.calls)
+
+    @pytest.mark.filterwarnings("ignore:This API is in beta")
+    def test_a_configured_agent_is_a_tool_too(self, model):
+        inner = agent_with([], model).with_config(tags=["inner"]).as_tool(name="inner")
+        result = agent_with([inner]).run("t", plan=plan(call("inner", task="t")))
+        assert result.intermediate_steps == ["The answer."]

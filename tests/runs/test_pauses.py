@@ -196,3 +196,11 @@ def test_a_sync_on_pause_is_called_on_the_callers_thread(pay):
     )
     assert agent.run("t", plan=plan(call("pay"))).status == "paused"
     assert threads == [threading.current_thread()]
+
+
+def test_feedback_with_no_planner_leaves_the_pause_standing(local):
+    agent = PlanAndExecuteAgent(None, Executor(None, [Spy("pay").tool]), approve=True)
+    paused = local.run(agent, plan=plan(call("pay")))
+    with pytest.raises(ConfigurationError, match="has none"):
+        local.resume(agent, paused.run_id, "yes")
+    assert local.resume(agent, paused.run_id, True).status == "completed"

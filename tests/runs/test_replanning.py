@@ -124,3 +124,9 @@ def test_always_with_a_planner_that_restates_its_plan(run, spies):
     same = plan(call("pay", x=1), call("look", x=2))
     result, _ = run(same, same, same, replan="always")
     assert (result.status, spies["pay"].calls, spies["look"].calls) == ("completed", [1], [2])
+
+
+def test_errors_do_not_run_together():
+    model = ScriptedModel(planner=plan(call("buy")))
+    result = agent_with([Spy("buy", ValueError("shop closed")).tool], model).run("t")
+    assert result.error.endswith("shop closed. The replan changed nothing.")

@@ -1,123 +1,95 @@
 """A chat-completions server on loopback that replies from a script, faults included."""
 
 import json
-import threading
-import time
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
 from langchain_core.messages import AIMessage
 
-USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+from tests.support.server import KEY, Fail, Mock, Say, pieces, sse, whole
 
 
-@dataclass
-class Status:
-    """An HTTP error."""
+class Status(Fail):
+    """An HTTP error, as OpenAI words it."""
 
-    code: int
-    message: str = "It went wrong."
-    headers: dict = field(default_factory=dict)
+    def __init__(self, status, message="It went wrong.", headers=None):
+        super().__init__(status, {"error": {"message": message}}, headers or {})
 
 
-@dataclass
-class Dropped:
-    """A reply that breaks off after `text`. If `cleanly`, HTTP itself sees nothing wrong."""
+class Chat(Mock):
+    """OpenAI's Chat Completions."""
 
-    text: str
-    cleanly: bool = False
+    streams = True
 
-
-@dataclass
-class Server:
-    url: str = ""
-    requests: list = field(default_factory=list)
-    times: list = field(default_factory=list)
+    def thinks(self, body):
+        return False
 
     def model(self, **options):
-        from langchain_openai import ChatOpenAI
+        module = pytest.importorskip("langchain_openai")
+        options = {"model": "gpt-5.4-mini", "max_retries": 0, **options}
+        return module.ChatOpenAI(base_url=self.url + "/v1", api_key=KEY, **options)
 
-        defaults = {"model": "mock", "api_key": "key-of-the-mock", "max_retries": 0}
-        return ChatOpenAI(base_url=self.url, **defaults | options)
-
-
-@contextmanager
-def openai_mock(script, *, streams=True):
-    """`script` is a list of replies, or a function from the request's body to a reply.
-
-    A reply is text, a dict (sent as JSON), an `AIMessage`, a `Status` or a `Dropped`.
-    """
-    server = Server()
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.requests.append(body)
-            server.times.append(time.monotonic())
-            reply = script(body) if callable(script) else script.pop(0)
-            if isinstance(reply, Status):
-                error = json.dumps({"error": {"message": reply.message}})
-                self.send(reply.code, "application/json", error, reply.headers)
-            elif streams and body.get("stream"):
-                self.send(200, "text/event-stream", _stream(reply, body), missing=_missing(reply))
+    def problem(self, body):
+        waiting = set()
+        for message in body["messages"]:
+            if message["role"] == "tool":
+                if message["tool_call_id"] not in waiting:
+                    return "a tool message answers no call"
+                waiting.remove(message["tool_call_id"])
+            elif waiting:
+                return "a tool call has no answer"
             else:
-                self.send(200, "application/json", _whole(reply), missing=_missing(reply))
+                waiting = {call["id"] for call in message.get("tool_calls") or ()}
+        return "a tool call has no answer" if waiting else None
 
-        def send(self, code, kind, text, headers=None, missing=0):
-            data = text.encode()
-            self.send_response(code)
-            length = {"Content-Type": kind, "Content-Length": str(len(data) + missing)}
-            for name, value in {**length, **(headers or {})}.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(data)
-
-        def log_message(self, *args):
-            pass
-
-    http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.url = f"http://127.0.0.1:{http.server_port}/v1"
-    threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-    try:
-        yield server
-    finally:
-        http.shutdown()
-        http.server_close()
-
-
-def _missing(reply):
-    return 1000 if isinstance(reply, Dropped) and not reply.cleanly else 0
-
-
-def _message(reply):
-    if not isinstance(reply, AIMessage):
-        text = reply.text if isinstance(reply, Dropped) else reply
-        reply = AIMessage(text if isinstance(text, str) else json.dumps(text, ensure_ascii=False))
-    calls = [{**call, "args": json.dumps(call["args"])} for call in reply.tool_calls]
-    message = {"role": "assistant", "content": reply.text}
-    for index, call in enumerate([*calls, *reply.invalid_tool_calls]):
-        function = {"name": call["name"], "arguments": call["args"]}
-        wired = {"index": index, "id": call["id"], "type": "function", "function": function}
-        message.setdefault("tool_calls", []).append(wired)
-    return message, reply.response_metadata.get("finish_reason", "stop")
-
-
-def _whole(reply):
-    message, finish = _message(reply)
-    choice = {"index": 0, "message": message, "finish_reason": finish}
-    return json.dumps({"id": "1", "model": "mock", "choices": [choice], "usage": USAGE})
-
-
-def _stream(reply, body):
-    message, finish = _message(reply)
-    text = message["content"]
-    deltas = [{"role": "assistant", "content": text[i : i + 20]} for i in range(0, len(text), 20)]
-    chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
-    if not isinstance(reply, Dropped):
-        last = {**message, "content": ""}
-        chunks.append({"choices": [{"index": 0, "delta": last, "finish_reason": finish}]})
+    def render(self, say, body, path):
+        calls = [
+            {
+                "index": n,
+                "id": self.call_id(n),
+                "type": "function",
+                "function": {
+                    "name": name,
+                    "arguments": args if isinstance(args, str) else json.dumps(args),
+                },
+            }
+            for n, (name, args) in enumerate(say.calls)
+        ]
+        finish = say.finish or ("tool_calls" if calls else "stop")
+        head = {"id": "c", "created": 1, "model": body["model"]}
+        usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+        more = {"tool_calls": calls} if calls else {}
+        more |= {"reasoning_content": "Hm."} if self.thinks(body) else {}
+        if not (self.streams and body.get("stream")):
+            message = {"role": "assistant", "content": say.text or None, **more}
+            choice = {"index": 0, "message": message, "finish_reason": finish}
+            return whole({**head, "object": "chat.completion", "choices": [choice], "usage": usage})
+        head["object"] = "chat.completion.chunk"
+        deltas = [{"role": "assistant", **more}, *({"content": p} for p in pieces(say.text))]
+        events = [{**head, "choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+        if say.breaks:
+            error = {"error": {"type": say.breaks, "message": "Busy."}}
+            return sse(events if say.breaks == "quietly" else [error])
+        events.append({**head, "choices": [{"index": 0, "delta": {}, "finish_reason": finish}]})
         if body.get("stream_options", {}).get("include_usage"):
-            chunks.append({"choices": [], "usage": USAGE})
-    lines = [f"data: {json.dumps({'id': '1', 'model': 'mock', **chunk})}\n\n" for chunk in chunks]
-    return "".join(lines) + ("" if isinstance(reply, Dropped) else "data: [DONE]\n\n")
+            events.append({**head, "choices": [], "usage": usage})
+        kind, data = sse(events)
+        return kind, data + b"data: [DONE]\n\n"
+
+
+def openai_mock(script, *, streams=True):
+    """A `Chat` for a `with` block, whose replies are written as for a `ScriptedModel`.
+
+    `script` is a list, which it uses up, or a function from the request's body to a reply.
+    A reply is text, a dict (sent as JSON), an `AIMessage` or a `Status`.
+    """
+    mock = Chat(lambda body: _as_sent(script(body) if callable(script) else script.pop(0)))
+    mock.streams = streams
+    return mock
+
+
+def _as_sent(reply):
+    if isinstance(reply, Fail):
+        return reply
+    if isinstance(reply, AIMessage):
+        return Say(reply.text, [(call["name"], call["args"]) for call in reply.tool_calls])
+    return Say(reply if isinstance(reply, str) else json.dumps(reply, ensure_ascii=False))

@@ -1,8 +1,7 @@
-"""A loopback server that replies from a script. `mocks.py` gives it each provider's protocol."""
+"""A loopback server that replies from a script. A subclass gives it a provider's protocol."""
 
 import json
 import threading
-import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,7 +12,8 @@ KEY = "dummy-key-0123456789"
 class Say:
     """A reply. `finish` is the provider's own word; `breaks` is an error sent inside a stream.
 
-    If it `drops`, the connection is closed half way through.
+    If it breaks `"quietly"`, the stream just has no end. If it `drops`, the connection is closed
+    half way through.
     """
 
     text: str = ""
@@ -47,20 +47,24 @@ def whole(data):
 
 
 class Mock:
-    """A loopback server that gives its replies in order, and then repeats the last."""
+    """A loopback server that gives its replies in order, and then repeats the last.
+
+    A reply may be a function of the request's body. `requests` keeps each body, and `seen` each
+    path, headers and body.
+    """
 
     def __init__(self, *script):
-        self.script, self.requests, self.refused, self.times = list(script), [], [], []
+        self.script, self.requests, self.refused, self.seen = list(script), [], [], []
         self.served = 0
         mock = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "{}")
+                mock.seen.append((self.path, str(self.headers), body))
                 self.answer(*mock.handle(self.path, body))
 
-            def do_GET(self):
-                self.answer(*mock.handle(self.path, {}))
+            do_GET = do_POST
 
             def answer(self, status, headers, kind, data, drops=False):
                 self.send_response(status)
@@ -74,22 +78,26 @@ class Mock:
                 pass
 
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server.server_port}"
+        self.server_port = self.server.server_port
+        self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
 
-    def close(self):
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
         self.server.shutdown()
         self.server.server_close()
 
     def handle(self, path, body):
         self.requests.append(body)
-        self.times.append(time.monotonic())
         if problem := self.problem(body):
             self.refused.append(problem)
             reply = self.bad_request(problem)
         else:
             reply = self.script[min(self.served, len(self.script) - 1)]
             self.served += 1
+            reply = reply(body) if callable(reply) else reply
         if isinstance(reply, Fail):
             return reply.status, reply.headers, *whole(reply.body)
         return 200, {}, *self.render(reply, body, path), getattr(reply, "drops", False)
