@@ -53,7 +53,6 @@ def _task(parser: argparse.ArgumentParser) -> None:
 
 
 def _resume(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_id", metavar="RUN")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--yes", action="store_true", help="run the plan, make the call, or run the step again")
     add("--all", action="store_true", help="make all the listed calls")
@@ -65,19 +64,12 @@ def _resume(parser: argparse.ArgumentParser) -> None:
     add("--done", metavar="VALUE", help="the call that was cut off did happen, with this result")
     parser.add_argument("--reason", metavar="TEXT", help="with --skip: why")
     parser.add_argument("--pause-id", metavar="ID", help="refuse unless the run is at this pause")
-    _going_on(parser)
+    _retry(parser)
 
 
 def _retry(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_id", metavar="RUN")
-    _going_on(parser)
-
-
-def _going_on(parser: argparse.ArgumentParser) -> None:
     _agent(parser)
-    _output(parser)
-    _store(parser)
-    _temporal(parser)
+    _show(parser)
 
 
 def _runs(parser: argparse.ArgumentParser) -> None:

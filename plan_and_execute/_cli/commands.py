@@ -3,7 +3,6 @@
 import dataclasses
 import sys
 from argparse import Namespace
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from plan_and_execute._agent.agent import PlanAndExecuteAgent
@@ -23,7 +22,7 @@ from plan_and_execute._engine.report import result_of
 from plan_and_execute._plan.drawing.plain import one_line
 from plan_and_execute._plan.drawing.run_view import result_lines
 from plan_and_execute._plan.errors import ConfigurationError
-from plan_and_execute._plan.files.document import version_of
+from plan_and_execute._plan.files.document import to_document
 from plan_and_execute._plan.files.json_yaml import read_scalar
 from plan_and_execute._plan.files.text_files import plain_lines
 from plan_and_execute._plan.plan import Plan
@@ -39,7 +38,6 @@ _MAX_TASK_CHARS = 1_000_000
 
 
 def task(options: Namespace) -> int:
-    _check_report(options)
     plan = Plan.load(options.plan) if options.plan else None
     inputs = dict(map(_named_value, options.input))
     start = StartRequest(
@@ -63,37 +61,30 @@ def task(options: Namespace) -> int:
         )
     if not options.plan_only or result.error is not None:
         return output.finish(result, options)
-    fields = to_json_data(result.plan.model_dump(exclude_defaults=True))
-    output.print_json({"version": version_of(result.plan), **fields})
+    output.print_json(to_document(result.plan))
     if options.report:
         write_report(result, options.report)
     return 0
 
 
 def resume(options: Namespace) -> int:
-    _check_report(options)
-    request = _resume_request(options)
-    if options.temporal:
-        runner = running.on_temporal(options)
-    else:
-        saved = _saved(options).peek(options.run_id)
-        if saved.phase is Phase.ENDED and options.pause_id is None:
-            return output.finish(result_of(saved), options)
-        is_new_plan = isinstance(request.decision, Plan | str) and saved.phase is Phase.APPROVING
-        runner = running.again(options, saved.settings, is_new_plan=is_new_plan)
-    return output.finish(running.see_through(runner, request, options), options)
+    return _go_on(_resume_request(options), options)
 
 
 def retry(options: Namespace) -> int:
-    _check_report(options)
+    return _go_on(ResumeRequest(options.run_id, is_retry=True), options)
+
+
+def _go_on(request: ResumeRequest, options: Namespace) -> int:
     if options.temporal:
         runner = running.on_temporal(options)
     else:
         saved = _saved(options).peek(options.run_id)
-        if saved.phase is Phase.ENDED and not saved.has_failed:
+        is_retried = request.is_retry and saved.has_failed
+        if saved.phase is Phase.ENDED and request.pause_id is None and not is_retried:
             return output.finish(result_of(saved), options)
-        runner = running.again(options, saved.settings)
-    request = ResumeRequest(options.run_id, is_retry=True)
+        is_new_plan = isinstance(request.decision, Plan | str) and saved.phase is Phase.APPROVING
+        runner = running.again(options, saved.settings, is_new_plan=is_new_plan)
     return output.finish(running.see_through(runner, request, options), options)
 
 
@@ -112,7 +103,6 @@ def runs(options: Namespace) -> int:
 
 
 def show(options: Namespace) -> int:
-    _check_report(options)
     result = _read_run(options)
     if options.json:
         output.print_json(result.to_dict())
@@ -131,20 +121,29 @@ def delete(options: Namespace) -> int:
 
 
 def worker(options: Namespace) -> int:
-    from plan_and_execute._cli.temporal import serve_agent
+    from plan_and_execute.temporal import TemporalWorker
 
     agent = load_object(options.agent)
     if not isinstance(agent, PlanAndExecuteAgent):
         raise ConfigurationError(
             f"{options.agent} is not a PlanAndExecuteAgent. Write module:agent."
         )
-    where = {"namespace": options.namespace, "task_queue": options.task_queue}
-    return serve_agent(agent, options.temporal, **where, max_jobs=options.max_jobs)
+    named = {name: getattr(options, name) for name in ("namespace", "task_queue", "max_jobs")}
+    given = {name: value for name, value in named.items() if value is not None}
+    with TemporalWorker(agent, options.temporal, **given) as serving:
+        output.say(f"Serving the {serving}. Ctrl-C stops.")
+        serving.run()
+        output.say("Stopping once the jobs under way have finished. Ctrl-C again stops at once.")
+    return 0
 
 
-COMMANDS: dict[str, Callable[[Namespace], int]] = {
-    command.__name__: command for command in (task, resume, retry, runs, show, delete, worker)
-}
+_COMMANDS = {each.__name__: each for each in (task, resume, retry, runs, show, delete, worker)}
+
+
+def run_command(options: Namespace) -> int:
+    if report := getattr(options, "report", None):
+        check_report_path(report)
+    return _COMMANDS[options.command](options)
 
 
 def _saved(options: Namespace) -> "StoredRuns":
@@ -158,11 +157,6 @@ def _read_run(options: Namespace) -> RunResult:
     if options.temporal:
         return running.temporal_client(options).get_run(options.run_id)
     return _saved(options).read(options.run_id)
-
-
-def _check_report(options: Namespace) -> None:
-    if options.report:
-        check_report_path(options.report)
 
 
 def _task_text(options: Namespace) -> str:

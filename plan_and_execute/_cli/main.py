@@ -20,9 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             from plan_and_execute._cli.migrate.command import run_migrate
 
             return run_migrate(options.paths, write=options.write)
-        from plan_and_execute._cli.commands import COMMANDS
+        from plan_and_execute._cli.commands import run_command
 
-        return COMMANDS[options.command](options)
+        return run_command(options)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return _INTERRUPTED

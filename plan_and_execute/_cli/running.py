@@ -3,8 +3,8 @@
 import contextlib
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from plan_and_execute._agent.agent import PlanAndExecuteAgent
 from plan_and_execute._agent.executor import Executor
@@ -26,24 +26,11 @@ from plan_and_execute._runtime.modes import Mode, run_blocking
 if TYPE_CHECKING:
     from plan_and_execute.temporal import TemporalClient
 
-_NOT_FOR_TEMPORAL = [
-    "model",
-    "tools",
-    "mcp",
-    "approve",
-    "confirm",
-    "confirm_all",
-    "store",
-    "plan_only",
-]
+_OF_THE_AGENT = ("model", "tools", "mcp", "approve", "confirm", "confirm_all", "store", "plan_only")
 
-
-class RunFunction(Protocol):
-    """Starts or resumes a run, here or on Temporal, and shows it in the view if there is one."""
-
-    def __call__(
-        self, request: StartRequest | ResumeRequest, view: View | None, /
-    ) -> RunResult: ...
+Request: TypeAlias = StartRequest | ResumeRequest
+RunFunction: TypeAlias = Callable[[Request, View | None], RunResult]
+"""Starts or resumes a run, here or on Temporal, and shows it in the view if there is one."""
 
 
 def needs_model(plan: Plan | None) -> bool:
@@ -78,22 +65,22 @@ def here(
 
 
 def temporal_client(options: Namespace) -> "TemporalClient":
-    from plan_and_execute._cli.temporal import connect
+    from plan_and_execute.temporal import TemporalClient
 
-    for name in _NOT_FOR_TEMPORAL:
+    for name in _OF_THE_AGENT:
         if getattr(options, name, None):
             raise ConfigurationError(
                 f"--{name.replace('_', '-')} cannot be used with --temporal: "
                 "the worker's agent has its own model, tools and options."
             )
     where = {"namespace": options.namespace, "task_queue": options.task_queue}
-    return connect(options.temporal, **where, notify=output.say)
+    return TemporalClient(options.temporal, **where, notify=output.say)
 
 
 def on_temporal(options: Namespace) -> RunFunction:
     client = temporal_client(options)
 
-    def run(request: StartRequest | ResumeRequest, view: View | None) -> RunResult:
+    def run(request: Request, view: View | None) -> RunResult:
         on_event = view.show if view else None
         if isinstance(request, ResumeRequest) and request.is_retry:
             return client.retry(request.run_id, on_event=on_event)
@@ -107,9 +94,7 @@ def on_temporal(options: Namespace) -> RunFunction:
     return run
 
 
-def see_through(
-    runner: RunFunction, request: StartRequest | ResumeRequest, options: Namespace
-) -> RunResult:
+def see_through(runner: RunFunction, request: Request, options: Namespace) -> RunResult:
     """Run until it ends, asking about each pause if there is a terminal to ask on."""
     with _showing(options) as view:
         result = runner(request, view)

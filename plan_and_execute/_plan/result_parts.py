@@ -1,14 +1,17 @@
 """The parts of a run's result."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, computed_field, field_serializer
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, computed_field
 
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.step import StepStatus
 from plan_and_execute._plan.values.text import to_json_data
+
+_AS_JSON = PlainSerializer(lambda value: to_json_data(value), when_used="json")
+"""For a field that holds the real values of tools."""
 
 
 class Usage(BaseModel):
@@ -47,12 +50,8 @@ class StepRecord(BaseModel):
     started: float | None = None
     finished: float | None = None
     tools_used: list[str] = Field(default_factory=list)
-    items: dict[int, Any] = Field(default_factory=dict)
+    items: Annotated[dict[int, Any], _AS_JSON] = Field(default_factory=dict)
     """Of a `for_each` step that did not complete: the finished items' outputs, by index."""
-
-    @field_serializer("items", when_used="json")
-    def _items_as_json(self, items: dict[int, Any]) -> Any:
-        return to_json_data(items)
 
 
 class CallRecord(BaseModel):
@@ -60,16 +59,12 @@ class CallRecord(BaseModel):
 
     step_id: int
     tool: str
-    args: dict[str, Any]
+    args: Annotated[dict[str, Any], _AS_JSON]
     status: Literal["completed", "failed", "skipped", "unknown"]
     """`"unknown"` if it started and was not seen to end, so that it may have had its effect."""
-    result: Any = None
+    result: Annotated[Any, _AS_JSON] = None
     """The real value that came out of the middleware, or its text if that could not be kept."""
     error: str | None = None
-
-    @field_serializer("args", "result", when_used="json")
-    def _values_as_json(self, value: Any) -> Any:
-        return to_json_data(value)
 
 
 class ComingCall(BaseModel):
@@ -79,11 +74,7 @@ class ComingCall(BaseModel):
 
     step_id: int
     tool: str
-    args: dict[str, Any]
-
-    @field_serializer("args", when_used="json")
-    def _args_as_json(self, args: dict[str, Any]) -> Any:
-        return to_json_data(args)
+    args: Annotated[dict[str, Any], _AS_JSON]
 
 
 class Pause(BaseModel):
@@ -100,17 +91,13 @@ class Pause(BaseModel):
     plan: Plan | None = None
     """For `"plan"`: the steps that are to run."""
     tool: str | None = None
-    args: dict[str, Any] | None = None
-    value: Any = None
+    args: Annotated[dict[str, Any] | None, _AS_JSON] = None
+    value: Annotated[Any, _AS_JSON] = None
     """What a tool or middleware passed to LangGraph's `interrupt()`."""
     calls: list[ComingCall] = Field(default_factory=list)
     """For `"tool"`: this call, and then those of its step that can be foreseen."""
     more_may_follow: bool = False
     """For `"tool"`: the run may come to ask about a call that is not in `calls`."""
-
-    @field_serializer("args", "value", when_used="json")
-    def _values_as_json(self, value: Any) -> Any:
-        return to_json_data(value)
 
 
 @dataclass(frozen=True)

@@ -215,7 +215,7 @@ class StoredJournal(RunJournal):
             batch = self.records[self._saved :]
             try:
                 entry = {"records": [*map(self._stored_form, batch)], **self._changes.since_last()}
-                self._lease.append([entry])
+                self._lease.append(entry)
             except RunError as error:
                 self._failure = error
                 raise

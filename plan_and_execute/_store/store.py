@@ -11,7 +11,7 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -39,7 +39,9 @@ from plan_and_execute._store.database import (
 
 logger = logging.getLogger(__name__)
 
-_INSERT_ENTRIES = entries.insert()
+_INSERT_ENTRY = entries.insert()
+_FEWEST_MISSED_BEATS = 4
+_IDS_AT_ONCE = 200
 
 held_here: set[str] = set()
 """The leases of every store in this process."""
@@ -74,24 +76,19 @@ class Lease:
         )
         heartbeat.add(self)
 
-    def append(self, entries: Sequence[dict[str, Any]]) -> None:
-        """Save all of the entries durably, or raise `RunError` and save none."""
-        if not entries:
-            return
+    def append(self, entry: dict[str, Any]) -> None:
+        """Save the entry durably, or raise `RunError`."""
         with self._lock:
-            rows = [
-                entry_row(self.run_id, position, entry)
-                for position, entry in enumerate(entries, self._length)
-            ]
-            lengths = {"before": self._length, "after": self._length + len(rows)}
+            row = entry_row(self.run_id, self._length, entry)
+            lengths = {"before": self._length, "after": self._length + 1}
             with self._database.transaction() as connection:
                 if connection.execute(self._extend, lengths).rowcount != 1:
                     raise RunError(
                         f"This process no longer holds run {self.run_id!r}: it was released, "
                         "deleted, or taken over by another process. Nothing more was saved."
                     )
-                connection.execute(_INSERT_ENTRIES, rows)
-            self._length += len(rows)
+                connection.execute(_INSERT_ENTRY, row)
+            self._length += 1
 
     def release(self, status: str) -> None:
         """Give up the lease. Only the first call counts, and only if the lease is still ours.
@@ -157,12 +154,6 @@ class Heartbeat:
                     connection.execute(runs.update().where(ours).values(self.beat))
             except RunError as error:  # the next append reports it, if it lasts
                 logger.debug("A heartbeat was missed: %s", error)
-
-
-__all__ = ["Lease", "RunSummary", "Store"]
-
-_FEWEST_MISSED_BEATS = 4
-_IDS_AT_ONCE = 200
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,10 @@ def render(chain: LLMChain, inputs: Mapping[str, Any]) -> list[BaseMessage]:
 
 
 def sending(chain: LLMChain, messages: Sequence[BaseMessage], **changes: Any) -> LLMChain:
-    """A copy of the chain that sends exactly these messages. Braces in them stay text."""
+    """A copy of the chain that sends these messages, with their system messages made one.
+
+    Braces in them stay text.
+    """
     return chain.model_copy(update={"prompt": ChatPromptTemplate(sendable(messages)), **changes})
 
 
@@ -38,20 +41,7 @@ def with_background(messages: Sequence[BaseMessage], *notes: str) -> list[BaseMe
     *earlier, last = messages
     if isinstance(last, HumanMessage) and isinstance(last.content, str):
         return [*earlier, last.model_copy(update={"content": _joined(*notes, last.content)})]
-    return with_instructions(messages, _joined(*notes))
-
-
-def with_instructions(messages: Sequence[BaseMessage], text: str) -> list[BaseMessage]:
-    """The messages, with text added to the system message. Many models take only one."""
-    first, *rest = messages
-    if not text:
-        return list(messages)
-    if not isinstance(first, SystemMessage):
-        return [SystemMessage(text), *messages]
-    if isinstance(first.content, str):
-        return [first.model_copy(update={"content": _joined(first.content, text)}), *rest]
-    blocks = [*first.content, {"type": "text", "text": text}]
-    return [first.model_copy(update={"content": blocks}), *rest]
+    return [*messages, SystemMessage(text)] if (text := _joined(*notes)) else list(messages)
 
 
 def _joined(*parts: str) -> str:

@@ -143,7 +143,7 @@ class TestPaths:
         [
             ("a.py", f"{OLD}def broken(:".encode(), "line 2"),
             ("a.py", f"{OLD}\0".encode(), "cannot parse"),
-            ("a.py", OLD.encode("utf-16"), "UTF-16"),
+            ("a.py", OLD.encode("utf-16"), "Save it as UTF-8"),
             ("a.py", f"{OLD}\n\n# é".encode("latin-1"), "Save it as UTF-8"),
             ("a.py", b"#" * 5_000_001, "over 5 MB"),
             ("a.ipynb", notebook(OLD).encode()[:-9], "not valid JSON"),

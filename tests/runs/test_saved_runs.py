@@ -87,7 +87,8 @@ def test_cut_at_every_entry_it_gives_the_same_result_and_no_effect_twice(
     for length in range(1, len(entries) + 1):
         saved.delete(run_id)
         journal = saved.create(run_id, "t", entries[0])
-        journal.append(entries[1:length])
+        for entry in entries[1:length]:
+            journal.append(entry)
         journal.release("interrupted")
         finished = [each.result for each in agent.get_run(run_id).calls]
         before = [x for x in all_effects if f"write:{x}" in finished]

@@ -38,13 +38,13 @@ def statuses(store):
 def test_entries_come_back_in_order_in_another_store(store, store_location):
     odd = {"z": "玫瑰 \0 \ud800 '; DROP TABLE x; --", "a": [1.5, None]}
     journal = store.create("run", "task", FIRST)
-    journal.append([odd, {"n": 2}])
-    journal.append([])
+    journal.append(odd)
+    journal.append({"n": 2})
     assert store.read("run") == [FIRST, odd, {"n": 2}]
     journal.release("paused")
     with closing(Store(store_location, create=False)) as other:
         claimed = other.claim("run")
-        claimed.append([{"n": 3}])
+        claimed.append({"n": 3})
     assert claimed.entries == [FIRST, odd, {"n": 2}]
     assert list(claimed.entries[1]) == ["z", "a"]
     assert store.read("run")[-1] == {"n": 3}
@@ -85,7 +85,7 @@ def test_a_run_held_here_can_be_neither_claimed_nor_deleted(store, store_locatio
                 method("run")
     journal.release("completed")
     with pytest.raises(RunError, match="no longer holds"):
-        journal.append([{}])
+        journal.append({})
     store.delete("run")
     assert store.runs() == []
     assert store.create("run", "again", {"new": 1}).entries == store.read("run")
@@ -94,7 +94,7 @@ def test_a_run_held_here_can_be_neither_claimed_nor_deleted(store, store_locatio
 HOLDER = """
 import sys
 from plan_and_execute._store.store import Store
-Store(sys.argv[1], heartbeat=0.02).create("run", "task", {}).append([{"n": 1}])
+Store(sys.argv[1], heartbeat=0.02).create("run", "task", {}).append({"n": 1})
 print("holding", flush=True)
 sys.stdin.read()
 """
@@ -123,9 +123,9 @@ def test_a_process_that_lost_its_lease_cannot_write(store, store_location, last_
         abandon(store_location, last_beat)
         new = store.claim("run")
         with pytest.raises(RunError, match="taken over"):
-            old.append([{"from": "old"}])
+            old.append({"from": "old"})
         old.release("failed")
-    new.append([{"from": "new"}])
+    new.append({"from": "new"})
     assert store.read("run") == [FIRST, {"from": "new"}]
 
 
@@ -150,7 +150,7 @@ def test_of_many_claims_one_wins(store, store_location):
 def write_run(store, name):
     journal = store.create(name, "task", FIRST)
     for number in range(5):
-        journal.append([{name: number}])
+        journal.append({name: number})
     journal.release("completed")
 
 
@@ -210,11 +210,11 @@ def test_damage_and_newer_formats_are_reported(store, store_location, damage, me
     assert execute(store_location, "SELECT holder FROM plan_and_execute_runs") == [(None,)]
 
 
-def test_an_append_is_all_or_nothing(store):
+def test_an_entry_that_is_refused_leaves_no_gap(store):
     journal = store.create("run", "task", FIRST)
     with pytest.raises(RunError, match="not JSON"):
-        journal.append([{"n": 1}, {"n": object()}])
-    journal.append([{"n": 2}])
+        journal.append({"n": object()})
+    journal.append({"n": 2})
     assert store.read("run") == [FIRST, {"n": 2}]
 
 
@@ -227,9 +227,9 @@ def test_a_full_disk_leaves_the_journal_whole(store):
     journal = store.create("run", "task", FIRST)
     limit_pages(1)
     with pytest.raises(RunError, match="disk is full"):
-        journal.append([{"n": 1}, {"big": "x" * 100_000}])
+        journal.append({"big": "x" * 100_000})
     limit_pages(10_000)
-    journal.append([{"n": 2}])
+    journal.append({"n": 2})
     assert store.read("run") == [FIRST, {"n": 2}]
 
 
@@ -321,10 +321,10 @@ def test_a_lost_connection_leaves_the_journal_whole(store_location):
     with closing(Store(store_location, heartbeat=60)) as store:
         journal = store.create("run", "task", FIRST)
         drop_connections(store_location)
-        journal.append([{"n": 1}])
+        journal.append({"n": 1})
         engine = store._database._engine
         sql.event.listen(engine, "commit", lambda _: drop_connections(store_location), once=True)
         with pytest.raises(RunError, match="connection failed or was lost"):
-            journal.append([{"n": 2}])
-        journal.append([{"n": 3}])
+            journal.append({"n": 2})
+        journal.append({"n": 3})
         assert store.read("run") == [FIRST, {"n": 1}, {"n": 3}]

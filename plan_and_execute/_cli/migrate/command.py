@@ -1,6 +1,5 @@
 """`plan-and-execute migrate`: rewrite LangChain 0.x imports, and say what is left to do."""
 
-import codecs
 import difflib
 import os
 import re
@@ -26,15 +25,6 @@ _IMPORTS_COMPAT = re.compile(r"[^#]*?\b(?:from|import) plan_and_execute(?:\.| im
 _MAX_MEGABYTES = {"script": 5, "notebook": 200}
 
 
-@dataclass(frozen=True, slots=True)
-class Migration:
-    """A file's migration, not yet written."""
-
-    rewrites: list[Rewrite]
-    content: bytes | None
-    """`None` if nothing changes."""
-
-
 def files_in(path: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
     """The path itself, or the scripts and notebooks under a directory.
 
@@ -52,8 +42,8 @@ def files_in(path: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
                 yield file
 
 
-def migrate_file(path: Path) -> Migration:
-    """Raises `MigrationError` or `OSError`."""
+def migrate_file(path: Path) -> tuple[list[Rewrite], bytes | None]:
+    """What happens in it, and its new content, if any. Raises `MigrationError` or `OSError`."""
     kind = "notebook" if path.suffix.lower() == ".ipynb" else "script"
     before, encoding = _read(path, kind)
     if kind == "notebook":
@@ -64,14 +54,7 @@ def migrate_file(path: Path) -> Migration:
     if shadow := _shadow_in(path.parent):
         for rewrite in rewrites:
             rewrite.leftovers += _hidden_import(rewrite.after, shadow)
-    return Migration(rewrites, None if after == before else after.encode(encoding))
-
-
-def replace_file(path: Path, content: bytes) -> None:
-    """Swap in the new content at once, keeping the file's mode. A link is written through."""
-    if not os.access(path, os.W_OK):
-        raise MigrationError("It is read-only.")
-    write_atomically(path, content)
+    return rewrites, None if after == before else after.encode(encoding)
 
 
 def _shadow_in(folder: Path) -> Path | None:
@@ -103,8 +86,6 @@ def _read(path: Path, kind: str) -> tuple[str, str]:
     if size > _MAX_MEGABYTES[kind] * 1_000_000:
         raise MigrationError(f"It is over {_MAX_MEGABYTES[kind]} MB, the limit for a {kind}.")
     data = path.read_bytes()
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise MigrationError("It is UTF-16, which Python and Jupyter refuse. Save it as UTF-8.")
     try:
         encoding, _ = tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)
         text = data.decode(encoding)
@@ -154,17 +135,20 @@ def run_migrate(paths: Sequence[str], *, write: bool) -> int:
 
 def _migrate(path: Path, report: _Report, *, write: bool) -> None:
     try:
-        migration = on_disk = migrate_file(path)
-        if write and migration.content is not None:
-            replace_file(path, migration.content)
-            on_disk = migrate_file(path)  # its leftovers are on other lines now
+        rewrites, content = migrate_file(path)
+        on_disk = rewrites
+        if write and content is not None:
+            if not os.access(path, os.W_OK):
+                raise MigrationError("It is read-only.")
+            write_atomically(path, content)
+            on_disk, _ = migrate_file(path)  # its leftovers are on other lines now
     except (MigrationError, OSError) as error:
         report.fail(path, error)
         return
-    report.changed += migration.content is not None
-    for rewrite in on_disk.rewrites:
+    report.changed += content is not None
+    for rewrite in on_disk:
         report.add_leftovers(path, rewrite)
-    for rewrite in migration.rewrites:
+    for rewrite in rewrites:
         report.packages |= rewrite.packages
         report.unchecked |= rewrite.unchecked
         _show(_diff(_place(path, rewrite), rewrite), sys.stdout)

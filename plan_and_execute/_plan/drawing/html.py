@@ -4,8 +4,9 @@ Every style is inline. Nothing then leaks into the page, outputs cannot clash, a
 survives the sanitiser that removes style sheets from an untrusted notebook.
 """
 
+from collections.abc import Sequence
 from html import escape
-from itertools import groupby
+from itertools import chain, groupby, repeat
 from typing import Any
 
 from pygments.lexers import get_lexer_by_name
@@ -70,18 +71,6 @@ def box(heading: str, content: str, colour: str, size: int = 13) -> str:
     )
 
 
-def table(rows: list[list[str]]) -> str:
-    """Rows of text, which it escapes, under the first as a heading. A long table scrolls."""
-    style = f"{CODE};padding:2px 8px;text-align:left;vertical-align:top;border-bottom:{RULE}"
-    lines = []
-    for number, row in enumerate(rows):
-        tag = "td" if number else "th"
-        cells = (f'<{tag} style="{style}">{as_text(cell)}</{tag}>' for cell in row)
-        lines.append(f"<tr>{''.join(cells)}</tr>")
-    whole = f'<table style="border-collapse:collapse">{"".join(lines)}</table>'
-    return div("margin-top:6px;max-height:480px;overflow:auto", whole)
-
-
 def fact_list(facts: list[tuple[str, str]]) -> str:
     return "".join(
         div("", span(MUTED, f"{as_text(name)}:"), span(CODE, as_text(value)))
@@ -89,17 +78,23 @@ def fact_list(facts: list[tuple[str, str]]) -> str:
     )
 
 
-def grid(shown: Grid) -> str:
+def table(rows: list[list[str]], is_number: Sequence[bool] = (), style: str = CELL) -> str:
+    """Rows of text, which it escapes, under the first as a heading. A long table scrolls."""
     lines = []
-    for number, row in enumerate([shown.names, *shown.rows]):
-        tag, sides = "td" if number else "th", ("right" if n else "left" for n in shown.is_number)
+    for number, row in enumerate(rows):
+        tag = "td" if number else "th"
+        sides = chain(("right" if each else "left" for each in is_number), repeat("left"))
         cells = (
-            f'<{tag} style="{CELL};text-align:{side}">{as_text(cell)}</{tag}>'
-            for cell, side in zip(row, sides, strict=True)
+            f'<{tag} style="{style};text-align:{side}">{as_text(cell)}</{tag}>'
+            for cell, side in zip(row, sides, strict=False)
         )
         lines.append(f'<tr style="background:none">{"".join(cells)}</tr>')
     whole = f'<table style="{TABLE}">{"".join(lines)}</table>'
-    return div("margin-top:4px;max-height:280px;overflow:auto", whole) + div(MUTED, shown.size)
+    return div("margin-top:4px;max-height:280px;overflow:auto", whole)
+
+
+def grid(shown: Grid) -> str:
+    return table([shown.names, *shown.rows], shown.is_number) + div(MUTED, shown.size)
 
 
 def image(shown: Image) -> str:

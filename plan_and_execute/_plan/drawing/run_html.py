@@ -6,6 +6,7 @@ Its steps are bars on one axis, and each row unfolds to the step's result.
 from plan_and_execute._plan.drawing import plain, run_view
 from plan_and_execute._plan.drawing.exhibits import Grid, exhibits, grid_of
 from plan_and_execute._plan.drawing.html import (
+    CELL,
     CLIPPED,
     CODE,
     MUTED,
@@ -86,7 +87,8 @@ def _outcome(view: RunView, has_controls: bool) -> str:
         panels.append(panel("Error", excerpt(view.error, _ERROR_CHARS), RED))
     if view.pause is not None and len(view.pause.calls) > 1:
         panels.append(panel("Waiting for a decision", view.pause.message, AMBER))
-        panels.append("" if has_controls else table(run_view.call_rows(view.pause.calls)))
+        rows = run_view.call_rows(view.pause.calls)
+        panels.append("" if has_controls else table(rows, style=f"{CELL};{CODE}"))
     elif view.pause is not None:
         panels.append(panel("Waiting for a decision", run_view.pause_text(view.pause), AMBER))
     if view.pause is not None and not has_controls:

@@ -187,7 +187,7 @@ def to_document(plan: PlanLike) -> dict[str, Any]:
         with _naming_step(step.id):
             steps.append(_plain(_without_defaults(step), depth=3))
     document = {
-        "version": version_of(plan),
+        "version": _version_of(plan),
         "steps": steps,
         "answer": plan.answer,
         "fallback": plan.fallback,
@@ -195,7 +195,7 @@ def to_document(plan: PlanLike) -> dict[str, Any]:
     return {name: value for name, value in document.items() if value is not None}
 
 
-def version_of(plan: PlanLike) -> int:
+def _version_of(plan: PlanLike) -> int:
     """The oldest version of the format that can hold the plan."""
     return VERSION_WITH_CODE if any(map(_is_of_program, plan.steps)) else VERSION
 

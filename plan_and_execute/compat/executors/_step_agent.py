@@ -9,7 +9,7 @@ from langchain_classic.chains.llm import LLMChain
 from langchain_core.agents import AgentAction, AgentActionMessageLog, AgentFinish
 from langchain_core.callbacks import Callbacks
 from langchain_core.exceptions import OutputParserException
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import RunnableBinding
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -37,7 +37,7 @@ from plan_and_execute._plan.values.text import excerpt, to_text
 from plan_and_execute._runtime.callbacks import ending_of
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._toolbox.invoking import content_for
-from plan_and_execute.compat._prompting import render, sending, with_background, with_instructions
+from plan_and_execute.compat._prompting import render, sending, with_background
 from plan_and_execute.compat._run_info import current_run_info
 
 _RESULT_CHARS = 100_000
@@ -188,7 +188,7 @@ class StepAgent(BaseSingleActionAgent):
         if early_stopping_method == "generate":
             ask = "Use no more tools. Give the best result you can from the work so far."
             messages = [*self._request(kwargs), *transcript(intermediate_steps, native=False)]
-            messages = with_instructions(messages, ask)
+            messages.append(SystemMessage(ask))
             reply = run_blocking(self._send(Mode.BLOCKING, messages, self.llm_chain.llm, None))
             if isinstance(decision := self._read(reply, native=False), AgentFinish):
                 return decision
@@ -239,7 +239,7 @@ class StepAgent(BaseSingleActionAgent):
         protocol = instructions(self.tools)
         if not isinstance(self.output_parser, ActionParser):
             protocol += "\nPut the JSON in a ```json code fence."  # langchain's parsers need one
-        messages = [*with_instructions(request, protocol), *transcript(work, native=False)]
+        messages = [*request, SystemMessage(protocol), *transcript(work, native=False)]
         return await self._send(mode, messages, llm, callbacks), False
 
     async def _send(
