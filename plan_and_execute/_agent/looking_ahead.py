@@ -7,7 +7,6 @@ from itertools import count
 
 from plan_and_execute._code.dry_run import CannotForesee, look_at_code
 from plan_and_execute._code.parts import Parts
-from plan_and_execute._engine.call_log import CallLog
 from plan_and_execute._engine.calls import Confirm, OverLimit, Run, Verdict
 from plan_and_execute._engine.jobs import (
     Ahead,
@@ -17,6 +16,7 @@ from plan_and_execute._engine.jobs import (
     StepJob,
     ToolResult,
 )
+from plan_and_execute._engine.ledger import Ledger
 from plan_and_execute._engine.outlook import without_repeats
 from plan_and_execute._engine.records import CallStarted, JobRecord, ModelReplied
 from plan_and_execute._plan.arguments import unknown_arguments
@@ -87,7 +87,7 @@ class _ScratchJournal(JobJournal):
 
     def __init__(self, context: JobContext) -> None:
         super().__init__(context.journal.work)
-        self._context, self._log = context, CallLog()
+        self._context, self._log = context, Ledger()
         self.transcript = self._log.transcripts[self.work]
 
     def judge(self, call: CallStarted) -> Verdict:
@@ -147,7 +147,7 @@ def _look_at_work(context: JobContext, job: StepJob, rehearsal: Rehearsal) -> bo
     journal, is_code, is_whole = context.journal, job.step.kind == "code", True
     if is_code:
         is_whole = look_at_code(
-            context, job, journal.transcript, rehearsal.outcome_of, min(context.requests)
+            context, job, journal.transcript, rehearsal.outcome_of, min(context.requests).place
         )
     for later in () if job.item is None else journal.later_items():
         if later.args is None:

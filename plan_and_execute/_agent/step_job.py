@@ -3,7 +3,7 @@
 from typing import Any
 
 from plan_and_execute._agent.executor import ErrorText, has_default_agent, toolbox_of
-from plan_and_execute._engine.call_log import place_of_decision, tool_step_key
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.calls import Confirm, Replay, Run
 from plan_and_execute._engine.jobs import Failure, Outcome, StepJob
 from plan_and_execute._gate.gate import ToolGate
@@ -47,7 +47,7 @@ def _raise_if_approval_is_unused(context: JobContext) -> None:
     """After a pause an override runs again from its top, and may then take another way."""
     transcript = context.journal.transcript
     for key, decision in transcript.decisions.items():
-        request, place = decision.request, place_of_decision(key)
+        request, place = decision.request, key.subject
         is_approved = decision.value is True or isinstance(decision.value, dict)
         if request.is_confirmation and is_approved and place not in transcript.results:
             raise FailureError(
@@ -64,7 +64,7 @@ async def _tool_step_for_override(
     mode: Mode, context: JobContext, executor: Any, job: StepJob, tool: str
 ) -> Any:
     """The user's code may make the call in a way that we cannot see, so the gate is asked first."""
-    spec, key, args = context.settings.spec_of(tool), tool_step_key(), job.args
+    spec, key, args = context.settings.spec_of(tool), CallId.direct(), job.args
     if (kept := context.journal.transcript.results.get(key)) is not None and kept.is_skipped:
         return await executor._run_step(mode, context, "", "", None)
     if kept is None:

@@ -109,7 +109,7 @@ class Calls:
         outcome, is_limit = self.parts.take(place)
         if outcome.request is not None:
             self.parts.settle()
-            context.requests[place] = outcome.request
+            context.requests[result_key(place)] = outcome.request
             raise PausedError
         failure = outcome.failure
         if outcome.may_be_running and failure is not None:

@@ -10,6 +10,7 @@ from plan_and_execute._code.places import Places, result_key
 from plan_and_execute._code.replay import Values, prepare
 from plan_and_execute._code.session import CodeError, Finished, Request, Session
 from plan_and_execute._code.statements import Runnable, Statement
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import CodeEnding, Failure, StepJob, ToolResult
 from plan_and_execute._engine.records import CodeEnded
 from plan_and_execute._engine.shortening import Shortener
@@ -102,18 +103,15 @@ class _CodeRun:
         later = [*dropwhile(lambda other: other != place, self._reached)][1:]
         return CodeEnding(
             stopped_at=statement if error.is_limit else None,
-            failed_at=place and result_key(place),
+            failed_at=result_key(place) if place else None,
             unreached=self._unreached(),
             after_failure=tuple(other for other in later if self._reached[other]),
         )
 
-    def _unreached(self) -> tuple[str, ...]:
-        results, reached = (
-            self._context.journal.transcript.results,
-            {*map(result_key, self._reached)},
-        )
-        failed = (key for key, result in [*results.items()] if result.failure)
-        return tuple(key for key in failed if key.endswith(result_key("")) and key not in reached)
+    def _unreached(self) -> tuple[CallId, ...]:
+        results = [*self._context.journal.transcript.results.items()]
+        failed = (key for key, result in results if result.failure and key == result_key(key.place))
+        return tuple(key for key in failed if key.place not in self._reached)
 
     def _explained(self, error: CodeError) -> str:
         if "None" in str(error) and any(result.is_skipped for _, result in self._noted):

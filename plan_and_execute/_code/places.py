@@ -5,13 +5,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from plan_and_execute._code.session import Request
-from plan_and_execute._engine.call_log import tool_step_key
+from plan_and_execute._engine.call_ids import CallId
 
 
 @dataclass(frozen=True, slots=True)
 class Place:
     key: str
-    foresight_key: str = ""
+    foresight_key: CallId = CallId()
     """Where a look ahead keeps the result, if this is an `ask` or a reading of the clock."""
 
 
@@ -42,16 +42,16 @@ class Places:
         if request.kind == "tool":
             return Place(key)
         self.readings[asked] += 1
-        return Place(key, f"foreseen {self.statement}.{asked}.{self.readings[asked]}")
+        return Place(key, CallId(name=f"foreseen {self.statement}.{asked}.{self.readings[asked]}"))
 
 
 def statement_of(place: str) -> int:
     return int(place.partition(".")[0])
 
 
-def result_key(place: str) -> str:
+def result_key(place: str) -> CallId:
     """The key under which the transcript has what came of a request."""
-    return place + tool_step_key()
+    return CallId.direct(place)
 
 
 def _written(data: object) -> str:

@@ -1,14 +1,14 @@
 """The rules for a tool call, whoever makes it: replay, reuse, ask a person, skip or run it.
 
-They only read the log. `ToolGate` acts on the verdict.
+They only read the ledger. `ToolGate` acts on the verdict.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from plan_and_execute._engine.call_log import Call, CallLog, given_by_hand, skipped_result, slot_key
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import (
     Ahead,
     Decision,
@@ -17,6 +17,7 @@ from plan_and_execute._engine.jobs import (
     PauseRequest,
     ToolResult,
 )
+from plan_and_execute._engine.ledger import Call, Ledger, given_by_hand, skipped_result
 from plan_and_execute._engine.records import CallStarted, DecisionTaken
 from plan_and_execute._engine.settings import CallLimit, RunSettings
 from plan_and_execute._plan.result_parts import Done, Skip
@@ -110,7 +111,7 @@ class Take:
     then: Verdict
 
 
-def judge(call: CallStarted, settings: RunSettings, log: CallLog) -> Verdict | Take:
+def judge(call: CallStarted, settings: RunSettings, log: Ledger) -> Verdict | Take:
     """What to do about a call that is about to start."""
     verdict = _judge_unlimited(call, settings, log)
     then = verdict.then if isinstance(verdict, Take) else verdict
@@ -122,16 +123,28 @@ def judge(call: CallStarted, settings: RunSettings, log: CallLog) -> Verdict | T
     return verdict
 
 
-def _judge_unlimited(call: CallStarted, settings: RunSettings, log: CallLog) -> Verdict | Take:
+def _judge_unlimited(call: CallStarted, settings: RunSettings, log: Ledger) -> Verdict | Take:
     place, decisions = log.at(call.work, call.key), log.transcripts[call.work].decisions
-    ahead = [earlier for earlier in place[call.slot :] if earlier.start.tool == call.tool]
+    own, offer = log.find(call)
     slot = len(place)
     if call.is_read:  # it takes the slot of its last try, and so that try's approval
-        slot = next((earlier.start.slot for earlier in ahead if earlier.start.is_read), slot)
-    standing = decisions.get(key := slot_key(call.key, slot))
-    is_confirmed = settings.confirms(call.tool, is_read=call.is_read)
-    verdict = _judge(call, slot, ahead, standing, is_confirmed, log)
-    if not isinstance(verdict, Confirm):
+        slot = next((earlier.start.slot for earlier in own if earlier.start.is_read), slot)
+
+    def under(decision: Decision | None) -> Verdict:
+        if decision is not None and decision.request.tool != call.tool:
+            decision = None
+        if not call.is_read and (verdict := _judge_effect(call, slot, own, offer, decision, log)):
+            return verdict
+        if decision is not None and isinstance(decision.value, dict):
+            return Run(slot, edit=decision.value)
+        if decision and isinstance(decision.value, Skip) and decision.request.asked == call.asked:
+            return Skipped(slot, decision.value.reason)
+        if not settings.confirms(call.tool, is_read=call.is_read) or _approves(decision, call):
+            return Run(slot)
+        return Confirm(slot)
+
+    standing = decisions.get(call.key.approval(slot)) if decisions else None
+    if not isinstance(verdict := under(standing), Confirm):
         return verdict
     if standing is not None:
         return replace(verdict, was_decided=standing.request.asked in ("", call.asked))
@@ -142,41 +155,21 @@ def _judge_unlimited(call: CallStarted, settings: RunSettings, log: CallLog) -> 
     if outlook.refuses(call):  # the machine ends the work when it hears of the pause
         return replace(verdict, is_foreseen=True)
     for number, decision in outlook.decisions_for(call):
-        then = _judge(call, slot, ahead, decision, is_confirmed, log)
-        return Take(DecisionTaken(*call.work, key, number), then)
+        return Take(DecisionTaken(*call.work, call.key.approval(slot), number), under(decision))
     was_decided = any(outlook.decisions_on(call))
     return replace(verdict, is_foreseen=outlook.expects(call), was_decided=was_decided)
 
 
-def _judge(
+def _judge_effect(
     call: CallStarted,
     slot: int,
-    ahead: list[Call],
+    own: list[Call],
+    offer: Call | None,
     decision: Decision | None,
-    is_confirmed: bool,
-    log: CallLog,
-) -> Verdict:
-    if decision is not None and decision.request.tool != call.tool:
-        decision = None
-    if not call.is_read and (verdict := _judge_effect(call, slot, ahead, decision, log)):
-        return verdict
-    if decision is not None and isinstance(decision.value, dict):
-        return Run(slot, edit=decision.value)
-    if decision and isinstance(decision.value, Skip) and decision.request.asked == call.asked:
-        return Skipped(slot, decision.value.reason)
-    if not is_confirmed or _approves(decision, call):
-        return Run(slot)
-    return Confirm(slot)
-
-
-def _judge_effect(
-    call: CallStarted, slot: int, ahead: list[Call], decision: Decision | None, log: CallLog
+    log: Ledger,
 ) -> Verdict | None:
-    """The verdict on an effect that may have been made already, or `None` if it is new.
-
-    `ahead` are the calls of its tool that its step made at this place before a pause or a crash.
-    """
-    for earlier in ahead:
+    """The verdict on an effect that may have been made already, or `None` if it is new."""
+    for earlier in own:
         is_retried = earlier.status == "failed" and (
             earlier.is_retried or _approves(decision, call)
         )
@@ -184,8 +177,8 @@ def _judge_effect(
         if has_ended and earlier.answers(call) and not is_retried:
             return Replay(earlier.start.slot, earlier.result)
     # Middleware or a person may have made something else of the same request.
-    differing = next((earlier for earlier in ahead if earlier.is_finished_effect), None)
-    source = differing or _reusable(call, log)
+    differing = next((earlier for earlier in own if earlier.is_finished_effect), None)
+    source = differing or offer
     if decision is not None and isinstance(done := decision.value, Done):
         if source is None or done.value is not None:
             return Replay(slot, given_by_hand(done))
@@ -193,7 +186,7 @@ def _judge_effect(
             Replay(slot, source.result) if differing else Reuse(slot, source.number, source.result)
         )
     if decision is None and source is not None:
-        # With no key we did not see it being made, and know only what was asked for.
+        # With no id we did not see it being made, and know only what was asked for.
         if not differing and (source.start.fingerprint == call.fingerprint or not source.start.key):
             return Reuse(slot, source.number, source.result)
         return Confirm(slot, made_before=_text(source))
@@ -208,7 +201,7 @@ def _approves(decision: Decision | None, call: CallStarted) -> bool:
     return decision.request.fingerprint == call.fingerprint
 
 
-def _ask_if_repeated(call: CallStarted, slot: int, log: CallLog) -> PauseRequest | None:
+def _ask_if_repeated(call: CallStarted, slot: int, log: Ledger) -> PauseRequest | None:
     """The pause for a call that may have had its effect already, if this is one.
 
     A model that tries again may reword the call, so within a step one shared value is enough.
@@ -223,62 +216,32 @@ def _ask_if_repeated(call: CallStarted, slot: int, log: CallLog) -> PauseRequest
             and any(digest(value) in earlier.traits for value in call.args.values())
         )
         if start.tool == call.tool and (is_same or is_reworded):
-            return ask_if_made(earlier, slot_key(call.key, slot))
+            return ask_if_made(earlier, call.key.approval(slot))
     return None
 
 
-def _reusable(call: CallStarted, log: CallLog) -> Call | None:
-    """The oldest effect of an earlier plan that is this call, or else was asked for like it."""
-    if log.due[call.asked] > 0 and log.restated[call.asked] <= 0:
-        return None
-    return next(_sources(call, log), None)
-
-
-def _sources(call: CallStarted | Foreseen, log: CallLog) -> Iterator[Call]:
-    made, asked = (log.reusable.get(each, ()) for each in (call.fingerprint, call.asked))
-    yield from (source for source in made if source.start.fingerprint == call.fingerprint)
-    yield from (source for source in asked if source.start.tool in (call.tool, ""))
-
-
-def not_reused(ahead: Ahead, own: PauseRequest, log: CallLog) -> Ahead:
-    """Of the calls that follow `own`, those that `_reusable` will find nothing for.
+def not_reused(ahead: Ahead, own: PauseRequest, log: Ledger) -> Ahead:
+    """Of the calls that follow `own`, those for which nothing is on offer.
 
     One that an earlier plan made in another form is left out too: it gets a pause of its own.
     """
-    due, restated, taken = log.due.copy(), log.restated.copy(), set[Call]()
-    due[own.asked] -= 1
-    calls, is_whole = [], ahead.is_whole
-    for call in ahead.calls:
-        is_due = due[call.asked] > 0 and restated[call.asked] <= 0
-        free = (source for source in _sources(call, log) if source not in taken)
-        if (source := None if is_due else next(free, None)) is None:
-            due[call.asked] -= 1
-            calls.append(call)
-        else:
-            restated[call.asked] -= 1
-            taken.add(source)
-            is_whole &= source.start.fingerprint == call.fingerprint
-    return Ahead(tuple(calls), is_whole)
+    pairs = list(zip(ahead.calls, log.offers.forecast(ahead.calls, after=own), strict=True))
+    are_same = all(source.start.fingerprint == call.fingerprint for call, source in pairs if source)
+    return Ahead(tuple(call for call, source in pairs if not source), ahead.is_whole and are_same)
 
 
-def repeats_due(unmade: Iterable[str], log: CallLog) -> Counter[str]:
+def repeats_due(unmade: Sequence[Foreseen], log: Ledger) -> Counter[str]:
     """Of the calls that a plan did not get to, the repeats that it would really have made."""
     made = {call.start.asked for call in log.calls if call.is_finished_effect}
-    due: Counter[str] = Counter()
-    for asked, times in Counter(unmade).items():
-        if asked in made:
-            # As in `_reusable`: restated calls are reused, due ones made, and the rest reused.
-            restated = min(times, max(log.restated[asked], 0))
-            rest = max(times - restated - max(log.due[asked], 0), 0)
-            due[asked] = times - min(restated + rest, len(log.reusable.get(asked, ())))
-    return +due
+    pairs = zip(unmade, log.offers.forecast(unmade), strict=True)
+    return Counter(call.asked for call, source in pairs if not source and call.asked in made)
 
 
 def cut_off_message(step_id: int, what: str) -> str:
     return f"Step {step_id} was cut off, and may or may not have run: {what}"
 
 
-def ask_if_made(call: Call, key: str) -> PauseRequest:
+def ask_if_made(call: Call, key: CallId) -> PauseRequest:
     """The pause for an effect that started and did not finish. `True` approves it at `key`."""
     start, message = call.start, cut_off_message(call.start.step, _text(call))
     if call.status == "partial":
@@ -294,7 +257,7 @@ def ask_if_made(call: Call, key: str) -> PauseRequest:
     return replace(_about(call, message), key=key, fingerprint=start.fingerprint, asked=start.asked)
 
 
-def ask_if_undone(log: CallLog) -> PauseRequest | None:
+def ask_if_undone(log: Ledger) -> PauseRequest | None:
     """The pause for the first reused effect that a later one may have undone, if there is one.
 
     A later effect may have if it has the same tool or shares an argument's value. It does not
@@ -302,13 +265,13 @@ def ask_if_undone(log: CallLog) -> PauseRequest | None:
     """
     if log.standing_doubt is not None or not log.unchecked:
         return log.standing_doubt
-    reused = log.reused | {call.start.reuses for call in log.unchecked}
+    reused = log.offers.taken | {log.calls[call.start.reuses or 0] for call in log.unchecked}
     later: dict[str, Call] = {}
     undone_by: dict[str, Call | None] = {}
     for call in reversed([call for call in log.calls if call.is_finished_effect]):
         undoers = (later[trait] for trait in call.traits if trait in later)
         undone_by.setdefault(call.start.fingerprint, next(undoers, None))
-        if call.number not in reused and call.start.tool:
+        if call not in reused and call.start.tool:
             later.update(dict.fromkeys(call.traits, call))
     for reuse in log.unchecked:
         assert reuse.start.reuses is not None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.step import Step
 
@@ -96,7 +97,7 @@ class PauseRequest:
 
     kind: Literal["plan", "tool", "question", "unknown"]
     message: str
-    key: str = ""
+    key: CallId = CallId()
     """Where in the step the decision is needed. It is the same each time the step is replayed."""
     tool: str | None = None
     args: dict[str, Any] | None = None
@@ -164,9 +165,9 @@ class CodeEnding:
     """What it passed to `replan`, as text."""
     stopped_at: int | None = None
     """The statement that ran into a limit of time or memory. A replay ends before it."""
-    failed_at: str | None = None
+    failed_at: CallId | None = None
     """The key of the call whose failure ended the step, if it was not the code's own fault."""
-    unreached: tuple[str, ...] = ()
+    unreached: tuple[CallId, ...] = ()
     """The keys of reads that were made ahead and failed, and that the code never came to."""
     after_failure: tuple[str, ...] = ()
     """The places of the effects that it came to after `failed_at`, as in a `finally`."""
@@ -181,11 +182,11 @@ class Transcript:
     replies: list[list[Any]] = field(default_factory=list)
     """The messages of each turn of the model."""
     model_calls: int = 0
-    results: dict[str, ToolResult] = field(default_factory=dict)
+    results: dict[CallId, ToolResult] = field(default_factory=dict)
     """What came out of each call, by its key."""
-    asked: dict[str, str] = field(default_factory=dict)
+    asked: dict[CallId, str] = field(default_factory=dict)
     """For each key at which an effect was made: `CallStarted.asked`."""
-    decisions: dict[str, Decision] = field(default_factory=dict)
+    decisions: dict[CallId, Decision] = field(default_factory=dict)
     ending: CodeEnding = CodeEnding()
     seen_by_code: dict[str, Any] = field(default_factory=dict, compare=False)
     """Values as code first saw them, since a tool may change its own. It is never stored."""
@@ -227,7 +228,7 @@ class Outcome:
     """Tools that the user's own code called."""
     cache_entry: tuple[str, str] | None = None
     """The key and the text under which the planner would keep its plan."""
-    from_call: str | None = None
+    from_call: CallId | None = None
     """In place of `value`: the key of the call whose result it is."""
     may_be_running: bool = False
     """It failed in the user's own code, whose effects may yet happen."""

@@ -6,6 +6,7 @@ They are the journal's format. What a record means never changes: see `RunState.
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import CodeEnding, Failure, PauseRequest, TokenUsage, ToolResult
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.step import Step
@@ -145,7 +146,7 @@ class WorkEnded(OfWork):
 
     value: Any = None
     text: str | None = None
-    from_call: str | None = None
+    from_call: CallId | None = None
     failure: Failure | None = None
 
 
@@ -195,7 +196,7 @@ class ModelReplied(OfWork):
     model_calls: int = 0
     """The step's own, so far, for `max_step_calls`."""
     spend: TokenUsage = TokenUsage()
-    key: str = ""
+    key: CallId = CallId()
     """For an `ask` in code: the reply's place. Several may be under way, so it is no turn."""
 
 
@@ -220,8 +221,8 @@ class OwnCodeChanged(OfWork):
 class CallStarted(OfWork):
     """A tool is about to be called. For an effect, this is saved first."""
 
-    key: str = ""
-    """The call's place in its step, which is the same each time the step is replayed."""
+    key: CallId = CallId()
+    """Empty for a call that the user's own code made unseen."""
     slot: int = 0
     """Middleware may make several calls in one place. This counts them."""
     tool: str = ""
@@ -253,7 +254,7 @@ class CallEnded(OfWork):
     called after all, or asked a question and will run again from its top.
     """
 
-    key: str = ""
+    key: CallId = CallId()
     slot: int = 0
     status: CallStatus = "completed"
     result: ToolResult = ToolResult()
@@ -263,7 +264,7 @@ class CallEnded(OfWork):
 class CallAnswered(OfWork):
     """What came out of the middleware. `None` means the result of the last call at this key."""
 
-    key: str = ""
+    key: CallId = CallId()
     result: ToolResult | None = None
 
 
@@ -271,7 +272,7 @@ class CallAnswered(OfWork):
 class DecisionTaken(OfWork):
     """A call has come that a list decided. The decision now stands at `key`, and only there."""
 
-    key: str = ""
+    key: CallId = CallId()
     number: int = 0
     """Which of the step's decisions it is: see `Outlook`."""
 
@@ -335,14 +336,14 @@ class RunRetried:
 class WorkRetried(OfWork):
     """What the next job is not to replay."""
 
-    results: tuple[str, ...] = ()
+    results: tuple[CallId, ...] = ()
     """By key. The calls that failed there may be made again."""
     replies: int = 0
     """How many of the model's last turns."""
-    decisions: tuple[str, ...] = ()
+    decisions: tuple[CallId, ...] = ()
     set_aside: tuple[str, ...] = ()
     """Places in code. Their effects may now come elsewhere or never, so they become reusable."""
-    tell_at: str | None = None
+    tell_at: CallId | None = None
     """The key of the result with which the model is to hear of the retry."""
 
 

@@ -4,13 +4,12 @@ Its steps start again from their tops and replay what they recorded, as after a 
 is decided here is what they are to forget.
 """
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import Any
 
 from plan_and_execute._engine import records
-from plan_and_execute._engine.call_log import is_gated, place_of_decision, tool_step_key
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.finishing import unrepaired
 from plan_and_execute._engine.jobs import Transcript
 from plan_and_execute._engine.outbox import Outbox
@@ -46,7 +45,7 @@ def _has_unseen_effects(work: WorkItem, run: RunState) -> bool:
     calls = [call for call in run.log.of(work.id) if not call.start.is_read]
     if work.state.step.kind == "tool" and any(call in run.log.unsettled for call in calls):
         return False  # the gate asks about that call
-    return work.is_in_doubt or any(c.status != "failed" and not is_gated(c) for c in calls)
+    return work.is_in_doubt or any(c.status != "failed" and not c.start.key.is_gated for c in calls)
 
 
 def _what_to_forget(work: WorkItem, transcript: Transcript) -> records.WorkRetried:
@@ -56,14 +55,14 @@ def _what_to_forget(work: WorkItem, transcript: Transcript) -> records.WorkRetri
         results = [key for key in [*transcript.results][-1:] if key in failed]
     elif step.kind == "agent":
         replies = _last_words(transcript.replies)
-        last_turn = _of_turn([*transcript.results], "", len(transcript.replies) - replies)
+        last_turn = _of_turn(transcript.results, len(transcript.replies) - replies)
         results = [key for key in last_turn if key in failed]
         if len(results) < len(failed):  # it may have worked round those, so it is for it to say
             tell_at = max((key for key in last_turn if key not in failed), default=None)
     else:  # the others were caught, and the code has acted on them
         results = []
         for key in filter(None, [ending.failed_at, *ending.unreached]):
-            results += [key] * (key in failed) + _of_ask(key, transcript, failed)
+            results += [key] * (key in failed) + _of_ask(key.place, transcript, failed)
     lapsed = _lapsed(transcript, results)
     return records.WorkRetried(
         *work.id, tuple(results), replies, lapsed, ending.after_failure, tell_at
@@ -75,29 +74,26 @@ def _last_words(replies: list[Any]) -> int:
     return len(list(takewhile(lambda messages: not messages[0].tool_calls, reversed(replies))))
 
 
-def _of_turn(keys: list[str], scope: str, turn: int) -> list[str]:
-    return [key for key in keys if key.startswith(f"{scope}{turn:04}.")]
+def _of_turn(keys: Iterable[CallId], turn: int, place: str = "") -> list[CallId]:
+    return [key for key in keys if (key.place, key.turn) == (place, turn) and not key.is_reply]
 
 
-def _of_ask(key: str, transcript: Transcript, failed: list[str]) -> list[str]:
+def _of_ask(place: str, transcript: Transcript, failed: list[CallId]) -> list[CallId]:
     """An `ask` in code keeps its model's turns among the results."""
-    scope = key.removesuffix(tool_step_key())
-    is_turn = re.compile(rf"{re.escape(scope)}\d+").fullmatch
-    turns = [key for key in transcript.results if is_turn(key)]
+    turns = [key for key in transcript.results if key.place == place and key.is_reply]
     kept = len(turns) - _last_words([transcript.results[key].value for key in turns])
-    return turns[kept:] + _of_turn(failed, scope, kept)
+    return turns[kept:] + _of_turn(failed, kept, place)
 
 
-def _lapsed(transcript: Transcript, forgotten: list[str]) -> tuple[str, ...]:
+def _lapsed(transcript: Transcript, forgotten: list[CallId]) -> tuple[CallId, ...]:
     """A refusal is asked again, and so is any approval of a call that is yet to be made."""
-    finished = transcript.results.keys() - forgotten
     return tuple(
         key
         for key, decision in transcript.decisions.items()
         if not isinstance(decision.value, Done | Skip)
         and (
             decision.value is False
-            or key.startswith(tuple(forgotten))
-            or (decision.request.is_confirmation and place_of_decision(key) not in finished)
+            or key.subject in forgotten
+            or (decision.request.is_confirmation and key.subject not in transcript.results)
         )
     )

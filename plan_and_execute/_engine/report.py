@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from plan_and_execute._engine.call_log import Call
 from plan_and_execute._engine.jobs import Foreseen, TokenUsage, Transcript
+from plan_and_execute._engine.ledger import Call
 from plan_and_execute._engine.outlook import AnyCall, name_of
 from plan_and_execute._engine.records import RunEnded
 from plan_and_execute._engine.run_prompts import skipped_calls

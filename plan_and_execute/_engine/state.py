@@ -10,8 +10,8 @@ from itertools import count
 from typing import Any
 
 from plan_and_execute._engine import records
-from plan_and_execute._engine.call_log import CallLog
 from plan_and_execute._engine.jobs import CodeEnding, Failure, PauseRequest, TokenUsage
+from plan_and_execute._engine.ledger import Ledger
 from plan_and_execute._engine.phases import Phase, next_phase
 from plan_and_execute._engine.records import Record, WorkId
 from plan_and_execute._engine.settings import KeptStep, RunSettings
@@ -131,7 +131,7 @@ class RunState:
         self.reused: dict[int, KeptStep] = {}
         """For each step that was not done again: the one whose result it has."""
         self.running: dict[WorkItem, None] = {}
-        self.log = CallLog()
+        self.log = Ledger()
         self.pauses: list[WaitingPause] = []
         """In the order they arose. Only the first is shown."""
 

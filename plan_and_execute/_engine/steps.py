@@ -8,15 +8,17 @@ from itertools import islice
 from typing import Any
 
 from plan_and_execute._engine import records
-from plan_and_execute._engine.call_log import Call, slot_key, tool_step_key
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.calls import ask_if_made, cut_off_message, not_reused, repeats_due
 from plan_and_execute._engine.jobs import (
     Failure,
+    Foreseen,
     Outcome,
     PauseRequest,
     StepJob,
     ToolResult,
 )
+from plan_and_execute._engine.ledger import Call
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.outlook import with_repeats, without_repeats
 from plan_and_execute._engine.reuse import unchanged
@@ -166,10 +168,10 @@ class StepRules:
     def count_repeats(self, plan: Plan) -> tuple[dict[str, int], dict[str, int]]:
         """The two counts of `PlanAdopted`, for a plan that is about to replace the newest."""
         left = [state for state in self._run.current_steps if state.status != "completed"]
-        unmade = (call for state in left for call in self._planned_calls(state.step, state))
+        unmade = [call for state in left for call in self._planned_calls(state.step, state)]
         if not (due := repeats_due(unmade, self._run.log)):
             return {}, {}
-        planned = Counter(call for step in plan.steps for call in self._planned_calls(step))
+        planned = Counter(call.asked for step in plan.steps for call in self._planned_calls(step))
         restated = {call: planned[call] - due[call] for call in due if planned[call] > due[call]}
         return dict(due), restated
 
@@ -189,8 +191,8 @@ class StepRules:
             request = replace(request, ahead=replace(ahead, calls=calls))
         self._outbox.record(records.PauseRaised(request, *work.id))
 
-    def _planned_calls(self, step: Step, state: StepState | None = None) -> Iterator[str]:
-        """The fingerprints of the effects that a tool step has yet to make, if they are known."""
+    def _planned_calls(self, step: Step, state: StepState | None = None) -> Iterator[Foreseen]:
+        """The effects that a tool step has yet to make, if they are known."""
         if step.tool is None or not self._settings.calls_effects(step):
             return
         items: list[Any] = [None]
@@ -203,7 +205,8 @@ class StepRules:
                 is_done = state is not None and index in state.item_outputs
                 if not is_done and all(call.status == "failed" for call in calls):
                     args = self._run.arguments(step, self._run.resolver(item))
-                    yield fingerprint(args, self._settings.spec_of(step.tool))
+                    asked = fingerprint(args, self._settings.spec_of(step.tool))
+                    yield Foreseen(step.tool, args, asked, asked)
 
     @property
     def _max_items(self) -> int:
@@ -220,7 +223,7 @@ class StepRules:
         if self._settings.jobs_share_memory or not self._has_effects(work):
             return False
         is_another_running = any(map(self._has_effects, self.jobs.values()))
-        return is_another_running and any(self._run.log.reusable.values())
+        return is_another_running and bool(self._run.log.offers)
 
     def _start(self, work: WorkItem) -> None:
         state, step = work.state, work.state.step
@@ -258,7 +261,7 @@ class StepRules:
 
     def _approved_arguments(self, work: WorkItem) -> dict[str, Any]:
         """What the user's own code was told to call a tool step's tool with."""
-        decision = self._run.log.transcripts[work.id].decisions.get(slot_key(tool_step_key(), 0))
+        decision = self._run.log.transcripts[work.id].decisions.get(CallId.direct().approval(0))
         if decision is None or not isinstance(decision.value, dict):
             return self._arguments(work)
         return fit_arguments(decision.value, self._settings.spec_of(work.state.step.tool or ""))
@@ -316,7 +319,7 @@ class StepRules:
         self._outbox.record(records.JobEnded(*work.id, outcome.spend, outcome.tools_used))
         if cut_off is not None:
             key = cut_off.start.key
-            request = ask_if_made(cut_off, slot_key(key, len(log.at(work.id, key))))
+            request = ask_if_made(cut_off, key.approval(len(log.at(work.id, key))))
             self._outbox.record(records.PauseRaised(request, *work.id))
         elif was_in_own_code:
             self.ask_about(work)
@@ -350,7 +353,10 @@ class StepRules:
         """A tool step that the user's own code carried out is one call, for a replan to reuse."""
         tool, args, log = work.state.step.tool or "", self._approved_arguments(work), self._run.log
         spec = self._settings.spec_of(tool)
-        slot, is_only_call = len(log.at(work.id, "")), not any(c.start.key for c in log.of(work.id))
+        slot, is_only_call = (
+            len(log.at(work.id, CallId())),
+            not any(c.start.key for c in log.of(work.id)),
+        )
         self._outbox.record(
             records.CallStarted(
                 *work.id,
@@ -363,7 +369,7 @@ class StepRules:
                 is_listed=is_only_call,
             )
         )
-        self._outbox.record(records.CallEnded(*work.id, "", slot, status, result))
+        self._outbox.record(records.CallEnded(*work.id, CallId(), slot, status, result))
 
     def _fail(self, work: WorkItem, failure: Failure) -> None:
         self._end_work(work, records.WorkEnded(*work.id, failure=failure))

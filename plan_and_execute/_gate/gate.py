@@ -17,7 +17,7 @@ from typing import Any, NoReturn, TypeAlias
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
-from plan_and_execute._engine.call_log import given_by_hand, slot_key
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.calls import (
     Ask,
     Confirm,
@@ -30,6 +30,7 @@ from plan_and_execute._engine.calls import (
     Verdict,
 )
 from plan_and_execute._engine.jobs import Failure, PauseRequest, ToolResult, cannot_be_saved
+from plan_and_execute._engine.ledger import given_by_hand
 from plan_and_execute._engine.pauses import confirmation_message
 from plan_and_execute._engine.records import (
     CallAnswered,
@@ -60,6 +61,7 @@ from plan_and_execute._toolbox.toolbox import RegisteredTool, refuse_outside_run
 from plan_and_execute.events import ToolFinished, ToolStarted
 
 _MAX_APPROVALS = 10
+_OWN_CODE = CallId.own("code")
 _KEEPS_CHANGING = (
     "The arguments of {} had changed after each approval. If middleware adds a time or an id to "
     "them, decide with pause.args in place of True."
@@ -81,7 +83,7 @@ class ToolGate:
 
     @asynccontextmanager
     async def in_turn(
-        self, mode: Mode, key: str, spec: ToolSpec, after: str | None
+        self, mode: Mode, key: CallId, spec: ToolSpec, after: CallId | None
     ) -> AsyncIterator[None]:
         """For calls that are made side by side: an effect waits for those written before it.
 
@@ -113,7 +115,7 @@ class ToolGate:
     async def call(
         self,
         mode: Mode,
-        key: str,
+        key: CallId,
         entry: RegisteredTool,
         args: dict[str, Any],
         through: Through | None = None,
@@ -192,7 +194,7 @@ class ToolGate:
                 raise raised_again(verdict.result)
         return call.last
 
-    def preview(self, key: str, spec: ToolSpec, args: dict[str, Any]) -> Verdict:
+    def preview(self, key: CallId, spec: ToolSpec, args: dict[str, Any]) -> Verdict:
         """The verdict that a call would get if no middleware changed it. It is not started."""
         call = self._pending(key, spec, args, has_middleware=False)
         return self._verdict(self._describe(call, spec, args))
@@ -206,12 +208,12 @@ class ToolGate:
 
     def raise_doubt(self) -> None:
         """Before effects that we cannot see: pause if a reused effect may have been undone."""
-        if isinstance(verdict := self.preview("own code", ToolSpec(""), {}), Ask):
-            self._context.requests.setdefault("own code", verdict.request)
+        if isinstance(verdict := self.preview(_OWN_CODE, ToolSpec(""), {}), Ask):
+            self._context.requests.setdefault(_OWN_CODE, verdict.request)
             raise AwaitingDecision
 
     def _pending(
-        self, key: str, spec: ToolSpec, args: dict[str, Any], *, has_middleware: bool
+        self, key: CallId, spec: ToolSpec, args: dict[str, Any], *, has_middleware: bool
     ) -> PendingCall:
         call = PendingCall(key, spec.name, args, "" if spec.read_only else fingerprint(args, spec))
         job = self._context.step_job
@@ -228,7 +230,7 @@ class ToolGate:
         """What came out before. If the effect here was another call, a person must decide."""
         transcript = self._journal.transcript
         while transcript.asked.get(call.key, call.asked) != call.asked:
-            key = f"{call.key}/changed to {call.asked}"
+            key = call.key.question(f"changed to {call.asked}")
             if (decision := transcript.decisions.get(key)) is None:
                 message = (
                     "This step made a different call when it got here before, and now asks for "
@@ -239,7 +241,7 @@ class ToolGate:
                 )
             if isinstance(decision.value, Done):
                 return given_by_hand(decision.value)
-            call.key += f"+{call.asked}"
+            call.key = call.key.changed_to(call.asked)
         result = transcript.results.get(call.key)
         is_lost_read = result and result.missing and call.key not in transcript.asked
         return None if is_lost_read else result  # only its text was kept, so it is read again
@@ -253,7 +255,7 @@ class ToolGate:
             nonlocal is_first
             if not is_first:
                 self._journal.write(CallRetried(*self._journal.work))
-                for place in [p for p in self._context.interrupts if p.startswith(call.key)]:
+                for place in [p for p in self._context.interrupts if p.subject == call.key]:
                     del self._context.interrupts[place]  # its questions have the same answers
             is_first, call.next_slot = False, 0
             if through is not None:
@@ -331,7 +333,7 @@ class ToolGate:
     def _confirmation(
         self, call: CallStarted, verdict: Confirm, args: dict[str, Any]
     ) -> PauseRequest:
-        key = slot_key(call.key, verdict.slot)
+        key = call.key.approval(verdict.slot)
         if (last := self._journal.transcript.decisions.get(key)) and last.times >= _MAX_APPROVALS:
             raise self._context.fail_at_limit(Failure(_KEEPS_CHANGING.format(call.tool), "final"))
         message = confirmation_message(call.tool, args)

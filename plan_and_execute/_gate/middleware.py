@@ -19,6 +19,7 @@ from langchain.agents.middleware.types import ToolCallRequest
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 from langgraph.errors import GraphBubbleUp
 
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Failure, StepJob, ToolResult
 from plan_and_execute._engine.records import ModelReplied
 from plan_and_execute._gate.gate import ToolGate
@@ -137,12 +138,12 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
                 raise
             messages = [with_distinct_call_ids(response.result[0]), *response.result[1:]]
             calls, spend = context.models.own_calls, context.take_spend()
-            key = context.turn_key if context.scope else ""
+            key = context.turn_key if context.scope else CallId()
             journal.write(ModelReplied(*journal.work, messages, calls, spend, key))
         context.turn += 1
         reply = messages[0]
         context.call_keys = {
-            str(call["id"]): f"{context.turn_key}.{n:03}" for n, call in enumerate(reply.tool_calls)
+            str(call["id"]): context.turn_key.call(n) for n, call in enumerate(reply.tool_calls)
         }
         if not reply.tool_calls:
             why = why_no_answer(reply)
@@ -154,7 +155,7 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
         context, asked = current_job(StepJob), request.tool_call
         if context is None:  # the agent is being used on its own
             with (alone := JobContext()).entered():
-                call = PendingCall("", asked["name"], asked["args"], "")
+                call = PendingCall(CallId(), asked["name"], asked["args"], "")
                 return await self._pass_on(alone, call, request, ask)
         try:
             if context.stand_in is not None:  # the gate is around the whole graph
@@ -198,16 +199,18 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
                 context.output = result
         return result
 
-    def _place_of(self, context: JobContext, request: ToolCallRequest) -> tuple[str, str | None]:
+    def _place_of(
+        self, context: JobContext, request: ToolCallRequest
+    ) -> tuple[CallId, CallId | None]:
         """The call's key, and that of the call before it that is on its way here too."""
-        key, after = f"{context.turn_key}.{request.tool_call['id']}", None
+        turn, after = context.turn_key, None
         for position, call in enumerate(_unanswered_calls(request.state["messages"])):
             # Middleware may have added the call, with an id that is new on each replay.
-            own = context.call_keys.get(str(call["id"]), f"{context.turn_key}.+{position:03}")
+            own = context.call_keys.get(str(call["id"]), turn.call(position, is_added=True))
             if call["id"] == request.tool_call["id"]:
                 return own, after
             after = own
-        return key, None
+        return CallId.parse(f"{turn}.{request.tool_call['id']}"), None
 
     async def _pass_on(
         self, context: JobContext, call: PendingCall, request: ToolCallRequest, ask: AskTool
@@ -299,7 +302,7 @@ class ToolGateMiddleware(_SyncAsyncMiddleware):
         assert entry is not None and request.tool is not None
         if context.call is None and request.tool is not ungated(request.tool):
             return await ask(request)  # on a thread that lost the context; its tool has kept it
-        call = context.call or PendingCall("", asked["name"], asked["args"], "")
+        call = context.call or PendingCall(CallId(), asked["name"], asked["args"], "")
         with kept_alike(request.tool):
             return await ask(request.override(tool=gated(context, call, entry)))
 

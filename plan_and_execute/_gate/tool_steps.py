@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCall, ToolMessage
 
-from plan_and_execute._engine.call_log import tool_step_key
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Failure, ToolResult, cannot_be_saved
 from plan_and_execute._gate.gate import ToolGate
 from plan_and_execute._gate.user_middleware import Layers, result_of_reply
@@ -42,7 +42,7 @@ async def run_tool_step(
         through = partial(_through_graph, context, layers, agent)
         await ToolGate(context).save(mode, is_for_effect=False)  # the user's code comes next
     context.tool_step_calls += 1
-    key = context.scope + tool_step_key(context.tool_step_calls)
+    key = CallId.direct(context.scope, context.tool_step_calls)
     result = await ToolGate(context).call(mode, key, entry, context.step_job.args, through)
     if result.failure is not None:
         raise FailureError(result.failure)

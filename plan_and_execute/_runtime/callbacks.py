@@ -20,7 +20,7 @@ from langchain_core.runnables.config import (
 )
 from langgraph.errors import GraphBubbleUp
 
-from plan_and_execute._engine.call_log import own_call_key
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Failure, TokenUsage, ToolResult
 from plan_and_execute._engine.records import CallEnded, CallStarted
 from plan_and_execute._plan.errors import ConfigurationError
@@ -236,7 +236,7 @@ class JobCallbackHandler(BaseCallbackHandler):
         """A call that went round the gate is listed once it has ended, and is never replayed."""
         context, journal = self._context, self._context.journal
         name, args = self._own_tool_calls.pop(run_id)
-        is_read, key = name in context.settings.read_only, own_call_key(run_id.hex[-12:])
+        is_read, key = name in context.settings.read_only, CallId.own(run_id.hex[-12:])
         status: Any = "failed" if result.failure else "completed"
         if not is_read and (is_unknown or not result.failure):
             context.made_own_effect, status = True, "unknown" if is_unknown else status

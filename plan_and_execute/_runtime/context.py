@@ -13,6 +13,7 @@ from typing import Any, Literal, Protocol
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel
 
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import (
     Failure,
     Job,
@@ -69,7 +70,7 @@ class SharedRunData:
 class PendingCall:
     """One call of a step on its way through the gate, and through the middleware inside it."""
 
-    key: str
+    key: CallId
     tool: str
     args: dict[str, Any]
     asked: str
@@ -166,7 +167,7 @@ class JobContext:
 
         # How the job ends.
         self.error_to_raise: BaseException | None = None
-        self.requests: dict[str, PauseRequest] = {}
+        self.requests: dict[CallId, PauseRequest] = {}
         """The decisions that it needs, by where in the step. The first is the one to ask."""
         self.limit_failure: Failure | None = None
         self.last_failure: Failure | None = None
@@ -188,17 +189,17 @@ class JobContext:
         self.scope = scope
         """For a part of a code step: its place there, with which each of its keys begins."""
         self.turn = 0
-        self.call_keys: dict[str, str] = {}
+        self.call_keys: dict[str, CallId] = {}
         """The key of each tool call of this turn, by the call's id."""
-        self.held_calls: dict[str, tuple[str, dict[str, Any]]] = {}
+        self.held_calls: dict[CallId, tuple[str, dict[str, Any]]] = {}
         """By key: the tool and arguments of each call of this turn that a pause has held up."""
-        self.effect_turns: dict[str, Future[bool]] = {}
+        self.effect_turns: dict[CallId, Future[bool]] = {}
         """By key: resolved when an effect has had its turn, with whether it is waiting."""
         self.tool_step_calls = 0
         self.stand_in: StandIn | None = None
-        self.interrupts: Counter[str] = Counter()
-        self.unanswered: dict[str, PauseRequest] = {}
-        self.calls_in_sight: dict[str | None, list[Any]] = {}
+        self.interrupts: Counter[CallId] = Counter()
+        self.unanswered: dict[CallId, PauseRequest] = {}
+        self.calls_in_sight: dict[CallId | None, list[Any]] = {}
 
         # A code step, or a look ahead.
         self.start_part: StartPart | None = None
@@ -233,8 +234,8 @@ class JobContext:
             _calls.reset(token)
 
     @property
-    def turn_key(self) -> str:
-        return f"{self.scope}{self.turn:04}"
+    def turn_key(self) -> CallId:
+        return CallId(self.scope, self.turn)
 
     def recorded_reply(self) -> list[Any] | None:
         """What the model said at this turn, if the step has been here before."""
@@ -253,10 +254,10 @@ class JobContext:
         finally:
             self.last_try_began, self.is_in_parts = time.monotonic(), False
 
-    def is_waiting_at(self, key: str) -> bool:
+    def is_waiting_at(self, key: CallId) -> bool:
         """Whether the call with this key needs a decision."""
         return self.is_waiting and any(
-            place.startswith(key) for place in [*self.requests, *self.unanswered]
+            place.subject == key for place in [*self.requests, *self.unanswered]
         )
 
     @property

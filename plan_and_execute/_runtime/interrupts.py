@@ -15,6 +15,7 @@ from typing import Any
 
 from langgraph.errors import GraphInterrupt
 
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Decision, PauseRequest
 from plan_and_execute._engine.pauses import confirmation_message
 from plan_and_execute._plan.resolving import copy_data
@@ -57,20 +58,20 @@ def note_interrupt(
     context.requests.setdefault(place, next(undecided, requests[0]))
 
 
-def _call_key(context: JobContext) -> str | None:
+def _call_key(context: JobContext) -> CallId | None:
     return None if context.call is None else context.call.key
 
 
-def _place(context: JobContext) -> str:
+def _place(context: JobContext) -> CallId:
     if context.call is not None:
         return context.call.key
-    return f"{context.stand_in.call.key} around" if context.stand_in else context.turn_key
+    return context.stand_in.call.key.around() if context.stand_in else context.turn_key
 
 
 def _answer_interrupt(context: JobContext) -> Any:
     """What `interrupt()` is to return, or `None` for it to raise while the user decides."""
     place = _place(context)
-    key = f"{place}/{context.interrupts[place]}"
+    key = place.question(context.interrupts[place])
     in_sight = context.calls_in_sight.get(_call_key(context), [])
     if context.call is None and (index := parallel_task_index()) is not None:
         in_sight = in_sight[index : index + 1]  # a replaced agent gives each call a task
@@ -88,16 +89,16 @@ def _answer_interrupt(context: JobContext) -> Any:
 def _decided(context: JobContext, unseen: PauseRequest) -> Any:
     if (alone := _decision(context, unseen.key, unseen)) is not None:
         return copy_data(alone.value) if alone.request.kind == "question" else _verdict(alone)
-    if (first := _decision(context, f"{unseen.key}.0", unseen)) is None:
+    if (first := _decision(context, unseen.key.part(0), unseen)) is None:
         return None
     count = len(first.request.value["action_requests"])
-    decisions = [_decision(context, f"{unseen.key}.{n}", unseen) for n in range(count)]
+    decisions = [_decision(context, unseen.key.part(n), unseen) for n in range(count)]
     if None in decisions:
         return None
     return {"decisions": [_verdict(decision) for decision in decisions if decision]}
 
 
-def _decision(context: JobContext, key: str, now: PauseRequest) -> Decision | None:
+def _decision(context: JobContext, key: CallId, now: PauseRequest) -> Decision | None:
     decision = context.journal.transcript.decisions.get(key)
     if decision is None or decision.request.kind == "question":
         return decision
@@ -108,7 +109,7 @@ def _decision(context: JobContext, key: str, now: PauseRequest) -> Decision | No
     )
 
 
-def _question(value: Any, key: str) -> PauseRequest:
+def _question(value: Any, key: CallId) -> PauseRequest:
     if isinstance(value, Question):
         return PauseRequest("question", str(value), key)
     words = value.get("question", value) if isinstance(value, Mapping) else value
@@ -121,7 +122,7 @@ def _reviews(value: Any, response_schema: Any, unseen: PauseRequest) -> list[Pau
         return []
     value = copy_data(value)
 
-    def review(call: Mapping[str, Any], choices: list[str], key: str) -> PauseRequest:
+    def review(call: Mapping[str, Any], choices: list[str], key: CallId) -> PauseRequest:
         name, args = call["name"], dict(call["args"])
         message = confirmation_message(name, args)
         return PauseRequest(
@@ -134,7 +135,7 @@ def _reviews(value: Any, response_schema: Any, unseen: PauseRequest) -> list[Pau
         return [review(value, allowed, unseen.key)]
     calls = zip(value.get("action_requests", ()), value.get("review_configs", ()), strict=False)
     return [
-        review(call, config["allowed_decisions"], f"{unseen.key}.{position}")
+        review(call, config["allowed_decisions"], unseen.key.part(position))
         for position, (call, config) in enumerate(calls)
     ]
 

@@ -5,14 +5,16 @@ still open. A field at its default is left out, so a default must never change.
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from inspect import get_annotations
+from typing import Any, NamedTuple, get_args
 
 from pydantic import BaseModel
 
 from plan_and_execute._engine import calls, jobs, records, settings
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Failure, Outcome, PauseRequest, cannot_be_saved
 from plan_and_execute._engine.records import (
     CallAnswered,
@@ -45,6 +47,8 @@ class Form(NamedTuple):
     kind: type
     fields: dict[str, tuple[str, Any]]
     """By stored name: the attribute, and the default at which it is left out."""
+    ids: frozenset[str]
+    """The attributes that hold `CallId`s, which are stored as text."""
 
 
 def form(kind: Any, stored_names: str = "") -> Form:
@@ -57,7 +61,10 @@ def form(kind: Any, stored_names: str = "") -> Form:
         defaults = {
             field.name: _default(field) for field in dataclasses.fields(kind) if field.compare
         }
-    return Form(kind, dict(zip(stored_names.split() or defaults, defaults.items(), strict=True)))
+    types = {name: each for base in kind.__mro__ for name, each in get_annotations(base).items()}
+    ids = frozenset(name for name in defaults if CallId in (types[name], *get_args(types[name])))
+    stored = dict(zip(stored_names.split() or defaults, defaults.items(), strict=True))
+    return Form(kind, stored, ids)
 
 
 def _default(field: dataclasses.Field[Any]) -> Any:
@@ -198,7 +205,8 @@ def to_record(value: Any) -> Any:
         for name, (attribute, default) in FORMS[_NAMES[kind]].fields.items():
             item = getattr(value, attribute)
             if item is not default and not _is_equal(item, default):
-                data[name] = to_record(item)
+                is_id = attribute in FORMS[_NAMES[kind]].ids
+                data[name] = to_record(_with_ids(item, str) if is_id else item)
         return data
     if kind in (list, tuple) and any(type(item) in _NAMES for item in value):
         return {_TAG: kind.__name__, "items": [to_record(item) for item in value]}
@@ -206,6 +214,13 @@ def to_record(value: Any) -> Any:
         return {_TAG: "dict", "items": {key: to_record(item) for key, item in value.items()}}
     data = codec.encode(value)
     return {_TAG: "value", "value": data} if isinstance(data, dict) and _TAG in data else data
+
+
+def _with_ids(held: Any, convert: Callable[[Any], Any]) -> Any:
+    """One id, a tuple of ids or a dict by id, with each id converted."""
+    if type(held) is dict:
+        return {convert(key): item for key, item in held.items()}
+    return tuple(map(convert, held)) if type(held) is tuple else convert(held)
 
 
 def _is_equal(item: Any, default: Any) -> bool:
@@ -231,8 +246,9 @@ def from_record(data: Any, *, lenient: bool = False, forms: Mapping[str, Form] =
     if name in _SEQUENCES:
         return _SEQUENCES[name](map(read, data["items"]))
     try:
-        kind, fields = forms[name]
-        built = kind(**{fields[key][0]: read(item) for key, item in data.items() if key != _TAG})
+        kind, fields, ids = forms[name]
+        given = {fields[key][0]: read(item) for key, item in data.items() if key != _TAG}
+        built = kind(**given | {n: _with_ids(given[n], CallId.parse) for n in ids & given.keys()})
     except (KeyError, TypeError, ValueError):
         raise RunError(
             f"The run holds a {name!r} record that this version cannot read. "

@@ -18,7 +18,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from plan_and_execute._engine import inputs, records
-from plan_and_execute._engine.call_log import slot_key, tool_step_key
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.finishing import FinishingRules
 from plan_and_execute._engine.jobs import Failure, Job, Outcome, PauseRequest, ToolResult
 from plan_and_execute._engine.machine import Machine
@@ -113,7 +113,7 @@ class _Version1Steps(StepRules):
 
     def decide(self, pause: WaitingPause, decision: Any) -> None:
         work, request = pause.work, pause.request
-        if work and work.state.step.tool and request.key == slot_key(tool_step_key(), 0):
+        if work and work.state.step.tool and request.key == CallId.direct().approval(0):
             self._confirmed.add(work)
             if isinstance(decision, dict):
                 self._args[work] = fit_arguments(
@@ -145,7 +145,11 @@ class _Version1Steps(StepRules):
                 return
             if tool in self._settings.confirm and work not in self._confirmed:
                 request = PauseRequest(
-                    "tool", confirmation_message(tool, args), "call 1/confirm", tool, args
+                    "tool",
+                    confirmation_message(tool, args),
+                    CallId.parse("call 1/confirm"),
+                    tool,
+                    args,
                 )
                 self._outbox.record(
                     records.PauseRaised(self._with_new_key(work, request), *work.id)
@@ -183,25 +187,25 @@ class _Version1Steps(StepRules):
         """Only their fingerprints and results were kept, which is enough to reuse them."""
         self._made.update(effects)
         for made, value in effects.items():
-            slot = len(self._run.log.at(work.id, ""))
+            slot = len(self._run.log.at(work.id, CallId()))
             self._outbox.record(
                 records.CallStarted(
-                    *work.id, "", slot, fingerprint=made, asked=made, is_listed=False
+                    *work.id, CallId(), slot, fingerprint=made, asked=made, is_listed=False
                 )
             )
             result = ToolResult(value, to_text(value))
-            self._outbox.record(records.CallEnded(*work.id, "", slot, result=result))
+            self._outbox.record(records.CallEnded(*work.id, CallId(), slot, result=result))
 
     def _record_transcript(self, work: WorkItem, old: _OldTranscript) -> None:
         known = self._run.log.transcripts[work.id]
         for messages in old.replies[len(known.replies) :]:
             self._outbox.record(records.ModelReplied(*work.id, messages, old.calls))
-        for key, result in old.results.items():
-            if key not in known.results:
+        for text, result in old.results.items():
+            if (key := CallId.parse(text)) not in known.results:
                 self._outbox.record(records.CallAnswered(*work.id, key, _as_result(result)))
 
     def _with_new_key(self, work: WorkItem, request: PauseRequest) -> PauseRequest:
-        if (old := _OLD_KEY.fullmatch(request.key)) is None:
+        if (old := _OLD_KEY.fullmatch(str(request.key))) is None:
             return request
         place, tool, args = old["place"], request.tool or "", request.args or {}
         if work.state.step.tool is not None and place[:4].isdigit() and int(place[:4]) >= 10:
@@ -209,9 +213,11 @@ class _Version1Steps(StepRules):
             place = f"call {int(place[:4]) // 10}" + ("" if "." in place else " around")
         if old["rest"] == "confirm":
             made = fingerprint(args, self._settings.spec_of(tool))
-            return replace(request, key=slot_key(place, 0), fingerprint=made, asked=made)
+            return replace(
+                request, key=CallId.parse(place).approval(0), fingerprint=made, asked=made
+            )
         seen = digest([tool, args]) if request.kind == "tool" else ""
-        return replace(request, key=f"{place}/{old['rest']}", fingerprint=seen)
+        return replace(request, key=CallId.parse(place).question(old["rest"]), fingerprint=seen)
 
     def _old_fingerprint(self, work: WorkItem) -> str:
         """It told fewer values apart by their content. For JSON it is the same as today's."""

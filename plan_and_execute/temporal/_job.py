@@ -21,7 +21,7 @@ from temporalio.service import RPCError
 
 from plan_and_execute._agent.job_attempt import JobAttempt
 from plan_and_execute._agent.options import AgentOptions
-from plan_and_execute._engine.call_log import CallLog
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.calls import Ask, Reuse, Skipped, Take, Verdict, judge
 from plan_and_execute._engine.jobs import (
     Ahead,
@@ -32,6 +32,7 @@ from plan_and_execute._engine.jobs import (
     StepJob,
     ToolResult,
 )
+from plan_and_execute._engine.ledger import Ledger
 from plan_and_execute._engine.records import CallAnswered, CallEnded, CallStarted, JobRecord
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.errors import RunError
@@ -90,7 +91,7 @@ class ActivityJournal(JobJournal):
         self._activity = activity.client().get_async_activity_handle(
             task_token=activity.info().task_token
         )
-        self._own_log: CallLog | None = None if job_input["needs_run"] else CallLog()
+        self._own_log: Ledger | None = None if job_input["needs_run"] else Ledger()
         self.transcript = from_record(job_input["transcript"])
         if self._own_log is not None:
             self._own_log.transcripts[self.work] = self.transcript
@@ -99,8 +100,8 @@ class ActivityJournal(JobJournal):
         self._sending = threading.Lock()
         waited = time.time() - activity.info().started_time.timestamp()  # it may have been frozen
         self._confirmed_at = time.monotonic() - max(waited, 0)
-        self._reads: set[tuple[str, int]] = set()
-        self._latest: dict[str, ToolResult] = {}
+        self._reads: set[tuple[CallId, int]] = set()
+        self._latest: dict[CallId, ToolResult] = {}
         self._is_agent_step = job.step.kind == "agent"
         self._is_closed = False
 

@@ -1,12 +1,19 @@
-"""A run's tool calls and its steps' transcripts, folded from records. `calls.py` has the rules."""
+"""The ledger: every call of a run, folded from records, and whether one was made before.
+
+`Ledger.find` is the one answer to that. A step that is replayed finds its own call by its id. Other
+work finds what it has been offered by its fingerprint: a new plan is offered the finished effects
+of those before it, and a retry those that followed its failure. `calls.py` has the rules.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, Literal
 
+from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import (
     CodeEnding,
     Decision,
@@ -15,7 +22,7 @@ from plan_and_execute._engine.jobs import (
     ToolResult,
     Transcript,
 )
-from plan_and_execute._engine.outlook import Outlook, name_of
+from plan_and_execute._engine.outlook import AnyCall, Outlook, name_of
 from plan_and_execute._engine.records import (
     CallAnswered,
     CallEnded,
@@ -38,7 +45,7 @@ _CUT_OFF = ToolResult(failure=Failure("The call was cut off."))
 
 @dataclass(eq=False)
 class Call:
-    """One call of a tool, or one reuse of an earlier call. `number` is its place in the log."""
+    """One call of a tool, or one reuse of an earlier call. `number` is its place in the ledger."""
 
     number: int
     start: CallStarted
@@ -78,37 +85,71 @@ def skipped_result(reason: str) -> ToolResult:
     return ToolResult(text=text, is_skipped=True)
 
 
-def tool_step_key(number: int = 1) -> str:
-    """The key of a tool step's call. An override may ask for it more than once."""
-    return f"call {number}"
+@dataclass(eq=False)
+class _Gap:
+    """A repeat that the plan before had yet to make. The call that comes to it is made."""
 
 
-def slot_key(key: str, slot: int) -> str:
-    """The key of the decision that lets one call be made. The next call has the next slot."""
-    return f"{key}/confirm {slot}"
+class Offers:
+    """The finished effects that new work may reuse, each once: a queue for each fingerprint.
+
+    An effect is queued as it was made and as it was asked for, which middleware may set apart.
+    """
+
+    def __init__(self, effects: Iterable[Call] = ()) -> None:
+        self._queues: dict[str, list[Call | _Gap]] = {}
+        self.taken: set[Call | _Gap] = set()
+        for effect in effects:
+            self.add(effect)
+
+    def __bool__(self) -> bool:
+        """Whether any effect is still on offer."""
+        return any(isinstance(each, Call) for name in self._queues for each in self._left(name))
+
+    def add(self, effect: Call) -> None:
+        for name in {effect.start.fingerprint, effect.start.asked} - {""}:
+            self._queues.setdefault(name, []).append(effect)
+
+    def leave_gaps(self, due: Mapping[str, int], after: Mapping[str, int]) -> None:
+        """Leave room for the repeats that are due, behind so many reuses."""
+        for name, count in due.items():
+            position = after.get(name, 0)
+            self._queues.setdefault(name, [])[position:position] = [_Gap() for _ in range(count)]
+
+    def first(self, call: AnyCall) -> Call | None:
+        """The oldest effect that is this call, or else was asked for like it."""
+        if isinstance(next(self._left(call.asked), None), _Gap):
+            return None
+        for each in self._left(call.fingerprint):
+            if isinstance(each, Call) and each.start.fingerprint == call.fingerprint:
+                return each
+        alike = (each for each in self._left(call.asked) if isinstance(each, Call))
+        return next((each for each in alike if each.start.tool in (call.tool, "")), None)
+
+    def note_made(self, asked: str) -> None:
+        """A call was made anew, so one repeat fewer is due."""
+        self.taken.update(islice((e for e in self._left(asked) if isinstance(e, _Gap)), 1))
+
+    def forecast(
+        self, calls: Iterable[AnyCall], after: AnyCall | None = None
+    ) -> Iterator[Call | None]:
+        """What each of these calls would reuse if they came next, `after` one that is made."""
+        trial = copy(self)
+        trial.taken = set(self.taken)
+        trial.note_made(after.asked if after else "")
+        for call in calls:
+            if (source := trial.first(call)) is None:
+                trial.note_made(call.asked)
+            else:
+                trial.taken.add(source)
+            yield source
+
+    def _left(self, name: str) -> Iterator[Call | _Gap]:
+        return (each for each in self._queues.get(name, ()) if each not in self.taken)
 
 
-def place_of_decision(key: str) -> str:
-    return key.partition("/")[0]
-
-
-def _place_in_code(key: str) -> str:
-    """Every key of a request in code begins with its place, which ends in a space."""
-    return key[: key.find(" ") + 1]
-
-
-def own_call_key(name: str) -> str:
-    """The key of a call that went round the gate."""
-    return f"own {name}"
-
-
-def is_gated(call: Call) -> bool:
-    """Whether the call passed the gate, which can therefore replay it."""
-    return bool(call.start.key) and not call.start.key.startswith(own_call_key(""))
-
-
-class CallLog:
-    """Every call of a run in the order they started, and what a replan may reuse of them."""
+class Ledger:
+    """Every call of a run in the order they started, with each step's transcript."""
 
     def __init__(self) -> None:
         self.calls: list[Call] = []
@@ -125,15 +166,9 @@ class CallLog:
         """Reuses that no new effect or decision has followed yet."""
         self.standing_doubt: PauseRequest | None = None
         """The question about one of those that a person has yet to answer."""
-        self.reusable: dict[str, dict[Call, None]] = {}
-        """The effects of earlier plans that this one has not reused, by either fingerprint."""
-        self.reused: set[int] = set()
-        """The numbers of the calls that this plan has reused."""
-        self.due: Counter[str] = Counter()
-        self.restated: Counter[str] = Counter()
-        """What is left of the two counts in `PlanAdopted`."""
-        self._earlier_plans: list[tuple[Any, ...]] = []
-        self._places: defaultdict[WorkId, dict[str, list[Call]]] = defaultdict(dict)
+        self.offers = Offers()
+        self._earlier_offers: list[Offers] = []
+        self._places: defaultdict[WorkId, dict[CallId, list[Call]]] = defaultdict(dict)
 
     @property
     def has_unknown(self) -> bool:
@@ -150,9 +185,18 @@ class CallLog:
     def skipped(self) -> list[Call]:
         return [call for call in self.calls if call.status == "skipped"]
 
-    def at(self, work: WorkId, key: str) -> list[Call]:
-        """The calls in one place of a step, by slot."""
+    def at(self, work: WorkId, key: CallId) -> list[Call]:
+        """The calls that a step has made under one id, by slot."""
         return self._places[work].get(key, [])
+
+    def find(self, call: CallStarted) -> tuple[list[Call], Call | None]:
+        """What may stand for a call: those of its tool under its id, and an effect on offer."""
+        own = [
+            each
+            for each in self.at(call.work, call.key)[call.slot :]
+            if each.start.tool == call.tool
+        ]
+        return own, None if call.is_read else self.offers.first(call)
 
     def of(self, work: WorkId) -> Iterator[Call]:
         return (call for calls in self._places[work].values() for call in calls)
@@ -168,10 +212,8 @@ class CallLog:
                 calls = self.at(record.work, record.key)
                 self._cut_off(calls)  # middleware may have stopped waiting for one
                 result = transcript.results[record.key] = record.result or calls[-1].result
-                if (
-                    calls and calls[-1].is_finished_effect and result.failure is None
-                ):  # its raw result was recorded first
-                    calls[-1].result = result
+                if calls and calls[-1].is_finished_effect and result.failure is None:
+                    calls[-1].result = result  # its raw result was recorded first
             case DecisionTaken():
                 transcript.decisions[record.key] = self.outlooks[record.step].take(record.number)
             case CodeEnded():
@@ -183,17 +225,13 @@ class CallLog:
                 transcript.model_calls = record.model_calls
 
     def begin_plan(self, record: PlanAdopted) -> None:
-        self._earlier_plans.append((self.due, self.restated, self.reused, self.reusable))
-        self.due, self.restated = Counter(record.due), Counter(record.restated)
-        self.reused = set()
-        self.reusable = {}
-        for call in self.calls:
-            if call.is_finished_effect:
-                self._offer(call)
+        self._earlier_offers.append(self.offers)
+        self.offers = Offers(call for call in self.calls if call.is_finished_effect)
+        self.offers.leave_gaps(record.due, after=record.restated)
 
     def undo_plan(self) -> None:
         """The newest plan, which made no call, is forgotten."""
-        self.due, self.restated, self.reused, self.reusable = self._earlier_plans.pop()
+        self.offers = self._earlier_offers.pop()
 
     def retry(self, record: WorkRetried) -> None:
         transcript = self.transcripts[record.work]
@@ -227,12 +265,9 @@ class CallLog:
             call = self.calls[request.call]
             self.unsettled = [other for other in self.unsettled if other is not call]
             if isinstance(value, Done):
-                call.status, call.result, call.is_given_by_hand = (
-                    "completed",
-                    given_by_hand(value),
-                    True,
-                )
-                if call.start.work == work and request.key.startswith(f"{call.start.key}/"):
+                call.status, call.result = "completed", given_by_hand(value)
+                call.is_given_by_hand = True
+                if request.key and (call.start.work, call.start.key) == (work, request.key.subject):
                     return  # the replay finds it in its place
             elif call.edit is not None:
                 value, request = call.edit, replace(request, fingerprint=call.shown)
@@ -254,10 +289,8 @@ class CallLog:
     def rewind_to(self, reuse: Call) -> None:
         """Take a step back to a reused call, and approve making it in earnest."""
         start = reuse.start
-        transcript, (replies, results, decisions) = (
-            self.transcripts[start.work],
-            reuse.transcript_before,
-        )
+        transcript = self.transcripts[start.work]
+        replies, results, decisions = reuse.transcript_before
         del transcript.replies[replies:]
         transcript.results = dict(islice(transcript.results.items(), results))
         transcript.decisions = dict(islice(transcript.decisions.items(), decisions))
@@ -265,7 +298,7 @@ class CallLog:
             self.at(start.work, call.start.key).remove(call)
             transcript.asked.pop(call.start.key, None)
             self._give_back(call)
-        key = slot_key(start.key, start.slot)
+        key = start.key.approval(start.slot)
         request = PauseRequest(
             "tool", "", key, start.tool, fingerprint=start.fingerprint, asked=start.asked
         )
@@ -281,15 +314,15 @@ class CallLog:
 
     def _set_aside(self, work: WorkId, places: frozenset[str]) -> None:
         transcript, calls = self.transcripts[work], list(self.of(work))
-        for call in (call for call in calls if _place_in_code(call.start.key) in places):
+        for call in (call for call in calls if call.start.key.place in places):
             self._give_back(call)
             if call.is_finished_effect:
-                self._offer(call)
+                self.offers.add(call)
             elif call.status == "skipped":
                 call.status = "withdrawn"
         by_key = self._places[work], transcript.results, transcript.asked, transcript.decisions
         for entries in by_key:
-            for key in [key for key in entries if _place_in_code(key) in places]:
+            for key in [key for key in entries if key.place in places]:
                 del entries[key]
 
     def _cut_off(self, calls: Iterable[Call]) -> None:
@@ -313,7 +346,7 @@ class CallLog:
         if record.is_read:
             return
         transcript.asked[record.key] = record.asked
-        decision = transcript.decisions.get(slot_key(record.key, record.slot))
+        decision = transcript.decisions.get(record.key.approval(record.slot))
         if decision is not None and isinstance(decision.value, dict):
             call.edit, call.shown = decision.value, decision.request.fingerprint
         if record.is_made:
@@ -327,10 +360,7 @@ class CallLog:
         call.transcript_before = lengths
         if source.start.work != call.start.work:  # else it was set aside, and this is its replay
             self.unchecked.append(call)
-        self.reused.add(source.number)
-        self.restated[call.start.asked] -= 1
-        for fingerprint in _fingerprints(source):
-            self.reusable.get(fingerprint, {}).pop(source, None)
+        self.offers.taken.add(source)
 
     def _end(self, call: Call, record: CallEnded) -> None:
         call.status, call.result = record.status, record.result
@@ -339,21 +369,12 @@ class CallLog:
             self.made[call.start.tool] -= 1
         elif record.status in ("unknown", "partial"):
             self.unsettled.append(call)
-        if record.status in ("completed", "unknown") and call.start.asked in self.due:
+        if record.status in ("completed", "unknown") and not call.start.is_read:
             before = self.at(call.start.work, call.start.key)[: call.start.slot]
-            self.due[call.start.asked] -= not any(other.is_finished_effect for other in before)
-
-    def _offer(self, call: Call) -> None:
-        for fingerprint in _fingerprints(call):
-            self.reusable.setdefault(fingerprint, {})[call] = None
+            if not any(other.is_finished_effect for other in before):
+                self.offers.note_made(call.start.asked)
 
     def _give_back(self, call: Call) -> None:
         if call.start.reuses is not None:
             self.keep(call)
-            self.reused.discard(call.start.reuses)
-            self.restated[call.start.asked] += 1
-            self._offer(self.calls[call.start.reuses])
-
-
-def _fingerprints(call: Call) -> set[str]:
-    return {call.start.fingerprint, call.start.asked} - {""}
+            self.offers.taken.discard(self.calls[call.start.reuses])
