@@ -14,7 +14,7 @@ from plan_and_execute._plan.step import Step, step_label
 from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._runtime.current_run import current_run
 from plan_and_execute.compat import schema
-from plan_and_execute.compat._run_info import RunInfo, run_info_set
+from plan_and_execute.compat._prompting import RunInfo, run_info_set
 
 # How an `AgentExecutor` ends a step that hit a limit. It gives no other sign.
 _STOPPED = (

@@ -1,17 +1,67 @@
-"""Calling a model through an `LLMChain`, whose prompt and model the user may have replaced."""
+"""What the stock planner and executor tell their model, through an `LLMChain` that users may edit.
 
-from collections.abc import Mapping, Sequence
+What they know of the run travels in a context variable, so that custom planners, executors and
+prompts get exactly the inputs that they always got.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_classic.chains.llm import LLMChain
 from langchain_core.language_models import LanguageModelInput
-from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, get_buffer_string
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
 
 from plan_and_execute._models.sending import sendable
 
 Model = Runnable[LanguageModelInput, str] | Runnable[LanguageModelInput, BaseMessage]
+
+
+@dataclass(frozen=True, slots=True)
+class RunInfo:
+    """The run's task, tools and memory variables, and the words that tell a model of them."""
+
+    task: Any = None
+    tools: Sequence[BaseTool] = ()
+    memory: Mapping[str, Any] = field(default_factory=dict)
+
+    def about_tools(self) -> str:
+        listing = "\n".join(f"- {tool.name}: {tool.description.strip()}" for tool in self.tools)
+        return listing and f"Whoever carries out the steps has these tools:\n{listing}"
+
+    def about_memory(self, already_shown: Collection[str]) -> str:
+        """The memory variables that the prompt does not show by itself."""
+        unseen = (value for name, value in self.memory.items() if name not in already_shown)
+        text = "\n".join(_remembered(value) for value in unseen if value)
+        return text and f"Earlier in this conversation:\n{text}"
+
+
+_current: ContextVar[RunInfo] = ContextVar("run_info")
+
+
+def current_run_info() -> RunInfo:
+    """What is known of this run; nothing for a planner or executor that is used on its own."""
+    return _current.get(RunInfo())
+
+
+@contextmanager
+def run_info_set(run_info: RunInfo) -> Iterator[None]:
+    token = _current.set(run_info)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def _remembered(value: Any) -> str:
+    if isinstance(value, list) and all(isinstance(item, BaseMessage) for item in value):
+        return get_buffer_string(value)
+    return str(value)
 
 
 class StockChain(LLMChain):

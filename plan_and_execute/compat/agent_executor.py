@@ -13,7 +13,7 @@ from langchain_core.callbacks import AsyncCallbackManagerForChainRun, CallbackMa
 from pydantic import Field
 
 from plan_and_execute._runtime.modes import Mode, run_blocking
-from plan_and_execute.compat._run_info import RunInfo, run_info_set
+from plan_and_execute.compat._prompting import RunInfo, run_info_set
 from plan_and_execute.compat.executors.base import BaseExecutor
 from plan_and_execute.compat.planners.base import BasePlanner
 from plan_and_execute.compat.schema import BaseStepContainer, ListStepContainer, Step, _DirectReply

@@ -23,8 +23,15 @@ from plan_and_execute._store.records import from_record, to_record
 from plan_and_execute.temporal import _payloads
 from plan_and_execute.temporal._dispatch import MAX_JOBS_AT_ONCE
 from plan_and_execute.temporal._job import RemoteJob
-from plan_and_execute.temporal._payloads import Handle, error_record, fitting, pack, read, unpack
-from plan_and_execute.temporal._results import pause_from
+from plan_and_execute.temporal._payloads import (
+    Handle,
+    error_record,
+    fitting,
+    pack,
+    pause_from,
+    read,
+    unpack,
+)
 
 HEARTBEAT_SECONDS = 2
 _REMEMBERED_RUNS = 100

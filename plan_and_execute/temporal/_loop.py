@@ -30,8 +30,7 @@ from plan_and_execute._store.user_state import with_changes
 from plan_and_execute._store.version1 import Version1Machine, read_old
 from plan_and_execute.events import Event, Paused
 from plan_and_execute.temporal import _dispatch
-from plan_and_execute.temporal._payloads import PAUSED, VERSION, error_record
-from plan_and_execute.temporal._results import pause_record
+from plan_and_execute.temporal._payloads import PAUSED, VERSION, error_record, pause_record
 
 Task = asyncio.Task[Any]
 

@@ -32,8 +32,7 @@ from plan_and_execute._store import codec
 from plan_and_execute._store.records import from_record
 from plan_and_execute.events import Event, RunStarted
 from plan_and_execute.temporal import _payloads
-from plan_and_execute.temporal._payloads import Handle, error_from, pack, read, unpack
-from plan_and_execute.temporal._results import result_from
+from plan_and_execute.temporal._payloads import Handle, error_from, pack, read, result_from, unpack
 from plan_and_execute.temporal._server import TemporalServer
 
 _FIRST_LOOK_SECONDS = 1

@@ -15,8 +15,14 @@ from plan_and_execute._store import codec
 from plan_and_execute._store.records import from_record, to_record
 from plan_and_execute.temporal import _dispatch, _payloads, _retry
 from plan_and_execute.temporal._loop import WorkflowLoop
-from plan_and_execute.temporal._payloads import Pages, error_record, pack, unpack
-from plan_and_execute.temporal._results import pause_record, result_record
+from plan_and_execute.temporal._payloads import (
+    Pages,
+    error_record,
+    pack,
+    pause_record,
+    result_record,
+    unpack,
+)
 
 _CANCELLED = "The run was cancelled."
 _LAST_EVENTS = 200

@@ -38,7 +38,7 @@ def _query(eviction):
 
 def replayed_result(history):
     """The only place in these tests that knows private modules."""
-    from plan_and_execute.temporal._results import result_from
+    from plan_and_execute.temporal._payloads import result_from
     from plan_and_execute.temporal._workflow import RunWorkflow
 
     runner = Querying()

@@ -12,8 +12,7 @@ from typing import TextIO
 
 from plan_and_execute._cli.migrate.leftovers import Leftover, MigrationError, Rewrite
 from plan_and_execute._cli.migrate.notebook import rewrite_notebook
-from plan_and_execute._cli.migrate.source import rewrite_script
-from plan_and_execute._cli.migrate.statements import split_lines
+from plan_and_execute._cli.migrate.source import rewrite_script, split_lines
 from plan_and_execute._plan.drawing.plain import count, inert, one_line
 from plan_and_execute._plan.files.text_files import write_atomically
 from plan_and_execute._plan.values.redaction import redact

@@ -9,7 +9,7 @@ from typing import Any
 
 from plan_and_execute._cli.migrate import source
 from plan_and_execute._cli.migrate.leftovers import Leftover, MigrationError, Rewrite, models_in
-from plan_and_execute._cli.migrate.statements import split_lines
+from plan_and_execute._cli.migrate.source import split_lines
 
 _PUNCTUATION = re.compile(r"[\s,:]*")
 _CELL_MAGIC = re.compile(r"\s*%%(\w+)(.*)")

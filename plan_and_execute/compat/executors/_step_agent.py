@@ -37,8 +37,7 @@ from plan_and_execute._plan.values.text import excerpt, to_text
 from plan_and_execute._runtime.callbacks import ending_of
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._toolbox.invoking import content_for
-from plan_and_execute.compat._prompting import render, sending, with_background
-from plan_and_execute.compat._run_info import current_run_info
+from plan_and_execute.compat._prompting import current_run_info, render, sending, with_background
 
 _RESULT_CHARS = 100_000
 

@@ -11,8 +11,14 @@ from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.replies.plan import CutOffError, parse_plan, without_thinking
 from plan_and_execute._plan.replies.prose import SeveralPlansError
 from plan_and_execute._plan.step import step_label
-from plan_and_execute.compat._prompting import Model, StockChain, render, sending, with_background
-from plan_and_execute.compat._run_info import current_run_info
+from plan_and_execute.compat._prompting import (
+    Model,
+    StockChain,
+    current_run_info,
+    render,
+    sending,
+    with_background,
+)
 from plan_and_execute.compat.planners.base import LLMPlanner
 from plan_and_execute.compat.schema import Plan, PlanOutputParser, Step, _DirectReply
 
