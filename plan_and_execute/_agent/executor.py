@@ -1,16 +1,16 @@
 """`Executor`: carries out one step."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Collection, Sequence
 from functools import partial
 from typing import Any, get_args
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
-from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import merge_configs
 
-from plan_and_execute._engine.jobs import Failure, StepJob
+from plan_and_execute._engine.jobs import Failure, StepJob, ToolResult
 from plan_and_execute._engine.step_inputs import task_line
 from plan_and_execute._gate.gate import ToolGate
 from plan_and_execute._gate.middleware import around
@@ -25,7 +25,7 @@ from plan_and_execute._plan.replies.returns import read_returns, request
 from plan_and_execute._plan.step import Returns
 from plan_and_execute._runtime import interrupts
 from plan_and_execute._runtime.callbacks import JobCallbackHandler, out_of_calls
-from plan_and_execute._runtime.context import JobContext, PausedError, current_job
+from plan_and_execute._runtime.context import Answer, JobContext, PausedError, current_job
 from plan_and_execute._runtime.failures import FailureError
 from plan_and_execute._runtime.langchain_internals import outside_graph
 from plan_and_execute._runtime.modes import Mode, run_blocking
@@ -143,14 +143,17 @@ class Executor:
         if (context := current_job(StepJob)) is None:
             return await self._execute_outside_run(mode, description, background)
         # While the work is ours, the journal knows where a crash leaves it.
-        is_handed_over = context.is_in_own_code and has_default_agent(self)
-        is_handed_over = is_handed_over and not context.made_own_effect
+        is_handed_over = context.own_code.is_running and has_default_agent(self)
+        is_handed_over = is_handed_over and not context.own_code.has_made_effect
         if is_handed_over:
             await ToolGate(context).set_in_own_code(mode, False)
-        text = await self._run_step(mode, context, description, background, None)
+        context.own_code.given = None
+        answer = await self._run_step(mode, context, description, background)
+        if answer.result.failure is None and not answer.is_words:
+            context.own_code.given = answer
         if is_handed_over:
             await ToolGate(context).set_in_own_code(mode, True)
-        return text
+        return _as_text(answer.result, context)
 
     async def _execute_outside_run(self, mode: Mode, description: str, background: str) -> str:
         with (context := JobContext()).entered():
@@ -161,48 +164,51 @@ class Executor:
                 **interrupts.listening(context),
             }
             try:
-                return await self._run_step(mode, context, description, background, config)
+                answer = await self._run_step(mode, context, description, background, config)
             except PausedError:
                 return "Error: This step needs a decision. Run it in a PlanAndExecuteAgent."
+        return _as_text(answer.result, context)
 
     async def _run_step(
         self,
         mode: Mode,
         context: JobContext,
-        description: str,
-        background: str,
-        config: RunnableConfig | None,
-    ) -> str:
-        """The step's text, or `"Error: ..."`. Raises `PausedError` if it needs a decision."""
-        if context.is_waiting:
-            raise PausedError
-        context.last_failure = context.swallowed_error = context.output = None
-        job = context.step_job
+        description: str = "",
+        background: str = "",
+        config: RunnableConfig | None = None,
+    ) -> Answer:
+        """What came of the step. Raises `PausedError` if it needs a decision.
+
+        A failure is noted in the context too, so that an override cannot swallow it.
+        """
+        context.raise_if_waiting()
+        context.last_failure = context.swallowed_error = None
+        kind = context.step_job.step.kind if context.step_job else "agent"
         try:
-            if job is not None and job.step.tool is not None and self._own_agent is None:
-                text = await self._run_tool_step(mode, context, job.step.tool)
-            elif job is not None and job.step.kind == "code":
+            if kind == "tool" and self._own_agent is None:
+                answer = await self._call_tool(mode, context)
+            elif kind == "code":
                 from plan_and_execute._code.code_step import run_code_step
 
-                text = await mode.call(run_code_step, None, context)
+                answer = Answer(await mode.call(run_code_step, None, context))
             else:
-                text = await self._run_agent_step(mode, context, description, background, config)
+                answer = await self._run_agent_step(mode, context, description, background, config)
         except Exception as error:
             interrupts.note_interrupt(context, error)
-            message = context.record_error(error, self.llm).message
-            text = f"Error: {message}" if job else ErrorText(f"Error: {message}")
+            answer = Answer(ToolResult(failure=context.record_error(error, self.llm)))
         if context.error_to_raise is not None:
             raise context.error_to_raise
-        if context.is_waiting:
-            raise PausedError
-        return text
+        context.raise_if_waiting()
+        context.last_failure = answer.result.failure or context.last_failure
+        return answer
 
-    async def _run_tool_step(self, mode: Mode, context: JobContext, name: str) -> str:
-        entry = self._toolbox.entries.get(name)
-        if entry is None:
+    def _call_tool(self, mode: Mode, context: JobContext) -> Awaitable[Answer]:
+        assert context.step_job is not None
+        name = context.step_job.step.tool or ""
+        if (entry := self._toolbox.entries.get(name)) is None:
             raise FailureError(Failure(f"This executor has no tool {name!r}."))
         agent = partial(self._invoke, mode, config=None)
-        return await run_tool_step(mode, context, entry, self._middleware, agent)
+        return run_tool_step(mode, context, entry, self._middleware, agent)
 
     async def _run_agent_step(
         self,
@@ -211,7 +217,7 @@ class Executor:
         description: str,
         background: str,
         config: RunnableConfig | None,
-    ) -> str:
+    ) -> Answer:
         """It goes on after a `return_direct` tool's error, or a wrong `returns`."""
         if self.llm is None and self._own_agent is None:
             raise ConfigurationError("An agent step needs a model, and this Executor has none.")
@@ -220,17 +226,17 @@ class Executor:
         if context.step_job is not None and context.step_job.media:
             prompt = [{"type": "text", "text": prompt}, *context.step_job.media]
         messages = [*history_of(context.settings), HumanMessage(prompt)]
-        has_corrected = False
+        has_corrected, context.exchange.direct = False, None
         for _ in range(context.limits.max_step_calls):
             messages = await self._invoke(mode, messages, config)
             last = messages[-1]
-            if context.is_waiting:
-                return ""
+            context.raise_if_waiting()
             if isinstance(last, ToolMessage) and last.status == "error":
                 continue
-            text = _result_text(last)
+            answer = _final_answer(last, context.exchange.direct)
+            text = answer.result.text
             if not returns or has_corrected or not (problem := _returns_problem(text, returns)):
-                return text
+                return answer
             messages, has_corrected = [*messages, HumanMessage(problem)], True
         raise context.fail_at_limit(out_of_calls(context))
 
@@ -257,13 +263,30 @@ def _prompt(context: JobContext, description: str, background: str) -> str:
     return "\n\n".join([*filter(None, parts), f"Your step: {description}"])
 
 
-def _result_text(last: AnyMessage) -> str:
-    if isinstance(last, ToolMessage):
-        return text_of(last)
-    reply = as_message(last)
-    if why := why_no_answer(reply):
+def _as_text(result: ToolResult, context: JobContext) -> str:
+    if result.failure is None:
+        return result.text
+    text = f"Error: {result.failure.message}"
+    return text if context.step_job else ErrorText(text)
+
+
+def _final_answer(last: AnyMessage, direct: Answer | None) -> Answer:
+    """What an agent's last message says: a model's words, or a `return_direct` tool's result."""
+    if not isinstance(last, ToolMessage):
+        text = visible_text(checked_reply(last))
+    elif direct is not None and direct.result.text == text_of(last):
+        return direct
+    else:
+        text = str(checked_reply(text_of(last)).text)
+    return Answer(ToolResult(text, text), is_words=True)
+
+
+def checked_reply(reply: Any) -> AIMessage:
+    """A step's last words as a message. Raises `FailureError` if they are no result."""
+    message = as_message(reply)
+    if why := why_no_answer(message):
         raise FailureError(Failure(why))
-    return visible_text(reply)
+    return message
 
 
 def _returns_problem(text: str, returns: Returns) -> str | None:

@@ -23,6 +23,7 @@ from plan_and_execute._engine.jobs import (
     PlanJob,
     StepJob,
     SummaryJob,
+    ToolResult,
     run_timeout_message,
 )
 from plan_and_execute._engine.planning import check_enforceable
@@ -56,10 +57,10 @@ class JobAttempt:
         job: Job,
         journal: JobJournal,
         post: Post,
-        scope: str = "",
+        place: str = "",
     ) -> None:
         self._options, self._job, self._span = options, job, span
-        self._context = JobContext(shared, job, journal, post, scope)
+        self._context = JobContext(shared, job, journal, post, place)
         self._context.safeguards = options.safeguards
         roles = {StepJob: options.executor, SummaryJob: options.summarizer}
         self._role = roles.get(type(job), options.planner)
@@ -82,8 +83,9 @@ class JobAttempt:
         if outcome.failure is not None:
             await span.fail(mode, FailureError(outcome.failure))
         else:
-            output = self._context.output if outcome.from_call else outcome
-            await span.end(mode, {"output": output and output.value})
+            results = self._context.journal.transcript.results
+            output = outcome if outcome.from_call is None else results[outcome.from_call]
+            await span.end(mode, {"output": output.value})
         return outcome
 
     def _start_part(
@@ -91,12 +93,12 @@ class JobAttempt:
         span: Span,
         loop: asyncio.AbstractEventLoop | None,
         job: StepJob,
-        scope: str,
+        place: str,
         look: tuple[JobJournal, dict[str, Any]] | None = None,
     ) -> "_Part":
         whole = self._context
         journal, post = (whole.journal, whole.post) if look is None else (look[0], lambda _: None)
-        part = _Part(self._options, whole.run, span, job, journal, post, scope)
+        part = _Part(self._options, whole.run, span, job, journal, post, place)
         if look is not None:
             part._context.is_looking, part._context.state = True, look[1]
         return part.on(loop)
@@ -112,7 +114,7 @@ class JobAttempt:
         if not context.stop.done():
             context.stop.set_result(None)
         is_tool_step = context.step_job is not None and context.step_job.step.kind == "tool"
-        is_unseen = context.is_in_own_code and (is_tool_step or not context.models.running)
+        is_unseen = context.own_code.is_running and (is_tool_step or not context.models.running)
         failure = Failure(message or self._deadline()[1])
         return self._with_usage(Outcome(failure=failure, may_be_running=is_unseen))
 
@@ -164,19 +166,21 @@ class JobAttempt:
     def _is_unsettled_by(self, error: Exception) -> bool:
         """Where the user's own code carries out a tool step, its timeout is the tool's."""
         job = self._context.step_job
-        is_own_call = job is not None and job.step.kind == "tool" and self._context.is_in_own_code
+        is_own_call = (
+            job is not None and job.step.kind == "tool" and self._context.own_code.is_running
+        )
         return is_own_call and may_have_happened(error)
 
     def _is_own_failure(self) -> bool:
         """Where the user's own code makes a tool step's call, its error too is the tool's."""
         job, results = self._context.step_job, self._context.journal.transcript.results
         is_own_call = job is not None and job.step.kind == "tool" and not results
-        return self._context.is_in_own_code and not is_own_call
+        return self._context.own_code.is_running and not is_own_call
 
     async def _paused(self, mode: Mode) -> Outcome:
         requests = self._context.unanswered | self._context.requests
         request = requests[min(requests)]
-        if self._context.made_own_effect:
+        if self._context.own_code.has_made_effect:
             message = (
                 f"The step asked for a decision ({request.message}) after calling a tool with "
                 "effects outside the stock agent, so going on would repeat that call. Pass "
@@ -188,7 +192,7 @@ class JobAttempt:
         return Outcome(request=request)
 
     def _with_usage(self, outcome: Outcome) -> Outcome:
-        spend, own_calls = self._context.take_spend(), self._context.own_tool_calls
+        spend, own_calls = self._context.take_spend(), self._context.own_code.tools_used
         if not (spend.calls or spend.tokens or own_calls):
             return outcome
         return replace(outcome, spend=spend, tools_used=tuple(dict.fromkeys(own_calls)))
@@ -262,6 +266,13 @@ class _Part(JobAttempt):
         else:
             self.outcome = asyncio.run_coroutine_threadsafe(self.run(Mode.ASYNC), loop)
         return self
+
+    async def _perform(self, mode: Mode) -> Outcome:
+        """A call goes straight to the gate: any override has seen the step that it is part of."""
+        if self._context.step_job is None or self._context.step_job.step.kind != "tool":
+            return await super()._perform(mode)
+        result: ToolResult = (await self._role._call_tool(mode, self._context)).result
+        return Outcome(result.value, failure=result.failure)
 
     def abandon(self, message: str | None = None) -> Outcome:
         outcome = super().abandon(message)

@@ -91,7 +91,7 @@ class _ScratchJournal(JobJournal):
         self.transcript = self._log.transcripts[self.work]
 
     def judge(self, call: CallStarted) -> Verdict:
-        if not call.is_read or call.tool in self._context.settings.confirm:
+        if not call.is_read or self._context.settings.confirms(call.tool, is_read=True):
             return Confirm(call.slot)
         for limit in self._context.settings.call_limits:
             if limit.covers(call.tool):  # a read that is made here would not be counted
@@ -113,7 +113,7 @@ def needs_look(context: JobContext, request: PauseRequest) -> bool:
     job = context.step_job
     if job is None or context.is_looking or request.is_foreseen or request.ahead is not None:
         return False
-    is_call_in_code = bool(context.scope) and job.step.kind == "tool"  # the code looks for it
+    is_call_in_code = context.is_part and job.step.kind == "tool"  # the code looks for it
     is_one_of_many = job.item is not None and not context.settings.takes_turns(job.step)
     return request.is_confirmation and not is_call_in_code and not is_one_of_many
 
@@ -132,11 +132,12 @@ def look_ahead(context: JobContext) -> Ahead:
 
 def _look_at_reply(context: JobContext, job: StepJob, rehearsal: Rehearsal) -> None:
     paused_at = min(context.requests)
-    for key, (tool, args) in sorted(context.held_calls.items()):
+    for key, (tool, args) in sorted(context.exchange.held_calls.items()):
         spec = context.settings.spec_of(tool)
-        would_be_made = context.allows(tool) and not unknown_arguments(args, spec)
+        is_usable = tool in context.settings.tool_named and context.allows(tool)
+        would_be_made = is_usable and not unknown_arguments(args, spec)
         is_to_come = key > paused_at and key not in context.journal.transcript.results
-        if is_to_come and would_be_made and tool in context.settings.confirm:
+        if is_to_come and would_be_made and context.settings.confirms(tool):
             step = Step(id=job.step.id, tool=tool)
             rehearsal.outcome_of(StepJob(step=step, item=job.item, description="", args=args))
 

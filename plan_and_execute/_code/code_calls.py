@@ -121,7 +121,9 @@ class Calls:
         result = self.recorded.result(place)
         result = result or self._record(place, ToolResult(outcome.value, failure=failure))
         if has_effects:  # an override's own code has run, and is done
-            run_blocking(ToolGate(context).set_in_own_code(Mode.BLOCKING, context.is_in_own_code))
+            run_blocking(
+                ToolGate(context).set_in_own_code(Mode.BLOCKING, context.own_code.is_running)
+            )
         return result
 
     def _tool_result(self, place: str, outcome: Outcome) -> ToolResult:

@@ -24,8 +24,8 @@ from plan_and_execute._runtime.failures import FailureError, safe_message
 _MAX_VARIABLES_SHOWN = 30
 
 
-def run_code_step(context: JobContext) -> str:
-    """Run the job's code, leave its output in the context, and return that as text. It blocks.
+def run_code_step(context: JobContext) -> ToolResult:
+    """Run the job's code, and return its output. It blocks.
 
     Raises:
         FailureError: The code failed, or hit a limit.
@@ -34,11 +34,11 @@ def run_code_step(context: JobContext) -> str:
     assert context.step_job is not None
     try:
         with context.in_parts(), Session.open(context.limits, context.stop) as session:
-            context.output = _CodeRun(context, context.step_job, session).run()
+            output = _CodeRun(context, context.step_job, session).run()
     except CodeError as error:  # before its first statement
         raise FailureError(Failure(str(error))) from None
     context.swallowed_error = None
-    return context.output.text
+    return output
 
 
 class _CodeRun:

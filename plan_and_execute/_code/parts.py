@@ -124,7 +124,7 @@ class Parts:
     def _charge(self, outcome: Outcome) -> Outcome:
         with self._context.run.lock:
             self._context.models.unrecorded += outcome.spend
-        self._context.own_tool_calls += outcome.tools_used
+        self._context.own_code.tools_used += outcome.tools_used
         return outcome
 
 

@@ -187,12 +187,14 @@ class RunSettings:
         """Whether the step can call a tool that is not declared read-only."""
         return self.tools is None or not self.read_only.issuperset(self.usable_by(step))
 
-    def confirms(self, tool: str, *, is_read: bool) -> bool:
+    def confirms(self, tool: str, *, is_read: bool | None = None) -> bool:
+        """Whether a person must approve its calls. `is_read` is for one that middleware brings."""
+        is_read = tool in self.read_only if is_read is None else is_read
         return tool in self.confirm or (self.confirms_all and not is_read)
 
     def calls_confirmed(self, step: Step) -> bool:
         """Whether the step can call a tool under `confirm`."""
-        return any(tool in self.confirm for tool in self.usable_by(step))
+        return any(map(self.confirms, self.usable_by(step)))
 
     def takes_turns(self, step: Step) -> bool:
         """Whether the step's items go one at a time."""

@@ -50,7 +50,7 @@ from plan_and_execute._plan.values.classes import class_name
 from plan_and_execute._plan.values.fingerprints import digest, fingerprint
 from plan_and_execute._plan.values.text import call_text, excerpt, to_json_data
 from plan_and_execute._runtime.client_errors import REFUSED_BY_PROVIDER, may_have_happened
-from plan_and_execute._runtime.context import JobContext, PendingCall
+from plan_and_execute._runtime.context import Answer, JobContext, PendingCall
 from plan_and_execute._runtime.failures import builtin_base, raised_again, scrubbed, to_failure
 from plan_and_execute._runtime.interrupts import note_interrupt
 from plan_and_execute._runtime.modes import AbandonedError, Mode
@@ -92,7 +92,7 @@ class ToolGate:
 
         The wait is outside the middleware, which may hold a lock that the earlier call needs.
         """
-        turns = self._context.effect_turns
+        turns = self._context.exchange.effect_turns
         if (ours := turns.setdefault(key, promise())).done():  # middleware has sent it again
             ours = promise()
         before = None if after is None else turns.setdefault(after, promise())
@@ -119,12 +119,12 @@ class ToolGate:
         entry: RegisteredTool,
         args: dict[str, Any],
         through: Through | None = None,
-    ) -> ToolResult:
-        """The result of the call at one place in a step. A tool's error is the result's `failure`.
+    ) -> Answer:
+        """What came of one call of a step. A tool's error is the result's `failure`.
 
         Args:
             mode: How to wait.
-            key: The place, which must be the same each time the step is replayed.
+            key: The call's id, which must be the same each time the step is replayed.
             entry: The tool.
             args: Its arguments, fitted to its parameters.
             through: The way to `make`, if there is middleware on it.
@@ -135,18 +135,22 @@ class ToolGate:
         self._context.raise_if_over()
         call = self._pending(key, entry.spec, args, has_middleware=through is not None)
         if (replayed := self._replay(call)) is not None:
-            return replayed
+            return self._answer(call, replayed)
         try:
             result = await self._with_retries(mode, call, entry, through)
         except Exception as error:
             note_interrupt(self._context, error, call)
             result = ToolResult(failure=to_failure(error, entry.tool), raised=builtin_base(error))
-        if call.is_unknown and result.failure is not None and self._context.scope:
+        if call.is_unknown and result.failure is not None and self._context.is_part:
             result = replace(result, failure=replace(result.failure, kind="final"))  # no `except`
         if self._context.is_waiting_at(call.key):
             self._record_results(call)
             raise AwaitingDecision
-        return await self._record_answer(mode, call, result)
+        return self._answer(call, await self._record_answer(mode, call, result))
+
+    def _answer(self, call: PendingCall, result: ToolResult) -> Answer:
+        is_recorded = self._journal.transcript.results.get(call.key) is result
+        return Answer(result, call.key if is_recorded else None)
 
     async def make(
         self,
@@ -217,14 +221,14 @@ class ToolGate:
     ) -> PendingCall:
         call = PendingCall(key, spec.name, args, "" if spec.read_only else fingerprint(args, spec))
         job = self._context.step_job
-        if job is not None and args is job.args and not self._context.scope:
+        if job is not None and args is job.args and not self._context.is_part:
             may_change = has_middleware and self._needs_fingerprint(spec)
             large = {name: value for name, value in args.items() if is_large(value)}
             call.large_args = {name: digest(v) if may_change else None for name, v in large.items()}
         return call
 
     def _needs_fingerprint(self, spec: ToolSpec) -> bool:
-        return not spec.read_only or spec.name in self._context.settings.confirm
+        return not spec.read_only or self._context.settings.confirms(spec.name, is_read=True)
 
     def _replay(self, call: PendingCall) -> ToolResult | None:
         """What came out before. If the effect here was another call, a person must decide."""
@@ -440,7 +444,7 @@ class ToolGate:
 
     async def set_in_own_code(self, mode: Mode, is_running: bool) -> None:
         """Save that an override's own code begins or ceases to run. It counts as one effect."""
-        self._context.is_in_own_code = is_running
+        self._context.own_code.is_running = is_running
         self._journal.write(OwnCodeChanged(*self._journal.work, is_running))
         await self.save(mode)
 

@@ -44,7 +44,6 @@ from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.text import excerpt, listed
 from plan_and_execute._runtime.context import (
     JobContext,
-    PausedError,
     PendingCall,
     current_context,
     current_job,
@@ -112,8 +111,7 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
     async def model(self, mode: Mode, request: ModelRequest[Any], ask: AskModel) -> Any:
         context = current_job(StepJob) or JobContext()
         context.raise_if_over()
-        if context.is_waiting:
-            raise PausedError
+        context.raise_if_waiting()
         if context.stand_in is not None:
             messages = [stand_in_reply(context.stand_in)]
         else:
@@ -126,7 +124,7 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
     ) -> list[Any]:
         journal = context.journal
         if (messages := context.recorded_reply()) is not None:
-            context.models.own_calls += bool(context.scope)
+            context.models.own_calls += context.is_part
         else:
             await ToolGate(context).save(mode, is_for_effect=False)  # is the run still ours?
             try:
@@ -138,11 +136,11 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
                 raise
             messages = [with_distinct_call_ids(response.result[0]), *response.result[1:]]
             calls, spend = context.models.own_calls, context.take_spend()
-            key = context.turn_key if context.scope else CallId()
+            key = context.turn_key if context.is_part else CallId()
             journal.write(ModelReplied(*journal.work, messages, calls, spend, key))
-        context.turn += 1
+        context.exchange.turn += 1
         reply = messages[0]
-        context.call_keys = {
+        context.exchange.call_ids = {
             str(call["id"]): context.turn_key.call(n) for n, call in enumerate(reply.tool_calls)
         }
         if not reply.tool_calls:
@@ -189,14 +187,14 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
         args = fit_arguments(real, entry.spec)
         if any(real[name] is not given for name, given in request.tool_call["args"].items()):
             request = request.override(tool_call={**request.tool_call, "args": args})
-        context.held_calls[key] = name, args
+        context.exchange.held_calls[key] = name, args
         async with gate.in_turn(mode, key, entry.spec, after):
-            result = await gate.call(mode, key, entry, args, through)
-        context.held_calls.pop(key, None)
-        if result.failure is None:
-            context.tool_summaries.append(f"{name}: {excerpt(result.text, 500)}")
+            answer = await gate.call(mode, key, entry, args, through)
+        context.exchange.held_calls.pop(key, None)
+        if (result := answer.result).failure is None:
+            context.exchange.found.append(f"{name}: {excerpt(result.text, 500)}")
             if entry.tool.return_direct and result.missing is None:
-                context.output = result
+                context.exchange.direct = answer
         return result
 
     def _place_of(
@@ -206,7 +204,7 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
         turn, after = context.turn_key, None
         for position, call in enumerate(_unanswered_calls(request.state["messages"])):
             # Middleware may have added the call, with an id that is new on each replay.
-            own = context.call_keys.get(str(call["id"]), turn.call(position, is_added=True))
+            own = context.exchange.call_ids.get(str(call["id"]), turn.call(position, is_added=True))
             if call["id"] == request.tool_call["id"]:
                 return own, after
             after = own

@@ -14,8 +14,7 @@ from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Failure, ToolResult, cannot_be_saved
 from plan_and_execute._gate.gate import ToolGate
 from plan_and_execute._gate.user_middleware import Layers, result_of_reply
-from plan_and_execute._runtime.context import JobContext, PendingCall, StandIn
-from plan_and_execute._runtime.failures import FailureError
+from plan_and_execute._runtime.context import Answer, JobContext, PendingCall, StandIn
 from plan_and_execute._runtime.modes import Mode
 from plan_and_execute._toolbox.invoking import new_call_id
 from plan_and_execute._toolbox.toolbox import RegisteredTool
@@ -29,11 +28,10 @@ async def run_tool_step(
     entry: RegisteredTool,
     layers: Layers = (),
     agent: InvokeAgent | None = None,
-) -> str:
-    """Make the call, leave its result in the context, and return its text.
+) -> Answer:
+    """What came of the job's call, which may be a failure.
 
     Raises:
-        FailureError: The call failed.
         AwaitingDecision: It needs a person first.
     """
     assert context.step_job is not None
@@ -41,15 +39,13 @@ async def run_tool_step(
     if agent is not None and (layers or entry.injected):
         through = partial(_through_graph, context, layers, agent)
         await ToolGate(context).save(mode, is_for_effect=False)  # the user's code comes next
-    context.tool_step_calls += 1
-    key = CallId.direct(context.scope, context.tool_step_calls)
-    result = await ToolGate(context).call(mode, key, entry, context.step_job.args, through)
-    if result.failure is not None:
-        raise FailureError(result.failure)
-    if result.missing is not None:
-        raise FailureError(cannot_be_saved(result.missing))
-    context.output, context.swallowed_error = result, None
-    return result.text
+    context.own_code.direct_calls += 1
+    key = CallId.direct(context.place, context.own_code.direct_calls)
+    answer = await ToolGate(context).call(mode, key, entry, context.step_job.args, through)
+    context.swallowed_error = None  # the gate has made any error the result
+    if answer.result.failure is None and answer.result.missing is not None:
+        return Answer(ToolResult(failure=cannot_be_saved(answer.result.missing)))
+    return answer
 
 
 async def _through_graph(

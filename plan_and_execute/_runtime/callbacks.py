@@ -124,7 +124,7 @@ def check_budget(context: JobContext) -> None:
 
 
 def out_of_calls(context: JobContext) -> Failure:
-    found = excerpt("; ".join(dict.fromkeys(context.tool_summaries)), 1500) or "nothing"
+    found = excerpt("; ".join(dict.fromkeys(context.exchange.found)), 1500) or "nothing"
     return Failure(f"Stopped at max_step_calls={context.limits.max_step_calls}. Found: {found}")
 
 
@@ -213,7 +213,7 @@ class JobCallbackHandler(BaseCallbackHandler):
             )
             raise context.error_to_raise
         if call is None:
-            context.own_tool_calls.append(name)
+            context.own_code.tools_used.append(name)
             self._own_tool_calls[run_id] = (
                 name,
                 copy_data(kwargs.get("inputs") or {"input": input_str}),
@@ -223,7 +223,7 @@ class JobCallbackHandler(BaseCallbackHandler):
         if run_id in self._own_tool_calls:
             value = output.content if isinstance(output, ToolMessage) else output
             result = ToolResult(value, to_text(value))
-            self._context.tool_summaries.append(excerpt(result.text, 500))
+            self._context.exchange.found.append(excerpt(result.text, 500))
             self._record_own_call(run_id, result)
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
@@ -239,7 +239,7 @@ class JobCallbackHandler(BaseCallbackHandler):
         is_read, key = name in context.settings.read_only, CallId.own(run_id.hex[-12:])
         status: Any = "failed" if result.failure else "completed"
         if not is_read and (is_unknown or not result.failure):
-            context.made_own_effect, status = True, "unknown" if is_unknown else status
+            context.own_code.has_made_effect, status = True, "unknown" if is_unknown else status
         with suppress(AbandonedError):
             journal.write(CallStarted(*journal.work, key, tool=name, args=args, is_read=is_read))
             journal.write(CallEnded(*journal.work, key, status=status, result=result))

@@ -2,13 +2,13 @@
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Protocol
 
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel
@@ -91,6 +91,47 @@ class PendingCall:
     """If the tool runs an agent of ours, that run's effects are the tool's."""
 
 
+class Answer(NamedTuple):
+    """What came of a call or of a step's work."""
+
+    result: ToolResult
+    recorded_at: CallId | None = None
+    """Where the step's transcript has that very result, so that it need not be stored again."""
+    is_words: bool = False
+    """It is a model's reply, with no other value behind its text."""
+
+
+@dataclass(slots=True)
+class Exchange:
+    """How far an agent step has got with its model. A replay passes the same turns."""
+
+    turn: int = 0
+    call_ids: dict[str, CallId] = field(default_factory=dict)
+    """Ours for each tool call of this turn, by the provider's."""
+    held_calls: dict[CallId, tuple[str, dict[str, Any]]] = field(default_factory=dict)
+    """The tool and arguments of each call of this turn that a pause has held up."""
+    effect_turns: dict[CallId, Future[bool]] = field(default_factory=dict)
+    """Resolved when an effect has had its turn, with whether it is waiting."""
+    found: list[str] = field(default_factory=list)
+    """A few words on each result, for the error of a step that runs out of calls."""
+    direct: Answer | None = None
+    """The latest answer of a `return_direct` tool, whose real value its message cannot carry."""
+
+
+@dataclass(slots=True)
+class OwnCode:
+    """What we know of the user's own code in a step: an override, or a replaced agent."""
+
+    is_running: bool = False
+    tools_used: list[str] = field(default_factory=list)
+    """Those that it called round the gate."""
+    has_made_effect: bool = False
+    direct_calls: int = 0
+    """How often the step's own tool has been asked for."""
+    given: Answer | None = None
+    """The real value that `super()` last gave it as text."""
+
+
 @dataclass(slots=True)
 class StandIn:
     """What takes the model's place while the agent's graph carries a tool step's call."""
@@ -131,7 +172,7 @@ class StartPart(Protocol):
     """Starts a part at a place. One that only looks ahead has a journal and a state of its own."""
 
     def __call__(
-        self, job: StepJob, scope: str, look: tuple[JobJournal, dict[str, Any]] | None = None, /
+        self, job: StepJob, place: str, look: tuple[JobJournal, dict[str, Any]] | None = None, /
     ) -> Part: ...
 
 
@@ -139,7 +180,7 @@ class JobContext:
     """Per-job state, reached through a context variable.
 
     `execute_step` returns only a string, and an override may catch our exceptions. So failures,
-    pauses, token usage and the tool's real value are recorded here. When the job ends,
+    pauses and token usage are recorded here too. When the job ends,
     `JobAttempt` reads them in this order: an error to raise, a pause, a limit, a failure, and only
     then the return value. With no job, a planner or executor is being called directly.
     """
@@ -150,7 +191,7 @@ class JobContext:
         job: Job | None = None,
         journal: JobJournal | None = None,
         post: Callable[[Event | Step], None] | None = None,
-        scope: str = "",
+        place: str = "",
     ) -> None:
         self.run = run or SharedRunData(RunSettings(run_id="", task="", tools=None))
         self.settings, self.limits = self.run.settings, self.run.settings.limits
@@ -174,41 +215,37 @@ class JobContext:
         """Of our own code's latest try. Another try by an override clears it."""
         self.swallowed_error: BaseException | None = None
         """Seen in a model call or graph, and not made good by a later model call."""
-        self.output: ToolResult | None = None
-        """The result of the call that ended the step, whose real value the text cannot carry."""
         self.plans_written: list[tuple[Plan, tuple[str, str]]] = []
         """By a planner that has a cache, each with its entry for that."""
 
-        self.models = ModelUse(own_calls=0 if scope else self.journal.transcript.model_calls)
+        self.models = ModelUse(own_calls=0 if place else self.journal.transcript.model_calls)
         self.streams = False
         """Whether the planner's steps, or the answer's tokens, are wanted as they arrive."""
-        self.tool_summaries: list[str] = []
         self._has_noted_cut = False
 
-        # Where a step has got to. A replay passes the same places, and so makes the same keys.
-        self.scope = scope
-        """For a part of a code step: its place there, with which each of its keys begins."""
-        self.turn = 0
-        self.call_keys: dict[str, CallId] = {}
-        """The key of each tool call of this turn, by the call's id."""
-        self.held_calls: dict[CallId, tuple[str, dict[str, Any]]] = {}
-        """By key: the tool and arguments of each call of this turn that a pause has held up."""
-        self.effect_turns: dict[CallId, Future[bool]] = {}
-        """By key: resolved when an effect has had its turn, with whether it is waiting."""
-        self.tool_step_calls = 0
         self.stand_in: StandIn | None = None
-        self.interrupts: Counter[CallId] = Counter()
+        self.own_code = OwnCode()
+
+        # LangGraph's `interrupt()`.
+        self.interrupts: dict[CallId, int] = {}
+        """How many have been answered at each call or turn."""
         self.unanswered: dict[CallId, PauseRequest] = {}
         self.calls_in_sight: dict[CallId | None, list[Any]] = {}
 
-        # A code step, or a look ahead.
+        # A code step or a look ahead, and their parts.
+        self.place = place
+        """Of a part: the request that it answers, which is in each of its calls' ids."""
         self.start_part: StartPart | None = None
         self.is_in_parts = False
 
-        # The user's own code, in an override or a replaced agent.
-        self.is_in_own_code = False
-        self.own_tool_calls: list[str] = []
-        self.made_own_effect = False
+    @cached_property
+    def exchange(self) -> Exchange:
+        return Exchange()
+
+    @property
+    def is_part(self) -> bool:
+        """Whether the job is one call or `ask` of a step, and not the step itself."""
+        return bool(self.place)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -235,15 +272,15 @@ class JobContext:
 
     @property
     def turn_key(self) -> CallId:
-        return CallId(self.scope, self.turn)
+        return CallId(self.place, self.exchange.turn)
 
     def recorded_reply(self) -> list[Any] | None:
         """What the model said at this turn, if the step has been here before."""
-        transcript = self.journal.transcript
-        if self.scope:
+        transcript, turn = self.journal.transcript, self.exchange.turn
+        if self.is_part:
             kept = transcript.results.get(self.turn_key)
             return None if kept is None else kept.value
-        return transcript.replies[self.turn] if self.turn < len(transcript.replies) else None
+        return transcript.replies[turn] if turn < len(transcript.replies) else None
 
     @contextmanager
     def in_parts(self) -> Iterator[None]:
@@ -272,8 +309,9 @@ class JobContext:
 
     def guards(self, tool: str) -> bool:
         """Whether a call of the tool must not go round our checks."""
-        is_barred = tool in self.settings.tool_named and not self.allows(tool)
-        return is_barred or self.settings.hides(tool) or tool in self.settings.confirm
+        if tool not in self.settings.tool_named:
+            return self.settings.hides(tool)
+        return not self.allows(tool) or self.settings.confirms(tool)
 
     def emit(self, event: type[Event], **fields: Any) -> None:
         """Send an event. The loop stamps it with the run's time."""
@@ -295,6 +333,10 @@ class JobContext:
     @property
     def is_over(self) -> bool:
         return self.stop.done() or self.error_to_raise is not None
+
+    def raise_if_waiting(self) -> None:
+        if self.is_waiting:
+            raise PausedError
 
     def raise_if_over(self) -> None:
         if self.stop.done():

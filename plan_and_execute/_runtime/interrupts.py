@@ -71,7 +71,8 @@ def _place(context: JobContext) -> CallId:
 def _answer_interrupt(context: JobContext) -> Any:
     """What `interrupt()` is to return, or `None` for it to raise while the user decides."""
     place = _place(context)
-    key = place.question(context.interrupts[place])
+    answered = context.interrupts.get(place, 0)
+    key = place.question(answered)
     in_sight = context.calls_in_sight.get(_call_key(context), [])
     if context.call is None and (index := parallel_task_index()) is not None:
         in_sight = in_sight[index : index + 1]  # a replaced agent gives each call a task
@@ -82,7 +83,7 @@ def _answer_interrupt(context: JobContext) -> Any:
             # Two tasks are asking, and either may be heard first. No approval fits both.
             context.unanswered[place] = replace(unseen, fingerprint="several")
     else:
-        context.interrupts[place] += 1
+        context.interrupts[place] = answered + 1
     return answer
 
 
