@@ -20,13 +20,13 @@ from plan_and_execute._cli.prompts import (
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import result_of
 from plan_and_execute._plan.drawing.plain import one_line
-from plan_and_execute._plan.drawing.run_view import result_lines
+from plan_and_execute._plan.drawing.run_view import run_lines
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.files.document import to_document
 from plan_and_execute._plan.files.json_yaml import read_scalar
 from plan_and_execute._plan.files.text_files import plain_lines
 from plan_and_execute._plan.plan import Plan
-from plan_and_execute._plan.result import RunResult
+from plan_and_execute._plan.result import RunResult, view_of
 from plan_and_execute._plan.result_parts import Done
 from plan_and_execute._plan.values.text import to_json_data
 from plan_and_execute._progress.report import check_report_path, write_report
@@ -107,7 +107,7 @@ def show(options: Namespace) -> int:
     if options.json:
         output.print_json(result.to_dict())
     elif not options.quiet:
-        print("\n".join(result_lines(result)))
+        print("\n".join(run_lines(view_of(result))))
     if options.report:
         write_report(result, options.report)
     return 0

@@ -137,11 +137,6 @@ def _in_step_reference(reference: Reference, source: Step | None) -> Iterator[st
             yield f"{reference.text}: step {source.id} returns only {listed(source.returns)}."
 
 
-def structure_problems(plan: PlanLike) -> list[str]:
-    """What is wrong with a plan whatever the tools and inputs."""
-    return Checker().problems(plan)
-
-
 def _is_one_reference(text: str) -> bool:
     pieces = split(text.strip())
     return len(pieces) == 1 and isinstance(pieces[0], Reference)

@@ -1,12 +1,15 @@
 """What a run gives back."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from plan_and_execute._plan.drawing.run_view import RunView
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.result_parts import CallRecord, Pause, StepRecord, Usage
+from plan_and_execute._plan.values.figures import figure_mark, is_figure
 from plan_and_execute._plan.values.text import to_json_data
 
 RunStatus = Literal["completed", "paused", "partial", "failed", "running"]
@@ -79,9 +82,25 @@ class RunResult(dict[str, Any]):
 
     def _repr_html_(self) -> str:
         from plan_and_execute._plan.drawing.run_html import run_to_html
-        from plan_and_execute._plan.drawing.run_view import RunView
 
-        return run_to_html(RunView.of(self))
+        return run_to_html(view_of(self))
+
+
+def view_of(result: RunResult, view: RunView | None = None) -> RunView:
+    """The result as it is to be drawn. A `view` of the run so far is brought up to it."""
+    view = view or RunView()
+    view.task, view.run_id, view.status = result.input, result.run_id, result.status
+    view.plan, view.planning, view.at = result.plan, False, result.duration
+    view.records = {record.id: record for record in result.steps}
+    view.answer, view.error, view.pause = result.final_answer, result.error, result.pause
+    view.usage, view.warnings = result.usage, result.warnings
+    view.outputs = {
+        n: value
+        for n, value in result.outputs.items()
+        if n in view.records or (is_figure(value) and figure_mark(value) in view.answer)
+    }
+    view.calls_finished = Counter(call.step_id for call in result.calls)
+    return view
 
 
 def make_result(

@@ -9,8 +9,7 @@ from plan_and_execute._plan.drawing import plain
 from plan_and_execute._plan.drawing.html import CODE, as_text, panel
 from plan_and_execute._plan.drawing.plain import BLUE, RED
 from plan_and_execute._plan.drawing.run_html import run_to_html
-from plan_and_execute._plan.drawing.run_view import RunView
-from plan_and_execute._plan.result import RunResult
+from plan_and_execute._plan.result import RunResult, view_of
 from plan_and_execute._plan.result_parts import Done, Pause, Skip
 from plan_and_execute._runtime.failures import to_failure
 
@@ -33,7 +32,7 @@ class PauseCard:
 
     def _draw(self) -> None:
         pause = self._result.pause
-        self._card.value = run_to_html(RunView.of(self._result), has_controls=True)
+        self._card.value = run_to_html(view_of(self._result), has_controls=True)
         self._controls.children = [] if pause is None else self._controls_for(pause)
 
     def _controls_for(self, pause: Pause) -> list[Any]:

@@ -35,9 +35,8 @@ class NotebookView:
             apply_event(self._view, event)
             if isinstance(event, RunFinished):
                 self._closed = True
-                self._draw(
-                    "\n".join(run_view.result_lines(event.result)), event.result._repr_mimebundle_()
-                )
+                text = "\n".join(run_view.run_lines(self._view))
+                self._draw(text, event.result._repr_mimebundle_())
             elif isinstance(event, Paused) or self._is_due():
                 self._draw()
             elif self._timer is None:

@@ -13,10 +13,9 @@ from plan_and_execute._plan.drawing.exhibits import Grid, grid_of, images_in
 from plan_and_execute._plan.drawing.plain import one_line
 from plan_and_execute._plan.drawing.prose import has_markup, tokens_of
 from plan_and_execute._plan.drawing.run_html import run_to_html
-from plan_and_execute._plan.drawing.run_view import RunView
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.files.text_files import write_atomically
-from plan_and_execute._plan.result import RunResult
+from plan_and_execute._plan.result import RunResult, view_of
 from plan_and_execute._plan.result_parts import StepRecord
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.text import excerpt
@@ -132,7 +131,7 @@ def _backticks(text: str, *, at_least: int) -> str:
 
 
 def _page(result: RunResult) -> str:
-    body = run_to_html(RunView.of(result), unfold_plan=True)
+    body = run_to_html(view_of(result), unfold_plan=True)
     return _PAGE.format(title=escape(one_line(result.input, 80)), body=body)
 
 

@@ -4,6 +4,7 @@ from plan_and_execute import events
 from plan_and_execute._plan.drawing.plain import one_line, seconds
 from plan_and_execute._plan.drawing.run_view import RunView
 from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.result import view_of
 from plan_and_execute._plan.result_parts import StepRecord
 from plan_and_execute._plan.step import Step, step_label
 from plan_and_execute._plan.values.text import call_text
@@ -44,7 +45,7 @@ def apply_event(view: RunView, event: events.Event) -> None:
         case events.AnswerToken():
             view.answer += event.text
         case events.RunFinished():
-            view.finish(event.result)
+            view_of(event.result, view)
 
 
 def _adopt(view: RunView, plan: Plan) -> None:

@@ -1,8 +1,9 @@
 import pytest
 
 from plan_and_execute._plan.drawing.plain import inert, one_line, plan_lines, seconds
-from plan_and_execute._plan.drawing.run_view import result_lines
+from plan_and_execute._plan.drawing.run_view import run_lines
 from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.result import view_of
 from plan_and_execute._plan.step import Step
 from tests.display import samples
 
@@ -77,7 +78,7 @@ def test_an_empty_plan_says_so():
 
 
 def test_a_failed_run_has_no_line_that_looks_like_an_answer():
-    lines = result_lines(samples.failed())
+    lines = run_lines(view_of(samples.failed()))
     assert lines[0] == "Run r1: partial, 5.0 s"
     assert "4. [skipped] Count the bouquets" in lines
     assert lines[-2:] == [
@@ -87,9 +88,13 @@ def test_a_failed_run_has_no_line_that_looks_like_an_answer():
 
 
 def test_a_paused_run_shows_the_call_it_waits_on():
-    assert result_lines(samples.paused())[-2:] == ["Paused: Call pay?", "        pay(amount=80)"]
+    lines = run_lines(view_of(samples.paused()))
+    assert lines[-2:] == ["Paused: Call pay?", "        pay(amount=80)"]
+        "Paused: Call pay?",
+        "        pay(amount=80)",
+    ]
 
 
 @pytest.mark.parametrize("text", samples.AWKWARD)
 def test_every_line_is_printable(text):
-    assert all(line.isprintable() for line in result_lines(samples.result_saying(text)))
+    assert all(line.isprintable() for line in run_lines(view_of(samples.result_saying(text))))

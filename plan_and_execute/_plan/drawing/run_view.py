@@ -4,7 +4,7 @@ import sys
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from plan_and_execute._plan.drawing.plain import (
     count,
@@ -18,9 +18,8 @@ from plan_and_execute._plan.drawing.plain import (
     seconds,
 )
 from plan_and_execute._plan.plan import Plan
-from plan_and_execute._plan.result_parts import CallRecord, ComingCall, Pause, StepRecord, Usage
+from plan_and_execute._plan.result_parts import ComingCall, Pause, StepRecord, Usage
 from plan_and_execute._plan.step import Step
-from plan_and_execute._plan.values.figures import figure_mark, is_figure
 from plan_and_execute._plan.values.text import call_text, excerpt
 
 _NOTES_KEPT = 5
@@ -34,34 +33,6 @@ _DECISIONS = {
     "question": ('"your reply"', "False"),
     "unknown": ("True", "False, or Done(its_result) if it did happen"),
 }
-
-
-class FinishedRun(Protocol):
-    """What is drawn of a `RunResult`, which cannot be named here because it draws itself."""
-
-    run_id: str
-    steps: list[StepRecord]
-    usage: Usage
-    pause: Pause | None
-    calls: Sequence[CallRecord]
-    duration: float
-    outputs: dict[int, Any]
-    warnings: Sequence[str]
-
-    @property
-    def status(self) -> str: ...
-
-    @property
-    def input(self) -> str: ...
-
-    @property
-    def plan(self) -> Plan: ...
-
-    @property
-    def final_answer(self) -> str: ...
-
-    @property
-    def error(self) -> str | None: ...
 
 
 @dataclass
@@ -88,12 +59,6 @@ class RunView:
     """Of its own steps once it has a result, and the earlier figures that its answer names."""
     warnings: Sequence[str] = ()
 
-    @classmethod
-    def of(cls, result: FinishedRun) -> "RunView":
-        view = cls()
-        view.finish(result)
-        return view
-
     def step(self, step_id: int) -> Step | None:
         return next((step for step in self.plan.steps if step.id == step_id), None)
 
@@ -118,20 +83,6 @@ class RunView:
         if step is None or step.kind != "tool":
             return self.latest_call.get(step_id, "")
         return "" if step.for_each is None else f"{self.calls_finished[step_id]:,} done"
-
-    def finish(self, result: FinishedRun) -> None:
-        """Take the result's word over whatever was known before."""
-        self.task, self.run_id, self.status = result.input, result.run_id, result.status
-        self.plan, self.planning, self.at = result.plan, False, result.duration
-        self.records = {record.id: record for record in result.steps}
-        self.answer, self.error, self.pause = result.final_answer, result.error, result.pause
-        self.usage, self.warnings = result.usage, result.warnings
-        self.outputs = {
-            n: value
-            for n, value in result.outputs.items()
-            if n in self.records or (is_figure(value) and figure_mark(value) in self.answer)
-        }
-        self.calls_finished = Counter(call.step_id for call in result.calls)
 
 
 def usage_text(usage: Usage) -> str:
@@ -210,27 +161,27 @@ def answer_heading(status: str) -> str:
     return "Answer" if status in ("completed", "running") else "Incomplete answer"
 
 
-def result_lines(result: FinishedRun) -> list[str]:
-    """A run from its task to its answer. Long step results are cut."""
+def run_lines(view: RunView) -> list[str]:
+    """A finished run from its task to its answer. Long step results are cut."""
     lines = [
-        f"Run {one_line(result.run_id)}: {result.status}, {seconds(result.duration)}",
-        *labelled("Task", result.input),
-        *labelled("Usage", usage_text(result.usage)),
+        f"Run {one_line(view.run_id)}: {view.status}, {seconds(view.at)}",
+        *labelled("Task", view.task),
+        *labelled("Usage", usage_text(view.usage or Usage())),
     ]
-    if result.plan.fallback is not None:
-        lines.append(fallback_text(result.plan.fallback))
-    for record in result.steps:
+    if view.plan.fallback is not None:
+        lines.append(fallback_text(view.plan.fallback))
+    for record in view.records.values():
         lines += _record_lines(record)
-    for warning in result.warnings:
+    for warning in view.warnings:
         lines += labelled("Note", warning)
-    if result.error is not None:
-        lines += labelled("Error", result.error)
-    if result.pause is not None:
-        lines += labelled("Paused", pause_text(result.pause))
-        if result.pause.plan is not None:
-            lines += [f"  {line}" for line in plan_lines(result.pause.plan)]
-    if result.final_answer:
-        lines += labelled(answer_heading(result.status), result.final_answer)
+    if view.error is not None:
+        lines += labelled("Error", view.error)
+    if view.pause is not None:
+        lines += labelled("Paused", pause_text(view.pause))
+        if view.pause.plan is not None:
+            lines += [f"  {line}" for line in plan_lines(view.pause.plan)]
+    if view.answer:
+        lines += labelled(answer_heading(view.status), view.answer)
     return lines
 
 

@@ -12,7 +12,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from plan_and_execute._plan.checks import structure_problems
+from plan_and_execute._plan.checks import Checker
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.files.document import (
     VERSION,
@@ -65,7 +65,7 @@ def read_plan_file(path: str | os.PathLike[str], *, is_whole: bool = True) -> Pl
         plan = from_document(form.read(unfenced(text)))
     except PlanError as error:
         raise PlanError(f"{os.fspath(path)}: {error}") from None
-    if is_whole and (problems := structure_problems(plan)):
+    if is_whole and (problems := Checker().problems(plan)):
         raise PlanError(f"{os.fspath(path)}: {' '.join(problems)}")
     return plan
 

@@ -37,7 +37,7 @@ def to_text(value: Any) -> str:
 
     A table is written in Markdown. Of a large one, only the first rows are: see `whole_text`.
     """
-    return value if isinstance(value, str) else _text(value, _TABLE_CHARS)
+    return value if isinstance(value, str) else whole_text(value, _TABLE_CHARS)
 
 
 def sure_digits(number: float) -> str:
@@ -47,10 +47,6 @@ def sure_digits(number: float) -> str:
 
 def whole_text(value: Any, most: float = math.inf) -> str:
     """`to_text` with all of each table, or about `most` characters of it. Tools get this."""
-    return _text(value, most)
-
-
-def _text(value: Any, most: float) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, WrittenFloat):
