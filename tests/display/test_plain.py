@@ -90,9 +90,6 @@ def test_a_failed_run_has_no_line_that_looks_like_an_answer():
 def test_a_paused_run_shows_the_call_it_waits_on():
     lines = run_lines(view_of(samples.paused()))
     assert lines[-2:] == ["Paused: Call pay?", "        pay(amount=80)"]
-        "Paused: Call pay?",
-        "        pay(amount=80)",
-    ]
 
 
 @pytest.mark.parametrize("text", samples.AWKWARD)
