@@ -19,8 +19,6 @@ NO_OTHER_WAY = "The planner found no other way."
 class FinishingRules:
     """Ends a run once no step will start, with the summarizer's help where that is needed."""
 
-    full_stop = "."
-
     def __init__(self, run: RunState, outbox: Outbox, steps: StepRules) -> None:
         self._run, self._settings, self._outbox, self._steps = run, run.settings, outbox, steps
 
@@ -60,7 +58,7 @@ class FinishingRules:
             answer = self._filled(template)
         except PlanError:
             answer = None
-        error = self._joined(self._run.unrecovered, why)
+        error = _joined(self._run.unrecovered, why)
         self._steps.abandon(why or "An earlier step failed.")
         if answer is None and self._run.has_results and self._settings.has_summarizer:
             self._request_summary(error=error)
@@ -70,7 +68,7 @@ class FinishingRules:
     def stop(self) -> None:
         """End for the state's `stop_reason`, with no further model call."""
         run = self._run
-        self.end(RunEnded(error=self._joined(run.unrecovered, run.failures(), run.stop_reason)))
+        self.end(RunEnded(error=_joined(run.unrecovered, run.failures(), run.stop_reason)))
 
     def _request_summary(self, answer: str = "", error: str | None = None) -> None:
         summary_prompt(self._run, shortener := Shortener())
@@ -93,7 +91,7 @@ class FinishingRules:
         request = self._run.summary_request
         if outcome.failure is not None:
             why = f"The summary failed: {outcome.failure.message}"
-            self.end(RunEnded(error=self._joined(request.error, why)))
+            self.end(RunEnded(error=_joined(request.error, why)))
         else:
             written = "" if self._settings.screens_answer else request.answer
             ending = RunEnded(written or outcome.text or "", request.error, outcome.value)
@@ -119,19 +117,20 @@ class FinishingRules:
         if (entry := self._run.cache_entry) is not None and entry.text is not None:
             self._outbox.record(records.CacheEntryChanged(entry.key))
 
-    def _joined(self, *sentences: str | None) -> str:
-        """The sentences in order, less any that an earlier one already holds."""
-        text = ""
-        for sentence in filter(None, sentences):
-            if sentence not in text:
-                stop = "" if not text or text.endswith(tuple(".!?。！？")) else self.full_stop
-                text = f"{text}{stop} {sentence}".strip()
-        return text
-
     def _filled(self, template: str | None) -> str | None:
         if template is None or not template.strip():
             return None
         return self._run.resolver().text(template)
+
+
+def _joined(*sentences: str | None) -> str:
+    """The sentences in order, less any that an earlier one already holds."""
+    text = ""
+    for sentence in filter(None, sentences):
+        if sentence not in text:
+            stop = "" if not text or text.endswith(tuple(".!?。！？")) else "."
+            text = f"{text}{stop} {sentence}".strip()
+    return text
 
 
 def unrepaired(run: RunState) -> StepState | None:

@@ -34,14 +34,11 @@ _ROLES = {Phase.PLANNING: "planner", Phase.SUMMARIZING: "summarizer", Phase.CACH
 class Machine:
     """Decides what a run does next. The same inputs always give the same decisions."""
 
-    step_rules: type[StepRules] = StepRules
-    finishing_rules: type[FinishingRules] = FinishingRules
-
     def __init__(self, run: RunState, *, is_watched: bool = True) -> None:
         self.run = run
         self._outbox = outbox = Outbox(run, is_watched=is_watched)
-        self._steps = self.step_rules(run, outbox)
-        self._finishing = self.finishing_rules(run, outbox, self._steps)
+        self._steps = StepRules(run, outbox)
+        self._finishing = FinishingRules(run, outbox, self._steps)
         self._planning = PlanningRules(run, outbox, self._steps, self._finishing)
         self._is_suspended = False
         # The phase's own job: its key while it runs, its tries so far, and the wait for the next.

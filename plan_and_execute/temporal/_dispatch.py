@@ -7,8 +7,9 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, TimeoutError
 
-from plan_and_execute._engine.jobs import Failure, Job, StepJob
-from plan_and_execute.temporal._payloads import ASK, JOB, OPEN, pack, size, unpack
+from plan_and_execute._engine.jobs import Failure, Job
+from plan_and_execute._store.version1 import OldJob
+from plan_and_execute.temporal._payloads import ASK, COPY, JOB, OPEN, pack, size, unpack
 
 MAX_JOBS_AT_ONCE = 500
 """Jobs of one run. Their payloads can leave in one message, which must stay under 4 MB."""
@@ -25,7 +26,6 @@ LOST = Failure("Its worker was lost, so it may or may not have run.", "lost")
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=15)
 """A worker that sends no heartbeat for this long is taken for dead."""
-_MAX_REDELIVERIES = 3
 _NO_LIMIT = timedelta(days=3650)
 
 
@@ -71,6 +71,27 @@ async def open_run(start: RawValue) -> Any:
     return unpack(reply)
 
 
+async def reopen_run(start: dict[str, Any]) -> dict[str, Any]:
+    """What `open_run` gives for a new run, with the journal of the workflow that this follows.
+
+    A workflow that has ended cannot go on, so for a `retry` a new one takes its id. It copies the
+    old one's journal into its own history, and then needs the old no more.
+    """
+    entries: list[Any] = []
+    while True:
+        reply = await workflow.execute_activity(
+            COPY,
+            pack({"from": start["retries"], "start": len(entries)}),
+            result_type=RawValue,
+            start_to_close_timeout=timedelta(minutes=10),
+            heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        )
+        if isinstance(page := unpack(reply), dict):  # in place of an empty page: the worker's part
+            settings, state, *records = entries
+            return start | page | {"settings": settings, "state": state, "records": records}
+        entries += page
+
+
 async def do_job(job: Job, payload: dict[str, Any]) -> Any:
     """One attempt, since only the machine knows what is safe to repeat.
 
@@ -78,12 +99,10 @@ async def do_job(job: Job, payload: dict[str, Any]) -> Any:
     """
     if job.delay:
         await workflow.sleep(job.delay)
-    is_old_effect = "version" not in payload and isinstance(job, StepJob) and job.has_effects
-    for _ in range(_MAX_REDELIVERIES if is_old_effect else 0):
+    for _ in range(job.redeliveries if isinstance(job, OldJob) else 0):
         try:
             return await _deliver(job, pack(payload))
         except ActivityError as error:
-            # Version 1 knew only by a heartbeat that a job had reached a worker.
             if not isinstance(error.cause, TimeoutError) or error.cause.last_heartbeat_details:
                 raise
     return await _deliver(job, pack(payload))

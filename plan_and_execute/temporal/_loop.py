@@ -219,15 +219,16 @@ class WorkflowLoop:
             self._tell(inputs.JobFinished, job.key, Outcome(failure=_STOPPED))
             return
         self._jobs[job.key] = _SentJob(job, self.state)
-        payload = {
+        payload = {} if self._is_version_1 else self._payload(job)
+        self._tasks[self._begin(_dispatch.do_job(job, payload))] = job.key
+
+    def _payload(self, job: Job) -> dict[str, Any]:
+        return {
             "version": VERSION,
             "input": _dispatch.if_small(self.job_input(job.key)),
             "settings": self._settings,
             "is_watched": self.is_watched,
         }
-        self._tasks[self._begin(_dispatch.do_job(job, {} if self._is_version_1 else payload))] = (
-            job.key
-        )
 
     def _begin(self, work: Coroutine[Any, Any, Any]) -> Task:
         task = asyncio.create_task(work)

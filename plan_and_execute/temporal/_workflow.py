@@ -13,7 +13,7 @@ from plan_and_execute._engine.step_inputs import later_items
 from plan_and_execute._plan.errors import RunError
 from plan_and_execute._store import codec
 from plan_and_execute._store.records import from_record, to_record
-from plan_and_execute.temporal import _dispatch, _payloads, _retry
+from plan_and_execute.temporal import _dispatch, _payloads
 from plan_and_execute.temporal._loop import WorkflowLoop
 from plan_and_execute.temporal._payloads import (
     Pages,
@@ -21,11 +21,14 @@ from plan_and_execute.temporal._payloads import (
     pack,
     pause_record,
     result_record,
+    size,
+    too_large,
     unpack,
 )
 
 _CANCELLED = "The run was cancelled."
 _LAST_EVENTS = 200
+_JOURNAL_PAGE_BYTES = _payloads.MAX_PAYLOAD_BYTES // 2
 
 
 # Results are instances of the user's classes, which a sandbox would load afresh for each run.
@@ -54,7 +57,7 @@ class RunWorkflow:
 
     async def _run(self, start: RawValue) -> RawValue:
         is_retry = "retries" in (asked := unpack(start))
-        opened = await (_retry.reopen_run(asked) if is_retry else _dispatch.open_run(start))
+        opened = await (_dispatch.reopen_run(asked) if is_retry else _dispatch.open_run(start))
         if "error" in opened:
             raise _raised(opened["error"])
         try:
@@ -118,9 +121,9 @@ class RunWorkflow:
             case "later items":
                 return to_record(later_items(run, tuple(detail)))
             case "journal":
-                return _retry.journal_page(loop, detail)
+                return _journal_page(loop, detail)
             case "why no retry":
-                return _retry.why_not(loop, is_cancelled=self._is_cancelled)
+                return _why_no_retry(loop, is_cancelled=self._is_cancelled)
             case "pause":
                 return pause_record(pause_of(run))
             case "settings":
@@ -138,15 +141,38 @@ class RunWorkflow:
         return self._loop
 
 
+def _entries(loop: WorkflowLoop, start: int = 0) -> list[Any]:
+    return [loop.run.settings, loop.state, *loop.records][start:]
+
+
+def _why_no_retry(loop: WorkflowLoop, *, is_cancelled: bool) -> str | None:
+    """Why a workflow that has ended cannot be retried, if it cannot."""
+    if is_cancelled:
+        return "it was cancelled"
+    complaints = (too_large(pack([to_record(entry)])) for entry in _entries(loop))
+    return next((f"part of it is {each}" for each in complaints if each), None)
+
+
+def _journal_page(loop: WorkflowLoop, start: int) -> list[Any]:
+    """The entries from `start` on that one payload can hold. After the last there are none."""
+    page: list[Any] = []
+    room = _JOURNAL_PAGE_BYTES
+    for entry in map(to_record, _entries(loop, start)):
+        if (room := room - size(pack(entry))) < 0 and page:
+            break
+        page.append(entry)
+    return page
+
+
 def _ending(loop: WorkflowLoop) -> RawValue:
     """As much as fits. The rest is read by query, for which a worker must replay the whole run."""
     ending = {"result": result_record(result_of(loop.run))}
     if loop.is_watched:
         first = max(len(loop.events) - _LAST_EVENTS, 0)
         whole = pack(ending | {"first": first, "events": codec.encode(loop.events[first:])})
-        if not _payloads.too_large(whole):
+        if not too_large(whole):
             return whole
-    return pack({}) if _payloads.too_large(bare := pack(ending)) else bare
+    return pack({}) if too_large(bare := pack(ending)) else bare
 
 
 def _raised(error: dict[str, str], *details: RawValue) -> ApplicationError:
