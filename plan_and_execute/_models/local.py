@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_SMALL_BELOW, _TINY_BELOW = 5e9, 2e9  # parameters
+_SMALL_BELOW = 5e9  # parameters
 _CONTEXT_TOKENS = 8192
 _REPLY_TOKENS = 1024
 _PROMPT_CACHE_MIB = 2048
@@ -113,7 +113,6 @@ def _connect(server: _Server, name: str, max_tokens: int) -> "ChatOpenAI":
 
     traits = {
         "small": server.parameters < _SMALL_BELOW,
-        "tiny": server.parameters < _TINY_BELOW,
         "tool_calling": "auto" if server.supports_tools else "text",
     }
     # No proxy may come between us and loopback, and no connection may outlive its event loop.

@@ -16,8 +16,6 @@ from plan_and_execute._plan.values.redaction import redact
 
 PREFERRED = "unsloth/Qwen3-4B-Instruct-2507-GGUF/Qwen3-4B-Instruct-2507-Q4_K_M.gguf"
 FALLBACK = "HuggingFaceTB/SmolLM3-3B"
-LESSER = ("ibm-granite/granite-3.3-2b-instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct")
-"""The best first. A user who has one of these is spared a download."""
 
 T = TypeVar("T")
 
@@ -58,10 +56,6 @@ class WeightFinder:
     def _default(self) -> Path:
         if path := _cached(PREFERRED) or _cached(FALLBACK):
             return path
-        for name in LESSER:
-            if path := _cached(name):
-                self.notify(f"Using {name}. For a better model, run local:{FALLBACK} once.")
-                return path
         try:
             return self.find(PREFERRED)
         except _UnavailableError as error:

@@ -23,7 +23,7 @@ from plan_and_execute._plan.python.writing import write_program
 from plan_and_execute._plan.references import escape
 from plan_and_execute._plan.replies.plan import CutOffError, read_json
 from plan_and_execute._plan.step import Step
-from plan_and_execute._planner import prompts, slips, small_examples, small_models
+from plan_and_execute._planner import prompts, slips, small_models
 from plan_and_execute._planner.cache import cache_key, keep, recall
 from plan_and_execute._planner.programs import ProgramReader
 from plan_and_execute._planner.reading import PlanReader
@@ -196,8 +196,8 @@ class Planner:
         if is_guided := self._is_guided(reader):
             # The tools come last, so that the model's prompt cache serves all before them.
             tools = encodable(small_models.describe_run(context.settings))
-            examples = [*small_models.examples_for(self.llm), small_examples.introduction(tools)]
-            variables["instructions"] = _joined(small_examples.INSTRUCTIONS, self._system_prompt)
+            examples = [*small_models.EXAMPLES, small_models.introduction(tools)]
+            variables["instructions"] = _joined(small_models.INSTRUCTIONS, self._system_prompt)
             variables |= {"tools": "", "examples": _turns(examples)}
         if self._own_chain is not None:
             return await _invoke(mode, context, self._own_chain, variables)

@@ -84,12 +84,12 @@ def test_the_fallback_is_announced_and_converted_once(hub):
     "file",
     ["HuggingFaceTB--SmolLM2-1.7B-Instruct-Q8_0", "ibm-granite--granite-3.3-2b-instruct-Q4_0"],
 )
-def test_a_model_that_the_user_already_has_is_kept_until_they_fetch_a_better_one(hub, file):
+def test_another_model_that_the_user_has_is_used_only_by_name(hub, file):
     older = Path(f"assets/plan-and-execute/{file}.gguf").resolve()
     older.parent.mkdir(parents=True)
     older.touch()
-    assert (hub.find(), hub.downloads) == (older, []) and weights.FALLBACK in hub.news[0]
-    assert hub.find(weights.FALLBACK) == hub.find()
+    assert hub.find().read_text() == "converted weights"
+    assert hub.find(file.rpartition("-")[0].replace("--", "/")) == older
 
 
 def test_a_checkpoint_in_shards_is_asked_for_as_one_download(hub, monkeypatch):

@@ -232,12 +232,3 @@ def test_a_small_model_is_asked_for_a_brief_summary_unless_the_user_instructs_it
     summarizer = Summarizer(model, system_prompt=system_prompt)
     assert summarizer.summarize("How many vans?", "2") == "Two vans."
     assert model.calls[0].messages[-1].text.endswith("Be brief.") == is_brief
-
-
-@pytest.mark.parametrize("is_tiny", [True, False])
-def test_a_tiny_model_is_shown_the_plainer_examples(is_tiny):
-    agent, model = agent_writing("answer(1)")
-    model.metadata["plan_and_execute"]["tiny"] = is_tiny
-    assert agent.run("Go.").final_answer == "1"
-    shown = "".join(message.text for message in model.calls[0].messages)
-    assert ("climate(" in shown, "city_facts(" in shown) == (is_tiny, not is_tiny)
