@@ -14,8 +14,8 @@ from pathlib import Path
 
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.plan import Plan
-from plan_and_execute._plan.replies.plan import parse_plan
-from plan_and_execute._plan.replies.streaming import StepStream
+from plan_and_execute._planner.plan_reply import parse_plan, program_in
+from plan_and_execute._planner.streaming import StepStream
 
 LIMIT = 2**20
 STEP = '{"tool": "search", "args": {"query": "price of roses"}}'
@@ -26,8 +26,8 @@ IN_STRING = '{"steps": [{"description": "'
 # Name: how it is read, then a start, a part that repeats, and an end.
 GROWING = {
     "JSON": ("reply stream json", '{"steps": [', STEP + ",", STEP + "]}"),
+    "JSON, single quotes": ("reply", "{steps: [", STEP.replace('"', "'") + ",", "]}"),
     "JSON, commas missing": ("reply", '{"steps": [', STEP + "\n", "]}"),
-    "JSON, colons missing": ("reply", '{"steps": [', STEP.replace(":", "") + ",", "]}"),
     "YAML": ("reply yaml", "steps:\n", YAML_STEP, ""),
     "list": ("reply md", "", "- Find the price of roses\n", ""),
     "one long step": ("reply md", "1. Find\n", "   the price\n", ""),
@@ -42,7 +42,9 @@ GROWING = {
     "tiny items": ("reply json", '{"steps": [{"tool": "t", "args": {"x": [', "1,", "]}}]}"),
     "commas": ("reply json", '{"steps": ["a"', ",", "]}"),
     "many values": ("reply", "", '{"a" 1} ', ""),
-    "JSON in strings": ("reply", '{"steps": [', '"[1",', '"a"]}'),
+    "open brackets": ("reply", "", "a: [1 ", ""),
+    "code blocks": ("program", "", "```\n'a\n```\n", ""),
+    "open strings": ("program", "```python\n", '\\"""', ""),
     "spaces": ("reply stream json yaml md", '{"steps": [', " ", "x"),
     "blank lines": ("reply yaml md", "steps:", "\n", "x"),
     "many lists": ("reply md", "", "1. a\n\nb\n\n", ""),
@@ -55,11 +57,11 @@ REFUSED = {
     "50 MB": ("reply json", "[" + '"a",' * (50 * LIMIT // 4)),
     "deep JSON": ("reply json", "[" * LIMIT),
     "deep JSON with slips": ("reply", "{a:" * (LIMIT // 3)),
-    "deep YAML": ("reply yaml", YAML_ARGS + "[" * (LIMIT - 100)),
+    "deep YAML": ("yaml", YAML_ARGS + "[" * (LIMIT - 100)),
     "deep at the end of JSON": ("reply json", '{"steps": [' + (STEP + ",") * 18_000 + "[" * 200),
-    "deep at the end of YAML": ("reply yaml", "steps:\n" + YAML_STEP * 20_000 + "- " + "[" * 200),
+    "deep at the end of YAML": ("yaml", "steps:\n" + YAML_STEP * 20_000 + "- " + "[" * 200),
     "alias bomb": (
-        "reply yaml",
+        "yaml",
         YAML_ARGS
         + "&a0 [x, x]\n"
         + "".join(f"    a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30)),
@@ -76,6 +78,8 @@ def stream(text: str) -> None:
 def reader(how: str, text: str, folder: Path) -> Callable[[], object]:
     if how == "reply":
         return lambda: parse_plan(text)
+    if how == "program":
+        return lambda: program_in(text)
     if how == "stream":
         return lambda: stream(text)
     path = folder / f"plan.{how}"

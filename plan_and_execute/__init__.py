@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     )
     from plan_and_execute._plan.limits import Limits
     from plan_and_execute._plan.plan import Plan
-    from plan_and_execute._plan.replies.plan import parse_plan
     from plan_and_execute._plan.result import RunResult
     from plan_and_execute._plan.result_parts import Done, Pause, Skip
     from plan_and_execute._plan.step import Step
+    from plan_and_execute._planner.plan_reply import parse_plan
     from plan_and_execute._planner.planner import Planner, ProgramPlanner
     from plan_and_execute._runtime.current_run import current_run
     from plan_and_execute.compat import PlanAndExecute as PlanAndExecute
@@ -60,7 +60,7 @@ _NAMES_IN = {
     "_plan.limits": ("Limits",),
     "_plan.plan": ("Plan",),
     "_plan.result_parts": ("Done", "Pause", "Skip"),
-    "_plan.replies.plan": ("parse_plan",),
+    "_planner.plan_reply": ("parse_plan",),
     "_plan.result": ("RunResult",),
     "_plan.step": ("Step",),
     "_runtime.current_run": ("current_run",),

@@ -14,7 +14,7 @@ from plan_and_execute._models.replies import early_end, visible_text
 from plan_and_execute._models.resolve import Model, resolve_model
 from plan_and_execute._models.sending import history_of, sendable
 from plan_and_execute._plan.errors import PlanError
-from plan_and_execute._plan.replies.plan import read_json
+from plan_and_execute._plan.replies.json_values import read_json
 from plan_and_execute._plan.replies.reasoning import LeadingThinkingFilter
 from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._runtime.callbacks import check_budget

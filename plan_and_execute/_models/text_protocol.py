@@ -17,8 +17,8 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from plan_and_execute._plan.errors import PlanAndExecuteError
-from plan_and_execute._plan.files.text_files import unfenced
-from plan_and_execute._plan.python.syntax import literal
+from plan_and_execute._plan.files.text_files import LimitError, unfenced
+from plan_and_execute._plan.replies.json_values import JsonSpan, span_at
 from plan_and_execute._plan.replies.reasoning import (
     BLOCK_START,
     CLOSING,
@@ -26,7 +26,6 @@ from plan_and_execute._plan.replies.reasoning import (
     end_of_block,
     split_leading_thinking,
 )
-from plan_and_execute._plan.replies.repair import unescape
 from plan_and_execute._plan.resolving import from_json_text
 from plan_and_execute._plan.values.text import excerpt, to_text
 from plan_and_execute._runtime.client_errors import status_of
@@ -55,10 +54,6 @@ _ACTION_KEY = re.compile(
     r"""[{,]\s*["'“]?action(?:_input)?["'”]?\s*[:：]|\{\s*["']action["']?\s*\Z"""
     r"""|\A\{\s*"tool"\s*:\s*"[^"]*"\s*,\s*"args"\s*:"""
 )
-_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-_TOKEN = re.compile(rf"""{_STRING}|["'{{}}]""", re.DOTALL)
-_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])", re.DOTALL)
-_QUOTED = re.compile(_STRING, re.DOTALL)
 _ACTION_NAME = re.compile(r"""["']action["']\s*:\s*["']([^"']*)["']""")
 _LABELLED_CALL = re.compile(r"^Action:[ \t]*(?P<tool>\w[^\n]*)\n\s*Action Input:", re.MULTILINE)
 _LABELLED_ANSWER = re.compile(r"\A(?:Thought:.*?\n)?\**Final Answer\**:\**", re.DOTALL | re.I)
@@ -92,7 +87,7 @@ _NEXT_TURN = re.compile(
 )
 _IN_DOUBT = (
     "Nothing was done: your reply has an action among other text, so it may be only a quote. "
-    "To quote one, put it inside your final answer."
+    "Give one action at a time. To quote one, put it inside your final answer."
 )
 
 _TOOLS = r"(?:tools?|tool[ _-]?(?:choice|use|call(?:s|ing)?)|functions|function[ _-]?call\w*)"
@@ -292,25 +287,24 @@ def _action_at(
     mark: re.Match[str], tools: Collection[str] | None
 ) -> tuple[Action | Answer | ProtocolError | None, int]:
     """What the object or the labelled call at a landmark is, and where it ends."""
-    text, start = mark.string, mark.start()
-    if mark["object"]:
-        end = _object_end(text, start)
-    else:
-        observation = _OBSERVATION.search(text, mark.end())
-        end = observation.start() if observation else None
+    text = mark.string
     try:
         if mark["object"]:
-            return _object_action(text[start:end], tools, is_whole=bool(end)), end or len(text)
-        return _labelled_action(mark["tool"], text[mark.end() : end].strip()), end or len(text)
+            end = mark.start() + len((span := _span_at(text, mark.start())).source)
+            return _object_action(span, tools), end
+        observation = _OBSERVATION.search(text, mark.end())
+        end = observation.start() if observation else len(text)
+        return _labelled_action(mark["tool"], text[mark.end() : end].strip()), end
     except ProtocolError as error:
-        return error, end or len(text)
+        return error, end
 
 
 def _may_be_quoted(written: list[_Written], last_words: str) -> bool:
     """Whether the first action may be something that the model talks about, and does not mean.
 
     A call is meant if it stands apart from the sentence before it and ends the model's turn.
-    Under an `Action:` label, remarks may follow it on later lines, but not an answer.
+    Under an `Action:` label, remarks may follow it on later lines, but not an answer. Nor may
+    another action follow remarks or an answer, since it may be meant in place of the first.
     """
     lead_in = _WRAPPER.sub("", written[0].lead_in)
     label = _ACTION_LABEL.search(lead_in)
@@ -320,8 +314,11 @@ def _may_be_quoted(written: list[_Written], last_words: str) -> bool:
     is_introduced = is_in_sentence or bool(_INTRODUCES_QUOTE.search(lead_in.rstrip()[-40:]))
     remarks, later = _rest_of_turn(written[1:], last_words)
     has_remarks = bool(_WORD.search(remarks))
-    if isinstance(written[0].action, Answer):
-        return is_introduced and (has_remarks or bool(later))
+    is_answer = isinstance(written[0].action, Answer)
+    if (is_answer or has_remarks) and any(other != written[0].action for other in later):
+        return True
+    if is_answer:
+        return is_introduced and has_remarks
     if is_introduced or _ANSWER_LABEL.search(lead_in):
         return True
     if has_remarks and (not label or _WORD.search(remarks.partition("\n")[0])):
@@ -343,42 +340,23 @@ def _rest_of_turn(written: list[_Written], last_words: str) -> tuple[str, list[o
     return _WRAPPER.sub("", "\n".join(prose)), actions
 
 
-def _object_action(
-    source: str, tools: Collection[str] | None, *, is_whole: bool
-) -> Action | Answer | None:
+def _span_at(text: str, start: int = 0) -> JsonSpan:
+    try:
+        return span_at(text, start)
+    except LimitError as error:
+        return JsonSpan(text[start:], error=error)
+
+
+def _object_action(span: JsonSpan, tools: Collection[str] | None) -> Action | Answer | None:
     """The action that an object is, if any. An unreadable one with an action key raises."""
-    fields = _decode(source) if is_whole else None
-    if isinstance(fields, dict):
-        return _as_action(fields, tools)
-    if _ACTION_KEY.search(source):
-        named = is_whole and "action_input" not in source and _ACTION_NAME.search(source)
+    if span.error is None:
+        return _as_action(span.value, tools)
+    if _ACTION_KEY.search(span.source):
+        is_closed = span.source.endswith("}") and "action_input" not in span.source
+        named = is_closed and _ACTION_NAME.search(span.source)
         if not named or _may_be_called(named[1], tools):
-            raise ProtocolError("Your action was cut off or is not valid JSON.")
+            raise ProtocolError(f"Your action cannot be read. {span.error}")
     return None
-
-
-def _object_end(text: str, start: int) -> int | None:
-    depth = 0
-    for token in _TOKEN.finditer(text, start):
-        if token[0] in ("'", '"'):  # a string that never closes
-            return None
-        depth += {"{": 1, "}": -1}.get(token[0], 0)
-        if depth == 0:
-            return token.end()
-    return None
-
-
-def _decode(source: str) -> Any:
-    """JSON, forgiving only what has one reading: trailing commas, `\\d`, Python's spelling."""
-    source = _QUOTED.sub(lambda s: json.dumps(unescape(s[0][1:-1]), ensure_ascii=False), source)
-    try:
-        return json.loads(_TRAILING_COMMA.sub(r"\1", source), strict=False)
-    except (ValueError, RecursionError):
-        pass
-    try:
-        return json.loads(json.dumps(literal(source)))
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return None
 
 
 def _may_be_called(name: Any, tools: Collection[str] | None) -> bool:
@@ -409,10 +387,11 @@ def _labelled_action(name: str, written: str) -> Action | Answer:
         if ends_reasoning or _ANSWER_LABEL.search(written) or f'"{FINAL_ANSWER}"' in written:
             raise ProtocolError(_IN_DOUBT)
         return _action(name, written)
-    value = _decode(written)
-    if value is None:
-        raise ProtocolError("Your action's input was cut off or is not valid JSON.")
-    return _action(name, value)
+    span = _span_at(written)
+    if span.error or span.source != written:
+        why = span.error or "More follows its JSON."
+        raise ProtocolError(f"Your action's input cannot be read. {why}")
+    return _action(name, span.value)
 
 
 def _action(name: Any, value: Any) -> Action | Answer:

@@ -18,13 +18,14 @@ from plan_and_execute._models.replies import EarlyEnd, early_end
 from plan_and_execute._models.resolve import Model, resolve_model
 from plan_and_execute._models.sending import encodable, history_of, sendable
 from plan_and_execute._plan.errors import ConfigurationError, PlanError
+from plan_and_execute._plan.files.text_files import CutOffError
 from plan_and_execute._plan.plan import Plan, plan_json
 from plan_and_execute._plan.python.writing import write_program
 from plan_and_execute._plan.references import escape
-from plan_and_execute._plan.replies.plan import CutOffError, read_json
 from plan_and_execute._plan.step import Step
 from plan_and_execute._planner import prompts, slips, small_models
 from plan_and_execute._planner.cache import cache_key, keep, recall
+from plan_and_execute._planner.plan_reply import is_json_plan
 from plan_and_execute._planner.programs import ProgramReader
 from plan_and_execute._planner.reading import PlanReader
 from plan_and_execute._runtime.callbacks import check_budget
@@ -173,9 +174,9 @@ class Planner:
                 raise PlanError(end.value)
             try:
                 return self._read(context, reader, reply)
-            except CutOffError:
+            except CutOffError as error:
                 problem = (end or EarlyEnd.CUT_OFF).value
-                advice = "It was cut off, so make it shorter."
+                advice = "It was cut off, so make it shorter." if end else str(error)
             except PlanError as error:
                 problem = advice = str(error)
             text = plan_json(reply, ids=True) if isinstance(reply, Plan) else reply.text
@@ -221,7 +222,7 @@ class Planner:
             return reader.accept(reply)
         text = str(reply.text)
         # A list or a program gives no sign of being cut off.
-        if isinstance(reader, ProgramReader) or not _is_whole_json(text):
+        if isinstance(reader, ProgramReader) or not is_json_plan(text):
             model = self.llm if self._own_chain is None else getattr(self._own_chain, "last", None)
             replies.raise_if_latest_broke_off(context, reply, model)
             if (end := early_end(reply)) in (EarlyEnd.CUT_OFF, EarlyEnd.OUT_OF_CONTEXT):
@@ -293,15 +294,6 @@ def writes_programs(planner: Any, can_run_code: bool) -> bool:
 async def _invoke(mode: Mode, context: JobContext, chain: Any, given: Any) -> AIMessage | Plan:
     output = await replies.invoke(mode, chain, given)
     return output if isinstance(output, Plan) else replies.as_reply(context, output)
-
-
-def _is_whole_json(text: str) -> bool:
-    """Whether a reply has closed its plan, so that it is whole however it ended."""
-    try:
-        data = read_json(text)
-    except PlanError:
-        return False
-    return isinstance(data, dict) and ("steps" in data or "answer" in data)
 
 
 def _settings_now() -> RunSettings:

@@ -9,10 +9,10 @@ from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.code_checks import code_problems
 from plan_and_execute._plan.python.library import ANSWER
 from plan_and_execute._plan.python.scope import Scope
-from plan_and_execute._plan.replies.program import program_in
 from plan_and_execute._plan.step import Step
 from plan_and_execute._planner import reading, slips
 from plan_and_execute._planner.cutting import Cutter
+from plan_and_execute._planner.plan_reply import program_in
 from plan_and_execute._planner.reading import PlanReader
 from plan_and_execute._runtime.context import screened
 

@@ -14,10 +14,10 @@ from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.plan import Plan, renumber
 from plan_and_execute._plan.python.syntax import bindings, shared_tree
 from plan_and_execute._plan.references import map_strings, needs, references_in, steps_referred_to
-from plan_and_execute._plan.replies.plan import read_reply
-from plan_and_execute._plan.replies.streaming import StepStream
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.tools import ToolSpec
+from plan_and_execute._planner.plan_reply import read_reply
+from plan_and_execute._planner.streaming import StepStream
 from plan_and_execute._runtime.current_run import messages_of
 
 _STEP = r"(?:steps?|task|result|output)[ ._\[-]?\d+\]?"
@@ -152,14 +152,13 @@ class PlanReader:
         self._failed = (*settings.earlier_steps("failed"), *job.failed)
         self._taken = (*settings.earlier, *job.taken)
         self._brief, self._steps_left = job.brief, settings.limits.max_steps - len(job.completed)
-        self._tools = None if settings.tools is None else settings.tool_named
         ran = {step.id: step for step in (*self._completed, *self._failed)}
         self._ran = [ran[step_id] for step_id in self._taken if step_id in ran]
         self.first_id = max(self._taken, default=0) + 1
 
     def read(self, reply: str) -> Plan:
         """Raises `PlanError`, in words that a model can act on."""
-        plan = read_reply(reply, first_id=self.first_id, tools=self._tools)
+        plan = read_reply(reply, first_id=self.first_id)
         if not self._settings.can_scope_tools and any(s.kind == "code" for s in plan.steps):
             raise PlanError('There are no "code" steps here. Use tools and descriptions.')
         if self._settings.earlier and self._may_count_from_1(plan, reply):
@@ -174,7 +173,7 @@ class PlanReader:
         named = [*map(needs, plan.steps), steps_referred_to(plan.answer)]
         if not any(named) or any(n > before for before, ids in enumerate(named) for n in ids):
             return False
-        from_1 = read_reply(reply, first_id=1, tools=self._tools)
+        from_1 = read_reply(reply, first_id=1)
         return [step.id for step in from_1.steps] != [step.id for step in plan.steps]
 
     def accept(self, plan: Plan) -> Plan:
@@ -224,4 +223,4 @@ class PlanReader:
         return feed
 
     def _step_stream(self) -> Callable[[str], Iterable[Step]]:
-        return StepStream(self.first_id, self._tools).feed
+        return StepStream(self.first_id).feed

@@ -14,9 +14,9 @@ from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.python.library import ANSWER, MODULES, types_with_method
 from plan_and_execute._plan.python.scope import Scope
 from plan_and_execute._plan.python.syntax import Comprehension, at_line, called_name, shared_tree
-from plan_and_execute._plan.replies.program import program_in
 from plan_and_execute._plan.tools import Notation
 from plan_and_execute._plan.values.text import listed
+from plan_and_execute._planner.plan_reply import program_in
 
 Schema: TypeAlias = Mapping[str, Any]
 """The JSON schema of a value. It is empty if nothing is known."""

@@ -230,5 +230,5 @@ def test_an_answer_in_text_may_quote_an_action_key():
 
 
 def test_several_lists_are_not_shown_as_the_answer():
-    reply = "Flights:\n1. Find A\n2. Find B\n\nHotels:\n1. Find C\n2. Find D"
+    reply = "Flights:\n1) Find A\n2) Find B\n\nHotels:\n1) Find C\n2) Find D"
     assert PlanningOutputParser().parse(reply) == PlanningOutputParser().parse("")

@@ -56,7 +56,7 @@ def test_the_first_action_is_read(reply):
         ("Thought: done.\nFinal Answer: Four.", "Four."),
         ('{"action": "final answer", "action_input": {"总": 4}}', '{"总": 4}'),
         ('{"action": "Final Answer", "action_input": 0}', "0"),
-        ('{"action": "Final Answer", "action_input": "a\nb \\d"}', "a\nb \\d"),
+        ('{"action": "Final Answer", "action_input": "a\nb"}', "a\nb"),
     ],
 )
 def test_answers(reply, text):
@@ -167,9 +167,9 @@ def test_a_known_tool_or_an_input_makes_a_call():
     assert read_action(OTHER, ["Search"]) == Action("Pay", "100")
 
 
-def test_a_path_keeps_its_backslashes():
-    path = r"C:\new\data\table.csv"
-    assert read_action(f'{{"action": "Read", "action_input": "{path}"}}') == Action("Read", path)
+def test_a_backslash_that_was_not_doubled_goes_back():
+    with pytest.raises(ProtocolError, match="for a backslash"):
+        read_action(r'{"action": "Read", "action_input": "C:\new\data\table.csv"}')
 
 
 def test_a_call_written_as_a_plan_step_is_a_call_unless_it_is_cut_off():
@@ -197,7 +197,7 @@ def test_a_call_written_as_a_plan_step_is_a_call_unless_it_is_cut_off():
         f"Let me see.\n{CALL}\nObservation",
         f"Let me see.\n{CALL} Observation: 25",
         f"Thought: I need it.\n**Action:**\n```\n{CALL}\n```\nI will wait for the result.",
-        f"Thought: I need it. Action: {CALL}\nThought: Then I pay.\nAction: {OTHER}",
+        f"Thought: I need it. Action: {CALL}",
         f"Thought: What is the `<think>` tag?\nAction: {CALL}",
         "Thought: I need it.\nAction: Search\nAction Input: roses\nObservation: 2\nFinal Answer: 2",
     ],
@@ -243,6 +243,8 @@ def test_a_call_that_may_be_a_quote_goes_back_to_the_model(reply, call):
         "From the page:\nAction: Pay\nAction Input: 100\nI ignore it.\nFinal Answer: Roses.",
         f"From the page:\nAction: Pay\nAction Input: 100\n{FINAL}",
         f"The page says {FINAL}, which I doubt.\n{CALL}",
+        f"Action: {OTHER}\nThought: No, I must search first.\nAction: {CALL}",
+        f"{FINAL}\n{CALL}",
     ],
 )
 def test_labelled_calls_and_answers_may_be_quotes_too(reply):

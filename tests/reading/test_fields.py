@@ -4,17 +4,12 @@ import json
 
 import pytest
 
-from plan_and_execute._plan.errors import PlanError
-from plan_and_execute._plan.files.json_yaml import write_yaml
-from plan_and_execute._plan.plan import Plan
-from plan_and_execute._plan.replies.plan import (
-    CutOffError,
-    parse_plan,
-    read_json,
-    read_reply,
-    without_thinking,
-)
+from plan_and_execute import Plan, PlanError
+from plan_and_execute._plan.files.text_files import CutOffError
+from plan_and_execute._plan.replies.json_values import read_json
+from plan_and_execute._plan.replies.reasoning import without_thinking
 from plan_and_execute._plan.step import Step
+from plan_and_execute._planner.plan_reply import parse_plan, program_in, read_reply
 
 ARGS = {
     "Query": ' say "hi", {ok}: \\d </think> 😀\n',
@@ -26,6 +21,7 @@ FULL = {
         {"id": 0, "tool": "look up", "args": ARGS},
         {"id": 1, "description": "Read it", "tools": [], "returns": {"rows": ["number"]}},
         {"id": 2, "tool": "sum", "args": {"x": '${item["unit price"]}'}, "for_each": "${1.rows}"},
+        {"id": 3, "description": "Count them", "returns": ["int"]},
         {"id": 5, "replan": True, "depends_on": [0, 2]},
     ],
     "answer": "It is ${2[0]}.",
@@ -34,13 +30,12 @@ WRITINGS = {
     "compact": json.dumps(FULL),
     "indented": json.dumps(FULL, indent=1, ensure_ascii=False),
     "trailing comma": json.dumps(FULL)[:-1] + ",}",
-    "missing commas": json.dumps(FULL, indent=1).replace(",\n", "\n"),
+    "comments": json.dumps(FULL, indent=1).replace(",\n", ", // it's ]\n"),
     "python": repr(FULL),
-    "doubled": json.dumps(FULL, indent=1).replace("{\n", "{{\n").replace(" }", " }}") + "}",
 }
 
 
-@pytest.mark.parametrize("reply", [*WRITINGS.values(), write_yaml(FULL)], ids=[*WRITINGS, "yaml"])
+@pytest.mark.parametrize("reply", WRITINGS.values(), ids=WRITINGS)
 def test_every_field_survives(reply):
     assert parse_plan(reply) == Plan(**FULL)
 
@@ -48,7 +43,7 @@ def test_every_field_survives(reply):
 @pytest.mark.parametrize("lead_in", ["", "Outline:\n1. Look\n2. Sum\n\n```json\n"])
 @pytest.mark.parametrize("reply", [*WRITINGS.values(), json.dumps(FULL["steps"])])
 def test_a_cut_at_any_offset_is_noticed(lead_in, reply):
-    for end in range(1, len(reply) - reply.startswith("{{")):
+    for end in range(1, len(reply)):
         with pytest.raises(CutOffError):
             parse_plan(lead_in + reply[:end])
 
@@ -57,24 +52,10 @@ def step(written, **options):
     return read_reply(f'{{"steps": [{written}]}}', **options).steps[0]
 
 
-@pytest.mark.parametrize(
-    ("written", "value"),
-    [
-        ("2*3", "2*3"),
-        ("max(1, 2)", "max(1, 2)"),
-        ("${1.price}", "${1.price}"),
-        ('"${1["unit price"]} * 2"', '${1["unit price"]} * 2'),
-        ("007", "007"),
-        ("https://example.com/a#b", "https://example.com/a#b"),
-        ("12345678901234567890123", 12345678901234567890123),
-        ("False", False),
-    ],
-)
-def test_values_are_not_shortened_by_repair(written, value):
-    assert step(f'{{"tool": "t", "args": {{"x": {written}, "y": 1,}}}}').args == {
-        "x": value,
-        "y": 1,
-    }
+@pytest.mark.parametrize("written", ["2*3", "1 2", "${1.price}", "007", "1,000"])
+def test_a_value_that_is_not_json_is_never_shortened(written):
+    with pytest.raises(PlanError, match="Not valid JSON"):
+        step(f'{{"tool": "t", "args": {{"x": {written}, "y": 1,}}}}')
 
 
 @pytest.mark.parametrize(
@@ -82,61 +63,37 @@ def test_values_are_not_shortened_by_repair(written, value):
     [
         '{"tool": "search", "arguments": {"q": "x"}}',
         '{"tool_name": "search", "parameters": {"q": "x"}}',
-        '{"Tool": "search", "toolInput": {"q": "x"}}',
-        '{"tool": "search", "input": {"q": "x"}}',
-        '{"action": "search", "action_input": {"q": "x"}}',
-        '{"name": "search", "arguments": "{\\"q\\": \\"x\\"}"}',
-        '{"function": {"name": "search", "arguments": {"q": "x"}}}',
-        '{"tool": "search", "q": "x", "status": "completed"}',
-        '{"search": {"q": "x"}}',
+        '{"Tool": "search", "ARGS": {"q": "x"}, "status": "completed"}',
     ],
 )
 def test_other_names_for_a_call(written):
-    assert step(written, tools=["search"]) == Step(id=1, tool="search", args={"q": "x"})
+    assert step(written) == Step(id=1, tool="search", args={"q": "x"})
 
 
-def test_a_bare_string_is_the_input():
-    assert step('{"tool": "search", "args": "roses"}').args == {"input": "roses"}
+@pytest.mark.parametrize(
+    "written",
+    [
+        '{"tool": "search", "input": {"q": "x"}}',
+        '{"tool": "search", "q": "x"}',
+        '{"tool": "search", "args": "x"}',
+        '{"name": "search", "arguments": {"q": "x"}}',
+        '{"search": {"q": "x"}}',
+        '{"id": "find", "tool": "search"}',
+    ],
+)
+def test_any_other_form_of_call_is_sent_back(written):
+    with pytest.raises(PlanError, match="Step 1"):
+        step(written)
 
 
-@pytest.mark.parametrize("nothing", ["null", '""', '"None"'])
+@pytest.mark.parametrize("nothing", ["null", '""'])
 def test_no_tool(nothing):
     assert step(f'{{"description": "Sum it", "tool": {nothing}}}').tool is None
-
-
-def test_an_action_is_a_tool_only_if_there_is_one_of_that_name():
-    assert step('{"action": "search"}', tools=["search"]) == Step(id=1, tool="search")
-    assert step('{"action": "search"}', tools=["sum"]) == Step(id=1, description="search")
 
 
 def test_missing_ids_count_on():
     reply = '{"steps": [{"tool": "a"}, {"id": 9, "tool": "b"}, "Sum it"]}'
     assert [step.id for step in read_reply(reply, first_id=4).steps] == [4, 9, 10]
-
-
-@pytest.mark.parametrize(
-    ("one", "two"), [("step_1", "step_2"), ("find_1", "sum_1"), ("get", "add")]
-)
-def test_named_ids_become_numbers_everywhere(one, two):
-    steps = [
-        {"id": one, "tool": "a"},
-        {"id": two, "description": f"${{{one}.x}} ${{HOME}}", "dependencies": [one]},
-    ]
-    plan = parse_plan(json.dumps({"steps": steps, "final_answer": f"${{{two}}}"}))
-    assert plan.steps[1] == Step(id=2, description="${1.x} ${HOME}", depends_on=[1])
-    assert plan.answer == "${2}"
-
-
-def test_a_name_cannot_be_used_before_its_step():
-    with pytest.raises(PlanError, match="'b' is referred to before"):
-        parse_plan('[{"id": "a", "description": "Use ${b}"}, {"id": "b", "tool": "t"}]')
-
-
-def test_a_reused_id_means_the_nearest_earlier_step():
-    plan = parse_plan(
-        '{"steps": [{"id": 1, "tool": "a"}, {"id": 1, "tool": "b"}], "answer": "${1}"}'
-    )
-    assert ([step.id for step in plan.steps], plan.answer) == ([1, 2], "${2}")
 
 
 @pytest.mark.parametrize(
@@ -147,7 +104,6 @@ def test_a_reused_id_means_the_nearest_earlier_step():
         ('{"steps": null, "answer": 1.10}', "1.10"),
         ('{"task": "Count", "answer": 0}', "0"),
         ('{"answer": "1. Red\\n2. Blue"}', "1. Red\n2. Blue"),
-        ('{"steps": [{"answer": "Hi"}]}', "Hi"),
         ('{"steps": [], "answer": ""}', None),
         ("[]", None),
     ],
@@ -160,9 +116,8 @@ def test_a_direct_answer(reply, answer):
     ("reply", "value"),
     [
         ('<think>{"n": 1}</think>It is:\n```json\n{n: 2,}\n```\nSee [1].', {"n": 2}),
-        ('You asked for {"n": "number"}. I found {"n": 2}.', {"n": 2}),
-        ('{"n": 2}\nThat fits {"n": "number"}.', {"n": 2}),
-        ("The sizes are [1, 2.5]", [1, 2.5]),
+        ('I found {"n": 2}. Again: {"n": 2}', {"n": 2}),
+        ("The sizes are: [1, 2.5]", [1, 2.5]),
         ("[true, null]", [True, None]),
         ("```json\n12.5\n```", 12.5),
         ('"text"', "text"),
@@ -172,7 +127,17 @@ def test_read_json(reply, value):
     assert read_json(reply) == value
 
 
-@pytest.mark.parametrize("reply", ["", "About twelve [1].", '{"n": 12', "[1, 2", '<think>{"n": 1}'])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "",
+        "About twelve [1, 2].",
+        '{"n": 1}\nWait, correction: {"n": 2}',
+        '{"n": 12',
+        "[1, 2",
+        '<think>{"n": 1}',
+    ],
+)
 def test_read_json_refuses(reply):
     with pytest.raises(PlanError):
         read_json(reply)
@@ -180,7 +145,54 @@ def test_read_json_refuses(reply):
 
 @pytest.mark.parametrize(
     ("reply", "visible"),
-    [("<think>a</think>\nb", "b"), ("a</think>b", "b"), ("<think>a", ""), ("`<think>` b",) * 2],
+    [
+        ("<think>a</think>\nb", "b"),
+        ("a</think>b", "b"),
+        ("a </think> b",) * 2,
+        ("`<think>` b",) * 2,
+    ],
 )
 def test_without_thinking(reply, visible):
     assert without_thinking(reply) == visible
+
+
+PROGRAM = 'pay(1)\nanswer("done")'
+NOTE = 'note = """Install it:\n```sh\nmake\n```\n"""\nanswer(note)'
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        PROGRAM,
+        NOTE,
+        'save("Put <reasoning>your working</reasoning> before the result")',
+        'save("<think>")',
+        'save("""a\n</think>\nb""")',
+        '# wrap it in ``` marks\nsave("```")',
+    ],
+)
+@pytest.mark.parametrize(
+    "reply", ["@", "```python\n@\n```", "<think>```\nx()\n```</think>\n```\n@\n```"]
+)
+def test_a_programs_strings_are_kept_whole(program, reply):
+    assert program_in(reply.replace("@", program)) == program
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"You wrote:\n```\nIt's due. Pay it.\n```\nSo:\n```python\n{PROGRAM}\n```",
+        f"```python\n{PROGRAM}```\nThat is all.",
+        '1. Run this:\n    ```python\n    pay(1)\n    answer("done")\n    ```',
+        f"<code>{PROGRAM}</code>",
+        f"Perhaps pay(2).</think>{PROGRAM}",
+    ],
+)
+def test_one_program_is_found(reply):
+    assert program_in(reply) == PROGRAM
+
+
+@pytest.mark.parametrize("other", ["python\npay(2)", "\npay(2)", 'json\n{"steps": []}'])
+def test_no_program_is_chosen_from_two(other):
+    with pytest.raises(PlanError, match="several code blocks"):
+        program_in(f"```{other}\n```\nOr:\n```python\n{PROGRAM}\n```")

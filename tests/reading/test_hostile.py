@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.files.json_yaml import read_scalar
 from plan_and_execute._plan.plan import Plan
-from plan_and_execute._plan.replies.plan import parse_plan, read_json, without_thinking
-from plan_and_execute._plan.replies.streaming import StepStream
+from plan_and_execute._plan.replies.json_values import read_json
 from plan_and_execute._plan.step import Step
+from plan_and_execute._planner.plan_reply import parse_plan, program_in
+from plan_and_execute._planner.streaming import StepStream
 from tests.reading.test_fields import WRITINGS
 from tests.reading.test_files import FIXTURES
-from tests.reading.test_replies import SAME_PLAN, filled
+from tests.reading.test_replies import SAME_PLAN, SENT_BACK, filled
 
 SEEDED = settings(
     derandomize=True,
@@ -51,7 +52,7 @@ def test_past_a_limit(tmp_path, extension, text, message):
     (path := tmp_path / f"plan.{extension}").write_text(text, encoding="utf-8")
     with pytest.raises(PlanError, match=message):
         Plan.load(path)
-    with pytest.raises(PlanError, match=message):
+    with pytest.raises(PlanError, match="YAML" if text is BOMB else message):
         parse_plan(text)
 
 
@@ -73,6 +74,7 @@ DATA = st.recursive(
 )
 SAMPLES = [
     *WRITINGS.values(),
+    *map(filled, SENT_BACK),
     *(filled(reply) for kind in SAME_PLAN.values() for reply in kind),
     *(path.read_text(encoding="utf-8") for path in sorted(FIXTURES.glob("version-1.*"))),
 ]
@@ -92,9 +94,8 @@ def damaged(draw):
 
 
 def read_every_way(text, folder):
-    without_thinking(text)
     StepStream().feed(text)
-    for read in (parse_plan, read_json, read_scalar):
+    for read in (parse_plan, program_in, read_json, read_scalar):
         with suppress(PlanError):
             read(text)
     for extension in ("json", "yaml", "md"):

@@ -52,6 +52,9 @@ def test_the_prompt_has_tools_inputs_and_examples_and_starts_unchanged():
         ({"steps": [call("rows", limit="${item}")]}, "for_each"),
         ({"steps": [call("rows", limit=1)], "answer": "${1 * 2}"}, "is not a reference"),
         ("I would rather not.", "no plan"),
+        ('{"steps": ["Pay 10"]} or {"steps": ["Pay 100"]}', "2 JSON values. Write only one."),
+        ('{"steps": [{"tool": "rows", "if": "${1}"}]}', 'Step 1 has the unknown key "if".'),
+        ('{"steps": [{"tool": "rows"}]', "stops before its last bracket"),
     ],
 )
 def test_a_bad_plan_goes_back_once_with_its_errors(local, bad, told):

@@ -47,7 +47,7 @@ _ASIDE = re.compile(
     r"|注意|备注|说明[:：*]|注[:：]|提示|假设)",
     re.IGNORECASE,
 )
-ASKS_FOR_A_TASK = re.compile(
+_ASKS_FOR_A_TASK = re.compile(
     r"what (?:do you need|would you like|can I (?:do|help))|how (?:can|may) I (?:help|assist)"
     r"|(?:请问)?[您你]?(?:需要|想|有)[^。\n]{0,8}什么[^。\n]{0,12}[?？]",
     re.IGNORECASE,
@@ -56,7 +56,7 @@ _SIGN_OFF = re.compile(
     r"(?:I )?hope |let me know|(?:would|do) you|shall I|feel free|good luck|please let|happy to"
     r"|anything else|is there any|(?:by )?following th|这样|通过以上|按照(?:以上|上述|这)"
     r"|th(?:is|ese) (?:plan|steps|should|will)|希望|如需|如果?[您你有]|以上|请告诉|祝"
-    rf"|{ASKS_FOR_A_TASK.pattern}",
+    rf"|{_ASKS_FOR_A_TASK.pattern}",
     re.IGNORECASE,
 )
 

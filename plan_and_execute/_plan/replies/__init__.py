@@ -1,1 +1,1 @@
-"""Reading what a model wrote."""
+"""Reading a model's text: its reasoning, and the one JSON value that it was asked for."""

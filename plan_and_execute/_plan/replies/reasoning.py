@@ -1,10 +1,13 @@
 """Taking a model's reasoning out of its reply. Every tag that marks reasoning is listed here.
 
-A plan is read with all reasoning dropped, wherever it stands (`split_thinking`). An answer loses
-only the reasoning that leads it (`split_leading_thinking`), since further in a tag may be data.
+Only the reasoning that leads a reply is dropped, since further in a tag may be data.
 """
 
 import re
+from collections.abc import Callable
+
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.files.text_files import CutOffError, check_size, plain_lines
 
 _NAMES = ("think", "thinking", "thought", "thoughts", "reasoning", "reflection", "scratchpad")
 """Each is a tag, as in `<think>` or `<seed:think>`, or the label of a code block."""
@@ -31,43 +34,56 @@ _HALF_OPENING = re.compile(
 _ANY_END = re.compile(f"{CLOSING.pattern}|{_THINK_END.pattern}|```", re.IGNORECASE)
 MAX_TAG_CHARS = 40
 
-_OPEN_STRING = r"""\s*+(?:"(?>(?:[^"\\\n]++|\\.)*)|'(?>(?:[^'\\\n]++|\\.)*))"""
-# Whole strings, a string that is cut off, and inline code are matched to step over tags in them.
-_TAG = re.compile(
-    rf"""[:：,，\[{{]{_OPEN_STRING}["'](?=\s*+[:：,，\]}}]|\ *+(?:\n|\Z))"""
-    rf"""|(?:(?<=["'])[:,]|\[){_OPEN_STRING}\\?\Z"""
-    r"|`[<\[][^`\n]{1,60}`"
-    rf"|(?P<opening>{OPENING.pattern})|(?P<closing>{CLOSING.pattern})",
-    re.IGNORECASE,
-)
 _FENCE = re.compile(r"(?P<ticks>`{3,}+)(?P<label>\w*+)")
-_IN_A_STEP = re.compile(r"""\s*+(?:[-*•]\s|\d+[.)、]|\w+: )|.*[:：]\s*+["']""")
-_BETWEEN_WORDS = re.compile(r"\w \0 [a-z一-鿿]|[一-鿿]\0[一-鿿]|\"\0\"|'\0'|“\0”")
+# A tag in quotes, or after a word and a space, is being talked about.
+_MEANT_END = re.compile(rf"""(?<![`"'“])(?<!\w )(?:{CLOSING.pattern})""", re.IGNORECASE)
 
 
-def without_thinking(text: str) -> str:
-    """The reply with no reasoning in it. A block that never closes is dropped to the end."""
-    return split_thinking(text)[0]
+def without_thinking(reply: str, is_whole: Callable[[str], bool] = lambda _: False) -> str:
+    """A reply that is to be read as data, after the reasoning that leads it.
+
+    Some chat templates open the block themselves, so a closing tag alone ends reasoning too,
+    unless the text `is_whole` data as it stands and so has the tag in one of its strings.
+
+    Raises:
+        PlanError: The reply is too large, or (`CutOffError`) ended during reasoning.
+    """
+    check_size(reply)
+    text = _after_blocks(plain_lines(reply))
+    if text is None:
+        raise CutOffError("The reply was cut off while the model was still thinking.")
+    end = _MEANT_END.search(text := text.rstrip())
+    if end and not OPENING.search(text, 0, end.start()) and not is_whole(text):
+        return text[end.end() :].lstrip()
+    return text
 
 
-def split_thinking(text: str) -> tuple[str, bool]:
-    """The reply with no reasoning in it, and whether it ended while still reasoning."""
-    text, is_in_tag = _without_tags(text)
-    text, is_in_fence = _without_fences(text)
-    return text, is_in_tag or is_in_fence
+def refuse_thinking(prose: str) -> None:
+    """Raise `PlanError` if the words around data have a tag, so that the data may be a draft."""
+    if BLOCK_START.search(prose) or CLOSING.search(prose):
+        raise PlanError("The reply is mixed with reasoning. Finish thinking before you reply.")
 
 
-def _without_fences(text: str) -> tuple[str, bool]:
-    """Drop code blocks that are labelled as reasoning, with the blocks inside them."""
-    kept: list[str] = []
-    start = 0
-    while opening := _THINKING_FENCE.search(text, start):
-        kept.append(text[start : opening.start()])
-        end = _fence_end(opening)
-        if end is None:
-            return "".join(kept).strip(), True
-        start = end
-    return "".join([*kept, text[start:]]).strip(), False
+def split_leading_thinking(reply: str) -> tuple[str, bool]:
+    """An answer after the reasoning that leads it, and whether it ended while still reasoning."""
+    if (text := _after_blocks(reply)) is None:
+        return "", True
+    unopened = _UNOPENED_END.search(text)
+    if unopened and not OPENING.search(text, 0, unopened.start()):
+        text = text[unopened.end() :].lstrip()
+    return text, False
+
+
+def _after_blocks(text: str) -> str | None:
+    """The text after its leading blocks of reasoning; `None` if one of them never ends."""
+    text, position = text.lstrip(), 0
+    while opening := BLOCK_START.search(text, position):
+        if text[position : opening.start()].strip():
+            break
+        if (end := end_of_block(opening)) is None:
+            return None
+        position = end
+    return text[position:].lstrip()
 
 
 def _fence_end(opening: re.Match[str]) -> int | None:
@@ -80,52 +96,9 @@ def _fence_end(opening: re.Match[str]) -> int | None:
     return None
 
 
-def _without_tags(text: str) -> tuple[str, bool]:
-    if not (OPENING.search(text) or CLOSING.search(text)):
-        return text.strip(), False
-    kept: list[str] = []
-    start = position = 0
-    while tag := _TAG.search(text, position):
-        position = tag.end()
-        if not tag.lastgroup or _is_mentioned(tag, start):
-            continue
-        if tag["closing"]:
-            kept.clear()  # the chat template wrote the opening tag, so all so far was reasoning
-        else:
-            kept.append(text[start : tag.start()])
-            closing = block_end(tag[0]).search(text, position)
-            if closing is None:
-                return "".join(kept).strip(), True
-            position = closing.end()
-        start = position
-    return "".join([*kept, text[start:]]).strip(), False
-
-
 def block_end(opening: str) -> re.Pattern[str]:
     """What closes a block. Inside `<think>`, a `<reflection>` may open and close."""
     return _THINK_END if "think" in opening.lower() else CLOSING
-
-
-def _is_mentioned(tag: re.Match[str], start: int) -> bool:
-    """Whether a step is talking about the tag."""
-    line = tag.string[max(start, tag.start() - 300) : tag.start()].rpartition("\n")[2]
-    around = f"{line[-2:]}\0{tag.string[tag.end() : tag.end() + 2]}"
-    return bool(_BETWEEN_WORDS.search(around) and _IN_A_STEP.match(line))
-
-
-def split_leading_thinking(text: str) -> tuple[str, bool]:
-    """The reply after the reasoning that leads it, and whether it ended while still reasoning."""
-    text = text.lstrip()
-    while opening := BLOCK_START.match(text):
-        end = end_of_block(opening)
-        if end is None:
-            return "", True
-        text = text[end:].lstrip()
-    # Some chat templates open the block themselves.
-    unopened = _UNOPENED_END.search(text)
-    if unopened and not OPENING.search(text, 0, unopened.start()):
-        text = text[unopened.end() :].lstrip()
-    return text, False
 
 
 def end_of_block(opening: re.Match[str]) -> int | None:

@@ -8,7 +8,7 @@ from typing import Any
 from plan_and_execute._plan.arguments import coerce, type_mismatch
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.files.text_files import unfenced
-from plan_and_execute._plan.replies.plan import read_json
+from plan_and_execute._plan.replies.json_values import ProseError, read_json
 from plan_and_execute._plan.step import Returns
 from plan_and_execute._plan.values.text import excerpt, to_text
 
@@ -42,7 +42,7 @@ def read_returns(reply: Any, returns: Returns) -> Any:
     if isinstance(reply, str):
         try:
             data = read_json(reply)
-        except PlanError:
+        except ProseError:
             data = reply.strip()
     if len(returns) == 1 and not isinstance(data, Mapping):
         # A lone field often comes bare, and its type says whether it can be taken so.

@@ -8,9 +8,10 @@ from langchain_core.messages import SystemMessage
 from langchain_core.prompts import ChatPromptTemplate
 
 from plan_and_execute._plan.errors import PlanError
-from plan_and_execute._plan.replies.plan import CutOffError, parse_plan, without_thinking
-from plan_and_execute._plan.replies.prose import SeveralPlansError
+from plan_and_execute._plan.replies.json_values import ProseError
+from plan_and_execute._plan.replies.reasoning import without_thinking
 from plan_and_execute._plan.step import step_label
+from plan_and_execute._planner.plan_reply import END_OF_PLAN, is_json_plan, read_reply
 from plan_and_execute.compat._prompting import (
     Model,
     StockChain,
@@ -32,39 +33,45 @@ __all__ = [
     "load_chat_planner",
 ]
 
-_END = "<END_OF_PLAN>"
-
 SYSTEM_PROMPT = (
     "You break a task into steps that someone else will carry out, one at a time. "
     "Write the line 'Plan:', then a numbered list with one step on each line. "
     "Use as few steps as will do, and do not carry them out yourself. "
     "The user sees only the result of the last step, so that step must give the whole answer. "
-    f"After the list, write {_END}"
+    f"After the list, write {END_OF_PLAN}"
 )
 
-# A reply like this is a plan that went wrong, and must not be shown as the answer.
-_ATTEMPTED_PLAN = re.compile(
-    r"""^\W{0,9}(?:plan|steps|计划)\W{0,9}?(?:[:：]|$)|["']steps["']|\A(?:```\w*)?\s*[\[{]""",
-    re.IGNORECASE | re.MULTILINE,
-)
+# A reply with this heading is a plan that went wrong, and must not be shown as the answer.
+_HEADING = re.compile(r"^\W{0,9}(?:plan|steps|计划)\W{0,9}?(?:[:：]|$)", re.I | re.M)
+# Where `langchain_experimental` began a step, and a first step that it missed.
+_NUMBER = re.compile(r"\n[^\S\n]*+\d++\. |\A(?:[^\n\d]{0,80}: )?1\. ")
 
 
 class PlanningOutputParser(PlanOutputParser):
-    """Reads a list in any usual style, or JSON. A reply without a plan gives no steps."""
+    """Reads a list in any usual style, or JSON. A reply without a plan gives no steps.
+
+    As in `langchain_experimental`, each line that opens like `2. ` begins a step.
+    """
 
     def parse(self, text: str) -> Plan:
         try:
-            plan = parse_plan(text)
-        except (CutOffError, SeveralPlansError):
-            return Plan(steps=[])
+            reply = without_thinking(text).partition(END_OF_PLAN)[0].rstrip()
         except PlanError:
-            reply = without_thinking(text).partition(_END)[0].strip()
-            if not reply or _ATTEMPTED_PLAN.search(reply):
-                return Plan(steps=[])
-            return _DirectReply(steps=[], reply=reply)
-        if plan.answer and not plan.steps:
-            return _DirectReply(steps=[], reply=plan.answer)
-        return Plan(steps=[Step(value=step_label(step)) for step in plan.steps])
+            return Plan(steps=[])
+        steps, answer = [], None
+        try:
+            plan = read_reply(text, asked_for_list=True)
+            steps, answer = list(map(step_label, plan.steps)), plan.answer
+        except ProseError:
+            answer = None if _HEADING.search(reply) else reply
+        except PlanError:
+            pass
+        if not is_json_plan(text):
+            parts = [part for step in steps for part in _NUMBER.split(step) if part]
+            steps = max(parts, _NUMBER.split(reply)[1:], key=len)
+        if answer and not steps:
+            return _DirectReply(steps=[], reply=answer)
+        return Plan(steps=[Step(value=step.strip()) for step in steps if step.strip()])
 
 
 class _BriefedPlanner(LLMPlanner):
@@ -90,5 +97,5 @@ def load_chat_planner(llm: Model, system_prompt: str = SYSTEM_PROMPT) -> LLMPlan
     return _BriefedPlanner(
         llm_chain=StockChain(llm=llm, prompt=prompt),
         output_parser=PlanningOutputParser(),
-        stop=[_END],
+        stop=[END_OF_PLAN],
     )

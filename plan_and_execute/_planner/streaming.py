@@ -5,19 +5,18 @@ nothing but well-formed JSON in the expected place, and at anything else falls s
 """
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
+from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.files.text_files import MAX_BYTES, MAX_DEPTH, check_depth
-from plan_and_execute._plan.replies.prose import ANNOUNCES_EXAMPLE
+from plan_and_execute._plan.replies.json_values import read_json
 from plan_and_execute._plan.replies.reasoning import CLOSING, MAX_TAG_CHARS, OPENING, block_end
-from plan_and_execute._plan.replies.repair import STRICT
-from plan_and_execute._plan.replies.shapes import phase_steps
-from plan_and_execute._plan.replies.steps import StepReader, is_step, looks_like_filler
 from plan_and_execute._plan.step import Step
+from plan_and_execute._planner.plan_data import StepReader
 
 _MAX_HEAD = 2000
 _HEAD = re.compile(
-    r"""(?: (?P<lead_in>[^\n{\[<`]{0,120}[:：]\s*+)? ```(?i:json)?\s*+ )?
+    r"""(?: (?:[^\n{\[<`]{0,120}[:：]\s*+)? ```(?i:json)?\s*+ )?
         (?: \{\s*+ (?:"(?!steps")\w++"\s*+:\s*+(?:"(?:[^"\\]++|\\.)*"|\d++)\s*+,\s*+)*
             "steps"\s*+:\s*+ )? \[""",
     re.VERBOSE,
@@ -30,8 +29,8 @@ _IN_STRING = re.compile(r'["\\]')
 class StepStream:
     """Turns the chunks of one reply into steps, numbered as `read_reply` will number them."""
 
-    def __init__(self, first_id: int = 1, tools: Collection[str] | None = None) -> None:
-        self._reader = StepReader(first_id, tools)
+    def __init__(self, first_id: int = 1) -> None:
+        self._reader = StepReader(first_id)
         # Each state reads the text from a position, and returns how far it got.
         self._state: Callable[[str, int], int] | None = self._before_plan
         self._received = 0
@@ -39,7 +38,6 @@ class StepStream:
         self._thinking_end = CLOSING
         self._pieces: list[str] = []
         self._depth = 0
-        self._ids: set[int] = set()
         self._ready: list[Step] = []
 
     def feed(self, chunk: str) -> list[Step]:
@@ -62,8 +60,7 @@ class StepStream:
             self._state = self._in_thinking
             return tag.end()
         if head := _HEAD.match(text, position, position + _MAX_HEAD):
-            is_example = ANNOUNCES_EXAMPLE.search(head["lead_in"] or "")
-            self._state = None if is_example else self._between_steps
+            self._state = self._between_steps
             return head.end()
         if len(text) - position > _MAX_HEAD:
             self._state = None
@@ -118,16 +115,8 @@ class StepStream:
         """Hand over the step that has just closed, or say that it is odd."""
         written, self._pieces = "".join(self._pieces), []
         try:
-            draft = STRICT.decode(written)
-            check_depth([[draft]])
-            if not is_step(draft) or phase_steps(draft) is not None:
-                return False
-            step = self._reader.read(draft)
-        except (ValueError, RecursionError):
+            check_depth([[draft := read_json(written)]])
+            self._ready.append(self._reader.read(draft))
+        except PlanError:
             return False
-        # Which id a duplicate gets depends on steps that are still to come.
-        if step.id in self._ids or looks_like_filler(step):
-            return False
-        self._ids.add(step.id)
-        self._ready.append(step)
         return True
