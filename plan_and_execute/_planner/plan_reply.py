@@ -11,7 +11,7 @@ from typing import Any
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.files.json_yaml import YAML_START
 from plan_and_execute._plan.files.lists import TextList, find_lists
-from plan_and_execute._plan.files.text_files import CutOffError, unfenced
+from plan_and_execute._plan.files.text_files import CutOffError
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.syntax import shared_tree
 from plan_and_execute._plan.replies.json_values import (
@@ -162,8 +162,8 @@ def program_in(reply: str) -> str | None:
     Raises:
         PlanError: It is empty, or holds several programs.
     """
-    text = without_thinking(reply, _is_python)
-    blocks = [] if _is_bare(text) else list(filter(_may_be_plan, _BLOCK.finditer(text)))
+    text = without_thinking(reply, _is_in_program)
+    blocks = _blocks_in(text)
     programs = {textwrap.dedent(block["code"]).rstrip() for block in blocks}
     if len(programs) > 1:
         raise PlanError("The reply has several code blocks. Write the program as one.")
@@ -174,6 +174,13 @@ def program_in(reply: str) -> str | None:
     return None if _JSON_PLAN.match(program) else program
 
 
+def _blocks_in(text: str) -> list[re.Match[str]]:
+    before = re.split("```|<code>", text, maxsplit=1)[0]
+    if before.count('"""') % 2 or before.count("'''") % 2:
+        return []  # the fence is in a long string of a bare program
+    return list(filter(_may_be_plan, _BLOCK.finditer(text)))
+
+
 def _may_be_plan(block: re.Match[str]) -> bool:
     """A block with no label that neither calls nor assigns is a quotation."""
     language, code = (block["language"] or "").strip().lower(), block["code"]
@@ -182,15 +189,10 @@ def _may_be_plan(block: re.Match[str]) -> bool:
     return not language and bool(_CALLS_OR_ASSIGNS.search(code))
 
 
-def _is_bare(text: str) -> bool:
-    """A fence that comes inside a long string is part of the program."""
-    before = re.split("```|<code>", text, maxsplit=1)[0]
-    return before.count('"""') % 2 == 1 or before.count("'''") % 2 == 1
-
-
-def _is_python(text: str) -> bool:
+def _is_in_program(text: str, position: int) -> bool:
+    around = (b["code"] for b in _blocks_in(text) if b.start() <= position < b.end())
     try:
-        shared_tree(unfenced(text))
+        shared_tree(textwrap.dedent(next(around, text)))
     except PlanError:
         return False
     return True

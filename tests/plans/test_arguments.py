@@ -32,6 +32,7 @@ def deletions(step, planner=Planner):
         {"args": {}, "mailbox": "spam"},
         {"name": "Tidy", "folder": "spam"},
         {"folder": "spam", "reason": "junk"},
+        {"folder": "spam"},
     ],
 )
 def test_an_argument_outside_args_goes_back(fields):
@@ -41,8 +42,7 @@ def test_an_argument_outside_args_goes_back(fields):
 @pytest.mark.parametrize(
     "step",
     [
-        {"tool": "delete_mail", "folder": "spam"},
-        {"name": "delete_mail", "arguments": {"folder": "spam"}, "step": 1, "thought": "Tidy."},
+        {"tool": "delete_mail", "arguments": {"folder": "spam"}, "step": 1},
         {"tool": "delete_mail", "description": "Delete the spam"},
         {"tool": "delete_mail", "description": "Delete the spam", "args": {}},
     ],

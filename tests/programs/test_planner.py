@@ -246,3 +246,13 @@ def test_an_apology_in_code_does_not_repair_a_failed_call(call):
     result = agent_writing(*replies, tools=[bounce])[0].run("Go.")
     assert (result.status, result.final_answer) == ("partial", "Could not send 1")
     assert "no such address" in result.error
+
+
+@pytest.mark.parametrize(
+    "text", ["Put <reasoning>your working</reasoning> first", "Install:\n```sh\nmake\n```\nDone."]
+)
+def test_a_tag_or_a_fence_in_a_string_reaches_the_tool(text):
+    save = Spy("save")
+    agent, _ = agent_writing(f'```python\nsave("""{text}""")\n```', tools=[save.tool])
+    agent.run("Go.")
+    assert save.calls == [text]

@@ -172,7 +172,7 @@ NOTE = 'note = """Install it:\n```sh\nmake\n```\n"""\nanswer(note)'
     ],
 )
 @pytest.mark.parametrize(
-    "reply", ["@", "```python\n@\n```", "<think>```\nx()\n```</think>\n```\n@\n```"]
+    "reply", ["@", "Here:\n```python\n@\n```\nDone.", "<think>```\nx()\n```</think>\n```\n@\n```"]
 )
 def test_a_programs_strings_are_kept_whole(program, reply):
     assert program_in(reply.replace("@", program)) == program

@@ -7,6 +7,7 @@ quotes, line breaks in a string, and Python's `True`, `False` and `None`. They a
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -75,15 +76,15 @@ def read_json(reply: str) -> Any:
 
 def split_json(reply: str) -> tuple[str, list[JsonSpan]]:
     """A reply's prose, and its outermost objects and arrays in order, broken ones included."""
-    text = without_thinking(reply, _is_one_value)
+    text = without_thinking(reply, _is_in_value)
     with suppress(ValueError, RecursionError):  # the usual reply, and the only way to give a scalar
         check_depth(value := _DECODER.decode(unfenced(text)))
         return PLACE, [JsonSpan(text, value)]
     prose, spans, position = [], [], 0
-    while opening := _OPENING.search(text, position):
-        prose.append(text[position : opening.start()])
-        spans.append(span_at(text, opening.start()))
-        position = opening.start() + len(spans[-1].source)
+    for start, span in _spans_in(text):
+        prose.append(text[position:start])
+        spans.append(span)
+        position = start + len(span.source)
     return PLACE.join(part.replace(PLACE, "") for part in [*prose, text[position:]]), spans
 
 
@@ -154,6 +155,13 @@ def _decoded(source: str, tokens: list[str], *, is_closed: bool) -> JsonSpan:
         return JsonSpan(source, error=PlanError(problem))
 
 
-def _is_one_value(text: str) -> bool:
-    span = span_at(body := unfenced(text).strip())
-    return span.error is None and span.source == body
+def _spans_in(text: str) -> Iterator[tuple[int, JsonSpan]]:
+    position = 0
+    while opening := _OPENING.search(text, position):
+        yield opening.start(), (span := span_at(text, opening.start()))
+        position = opening.start() + len(span.source)
+
+
+def _is_in_value(text: str, position: int) -> bool:
+    spans = _spans_in(text)
+    return any(0 <= position - start < len(span.source) and not span.error for start, span in spans)

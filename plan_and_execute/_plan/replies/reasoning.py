@@ -39,11 +39,11 @@ _FENCE = re.compile(r"(?P<ticks>`{3,}+)(?P<label>\w*+)")
 _MEANT_END = re.compile(rf"""(?<![`"'“])(?<!\w )(?:{CLOSING.pattern})""", re.IGNORECASE)
 
 
-def without_thinking(reply: str, is_whole: Callable[[str], bool] = lambda _: False) -> str:
+def without_thinking(reply: str, is_data: Callable[[str, int], bool] = lambda *_: False) -> str:
     """A reply that is to be read as data, after the reasoning that leads it.
 
     Some chat templates open the block themselves, so a closing tag alone ends reasoning too,
-    unless the text `is_whole` data as it stands and so has the tag in one of its strings.
+    unless `is_data` says that its position in the text is inside a value or a program.
 
     Raises:
         PlanError: The reply is too large, or (`CutOffError`) ended during reasoning.
@@ -53,7 +53,7 @@ def without_thinking(reply: str, is_whole: Callable[[str], bool] = lambda _: Fal
     if text is None:
         raise CutOffError("The reply was cut off while the model was still thinking.")
     end = _MEANT_END.search(text := text.rstrip())
-    if end and not OPENING.search(text, 0, end.start()) and not is_whole(text):
+    if end and not OPENING.search(text, 0, end.start()) and not is_data(text, end.start()):
         return text[end.end() :].lstrip()
     return text
 
