@@ -253,9 +253,14 @@ class RemoteRun:
             return
         self._history = self._history or handle.fetch_history_events(wait_new_event=True)
         wanted = _MOVED if self._is_watched else _MEMO_CHANGED
-        async for event in self._history:
-            if event.event_id > self._news_after and event.event_type == wanted:
-                return
+        try:
+            async for event in self._history:
+                if event.event_id > self._news_after and event.event_type == wanted:
+                    return
+        except RPCError as error:
+            if "branch token" not in error.message:
+                raise
+            self._history = None  # the server no longer knows our place in it, so we start again
 
     async def _position(self, handle: Handle, is_open: bool) -> Event | None:
         if not is_open:  # no event will follow, so no worker is needed

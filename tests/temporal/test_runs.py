@@ -9,7 +9,8 @@ from datetime import timedelta
 import pytest
 from langchain_core.exceptions import ModelAuthenticationError
 from pydantic import BaseModel
-from temporalio.client import AsyncActivityHandle, Client
+from temporalio.client import AsyncActivityHandle, Client, WorkflowHistoryEventAsyncIterator
+from temporalio.service import RPCError, RPCStatusCode
 
 from plan_and_execute import (
     ConfigurationError,
@@ -346,3 +347,18 @@ def test_a_job_that_never_reached_a_worker_is_sent_again_and_runs_once(drive, mo
     result = drive.run(agent_with(pay, read_only=False), "t", plan=plan_of(call(1, pay, n=1)))
     time.sleep(3)  # for the first delivery to wake up, and find that it is too late
     assert (result.status, paid, len(lost)) == ("completed", [1], 1)
+
+
+def test_a_client_follows_a_run_whose_server_has_lost_its_place(drive, monkeypatch):
+    real, refusals = WorkflowHistoryEventAsyncIterator.fetch_next_page, []
+
+    async def refuse_once(history, **options):
+        if not refusals:
+            refusals.append(RPCError("branch tokens differ", RPCStatusCode.INVALID_ARGUMENT, b""))
+            raise refusals[0]
+        await real(history, **options)
+
+    monkeypatch.setattr(WorkflowHistoryEventAsyncIterator, "fetch_next_page", refuse_once)
+    slow = Spy("slow", lambda x: time.sleep(0.5) or "done")
+    result = drive.run(agent_with([slow.tool]), "Go.", plan=plan(call("slow"), answer="${1}"))
+    assert (result.final_answer, len(refusals)) == ("done", 1)
