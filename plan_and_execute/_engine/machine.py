@@ -6,6 +6,7 @@ phases, and `_when_quiet` is the one place that picks the next.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from plan_and_execute._engine import inputs, records
@@ -81,7 +82,8 @@ class Machine:
         while True:
             if run.phase in _ROLES and self._job_key is None:
                 self._planning.drop_drafts()  # another attempt streams its own
-                self._job_key = self._outbox.launch(self._job(), _ROLES[run.phase], self._delay)
+                job = partial(replace, self._job())
+                self._job_key = self._outbox.launch(job, _ROLES[run.phase], self._delay)
             if run.phase in (Phase.PLANNING, Phase.RUNNING) and not run.stop_reason:
                 self._steps.start_ready(self._may_start)
             is_waiting = self._steps.jobs or (run.pauses and not run.stop_reason)

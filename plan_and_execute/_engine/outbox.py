@@ -1,7 +1,7 @@
 """The machine's way out: records to save, jobs and their retries, and events."""
 
 import random
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from plan_and_execute._engine.jobs import CancelJob, Failure, Job
@@ -60,12 +60,12 @@ class Outbox:
     def cancel(self, key: str) -> None:
         self._commands.append(CancelJob(key))
 
-    def launch(self, job: Job, name: str, delay: float = 0) -> str:
-        """Ask for a job, and return its key."""
+    def launch(self, job: Callable[..., Job], name: str, delay: float = 0) -> str:
+        """Ask for the job that `job` makes of a key and its times. Returns that key."""
         left = None if self._run.time_left is None else max(self._run.time_left - delay, 0)
         self._launched += 1
         key = f"{name} #{self._launched}"
-        self._commands.append(replace(job, key=key, delay=delay, run_time_left=left))
+        self._commands.append(job(key=key, delay=delay, run_time_left=left))
         return key
 
     def retry(self, failure: Failure, tried: int, step_id: int | None = None) -> float | None:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -255,23 +256,20 @@ class StepRules:
         for work in self.schedule.open_work(state):
             self.schedule.queue(work)
 
-    def _arguments(self, work: WorkItem) -> dict[str, Any]:
-        """Version 1 differs here: it put a person's edit in their place."""
-        return self._run.given_to(work)
-
     def _approved_arguments(self, work: WorkItem) -> dict[str, Any]:
         """What the user's own code was told to call a tool step's tool with."""
         decision = self._run.log.transcripts[work.id].decisions.get(CallId.direct().approval(0))
         if decision is None or not isinstance(decision.value, dict):
-            return self._arguments(work)
+            return self._run.given_to(work)
         return fit_arguments(decision.value, self._settings.spec_of(work.state.step.tool or ""))
 
     def _launch(self, work: WorkItem, delay: float = 0) -> None:
         step, settings = work.state.step, self._settings
-        args = self._arguments(work)
+        args = self._run.given_to(work)
         is_one_call = step.kind == "tool" and not settings.custom_executor
         shown: dict[str, Any] = {"description": ""} if is_one_call else step_prompt(work, self._run)
-        job = StepJob(
+        job = partial(
+            StepJob,
             step=step,
             item=work.item,
             args=args,
@@ -364,7 +362,7 @@ class StepRules:
                 tool=tool,
                 args=args,
                 fingerprint=fingerprint(args, spec),
-                asked=fingerprint(self._arguments(work), spec),
+                asked=fingerprint(self._run.given_to(work), spec),
                 is_read=tool in self._settings.read_only,
                 is_listed=is_only_call,
             )

@@ -80,23 +80,25 @@ def escape(text: str) -> str:
 
 def near_misses(value: Any) -> list[str]:
     """What was meant as a reference but is not written as one."""
-    found = (_NEAR_MISS.findall(_REFERENCE.sub("_", text)) for text in _templates(value))
-    return [miss for misses in found for miss in misses]
+    texts = _templates(value)
+    return [miss for text in texts for miss in _NEAR_MISS.findall(_REFERENCE.sub("_", text))]
 
 
 def references_in(value: Any) -> list[Reference]:
     """Every reference in a string, or in nested lists and dicts of strings."""
-    pieces = (piece for text in _templates(value) for piece in split(text))
-    return [piece for piece in pieces if isinstance(piece, Reference)]
+    return [each for text in _templates(value) for each in split(text) if type(each) is Reference]
 
 
 def _templates(value: Any) -> list[str]:
-    if isinstance(value, str):
-        return [value] if "${" in value else []
-    if not isinstance(value, (dict, list, tuple)):
-        return []
-    items = value.values() if isinstance(value, dict) else value
-    return [text for item in items if item is not None for text in _templates(item)]
+    """The strings that may hold a reference, in the order written."""
+    found = []
+    parts = value.values() if isinstance(value, dict) else value
+    for part in parts if isinstance(value, (dict, list, tuple)) else [value]:
+        if isinstance(part, str) and "${" in part:
+            found.append(part)
+        elif isinstance(part, (dict, list, tuple)) and part:
+            found += _templates(part)
+    return found
 
 
 def replace_in_code(code: str, replacement: Callable[[Reference], str]) -> str:
@@ -108,8 +110,9 @@ def replace_in_code(code: str, replacement: Callable[[Reference], str]) -> str:
 
 def references_in_code(code: str | None) -> list[Reference]:
     """Each of the code's references, once, in the order written."""
-    matches = _IN_CODE.finditer(code) if code and "${" in code else ()
-    return list(dict.fromkeys(_reference(match) for match in matches if match["root"]))
+    if not code or "${" not in code:
+        return []
+    return list(dict.fromkeys(_reference(m) for m in _IN_CODE.finditer(code) if m["root"]))
 
 
 def templates_of(step: Step) -> list[Any]:
