@@ -14,6 +14,7 @@ from plan_and_execute import Executor, Limits, Plan, Step, create_plan_and_execu
 from plan_and_execute._models.resolve import resolve_model
 from plan_and_execute._planner import small_models
 from plan_and_execute.events import AnswerToken
+from tests.models import tiny_examples
 
 pytestmark = [pytest.mark.local_model, pytest.mark.timeout(900)]
 
@@ -23,6 +24,11 @@ MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
 @pytest.fixture(scope="module")
 def llm():
     return resolve_model(MODEL).model_copy(update={"max_tokens": 120})
+
+
+@pytest.fixture(autouse=True)
+def plainer_examples(monkeypatch):
+    monkeypatch.setattr(small_models, "EXAMPLES", tiny_examples.EXAMPLES)
 
 
 def depth(lake: str) -> float:
