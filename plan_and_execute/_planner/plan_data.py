@@ -27,7 +27,7 @@ _STEP_KEYS = _by_name(**dict.fromkeys(Step.model_fields, "")) | _by_name(
 )
 _REMARKS = _by_name(
     remark="goal objective task title name description summary thought reason reasoning "
-    "rationale note notes assumptions expected_output version fallback"
+    "rationale note notes assumptions expected_output version"
 )
 """Keys that hold no work, and are passed over where they have no other meaning."""
 

@@ -100,7 +100,7 @@ def test_missing_ids_count_on():
     ("reply", "answer"),
     [
         ('{"answer": "Hi"}', "Hi"),
-        ('{"steps": [], "answer": "Hi", "fallback": "x"}', "Hi"),
+        ('{"steps": [], "answer": "Hi", "goal": "x"}', "Hi"),
         ('{"steps": null, "answer": 1.10}', "1.10"),
         ('{"task": "Count", "answer": 0}', "0"),
         ('{"answer": "1. Red\\n2. Blue"}', "1. Red\n2. Blue"),
