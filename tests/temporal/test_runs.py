@@ -25,6 +25,7 @@ from plan_and_execute import (
 from plan_and_execute._engine.machine import Machine
 from plan_and_execute.temporal import TemporalClient, _dispatch
 from plan_and_execute.testing import ScriptedModel, tool_call
+from tests.support import builders
 from tests.temporal.agents import Price, agent_with, call, double, plan_of, price, until
 from tests.temporal.histories import history_of
 
@@ -359,6 +360,8 @@ def test_a_client_follows_a_run_whose_server_has_lost_its_place(drive, monkeypat
         await real(history, **options)
 
     monkeypatch.setattr(WorkflowHistoryEventAsyncIterator, "fetch_next_page", refuse_once)
-    slow = Spy("slow", lambda x: time.sleep(0.5) or "done")
-    result = drive.run(agent_with([slow.tool]), "Go.", plan=plan(call("slow"), answer="${1}"))
-    assert (result.final_answer, len(refusals)) == ("done", 1)
+    slow = builders.Spy("slow", lambda x: time.sleep(0.5) or "done")
+    result = drive.run(
+        builders.agent_with([slow.tool]), "Go.", plan=builders.plan(builders.call("slow"))
+    )
+    assert (result.outputs, len(refusals)) == ({1: "done"}, 1)
