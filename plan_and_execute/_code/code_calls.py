@@ -1,26 +1,26 @@
-"""Answering the requests of running code, and looking ahead for reads while it waits.
+"""Answering the requests of running code, and starting later reads while it waits.
 
-The code itself runs strictly in turn, and alone decides the result. When it waits in a plain loop,
-a copy of it (a scout) goes on through the later turns and starts the reads that they will make.
+The code itself runs strictly in turn, and alone decides the result. While it waits for a read, a
+dry run of the same statement finds the other reads that it will make.
 """
 
 import time
 from collections import Counter
-from contextlib import suppress
 
 from plan_and_execute._code.code_requests import (
     SLEEP,
     count_request,
     is_effect,
     job_for,
-    overlapping,
+    may_overlap,
     system_value,
-    tools_in,
 )
+from plan_and_execute._code.dry_run import ReadAhead
 from plan_and_execute._code.parts import Parts
-from plan_and_execute._code.places import Place, Places, result_key
+from plan_and_execute._code.places import Place, result_key
 from plan_and_execute._code.replay import Recorded, Values
-from plan_and_execute._code.session import CodeError, Request, Session
+from plan_and_execute._code.session import Request, Session
+from plan_and_execute._code.statements import Statement
 from plan_and_execute._engine.jobs import Failure, Outcome, StepJob, ToolResult
 from plan_and_execute._engine.records import CallAnswered
 from plan_and_execute._engine.steps import MAY_BE_RUNNING
@@ -31,26 +31,49 @@ from plan_and_execute._runtime.failures import FailureError
 from plan_and_execute._runtime.modes import Mode, run_blocking
 
 _PATIENCE_SECONDS = 0.003
-"""A read that is quicker than this is not worth a scout."""
+"""A read that is quicker than this is not worth a dry run."""
+_SLOWDOWN = 4
+"""About how many times as long as the code itself a dry run takes to compute the same."""
+
+
+class _BackOff:
+    """A dry run repeats its statement from the top, which could make paging quadratic.
+
+    So the code must first have waited for as long as the dry run is likely to take, and for twice
+    as long after each one that found nothing from the same line.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._last_cost, self._computed = 0.0, session.seconds
+        self._fruitless: Counter[int] = Counter()
+        self.waited = 0.0
+
+    def left(self, line: int) -> float:
+        cost = self._last_cost + _SLOWDOWN * (self._session.seconds - self._computed)
+        return cost * 2.0 ** self._fruitless[line] - self.waited
+
+    def note(self, line: int, cost: float, has_found: bool) -> None:
+        self._last_cost, self._computed, self.waited = cost, self._session.seconds, 0.0
+        self._fruitless[line] = 0 if has_found else self._fruitless[line] + 1
 
 
 class Calls:
     """The requests of one code step, each answered from the transcript or by a part."""
 
-    def __init__(self, context: JobContext, job: StepJob, values: Values) -> None:
+    def __init__(self, context: JobContext, job: StepJob, values: Values, session: Session) -> None:
         self._context, self._job, self._values = context, job, values
         self._settings, self._limits = context.settings, context.limits
-        self._overlapping = overlapping(context.settings)
         self.recorded = Recorded(job.step, context.journal.transcript, values, context.settings)
         assert context.start_part is not None
         self.parts = Parts(context, context.start_part, context.run.code_slots)
         self._made: Counter[str] = Counter()
         self._slept = 0.0
-        self._fruitless: tuple[int, float] = (0, 0)
-        """The loop in which a scout last found nothing, and how long it took."""
+        self._ahead = ReadAhead(context, job, self._start_ahead)
+        self._back_off = _BackOff(session)
 
-    def result(self, session: Session, request: Request, at: Place, places: Places) -> ToolResult:
-        """The result of the request `at`, the last of `places`. Code may catch its failure.
+    def result(self, request: Request, at: Place, statement: Statement) -> ToolResult:
+        """The result of the request `at`. Code may catch its failure.
 
         Raises:
             FailureError: The code is to end, whatever it catches.
@@ -73,7 +96,7 @@ class Calls:
             except PlanError as error:
                 failure = Failure(f"TypeError: {error}")
                 return self._record(place, ToolResult(failure=failure, raised="TypeError"))
-        self._wait_for(place, session, request, places)
+        self._wait_for(place, request, statement)
         return self._result_of(place, request, has_effects)
 
     def _foreseen(self, place: Place) -> ToolResult | None:
@@ -132,57 +155,34 @@ class Calls:
             return ToolResult(outcome.value, is_skipped=kept is not None and kept.is_skipped)
         return kept or self._record(place, ToolResult(failure=outcome.failure))
 
-    def _wait_for(self, place: str, session: Session, request: Request, places: Places) -> None:
-        parts, (loop, cost) = self.parts, self._fruitless
-        may_scout = bool(request.loop) and self._may_overlap(request)
-        due = time.monotonic() + max(_PATIENCE_SECONDS, 4 * cost if loop == request.loop else 0)
-        looked_at = None
+    def _wait_for(self, place: str, request: Request, statement: Statement) -> None:
+        parts, back_off, looked_at = self.parts, self._back_off, None
+        is_worth_it = not statement.calls_in_turn and may_overlap(request, self._settings)
+        due = time.monotonic() + _PATIENCE_SECONDS
         parts.advance(place)
         while not parts.has_ended(place):
-            if not (may_scout and parts.has_room and looked_at != parts.finished):
-                parts.wait(place)
-            elif (left := due - time.monotonic()) > 0:
+            now, is_news = time.monotonic(), parts.has_room and looked_at != parts.finished
+            may_look = is_worth_it and is_news and not self._ahead.has_found_all(place)
+            left = max(due - now, back_off.left(request.line)) if may_look else None
+            if left is None or left > 0:
                 parts.wait(place, left)
+                back_off.waited += time.monotonic() - now
             else:
-                began, looked_at = time.monotonic(), parts.finished
-                found = self._scout(session, places.copy())
-                cost = time.monotonic() - began
-                self._fruitless = (0, 0) if found else (request.loop, cost)
-                due = time.monotonic() + cost
+                looked_at, started = parts.finished, parts.counts.total()
+                self._ahead.run(place, self._made)
+                back_off.note(request.line, time.monotonic() - now, parts.counts.total() > started)
 
-    def _may_overlap(self, request: Request) -> bool:
-        return request.kind in ("tool", "ask") and self._overlapping.issuperset(tools_in(request))
-
-    def _scout(self, session: Session, places: Places) -> bool:
-        """Start the reads that later turns are sure to make. Returns whether there were any."""
-        found, made = False, self._made.copy()
-        with suppress(CodeError, PlanError, TimeoutError), session.scout() as scout:
-            state = scout.pass_over()
-            while isinstance(state, Request) and (
-                state.kind == "system" or self._may_overlap(state)
-            ):
-                if state.kind == "system":  # the clock is read in turn
-                    state = scout.pass_over()
-                    continue
-                at = places.next(state, is_effect=False)
-                place, made[state.name] = at.key, made[state.name] + 1
-                if (known := self._known(place) or self._foreseen(at)) is not None:
-                    state = self.recorded.give(scout, state, place, known)
-                    continue
-                if place not in self.parts:
-                    if max(made[state.name], self.parts.counts[state.name] + 1) > (
-                        self._limits.max_items
-                    ):
-                        break
-                    self._add(place, state)
-                    found = True
-                self.parts.advance()
-                state = scout.pass_over()
-        return found
-
-    def _known(self, place: str) -> ToolResult | None:
-        """A result that is in, whether or not the code itself has got to it."""
+    def _start_ahead(self, request: Request, at: Place) -> ToolResult | None:
+        """A read's result if it is in, whether or not the code has got to it. Else start it."""
+        parts, place = self.parts, at.key
+        if place in parts and not parts.has_ended(place):
+            return None
         is_recorded = result_key(place) in self._context.journal.transcript.results
-        if not is_recorded and (outcome := self.parts.success_at(place)) is not None:
+        if not is_recorded and (outcome := parts.success_at(place)) is not None:
             self._record(place, ToolResult(outcome.value))  # an `ask`, which no gate records
-        return self.recorded.result(place)
+        known = self.recorded.result(place) or self._foreseen(at)
+        if known is None and place not in parts:
+            count_request(parts.counts.copy(), request, self._limits)
+            self._add(place, request)
+            parts.advance()
+        return known

@@ -45,6 +45,10 @@ def is_effect(request: Request, settings: RunSettings) -> bool:
     return request.kind != "system" and not harmless.issuperset(tools_in(request))
 
 
+def may_overlap(request: Request, settings: RunSettings) -> bool:
+    return request.kind in ("tool", "ask") and overlapping(settings).issuperset(tools_in(request))
+
+
 def count_request(made: Counter[str], request: Request, limits: Limits) -> None:
     """Add a request to those made. Raises `FailureError` if it is one too many."""
     is_system, most = request.kind == "system", limits.max_items
@@ -121,26 +125,15 @@ def give_system_value(session: Session, request: Request, value: Any) -> Request
     return session.give_plain(value)
 
 
-def give_failure(session: Session, result: ToolResult) -> Request | Finished:
+def give_failure(session: Session, result: ToolResult, call: object) -> Request | Finished:
     """Raise a call's error in the code, as the nearest class that the code knows."""
-    name, message = _error_of(result)
-    classes = [kind.__name__ for kind in getattr(builtins, name, Exception).__mro__]
-    if name == "KeyError":  # which adds the quotes again
-        with suppress(ValueError, SyntaxError):
-            message = str(literal(message))
-    return session.raise_error(classes, message)
-
-
-def is_error_of(result: ToolResult, error: str) -> bool:
-    """Whether the error that ended some code is, or passes on, that of a failed call."""
-    message = _error_of(result)[1]
-    return message in error if message else ": " not in error
-
-
-def _error_of(result: ToolResult) -> tuple[str, str]:
     assert result.failure is not None
     name = (result.raised or "RuntimeError").rpartition(".")[2].rpartition(":")[2]
     message = result.failure.message
     if result.raised and (prefix := message.partition(": ")[0]).isidentifier():
         message = message.removeprefix(prefix).removeprefix(": ")
-    return name, message
+    classes = [kind.__name__ for kind in getattr(builtins, name, Exception).__mro__]
+    if name == "KeyError":  # which adds the quotes again
+        with suppress(ValueError, SyntaxError):
+            message = str(literal(message))
+    return session.raise_error(classes, message, call)

@@ -5,11 +5,11 @@ from itertools import dropwhile
 from typing import Any
 
 from plan_and_execute._code.code_calls import Calls
-from plan_and_execute._code.code_requests import is_effect, is_error_of, question_text
+from plan_and_execute._code.code_requests import is_effect, question_text
 from plan_and_execute._code.places import Places, result_key
 from plan_and_execute._code.replay import Values, prepare
 from plan_and_execute._code.session import CodeError, Finished, Request, Session
-from plan_and_execute._code.statements import Runnable, Statement
+from plan_and_execute._code.statements import Runnable, Statement, ready_to_run
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import CodeEnding, Failure, StepJob, ToolResult
 from plan_and_execute._engine.records import CodeEnded
@@ -47,7 +47,7 @@ class _CodeRun:
     def __init__(self, context: JobContext, job: StepJob, session: Session) -> None:
         self._context, self._job, self._session = context, job, session
         self._values = Values(session)
-        self._calls = Calls(context, job, self._values)
+        self._calls = Calls(context, job, self._values, session)
         self._ending = CodeEnding()
         self._output: Any = None
         self._stop: Failure | None = None
@@ -55,15 +55,14 @@ class _CodeRun:
         self._has_ended = False
         """It has called `answer` or `replan`."""
         self._noted: list[tuple[Request, ToolResult]] = []
-        self._failed: dict[str, ToolResult] = {}
-        """The failed calls of the statement under way, by place."""
         self._reached: dict[str, bool] = {}
         """The place of each request so far, with whether it has effects."""
         self._stopped_by: str | None = None
         """The place of the call that `_stop` is about."""
 
     def run(self) -> ToolResult:
-        code = prepare(self._session, self._job, self._values, self._context.settings)
+        scope = prepare(self._session, self._job, self._values, self._context.settings)
+        code = ready_to_run(self._job.step.code or "", scope)
         self._calls.recorded.define(self._session, code, self._job.args)
         try:
             failure = self._run(code)
@@ -98,8 +97,8 @@ class _CodeRun:
         return self._stop
 
     def _failed_ending(self, error: CodeError, statement: int) -> CodeEnding:
-        failed = (at for at in reversed(self._failed) if is_error_of(self._failed[at], str(error)))
-        place = self._stopped_by or next(failed, None)
+        step, place = self._session.failed_call() or (None, None)
+        place = self._stopped_by or (place if step == self._job.step.id else None)
         later = [*dropwhile(lambda other: other != place, self._reached)][1:]
         return CodeEnding(
             stopped_at=statement if error.is_limit else None,
@@ -119,7 +118,7 @@ class _CodeRun:
         return str(error)
 
     def _run_statement(self, statement: Statement, places: Places) -> None:
-        session, lost, self._failed = self._session, self._values.lost, {}
+        session, lost = self._session, self._values.lost
         if name := self._values.lost_in(statement):
             why = f"the variable {name} was not kept, so work it out again. {lost[name]}"
             self._stop = self._at(statement.line, Failure(why))
@@ -144,13 +143,11 @@ class _CodeRun:
         place = at.key
         self._reached[place] = has_effects
         try:
-            result = self._calls.result(session, request, at, places)
+            result = self._calls.result(request, at, statement)
         except FailureError as error:
             self._stop = self._at(request.line or statement.line, error.failure)
             self._stopped_by = place
             return session.unwind()
-        if result.failure is not None:
-            self._failed[place] = result
         if request.is_bare or has_effects:
             self._noted.append((request, result))
         return self._calls.recorded.give(session, request, place, result)

@@ -4,18 +4,13 @@
 """
 
 import ast
-from collections import Counter
-from collections.abc import Collection
 from typing import Any
 
-from plan_and_execute._code.overlap import Sharing, functions_passed, sharing
 from plan_and_execute._plan.python import library
-from plan_and_execute._plan.python.code_checks import shares_variables
 from plan_and_execute._plan.python.library import ANSWER, ASK
 from plan_and_execute._plan.python.scope import Scope
 from plan_and_execute._plan.python.syntax import (
     OURS,
-    Comprehension,
     called_name,
     names_read,
     python_tree,
@@ -59,20 +54,19 @@ def assign(target: ast.expr, value: ast.expr) -> ast.Assign:
     return ast.Assign([target], value, lineno=0)
 
 
-def guarded(body: list[ast.stmt], handler: str) -> ast.Try:
+def guarded(body: list[ast.stmt], handler: list[ast.stmt]) -> ast.Try:
     """The statements, in a `try` that gives `handler` any error as `@error`."""
-    catch = ast.ExceptHandler(ours("BaseException"), f"{OURS}error", statements(handler))
+    catch = ast.ExceptHandler(ours("BaseException"), f"{OURS}error", handler)
     return ast.Try(body, [catch], [], [])
 
 
-_OWN_VERSIONS = {"re.sub": "re_sub", "functools.reduce": "reduce", "itertools.islice": "islice"}
+_OWN_VERSIONS = {"re.sub": "re_sub", "itertools.islice": "islice"}
 _OWN_METHODS = ("sort", "extend", "sub", "isocalendar", "utcnow", "strptime", "model_dump", "dict")
 _TAKE_A_PATTERN = frozenset(
     {"re.compile", "re.findall", "re.finditer", "re.fullmatch", "re.match", "re.search"}
     | {"re.split", "re.sub"}
 )
 _MAPPING_METHODS = ("get", "items", "keys", "values")
-_TAKE_A_SITE = ("map", "filter", "sorted", "min", "max")
 # These read a generator to its end, and the evaluator cannot call a tool from inside them.
 _READ_TO_THE_END = ("list", "tuple", "set", "frozenset", "dict", "bytes")
 _READ_TO_THE_END_IN = ("statistics.", "collections.", "math.", "csv.", "itertools.product")
@@ -94,13 +88,10 @@ def _refuse_columns(*operands: ast.expr) -> None:
 
 
 class ExpressionRewriter(ast.NodeTransformer):
-    """Changes a tree in place. Each loop is judged before anything inside it is changed."""
+    """Changes a tree in place."""
 
-    def __init__(self, tree: ast.Module, scope: Scope, overlapping: Collection[str]) -> None:
-        self._scope, self._overlapping = scope, overlapping
-        nodes = list(ast.walk(tree))
-        self._uses = Counter(each.id for each in nodes if isinstance(each, ast.Name))
-        self._sort_keys = {n.value for n in nodes if isinstance(n, ast.keyword) and n.arg == "key"}
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
         self._has_durations = any("timedelta" in ast.dump(each) for each in scope.trees)
         self._has_generators = any(
             names_read(each) & {"map", "filter"}
@@ -108,29 +99,10 @@ class ExpressionRewriter(ast.NodeTransformer):
             for each in scope.trees
         )
 
-    def _sharing(self, target: ast.expr, source: ast.expr, body: list[Any]) -> Sharing | None:
-        return sharing(target, source, body, self._scope, self._overlapping)
-
-    def _site(self, shared: Sharing | None) -> ast.expr:
-        """What the prelude needs to check that a plain loop's turns share no object."""
-        if shared is None:
-            return node(None)
-
-        def later(name: str) -> ast.expr:
-            return function(ast.Name(name, ast.Load()))
-
-        changed = [[later(name), depth] for name, depth in shared.changed.items()]
-        read, sources = [*map(later, shared.read)], [*map(later, shared.sources)]
-        names = [*shared.read, *shared.sources]
-        return function(node([changed, read, sources, shared.assigned, names]))
-
     def _read_out(self, value: ast.expr) -> ast.expr:
         if isinstance(value, _NEVER_LAZY | ast.Starred):
             return value
         return call("read_out", value)
-
-    def visit(self, part: ast.AST) -> Any:
-        return self._comprehension(part) if isinstance(part, Comprehension) else super().visit(part)
 
     def visit_Name(self, name: ast.Name) -> ast.expr:
         if isinstance(name.ctx, ast.Load) and self._scope.is_deleted(name.id):
@@ -197,12 +169,10 @@ class ExpressionRewriter(ast.NodeTransformer):
         own, name = self._scope.library_name(made.func), called_name(made)
         is_in_module = own is not None and own.rpartition(".")[0] in library.MODULES
         method = None if is_in_module else getattr(made.func, "attr", None)
-        site = self._site_of_function(made, own) if own in _TAKE_A_SITE or method == "sort" else []
         made.args = [self.visit(arg) for arg in made.args]
         for keyword in made.keywords:
             is_shape = name == ASK and keyword.arg == "returns"
             keyword.value = self._shape(keyword.value) if is_shape else self.visit(keyword.value)
-        made.keywords += site
         if own in library.ERRORS and made.args:  # the evaluator's errors take one text
             made.args = [call("error_text", *made.args)]
         elif (
@@ -230,13 +200,6 @@ class ExpressionRewriter(ast.NodeTransformer):
         else:
             method.value = call("as_data", owner) if method.attr in _MAPPING_METHODS else owner
 
-    def _site_of_function(self, made: ast.Call, own: str | None) -> list[ast.keyword]:
-        passed = functions_passed(made, own)
-        if not passed or not all(map(self._scope.is_known_function, passed)):
-            return []
-        source = ast.Tuple([arg for arg in made.args if arg not in passed], ast.Load())
-        return [ast.keyword("site", self._site(self._sharing(ours("each"), source, passed)))]
-
     def _shape(self, wanted: ast.expr) -> ast.expr:
         """`list[str]` as `[str]`, and `int | None` as `"int?"`."""
         if isinstance(wanted, ast.BinOp) and ast.unparse(wanted.right) == "None":
@@ -253,44 +216,11 @@ class ExpressionRewriter(ast.NodeTransformer):
         shape: ast.expr = self.visit(wanted)
         return shape
 
-    def _comprehension(self, whole: Comprehension) -> ast.expr:
-        is_pairs = isinstance(whole, ast.DictComp)
-        parts = [whole.key, whole.value] if isinstance(whole, ast.DictComp) else [whole.elt]
-        element = ast.Tuple(parts, ast.Load()) if is_pairs else parts[0]
-        clauses = whole.generators
-        sites = [self._sharing_of(clauses[n:], element) for n in range(len(clauses))]
-        if isinstance(whole, ast.GeneratorExp):
-            return self._generator(clauses, element, sites, "generator")
-        is_wanted = any(site and site.makes_calls for site in sites)
-        if is_wanted and not shares_variables(whole, self._uses, self._sort_keys):
-            values = call("read_out", self._generator(clauses, element, sites, "comprehension"))
-            kind = "dict" if is_pairs else "set" if isinstance(whole, ast.SetComp) else None
-            return values if kind is None else call(kind, values)
-        self.generic_visit(whole)
-        if self._has_generators and sites[0] and not sites[0].changed:
-            clauses[0].iter = call("read_ahead", clauses[0].iter)
-        return whole
-
-    def _sharing_of(self, clauses: list[ast.comprehension], element: ast.expr) -> Sharing | None:
-        first, *inner = clauses
-        each = ast.Expr(ast.ListComp(element, inner) if inner else element)
-        body: list[ast.stmt] = [each]
-        for test in reversed(first.ifs):
-            body = [ast.If(test, body, [])]
-        return self._sharing(first.target, first.iter, body)
-
-    def _generator(
-        self,
-        clauses: list[ast.comprehension],
-        element: ast.expr,
-        sites: list[Sharing | None],
-        kind: str,
-    ) -> ast.expr:
+    def visit_GeneratorExp(self, whole: ast.GeneratorExp) -> ast.expr:
         """The evaluator's own generators are eager. Ours take one turn at a time."""
-        first, *inner = clauses
-        source = self.visit(first.iter)
-        value = self._generator(inner, element, sites[1:], kind) if inner else self.visit(element)
+        first, *inner = whole.generators
+        value = self.visit(ast.GeneratorExp(whole.elt, inner) if inner else whole.elt)
         tests = [self.visit(test) for test in first.ifs]
         once = ast.comprehension(self.visit(first.target), node([ours("each")]), tests, 0)
         turn = function(ast.ListComp(value, [once]), f"{OURS}each")
-        return call("Lazy", source, turn, self._site(sites[0]), kind, bool(inner))
+        return call("Lazy", self.visit(first.iter), turn, True, bool(inner))

@@ -1,6 +1,5 @@
 """Giving code the results that a step has recorded, and so bringing back an earlier step."""
 
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,6 +14,7 @@ from plan_and_execute._code.crossing import Crossed, restored
 from plan_and_execute._code.places import Place, Places, result_key
 from plan_and_execute._code.session import CodeError, Finished, Request, Session
 from plan_and_execute._code.statements import Runnable, Statement, ready_to_run
+from plan_and_execute._code.unknowns import PastUnknowns
 from plan_and_execute._engine.jobs import StepJob, ToolResult, Transcript
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.python.library import INPUTS
@@ -113,17 +113,17 @@ class Recorded:
         self, session: Session, request: Request, place: str, result: ToolResult
     ) -> Request | Finished:
         if result.failure is not None:
-            return give_failure(session, result)
+            return give_failure(session, result, (self._step.id, place))
         if request.kind == "system":
             return give_system_value(session, request, result.value)
         source = self._transcript.results.get(result_key(place), result)
         name = f"{self._step.id} {place}"
         return session.give(self._values.crossed(self._transcript, name, source, result.value))
 
-    def replay(self, session: Session, code: Runnable) -> None:
-        """Run an earlier step again as far as it got. It makes no call."""
+    def replay(self, session: Session, code: Runnable, until: int | None, since: int = 0) -> None:
+        """Run statements again, as far as they got. It makes no call."""
         lost = self._values.lost
-        for number, statement in enumerate(code.statements[: self._transcript.ending.stopped_at]):
+        for number, statement in enumerate(code.statements[since:until], since):
             name = self._values.lost_in(statement)
             try:
                 why = lost[name] if name else self._replay(session, statement, Places(number))
@@ -158,33 +158,26 @@ class Recorded:
         return why
 
 
-def scope_of(job: StepJob, settings: RunSettings) -> Scope:
+def _scope_of(job: StepJob, settings: RunSettings) -> Scope:
     return Scope([*(earlier.step for earlier in job.earlier), job.step], settings.tools or ())
 
 
 def prepare(
-    session: Session,
-    job: StepJob,
-    values: Values,
-    settings: RunSettings,
-    look_from: int | None = None,
-) -> Runnable:
-    """Replay the steps that the job's continues, and give its own code, ready to run.
-
-    With `look_from`, that statement and those after it can go on past results that are not known.
-    """
-    scope = scope_of(job, settings)
+    session: Session, job: StepJob, values: Values, settings: RunSettings, is_dry: bool = False
+) -> Scope:
+    """Replay the steps that the job's continues. Returns the scope of its own code."""
+    scope = _scope_of(job, settings)
     for earlier in job.earlier:
         then = _with_tools(settings, earlier.tools)
-        scope_then = scope if then is settings else scope_of(job, then)
-        past_its_end = None if look_from is None else sys.maxsize
-        ready = ready_to_run(earlier.step.code or "", scope_then, overlapping(then), past_its_end)
+        scope_then = scope if then is settings else _scope_of(job, then)
+        first_pass = PastUnknowns(scope_then, overlapping(then)).of(()) if is_dry else None
+        ready = ready_to_run(earlier.step.code or "", scope_then, first_pass)
         recorded = Recorded(earlier.step, earlier.transcript, values, then)
         recorded.define(session, ready, earlier.args, earlier.inputs)
-        recorded.replay(session, ready)
+        recorded.replay(session, ready, earlier.transcript.ending.stopped_at)
     if job.earlier:
         session.begin_step()
-    return ready_to_run(job.step.code or "", scope, overlapping(settings), look_from)
+    return scope
 
 
 def _with_tools(settings: RunSettings, tools: Mapping[str, bool] | None) -> RunSettings:

@@ -62,15 +62,13 @@ _with_prelude: tuple[dict[str, Any], bytes] = {}, b""
 class Request:
     """What code is waiting for. `"system"` is the clock, a sleep or a random seed."""
 
-    kind: Literal["tool", "ask", "answer", "replan", "system", "done"]
+    kind: Literal["tool", "ask", "answer", "replan", "system"]
     name: str
     given: Any
     """The positional and the named arguments. Those of the code's own calls are tagged."""
     line: int = 0
-    loop: int = 0
-    """A number for this pass of the innermost plain loop, or 0 outside any."""
     is_bare: bool = False
-    """The code does nothing with the result."""
+    """The code does nothing with the result, so the call is a check."""
     begins_turn: int = 0
     """In a look ahead: the line of the `while` loop, if this is the first call of a turn."""
 
@@ -78,6 +76,14 @@ class Request:
 @dataclass(frozen=True, slots=True)
 class Finished:
     value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Saved:
+    """A session between two statements."""
+
+    state: bytes
+    originals: dict[str, tuple[Any, Any]]
 
 
 class CodeError(Exception):
@@ -105,38 +111,33 @@ class Session:
 
     @classmethod
     @contextmanager
-    def open(cls, limits: Limits, stop: Future[None]) -> Iterator["Session"]:
+    def open(
+        cls, limits: Limits, stop: Future[None], saved: Saved | None = None
+    ) -> Iterator["Session"]:
         with worker(limits, stop) as raw:
             session = cls(raw, limits, stop)
             try:
-                session._load_prelude()
+                session._load(saved)
                 yield session
             finally:
                 session._waiting = None  # it holds `_print`: a cycle that the collector misses
 
-    def _load_prelude(self) -> None:
-        """Compiling it takes half of a short step's time, so its saved state is loaded."""
+    def _load(self, saved: Saved | None) -> None:
+        """Compiling the prelude takes half of a short step's time, so it too is loaded as saved."""
         global _with_prelude
         wanted, (saved_for, state) = options(self._limits), _with_prelude
         with self._reading_errors():
-            if saved_for == wanted:
+            if saved is not None:
+                state, self.originals = saved.state, saved.originals
+            if saved is not None or saved_for == wanted:
                 self._session.load_session(state)
                 return
             self.start(prelude(), {f"{OURS}MAX_CHARS": self._limits.max_code_megabytes * 2**20})
             _with_prelude = wanted, self._session.dump()
 
-    @contextmanager
-    def scout(self) -> Iterator["Session"]:
-        """A copy that waits at the same request. Raises `TimeoutError` if no worker is free."""
-        with worker(self._limits, self._stop, is_scout=True) as raw:
-            copy = Session(raw, self._limits, self._stop)
-            copy.originals = self.originals
-            with copy._reading_errors():
-                copy._waiting = raw.load_snapshot(self._waiting.dump(), print_callback=copy._print)
-            try:
-                yield copy
-            finally:
-                copy._waiting = None
+    def save(self) -> Saved:
+        with self._reading_errors():
+            return Saved(self._session.dump(), self.originals)
 
     def define(self, variables: Crossed, tools: Mapping[str, str]) -> None:
         """Give the code its variables, and its tools by their names in code."""
@@ -162,17 +163,26 @@ class Session:
     def give_plain(self, value: Any) -> Request | Finished:
         return self._resume({"return_value": value})
 
-    def raise_error(self, classes: list[str], message: str) -> Request | Finished:
+    def raise_error(self, classes: list[str], message: str, call: object) -> Request | Finished:
         """Raise an error that the code may catch. `classes` are its own and its bases' names."""
-        return self.give_plain(("error", classes, message.encode(errors="replace").decode()))
+        return self.give_plain(("error", classes, message.encode(errors="replace").decode(), call))
 
-    def pass_over(self) -> Request | Finished:
-        """In a scout: there is no result yet, so go on with the loop's next turn."""
-        return self.unwind() if self._waiting.is_os_function else self.give_plain(("pending",))
+    def failed_call(self) -> Any:
+        """The `call` whose error ended the last statement, or led to the error that did."""
+        return self.value_of(f"{OURS}failed_call()")
+
+    def give_unknown(self) -> Request | Finished:
+        """In a dry run: a placeholder for the result."""
+        return self.give_plain(UNKNOWN if self._waiting.is_os_function else ("unknown",))
 
     def unwind(self) -> Request | Finished:
         """Raise what no `except` catches. `finally` still runs."""
         return self._resume({"exception": KeyboardInterrupt()})
+
+    @property
+    def seconds(self) -> float:
+        """How long the code has computed, that of earlier steps included."""
+        return self._seconds + self._seconds_before
 
     def check_time(self) -> None:
         """The evaluator bounds each statement. This bounds them together."""

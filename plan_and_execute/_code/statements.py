@@ -1,8 +1,8 @@
 """Code made ready for the evaluator, which is given it one top-level statement at a time."""
 
 import ast
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -10,18 +10,16 @@ from plan_and_execute._code.expressions import (
     ExpressionRewriter,
     assign,
     call,
-    expression,
     guarded,
     ours,
     statements,
 )
-from plan_and_execute._code.unknowns import past_unknowns
 from plan_and_execute._plan.python import library
 from plan_and_execute._plan.python.library import ANSWER, ASK
 from plan_and_execute._plan.python.scope import Scope
 from plan_and_execute._plan.python.syntax import (
+    Comprehension,
     bindings,
-    called_name,
     names_in,
     names_kept,
     names_read,
@@ -43,6 +41,8 @@ class Statement:
     """It has a function or a generator, which reads its names only when it is used."""
     is_result: bool
     """It is the last, and an expression."""
+    calls_in_turn: bool
+    """Each of its calls needs the one before, so a dry run would find nothing to start."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,27 +53,45 @@ class Runnable:
 
 
 def ready_to_run(
-    code: str, scope: Scope, overlapping: Collection[str], look_from: int | None = None
+    code: str, scope: Scope, first_pass: Callable[[int, ast.stmt], ast.stmt] | None = None
 ) -> Runnable:
-    """Checked code, rewritten. `overlapping` names the calls that may be made ahead.
-
-    For a look ahead, `look_from` is the first statement that may meet an unknown result.
-    """
+    """Checked code, rewritten. A dry run's `first_pass` is given each statement and its number."""
     tree = parse(code)
     keeps_answer = _is_answer_a_variable(tree)
-    rewriter = _StatementRewriter(tree, scope, overlapping, keeps_answer)
+    rewriter = _StatementRewriter(scope, keeps_answer)
     ready = []
     for number, statement in enumerate(tree.body):
         is_result = statement is tree.body[-1] and isinstance(statement, ast.Expr)
-        reads, changes, assigns = names_read(statement), _changed(statement), _assigned(statement)
-        is_lazy = bool(names_kept(statement))
-        if look_from is not None and (is_lazy or number >= look_from):
-            statement = past_unknowns(statement, scope)
-        rewritten = rewriter.top_level(statement, is_result)
-        source = ast.unparse(ast.fix_missing_locations(ast.Module(rewritten, [])))
-        names = frozenset(reads), frozenset(changes)
-        ready.append(Statement(source, statement.lineno, *names, assigns, is_lazy, is_result))
+        unwritten = Statement(
+            source="",
+            line=statement.lineno,
+            reads=frozenset(names_read(statement)),
+            changes=frozenset(_changed(statement)),
+            assigns=_assigned(statement),
+            is_lazy=bool(names_kept(statement)),
+            is_result=is_result,
+            calls_in_turn=_calls_side_by_side(statement, scope) == 1,
+        )
+        statement = first_pass(number, statement) if first_pass else statement
+        rewritten = ast.Module(rewriter.top_level(statement, is_result), [])
+        ready.append(replace(unwritten, source=ast.unparse(ast.fix_missing_locations(rewritten))))
     return Runnable(tuple(ready), keeps_answer)
+
+
+def _calls_side_by_side(part: ast.AST, scope: Scope, weight: int = 1) -> int:
+    """How many calls of the part need not wait for each other. Any number above 1 means many."""
+    if isinstance(part, ast.Name):
+        return 2 * bool(part.id == ASK or scope.tool(part.id) or scope.helper(part.id))
+    if isinstance(part, ast.Call) and scope.is_call(part):
+        given = [*part.args, *part.keywords]
+        return max(weight, sum(_calls_side_by_side(each, scope, weight) for each in given))
+    first = part.generators[0] if isinstance(part, Comprehension) else part
+    once = [first, getattr(first, "iter", None)]
+    repeats = isinstance(part, ast.For | ast.While | ast.Lambda | ast.comprehension | Comprehension)
+    return sum(
+        _calls_side_by_side(child, scope, 2 if repeats and child not in once else weight)
+        for child in ast.iter_child_nodes(part)
+    )
 
 
 def _is_answer_a_variable(tree: ast.Module) -> bool:
@@ -117,24 +135,27 @@ def _assigned(statement: ast.stmt) -> tuple[str, ...]:
     return tuple(name for target in targets for name, _ in bindings(target))
 
 
-class _StatementRewriter(ExpressionRewriter):
-    """Notes each line as it is reached, marks plain loops, and keeps `try` to its own errors."""
+def _noting_errors(body: list[ast.stmt]) -> ast.Try:
+    return guarded(body, statements("@state['raised'] = @error; raise"))
 
-    def __init__(
-        self, tree: ast.Module, scope: Scope, overlapping: Collection[str], keeps_answer: bool
-    ) -> None:
-        super().__init__(tree, scope, overlapping)
+
+class _StatementRewriter(ExpressionRewriter):
+    """Notes each line as it is reached and each error, and keeps `try` to its own errors."""
+
+    def __init__(self, scope: Scope, keeps_answer: bool) -> None:
+        super().__init__(scope)
         self._keeps_answer = keeps_answer
         self._numbers = count()
 
     def top_level(self, statement: ast.stmt, is_result: bool) -> list[ast.stmt]:
-        if not isinstance(statement, ast.Expr):
-            return self.visit(statement)  # type: ignore[no-any-return]
-        is_call = self._is_call(statement.value)
+        value = statement.value if isinstance(statement, ast.Expr) else None
+        is_shown = value and not (self._scope.is_call(value) or isinstance(value, ast.Constant))
         *start, last = self.visit(statement)
-        if is_result or not (is_call or isinstance(statement.value, ast.Constant)):
-            last.value = call("packed" if is_result else "show", last.value)
-        return [*start, last]
+        if is_result:
+            last = assign(ours("result", ast.Store()), call("packed", last.value))
+        elif is_shown:
+            last.value = call("show", last.value)
+        return [_noting_errors([*start, last]), *statements("@result" * is_result)]
 
     def visit(self, part: ast.AST) -> Any:
         if isinstance(part, ast.pattern):
@@ -145,11 +166,8 @@ class _StatementRewriter(ExpressionRewriter):
         rewritten = super().visit(part)
         return [*mark, *(rewritten if isinstance(rewritten, list) else [rewritten])]
 
-    def _is_call(self, value: ast.expr) -> bool:
-        return called_name(value) == ASK or self._scope.tool(called_name(value)) is not None
-
     def visit_Expr(self, statement: ast.Expr) -> ast.stmt:
-        is_call = self._is_call(statement.value)
+        is_call = self._scope.is_call(statement.value)
         statement.value = made = self.visit(statement.value)
         if is_call:
             made.func = call("bare", made.func)
@@ -209,25 +227,13 @@ class _StatementRewriter(ExpressionRewriter):
         loop.test = ast.BoolOp(ast.And(), [call("back_at", True, loop.lineno), loop.test])
         return loop
 
-    def visit_For(self, loop: ast.For) -> list[ast.stmt]:
-        shared = self._sharing(loop.target, loop.iter, loop.body)
-        self.generic_visit(loop)
-        if shared is None or not (shared.makes_calls or self._has_generators):
-            return [loop]
-        name = f"loop{next(self._numbers)}"
-        begin = assign(ours(name, ast.Store()), call("Loop", loop.iter, self._site(shared)))
-        afterwards, loop.orelse, loop.iter = loop.orelse, [], expression(f"@{name}.items")
-        loop.body = [guarded(loop.body, f"@{name}.abandon_turn(@error)")]
-        turns = guarded([loop], f"@{name}.fail(@error)")
-        return [begin, turns, *statements(f"@{name}.leave()"), *afterwards]
-
     def visit_Try(self, attempt: ast.Try) -> ast.stmt:
         kinds = [handler.type for handler in attempt.handlers if handler.type]
         names_others = any(names_read(kind) & library.CATCHABLE_ONLY for kind in kinds)
         self.generic_visit(attempt)
         if names_others:
-            attempt.body = [guarded(attempt.body, "@state['raised'] = @error; raise")]
-        if attempt.handlers:
+            attempt.body = [_noting_errors(attempt.body)]
+        if attempt.handlers and not any(ours("BaseException").id in names_read(k) for k in kinds):
             attempt.handlers.insert(0, ast.ExceptHandler(ours("UNCATCHABLE"), None, [ast.Raise()]))
         if attempt.finalbody:
             line = f"@line{next(self._numbers)}"

@@ -18,12 +18,11 @@ from plan_and_execute._plan.limits import Limits
 from plan_and_execute._runtime.modes import AbandonedError
 
 _MAX_WORKERS = 256
-_MAX_SCOUTS = 16
 _CHECKOUT_SECONDS = 0.2
 _MAX_SECONDS = 86_400
 
 _depth: ContextVar[int] = ContextVar("code_depth", default=0)
-_pools: dict[int | None, Any] = {}
+_pools: dict[int, Any] = {}
 """By how deep in other code's tools the code runs, so that it never waits for its own caller."""
 _pools_made_in: list[int] = []
 _busy: set[int] = set()
@@ -47,14 +46,14 @@ def monty() -> ModuleType:
     return pydantic_monty
 
 
-def _pool(depth: int | None) -> Any:
+def _pool(depth: int) -> Any:
     module = monty()
     with _lock:
         if depth not in _pools:
             _pools_made_in.append(os.getpid())
             _pools[depth] = module.Monty(
                 min_processes=0,
-                max_processes=_MAX_SCOUTS if depth is None else _MAX_WORKERS,
+                max_processes=_MAX_WORKERS,
                 max_checkouts_per_worker=1,
                 checkout_timeout=_CHECKOUT_SECONDS,
                 # A busy machine does not use up code's CPU time, but only Linux has that clock.
@@ -65,16 +64,10 @@ def _pool(depth: int | None) -> Any:
 
 
 @contextmanager
-def worker(limits: Limits, stop: Future[None], *, is_scout: bool = False) -> Iterator[Any]:
-    """A fresh session, which is ended at once if `stop` is resolved.
-
-    Raises:
-        TimeoutError: It is for a scout, and enough of those are running.
-    """
+def worker(limits: Limits, stop: Future[None]) -> Iterator[Any]:
+    """A fresh session, which is ended at once if `stop` is resolved."""
     with ExitStack() as stack:
-        session = _checkout(
-            stack, _pool(None if is_scout else _depth.get()), limits, stop, is_scout
-        )
+        session = _checkout(stack, _pool(_depth.get()), limits, stop)
         stack.callback(_depth.reset, _depth.set(_depth.get() + 1))
         running = [pid := session.worker_pid]
         _busy.add(pid)
@@ -84,15 +77,10 @@ def worker(limits: Limits, stop: Future[None], *, is_scout: bool = False) -> Ite
         yield session
 
 
-def _checkout(
-    stack: ExitStack, pool: Any, limits: Limits, stop: Future[None], is_scout: bool
-) -> Any:
+def _checkout(stack: ExitStack, pool: Any, limits: Limits, stop: Future[None]) -> Any:
     while not stop.done():
-        try:
+        with suppress(TimeoutError):
             return stack.enter_context(pool.checkout(**options(limits)))
-        except TimeoutError:
-            if is_scout:
-                raise
     raise AbandonedError
 
 

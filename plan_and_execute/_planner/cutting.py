@@ -8,7 +8,9 @@ calls a tool, all the rest stays code.
 import ast
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from plan_and_execute._plan.python.library import ANSWER, OWN_NAMES
@@ -45,6 +47,9 @@ class Variables:
         for name in self._kept | names_in(statement):
             self.known.pop(name, None)
 
+    def has(self, name: str) -> bool:
+        return name in self._mentioned or name in self._not_passed
+
     def for_code(self) -> dict[str, str]:
         """The `args` of a code step that holds the statements taken so far."""
         return {
@@ -64,6 +69,14 @@ class Variables:
         tool = self._tools.get(step.tool or "")
         schema = (tool.output_schema or {}) if tool else schema_of_shape(step.returns or "str")
         return schema if step.for_each is None else {"type": "array", "items": schema}
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    steps: list[Step]
+    answer: str | None
+    is_closed: bool
+    """No further step can be cut, whatever lines may follow."""
 
 
 class Cutter:
@@ -101,9 +114,9 @@ class Cutter:
         self.whole = Step(id=first_id, code=program, args=names)
         """The program as one step, for checking."""
         self._scope = Scope([*self.earlier, self.whole], tools.values())
-        self.steps: list[Step] = []
-        self.answer: str | None = None
-        self.is_closed = bool(references_in_code(program))
+        self._steps: list[Step] = []
+        self._answer: str | None = None
+        self._is_closed = bool(references_in_code(program))
         """No further step can be cut: the rest is one code step."""
         self._has_read = False
         """Code has called a read-only tool, which no straight call may now overtake."""
@@ -112,16 +125,19 @@ class Cutter:
         self._closing_names = OWN_NAMES.union(closing)
         self._uncut: list[ast.stmt] = []
         self._last_cut_line = 0
+        self._checks: list[Step] = []
+        """The steps whose results the program does nothing with. They are there to fail."""
 
-    def cut(self, *, is_whole: bool = True) -> None:
-        """Fill in `steps` and `answer`. If more is to come, only with steps that will stand."""
+    def cut(self, *, is_whole: bool = True) -> Cut:
+        """Cut it, once. If more is to come, there are only the steps that will stand."""
         body = self._scope.trees[-1].body
         for before, statement, after in zip([None, *body], body, [*body[1:], None], strict=False):
-            self.is_closed |= _share_a_line(before, statement) or _share_a_line(statement, after)
-            if self.is_closed or self._has_read or not self._cut_out(statement, after is None):
+            self._is_closed |= _share_a_line(before, statement) or _share_a_line(statement, after)
+            if self._is_closed or self._has_read or not self._cut_out(statement, after is None):
                 self._keep(statement)
         if is_whole:
             self._end_code_step()
+        return Cut(self._steps, self._answer, self._is_closed)
 
     def _cut_out(self, statement: ast.stmt, is_last: bool) -> bool:
         """Make steps of the statement's straight calls. Returns whether that leaves nothing."""
@@ -148,26 +164,44 @@ class Cutter:
         """A plan's own answer needs no step."""
         is_text = isinstance(text.template, str) and bool(text.template.strip())
         if is_text and not self._uncut:
-            self.answer = text.template
-        return self.answer is not None
+            self._answer = text.template
+        return self._answer is not None
 
     def _add(
         self, whole: ast.expr | None, name: str | None, node: ast.expr, fields: dict[str, Any]
     ) -> int:
-        has_room = len(self.steps) + bool(self._uncut) + 2 <= self._most  # this one, and the rest
+        has_room = len(self._steps) + bool(self._uncut) + 2 <= self._most  # this one, and the rest
         if not has_room or (node is not whole and node.lineno != node.end_lineno):
             raise NotStraight
+        is_check, variable = node is whole and name is None, name if node is whole else None
+        awaited = self._awaited(fields.get("tool"), is_check, variable)
         # An `ask` waits only for what it is shown, so nothing before it may matter.
-        if "tool" not in fields and (self._uncut or not all(map(self._only_reads, self.steps))):
+        may_ask = not (self._uncut or awaited) and all(map(self._only_reads, self._steps))
+        if "tool" not in fields and not may_ask:
             raise NotStraight
+        if awaited and not self._uncut and self._tools[fields["tool"]].read_only:
+            fields["depends_on"] = awaited
         self._end_code_step()
-        return self._append(**fields, variable=name if node is whole else None)
+        step_id = self._append(**fields, variable=variable)
+        self._checks += self._steps[-1:] * is_check
+        return step_id
+
+    def _awaited(self, tool: str | None, is_check: bool, variable: str | None) -> list[int]:
+        """The reads that a new read may not overtake, since their failure would show through it.
+
+        Checks by one tool go together. A variable keeps its value until the reads between are done.
+        """
+        reads = [*takewhile(self._only_reads, reversed(self._steps))][::-1]
+        if variable is not None and self._variables.has(variable):
+            return [step.id for step in reads]
+        checks = (step for step in reads if step in self._checks)
+        return [step.id for step in checks if not (is_check and step.tool == tool)]
 
     def _only_reads(self, step: Step) -> bool:
         return step.code is None and (step.tool is None or self._tools[step.tool].read_only)
 
     def _append(self, **fields: Any) -> int:
-        self.steps.append(step := Step(id=self._first_id + len(self.steps), **fields))
+        self._steps.append(step := Step(id=self._first_id + len(self._steps), **fields))
         self._variables.take_step(step)
         return step.id
 
@@ -178,7 +212,7 @@ class Cutter:
             self._lines[node.lineno - 1] = f"{start}${{{cut[node]}}}{end}"
 
     def _keep(self, statement: ast.stmt) -> None:
-        if not self.is_closed:
+        if not self._is_closed:
             self._note_calls(statement)
         constant = self._constant_of(statement)
         self._uncut.append(statement)
@@ -188,10 +222,10 @@ class Cutter:
     def _note_calls(self, statement: ast.stmt) -> None:
         text = self._text(_first_line(statement), statement.end_lineno or 0)
         names = names_in(shared_tree(text))
-        self.is_closed = not names.isdisjoint(self._closing_names)
+        self._is_closed = not names.isdisjoint(self._closing_names)
         # A step's last expression would be passed out, which reads a generator to its end.
         may_split = self._has_read and not isinstance(self._uncut[-1], ast.Expr)
-        if self.is_closed and may_split and len(self.steps) + 2 <= self._most:
+        if self._is_closed and may_split and len(self._steps) + 2 <= self._most:
             self._end_code_step()
         self._has_read |= not names.isdisjoint(self._scope.tools)
 

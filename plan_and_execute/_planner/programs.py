@@ -33,8 +33,8 @@ class ProgramReader(PlanReader):
         cutter = self._checked(program)
         if self.expects_slips and self.is_first_try:
             self._raise_doubts(program)
-        cutter.cut()
-        return self.accept(Plan(steps=cutter.steps, answer=cutter.answer))
+        cut = cutter.cut()
+        return self.accept(Plan(steps=cut.steps, answer=cut.answer))
 
     def _checked(self, program: str) -> Cutter:
         settings = self._settings
@@ -83,10 +83,9 @@ class ProgramReader(PlanReader):
             with suppress(PlanError):  # the rest of a statement may be still to come
                 program = program_in(f"{lines}\n{_ANSWER}...)" if begins_answer else f"{lines}\n")
                 if is_open := program is not None and len(program) <= _MAX_STREAMED_CHARS:
-                    cutter = self._checked(program or "")
-                    cutter.cut(is_whole=False)
-                    new, given = cutter.steps[given:], max(given, len(cutter.steps))
-                    is_open = not cutter.is_closed
+                    cut = self._checked(program or "").cut(is_whole=False)
+                    new, given = cut.steps[given:], max(given, len(cut.steps))
+                    is_open = not cut.is_closed
                     yield from new
 
         return feed

@@ -9,7 +9,6 @@ from typing import Any
 
 from plan_and_execute._plan.arguments import without_null
 from plan_and_execute._plan.errors import PlanError
-from plan_and_execute._plan.python.library import ASK
 from plan_and_execute._plan.python.scope import Scope, named_arguments, tools_of_ask
 from plan_and_execute._plan.python.syntax import called_name
 from plan_and_execute._plan.references import escape, references_in
@@ -84,7 +83,7 @@ class StraightCalls:
             case ast.Subscript():
                 whole, key = self.value(node.value), self.value(node.slice)
                 return self._part(whole, None if key.is_reference else key.template)
-            case ast.Call() if self._is_call(node):
+            case ast.Call() if self._scope.is_call(node):
                 return self._call(node)
             case ast.ListComp(ast.Call() as call, [ast.comprehension(ast.Name(name), items, [])]):
                 return self._for_each(node, call, name, self.value(items))
@@ -94,9 +93,6 @@ class StraightCalls:
 
     def _templates(self, nodes: list[ast.expr]) -> list[Any]:
         return [self.value(node).template for node in nodes]
-
-    def _is_call(self, node: ast.Call) -> bool:
-        return called_name(node) == ASK or self._scope.tool(called_name(node)) is not None
 
     def _text(self, node: ast.JoinedStr) -> Known:
         """Python and a plan write text and numbers alike, and nothing else."""

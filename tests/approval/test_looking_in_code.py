@@ -68,6 +68,8 @@ g = (pay(n) for n in [1, 2, 3]) ⏎ next(g) ⏎ list(g)
 rs = [pay(n) for n in [1, 2, 3]] ⏎ if all(rs): ⏎   log(rs) ⏎ answer(ask('Sum up', rs))
 for n in [1, 2, 3, 4]: ⏎   log(n) ⏎   r = pay(n) ⏎   if n == 3: ⏎     answer(r)
 import time ⏎ for n in [1, 2, 3]: ⏎   pay(n) ⏎   time.sleep(0.001)
+ok = [] ⏎ for n in [1, 2, 3]: ⏎   if pay(n).fee > 1: ⏎     ok.append(n)
+rs = [pay(1), pay(2)] ⏎ ok = [r for r in rs if r.fee] ⏎ rs.sort(key=lambda r: r.fee) ⏎ pay(3)
 """
 DECIDING = """
 pay(r)
@@ -91,6 +93,14 @@ if {2: 1}.get(r.id): ⏎   pay(3)
 r and pay(3)
 pay(3 if r else 4)
 assert r ⏎ pay(3)
+n = 4 ⏎ if r: ⏎   n = 3 ⏎ pay(n)
+xs = ys = [] ⏎ if r: ⏎   xs.append(1) ⏎ pay(len(ys))
+xs = [] ⏎ xs.extend(r.tags) ⏎ pay(len(xs))
+if not r: ⏎   raise ValueError ⏎ pay(3)
+if not r: ⏎   answer('no') ⏎ pay(3)
+if r: ⏎   log(1) ⏎ pay(3)
+pay(list(map(str.upper, [str(r)])))
+pay('%.3s' % (r,))
 for tag in r.tags: ⏎   pay(3)
 [pay(3) for x in [r] if x]
 [pay(3) for x in filter(None, [r])]

@@ -5,6 +5,7 @@ from tests.gate.conftest import _short_backoff, place, store  # noqa: F401
 
 
 @pytest.fixture
-def eager_scouts(monkeypatch):
-    """Look ahead at every read, however quick."""
+def eager_dry_runs(monkeypatch):
+    """Make a dry run at every read, however quick."""
     monkeypatch.setattr(code_calls, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(code_calls._BackOff, "left", lambda self, line: 0)

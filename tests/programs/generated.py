@@ -67,10 +67,12 @@ class Writer:
         self._random = random
 
     def program(self):
+        """Its body is sometimes one statement, which a dry run follows from end to end."""
         helpers = [f"def {name}(p):\n{indent(self._random.choice(HELPERS))}\n" for name in "fh"]
         first = [self._filled("X = get(N) | V = rows(N) | send(N) | V = V", 0) for _ in range(2)]
         setup = "g = (get(i) for i in [1, 2, 3])\n" + "".join(helpers)
         body = self._block(2, in_loop=False, size=4)
+        body = self._random.choice([body, f"if True:\n{indent(body)}"])
         return START + "\n".join([*first, setup + body, "[a, b, c, xs, ys, zs, d]"])
 
     def _filled(self, choices, depth):

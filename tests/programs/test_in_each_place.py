@@ -63,6 +63,38 @@ def test_an_error_that_was_caught_is_replayed_and_not_made_again(place):
     assert (place.resume("!").final_answer, send.calls) == ("'bounced'!", [1])
 
 
+CAUGHT = "for n in [1, 2, 3]:\n  try:\n    pay(n)\n  except KeyError as e:\n    "
+FAILING = [
+    "for n in [1, 2, 3]:\n  pay(n)",
+    CAUGHT + "raise OSError('x')",
+    "bad = None\n" + CAUGHT + "bad = e\n    break\nif bad:\n  raise OSError('x') from bad",
+]
+
+
+def paying_all_but(closed):
+    return Spy("pay", lambda x: {}[str(x)] if x in closed else "paid")
+
+
+@pytest.mark.parametrize("program", FAILING)
+def test_a_failed_call_is_not_answered_away(program):
+    build = programmed(program, "n = 3\nanswer(f'Paid {n}.')", tools=[paying_all_but([2])])
+    assert build().run("Pay.").status == "partial"
+
+
+@pytest.mark.parametrize("program", FAILING)
+def test_a_retry_makes_the_call_that_failed(program):
+    pay = paying_all_but(closed := [2])
+    agent = programmed(program, tools=[pay], replan="never")()
+    failed = agent.run("Pay.")
+    closed.clear()
+    assert (agent.retry(failed.run_id).status, pay.calls) == ("completed", [1, 2, 2, 3])
+
+
+def test_a_bug_that_reads_like_a_caught_error_is_the_codes_own():
+    first = "for _ in [1]:\n  try:\n    broken()\n  except ValueError:\n    pass\n  int('no')"
+    assert programmed(first, "n = 1\nanswer(n)")().run("Go.").status == "completed"
+
+
 def test_variables_live_on_after_a_failure_with_their_meaning(place):
     first = """
 from collections import Counter

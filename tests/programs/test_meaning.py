@@ -27,7 +27,7 @@ def assert_same(program, delay=0):
         made, due = Counter(ran.world.reads), Counter(wanted.world.reads)
         assert due <= made
         may_have_failed = wanted.error or "except" in program
-        assert made == due or may_have_failed, "only a turn that fails excuses another read"
+        assert made == due or may_have_failed, "only an error excuses another read"
     return wanted
 
 
@@ -39,7 +39,7 @@ def assert_same(program, delay=0):
     suppress_health_check=list(HealthCheck),
 )
 @given(st.randoms(use_true_random=False))
-def test_generated_programs(eager_scouts, random):
+def test_generated_programs(eager_dry_runs, random):
     assert_same(Writer(random).program(), delay=0.001)
 
 
@@ -85,7 +85,7 @@ if __name__ != '': ⏎   r = send(1) ⏎ r
 
 
 @pytest.mark.parametrize("program", IDIOMS.strip().split("\n"))
-def test_everyday_idioms(eager_scouts, program):
+def test_everyday_idioms(eager_dry_runs, program):
     assert assert_same(program.replace(" ⏎ ", "\n"), delay=0.001).error is None
 
 
@@ -109,7 +109,7 @@ def test_a_program_fails_where_cpython_does(program):
 def test_no_parameter_of_ours_hides_a_name_of_the_prelude():
     source = "f = lambda x: x.get\nsum(get(r[k]) for r in rs)"
     scope = Scope([Step(id=1, code=source)], [])
-    rewritten = [each.source for each in ready_to_run(source, scope, []).statements]
+    rewritten = [each.source for each in ready_to_run(source, scope).statements]
     taken = {name for name, _ in bindings(ast.parse(prelude())) if name.startswith(OURS)}
     for tree in map(ast.parse, [prelude(), *rewritten]):
         parameters = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}

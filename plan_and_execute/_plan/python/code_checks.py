@@ -188,14 +188,14 @@ class _CodeChecker:
                 yield from argument_problems({k: _literal(v) for k, v in args.items()}, tool)
 
     def _in_generator(self, node: ast.GeneratorExp) -> Iterator[str]:
-        if shares_variables(node, self._uses, self._sort_keys):
+        if _shares_variables(node, self._uses, self._sort_keys):
             yield (
                 "a generator cannot share its variables with a lambda or, through :=, with the "
                 "code around it. Use a list comprehension or a for loop."
             )
 
 
-def shares_variables(node: Any, uses: Mapping[str, int], sort_keys: set[ast.expr]) -> bool:
+def _shares_variables(node: Any, uses: Mapping[str, int], sort_keys: set[ast.expr]) -> bool:
     """Whether a comprehension's variables are seen from outside one turn of it.
 
     `uses` counts each name in the whole code. A sort key is done with before its turn ends.

@@ -99,11 +99,9 @@ class Scope:
     def helper(self, name: str) -> Function | None:
         return self._helpers.get(name) if len(self.bound.get(name, ())) == 1 else None
 
-    def is_known_function(self, node: ast.expr) -> bool:
-        """Whether we can see what a function that is passed on would do."""
-        if not isinstance(node, ast.Name):
-            return isinstance(node, ast.Lambda | ast.Attribute | ast.Constant)
-        return bool(self.tool(node.id) or self.helper(node.id) or self.library_name(node))
+    def is_call(self, node: ast.AST) -> bool:
+        """Whether the node calls a tool or `ask` by its name."""
+        return called_name(node) == ASK or self.tool(called_name(node)) is not None
 
     def is_deleted(self, name: str) -> bool:
         nodes = self.bound.get(name, ())
