@@ -33,7 +33,7 @@ _FENCE_OR_TAG = re.compile(r"(?:```|~~~)\w*+|</?[\w|]++>")
 _STEPS_KEY = re.compile(r"""["'{]\s*+(?:steps|plan)["']?\s*+:""", re.IGNORECASE)
 _ANSWER_KEY = re.compile(r"""["'{]\s*+answer["']?\s*+:""", re.IGNORECASE)
 
-_NAMES_PLAN = re.compile(r"\b(?:plan|steps?|how)\b|计划|步", re.IGNORECASE)
+_NAMES_PLAN = re.compile(r"\b(?:plan|steps?|how|here you (?:are|go))\b|计划|步", re.IGNORECASE)
 _NAMES_NOTES = re.compile(r"\W*+(?:notes?|assumptions|注意|注意事项|备注)\W*+", re.IGNORECASE)
 _TITLE_BEFORE_1 = re.compile(r"\A[^\n\d]{0,80}?[:：]\**+ *+(?=1[.)、]\D)")
 _CLOSING_MARK = re.compile(r"(?:</\w++>|<\|\w++\|>)\Z")
