@@ -97,7 +97,8 @@ class _CodeRun:
         return self._stop
 
     def _failed_ending(self, error: CodeError, statement: int) -> CodeEnding:
-        step, place = self._session.failed_call() or (None, None)
+        was_raised = self._stop is None and not error.is_limit
+        step, place = (was_raised and self._session.failed_call()) or (None, None)
         place = self._stopped_by or (place if step == self._job.step.id else None)
         later = [*dropwhile(lambda other: other != place, self._reached)][1:]
         return CodeEnding(
