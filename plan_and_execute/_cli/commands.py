@@ -1,18 +1,37 @@
-"""What each command does. Each returns its exit code."""
+"""What each command does, in this process or on Temporal's workers. Each returns its exit code."""
 
-import dataclasses
+import contextlib
 import sys
 from argparse import Namespace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from plan_and_execute._agent.agent import PlanAndExecuteAgent
+from plan_and_execute._agent.executor import Executor
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest
-from plan_and_execute._cli import output, running
+from plan_and_execute._cli import output
+from plan_and_execute._cli.loading import load_model, load_tools
+from plan_and_execute._cli.prompts import Prompter, has_terminal
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._plan.errors import ConfigurationError, PlanError
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.python.library import ASK, REPLAN
+from plan_and_execute._plan.python.syntax import names_read, shared_tree
+from plan_and_execute._plan.result import RunResult
+from plan_and_execute._plan.step import Step
+from plan_and_execute._planner.planner import stock_planner
+from plan_and_execute._progress.view import View, open_view
+from plan_and_execute._runtime.modes import Mode, run_blocking
+
+if TYPE_CHECKING:
+    from plan_and_execute.temporal import TemporalClient
+import dataclasses
+from typing import TYPE_CHECKING
+
 from plan_and_execute._cli.arguments import DEFAULT_STORE, PROGRAM
 from plan_and_execute._cli.loading import load_object
 from plan_and_execute._cli.prompts import (
     all_but,
-    has_terminal,
     read_arguments,
     read_edited_plan,
     read_numbers,
@@ -21,12 +40,10 @@ from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import result_of
 from plan_and_execute._plan.drawing.plain import one_line
 from plan_and_execute._plan.drawing.run_view import run_lines
-from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.files.document import to_document
 from plan_and_execute._plan.files.json_yaml import read_scalar
 from plan_and_execute._plan.files.text_files import plain_lines
-from plan_and_execute._plan.plan import Plan
-from plan_and_execute._plan.result import RunResult, view_of
+from plan_and_execute._plan.result import view_of
 from plan_and_execute._plan.result_parts import Done
 from plan_and_execute._plan.values.text import to_json_data
 from plan_and_execute._progress.report import check_report_path, write_report
@@ -34,7 +51,107 @@ from plan_and_execute._progress.report import check_report_path, write_report
 if TYPE_CHECKING:
     from plan_and_execute._store.runs import StoredRuns
 
+_OF_THE_AGENT = ("model", "tools", "mcp", "approve", "confirm", "confirm_all", "store", "plan_only")
+
+Request: TypeAlias = StartRequest | ResumeRequest
+RunFunction: TypeAlias = Callable[[Request, View | None], RunResult]
+"""Starts or resumes a run, here or on Temporal, and shows it in the view if there is one."""
 _MAX_TASK_CHARS = 1_000_000
+
+
+def needs_model(plan: Plan | None) -> bool:
+    if plan is None or not (plan.answer or (plan.steps and plan.steps[-1].kind == "code")):
+        return True
+    return any(step.kind != "tool" and not _is_code_alone(step) for step in plan.steps)
+
+
+def _is_code_alone(step: Step) -> bool:
+    return step.kind == "code" and names_read(shared_tree(step.code)).isdisjoint({ASK, REPLAN})
+
+
+def again(options: Namespace, began: RunSettings, *, is_new_plan: bool = False) -> RunFunction:
+    """For a saved run. After a skip, the model that it began with writes its answer."""
+    may_summarize = began.has_summarizer and bool(began.confirm)
+    return here(options, None if is_new_plan else began.plan, may_summarize)
+
+
+def here(
+    options: Namespace, plan: Plan | None, may_summarize: bool = False, **agent_options: Any
+) -> RunFunction:
+    with contextlib.redirect_stdout(sys.stderr):
+        executor = Executor(None, load_tools(options))
+    agent = PlanAndExecuteAgent(None, executor, store=options.store, **agent_options)
+    # Last, so that a mistake in the arguments is heard of before a long download.
+    may_need_model = needs_model(plan) or options.model or agent.approve or may_summarize
+    if may_need_model and (llm := load_model(options, is_needed=needs_model(plan))):
+        agent.planner, executor.llm = stock_planner(llm), llm
+    return lambda request, view: run_blocking(
+        agent._runner(Mode.BLOCKING, request, None, view).result()
+    )
+
+
+def temporal_client(options: Namespace) -> "TemporalClient":
+    from plan_and_execute.temporal import TemporalClient
+
+    for name in _OF_THE_AGENT:
+        if getattr(options, name, None):
+            raise ConfigurationError(
+                f"--{name.replace('_', '-')} cannot be used with --temporal: "
+                "the worker's agent has its own model, tools and options."
+            )
+    where = {"namespace": options.namespace, "task_queue": options.task_queue}
+    return TemporalClient(options.temporal, **where, notify=output.say)
+
+
+def on_temporal(options: Namespace) -> RunFunction:
+    client = temporal_client(options)
+
+    def run(request: Request, view: View | None) -> RunResult:
+        on_event = view.show if view else None
+        if isinstance(request, ResumeRequest) and request.is_retry:
+            return client.retry(request.run_id, on_event=on_event)
+        if isinstance(request, ResumeRequest):
+            return client.resume(
+                request.run_id, request.decision, pause_id=request.pause_id, on_event=on_event
+            )
+        plan, inputs, run_id = request.plan, request.inputs, request.run_id
+        return client.run(request.task, plan=plan, inputs=inputs, run_id=run_id, on_event=on_event)
+
+    return run
+
+
+def see_through(runner: RunFunction, request: Request, options: Namespace) -> RunResult:
+    """Run until it ends, asking about each pause if there is a terminal to ask on."""
+    with _showing(options) as view:
+        result = runner(request, view)
+    prompter = Prompter()
+    while (pause := result.pause) is not None and has_terminal():
+        output.show_pause(pause, options)
+        if (decision := prompter.ask(pause)) is None:
+            break
+        try:
+            with _showing(options) as view:
+                result = runner(ResumeRequest(pause.run_id, decision, pause.id), view)
+        except (ConfigurationError, PlanError) as error:
+            if hasattr(error, "result"):
+                raise  # the decision was taken, and the run went wrong after it
+            output.say(str(error))
+    return result
+
+
+@contextlib.contextmanager
+def _showing(options: Namespace) -> Iterator[View | None]:
+    view = None if options.quiet else open_view(sys.stderr, answer=False)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # what tools print is not the answer
+            yield view
+    except BaseException as error:
+        if options.store and isinstance(result := getattr(error, "result", None), RunResult):
+            output.say(f"To go on: {output.resume_command(result.run_id, options)}")
+        raise
+    finally:
+        if view is not None:
+            view.close()
 
 
 def task(options: Namespace) -> int:
@@ -44,17 +161,15 @@ def task(options: Namespace) -> int:
         _task_text(options), plan, inputs, run_id=options.run_id, plan_only=options.plan_only
     )
     if options.temporal:
-        return output.finish(
-            running.see_through(running.on_temporal(options), start, options), options
-        )
+        return output.finish(see_through(on_temporal(options), start, options), options)
     if options.confirm_all and options.confirm:
         raise ConfigurationError("Give either --confirm or --confirm-all.")
     confirm = options.confirm_all or options.confirm
     if (options.approve or confirm) and not has_terminal():
         options.store = options.store or DEFAULT_STORE  # the pause must outlive this process
-    runner = running.here(options, plan, approve=options.approve, confirm=confirm)
+    runner = here(options, plan, approve=options.approve, confirm=confirm)
     options.quiet |= options.plan_only
-    result = running.see_through(runner, start, options)
+    result = see_through(runner, start, options)
     if result.pause is not None and not options.store:
         return output.fail(
             f"Nobody decided: {result.pause.message} Pass --store to keep such runs."
@@ -77,15 +192,15 @@ def retry(options: Namespace) -> int:
 
 def _go_on(request: ResumeRequest, options: Namespace) -> int:
     if options.temporal:
-        runner = running.on_temporal(options)
+        runner = on_temporal(options)
     else:
         saved = _saved(options).peek(options.run_id)
         is_retried = request.is_retry and saved.has_failed
         if saved.phase is Phase.ENDED and request.pause_id is None and not is_retried:
             return output.finish(result_of(saved), options)
         is_new_plan = isinstance(request.decision, Plan | str) and saved.phase is Phase.APPROVING
-        runner = running.again(options, saved.settings, is_new_plan=is_new_plan)
-    return output.finish(running.see_through(runner, request, options), options)
+        runner = again(options, saved.settings, is_new_plan=is_new_plan)
+    return output.finish(see_through(runner, request, options), options)
 
 
 def runs(options: Namespace) -> int:
@@ -155,7 +270,7 @@ def _saved(options: Namespace) -> "StoredRuns":
 
 def _read_run(options: Namespace) -> RunResult:
     if options.temporal:
-        return running.temporal_client(options).get_run(options.run_id)
+        return temporal_client(options).get_run(options.run_id)
     return _saved(options).read(options.run_id)
 
 

@@ -12,7 +12,7 @@ from plan_and_execute._plan.files.text_files import MAX_BYTES, MAX_DEPTH, check_
 from plan_and_execute._plan.replies.json_values import read_json
 from plan_and_execute._plan.replies.reasoning import CLOSING, MAX_TAG_CHARS, OPENING, block_end
 from plan_and_execute._plan.step import Step
-from plan_and_execute._planner.plan_data import StepReader
+from plan_and_execute._planner.plan_reply import StepReader
 
 _MAX_HEAD = 2000
 _HEAD = re.compile(

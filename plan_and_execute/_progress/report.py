@@ -10,8 +10,8 @@ from typing import Any
 from plan_and_execute._plan.drawing import plain, run_view
 from plan_and_execute._plan.drawing.diagrams import plan_to_mermaid, plan_to_svg
 from plan_and_execute._plan.drawing.exhibits import Grid, grid_of, images_in
+from plan_and_execute._plan.drawing.html import has_markup, tokens_of
 from plan_and_execute._plan.drawing.plain import one_line
-from plan_and_execute._plan.drawing.prose import has_markup, tokens_of
 from plan_and_execute._plan.drawing.run_html import run_to_html
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.files.text_files import write_atomically

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from plan_and_execute import Plan
-from plan_and_execute._cli import commands, loading, output, running
+from plan_and_execute._cli import commands, loading, output
 from plan_and_execute._cli.arguments import parse
 from plan_and_execute._cli.main import main
 from plan_and_execute._models.resolve import NoModelError
@@ -48,7 +48,7 @@ def command(capsys, monkeypatch):
 
 @pytest.fixture
 def terminal(monkeypatch):
-    for module in (commands, running):
+    for module in (commands, commands):
         monkeypatch.setattr(module, "has_terminal", lambda: True)
 
 

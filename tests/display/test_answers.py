@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 
 from plan_and_execute import Plan
-from plan_and_execute._plan.drawing.prose import flattened
+from plan_and_execute._plan.drawing.html import flattened
 from plan_and_execute._progress.report import result_to_markdown
 from tests.display import samples
 from tests.display.test_html import Page

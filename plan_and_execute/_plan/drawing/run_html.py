@@ -25,12 +25,12 @@ from plan_and_execute._plan.drawing.html import (
     panel,
     plan_body,
     plan_heading,
+    prose_html,
     span,
     step_code,
     table,
 )
 from plan_and_execute._plan.drawing.plain import AMBER, COLOURS, GREY, MARKS, RED, tint
-from plan_and_execute._plan.drawing.prose import prose_html
 from plan_and_execute._plan.drawing.run_view import RunView
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.resolving import shape
