@@ -18,7 +18,7 @@ from plan_and_execute._models import local
 from plan_and_execute.testing import ScriptedModel
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")])
 BLOCK = re.compile(r"^```python ?(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -98,6 +98,18 @@ def test_the_table_of_limits_has_the_real_defaults():
     page = (ROOT / "docs/faults.md").read_text(encoding="utf-8")
     for field in dataclasses.fields(plan_and_execute.Limits):
         assert f"| `{field.name}` | `{field.default}` |" in page
+
+
+def test_the_architecture_names_real_files_and_every_folder():
+    page, package = (
+        (ROOT / "docs/architecture.md").read_text(encoding="utf-8"),
+        ROOT / "plan_and_execute",
+    )
+    paths = re.findall(r"`((?:_\w+|temporal|tests)/[\w/.]*)`", page)
+    assert [
+        path for path in paths if not ((package / path).exists() or (ROOT / path).exists())
+    ] == []
+    assert [f for f in package.glob("*/__init__.py") if f"`{f.parent.name}/`" not in page] == []
 
 
 def test_the_walk_through_a_run_names_functions_in_the_order_they_are_entered():
