@@ -4,6 +4,7 @@ import threading
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 from plan_and_execute._code.dry_run import CannotForesee, look_at_code
 from plan_and_execute._code.parts import Parts
@@ -97,6 +98,9 @@ class _ScratchJournal(JobJournal):
             if limit.covers(call.tool):  # a read that is made here would not be counted
                 return OverLimit(call.slot, replace(limit, ends_run=True))
         return Run(min(call.slot, len(self._log.at(call.work, call.key))))
+
+    def kept_reply(self, question: str) -> list[Any] | None:
+        return self._context.journal.kept_reply(question)
 
     def write(self, record: JobRecord) -> None:
         with self.lock:

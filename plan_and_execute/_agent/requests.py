@@ -1,5 +1,6 @@
 """What a caller asks of an agent: to start a run, or to go on with one."""
 
+import secrets
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,14 @@ from langchain_core.messages import convert_to_messages
 from plan_and_execute._agent.options import AgentOptions
 from plan_and_execute._engine.planning import check_enforceable, checked
 from plan_and_execute._engine.reuse import check_repeats_nothing, input_digests, without_replaced
-from plan_and_execute._engine.settings import Conversation, RunSettings, Turn, inputs_of
+from plan_and_execute._engine.settings import (
+    EDITION,
+    Conversation,
+    Inheritance,
+    RunSettings,
+    Turn,
+    inputs_of,
+)
 from plan_and_execute._plan.errors import ConfigurationError, RunError
 from plan_and_execute._plan.plan import Plan, renumber
 from plan_and_execute._plan.result import RunResult, RunStatus
@@ -52,13 +60,17 @@ class StartRequest:
             thread_id=None if self.plan_only else self.thread_id,
             turns=turns,
             reuse=reuse,
+            inherited=self.reuse._conversation.inheritance() if self.reuse else Inheritance(),
+            edition=EDITION,
+            nonce=secrets.token_hex(4),
         )
         if self.plan is None:
             return settings
         check_enforceable(self.plan, settings.can_scope_tools)
         plan = renumber(self.plan, settings.earlier) if settings.earlier else self.plan
         if reuse is not None:
-            check_repeats_nothing(plan := without_replaced(plan, reuse), reuse)
+            plan = without_replaced(plan, reuse)
+            check_repeats_nothing(plan, reuse, settings.custom_executor)
         return replace(settings, plan=checked(plan, settings))
 
     def _turns(self, last: RunResult | None) -> tuple[tuple[Turn, ...], Turn | None]:

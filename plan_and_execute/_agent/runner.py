@@ -15,6 +15,12 @@ from plan_and_execute._agent.job_attempt import JobAttempt
 from plan_and_execute._agent.options import AgentOptions, Runs
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest
 from plan_and_execute._agent.runnable import ChatReply
+from plan_and_execute._agent.succession import (
+    brought_up_to_date,
+    raise_if_taken_up,
+    run_taken_up,
+    taking_up,
+)
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import plan_of, result_of
 from plan_and_execute._engine.state import RunState
@@ -167,12 +173,17 @@ class Runner:
             hold.run_id, take = request.run_id, partial(runs.claim, request.run_id, hold)
         else:
             turns, last = await self._last_turn(request)
-            settings = (await self._up_to_date(request)).settings(self._options, last)
+            after, reuse = request.after, request.reuse
+            if after is not None or reuse is not None:
+                after, reuse = await self._mode.call(brought_up_to_date, None, self._kept, request)
+            settings = replace(request, after=after, reuse=reuse).settings(self._options, last)
             needs_whole_plan = settings.approve or settings.plan_only or settings.custom_executor
             start_early = isinstance(runs, MemoryRuns) and not needs_whole_plan
             limits = _within(settings.limits, self._config)
             settings = replace(settings, start_early=start_early, limits=limits)
             hold.run_id, take = settings.run_id, partial(runs.create, settings, hold, turns + 1)
+            if old := run_taken_up(settings, reuse, after or last):
+                take = partial(taking_up, runs, old, settings, take)
         if isinstance(runs, MemoryRuns):
             return take()
         if (earlier := runs.released(hold.run_id)) is not None:
@@ -189,21 +200,12 @@ class Runner:
         request.check_types()
         return await self._mode.call(self._kept.last_turn, None, request.thread_id)
 
-    async def _up_to_date(self, request: StartRequest) -> StartRequest:
-        """A result to reuse may be from before a retry, whose effects must not be made again."""
-        old, call = request.reuse, self._mode.call
-        if not isinstance(old, RunResult) or old.status == "completed":
-            return request
-        if not await call(self._kept.has, None, old.run_id):
-            return request
-        new = await call(self._kept.read, None, old.run_id)
-        return replace(request, reuse=new) if new.input == old.input else request
-
     def _checked_decision(self, run: RunState) -> Any:
         request, has_ended = self._request, run.phase is Phase.ENDED
         if isinstance(request, StartRequest):
             return None
         if request.is_retry and run.has_failed:
+            raise_if_taken_up(run.settings.run_id, run.taken_up_by, "retried")
             steps = [state.step for state in run.with_status("failed", "skipped")]
             self._options.check_can_resume(run.settings, steps)
         elif not has_ended:
@@ -225,7 +227,9 @@ class Runner:
     def _release(self) -> Future[None] | None:
         runs = self._runs
         if isinstance(runs, MemoryRuns):
-            runs.release(self._hold, is_wanted=not self._start or self._start.run_id is not None)
+            start = self._start
+            is_wanted = start is None or start.run_id is not None or start.reuse is not None
+            runs.release(self._hold, is_wanted=is_wanted)
         elif self._is_holding and (self._mode is Mode.ASYNC or self._hold.journal is None):
             self._is_holding = False
             return runs.release_soon(self._hold)

@@ -4,7 +4,7 @@ They only read the ledger. `ToolGate` acts on the verdict.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -17,9 +17,11 @@ from plan_and_execute._engine.jobs import (
     PauseRequest,
     ToolResult,
 )
-from plan_and_execute._engine.ledger import Call, Ledger, given_by_hand, skipped_result
+from plan_and_execute._engine.ledger import EARLIER_RUN, Call, Ledger, given_by_hand, skipped_result
+from plan_and_execute._engine.outlook import name_of
 from plan_and_execute._engine.records import CallStarted, DecisionTaken
 from plan_and_execute._engine.settings import CallLimit, RunSettings
+from plan_and_execute._plan.drawing.plain import count
 from plan_and_execute._plan.result_parts import Done, Skip
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.text import call_text, excerpt
@@ -53,6 +55,8 @@ class Confirm:
     """As in `PauseRequest`."""
     was_decided: bool = False
     """A person has decided on this request, though not as it now stands."""
+    is_repeat: bool = False
+    """It is the very call in `made_before`, but a new effect has been made since."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,12 +137,15 @@ def _judge_unlimited(call: CallStarted, settings: RunSettings, log: Ledger) -> V
     def under(decision: Decision | None) -> Verdict:
         if decision is not None and decision.request.tool != call.tool:
             decision = None
-        if not call.is_read and (verdict := _judge_effect(call, slot, own, offer, decision, log)):
+        if not call.is_read and (
+            verdict := _judge_effect(call, slot, own, offer, decision, settings, log)
+        ):
             return verdict
-        if decision is not None and isinstance(decision.value, dict):
-            return Run(slot, edit=decision.value)
-        if decision and isinstance(decision.value, Skip) and decision.request.asked == call.asked:
-            return Skipped(slot, decision.value.reason)
+        if decision is not None and _is_about(decision.request, call):
+            if isinstance(decision.value, dict):
+                return Run(slot, edit=decision.value)
+            if isinstance(decision.value, Skip):
+                return Skipped(slot, decision.value.reason)
         if not settings.confirms(call.tool, is_read=call.is_read) or _approves(decision, call):
             return Run(slot)
         return Confirm(slot)
@@ -166,6 +173,7 @@ def _judge_effect(
     own: list[Call],
     offer: Call | None,
     decision: Decision | None,
+    settings: RunSettings,
     log: Ledger,
 ) -> Verdict | None:
     """The verdict on an effect that may have been made already, or `None` if it is new."""
@@ -187,11 +195,19 @@ def _judge_effect(
         )
     if decision is None and source is not None:
         # With no id we did not see it being made, and know only what was asked for.
-        if not differing and (source.start.fingerprint == call.fingerprint or not source.start.key):
+        if differing or (source.start.fingerprint != call.fingerprint and source.start.key):
+            return Confirm(slot, made_before=_text(source))
+        if source in log.offers.fresh or settings.edition == 2:
             return Reuse(slot, source.number, source.result)
-        return Confirm(slot, made_before=_text(source))
-    doubt = _ask_if_repeated(call, slot, log) or ask_if_undone(log)
+        if not settings.spec_of(call.tool).idempotent:
+            return Confirm(slot, made_before=_text(source), is_repeat=True)
+    doubt = _ask_if_repeated(call, slot, log) or ask_if_undone(settings, log)
     return None if doubt is None else Ask(doubt)
+
+
+def _is_about(shown: PauseRequest, call: CallStarted) -> bool:
+    """An edit or a skip holds for the call that was asked for, whatever middleware adds to it."""
+    return name_of(shown) in (call.asked, call.fingerprint)
 
 
 def _approves(decision: Decision | None, call: CallStarted) -> bool:
@@ -220,14 +236,18 @@ def _ask_if_repeated(call: CallStarted, slot: int, log: Ledger) -> PauseRequest 
     return None
 
 
-def not_reused(ahead: Ahead, own: PauseRequest, log: Ledger) -> Ahead:
+def not_reused(ahead: Ahead, own: PauseRequest, settings: RunSettings, log: Ledger) -> Ahead:
     """Of the calls that follow `own`, those for which nothing is on offer.
 
-    One that an earlier plan made in another form is left out too: it gets a pause of its own.
+    The others follow a new effect, so each gets a pause of its own.
     """
     pairs = list(zip(ahead.calls, log.offers.forecast(ahead.calls, after=own), strict=True))
-    are_same = all(source.start.fingerprint == call.fingerprint for call, source in pairs if source)
-    return Ahead(tuple(call for call, source in pairs if not source), ahead.is_whole and are_same)
+    is_whole = ahead.is_whole and all(
+        settings.edition == 2 and source.start.fingerprint == call.fingerprint
+        for call, source in pairs
+        if source
+    )
+    return Ahead(tuple(call for call, source in pairs if not source), is_whole)
 
 
 def repeats_due(unmade: Sequence[Foreseen], log: Ledger) -> Counter[str]:
@@ -237,51 +257,74 @@ def repeats_due(unmade: Sequence[Foreseen], log: Ledger) -> Counter[str]:
     return Counter(call.asked for call, source in pairs if not source and call.asked in made)
 
 
-def cut_off_message(step_id: int, what: str) -> str:
-    return f"Step {step_id} was cut off, and may or may not have run: {what}"
+def cut_off_message(who: str, what: str) -> str:
+    return f"{who} was cut off, and may or may not have run: {what}"
 
 
 def ask_if_made(call: Call, key: CallId) -> PauseRequest:
     """The pause for an effect that started and did not finish. `True` approves it at `key`."""
-    start, message = call.start, cut_off_message(call.start.step, _text(call))
+    start, who = call.start, _step_of(call)
+    message = cut_off_message(who, _text(call))
     if call.status == "partial":
-        message = (
-            f"Step {start.step} failed after some of its effects: {_text(call)}. Run it again?"
-        )
+        message = f"{who} failed after some of its effects: {_text(call)}. Run it again?"
     elif call.result.raised is not None and call.result.failure is not None:
         message = (
-            f"In step {start.step}, {_text(call)} may or may not have run "
+            f"In {who.lower()}, {_text(call)} may or may not have run "
             f"({excerpt(call.result.failure.message, 200)}). Make the call again? A tool that "
             "is declared read_only is tried again without asking."
         )
     return replace(_about(call, message), key=key, fingerprint=start.fingerprint, asked=start.asked)
 
 
-def ask_if_undone(log: Ledger) -> PauseRequest | None:
-    """The pause for the first reused effect that a later one may have undone, if there is one.
-
-    A later effect may have if it has the same tool or shares an argument's value. It does not
-    count if it was reused too, or if the first was made again after it.
-    """
+def ask_if_undone(settings: RunSettings, log: Ledger) -> PauseRequest | None:
+    """The pause for the reused effects that a later one may have undone, if there are any."""
     if log.standing_doubt is not None or not log.unchecked:
         return log.standing_doubt
-    reused = log.offers.taken | {log.calls[call.start.reuses or 0] for call in log.unchecked}
+    doubts = list(_undone_in_edition_2(log) if settings.edition == 2 else _undone(log))
+    if not doubts:
+        return None
+    (reuse, undoer), more = doubts[0], ""
+    if len(doubts) > 1 and settings.edition > 2:
+        more = f" So it is with {count(len(doubts) - 1, 'later call')}, which Done() keeps too."
+    return _about(
+        reuse,
+        f"Step {reuse.start.step} reused an earlier {_text(reuse)}, but {_text(undoer)} "
+        f"came after that and may have undone it.{more} Make the call again?",
+    )
+
+
+def _undone(log: Ledger) -> Iterator[tuple[Call, Call]]:
+    """Each unchecked reuse, with an effect that followed it then and has not followed it now."""
+    offers = log.offers
+    turn = {each: n * offers.has_order for n, each in enumerate(offers.taken)}
+    undone_by: dict[int | None, Call] = {}
+    earliest: Call | None = None
+    for effect in sorted(offers.effects, key=lambda effect: -effect.number):
+        if earliest is not None and turn.get(earliest, -1) < turn.get(effect, -1):
+            undone_by[effect.number] = earliest
+        else:
+            earliest = effect
+    return ((r, undone_by[r.start.reuses]) for r in log.unchecked if r.start.reuses in undone_by)
+
+
+def _undone_in_edition_2(log: Ledger) -> Iterator[tuple[Call, Call]]:
+    """Only an effect with the same tool or a shared value counted, and only in another step."""
     later: dict[str, Call] = {}
     undone_by: dict[str, Call | None] = {}
+    reused = {*log.offers.taken, *(log.calls[call.start.reuses or 0] for call in log.unchecked)}
     for call in reversed([call for call in log.calls if call.is_finished_effect]):
         undoers = (later[trait] for trait in call.traits if trait in later)
         undone_by.setdefault(call.start.fingerprint, next(undoers, None))
         if call not in reused and call.start.tool:
             later.update(dict.fromkeys(call.traits, call))
     for reuse in log.unchecked:
-        assert reuse.start.reuses is not None
-        if undoer := undone_by.get(log.calls[reuse.start.reuses].start.fingerprint):
-            return _about(
-                reuse,
-                f"Step {reuse.start.step} reused an earlier {_text(reuse)}, but {_text(undoer)} "
-                "came after that and may have undone it. Make the call again?",
-            )
-    return None
+        source = log.calls[reuse.start.reuses or 0].start
+        if source.work != reuse.start.work and (undoer := undone_by.get(source.fingerprint)):
+            yield reuse, undoer
+
+
+def _step_of(call: Call) -> str:
+    return "The earlier run" if call.start.step == EARLIER_RUN else f"Step {call.start.step}"
 
 
 def _about(call: Call, message: str) -> PauseRequest:

@@ -1,16 +1,18 @@
 """How a run ends: with its answer, with a failure and what can still be said, or stopped short."""
 
-from itertools import groupby
+from itertools import chain, groupby
 
 from plan_and_execute._engine import records
 from plan_and_execute._engine.jobs import Outcome, SummaryJob
+from plan_and_execute._engine.ledger import Call
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.records import RunEnded, SummaryRequested
-from plan_and_execute._engine.run_prompts import skipped_calls, summary_prompt
+from plan_and_execute._engine.run_prompts import departures, skipped_calls, summary_prompt
 from plan_and_execute._engine.shortening import Shortener
 from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._engine.steps import StepRules
 from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.references import references_in
 from plan_and_execute.events import AnswerToken
 
 NO_OTHER_WAY = "The planner found no other way."
@@ -28,8 +30,8 @@ class FinishingRules:
             self._outbox.record(records.FailureChanged(failed.failure_text))
             self.give_up(NO_OTHER_WAY, template)
             return
-        if self._run.has_skips:
-            self._answer_with_skips()
+        if self._run.has_skips or self._is_outdated(template):
+            self._answer_afresh()
             return
         try:
             answer, problem = self._filled(template), None
@@ -44,13 +46,20 @@ class FinishingRules:
         else:
             self.end(RunEnded(answer or "", problem))
 
-    def _answer_with_skips(self) -> None:
-        """An answer that was written beforehand would claim the skipped calls too."""
+    def _is_outdated(self, template: str | None) -> bool:
+        """Whether the answer has words of its own, written for calls that went otherwise."""
+        is_result = [found.text for found in references_in(template)] == [(template or "").strip()]
+        has_words = bool(template) and not is_result and self._settings.edition > 2
+        return has_words and bool(departures(self._run))
+
+    def _answer_afresh(self) -> None:
+        """An answer that was written beforehand would claim calls that were not made."""
         if self._settings.has_summarizer:
             self._request_summary()
-        else:
-            lines = ["Done, except for what the user skipped:", *skipped_calls(self._run)]
-            self.end(RunEnded("\n".join(lines)))
+            return
+        skipped, changed = skipped_calls(self._run), chain(*departures(self._run).values())
+        title = "Done, except for what the user skipped:" if skipped else "Done, with changes:"
+        self.end(RunEnded("\n".join([title, *skipped, *changed])))
 
     def give_up(self, why: str | None = None, template: str | None = None) -> None:
         """End with the failure, and with what can be said from the work that did finish."""
@@ -134,18 +143,28 @@ def _joined(*sentences: str | None) -> str:
 
 
 def unrepaired(run: RunState) -> StepState | None:
-    """Code that calls nothing can mend a fault of earlier code, but not a call that failed."""
+    """The failed step that later plans have only talked or computed their way past, if any.
+
+    Code that calls nothing can mend a fault of earlier code, but not a call that failed. A model's
+    words can stand in for a read, but not for an effect.
+    """
+    has_talked = False
     for _, group in groupby(reversed(list(run)), key=lambda state: state.round):
         states = list(group)
         for state in states:
             is_own_fault = state.step.kind == "code" and not run.code_ending(state).failed_at
-            if state.failure is not None and not is_own_fault:
+            calls = _calls_of(state, run)
+            lacks_effect = any(c.status == "failed" and not c.start.is_read for c in calls)
+            if state.failure is not None and not is_own_fault and (lacks_effect or not has_talked):
                 return state
-        if not all(_only_computed(state, run) for state in states):
-            return None
+        for state in states:
+            is_talk = state.step.kind != "code" or bool(state.spend.calls)
+            is_own_code = run.settings.custom_executor or run.settings.edition == 2
+            if _calls_of(state, run) or (is_talk and is_own_code):
+                return None
+            has_talked |= is_talk
     return None
 
 
-def _only_computed(state: StepState, run: RunState) -> bool:
-    has_called = state.spend.calls or any(any(run.log.of(w.id)) for w in state.works.values())
-    return state.step.kind == "code" and not has_called
+def _calls_of(state: StepState, run: RunState) -> list[Call]:
+    return [call for work in state.works.values() for call in run.log.of(work.id)]

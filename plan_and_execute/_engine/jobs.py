@@ -282,6 +282,8 @@ class StepJob(Job):
     """The pictures and files in the results that it is shown, as content blocks."""
     is_cut: bool = False
     """Some of those results did not fit in the description and the context."""
+    data: str = ""
+    """A digest of the results in `context`, whatever their steps' numbers."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

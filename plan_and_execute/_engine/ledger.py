@@ -2,11 +2,12 @@
 
 `Ledger.find` is the one answer to that. A step that is replayed finds its own call by its id. Other
 work finds what it has been offered by its fingerprint: a new plan is offered the finished effects
-of those before it, and a retry those that followed its failure. `calls.py` has the rules.
+of those before it, a retry those that followed its failure, and a run with `reuse=` those of the
+run that it replaces. `calls.py` has the rules.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -36,10 +37,13 @@ from plan_and_execute._engine.records import (
     WorkId,
     WorkRetried,
 )
+from plan_and_execute._engine.settings import Inheritance, KeptCall
 from plan_and_execute._plan.result_parts import Done, Skip
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.text import to_text
 
+EARLIER_RUN = -1
+"""In place of a step's id, for a call that the replaced run made."""
 _CUT_OFF = ToolResult(failure=Failure("The call was cut off."))
 
 
@@ -96,17 +100,29 @@ class Offers:
     An effect is queued as it was made and as it was asked for, which middleware may set apart.
     """
 
-    def __init__(self, effects: Iterable[Call] = ()) -> None:
+    def __init__(self, effects: Iterable[Call] = (), replies: Iterable[ModelReplied] = ()) -> None:
         self._queues: dict[str, list[Call | _Gap]] = {}
-        self.taken: set[Call | _Gap] = set()
+        self.effects: dict[Call, None] = {}
+        self.taken: dict[Call | _Gap, None] = {}
+        """In the order they were retraced."""
+        self.fresh: set[Call] = set()
+        """Those that no new effect has followed since they were offered."""
+        self.has_order = True
+        """False once steps have retraced side by side, when their order says nothing."""
+        self.replies: defaultdict[str, deque[ModelReplied]] = defaultdict(deque)
+        """What models said on the way to those effects, by the question."""
         for effect in effects:
             self.add(effect)
+        for reply in replies:
+            self.replies[reply.question].append(reply)
 
     def __bool__(self) -> bool:
         """Whether any effect is still on offer."""
         return any(isinstance(each, Call) for name in self._queues for each in self._left(name))
 
     def add(self, effect: Call) -> None:
+        self.effects[effect] = None
+        self.fresh.add(effect)
         for name in {effect.start.fingerprint, effect.start.asked} - {""}:
             self._queues.setdefault(name, []).append(effect)
 
@@ -127,21 +143,21 @@ class Offers:
         return next((each for each in alike if each.start.tool in (call.tool, "")), None)
 
     def note_made(self, asked: str) -> None:
-        """A call was made anew, so one repeat fewer is due."""
-        self.taken.update(islice((e for e in self._left(asked) if isinstance(e, _Gap)), 1))
+        """A call was made anew, in the place of a gap or of an offer that a person passed over."""
+        self.taken.update(dict.fromkeys(islice(self._left(asked), 1)))
 
     def forecast(
         self, calls: Iterable[AnyCall], after: AnyCall | None = None
     ) -> Iterator[Call | None]:
         """What each of these calls would reuse if they came next, `after` one that is made."""
         trial = copy(self)
-        trial.taken = set(self.taken)
+        trial.taken = dict(self.taken)
         trial.note_made(after.asked if after else "")
         for call in calls:
             if (source := trial.first(call)) is None:
                 trial.note_made(call.asked)
             else:
-                trial.taken.add(source)
+                trial.taken[source] = None
             yield source
 
     def _left(self, name: str) -> Iterator[Call | _Gap]:
@@ -151,8 +167,14 @@ class Offers:
 class Ledger:
     """Every call of a run in the order they started, with each step's transcript."""
 
-    def __init__(self) -> None:
-        self.calls: list[Call] = []
+    def __init__(self, inherited: Inheritance = Inheritance()) -> None:
+        self.calls = [
+            Call(number, replace(kept.start, step=EARLIER_RUN), kept.status, kept.result)
+            for number, kept in enumerate(inherited.calls)
+        ]
+        self._inherited = inherited
+        self._replies: list[tuple[ModelReplied, int]] = []
+        """Each new reply of a model, with how many calls came before it."""
         self.made: Counter[str] = Counter()
         """How many calls of each tool were really started."""
         self.transcripts: defaultdict[WorkId, Transcript] = defaultdict(Transcript)
@@ -160,13 +182,13 @@ class Ledger:
         """By the step's id."""
         self.ever_skipped: set[str] = set()
         """The `name_of` each call that a person has said to skip."""
-        self.unsettled: list[Call] = []
+        self.unsettled = [call for call in self.calls if not call.is_finished_effect]
         """Effects that may have happened, or did in part, on which nobody has decided."""
         self.unchecked: list[Call] = []
         """Reuses that no new effect or decision has followed yet."""
         self.standing_doubt: PauseRequest | None = None
         """The question about one of those that a person has yet to answer."""
-        self.offers = Offers()
+        self.offers = self._on_offer(())
         self._earlier_offers: list[Offers] = []
         self._places: defaultdict[WorkId, dict[CallId, list[Call]]] = defaultdict(dict)
 
@@ -218,16 +240,35 @@ class Ledger:
                 transcript.decisions[record.key] = self.outlooks[record.step].take(record.number)
             case CodeEnded():
                 transcript.ending = record.ending
-            case ModelReplied(key=key) if key:
-                transcript.results[key] = ToolResult(record.messages)
             case ModelReplied():
-                transcript.replies.append(record.messages)
-                transcript.model_calls = record.model_calls
+                self._note_reply(record, transcript)
 
-    def begin_plan(self, record: PlanAdopted) -> None:
+    def begin_plan(self, record: PlanAdopted, completed: Collection[int]) -> None:
         self._earlier_offers.append(self.offers)
-        self.offers = Offers(call for call in self.calls if call.is_finished_effect)
+        self.offers = self._on_offer(completed)
         self.offers.leave_gaps(record.due, after=record.restated)
+
+    def kept_reply(self, question: str) -> list[Any] | None:
+        """What a model said to this very question on the way to an effect that is on offer."""
+        queue = self.offers.replies.get(question)
+        return queue[0].messages if queue else None
+
+    def inheritance(self, completed: Collection[int]) -> Inheritance:
+        """What a run that takes this one's place must not do again. Each call names its step."""
+        stands_on = {
+            call.number if call.start.reuses is None else call.start.reuses: call.start
+            for places in self._places.values()
+            for calls in places.values()
+            for call in calls
+        }
+        calls = []
+        for call in self.calls:
+            if call.is_finished_effect or call in self.unsettled:
+                at = stands_on.get(call.number, replace(call.start, step=EARLIER_RUN))
+                start = replace(call.start, step=at.step, item=at.item, key=at.key, planned=())
+                status: Any = call.status
+                calls.append(KeptCall(replace(start, is_listed=False), status, call.result))
+        return Inheritance(tuple(calls), self._fed_effects(completed))
 
     def undo_plan(self) -> None:
         """The newest plan, which made no call, is forgotten."""
@@ -312,6 +353,31 @@ class Ledger:
         del self._places[work]
         self.transcripts.pop(work, None)
 
+    def _on_offer(self, completed: Collection[int]) -> Offers:
+        effects = (call for call in self.calls if call.is_finished_effect)
+        return Offers(effects, self._fed_effects(completed))
+
+    def _fed_effects(self, completed: Collection[int]) -> tuple[ModelReplied, ...]:
+        """The replies that a finished effect followed: in their own step, or after it completed."""
+        last = {c.start.work: c.number for c in self.calls if c.is_finished_effect}
+        latest = max(last.values(), default=-1)
+        return self._inherited.replies + tuple(
+            reply
+            for reply, before in self._replies
+            if before <= (latest if reply.step in completed else last.get(reply.work, -1))
+        )
+
+    def _note_reply(self, record: ModelReplied, transcript: Transcript) -> None:
+        if record.key:
+            transcript.results[record.key] = ToolResult(record.messages)
+        else:
+            transcript.replies.append(record.messages)
+            transcript.model_calls = record.model_calls
+        if kept := self.offers.replies.get(record.question):
+            kept.popleft()
+        elif record.question:
+            self._replies.append((record, len(self.calls)))
+
     def _set_aside(self, work: WorkId, places: frozenset[str]) -> None:
         transcript, calls = self.transcripts[work], list(self.of(work))
         for call in (call for call in calls if call.start.key.place in places):
@@ -358,9 +424,9 @@ class Ledger:
         call.status, call.result = "completed", source.result
         lengths = len(transcript.replies), len(transcript.results), len(transcript.decisions)
         call.transcript_before = lengths
-        if source.start.work != call.start.work:  # else it was set aside, and this is its replay
+        if source in self.offers.fresh:  # else a person has just said to keep it
             self.unchecked.append(call)
-        self.offers.taken.add(source)
+        self.offers.taken[source] = None
 
     def _end(self, call: Call, record: CallEnded) -> None:
         call.status, call.result = record.status, record.result
@@ -369,7 +435,8 @@ class Ledger:
             self.made[call.start.tool] -= 1
         elif record.status in ("unknown", "partial"):
             self.unsettled.append(call)
-        if record.status in ("completed", "unknown") and not call.start.is_read:
+        if record.status in ("completed", "unknown", "partial") and not call.start.is_read:
+            self.offers.fresh.clear()
             before = self.at(call.start.work, call.start.key)[: call.start.slot]
             if not any(other.is_finished_effect for other in before):
                 self.offers.note_made(call.start.asked)
@@ -377,4 +444,4 @@ class Ledger:
     def _give_back(self, call: Call) -> None:
         if call.start.reuses is not None:
             self.keep(call)
-            self.offers.taken.discard(self.calls[call.start.reuses])
+            self.offers.taken.pop(self.calls[call.start.reuses], None)

@@ -125,7 +125,7 @@ class Machine:
             planning.extend(ending.replan)
         elif planning.reviews_each_step and run.unreviewed is not None and ending.answer is None:
             planning.replan("review", "Review the rest of the plan in the light of these results.")
-        elif doubt := ask_if_undone(run.log):
+        elif doubt := ask_if_undone(run.settings, run.log):
             self._outbox.record(records.PauseRaised(doubt))
         else:
             self._finishing.answer(run.plan.answer or escape(ending.answer or ""))

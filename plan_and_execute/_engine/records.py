@@ -198,6 +198,8 @@ class ModelReplied(OfWork):
     spend: TokenUsage = TokenUsage()
     key: CallId = CallId()
     """For an `ask` in code: the reply's place. Several may be under way, so it is no turn."""
+    question: str = ""
+    """A digest of what the model was asked and shown, by which later work can keep the reply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -333,6 +335,13 @@ class RunRetried:
 
 
 @dataclass(frozen=True, slots=True)
+class RunTakenUp:
+    """Another run goes on with this one's work, or with `None` did not start after all."""
+
+    by: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class WorkRetried(OfWork):
     """What the next job is not to replay."""
 
@@ -387,5 +396,6 @@ Record: TypeAlias = (
     | CacheUpdateRequested
     | CacheUpdated
     | RunRetried
+    | RunTakenUp
     | WorkRetried
 )

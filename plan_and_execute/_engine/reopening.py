@@ -27,7 +27,7 @@ def reopen(run: RunState, outbox: Outbox, steps: StepRules) -> None:
     elif run.settings.approve and all(state.started is None for state in run.current_steps):
         outbox.record(records.ApprovalRequested())
     for work in list(_unfinished(run)):
-        outbox.record(_what_to_forget(work, run.log.transcripts[work.id]))
+        outbox.record(_what_to_forget(work, run))
         if _has_unseen_effects(work, run):
             steps.ask_about(work)
     steps.skip(steps.reschedule())
@@ -48,7 +48,9 @@ def _has_unseen_effects(work: WorkItem, run: RunState) -> bool:
     return work.is_in_doubt or any(c.status != "failed" and not c.start.key.is_gated for c in calls)
 
 
-def _what_to_forget(work: WorkItem, transcript: Transcript) -> records.WorkRetried:
+def _what_to_forget(work: WorkItem, run: RunState) -> records.WorkRetried:
+    transcript = run.log.transcripts[work.id]
+    unknown = [c.start.key for c in run.log.unknown if c.start.work == work.id]
     step, ending, replies, tell_at = work.state.step, transcript.ending, 0, None
     failed = [key for key, result in transcript.results.items() if result.failure is not None]
     if step.kind == "tool":
@@ -63,6 +65,12 @@ def _what_to_forget(work: WorkItem, transcript: Transcript) -> records.WorkRetri
         results = []
         for key in filter(None, [ending.failed_at, *ending.unreached]):
             results += [key] * (key in failed) + _of_ask(key.place, transcript, failed)
+    for key in (
+        unknown if run.settings.edition > 2 else ()
+    ):  # the step may have gone on from it, so a person is asked on the way
+        if key not in results:
+            results += [key, *(_of_ask(key.place, transcript, failed) if key.place else ())]
+            results += [CallId.direct(key.place)] * bool(key.place)
     lapsed = _lapsed(transcript, results)
     return records.WorkRetried(
         *work.id, tuple(results), replies, lapsed, ending.after_failure, tell_at

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from plan_and_execute._engine.jobs import Foreseen, TokenUsage, Transcript
-from plan_and_execute._engine.ledger import Call
+from plan_and_execute._engine.ledger import EARLIER_RUN, Call
 from plan_and_execute._engine.outlook import AnyCall, name_of
 from plan_and_execute._engine.records import RunEnded
-from plan_and_execute._engine.run_prompts import skipped_calls
+from plan_and_execute._engine.run_prompts import departures, effect_lines, skipped_calls
 from plan_and_execute._engine.settings import Conversation, KeptStep, Turn, added_inputs, latest
 from plan_and_execute._engine.state import RunState, StepState, WaitingPause
 from plan_and_execute._plan.drawing.plain import count, inert
@@ -37,7 +38,7 @@ def _step(state: StepState) -> Step:
 
 
 def pause_id_of(run: RunState, pause: WaitingPause) -> str:
-    return f"{run.settings.run_id}:{pause.number}"
+    return ":".join(filter(None, [run.settings.run_id, str(pause.number), run.settings.nonce]))
 
 
 def pause_of(run: RunState) -> Pause | None:
@@ -48,7 +49,7 @@ def pause_of(run: RunState) -> Pause | None:
     step_id, args = work.state.step.id if work else None, request.args
     if request.call is not None:
         start = run.log.calls[request.call].start
-        step_id, args = start.step, start.args
+        step_id, args = step_id if start.step == EARLIER_RUN else start.step, start.args
     elif work is not None and args is not None:
         args = run.with_planned(work, args, request.planned)
     calls, message = _coming_calls(run, pause, args or {}), request.message
@@ -152,7 +153,9 @@ def result_of(run: RunState, *, is_live: bool = False) -> RunResult:
         structured_response=ending.structured,
     )
     turns = (*run.settings.turns, _turn_of(run, as_message(result)))
-    result._conversation = Conversation(turns)
+    inheritance = partial(run.log.inheritance, {*run.outputs})
+    nonce, is_replacement = run.settings.nonce, run.settings.reuse is not None
+    result._conversation = Conversation(turns, nonce, is_replacement, inheritance, run.taken_up_by)
     return result
 
 
@@ -173,6 +176,7 @@ def _turn_of(run: RunState, reply: str) -> Turn:
     settings, calls = run.settings, run.log.calls
     with_effects = {c.start.step for c in calls if not c.start.is_read and c.status in _MAY_BE_MADE}
     with_skips = {*run.reused, *(call.start.step for call in run.log.skipped)}
+    departed = departures(run)
     steps = tuple(
         KeptStep(
             state.step,
@@ -184,6 +188,7 @@ def _turn_of(run: RunState, reply: str) -> Turn:
             tuple(skipped_calls(run, step_id)) if step_id in with_skips else (),
             state.is_input_cut,
             state.round < run.round and (state.step.replan or state.status != "completed"),
+            tuple(departed.get(step_id, ())),
         )
         for step_id, state in run.steps.items()
     )
@@ -202,6 +207,7 @@ def _turn_of(run: RunState, reply: str) -> Turn:
         model_calls,
         tool_calls,
         {tool.name: tool.read_only for tool in settings.tools or () if has_code},
+        () if status_of(run) == "completed" else tuple(effect_lines(run)),
     )
 
 

@@ -1,8 +1,12 @@
 """`reuse=`: which steps of an edited plan need not be done again."""
 
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from plan_and_execute._engine.call_ids import CallId
+from plan_and_execute._engine.records import Record, StepReused
 from plan_and_execute._engine.settings import KeptStep, Turn, inputs_of
 from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._plan.errors import ConfigurationError
@@ -14,7 +18,27 @@ from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.tables import is_table
 
 
-def unchanged(state: StepState, run: RunState) -> KeptStep | None:
+def reuse_of(state: StepState, run: RunState) -> list[Record]:
+    """The records by which a step keeps its old result and effects, or none if it is to run.
+
+    Once a new effect has been made, a step with effects runs, and the gate judges each of them.
+    """
+    is_reopened = any(run.log.transcripts[work.id].decisions for work in state.works.values())
+    if is_reopened or (kept := _unchanged(state, run)) is None:
+        return []
+    reuses: list[Record] = []
+    slots: Counter[tuple[int | None, CallId]] = Counter()
+    for call, old in zip(run.log.calls, run.settings.inherited.calls, strict=False):
+        if old.start.step == kept.step.id:
+            if call not in run.log.offers.fresh or call in run.log.offers.taken:
+                return []
+            slot = slots[at := (old.start.item, old.start.key)]
+            reuses.append(replace(old.start, step=state.step.id, slot=slot, reuses=call.number))
+            slots[at] += 1
+    return [*reuses, StepReused(state.step.id, kept.step.id)]
+
+
+def _unchanged(state: StepState, run: RunState) -> KeptStep | None:
     """The finished step of the reused run that did the same, with the same data, if any."""
     step, before = state.step, run.settings.reuse
     needed = [*needs(step), *([] if step.continues is None else [step.continues])]
@@ -57,11 +81,12 @@ def without_replaced(plan: Plan, before: Turn) -> Plan:
     return plan.model_copy(update={"steps": steps})
 
 
-def check_repeats_nothing(plan: Plan, before: Turn) -> None:
-    """Raise `ConfigurationError` if a step would make the effects again that it made in part."""
+def check_repeats_nothing(plan: Plan, before: Turn, has_own_code: bool) -> None:
+    """Raise `ConfigurationError` if a step that made some of its effects could reword them."""
     ids = {kept.step.id for kept in before.steps}
     for kept in before.steps:
         is_partial = kept.status != "completed" and kept.made_effects
+        is_partial &= has_own_code or kept.step.kind == "agent"
         steps = (s for s in plan.steps if not kept.is_replaced or s.id not in ids)
         if is_partial and any(_work(step) == _work(kept.step) for step in steps):
             raise ConfigurationError(

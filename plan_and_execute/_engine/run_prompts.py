@@ -42,7 +42,12 @@ def earlier_results(settings: RunSettings, *, as_variables: bool = False) -> str
     if len(listed) < len(lines):
         listed.append(f"({len(lines) - len(listed):,} others are not listed.)")
     heading = "Results of earlier turns, which need not be fetched or worked out again:"
-    return "\n".join([heading, *listed]) if listed else ""
+    parts = ["\n".join([heading, *listed])] * bool(listed)
+    if done := [line for turn in settings.turns for line in turn.done]:
+        most = settings.limits.max_context_chars // _SHARE_OF_CONTEXT
+        title = "Earlier turns did not complete, but made these calls. Do not make them again:"
+        parts.append(shortened("\n".join([title, *done]), most))
+    return "\n\n".join(parts)
 
 
 def _named(kept: KeptStep, as_variables: bool) -> Iterator[tuple[str, str, bool]]:
@@ -78,8 +83,9 @@ def _earlier_results(run: RunState) -> str:
 
 def replan_prompt(run: RunState) -> str:
     """The task, followed by what has happened."""
+    departed = departures(run)
     ran = [
-        _entry(state, run)
+        _entry(state, run, departed)
         for state in run.with_status("completed", "failed")
         if not state.step.replan
     ]
@@ -114,7 +120,8 @@ def summary_prompt(run: RunState, shortener: Shortener) -> str:
     """The results and the failures. Of a long result that a later step has used, only a glimpse."""
     budget, used = run.settings.limits.max_context_chars, _used_up(run)
     ran = [state for state in run.with_status("completed", "failed") if not state.step.replan]
-    entries = {state.step.id: _entry(state, run) for state in ran}
+    departed = departures(run)
+    entries = {state.step.id: _entry(state, run, departed) for state in ran}
     lengths = [len(text) for step_id, (_, text) in entries.items() if step_id in used]
     cheap = length_cap(lengths, budget // _SHARE_OF_USED)
     listed = [
@@ -137,6 +144,37 @@ def skipped_calls(run: RunState, step_id: int | None = None) -> list[str]:
         was_made = last_made.get(call.start.asked, 0) > call.number
         lines.append((call.start.step, line + " (but the same call was made later)" * was_made))
     return [line for n, line in lines if step_id in (None, n)]
+
+
+def effect_lines(run: RunState) -> Iterator[str]:
+    """A line for each effect that was made, or may have been."""
+    for call in run.log.calls:
+        if call.start.tool and (call.is_finished_effect or call in run.log.unsettled):
+            doubt = "" if call.is_finished_effect else " (it may or may not have run)"
+            yield call_text(call.start.tool, call.start.args) + doubt
+
+
+def departures(run: RunState) -> dict[int, list[str]]:
+    """By step: a line for each call that a person changed, or that a model could not make.
+
+    An answer that was written beforehand knows nothing of them. Code deals with its own failures.
+    """
+    lines = {n: list(kept.departures) for n, kept in run.reused.items() if kept.departures}
+    mended: set[str] = set()
+    for call in reversed(run.log.calls):
+        start = call.start
+        if call.status == "completed":
+            mended.add(start.tool)
+        is_left = start.key.turn >= 0 and start.tool not in mended and start.step in run.outputs
+        if is_left and (failure := call.result.failure) is not None:
+            line = f"{call_text(start.tool, start.args)} failed: {failure.message}"
+            lines.setdefault(start.step, []).insert(0, line)
+    for (step_id, _), transcript in run.log.transcripts.items():
+        for decision in transcript.decisions.values():
+            if decision.request.tool is not None and isinstance(decision.value, dict):
+                edited = call_text(decision.request.tool, decision.value)
+                lines.setdefault(step_id, []).append(f"The user changed a call to {edited}.")
+    return lines
 
 
 def _unreached_skips(run: RunState) -> Iterator[str]:
@@ -170,12 +208,12 @@ def _used_up(run: RunState) -> set[int]:
     return used
 
 
-def _entry(state: StepState, run: RunState) -> tuple[str, str]:
+def _entry(state: StepState, run: RunState, departed: dict[int, list[str]]) -> tuple[str, str]:
     failed = f"FAILED: {state.failure.message}" if state.failure else None
     ending = run.code_ending(state)
-    is_outdated = ending.answer is not None and run.has_skips
+    is_outdated = ending.answer is not None and (run.has_skips or bool(departed))
     text = None if state.text == ending.notes or is_outdated else state.text
-    lines = [*_edits(state, run), failed, ending.notes, text]
+    lines = [*departed.get(state.step.id, ()), failed, ending.notes, text]
     if (code := state.step.code) is not None and failed:  # the planner is to mend it
         return f"Step {state.step.id}:\n{excerpt(code.strip(), _CODE_CHARS)}", _joined(lines)
     return heading(state.step), _joined(lines)
@@ -183,15 +221,6 @@ def _entry(state: StepState, run: RunState) -> tuple[str, str]:
 
 def _joined(lines: list[str | None]) -> str:
     return "\n".join(filter(None, lines))
-
-
-def _edits(state: StepState, run: RunState) -> Iterator[str]:
-    """The heading has the call as it was planned, which a person may have changed."""
-    for work in state.works.values():
-        for decision in run.log.transcripts[work.id].decisions.values():
-            if decision.request.tool is not None and isinstance(decision.value, dict):
-                edited = call_text(decision.request.tool, decision.value)
-                yield f"The user changed a call to {edited}."
 
 
 def heading(step: Step) -> str:

@@ -1,11 +1,12 @@
 """What is fixed when a run begins, its earlier turns included."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from plan_and_execute._engine.jobs import Transcript
+from plan_and_execute._engine.jobs import ToolResult, Transcript
+from plan_and_execute._engine.records import CallStarted, CallStatus, ModelReplied
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.scope import tools_called_by
@@ -13,6 +14,7 @@ from plan_and_execute._plan.step import Step, StepStatus
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.text import to_text
 
+EDITION = 3
 ReplanPolicy = Literal["on_failure", "always", "never"]
 
 
@@ -33,10 +35,29 @@ class KeptStep:
     is_input_cut: bool = False
     is_replaced: bool = False
     """It failed or asked for a replan, and the steps of a later plan took its place."""
+    departures: tuple[str, ...] = ()
+    """A line for each of its calls that a person changed, or that failed and was not mended."""
 
     @property
     def shown(self) -> str:
         return to_text(self.value) if self.text is None else self.text
+
+
+@dataclass(frozen=True, slots=True)
+class KeptCall:
+    """An effect of an earlier run that was made, or may have been."""
+
+    start: CallStarted
+    status: CallStatus
+    result: ToolResult
+
+
+@dataclass(frozen=True, slots=True)
+class Inheritance:
+    """What a run offers to the one that takes its place: its effects, and what led to them."""
+
+    calls: tuple[KeptCall, ...] = ()
+    replies: tuple[ModelReplied, ...] = ()
 
 
 @dataclass(eq=False)
@@ -55,15 +76,22 @@ class Turn:
     """Both are counted over the conversation so far, for the limits on a thread."""
     tools: dict[str, bool] = field(default_factory=dict)
     """Whether each tool that its code could call was read-only. A later turn may have others."""
+    done: tuple[str, ...] = ()
+    """If it did not complete: a line for each effect that it made, or may have."""
     digest: str | None = field(default=None, compare=False)
     """Its name in a store, once it has been saved or read."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Conversation:
     """A run's own turn, last, after those that it followed."""
 
     turns: tuple[Turn, ...]
+    nonce: str = ""
+    is_replacement: bool = False
+    inheritance: Callable[[], Inheritance] = Inheritance
+    taken_up_by: str | None = None
+    """The run that has gone on with this one's work, and may have made effects since."""
 
     def __deepcopy__(self, memo: object) -> "Conversation":
         return self
@@ -145,6 +173,12 @@ class RunSettings:
     call_limits: tuple[CallLimit, ...] = ()
     screens_answer: bool = False
     """Middleware must see the answer first, whoever wrote it."""
+    inherited: Inheritance = Inheritance()
+    """From the run in `reuse`."""
+    edition: int = 2
+    """Of the rules that it began under. It keeps them, since Temporal replays it through them."""
+    nonce: str = ""
+    """Sets it apart from any other run that has had its id."""
 
     @cached_property
     def earlier(self) -> dict[int, KeptStep]:

@@ -131,13 +131,14 @@ class RunState:
         self.reused: dict[int, KeptStep] = {}
         """For each step that was not done again: the one whose result it has."""
         self.running: dict[WorkItem, None] = {}
-        self.log = Ledger()
+        self.log = Ledger(settings.inherited)
         self.pauses: list[WaitingPause] = []
         """In the order they arose. Only the first is shown."""
 
         self.stop_reason: str | None = None
         self.summary_request = records.SummaryRequested()
         self.ending: records.RunEnded | None = None
+        self.taken_up_by: str | None = None
 
         self._earlier_plans: list[Plan] = []
         self._positions, self._pause_numbers = count(), count(1)
@@ -259,6 +260,8 @@ class RunState:
                 self.summary_request, self.pauses = record, []
             case records.RunEnded():
                 self.ending, self.pauses = record, []
+            case records.RunTakenUp():
+                self.taken_up_by = record.by
             case records.RunRetried():
                 self._retry(record)
             case _:
@@ -327,7 +330,7 @@ class RunState:
         if self.plan is not None:
             self._forget([state for state in self.current_steps if state.status == "pending"])
             self.current_steps, self.round = [], self.round + 1
-            self.log.begin_plan(record)
+            self.log.begin_plan(record, self.outputs)
             self._earlier_plans.append(self.plan)
         for step in record.plan.steps[len(self.current_steps) :]:  # the others were drafted
             self._add(step)
@@ -344,7 +347,9 @@ class RunState:
         state.is_input_cut = kept.is_input_cut
         self.outputs[state.step.id], self.reused[state.step.id] = kept.value, kept
         if kept.transcript is not None:
-            self.log.transcripts[state.work().id] = kept.transcript
+            own = self.log.transcripts[state.work().id]
+            own.results, own.ending = dict(kept.transcript.results), kept.transcript.ending
+            own.seen_by_code = dict(kept.transcript.seen_by_code)
 
     def _forget(self, states: list[StepState]) -> None:
         for state in states:
@@ -390,6 +395,8 @@ class RunState:
         if record.key and record.is_made:
             state.tools_used[record.tool] = None
         self.log.apply(record)
+        if record.reuses is not None and len(self.running) > 1:
+            self.log.offers.has_order = False
 
     def _end_work(self, work: WorkItem, record: records.WorkEnded) -> None:
         state = work.state
@@ -441,7 +448,9 @@ class RunState:
             self.pauses = [other for other in self.pauses if other.request.call != number]
         if number is not None and self.log.calls[number].start.reuses is not None:
             if decision is not False:  # else the doubt stands, for a retry to ask about
-                self.log.keep(self.log.calls[number])
+                are_all_kept = decision is not True and self.settings.edition > 2
+                for reuse in [self.log.calls[number], *self.log.unchecked * are_all_kept]:
+                    self.log.keep(reuse)
         elif pause.work is not None:
             pause.work.is_in_doubt &= decision is False
             self.log.decide(pause.work.id, pause.request, decision)
@@ -481,6 +490,7 @@ class RunState:
 
     def _reset(self, state: StepState, from_item: int) -> None:
         self.outputs.pop(state.step.id, None)
+        self.reused.pop(state.step.id, None)
         self.log.outlooks[state.step.id].lapse()
         state.status, state.text, state.failure, state.finished = "pending", None, None, None
         state.item_outputs = {n: v for n, v in state.item_outputs.items() if n < from_item}

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import dropwhile
 from typing import Any
 
 from plan_and_execute._engine.jobs import EarlierCode, Failure, LaterItem, Transcript
@@ -28,6 +29,7 @@ from plan_and_execute._plan.resolving import (
 from plan_and_execute._plan.step import Step, continued_by
 from plan_and_execute._plan.values.blocks import media_in, readable
 from plan_and_execute._plan.values.figures import is_figure
+from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.tables import Table, is_table
 
 _SEVERITY = {"limit": 2, "final": 1}
@@ -63,6 +65,7 @@ def step_prompt(work: WorkItem, run: RunState) -> dict[str, Any]:
         "context": "\n\n".join(filter(None, parts)),
         "sees": sees,
         "media": () if step.kind == "tool" else media_in(shown),
+        "data": _digest_of(seen, step, run),
         "is_cut": shortener.has_cut and step.kind != "tool",
     }
 
@@ -110,6 +113,15 @@ def _seen_by(step: Step, run: RunState) -> list[tuple[str, str, Any]]:
             text = readable(value)
         seen.append((heading(source), text, value))
     return seen
+
+
+def _digest_of(seen: list[tuple[str, str, Any]], step: Step, run: RunState) -> str:
+    """The same for a step that a replan asks again, although it now sees what came of it before."""
+    earlier = (state for state in run if state.round < run.round)
+    since = dropwhile(lambda state: state.step.description != step.description, earlier)
+    its_own = {heading(state.step) for state in since}
+    texts = sorted({text for title, text, _ in seen if title not in its_own})
+    return digest(texts) if texts else ""
 
 
 def _without(value: Any, path: tuple[str | int, ...]) -> dict[Any, Any]:

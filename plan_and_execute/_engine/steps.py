@@ -22,7 +22,7 @@ from plan_and_execute._engine.jobs import (
 from plan_and_execute._engine.ledger import Call
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.outlook import with_repeats, without_repeats
-from plan_and_execute._engine.reuse import unchanged
+from plan_and_execute._engine.reuse import reuse_of
 from plan_and_execute._engine.schedule import Schedule
 from plan_and_execute._engine.state import RunState, StepState, WaitingPause, WorkItem
 from plan_and_execute._engine.step_inputs import (
@@ -81,9 +81,12 @@ class StepRules:
         )
         if (request := outcome.request) is not None:
             self._pause(work, request)
+        elif failure is None and self._settings.edition > 2 and (call := self._unknown_call(work)):
+            what = call_text(call.start.tool, call.start.args)
+            self._fail(work, Failure(f"{what} may or may not have run. {MAY_BE_RUNNING}", "final"))
         elif failure is None:
             self._succeed(work, outcome)
-        elif failure.kind != "limit" and (outcome.may_be_running or self._has_unknown_call(work)):
+        elif failure.kind != "limit" and (outcome.may_be_running or self._unknown_call(work)):
             self._fail(work, Failure(f"{failure.message} {MAY_BE_RUNNING}", "final"))
         else:
             self._retry_or_fail(work, failure)
@@ -129,7 +132,9 @@ class StepRules:
         step = work.state.step
         args = None if step.kind != "tool" else self._approved_arguments(work)
         what = step_label(step) if step.tool is None else call_text(step.tool, args or {})
-        request = PauseRequest("unknown", cut_off_message(step.id, what), tool=step.tool, args=args)
+        request = PauseRequest(
+            "unknown", cut_off_message(f"Step {step.id}", what), tool=step.tool, args=args
+        )
         self._outbox.record(records.PauseRaised(request, *work.id))
 
     def end(
@@ -187,7 +192,9 @@ class StepRules:
             self._fail(work, _refusal(request))
             return
         if (ahead := request.ahead) is not None:
-            ahead = not_reused(replace(ahead, calls=tuple(with_repeats(ahead.calls))), request, log)
+            ahead = not_reused(
+                replace(ahead, calls=tuple(with_repeats(ahead.calls))), request, self._settings, log
+            )
             calls = without_repeats(outlook.undecided(ahead.calls))
             request = replace(request, ahead=replace(ahead, calls=calls))
         self._outbox.record(records.PauseRaised(request, *work.id))
@@ -216,8 +223,8 @@ class StepRules:
     def _has_effects(self, work: WorkItem) -> bool:
         return self._settings.has_effects(work.state.step)
 
-    def _has_unknown_call(self, work: WorkItem) -> bool:
-        return any(call.start.work == work.id for call in self._run.log.unknown)
+    def _unknown_call(self, work: WorkItem) -> Call | None:
+        return next((call for call in self._run.log.unknown if call.start.work == work.id), None)
 
     def _must_take_turns(self, work: WorkItem) -> bool:
         """Jobs on different machines could both reuse a call that was made only once."""
@@ -232,8 +239,9 @@ class StepRules:
             self._outbox.record(records.StepBegan(step.id))
             if self._outbox.is_watched:
                 self._outbox.emit(StepStarted, step_id=step.id, description=step_label(step))
-            if self._settings.reuse is not None and (kept := unchanged(state, self._run)):
-                self._outbox.record(records.StepReused(step.id, kept.step.id))
+            if self._settings.reuse is not None and (reused := reuse_of(state, self._run)):
+                for record in reused:
+                    self._outbox.record(record)
                 self.announce_end(state)
                 self.schedule.release_waiters(state)
                 return

@@ -341,11 +341,16 @@ class ToolGate:
         if (last := self._journal.transcript.decisions.get(key)) and last.times >= _MAX_APPROVALS:
             raise self._context.fail_at_limit(Failure(_KEEPS_CHANGING.format(call.tool), "final"))
         message = confirmation_message(call.tool, args)
-        if verdict.made_before is not None:
+        if verdict.is_repeat:
+            message = (
+                f"{verdict.made_before} was made before, but a new effect has been made since. "
+                "Make the call again?"
+            )
+        elif verdict.made_before is not None:
             message = f"When this was asked for before, {verdict.made_before} was made. {message}"
         is_confirmed = self._context.settings.confirms(call.tool, is_read=call.is_read)
         return PauseRequest(
-            "tool" if is_confirmed else "unknown",
+            "tool" if is_confirmed and not verdict.is_repeat else "unknown",
             message,
             key,
             call.tool,

@@ -41,6 +41,7 @@ from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.references import Reference, references_in, split
 from plan_and_execute._plan.resolving import ReferenceResolver, copy_data
 from plan_and_execute._plan.tools import ToolSpec
+from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.text import excerpt, listed
 from plan_and_execute._runtime.context import (
     JobContext,
@@ -126,18 +127,11 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
         if (messages := context.recorded_reply()) is not None:
             context.models.own_calls += context.is_part
         else:
-            await ToolGate(context).save(mode, is_for_effect=False)  # is the run still ours?
-            try:
-                response = await retrying(mode, context, request.model, lambda: ask(request))
-            except GraphBubbleUp:
-                raise
-            except Exception as error:
-                context.record_error(error, request.model)
-                raise
-            messages = [with_distinct_call_ids(response.result[0]), *response.result[1:]]
+            question = _question(context, request)
+            messages = journal.kept_reply(question) or await _new_reply(mode, context, request, ask)
             calls, spend = context.models.own_calls, context.take_spend()
             key = context.turn_key if context.is_part else CallId()
-            journal.write(ModelReplied(*journal.work, messages, calls, spend, key))
+            journal.write(ModelReplied(*journal.work, messages, calls, spend, key, question))
         context.exchange.turn += 1
         reply = messages[0]
         context.exchange.call_ids = {
@@ -218,6 +212,29 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
             request = request.override(tool=tool)
         with context.inside(call), kept_alike(request.tool):
             return await ask(request)
+
+
+async def _new_reply(
+    mode: Mode, context: JobContext, request: ModelRequest[Any], ask: AskModel
+) -> list[Any]:
+    await ToolGate(context).save(mode, is_for_effect=False)  # is the run still ours?
+    try:
+        response = await retrying(mode, context, request.model, lambda: ask(request))
+    except GraphBubbleUp:
+        raise
+    except Exception as error:
+        context.record_error(error, request.model)
+        raise
+    return [with_distinct_call_ids(response.result[0]), *response.result[1:]]
+
+
+def _question(context: JobContext, request: ModelRequest[Any]) -> str:
+    """Equal where a step is asked the same again, and it and its tools have the same data."""
+    if (job := context.step_job) is None:
+        return ""
+    results = [each.content for each in request.messages if isinstance(each, ToolMessage)]
+    asked = [context.settings.task, job.description, job.step.returns, job.step.tools]
+    return digest([asked, job.data, job.media, results, context.exchange.turn])
 
 
 def _telling_of_retry(reply: ToolReply) -> ToolReply:

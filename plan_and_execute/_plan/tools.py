@@ -27,6 +27,8 @@ class ToolSpec:
     """Takes arguments beyond `parameters`."""
     output_schema: Mapping[str, Any] | None = None
     """The JSON schema of the return annotation, with no `$ref` left in it."""
+    idempotent: bool = False
+    """Making a call twice leaves things as making it once does."""
 
 
 @dataclass

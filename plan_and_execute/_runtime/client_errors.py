@@ -140,7 +140,7 @@ def is_transient(error: BaseException) -> bool:
 def may_have_happened(error: BaseException) -> bool:
     """Whether a call timed out, or lost its connection or its result, and may have had effects."""
     linked = list(causes(error))
-    if any(is_timeout(cause) or status_of(cause) in (408, 504, 524) for cause in linked):
+    if any(is_timeout(cause) or status_of(cause) in (408, 502, 504, 520, 524) for cause in linked):
         return True
     if any(_is_unreadable_result(cause) for cause in linked):
         return True

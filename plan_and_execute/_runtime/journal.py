@@ -46,7 +46,7 @@ class RunJournal:
             self.is_torn = False
             return rest
 
-    def append(self, record: JobRecord) -> None:
+    def append(self, record: Record) -> None:
         def apply() -> tuple[list[Record], None]:
             self.run.apply(record)
             return [record], None
@@ -114,6 +114,10 @@ class JobJournal:
     def judge(self, call: CallStarted) -> Verdict | Take:
         return Run(call.slot)
 
+    def kept_reply(self, question: str) -> list[Any] | None:
+        """As in the ledger. It may block."""
+        return None
+
     def later_items(self) -> list[LaterItem]:
         """The items of its step that wait behind this job's. It may block."""
         return []
@@ -140,6 +144,10 @@ class SharedJobJournal(JobJournal):
         with self.lock:
             self._raise_if_given_up()
             return judge(call, self._journal.run.settings, self._journal.run.log)
+
+    def kept_reply(self, question: str) -> list[Any] | None:
+        with self.lock:
+            return self._journal.run.log.kept_reply(question)
 
     def later_items(self) -> list[LaterItem]:
         with self.lock:

@@ -85,23 +85,27 @@ FORMS = {
     "tool": form(
         ToolSpec,
         "name description parameters required returns read_only single_input open_ended "
-        "output_schema",
+        "output_schema idempotent",
     ),
     "settings": form(
         RunSettings,
         "run_id task plan inputs history limits replan approve confirm tools custom_executor "
         "can_scope_tools start_early plan_only has_summarizer structured shares_budget "
         "writes_programs confirms_all confirms_in_turn thread_id turns reuse input_digests "
-        "is_scoped call_limits screens_answer",
+        "is_scoped call_limits screens_answer inherited edition nonce",
     ),
     "call_limit": form(CallLimit, "tool most ends_run"),
     "turn": form(
-        settings.Turn, "task reply steps history inputs input_digests model_calls tool_calls tools"
+        settings.Turn,
+        "task reply steps history inputs input_digests model_calls tool_calls tools done",
     ),
     "kept_step": form(
         settings.KeptStep,
-        "step status value text transcript made_effects skipped is_input_cut is_replaced",
+        "step status value text transcript made_effects skipped is_input_cut is_replaced "
+        "departures",
     ),
+    "inheritance": form(settings.Inheritance, "calls replies"),
+    "kept_call": form(settings.KeptCall, "start status result"),
     "spend": form(
         jobs.TokenUsage,
         "calls input_tokens output_tokens guessed_tokens cached_tokens reasoning_tokens "
@@ -144,7 +148,9 @@ FORMS = {
     "steps_reopened": form(records.StepsReopened, "call later"),
     "pause_raised": form(records.PauseRaised, "request step item"),
     "decision_made": form(records.DecisionMade, "decision"),
-    "model_replied": form(records.ModelReplied, "step item messages model_calls spend key"),
+    "model_replied": form(
+        records.ModelReplied, "step item messages model_calls spend key question"
+    ),
     "code_ended": form(records.CodeEnded, "step item ending"),
     "own_code": form(records.OwnCodeChanged, "step item is_running"),
     "decision_taken": form(records.DecisionTaken, "step item key number"),
@@ -161,6 +167,7 @@ FORMS = {
     "cache_update_requested": form(records.CacheUpdateRequested),
     "cache_updated": form(records.CacheUpdated),
     "run_retried": form(records.RunRetried, "round"),
+    "run_taken_up": form(records.RunTakenUp, "by"),
     "work_retried": form(
         records.WorkRetried, "step item results replies decisions set_aside tell_at"
     ),
@@ -169,7 +176,7 @@ FORMS = {
     "step_job": form(
         jobs.StepJob,
         f"{_JOB} step item description context args has_effects is_one_call earlier "
-        "sees media is_cut",
+        "sees media is_cut data",
     ),
     "earlier_code": form(jobs.EarlierCode, "step args transcript inputs tools"),
     "later_item": form(jobs.LaterItem, "item args transcript"),
@@ -184,7 +191,7 @@ FORMS = {
     ),
     "replay": form(calls.Replay, "slot result"),
     "reuse": form(calls.Reuse, "slot source result"),
-    "confirm": form(calls.Confirm, "slot made_before is_foreseen was_decided"),
+    "confirm": form(calls.Confirm, "slot made_before is_foreseen was_decided is_repeat"),
     "skipped": form(calls.Skipped, "slot reason"),
     "over_limit": form(calls.OverLimit, "slot limit"),
     "take": form(calls.Take, "taken then"),

@@ -50,6 +50,7 @@ def describe(tool: BaseTool, read_only: bool) -> ToolSpec:
         returns=None if output is None else type_text(output),
         output_schema=output,
         read_only=read_only,
+        idempotent=(tool.metadata or {}).get("idempotent") is True,
         single_input=is_single,
         open_ended=has_other_fields({"additionalProperties": is_open_by_default, **schema}),
     )

@@ -104,6 +104,7 @@ class ActivityJournal(JobJournal):
         self._latest: dict[CallId, ToolResult] = {}
         self._is_agent_step = job.step.kind == "agent"
         self._is_closed = False
+        self._has_kept_replies: bool = job_input.get("has_kept_replies", False)
 
     def judge(self, call: CallStarted) -> Verdict | Take:
         if self._own_log is not None:
@@ -120,6 +121,13 @@ class ActivityJournal(JobJournal):
         if isinstance(verdict, Reuse | Skipped):
             self._latest[call.key] = verdict.result
         return answer
+
+    def kept_reply(self, question: str) -> list[Any] | None:
+        if not self._has_kept_replies:
+            return None
+        self._wait_for(self.send())
+        kept: list[Any] | None = from_record(self._wait_for(read(self._handle, "reply", question)))
+        return kept
 
     def later_items(self) -> list[LaterItem]:
         later: list[LaterItem] = from_record(

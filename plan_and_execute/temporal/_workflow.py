@@ -118,6 +118,8 @@ class RunWorkflow:
                 return loop.job_input(detail)
             case "verdict":
                 return to_record(judge(from_record(detail), run.settings, run.log))
+            case "reply":
+                return to_record(run.log.kept_reply(detail))
             case "later items":
                 return to_record(later_items(run, tuple(detail)))
             case "journal":

@@ -3,17 +3,17 @@
 import pytest
 
 from plan_and_execute import ConfigurationError, Executor, PlanAndExecuteAgent, Skip
-from plan_and_execute.testing import ScriptedModel
+from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.support.builders import Spy, agent_with, call, in_turn, plan, think
 
 STEPS = [call("load"), call("pick", x=["${1}", 1]), call("show", x="${2}"), call("mail", x="hi")]
 
 
-def made_again(edited, first=STEPS, store=None, inputs=(None, None), read_only=()):
-    """The tools that the second run calls, and a mark for each model call."""
+def made_again(edited, first=STEPS, store=None, inputs=(None, None)):
+    """The tools that the second run calls, and a mark for each model call. Only `mail` acts."""
     model = ScriptedModel("Thought.")
     tools = [Spy(name).tool for name in ("load", "pick", "show", "mail")]
-    agent = agent_with(tools, model, store=store, read_only=read_only)
+    agent = agent_with(tools, model, store=store, read_only=["load", "pick", "show"])
     before = agent.run("t", plan=plan(*first, answer="."), inputs=inputs[0], run_id="first")
     before, asked = agent.get_run("first") if store else before, len(model.calls)
     result = agent.run(
@@ -49,7 +49,7 @@ def test_an_agent_step_depends_on_all_that_it_is_shown():
 
 def test_a_read_is_made_again_after_an_effect_that_is():
     first = [call("mail"), call("show")]
-    assert made_again([call("mail", x=2), first[1]], first, read_only=["show"]) == ["mail", "show"]
+    assert made_again([call("mail", x=2), first[1]], first) == ["mail", "show"]
 
 
 def test_a_changed_input_is_a_change():
@@ -93,12 +93,19 @@ def test_a_reused_effect_needs_no_approval_and_a_skip_is_not_forgotten():
     assert mail.calls == [1] and again.final_answer == first.final_answer != "All sent."
 
 
-def test_a_step_that_failed_half_way_is_not_repeated():
-    mail = Spy("mail", in_turn("sent", ValueError("No.")))
+def test_a_step_that_failed_half_way_makes_only_the_rest():
+    mail = Spy("mail", in_turn("sent", ValueError("No."), "sent"))
     agent, steps = agent_with([mail.tool]), plan(call("mail", for_each=[1, 2], x="${item}"))
+    assert agent.run("t", plan=steps, reuse=agent.run("t", plan=steps)).status == "completed"
+    assert mail.calls == [1, 2, 2]
+
+
+def test_an_agent_step_that_failed_half_way_is_not_asked_afresh():
+    mail, steps = Spy("mail"), plan(think("Mail them"))
+    agent = agent_with([mail.tool], ScriptedModel([tool_call("mail", x=1), "FAILED: stuck"]))
     with pytest.raises(ConfigurationError, match="retry"):
         agent.run("t", plan=steps, reuse=agent.run("t", plan=steps))
-    assert mail.calls == [1, 2]
+    assert mail.calls == [1]
 
 
 @pytest.mark.parametrize("store", [None, "runs.db"])
@@ -118,7 +125,7 @@ def test_steps_that_a_replan_replaced_are_not_run_again(middle):
     model = ScriptedModel(
         planner=[{"steps": [call("load"), middle]}, {"steps": rest}], summarizer="."
     )
-    agent = agent_with([Spy("load").tool, mail.tool, Spy("pick").tool], model)
+    agent = agent_with([Spy("load").tool, mail.tool, Spy("pick").tool], model, read_only=["pick"])
     first = agent.run("t")
     edited = first.plan.model_copy(deep=True)
     edited.steps[-1].args["x"] = 2

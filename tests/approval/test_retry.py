@@ -125,8 +125,8 @@ def test_effects_that_followed_the_failure_are_not_repeated_and_hide_no_call(pla
 
     def approved(result):
         while result.pause is not None:
-            assert result.pause.kind == "tool"
-            result = place.resume([True] * len(result.pause.calls))
+            is_doubt = (result.pause.kind, result.pause.tool) == ("unknown", "log")
+            result = place.resume(Done() if is_doubt else [True] * len(result.pause.calls))
         return result
 
     def build(**more):

@@ -227,19 +227,15 @@ def test_a_model_that_rewords_a_call_which_timed_out_is_stopped():
 
 
 @pytest.mark.parametrize(
-    ("then", "replan", "status"),
-    [
-        ({"id": 2, "replan": True}, "on_failure", "partial"),
-        (do(2, "look", 0), "always", "completed"),
-    ],
+    ("then", "replan"), [({"id": 2, "replan": True}, "on_failure"), (do(2, "look", 0), "always")]
 )
-def test_after_an_unknown_effect_the_planner_is_not_asked_for_any_reason(then, replan, status):
+def test_after_an_unknown_effect_the_planner_is_not_asked_for_any_reason(then, replan):
     def reply(call):
         return "It timed out." if call.tool_results else tool_call("pay", x=5)
 
     tools = [tool("pay", raising(TimeoutError())), tool("look", read_only=True)]
     result = planning([plan(ask(1, "Pay 5."), then)], tools, reply, replan=replan).run("Pay.")
-    assert (result.status, result.usage.by_role["planner"].model_calls) == (status, 1)
+    assert (result.status, result.usage.by_role["planner"].model_calls) == ("failed", 1)
 
 
 def test_parallel_steps_that_meet_one_doubt_ask_once_and_repeat_nothing():

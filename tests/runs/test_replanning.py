@@ -50,7 +50,7 @@ def test_a_reference_to_the_failed_step_goes_back_to_the_model(run):
 
 def test_a_read_may_be_redone_and_one_plan_may_pay_twice(run, spies):
     first = plan(call("look"), call("pay", x=1), call("pay", x=1), call("bad"))
-    run(first, plan(call("look"), call("pay", x=1.0), call("pay", x=2)))
+    run(first, plan(call("look"), call("pay", x=1.0), call("pay", x=1), call("pay", x=2)))
     assert (len(spies["look"].calls), spies["pay"].calls) == (2, [1, 1, 2])
 
 

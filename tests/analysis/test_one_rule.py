@@ -1,0 +1,240 @@
+"""A finished effect is never made again in silence, nor passed over once something has changed."""
+
+import urllib.error
+
+import pytest
+from langchain.agents.middleware import wrap_tool_call
+from langchain_core.messages import ToolMessage
+
+from plan_and_execute import Done, Executor, PlanAndExecuteAgent, ProgramPlanner, RunError
+from plan_and_execute.testing import ScriptedModel, tool_call
+from tests.support.builders import Spy, agent_with, call, calls_to, in_turn, plan, think
+
+NO = ValueError("No.")
+
+
+def writing(programs, tools, reply="Words.", read_only=None):
+    model = ScriptedModel(reply, planner=list(programs), summarizer="The summary.")
+    executor = Executor(model, tools, read_only=read_only)
+    return lambda **more: PlanAndExecuteAgent(ProgramPlanner(model), executor, **more)
+
+
+def mail_that_bounces(*full):
+    full = set(full)
+    return Spy("mail", lambda x: NO if x in full else "sent"), full
+
+
+@pytest.mark.parametrize(
+    ("is_idempotent", "decision", "staged"), [(True, None, 2), (False, True, 2), (False, Done(), 1)]
+)
+def test_a_repeat_after_a_new_effect_is_in_doubt(place, is_idempotent, decision, staged):
+    write, stage, commit = Spy("write"), Spy("stage"), Spy("commit", in_turn(NO, "done"))
+    stage.tool.metadata["idempotent"] = is_idempotent
+    programs = [f"write({text!r})\nstage('notes')\ncommit()\nanswer('OK')" for text in "ab"]
+    result = place.run(writing(programs, [write.tool, stage.tool, commit.tool]))
+    if decision is not None:
+        assert (result.pause.kind, result.pause.tool) == ("unknown", "stage")
+        result = place.resume(decision)
+    assert (result.status, write.calls, len(stage.calls)) == ("completed", ["a", "b"], staged)
+
+
+@pytest.mark.parametrize("again", ["lock(1)", "unlock(2)\nlock(1)"], ids=["left out", "moved"])
+def test_a_reused_effect_that_another_followed_may_be_undone(place, again):
+    made = []
+    tools = [
+        Spy(name, lambda x, name=name: made.append(name) or "ok").tool
+        for name in ("lock", "unlock")
+    ]
+    result = place.run(writing(["lock(1)\nunlock(2)\nreplan()", f"{again}\nanswer('OK')"], tools))
+    assert (result.pause.kind, result.pause.tool) == ("unknown", "lock")
+    assert (place.resume(True).status, made[-1]) == ("completed", "lock")
+
+
+def test_one_decision_keeps_all_the_reused_effects(place):
+    mail, log = Spy("mail"), Spy("log")
+    job = "for n in range(5):\n    mail(n)\n"
+    result = place.run(
+        writing([job + "log()\nreplan()", job + "answer('OK')"], [mail.tool, log.tool])
+    )
+    assert "4 later calls" in result.pause.message
+    assert (place.resume(Done()).status, mail.calls) == ("completed", [0, 1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("again", ["mail(ask('Write', read()))", "[mail(ask('Write', read()))]"])
+@pytest.mark.parametrize(("data", "mails"), [("old", ["One."]), ("new", ["One.", "Two."])])
+def test_an_ask_that_fed_an_effect_keeps_its_reply(place, again, data, mails):
+    mail, read = Spy("mail"), Spy("read", in_turn("old", data), read_only=True)
+    programs = ["mail(ask('Write', read()))\nreplan()", f"{again}\nanswer('OK')"]
+    result = place.run(writing(programs, [mail.tool, read.tool], ["One.", "Two."]))
+    assert (result.status, mail.calls) == ("completed", mails)
+
+
+@pytest.mark.parametrize(("data", "mails"), [("old", ["One."]), ("new", ["One.", "Two."])])
+def test_an_agent_step_that_fed_an_effect_keeps_its_reply(local, data, mails):
+    mail, read = Spy("mail"), Spy("read", in_turn("old", data), read_only=True)
+    first = plan(call("read"), think("Write"), call("mail", x="${2}"), {"replan": True})
+    second = plan(
+        call("read", id=5), think("Write", id=6), call("mail", id=7, x="${6}"), answer="."
+    )
+    model = ScriptedModel(["One.", "Two."], planner=[first, second])
+    assert local.run(agent_with([mail.tool, read.tool], model)).status == "completed"
+    assert mail.calls == mails
+
+
+def test_a_reply_that_led_to_no_effect_is_asked_for_afresh(local):
+    mail, _ = mail_that_bounces("One.")
+    programs = ["mail(ask('Who?'))", "to = ask('Who?')\nmail(to.strip())\nanswer('OK')"]
+    assert local.run(writing(programs, [mail.tool], ["One.", "Two."])()).status == "completed"
+    assert mail.calls == ["One.", "Two."]
+
+
+@pytest.mark.parametrize(("decision", "payments"), [(Done("paid"), 1), (True, 2)])
+@pytest.mark.parametrize("step", [think("Pay"), {"code": "ask('Pay', tools=[pay, look])"}])
+def test_a_run_with_an_unknown_call_is_not_completed_until_a_person_says(
+    place, step, decision, payments
+):
+    bad_gateway = urllib.error.HTTPError("", 502, "Bad Gateway", {}, None)
+    pay, look = Spy("pay", in_turn(bad_gateway, "paid")), Spy("look", read_only=True)
+    turns = [tool_call("pay", x=5), tool_call("look"), "It is paid."]
+    model = ScriptedModel(lambda asked: turns[len(asked.tool_results)], summarizer="Unsure.")
+    result = place.run(
+        lambda **more: agent_with([pay.tool, look.tool], model, **more), plan=plan(step, answer=".")
+    )
+    assert "pay(x=5) may or may not have run" in result.error
+    assert place.retry().pause.kind == "unknown"
+    assert (place.resume(decision).status, len(pay.calls)) == ("completed", payments)
+
+
+def test_an_error_that_middleware_hides_leaves_the_call_unknown(local):
+    @wrap_tool_call
+    def fall_back(request, handler):
+        try:
+            return handler(request)
+        except TimeoutError:
+            return ToolMessage("Probably paid.", tool_call_id=request.tool_call["id"])
+
+    agent = agent_with([Spy("pay", TimeoutError()).tool], middleware=[fall_back])
+    assert local.run(agent, plan=plan(call("pay"), answer="Paid.")).status == "failed"
+
+
+def test_retry_asks_about_a_finally_that_now_follows_new_effects(place):
+    (mail, full), commit = mail_that_bounces("b"), Spy("commit")
+    job = plan({"code": "try:\n    [mail(x) for x in 'ab']\nfinally:\n    commit()"}, answer="OK")
+    place.run(lambda **more: agent_with([mail.tool, commit.tool], **more), plan=job)
+    full.clear()
+    assert place.retry().pause.tool == "commit"
+    assert (place.resume(True).status, len(commit.calls)) == ("completed", 2)
+
+
+@pytest.fixture(params=[None, "runs.db"])
+def store(request):
+    return request.param
+
+
+def mailing(*people):
+    return plan(call("mail", for_each=list(people), x="${item}"), answer="Sent.")
+
+
+def test_reuse_makes_only_the_new_calls_however_often_it_is_sent(store):
+    mail = Spy("mail")
+    agent = agent_with([mail.tool], store=store)
+    first = agent.run("t", plan=mailing("ann", "bo"))
+    for _ in range(2):
+        assert agent.run("t", plan=mailing("ann", "bo", "cy"), reuse=first).status == "completed"
+    assert mail.calls == ["ann", "bo", "cy"]
+
+
+@pytest.mark.parametrize("step", [call("door", x="open"), {"code": "door('open')"}])
+def test_reuse_asks_about_a_kept_step_that_a_dropped_one_followed(store, step):
+    door = Spy("door")
+    agent = agent_with([door.tool], store=store)
+    first = agent.run("t", plan=plan(step, call("door", x="shut"), answer="."))
+    paused = agent.run("t", plan=plan(step, answer="It is open."), reuse=first)
+    assert agent.resume(paused.run_id, True).status == "completed"
+    assert door.calls == ["open", "shut", "open"]
+
+
+def test_reuse_keeps_a_code_step_that_only_moved(store):
+    pay, note = Spy("pay"), Spy("note", read_only=True)
+    agent = agent_with([pay.tool, note.tool], store=store)
+    first = agent.run("t", plan=plan({"code": "pay('ann')"}))
+    again = agent.run("t", plan=plan(call("note"), {"code": "pay('ann')"}), reuse=first)
+    assert (again.status, pay.calls) == ("completed", ["ann"])
+
+
+def test_reuse_asks_about_a_call_of_unknown_outcome(store):
+    mail = Spy("mail", in_turn(TimeoutError()))
+    agent = agent_with([mail.tool], store=store)
+    paused = agent.run("t", plan=mailing("ann"), reuse=agent.run("t", plan=mailing("ann")))
+    assert (paused.pause.kind, paused.pause.step_id) == ("unknown", 1)
+    assert (agent.resume(paused.run_id, Done("sent")).outputs, mail.calls) == (
+        {1: ["sent"]},
+        ["ann"],
+    )
+
+
+@pytest.mark.parametrize("way", ["reuse", "after", "thread_id"])
+def test_a_run_that_another_has_taken_up_is_not_retried(store, way):
+    mail, full = mail_that_bounces("bo")
+    agent = agent_with([mail.tool], store=store)
+    old = agent.run("t", plan=mailing("bo"), thread_id="a")
+    full.clear()
+    new = agent.run("t", plan=mailing("bo"), **{way: "a" if way == "thread_id" else old})
+    with pytest.raises(RunError, match=new.run_id):
+        agent.retry(old.run_id)
+    assert mail.calls == ["bo", "bo"]
+
+
+def test_a_run_that_did_not_start_takes_nothing_up(store):
+    mail, full = mail_that_bounces("bo")
+    agent = agent_with([mail.tool], store=store)
+    old = agent.run("t", plan=mailing("bo"))
+    with pytest.raises(RunError, match="already exists"):
+        agent.run("t", plan=mailing("bo"), reuse=old, run_id=old.run_id)
+    full.clear()
+    assert agent.retry(old.run_id).status == "completed"
+
+
+def test_the_turn_after_a_failure_is_told_what_was_done(store):
+    mail, _ = mail_that_bounces("bad")
+    model = ScriptedModel(planner=[mailing("zelda", "bad"), plan(answer="No.")], summarizer=".")
+    agent = agent_with([mail.tool], model, store=store, replan="never")
+    for task in ("Mail everyone.", "Try again."):
+        agent.run(task, thread_id="a")
+    assert 'mail(x="zelda")' in calls_to(model, "planner")[-1].text
+
+
+def test_the_id_of_an_old_pause_approves_nothing_in_a_new_run_of_that_name(store):
+    mail = Spy("mail")
+    agent = agent_with([mail.tool], confirm=True, store=store)
+    shown = agent.run("t", plan=mailing("ann"), run_id="invoice-7").pause
+    agent.delete_run("invoice-7")
+    agent.run("t", plan=mailing("zed"), run_id="invoice-7")
+    with pytest.raises(RunError, match="stale"):
+        agent.resume("invoice-7", True, pause_id=shown.id)
+    assert mail.calls == []
+
+
+@pytest.mark.parametrize(
+    ("answer", "given"), [("I refunded 500.", "The summary."), ("${1}", "refund:50")]
+)
+def test_after_an_edit_only_an_answer_that_is_a_result_stands(place, answer, given):
+    refund, job = Spy("refund"), plan(call("refund", x=500), answer=answer)
+    place.run(lambda **more: agent_with([refund.tool], confirm=True, **more), plan=job)
+    assert place.resume({"x": 50}).final_answer == given
+
+
+@pytest.mark.parametrize(("tries", "answer"), [(1, "The summary."), (2, "It is sent.")])
+def test_an_answer_does_not_claim_a_call_that_a_model_left_failed(local, tries, answer):
+    mail = Spy("mail", in_turn(NO, "sent"))
+    model = ScriptedModel([*[tool_call("mail")] * tries, "Fine."], summarizer="The summary.")
+    result = local.run(agent_with([mail.tool], model), plan=plan(think("Go"), answer="It is sent."))
+    assert result.final_answer == answer
+    assert all("failed: ValueError: No." in each.text for each in calls_to(model, "summarizer"))
+
+
+@pytest.mark.parametrize(("is_read", "status"), [(False, "partial"), (True, "completed")])
+def test_words_stand_in_for_a_failed_read_but_not_for_a_failed_effect(local, is_read, status):
+    plans = [plan(call("go")), plan(think("Explain", id=2, tools=[]), answer="${2}")]
+    model = ScriptedModel("It bounced.", planner=plans)
+    assert local.run(agent_with([Spy("go", NO, read_only=is_read).tool], model)).status == status
