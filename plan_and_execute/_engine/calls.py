@@ -197,7 +197,7 @@ def _judge_effect(
         # With no id we did not see it being made, and know only what was asked for.
         if differing or (source.start.fingerprint != call.fingerprint and source.start.key):
             return Confirm(slot, made_before=_text(source))
-        if source in log.offers.fresh or settings.edition == 2:
+        if source in log.offers.fresh or call.tool in log.offers.vouched or settings.edition == 2:
             return Reuse(slot, source.number, source.result)
         if not settings.spec_of(call.tool).idempotent:
             return Confirm(slot, made_before=_text(source), is_repeat=True)

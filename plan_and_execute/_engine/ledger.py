@@ -107,6 +107,8 @@ class Offers:
         """In the order they were retraced."""
         self.fresh: set[Call] = set()
         """Those that no new effect has followed since they were offered."""
+        self.vouched: set[str] = set()
+        """The tools whose repeats a person has said to reuse, since the last new effect."""
         self.has_order = True
         """False once steps have retraced side by side, when their order says nothing."""
         self.replies: defaultdict[str, deque[ModelReplied]] = defaultdict(deque)
@@ -142,9 +144,11 @@ class Offers:
         alike = (each for each in self._left(call.asked) if isinstance(each, Call))
         return next((each for each in alike if each.start.tool in (call.tool, "")), None)
 
-    def note_made(self, asked: str) -> None:
+    def note_made(self, call: AnyCall) -> None:
         """A call was made anew, in the place of a gap or of an offer that a person passed over."""
-        self.taken.update(dict.fromkeys(islice(self._left(asked), 1)))
+        head = next(self._left(call.asked), None)
+        if spent := head if isinstance(head, _Gap) else self.first(call):
+            self.taken[spent] = None
 
     def forecast(
         self, calls: Iterable[AnyCall], after: AnyCall | None = None
@@ -152,10 +156,11 @@ class Offers:
         """What each of these calls would reuse if they came next, `after` one that is made."""
         trial = copy(self)
         trial.taken = dict(self.taken)
-        trial.note_made(after.asked if after else "")
+        if after is not None:
+            trial.note_made(after)
         for call in calls:
             if (source := trial.first(call)) is None:
-                trial.note_made(call.asked)
+                trial.note_made(call)
             else:
                 trial.taken[source] = None
             yield source
@@ -424,8 +429,10 @@ class Ledger:
         call.status, call.result = "completed", source.result
         lengths = len(transcript.replies), len(transcript.results), len(transcript.decisions)
         call.transcript_before = lengths
-        if source in self.offers.fresh:  # else a person has just said to keep it
+        if source in self.offers.fresh:
             self.unchecked.append(call)
+        else:  # a person has said to keep it
+            self.offers.vouched.add(call.start.tool)
         self.offers.taken[source] = None
 
     def _end(self, call: Call, record: CallEnded) -> None:
@@ -436,10 +443,10 @@ class Ledger:
         elif record.status in ("unknown", "partial"):
             self.unsettled.append(call)
         if record.status in ("completed", "unknown", "partial") and not call.start.is_read:
-            self.offers.fresh.clear()
+            self.offers.fresh, self.offers.vouched = set(), set()
             before = self.at(call.start.work, call.start.key)[: call.start.slot]
             if not any(other.is_finished_effect for other in before):
-                self.offers.note_made(call.start.asked)
+                self.offers.note_made(call.start)
 
     def _give_back(self, call: Call) -> None:
         if call.start.reuses is not None:

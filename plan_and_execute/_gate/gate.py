@@ -344,7 +344,7 @@ class ToolGate:
         if verdict.is_repeat:
             message = (
                 f"{verdict.made_before} was made before, but a new effect has been made since. "
-                "Make the call again?"
+                f"Make the call again? Done() keeps it, and the next repeats of {call.tool}."
             )
         elif verdict.made_before is not None:
             message = f"When this was asked for before, {verdict.made_before} was made. {message}"

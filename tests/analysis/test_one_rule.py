@@ -60,6 +60,15 @@ def test_one_decision_keeps_all_the_reused_effects(place):
     assert (place.resume(Done()).status, mail.calls) == ("completed", [0, 1, 2, 3, 4])
 
 
+def test_one_decision_keeps_a_tools_repeats_but_not_anothers(place):
+    mail, commit = Spy("mail"), Spy("commit")
+    job = "for x in {!r}:\n    mail(x)\ncommit()\n"
+    programs = [job.format("bcd") + "replan()", job.format("abcd") + "answer('OK')"]
+    assert place.run(writing(programs, [mail.tool, commit.tool])).pause.args == {"x": "b"}
+    assert place.resume(Done()).pause.tool == "commit"
+    assert (place.resume(True).status, mail.calls, len(commit.calls)) == ("completed", [*"bcda"], 2)
+
+
 @pytest.mark.parametrize("again", ["mail(ask('Write', read()))", "[mail(ask('Write', read()))]"])
 @pytest.mark.parametrize(("data", "mails"), [("old", ["One."]), ("new", ["One.", "Two."])])
 def test_an_ask_that_fed_an_effect_keeps_its_reply(place, again, data, mails):

@@ -189,7 +189,7 @@ def test_a_list_outlives_a_crash(place, way):
     assert (paused.pause.kind, paused.pause.args) == ("unknown", {"to": "Bo"})
     office.errors, before = {}, paused.pause.id
     result = place.resume(True)
-    assert (result.status, office.sent, before[-2:]) == ("completed", NAMES, ":2")
+    assert (result.status, office.sent, before.split(":")[1]) == ("completed", NAMES, "2")
 
 
 @each_way

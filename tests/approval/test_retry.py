@@ -125,7 +125,7 @@ def test_effects_that_followed_the_failure_are_not_repeated_and_hide_no_call(pla
 
     def approved(result):
         while result.pause is not None:
-            is_doubt = (result.pause.kind, result.pause.tool) == ("unknown", "log")
+            is_doubt = result.pause.kind == "unknown"
             result = place.resume(Done() if is_doubt else [True] * len(result.pause.calls))
         return result
 

@@ -317,7 +317,9 @@ def auditing(audit):
 def test_middlewares_own_call_does_not_stand_in_for_the_one_that_failed(place, calling):
     pay, audit = Spy("pay", in_turn(ValueError("locked"), "paid")), Spy("audit")
     plans = calling("pay", [5]), [*calling("pay", [5]), call("audit", x=0)]
-    result = place.run(Job([pay, audit], *plans, middleware=[auditing(audit)]))
+    paused = place.run(Job([pay, audit], *plans, middleware=[auditing(audit)]))
+    assert (paused.pause.kind, paused.pause.args) == ("unknown", {"x": "note"})
+    result = place.resume(Done())
     assert (result.status, pay.calls, audit.calls) == ("completed", [5, 5], ["note", 0])
 
 
