@@ -4,8 +4,10 @@ Nothing here chooses between plans. A reply that could be read in two ways goes 
 so every error is in words that a model can act on.
 """
 
+import ast
 import re
 import textwrap
+from contextlib import suppress
 from typing import Any
 
 from plan_and_execute._plan.errors import PlanError
@@ -100,6 +102,8 @@ class StepReader:
         fields = _fields(written, keys, _STEP_ADVICE, where)
         [step] = from_document([{"id": self._next_id} | fields]).steps
         step.description = step.description.strip()
+        if step.kind == "agent" and (title := _title_of(written)) not in step.description:
+            step.description = f"{title}: {step.description}".removesuffix(": ")
         if step.kind == "agent" and step.description in ("", *_LEFT_OUT):
             raise PlanError(f"{where} needs a description or a tool.")
         if step.kind == "agent" and step.args:
@@ -109,6 +113,12 @@ class StepReader:
         self._ids.add(step.id)
         self._next_id = step.id + 1
         return step
+
+
+def _title_of(written: dict[str, Any]) -> str:
+    """A title may say what is to be done, and the description only how."""
+    titles = (v for name, v in written.items() if normalize_key(name) in ("title", "name", "goal"))
+    return next((title.strip() for title in titles if isinstance(title, str)), "")
 
 
 def _fields(
@@ -144,6 +154,7 @@ _NAMES_NOTES = re.compile(r"\W*+(?:notes?|assumptions|注意|注意事项|备注
 _TITLE_BEFORE_1 = re.compile(r"\A[^\n\d]{0,80}?[:：]\**+ *+(?=1[.)、]\D)")
 _CLOSING_MARK = re.compile(r"(?:</\w++>|<\|\w++\|>)\Z")
 _SECOND_STEP = re.compile(r"[\s;；。，](?:2[.)、:]\D|第二步|步骤 ?2)")
+_LEAD_ONLY = re.compile(r"\*\*[^*\n]++\*\*:?|[^\n]*:")
 _UNFINISHED = re.compile(r"(?:[,，、]|\n\d++)\Z")
 
 # Strings and comments are matched to step over the fences in them.
@@ -157,7 +168,7 @@ _BLOCK = re.compile(
 )
 _JSON_PLAN = re.compile(r"""\s*+\{\s*+"(?:steps|answer)"\s*+:""")
 _CALLS_OR_ASSIGNS = re.compile(r"\w\(|=")
-_PYTHON = ("py", "python", "python3")
+_CODE_LINE = re.compile(r"```py|^(?:[\w.]++\(.*\)$|\w++ = )", re.MULTILINE)
 
 
 def parse_plan(text: str) -> Plan:
@@ -198,6 +209,8 @@ def read_reply(reply: str, *, first_id: int = 1, asked_for_list: bool = False) -
     refuse_thinking("\n".join(found.before))
     if not texts[-1] or (not any(found.after) and _UNFINISHED.search(prose[-20:])):
         raise CutOffError("The reply was cut off in its last step.")
+    if any(found.after) and _LEAD_ONLY.fullmatch(texts[-1]):
+        raise PlanError(f"It is not clear where the last step ends. {_ONE_PLAN}")
     if not _is_in_order(found, first_id):
         raise PlanError(f"The steps are not numbered in order, one to a line. {_ONE_PLAN}")
     return plan_from(texts, first_id if (start := found.numbers()[0]) is None else start)
@@ -271,13 +284,24 @@ def program_in(reply: str) -> str | None:
     text = without_thinking(reply, _is_in_program)
     blocks = _blocks_in(text)
     programs = {textwrap.dedent(block["code"]).rstrip() for block in blocks}
-    if len(programs) > 1:
-        raise PlanError("The reply has several code blocks. Write the program as one.")
+    if len(programs) > 1 or (blocks and _CODE_LINE.search(_BLOCK.sub("\n", text))):
+        raise PlanError("The reply has code in several places. Write the program as one block.")
     if blocks:
         refuse_thinking(text[: blocks[0].start()])
     if not (program := programs.pop() if programs else text).strip():
         raise PlanError("The reply is empty.")
+    if _only_defines(program):
+        raise PlanError("The program only defines a function. Call it.")
     return None if _JSON_PLAN.match(program) else program
+
+
+def _only_defines(program: str) -> bool:
+    with suppress(PlanError):  # its syntax is judged later, with the rest
+        body = [
+            s for s in shared_tree(program).body if not isinstance(s, ast.Import | ast.ImportFrom)
+        ]
+        return bool(body) and all(isinstance(statement, ast.FunctionDef) for statement in body)
+    return False
 
 
 def _blocks_in(text: str) -> list[re.Match[str]]:
@@ -290,7 +314,7 @@ def _blocks_in(text: str) -> list[re.Match[str]]:
 def _may_be_plan(block: re.Match[str]) -> bool:
     """A block with no label that neither calls nor assigns is a quotation."""
     language, code = (block["language"] or "").strip().lower(), block["code"]
-    if language in _PYTHON or _JSON_PLAN.match(code):
+    if language.startswith("py") or _JSON_PLAN.match(code):
         return True
     return not language and bool(_CALLS_OR_ASSIGNS.search(code))
 

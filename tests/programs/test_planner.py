@@ -14,10 +14,12 @@ from plan_and_execute import (
     Executor,
     Limits,
     PlanAndExecuteAgent,
+    PlanError,
     ProgramPlanner,
     create_plan_and_execute_agent,
 )
 from plan_and_execute._planner import prompts
+from plan_and_execute._planner.plan_reply import program_in
 from plan_and_execute.testing import ScriptedModel
 from plan_and_execute.tools import calculator
 from tests.support.builders import PATIENCE, Spy, calls_to
@@ -256,3 +258,18 @@ def test_a_tag_or_a_fence_in_a_string_reaches_the_tool(text):
     agent, _ = agent_writing(f'```python\nsave("""{text}""")\n```', tools=[save.tool])
     agent.run("Go.")
     assert save.calls == [text]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "```python\na()\n```\nThen: ```python\nb()\n```",
+        '```python\na()\n```\n```python title="b.py"\nb()\n```',
+        "```python\na()\n```\n```py3\nb()\n```",
+        "a()\n```python\nb()\n```",
+        "```python\nimport re\ndef main():\n    a()\n```",
+    ],
+)
+def test_a_reply_whose_code_would_be_left_out_goes_back(reply):
+    with pytest.raises(PlanError, match=r"several places|only defines"):
+        program_in(reply)

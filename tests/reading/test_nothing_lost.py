@@ -189,3 +189,13 @@ def test_bullets_under_a_lone_then_stay_with_the_last_step():
 def test_a_thinking_fence_that_never_closes():
     with pytest.raises(CutOffError):
         parse_plan(f"```thinking\n{DRAFT}")
+
+
+def test_a_steps_title_is_kept_beside_its_description():
+    [step] = parse_plan('[{"title": "Email Bob the price", "description": "Be polite"}]').steps
+    assert step.description == "Email Bob the price: Be polite"
+
+
+def test_a_last_step_whose_body_may_be_a_closing_remark_goes_back():
+    with pytest.raises(PlanError, match="where the last step ends"):
+        parse_plan("1. **Find**\n\nLook up the price.\n\n2. **Send**\n\nMail it to Bob.")

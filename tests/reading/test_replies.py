@@ -261,7 +261,7 @@ def test_text_in_a_string_is_never_respelled(text, write):
         ('["3.5 kg of apples", "- 4 is cold"]', ["3.5 kg of apples", "- 4 is cold"]),
         ('{"steps": ["Step 1", "Step 2"]}', ["Step 1", "Step 2"]),
         ('{"steps": [{"description": "First step"}]}', ["First step"]),
-        ('{"steps": [{"title": "Get", "text": "the area"}]}', ["the area"]),
+        ('{"steps": [{"title": "Get", "text": "the area"}]}', ["Get: the area"]),
     ],
 )
 def test_where_steps_begin_and_end(reply, descriptions):
