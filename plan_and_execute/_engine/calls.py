@@ -56,7 +56,7 @@ class Confirm:
     was_decided: bool = False
     """A person has decided on this request, though not as it now stands."""
     is_repeat: bool = False
-    """It is the very call in `made_before`, but a new effect has been made since."""
+    """It is the very call in `made_before`, but things may have changed since."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,7 +188,7 @@ def _judge_effect(
     differing = next((earlier for earlier in own if earlier.is_finished_effect), None)
     source = differing or offer
     if decision is not None and isinstance(done := decision.value, Done):
-        if source is None or done.value is not None:
+        if source is None or (done.value is not None and source.result.value is not done.value):
             return Replay(slot, given_by_hand(done))
         return (
             Replay(slot, source.result) if differing else Reuse(slot, source.number, source.result)

@@ -143,27 +143,34 @@ def _joined(*sentences: str | None) -> str:
 
 
 def unrepaired(run: RunState) -> StepState | None:
-    """The failed step that later plans have only talked or computed their way past, if any.
+    """The failed step that later plans have not got round, if there is one.
 
-    Code that calls nothing can mend a fault of earlier code, but not a call that failed. A model's
-    words can stand in for a read, but not for an effect.
+    Only a new effect makes up for one that failed. Any call or reply can make up for a read, and
+    any code for a fault of earlier code.
     """
-    has_talked = False
+    has_tried = False
+    is_unseen = run.settings.custom_executor or run.settings.edition == 2
     for _, group in groupby(reversed(list(run)), key=lambda state: state.round):
         states = list(group)
-        for state in states:
-            is_own_fault = state.step.kind == "code" and not run.code_ending(state).failed_at
-            calls = _calls_of(state, run)
-            lacks_effect = any(c.status == "failed" and not c.start.is_read for c in calls)
-            if state.failure is not None and not is_own_fault and (lacks_effect or not has_talked):
+        for state in (state for state in states if state.failure):
+            works = (w for w in state.works.values() if w.item is None or run.settings.edition > 2)
+            ended_at_call = any(run.log.transcripts[work.id].ending.failed_at for work in works)
+            is_own_fault = state.step.kind == "code" and not ended_at_call
+            if not is_own_fault and (not has_tried or _lacks_effect(state, run)):
                 return state
         for state in states:
-            is_talk = state.step.kind != "code" or bool(state.spend.calls)
-            is_own_code = run.settings.custom_executor or run.settings.edition == 2
-            if _calls_of(state, run) or (is_talk and is_own_code):
+            calls = _calls_of(state, run)
+            has_tried |= bool(calls or state.spend.calls) or state.step.kind != "code"
+            if (has_tried and is_unseen) or any(call.is_finished_effect for call in calls):
                 return None
-            has_talked |= is_talk
     return None
+
+
+def _lacks_effect(state: StepState, run: RunState) -> bool:
+    """Whether its last try at some effect failed. A model may try again in other words."""
+    effects = (call for call in _calls_of(state, run) if not call.start.is_read)
+    last = {c.start.tool if c.start.key.turn >= 0 else c.start.asked: c for c in effects}
+    return any(call.status == "failed" for call in last.values())
 
 
 def _calls_of(state: StepState, run: RunState) -> list[Call]:

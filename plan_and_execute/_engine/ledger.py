@@ -37,7 +37,7 @@ from plan_and_execute._engine.records import (
     WorkId,
     WorkRetried,
 )
-from plan_and_execute._engine.settings import Inheritance, KeptCall
+from plan_and_execute._engine.settings import EDITION, Inheritance, KeptCall
 from plan_and_execute._plan.result_parts import Done, Skip
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.text import to_text
@@ -144,10 +144,10 @@ class Offers:
         alike = (each for each in self._left(call.asked) if isinstance(each, Call))
         return next((each for each in alike if each.start.tool in (call.tool, "")), None)
 
-    def note_made(self, call: AnyCall) -> None:
+    def note_made(self, call: AnyCall, *, spends_offer: bool = True) -> None:
         """A call was made anew, in the place of a gap or of an offer that a person passed over."""
         head = next(self._left(call.asked), None)
-        if spent := head if isinstance(head, _Gap) else self.first(call):
+        if spent := head if isinstance(head, _Gap) else spends_offer and self.first(call):
             self.taken[spent] = None
 
     def forecast(
@@ -172,12 +172,12 @@ class Offers:
 class Ledger:
     """Every call of a run in the order they started, with each step's transcript."""
 
-    def __init__(self, inherited: Inheritance = Inheritance()) -> None:
+    def __init__(self, inherited: Inheritance = Inheritance(), edition: int = EDITION) -> None:
         self.calls = [
             Call(number, replace(kept.start, step=EARLIER_RUN), kept.status, kept.result)
             for number, kept in enumerate(inherited.calls)
         ]
-        self._inherited = inherited
+        self._inherited, self._edition = inherited, edition
         self._replies: list[tuple[ModelReplied, int]] = []
         """Each new reply of a model, with how many calls came before it."""
         self.made: Counter[str] = Counter()
@@ -248,10 +248,16 @@ class Ledger:
             case ModelReplied():
                 self._note_reply(record, transcript)
 
-    def begin_plan(self, record: PlanAdopted, completed: Collection[int]) -> None:
+    def begin_plan(
+        self, record: PlanAdopted, completed: Collection[int], broken_off: Collection[int]
+    ) -> None:
         self._earlier_offers.append(self.offers)
         self.offers = self._on_offer(completed)
         self.offers.leave_gaps(record.due, after=record.restated)
+        # Of code or a model that failed among equal calls, nobody knows how many were to come.
+        unfinished = (c for c in self.calls if c.start.step in broken_off and not c.start.is_read)
+        times = Counter(call.start.asked for call in unfinished)
+        self.offers.fresh -= {each for each in self.offers.effects if times[each.start.asked] > 1}
 
     def kept_reply(self, question: str) -> list[Any] | None:
         """What a model said to this very question on the way to an effect that is on offer."""
@@ -315,6 +321,8 @@ class Ledger:
                 call.is_given_by_hand = True
                 if request.key and (call.start.work, call.start.key) == (work, request.key.subject):
                     return  # the replay finds it in its place
+                if self._edition > 2:  # the step that asked then stands on it
+                    self.offers.add(call)
             elif call.edit is not None:
                 value, request = call.edit, replace(request, fingerprint=call.shown)
         if request.key:
@@ -429,7 +437,7 @@ class Ledger:
         call.status, call.result = "completed", source.result
         lengths = len(transcript.replies), len(transcript.results), len(transcript.decisions)
         call.transcript_before = lengths
-        if source in self.offers.fresh:
+        if source in self.offers.fresh or self._edition == 2:
             self.unchecked.append(call)
         else:  # a person has said to keep it
             self.offers.vouched.add(call.start.tool)
@@ -446,7 +454,7 @@ class Ledger:
             self.offers.fresh, self.offers.vouched = set(), set()
             before = self.at(call.start.work, call.start.key)[: call.start.slot]
             if not any(other.is_finished_effect for other in before):
-                self.offers.note_made(call.start)
+                self.offers.note_made(call.start, spends_offer=self._edition > 2)
 
     def _give_back(self, call: Call) -> None:
         if call.start.reuses is not None:

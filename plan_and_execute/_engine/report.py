@@ -175,6 +175,7 @@ def as_message(result: RunResult, screen: Callable[[str], str] = str) -> str:
 def _turn_of(run: RunState, reply: str) -> Turn:
     settings, calls = run.settings, run.log.calls
     with_effects = {c.start.step for c in calls if not c.start.is_read and c.status in _MAY_BE_MADE}
+    with_effects |= {n for n, kept in run.reused.items() if kept.made_effects}
     with_skips = {*run.reused, *(call.start.step for call in run.log.skipped)}
     departed = departures(run)
     steps = tuple(

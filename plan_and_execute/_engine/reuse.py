@@ -38,13 +38,22 @@ def reuse_of(state: StepState, run: RunState) -> list[Record]:
     return [*reuses, StepReused(state.step.id, kept.step.id)]
 
 
+def acted_before(step: Step, run: RunState) -> KeptStep | None:
+    """The same step of the reused run, if it made effects that a model could now put otherwise."""
+    if run.settings.reuse is None or step.kind != "agent" or run.settings.edition == 2:
+        return None
+    acted = (kept for kept in run.settings.reuse.steps if kept.made_effects)
+    free = (kept for kept in acted if all(kept is not each for each in run.reused.values()))
+    return next((kept for kept in free if kept.step.description == step.description), None)
+
+
 def _unchanged(state: StepState, run: RunState) -> KeptStep | None:
     """The finished step of the reused run that did the same, with the same data, if any."""
     step, before = state.step, run.settings.reuse
     needed = [*needs(step), *([] if step.continues is None else [step.continues])]
     if before is None or step.replan or any(n in run.steps and n not in run.reused for n in needed):
         return None
-    if _uses_changed_input(step, run) or _follows_new_effect(state, run):
+    if _uses_changed_input(step, run):
         return None
     ids = {step_id: kept.step.id for step_id, kept in run.reused.items()}
     work = _work(repointed(step, ids))
@@ -52,7 +61,8 @@ def _unchanged(state: StepState, run: RunState) -> KeptStep | None:
     for kept in sorted(free, key=lambda kept: kept.step.id != step.id):
         may_move = step.kind != "code"  # code's recorded calls are tied to its id
         if (may_move or kept.step.id == step.id) and _work(kept.step) == work:
-            return kept if _sees_the_same(state, kept, run) else None
+            is_same = _sees_the_same(state, kept, run)
+            return kept if is_same and not _follows_other_effects(state, kept, run) else None
     return None
 
 
@@ -122,11 +132,21 @@ def _earlier_in_run(state: StepState, run: RunState) -> list[int]:
     return [n for n in before if n in run.outputs] if state.step.depends_on is None else []
 
 
-def _follows_new_effect(state: StepState, run: RunState) -> bool:
-    """A read may now give something else."""
-    redone = (run.steps[n].step for n in _earlier_in_run(state, run) if n not in run.reused)
-    is_read = not run.settings.calls_effects(state.step) and run.settings.usable_by(state.step)
-    return bool(is_read) and any(map(run.settings.calls_effects, redone))
+def _follows_other_effects(state: StepState, kept: KeptStep, run: RunState) -> bool:
+    """Its tools may give something else after other effects than it waited for before."""
+    settings, step = run.settings, state.step
+    assert settings.reuse is not None
+    steps = settings.reuse.steps
+    earlier = steps[: next(at for at, each in enumerate(steps) if each is kept)]
+    waited = (
+        k
+        for k in earlier
+        if k.step.id in (kept.step.depends_on or ()) or kept.step.depends_on is None
+    )
+    then = {k.step.id for k in waited if k.status == "completed" and settings.calls_effects(k.step)}
+    waits = [n for n in step.depends_on or _earlier_in_run(state, run) if n in run.steps]
+    now = [run.reused.get(n) for n in waits if settings.calls_effects(run.steps[n].step)]
+    return bool(settings.usable_by(step)) and {each and each.step.id for each in now} != then
 
 
 def _sees_the_same(state: StepState, kept: KeptStep, run: RunState) -> bool:

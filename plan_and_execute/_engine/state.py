@@ -131,7 +131,7 @@ class RunState:
         self.reused: dict[int, KeptStep] = {}
         """For each step that was not done again: the one whose result it has."""
         self.running: dict[WorkItem, None] = {}
-        self.log = Ledger(settings.inherited)
+        self.log = Ledger(settings.inherited, settings.edition)
         self.pauses: list[WaitingPause] = []
         """In the order they arose. Only the first is shown."""
 
@@ -328,9 +328,10 @@ class RunState:
 
     def _adopt(self, record: records.PlanAdopted) -> None:
         if self.plan is not None:
+            broken_off = {s.step.id for s in self.current_steps if s.failure and not s.step.tool}
             self._forget([state for state in self.current_steps if state.status == "pending"])
             self.current_steps, self.round = [], self.round + 1
-            self.log.begin_plan(record, self.outputs)
+            self.log.begin_plan(record, self.outputs, broken_off)
             self._earlier_plans.append(self.plan)
         for step in record.plan.steps[len(self.current_steps) :]:  # the others were drafted
             self._add(step)
@@ -395,8 +396,9 @@ class RunState:
         if record.key and record.is_made:
             state.tools_used[record.tool] = None
         self.log.apply(record)
-        if record.reuses is not None and len(self.running) > 1:
-            self.log.offers.has_order = False
+        if record.reuses is not None:
+            acting = (each for each in self.running if self.settings.calls_effects(each.state.step))
+            self.log.offers.has_order &= all(each is work for each in acting)
 
     def _end_work(self, work: WorkItem, record: records.WorkEnded) -> None:
         state = work.state

@@ -22,7 +22,7 @@ from plan_and_execute._engine.jobs import (
 from plan_and_execute._engine.ledger import Call
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.outlook import with_repeats, without_repeats
-from plan_and_execute._engine.reuse import reuse_of
+from plan_and_execute._engine.reuse import acted_before, reuse_of
 from plan_and_execute._engine.schedule import Schedule
 from plan_and_execute._engine.state import RunState, StepState, WaitingPause, WorkItem
 from plan_and_execute._engine.step_inputs import (
@@ -122,7 +122,8 @@ class StepRules:
         elif decision is True and call is not None and call.start.reuses is not None:
             self._reopen(call)
         elif work and request.is_about_whole_step and decision is not True:
-            self._succeed(work, Outcome(decision.value))
+            kept = acted_before(work.state.step, self._run) if decision.value is None else None
+            self._succeed(work, Outcome(kept.value if kept else decision.value))
         else:
             for decided in works:
                 self.schedule.queue(decided)
@@ -244,6 +245,11 @@ class StepRules:
                     self._outbox.record(record)
                 self.announce_end(state)
                 self.schedule.release_waiters(state)
+                return
+            if acted_before(step, self._run):
+                message = f"Step {step.id} made effects in the earlier run: {step_label(step)}"
+                request = PauseRequest("unknown", f"{message} Do it again?")
+                self._outbox.record(records.PauseRaised(request, *work.id))
                 return
         if step.replan:
             return  # it runs until the machine has the new plan

@@ -343,14 +343,16 @@ class ToolGate:
         message = confirmation_message(call.tool, args)
         if verdict.is_repeat:
             message = (
-                f"{verdict.made_before} was made before, but a new effect has been made since. "
+                f"{verdict.made_before} was made before, but may be needed again. "
                 f"Make the call again? Done() keeps it, and the next repeats of {call.tool}."
             )
         elif verdict.made_before is not None:
             message = f"When this was asked for before, {verdict.made_before} was made. {message}"
-        is_confirmed = self._context.settings.confirms(call.tool, is_read=call.is_read)
+        settings = self._context.settings
+        is_doubt = verdict.made_before is not None and settings.edition > 2
+        is_confirmed = settings.confirms(call.tool, is_read=call.is_read)
         return PauseRequest(
-            "tool" if is_confirmed and not verdict.is_repeat else "unknown",
+            "tool" if is_confirmed and not is_doubt else "unknown",
             message,
             key,
             call.tool,

@@ -1,5 +1,6 @@
 """A finished effect is never made again in silence, nor passed over once something has changed."""
 
+import threading
 import urllib.error
 
 import pytest
@@ -8,7 +9,7 @@ from langchain_core.messages import ToolMessage
 
 from plan_and_execute import Done, Executor, PlanAndExecuteAgent, ProgramPlanner, RunError
 from plan_and_execute.testing import ScriptedModel, tool_call
-from tests.support.builders import Spy, agent_with, call, calls_to, in_turn, plan, think
+from tests.support.builders import PATIENCE, Spy, agent_with, call, calls_to, in_turn, plan, think
 
 NO = ValueError("No.")
 
@@ -247,3 +248,76 @@ def test_words_stand_in_for_a_failed_read_but_not_for_a_failed_effect(local, is_
     plans = [plan(call("go")), plan(think("Explain", id=2, tools=[]), answer="${2}")]
     model = ScriptedModel("It bounced.", planner=plans)
     assert local.run(agent_with([Spy("go", NO, read_only=is_read).tool], model)).status == status
+
+
+@pytest.mark.parametrize(("count", "decisions"), [(2, [True, True]), (4, [Done()])])
+def test_code_that_failed_among_equal_calls_leaves_them_in_doubt(local, count, decisions):
+    feed = Spy("feed", in_turn("ok", "ok", NO, "ok", "ok"))
+    programs = [
+        "for i in range(4):\n    feed(5)",
+        f"[feed(5) for i in range({count})]\nanswer('4')",
+    ]
+    agent = writing(programs, [feed.tool])()
+    result = local.run(agent)
+    for decision in decisions:
+        assert result.pause.kind == "unknown"
+        result = local.resume(agent, result.run_id, decision)
+    assert (result.status, len(feed.calls)) == ("completed", 5)
+
+
+@pytest.mark.parametrize("again", ["mail('a')", "look()"])
+def test_a_reuse_or_a_read_does_not_make_up_for_an_effect_that_failed(local, again):
+    (mail, full), look = mail_that_bounces("b"), Spy("look", read_only=True)
+    agent = writing(["mail('a')\nmail('b')", f"{again}\nanswer('Both.')"], [mail.tool, look.tool])()
+    result = local.run(agent)
+    assert result.status == "partial"
+    full.clear()
+    assert (agent.retry(result.run_id).status, mail.calls) == ("completed", [*"abb"])
+
+
+def test_a_read_beside_them_does_not_hide_that_effects_are_retraced_in_another_order(local):
+    paused = threading.Event()
+    lamp, slow = Spy("lamp"), Spy("slow", lambda x: paused.wait(PATIENCE), read_only=True)
+    first = plan(call("lamp", x="on"), call("lamp", x="off"), {"replan": True})
+    second = plan(
+        call("slow", id=4),
+        call("lamp", id=5, x="off", depends_on=[]),
+        call("lamp", id=6, x="on", depends_on=[5]),
+        call("wake", id=7, depends_on=[6]),
+        answer="It is on.",
+    )
+    wake = Spy("wake", lambda x: paused.set(), read_only=True)
+    model = ScriptedModel(planner=[first, second])
+    result = local.run(agent_with([lamp.tool, slow.tool, wake.tool], model))
+    assert result.pause.args == {"x": "on"}
+
+
+@pytest.mark.parametrize("read", [call("left"), {"code": "left() if True else pay(0)"}])
+@pytest.mark.parametrize("was_first", [True, False])
+def test_reuse_reads_again_after_other_effects(store, read, was_first):
+    pay = Spy("pay")
+    left = Spy("left", lambda x: 100 - sum(pay.calls), read_only=True)
+    agent = agent_with([pay.tool, left.tool], store=store)
+    first = agent.run("t", plan=plan(*[read, call("pay", x=10)][:: 1 if was_first else -1]))
+    edited = plan(call("pay", x=10 if was_first else 20), read)
+    assert agent.run("t", plan=edited, reuse=first).outputs[2] == (90 if was_first else 70)
+
+
+@pytest.mark.parametrize(("decision", "mails"), [(Done(), ["Hi."]), (True, ["Hi.", "Hello."])])
+def test_reuse_asks_before_a_model_can_reword_an_effect(store, decision, mails):
+    mail, look = Spy("mail"), Spy("look", read_only=True)
+    model = ScriptedModel(
+        [tool_call("mail", x="Hi."), "Sent.", tool_call("mail", x="Hello."), "Sent."]
+    )
+    agent = agent_with([mail.tool, look.tool], model, store=store)
+    first = agent.run("t", plan=plan(think("Mail Ann"), answer="."))
+    paused = agent.run("t", plan=plan(call("look"), think("Mail Ann"), answer="${2}"), reuse=first)
+    assert (agent.resume(paused.run_id, decision).final_answer, mail.calls) == ("Sent.", mails)
+
+
+def test_a_call_that_a_person_has_settled_is_reused_with_its_step(store):
+    mail = Spy("mail", in_turn("sent", TimeoutError()))
+    agent, job = agent_with([mail.tool], store=store), mailing("ann", "bo")
+    paused = agent.run("t", plan=job, reuse=agent.run("t", plan=job))
+    settled = agent.resume(paused.run_id, Done("sent"))
+    assert (agent.run("t", plan=job, reuse=settled).status, len(mail.calls)) == ("completed", 2)

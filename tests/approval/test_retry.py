@@ -264,7 +264,8 @@ def test_a_refused_plan_is_shown_again(place):
 
 
 def test_a_refused_doubt_about_a_reused_call_is_raised_again():
-    lock, unlock, broken = Spy("lock"), Spy("unlock"), Spy("broken", ValueError("no"))
+    lock, unlock = Spy("lock"), Spy("unlock")
+    broken = Spy("broken", ValueError("no"), read_only=True)
     first = plan(call("lock", x=1), call("unlock", x=1), call("broken"))
     model = ScriptedModel(planner=[first, plan(call("lock", id=4, x=1), answer="Locked.")])
     agent = agent_with([lock.tool, unlock.tool, broken.tool], model)

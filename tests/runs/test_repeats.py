@@ -45,7 +45,7 @@ def test_nested_defaults_and_misspellings():
     model = ScriptedModel(
         "ok", planner=[first, plan(call("order", lines=[{"sku": "a", "count": 1}]))]
     )
-    agent = agent_with([order, Spy("bad", OSError()).tool], model)
+    agent = agent_with([order, Spy("bad", OSError(), read_only=True).tool], model)
     assert (agent.run("t").status, len(ordered)) == ("completed", 1)
     with pytest.raises(PlanError, match=r"no argument 'lines\.cuont'"):
         agent.run("t", plan=plan(call("order", lines=[{"sku": "a", "cuont": 50}])))
