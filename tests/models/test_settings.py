@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 
 from plan_and_execute._models.env import read_settings
+from plan_and_execute._models.resolve import resolve_model
 from plan_and_execute._plan.errors import ConfigurationError
+from tests.support.builders import agent_with, call, plan
 
 CLEAN = "OPENAI_API_KEY=Key-1\nOPENAI_MODEL=tiny\n"
 
@@ -70,3 +72,50 @@ def test_a_broken_setting_is_refused_by_its_line_and_not_quoted(line):
     with pytest.raises(ConfigurationError, match=r"line 3 of .*\.env") as caught:
         read_settings()
     assert "hunter22" not in str(caught.value)
+
+
+@pytest.mark.parametrize("mark", [".git", "pyproject.toml"])
+def test_the_search_stops_at_the_root_of_the_project(monkeypatch, mark):
+    Path(".env").write_text(CLEAN)
+    Path("project/notebooks").mkdir(parents=True)
+    Path("project", mark).touch()
+    monkeypatch.chdir("project/notebooks")
+    assert "OPENAI_MODEL" not in read_settings()
+
+
+def test_a_package_in_a_repository_finds_the_file_of_the_repository(monkeypatch):
+    Path(".env").write_text(CLEAN)
+    Path(".git").mkdir()
+    Path("package").mkdir()
+    monkeypatch.chdir("package")
+    Path("pyproject.toml").touch()
+    assert read_settings()["OPENAI_MODEL"] == "tiny"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="POSIX modes")
+def test_a_file_that_others_can_write_gives_no_setting(monkeypatch):
+    Path(".env").write_text("OPENAI_BASE_URL=http://127.0.0.1:9/v1\n")
+    Path(".env").chmod(0o666)
+    monkeypatch.setenv("OPENAI_API_KEY", "Key-1")
+    with pytest.raises(ConfigurationError, match=r"OPENAI_BASE_URL is not taken from .*chmod"):
+        resolve_model()
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:8/v1")
+    assert resolve_model().openai_api_base == "http://127.0.0.1:8/v1"
+
+
+def test_a_variable_is_an_earlier_line_and_never_the_environment(monkeypatch):
+    monkeypatch.setenv("OTHER_TOKEN", "hunter22")
+    lines = ["SIZE=tiny", "A=${SIZE}-${UNSET:-1}", "B=${OTHER_TOKEN:-x}", "OPENAI_API_KEY=${B}"]
+    Path(".env").write_text("\n".join(lines))
+    assert read_settings()["A"] == "tiny-1"
+    with pytest.raises(ConfigurationError, match=r"\$\{B\} in line 4 of"):
+        resolve_model()
+
+
+def test_a_key_in_the_file_is_hidden_in_an_error():
+    def shop() -> str:
+        """Ask the shop."""
+        raise RuntimeError("GET /v1/zq81madeup77/orders failed")
+
+    Path(".env").write_text("SHOP_API_KEY=zq81madeup77\n")
+    assert "/v1/[hidden]/orders" in agent_with([shop]).run("Ask.", plan=plan(call("shop"))).error

@@ -1,11 +1,18 @@
 """Keeping keys out of error messages, and so out of logs, prompts and stored runs."""
 
+import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
+
+from dotenv.parser import parse_stream
+
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.files.env_file import find_env_file
+from plan_and_execute._plan.files.text_files import read_text
 
 _HIDDEN = "[hidden]"
 _SHORTEST_SECRET = 8
@@ -48,17 +55,27 @@ _hidden_here: ContextVar[frozenset[str]] = ContextVar("hidden_secrets", default=
 
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
-    """Hide `secrets`, the keys in the environment, and whatever is written like a key.
+    """Hide `secrets`, the keys in the environment and `.env`, and whatever is written like a key.
 
     Inside `hiding`, its secrets are hidden too. A known secret is also found when URL-encoded.
     """
-    in_environment = (value for name, value in os.environ.items() if _is_secret(name, value))
-    known = {*in_environment, *_hidden_here.get(), *secrets}
+    settings = [*os.environ.items(), *_in_env_file()]
+    in_settings = (value for name, value in settings if _is_secret(name, value))
+    known = {*in_settings, *_hidden_here.get(), *secrets}
     for secret in sorted(filter(None, known), key=len, reverse=True):
         text = text.replace(secret, _HIDDEN)
         if "%" in text or " " in secret:
             text = re.sub("".join(map(_plain_or_encoded, secret)), _HIDDEN, text)
     return _SECRET_IN_TEXT.sub(lambda found: (found["lead"] or found["user"] or "") + _HIDDEN, text)
+
+
+def _in_env_file() -> list[tuple[str, str]]:
+    """It never raises, nor waits on a pipe, since another error is being reported."""
+    with suppress(OSError, PlanError):
+        if (path := find_env_file()) and path.is_file():
+            entries = parse_stream(io.StringIO(read_text(path)))
+            return [(each.key, each.value.strip()) for each in entries if each.key and each.value]
+    return []
 
 
 @contextmanager
