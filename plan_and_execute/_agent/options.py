@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 from langchain_core.runnables import Runnable
@@ -88,12 +88,18 @@ class AgentOptions:
         )
 
     def _specs(self, chosen: Collection[str] | None) -> tuple[ToolSpec, ...] | None:
+        specs = tuple(
+            replace(entry.spec, idempotent=False)  # or its pause would not say that it is a repeat
+            if name in self.confirm and "idempotent" in entry.only_hinted
+            else entry.spec
+            for name, entry in (self.toolbox.entries.items() if self.toolbox else ())
+        )
         if chosen is None:
-            return self.toolbox.specs if self.toolbox else None
+            return specs if self.toolbox else None
         if self.toolbox is None or not has_default_agent(self.executor):
             raise ConfigurationError(_UNENFORCEABLE.format("A run's tools"))
         self.toolbox.check_names("tools", names := tool_names("tools", chosen))
-        return tuple(spec for spec in self.toolbox.specs if spec.name in names)
+        return tuple(spec for spec in specs if spec.name in names)
 
     def check_can_resume(self, began: RunSettings, steps: Iterable[Step]) -> None:
         """A run goes on under the options it began with, so this agent must be able to."""
@@ -102,7 +108,9 @@ class AgentOptions:
         if missing := [name for name in needed if began.tools and name not in now.tool_named]:
             problem = f"needs the tool {missing[0]!r}, which this agent lacks"
         elif extra := [
-            name for name in now.confirm if not began.confirms(name, is_read=name in now.read_only)
+            name
+            for name in now.confirm
+            if not began.confirms(name, is_read=name in now.read_only and not now.confirms_all)
         ]:
             problem = f"began without confirm for {extra[0]!r}"
         elif began.can_scope_tools and not now.can_scope_tools:
@@ -161,7 +169,8 @@ _UNENFORCEABLE = (
 
 def _confirmed(given: Any, toolbox: Toolbox | None) -> tuple[str, ...]:
     if given is True:
-        return tuple(spec.name for spec in (toolbox.specs if toolbox else ()) if not spec.read_only)
+        entries = toolbox.entries.items() if toolbox else ()
+        return tuple(n for n, e in entries if not e.spec.read_only or "read_only" in e.only_hinted)
     return tool_names("confirm", given or ())
 
 

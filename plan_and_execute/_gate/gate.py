@@ -267,7 +267,8 @@ class ToolGate:
             with self._context.inside(call):
                 return await self.make(mode, call, entry, call.args)
 
-        if not entry.spec.read_only:
+        is_doubted = "read_only" in entry.only_hinted and self._context.settings.confirms(call.tool)
+        if not entry.spec.read_only or is_doubted:  # its approval was for one call
             return await attempt()
         return await retrying(
             mode, self._context, entry.tool, attempt, lambda: not call.has_effects

@@ -143,9 +143,17 @@ def function_of(tool: BaseTool) -> Callable[..., Any]:
 
 def listed_mcp_tool(tool: BaseTool) -> Any:
     """The server's own listing of a tool of `langchain.mcp`, which leaves out its output schema."""
+    return _enclosed(tool).get("tool")
+
+
+def mcp_transport(tool: BaseTool) -> Any:
+    """How a tool of `langchain.mcp` reaches its server. `None` if it is one of a group."""
+    return getattr(_enclosed(tool).get("client"), "transport", None)
+
+
+def _enclosed(tool: BaseTool) -> Mapping[str, Any]:
     function = inspect.unwrap(function_of(tool))
-    is_plain = inspect.isfunction(function)
-    return inspect.getclosurevars(function).nonlocals.get("tool") if is_plain else None
+    return inspect.getclosurevars(function).nonlocals if inspect.isfunction(function) else {}
 
 
 def injected_parameters(tool: BaseTool) -> Sequence[str]:

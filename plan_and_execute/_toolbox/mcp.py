@@ -9,8 +9,12 @@ from langchain_core.tools import BaseTool
 from plan_and_execute._engine.jobs import ToolResult
 from plan_and_execute._plan.resolving import from_json_text
 from plan_and_execute._plan.values.blocks import blocks_text, is_inline
+from plan_and_execute._plan.values.classes import is_one_of
 from plan_and_execute._plan.values.text import to_text
-from plan_and_execute._runtime.langchain_internals import listed_mcp_tool
+from plan_and_execute._runtime.langchain_internals import listed_mcp_tool, mcp_transport
+
+_HINTS = {"read_only": "readOnlyHint", "idempotent": "idempotentHint"}
+_ON_THIS_MACHINE = ("StdioTransport", "FastMCPTransport")
 
 
 def is_mcp_tool(tool: BaseTool) -> bool:
@@ -18,11 +22,21 @@ def is_mcp_tool(tool: BaseTool) -> bool:
     return "mcp" in (tool.metadata or {}) and tool.response_format == "content_and_artifact"
 
 
-def is_hinted_read_only(tool: BaseTool) -> bool:
-    hints: Any = tool.metadata
-    for key in ("mcp", "tool", "annotations", "read_only_hint"):
-        hints = hints.get(key) if isinstance(hints, Mapping) else None
-    return hints is True
+def hints_of(tool: BaseTool) -> dict[str, bool]:
+    """Whether its server calls it `read_only`, and `idempotent`."""
+    metadata = tool.metadata or {}  # `langchain-mcp-adapters` puts the hints at the top
+    hints: Any = metadata
+    for key in ("mcp", "tool", "annotations"):
+        hints = hints.get(key, {}) if isinstance(hints, Mapping) else {}
+    return {
+        name: hints.get(f"{name}_hint", metadata.get(spelt)) is True
+        for name, spelt in _HINTS.items()
+    }
+
+
+def has_own_server(tool: BaseTool) -> bool:
+    """Whether the user runs its server, which is then trusted as their own code is."""
+    return is_mcp_tool(tool) and is_one_of(mcp_transport(tool), _ON_THIS_MACHINE)
 
 
 def output_schema_of(tool: BaseTool) -> Mapping[str, Any] | None:

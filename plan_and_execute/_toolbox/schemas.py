@@ -36,7 +36,7 @@ class _AnySchema(GenerateJsonSchema):
         return super().dict_schema(schema) | ({"x-python-key": "int"} if has_int_keys else {})
 
 
-def describe(tool: BaseTool, read_only: bool) -> ToolSpec:
+def describe(tool: BaseTool, *, read_only: bool, idempotent: bool) -> ToolSpec:
     is_single = isinstance(tool, Tool) and tool.args_schema is None
     schema: Mapping[str, Any] = _ONE_STRING if is_single else _call_schema(tool)
     parameters = schema.get("properties") or {}
@@ -50,7 +50,7 @@ def describe(tool: BaseTool, read_only: bool) -> ToolSpec:
         returns=None if output is None else type_text(output),
         output_schema=output,
         read_only=read_only,
-        idempotent=(tool.metadata or {}).get("idempotent") is True,
+        idempotent=idempotent,
         single_input=is_single,
         open_ended=has_other_fields({"additionalProperties": is_open_by_default, **schema}),
     )

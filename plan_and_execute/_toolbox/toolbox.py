@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from inspect import Parameter
 from typing import Any, NoReturn, TypeAlias
@@ -18,7 +18,7 @@ from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.langchain_internals import has_own_async, has_own_sync
-from plan_and_execute._toolbox.mcp import is_hinted_read_only
+from plan_and_execute._toolbox.mcp import has_own_server, hints_of
 from plan_and_execute._toolbox.schemas import describe, injected_arguments
 
 ToolLike: TypeAlias = BaseTool | Callable[..., Any] | Runnable[Any, Any]
@@ -74,13 +74,17 @@ class RegisteredTool:
     spec: ToolSpec
     guarded_by: set[JobContext] = field(default_factory=set)
     """The overrides under way that may call it only through our checks."""
+    only_hinted: frozenset[str] = frozenset()
+    """The fields of `spec` that are true only on the word of someone else's MCP server."""
 
     @classmethod
     def of(cls, tool: BaseTool, read_only: bool = False) -> "RegisteredTool":
-        declared = tool.metadata or {}
-        read_only = read_only or True in (declared.get("read_only"), declared.get("readOnlyHint"))
-        is_hinted = is_hinted_read_only(tool) and declared.get("read_only") is not False
-        return cls(tool, describe(tool, read_only or is_hinted))
+        declared = {**(tool.metadata or {}), **({"read_only": True} if read_only else {})}
+        hints = hints_of(tool)
+        facts = {name: declared.get(name, hint) is True for name, hint in hints.items()}
+        hinted = frozenset(name for name, hint in hints.items() if hint and name not in declared)
+        only_hinted = frozenset() if hinted and has_own_server(tool) else hinted
+        return cls(tool, describe(tool, **facts), only_hinted=only_hinted)
 
     @classmethod
     def described_by(cls, spec: ToolSpec) -> "RegisteredTool":
@@ -147,9 +151,13 @@ class Toolbox:
         self.specs = tuple(entry.spec for entry in self.entries.values())
 
     def entry_for(self, tool: BaseTool) -> RegisteredTool:
-        """Middleware may bring in a tool that we have not seen."""
-        known = self.entries.get(tool.name)
-        return known if known is not None and known.tool is tool else RegisteredTool.of(tool)
+        """Middleware may bring in a tool that we have not seen. No hint exempts it from `confirm`."""
+        if (known := self.entries.get(tool.name)) is not None and known.tool is tool:
+            return known
+        entry = RegisteredTool.of(tool)
+        if "read_only" in entry.only_hinted:
+            entry.spec = replace(entry.spec, read_only=False)
+        return entry
 
     def check_names(self, option: str, names: Iterable[str]) -> None:
         if unknown := [name for name in names if name not in self.entries]:

@@ -67,10 +67,10 @@ class Shop:
         self.args = [str(folder / "shop.py"), str(folder / "shop.json")]
         self.log = folder / "shop.json.log"
 
-    def ours(self):
+    def ours(self, **settings):
         from plan_and_execute.tools import mcp_tools
 
-        return mcp_tools({"mcpServers": {"shop": {"command": sys.executable, "args": self.args}}})
+        return mcp_tools({"shop": {"command": sys.executable, "args": self.args, **settings}})
 
     def with_langchains(self, work, **options):
         from fastmcp.client import Client, transports

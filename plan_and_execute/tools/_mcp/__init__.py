@@ -6,15 +6,17 @@ import os
 import weakref
 from collections import Counter
 from collections.abc import Mapping
+from fnmatch import filter as matching
 from typing import Any
 
 from langchain_core.tools import BaseTool
 from pydantic import PrivateAttr
 
-from plan_and_execute._plan.values.text import to_json_data
+from plan_and_execute._plan.errors import ConfigurationError
+from plan_and_execute._plan.values.text import listed, to_json_data
 from plan_and_execute._runtime import threads
-from plan_and_execute._toolbox.mcp import is_hinted_read_only, output_schema_of
-from plan_and_execute.tools._mcp.config import read_servers
+from plan_and_execute._toolbox.mcp import has_own_server, hints_of, output_schema_of
+from plan_and_execute.tools._mcp.config import ServerConfig, read_servers
 from plan_and_execute.tools._mcp.session import ServerConnection
 
 
@@ -31,10 +33,14 @@ def mcp_tools(config: Mapping[str, Any] | str | os.PathLike[str]) -> list[BaseTo
         ConfigurationError: The configuration is wrong, a server does not start, or the `mcp`
             extra is not installed.
     """
-    sessions = [ServerConnection(server) for server in read_servers(config)]
+    servers = read_servers(config)
+    sessions = [ServerConnection(server) for server in servers]
     try:
         starting = [session.start() for session in sessions]
-        offers = [threads.result(future) for future in starting]
+        offers = [
+            _chosen(threads.result(future), server)
+            for future, server in zip(starting, servers, strict=True)
+        ]
     except BaseException:
         for session in sessions:
             session.close()
@@ -47,6 +53,20 @@ def mcp_tools(config: Mapping[str, Any] | str | os.PathLike[str]) -> list[BaseTo
             name = tool.name if uses[tool.name] == 1 else f"{session.name}_{tool.name}"
             tools.append(_MCPTool.wrap(tool, name, hold))
     return tools
+
+
+def _chosen(offer: list[BaseTool], server: ServerConfig) -> list[BaseTool]:
+    """The tools that pass the server's filters. A misspelt name would let a tool through."""
+    names = [tool.name for tool in offer]
+    for pattern in (*(server.only or ()), *server.without):
+        if not matching(names, pattern):
+            raise ConfigurationError(
+                f"MCP server {server.name!r} has no tool {pattern!r}. It has: {listed(names)}."
+            )
+    only = ["*"] if server.only is None else server.only
+    kept = {name for pattern in only for name in matching(names, pattern)}
+    kept -= {name for pattern in server.without for name in matching(names, pattern)}
+    return [tool for tool in offer if tool.name in kept]
 
 
 class _Hold:
@@ -70,11 +90,12 @@ class _MCPTool(BaseTool):
 
     @classmethod
     def wrap(cls, remote: BaseTool, name: str, hold: _Hold) -> "_MCPTool":
+        declared = hints_of(remote) if has_own_server(remote) else {}
         tool = cls(
             name=name,
             description=remote.description,
             args_schema={"properties": {}, **remote.args_schema},  # type: ignore[dict-item]
-            metadata={**(remote.metadata or {}), "read_only": is_hinted_read_only(remote)},
+            metadata={**(remote.metadata or {}), **declared},
         )
         tool._hold, tool._remote_name = hold, remote.name
         tool._mcp_output_schema = output_schema_of(remote)

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from plan_and_execute._models.env import read_settings
@@ -13,8 +13,16 @@ from plan_and_execute._plan.files.json_yaml import read_jsonc
 from plan_and_execute._plan.files.text_files import read_text
 
 _EXAMPLE = '{"mcpServers": {"name": {"command": "python", "args": ["server.py"]}}}'
-_KEYS = ("command", "args", "env", "cwd", "url", "headers", "type", "disabled", "enabled")
-_ALIASES = {"transport": "type", "serverurl": "url", "httpurl": "url"}
+_KEYS = (
+    *("command", "args", "env", "cwd", "url", "headers", "type", "disabled", "enabled"),
+    *("enabledtools", "disabledtools"),
+)
+_ALIASES = {
+    "transport": "type",
+    **dict.fromkeys(["serverurl", "httpurl"], "url"),
+    **dict.fromkeys(["tools", "includetools", "allowedtools"], "enabledtools"),
+    **dict.fromkeys(["excludetools", "disallowedtools"], "disabledtools"),
+}
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^{}]*))?\}")
 _SHORTEST_SECRET = 8
 
@@ -31,6 +39,9 @@ class ServerConfig:
     url: str = field(default="", repr=False)
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     is_sse: bool = False
+    only: list[str] | None = None
+    without: list[str] = field(default_factory=list)
+    """Both filter its tools, by names that may hold `*`."""
 
     @property
     def secrets(self) -> list[str]:
@@ -53,7 +64,9 @@ def read_servers(config: Mapping[str, Any] | str | os.PathLike[str]) -> list[Ser
         try:
             settings = _known_settings(entry)
             if _is_enabled(settings):
-                servers.append(_server(str(name), settings))
+                only, without = _names(settings, "enabledtools"), _names(settings, "disabledtools")
+                server = _server(str(name), settings)
+                servers.append(replace(server, only=only, without=without or []))
         except ConfigurationError as error:
             raise ConfigurationError(f"MCP server {name!r}: {error}") from None
     return servers
@@ -84,6 +97,11 @@ def _known_settings(entry: object) -> dict[str, Any]:
         if key not in _KEYS:
             if meant := difflib.get_close_matches(key, _KEYS, n=1, cutoff=0.8):
                 raise ConfigurationError(f"{written!r} is not a setting. Is it {meant[0]!r}?")
+            if "tool" in key and value and isinstance(value, Mapping | list | tuple):
+                raise ConfigurationError(
+                    f"{written!r} may be a filter, and is not one that is read. List the tools' "
+                    "names in 'enabledTools' or 'disabledTools'."
+                )
         elif value is not None:
             settings[key] = value
     return settings
@@ -119,6 +137,12 @@ def _server(name: str, settings: dict[str, Any]) -> ServerConfig:
         env=_texts(settings, "env"),
         cwd=os.path.abspath(os.path.expanduser(cwd)),
     )
+
+
+def _names(settings: dict[str, Any], key: str) -> list[str] | None:
+    if not isinstance(names := settings.get(key, []), list | tuple):
+        raise ConfigurationError("a filter of tools must be a list of their names.")
+    return [_text(name, key) for name in names] if key in settings else None
 
 
 def _texts(settings: dict[str, Any], key: str) -> dict[str, str]:
