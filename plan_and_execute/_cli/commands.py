@@ -1,6 +1,8 @@
 """What each command does, in this process or on Temporal's workers. Each returns its exit code."""
 
 import contextlib
+import io
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -41,7 +43,7 @@ from plan_and_execute._engine.report import result_of
 from plan_and_execute._plan.drawing.plain import one_line
 from plan_and_execute._plan.drawing.run_view import run_lines
 from plan_and_execute._plan.files.document import to_document
-from plan_and_execute._plan.files.json_yaml import read_scalar
+from plan_and_execute._plan.files.json_yaml import read_scalar, unique_keys
 from plan_and_execute._plan.files.text_files import plain_lines
 from plan_and_execute._plan.result import view_of
 from plan_and_execute._plan.result_parts import Done
@@ -57,6 +59,7 @@ Request: TypeAlias = StartRequest | ResumeRequest
 RunFunction: TypeAlias = Callable[[Request, View | None], RunResult]
 """Starts or resumes a run, here or on Temporal, and shows it in the view if there is one."""
 _MAX_TASK_CHARS = 1_000_000
+_NOT_UTF_8 = re.compile(r"[\0\udc80-\udcff]")  # UTF-16 has zeros
 
 
 def needs_model(plan: Plan | None) -> bool:
@@ -156,7 +159,7 @@ def _showing(options: Namespace) -> Iterator[View | None]:
 
 def task(options: Namespace) -> int:
     plan = Plan.load(options.plan) if options.plan else None
-    inputs = dict(map(_named_value, options.input))
+    inputs = unique_keys([_named_value(each) for each in options.input])
     start = StartRequest(
         _task_text(options), plan, inputs, run_id=options.run_id, plan_only=options.plan_only
     )
@@ -279,11 +282,20 @@ def _task_text(options: Namespace) -> str:
     if text is None and options.plan:
         return "Carry out the plan, and report its result."
     if text == "-" or (text is None and not sys.stdin.isatty()):
-        text = sys.stdin.read(_MAX_TASK_CHARS + 1)
-        if len(text) > _MAX_TASK_CHARS:
-            raise ConfigurationError(f"The task is longer than {_MAX_TASK_CHARS:,} characters.")
+        text = _standard_input()
     if not (text := plain_lines(text or "").strip()):
         raise ConfigurationError(f'There is no task. Try: {PROGRAM} "What is 15% of 240?"')
+    return text
+
+
+def _standard_input() -> str:
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(encoding="utf-8", errors="surrogateescape")
+    text = sys.stdin.read(_MAX_TASK_CHARS + 1)
+    if _NOT_UTF_8.search(text):
+        raise ConfigurationError("Standard input is not UTF-8 text. Convert it first.")
+    if len(text) > _MAX_TASK_CHARS:
+        raise ConfigurationError(f"The task is longer than {_MAX_TASK_CHARS:,} characters.")
     return text
 
 
@@ -291,7 +303,10 @@ def _named_value(written: str) -> tuple[str, Any]:
     name, has_value, value = written.partition("=")
     if not has_value or not name.strip():
         raise ConfigurationError(f"--input takes NAME=VALUE, not {written!r}.")
-    return name.strip(), read_scalar(value)
+    try:
+        return name.strip(), read_scalar(value)
+    except PlanError as error:
+        raise ConfigurationError(f"--input {name}: {error}") from None
 
 
 def _resume_request(options: Namespace) -> ResumeRequest:

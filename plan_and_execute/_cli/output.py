@@ -1,7 +1,6 @@
 """What the command prints: the answer on standard output, and all else on standard error."""
 
 import json
-import re
 import shlex
 import subprocess
 import sys
@@ -11,15 +10,15 @@ from typing import Any
 from plan_and_execute._cli.arguments import PROGRAM
 from plan_and_execute._plan.drawing.plain import inert, labelled, one_line, plan_lines
 from plan_and_execute._plan.drawing.run_view import pause_text
-from plan_and_execute._plan.result import RunResult
+from plan_and_execute._plan.result import RunResult, view_of
 from plan_and_execute._plan.result_parts import Pause
 from plan_and_execute._plan.values.redaction import redact
+from plan_and_execute._plan.values.text import visible
 from plan_and_execute._progress.report import write_report
 from plan_and_execute._progress.view import is_terminal
 
 _FAILED, _PAUSED = 1, 3
 _SHOWN_WHOLE = 900
-_STEERS_A_TERMINAL = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _DECISIONS = {
     "plan": ("--yes", "--no, --plan FILE or --reply FEEDBACK"),
     "tool": ("--yes", "--no, --skip 1 or --args JSON"),
@@ -41,8 +40,7 @@ def fail(message: str) -> int:
 def print_json(data: Any) -> None:
     """In UTF-8, as JSON is to be, whatever the system's own encoding."""
     text = json.dumps(data, ensure_ascii=False, indent=2)
-    safe = _STEERS_A_TERMINAL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-    sys.stdout.buffer.write(f"{safe}\n".encode())
+    sys.stdout.buffer.write(f"{visible(text, json.dumps)}\n".encode())
 
 
 def finish(result: RunResult, options: Namespace) -> int:
@@ -50,7 +48,7 @@ def finish(result: RunResult, options: Namespace) -> int:
     if options.json:
         print_json(result.to_dict())
     elif result.status == "completed":
-        _print_answer(result.final_answer)
+        _print_answer(result)
     elif result.final_answer and not options.quiet:
         say("\n".join(labelled("Incomplete answer", result.final_answer)))
     if options.report:
@@ -66,17 +64,17 @@ def finish(result: RunResult, options: Namespace) -> int:
     return fail(result.error)
 
 
-def _print_answer(answer: str) -> None:
+def _print_answer(result: RunResult) -> None:
     """A pipe gets the text as it is."""
     if is_terminal(sys.stdout):
         from rich.console import Console
 
         from plan_and_execute._progress.terminal import formatted
 
-        if (drawn := formatted(answer)) is not None:
+        if (drawn := formatted(view_of(result))) is not None:
             Console().print(drawn)
             return
-    print(inert(answer))
+    print(inert(result.final_answer))
 
 
 def show_pause(pause: Pause, options: Namespace) -> None:

@@ -18,7 +18,7 @@ from plan_and_execute._plan.files.plan_files import read_plan_file
 from plan_and_execute._plan.files.text_files import read_text
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.result_parts import Done, Pause, Skip
-from plan_and_execute._plan.values.text import to_json_data
+from plan_and_execute._plan.values.text import to_json_data, visible, with_every_field
 
 _CHOICES = {
     "plan": "[y]es, [n]o, [e]dit, or [f]eedback",
@@ -101,8 +101,8 @@ class Prompter:
             elif pause.plan is not None:
                 pause.plan.save(path)
             else:
-                text = json.dumps(to_json_data(pause.args), ensure_ascii=False, indent=2)
-                path.write_text(text + "\n", encoding="utf-8")
+                text = json.dumps(_editable(pause.args), ensure_ascii=False, indent=2)
+                path.write_text(visible(text, json.dumps) + "\n", encoding="utf-8")
             _open_editor(path)
             text = self._drafts[pause.id] = read_text(path)
             return read_edited_plan(path) if pause.plan else _with_real_values(text, pause)
@@ -152,11 +152,15 @@ def read_arguments(text: str) -> dict[str, Any]:
     return arguments
 
 
+def _editable(value: Any) -> Any:
+    return to_json_data(with_every_field(value))
+
+
 def _with_real_values(text: str, pause: Pause) -> dict[str, Any]:
     """An argument that was left alone keeps its real value, which JSON may not hold."""
     real = pause.args or {}
     return {
-        name: real[name] if name in real and value == to_json_data(real[name]) else value
+        name: real[name] if name in real and value == _editable(real[name]) else value
         for name, value in read_arguments(text).items()
     }
 

@@ -15,7 +15,7 @@ from plan_and_execute._plan.references import escape, map_strings
 from plan_and_execute._plan.replies.returns import read_returns
 from plan_and_execute._plan.resolving import copy_data
 from plan_and_execute._plan.result_parts import Done, Skip
-from plan_and_execute._plan.values.text import call_text, excerpt
+from plan_and_execute._plan.values.text import call_text, excerpt, with_every_field
 
 _ANSWERS: dict[str, tuple[tuple[type, ...], str]] = {
     "plan": ((bool, Plan, str), "True, False, a Plan, or feedback as a string"),
@@ -29,7 +29,7 @@ _ANSWERS: dict[str, tuple[tuple[type, ...], str]] = {
 
 
 def confirmation_message(tool: str, args: dict[str, Any]) -> str:
-    return f"Call {call_text(tool, args)}?"
+    return f"Call {call_text(tool, with_every_field(args))}?"
 
 
 def checked_decision(

@@ -20,7 +20,7 @@ from plan_and_execute._plan.resolving import copy_data
 from plan_and_execute._plan.result import RunResult, RunStatus, make_result
 from plan_and_execute._plan.result_parts import CallRecord, ComingCall, Pause, StepRecord, Usage
 from plan_and_execute._plan.step import Step, step_label
-from plan_and_execute._plan.values.text import excerpt
+from plan_and_execute._plan.values.text import excerpt, visible
 
 MORE_MAY_FOLLOW = "More calls may follow that cannot be listed yet."
 _MAY_BE_MADE = ("completed", "partial", "unknown", "running")
@@ -52,6 +52,8 @@ def pause_of(run: RunState) -> Pause | None:
         step_id, args = step_id if start.step == EARLIER_RUN else start.step, start.args
     elif work is not None and args is not None:
         args = run.with_planned(work, args, request.planned)
+    if request.kind == "tool" and args is not None:
+        args = run.settings.shown(request.tool or "", args)
     calls, message = _coming_calls(run, pause, args or {}), request.message
     more_may_follow = bool(calls) and not _is_whole(run, pause)
     if len(calls) > 1:
@@ -65,7 +67,7 @@ def pause_of(run: RunState) -> Pause | None:
         id=pause_id_of(run, pause),
         run_id=run.settings.run_id,
         kind=request.kind,
-        message=inert(message),
+        message=inert(message if request.kind == "question" else visible(message)),
         step_id=step_id,
         plan=run.plan.model_copy(deep=True) if run.plan and request.kind == "plan" else None,
         tool=request.tool,
@@ -99,7 +101,8 @@ def _coming_calls(run: RunState, pause: WaitingPause, args: dict[str, Any]) -> l
     if pause.work is None or pause.request.kind != "tool":
         return []
     step_id, own = pause.work.state.step.id, _one_copy_of_each()
-    calls = [(pause.request.tool, args), *((c.tool, c.args) for c in calls_after(run, pause))]
+    later = ((c.tool, run.settings.shown(c.tool, c.args)) for c in calls_after(run, pause))
+    calls = [(pause.request.tool, args), *later]
     return [ComingCall(step_id=step_id, tool=tool or "", args=own(each)) for tool, each in calls]
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from plan_and_execute._engine.jobs import ToolResult, Transcript
 from plan_and_execute._engine.records import CallStarted, CallStatus, ModelReplied
+from plan_and_execute._plan.arguments import as_received
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.scope import tools_called_by
@@ -208,6 +209,10 @@ class RunSettings:
 
     def spec_of(self, tool: str) -> ToolSpec:
         return self.tool_named.get(tool) or ToolSpec(tool)
+
+    def shown(self, tool: str, args: dict[str, Any]) -> dict[str, Any]:
+        """A call's arguments for the person who is to approve it."""
+        return as_received(args, self.spec_of(tool)) if self.edition > 2 else args
 
     def usable_by(self, step: Step) -> Collection[str]:
         """The names of the tools that a step can call."""

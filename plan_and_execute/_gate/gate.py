@@ -48,6 +48,7 @@ from plan_and_execute._plan.result_parts import Done
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.classes import class_name
 from plan_and_execute._plan.values.fingerprints import digest, fingerprint
+from plan_and_execute._plan.values.tables import with_own_tables
 from plan_and_execute._plan.values.text import call_text, excerpt, to_json_data
 from plan_and_execute._runtime.client_errors import REFUSED_BY_PROVIDER, may_have_happened
 from plan_and_execute._runtime.context import Answer, JobContext, PendingCall
@@ -341,7 +342,7 @@ class ToolGate:
         key = call.key.approval(verdict.slot)
         if (last := self._journal.transcript.decisions.get(key)) and last.times >= _MAX_APPROVALS:
             raise self._context.fail_at_limit(Failure(_KEEPS_CHANGING.format(call.tool), "final"))
-        message = confirmation_message(call.tool, args)
+        message = confirmation_message(call.tool, self._context.settings.shown(call.tool, args))
         if verdict.is_repeat:
             message = (
                 f"{verdict.made_before} was made before, but may be needed again. "
@@ -395,7 +396,8 @@ class ToolGate:
         self._emit(ToolStarted, spec, args=args)
         call.is_in_tool, call.status_if_failed = True, "failed"
         try:
-            result = await invoke_tool(mode, entry, {**args, **injected}, call_id, config)
+            own = {name: with_own_tables(value) for name, value in args.items()}
+            result = await invoke_tool(mode, entry, {**own, **injected}, call_id, config)
         except Exception as error:
             note_interrupt(context, error, call)
             if isinstance(error, REFUSED_BY_PROVIDER):

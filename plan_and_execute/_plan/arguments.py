@@ -41,6 +41,13 @@ def with_defaults(value: Any, schema: Any) -> Any:
     return defaults | {name: with_defaults(item, fields.get(name)) for name, item in value.items()}
 
 
+def as_received(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
+    """The arguments, and after them each default that the tool will get, unless that is empty."""
+    left_out = with_defaults({}, {"properties": tool.parameters}).items()
+    defaults = {n: v for n, v in left_out if n not in args and v not in (None, "", [], {})}
+    return {**args, **({} if tool.single_input else defaults)}
+
+
 def unknown_arguments(args: Mapping[str, Any], tool: ToolSpec) -> list[str]:
     """The names, at any depth, that the tool does not have and so would silently drop."""
     schema = {"properties": tool.parameters, "additionalProperties": tool.open_ended}

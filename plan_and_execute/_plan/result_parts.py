@@ -3,15 +3,27 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, computed_field
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    SerializationInfo,
+    computed_field,
+)
 
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.step import StepStatus
-from plan_and_execute._plan.values.text import to_json_data
+from plan_and_execute._plan.values.text import to_json_data, with_every_field
 
 _AS_JSON = PlainSerializer(lambda value: to_json_data(value), when_used="json")
 """For a field that holds the real values of tools."""
+
+
+def _whole(args: Any, how: SerializationInfo) -> Any:
+    """Arguments that a person is to approve, with the fields that their models would leave out."""
+    return to_json_data(with_every_field(args)) if how.mode_is_json() else with_every_field(args)
 
 
 class Usage(BaseModel):
@@ -74,7 +86,7 @@ class ComingCall(BaseModel):
 
     step_id: int
     tool: str
-    args: Annotated[dict[str, Any], _AS_JSON]
+    args: Annotated[dict[str, Any], PlainSerializer(_whole)]
 
 
 class Pause(BaseModel):
@@ -91,7 +103,7 @@ class Pause(BaseModel):
     plan: Plan | None = None
     """For `"plan"`: the steps that are to run."""
     tool: str | None = None
-    args: Annotated[dict[str, Any] | None, _AS_JSON] = None
+    args: Annotated[dict[str, Any] | None, PlainSerializer(_whole)] = None
     value: Annotated[Any, _AS_JSON] = None
     """What a tool or middleware passed to LangGraph's `interrupt()`."""
     calls: list[ComingCall] = Field(default_factory=list)

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from plan_and_execute._plan.drawing import plain, run_view
+from plan_and_execute._plan.drawing.answers import markdown_of
 from plan_and_execute._plan.drawing.diagrams import plan_to_mermaid, plan_to_svg
 from plan_and_execute._plan.drawing.exhibits import Grid, grid_of, images_in
-from plan_and_execute._plan.drawing.html import has_markup, tokens_of
+from plan_and_execute._plan.drawing.html import has_markup, prose_html, tokens_of
 from plan_and_execute._plan.drawing.plain import one_line
 from plan_and_execute._plan.drawing.run_html import run_to_html
 from plan_and_execute._plan.errors import ConfigurationError
@@ -25,9 +26,9 @@ _MARKUP = re.compile(
     r"[\\`*_\[\]<>&|~$#@]|:[\w/+-]|www\.|^[ \t]*[-+=:]|^[ \t]*\d+[.)](?!\S)|^[ \t]+\S",
     re.MULTILINE | re.IGNORECASE,
 )
-# HTML, pictures, links that are not to the web, their definitions, diagrams and formulas.
+# HTML, pictures, links that are not to the web, their definitions, diagrams, formulas and entities.
 _ACTIVE = re.compile(
-    r"<[\w/!?]|!\[|\]\((?!https?://)|\]:|(?:```|~~~)\s*+(?:mermaid|math)|\$\$", re.I
+    r"<[\w/!?]|!\[|\]\((?!https?://)|\]:|(?:```|~~~)\s*+(?:mermaid|math)|\$\$|&#?\w+;", re.I
 )
 _NUMBER = re.compile(r"[-+]?[\d.:e+T-]+")
 _RESULT_CHARS = 4_000
@@ -58,7 +59,7 @@ def result_to_markdown(result: RunResult) -> str:
     if result.pause is not None:
         blocks += ["## Waiting for a decision", _fenced(run_view.pause_text(result.pause))]
     if result.final_answer:
-        blocks += [f"## {run_view.answer_heading(result.status)}", _answer(result.final_answer)]
+        blocks += [f"## {run_view.answer_heading(result.status)}", _answer(result)]
     blocks += [f"Note: {_code(warning)}" for warning in result.warnings]
     plan = result.pause.plan if result.pause and result.pause.plan else result.plan
     blocks.append("## Plan")
@@ -99,12 +100,15 @@ def _cell(text: str) -> str:
     return text if is_plain else _code(text).replace("|", "\\|")
 
 
-def _answer(text: str) -> str:
+def _answer(result: RunResult) -> str:
     """Its own Markdown goes in a quotation, which it cannot leave, unless a reader would fetch."""
-    text = plain.inert(text).strip("\n")
-    if not has_markup(tokens_of(text)):
+    text, marked = plain.inert(result.final_answer).strip("\n"), markdown_of(view_of(result))
+    if not has_markup(tokens_of(marked)):
         return _prose(text)
-    return _fenced(text) if _ACTIVE.search(text) else "> " + text.replace("\n", "\n> ")
+    is_misread = prose_html(marked) != prose_html(text)  # its data would be taken for markup
+    return (
+        _fenced(text) if is_misread or _ACTIVE.search(text) else "> " + text.replace("\n", "\n> ")
+    )
 
 
 def _prose(text: str) -> str:

@@ -21,6 +21,7 @@ from rich.text import Text
 
 from plan_and_execute import events
 from plan_and_execute._plan.drawing import plain, run_view
+from plan_and_execute._plan.drawing.answers import markdown_of
 from plan_and_execute._plan.drawing.exhibits import Grid, last_table
 from plan_and_execute._plan.drawing.html import has_markup, tokens_of
 from plan_and_execute._progress.lines import EventFormatter, Line, LineView, Tone, labelled
@@ -43,9 +44,9 @@ _lock = threading.RLock()
 _screens: dict[object, "_Screen"] = {}
 
 
-def formatted(answer: str) -> RenderableType | None:
+def formatted(view: run_view.RunView) -> RenderableType | None:
     """The answer's Markdown, drawn; `None` if it is plain text."""
-    if not has_markup(tokens := tokens_of(answer)):
+    if not has_markup(tokens := tokens_of(markdown_of(view))):
         return None
     drawn = Markdown("", code_theme=_THEME, hyperlinks=False)
     drawn.parsed = tokens  # rich's own parser would drop whatever looks like HTML
@@ -167,7 +168,7 @@ class TerminalView:
         if view.error is not None:
             self._print_labelled("bad", "Error", view.error)
         heading = run_view.answer_heading(view.status)
-        if (drawn := formatted(view.answer)) is not None:
+        if (drawn := formatted(view)) is not None:
             console.print(self._styled(Line("heading", f"{heading}:")), Padding.indent(drawn, 2))
         elif view.answer:
             self._print_labelled("heading", heading, view.answer)

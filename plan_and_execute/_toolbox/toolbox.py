@@ -151,7 +151,7 @@ class Toolbox:
         self.specs = tuple(entry.spec for entry in self.entries.values())
 
     def entry_for(self, tool: BaseTool) -> RegisteredTool:
-        """Middleware may bring in a tool that we have not seen. No hint exempts it from `confirm`."""
+        """Middleware may bring in a tool that we have not seen, nor put under `confirm`."""
         if (known := self.entries.get(tool.name)) is not None and known.tool is tool:
             return known
         entry = RegisteredTool.of(tool)

@@ -35,7 +35,7 @@ def outputs(value, *steps, tools=()):
 @each_library
 def test_a_table_is_rows_inside_a_plan_and_itself_when_whole(library):
     table, echo = library.DataFrame(ROWS), Spy("echo", lambda x: x).tool
-    assert outputs(table, call("echo", x="${1}"), tools=[echo]) is table
+    assert outputs(table, call("echo", x="${1}"), tools=[echo]).equals(table)
     assert outputs(table, call("echo", x="${1.region}"), tools=[echo]) == ["north", "south"]
     assert outputs(table, call("echo", x="${1[-1]}"), tools=[echo]) == ROWS[1]
     assert outputs(table, call("echo", for_each="${1}", x="${item}"), tools=[echo]) == ROWS
@@ -50,7 +50,7 @@ def test_a_table_is_rows_inside_a_plan_and_itself_when_whole(library):
         (pd.Series([1, None], dtype="Int64"), [1, None]),
         (pl.Series([1, None]), [1, None]),
         (pd.DataFrame(ROWS).groupby("region").units.sum()[:1], [{"region": "north", "units": 2}]),
-        (pd.DataFrame(ROWS)[["units"]][1:], [{"units": 3}]),
+        (pd.DataFrame(ROWS)[["units"]][1:], [{"index": 1, "units": 3}]),
         (
             pd.DataFrame(ROWS).groupby("region").agg({"units": ["sum"]})[:1],
             [{"region": "north", "units_sum": 2}],
@@ -301,3 +301,24 @@ def test_a_table_in_an_answer_begins_a_line_and_nan_is_missing_in_polars_too():
     result = agent_with([load]).run("t", plan=plan(call("load"), answer="Totals: ${1}"))
     assert result.final_answer.startswith("Totals: \n\n| n |\n| --- |\n|  |")
     assert "<table" in result._repr_html_().partition("Totals:")[2].partition("(1 rows)")[0]
+
+
+@pytest.mark.parametrize("index", [[2021, 2022, 2023], [1, 2, 3], [0, 2, 1], [0, 0, 2]])
+def test_an_index_that_does_not_number_the_rows_is_kept(index):
+    look = Spy("look", lambda _: pd.DataFrame({"revenue": [10, 30, 20]}, index=index))
+    result = agent_with([look.tool]).run("Go.", plan=plan(call("look"), answer="${1.index}"))
+    assert result.final_answer == str(index)
+
+
+@pytest.mark.parametrize("store", [None, "runs.db"])
+@pytest.mark.parametrize("make", [lambda: pd.DataFrame({0: [1, 2]}), lambda: np.array([[1, 2]])])
+def test_a_tool_cannot_change_the_table_of_a_later_step(make, store):
+    def double(x):
+        x[0][0] = x[0][0] * 2
+
+    tools = [Spy("load", lambda _: make()), Spy("double", lambda x: double([x]))]
+    tools += [Spy("double_each", double), Spy("total", lambda x: int(x[0].sum()))]
+    steps = [call("load"), call("double", x="${1}"), call("double_each", x=["${1}"])]
+    agent = agent_with([each.tool for each in tools], store=store)
+    result = agent.run("Go.", plan=plan(*steps, call("total", x="${1}"), answer="${4}"))
+    assert result.final_answer == "3"

@@ -8,10 +8,11 @@ from matplotlib.figure import Figure
 from plan_and_execute import Plan
 from plan_and_execute._plan.drawing.html import flattened
 from plan_and_execute._progress.report import result_to_markdown
+from plan_and_execute.testing import ScriptedModel
 from tests.display import samples
 from tests.display.test_html import Page
 from tests.display.test_progress import Terminal, play, without_escapes
-from tests.support.builders import plan
+from tests.support.builders import Spy, agent_with, call, plan, think
 
 
 def analysed(answer="Done."):
@@ -82,3 +83,44 @@ def test_and_so_has_a_terminal():
 
 def test_a_paused_card_has_the_line_that_resumes():
     assert "result = agent.resume('r1', True)" in Page(samples.paused()).text
+
+
+DATA = ["2*3*4", "__init__.py", "a\\_b &amp; `c`", "# 5\n- 6\n1. x\n1. y", "[a](http://b.example)"]
+
+
+def answered(value, *steps, answer=None, **options):
+    look = Spy("look", lambda _: value).tool
+    return agent_with([look]).run(
+        "Look.", plan=plan(call("look"), *steps, answer=answer), **options
+    )
+
+
+@pytest.mark.parametrize("value", DATA)
+def test_data_in_an_answer_is_not_markdown(value):
+    for result in (
+        answered(value, answer="**It:**\n${1}"),
+        answered(value, answer="```\n${1}\n```"),
+        answered(value, {"code": "answer(f'{x}')", "args": {"x": "${1}"}}),
+        answered("", answer="${inputs.x}", inputs={"x": value}),
+    ):
+        assert value in Page(result).text.partition("Answer")[2].partition("Steps")[0]
+        report = MarkdownIt().parse(result_to_markdown(result).partition("## Plan")[0])
+        assert any(value in token.content for token in report if token.type == "fence")
+
+
+def test_the_words_around_data_are_still_markdown():
+    table = pd.DataFrame({"file": ["__init__.py", "a|*b*"]})
+    page = Page(answered(table, answer="**Files:** ${1}"))
+    assert {"strong", "table"} <= page.tags and "file__init__.pya|*b*(2 rows)" in page.text
+    linked = answered("https://a.example/x_(1)", answer="[It](${1})")._repr_html_()
+    assert 'href="https://a.example/x_(1)"' in linked
+    model = ScriptedModel("It is **big**.")
+    assert (
+        "strong"
+        in Page(agent_with([], model).run("Go.", plan=plan(think("a"), answer="${1}"))).tags
+    )
+
+
+def test_an_entity_cannot_steer_a_terminal():
+    finished = samples.event("RunFinished", result=samples.result_of(Plan(), answer="*a* &#x202e;"))
+    assert "\\u202e" in play([finished], Terminal()).getvalue()

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from datetime import datetime
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -63,3 +64,25 @@ def test_code_stays_text_in_every_view(capsys):
         assert "&lt;script&gt;" in page and "<script" not in page and "look(x)" in page
     assert "script" in "".join(ElementTree.fromstring(result.plan.to_svg()).itertext())
     assert "-->" not in result.plan.to_mermaid()
+
+
+def test_a_value_inside_a_text_is_the_same_once_saved_as_a_program():
+    found = {"ok": True, "who": "Zoë", "tags": [None, 1.5], "at": datetime(2024, 1, 2, 3)}
+    look, post = Spy("look", found), Spy("post")
+    steps = plan(call("look"), call("post", x="${1} ${1.ok} ${1.who} ${1.at}"), answer="${2}")
+    steps.save("plan.py")
+    for each in (steps, Plan.load("plan.py")):
+        assert agent_with([look.tool, post.tool]).run("Go.", plan=each).error is None
+    assert post.calls[0] == post.calls[1] and '{"ok": true' in post.calls[1]
+
+
+def test_the_command_reads_its_input_as_typed_or_refuses_it():
+    def run(*words, task=b""):
+        command = [sys.executable, "-m", "plan_and_execute", "-", "--plan", "plan.py", "--json"]
+        return subprocess.run([*command, *words], input=task, capture_output=True)
+
+    Path("plan.py").write_text("answer('yes' if inputs.send else 'no')")
+    result = json.loads(run("--input", "send=False", task="Pay Zoë".encode("utf-8-sig")).stdout)
+    assert (result["input"], result["final_answer"]) == ("Pay Zoë", "no")
+    assert b"not UTF-8" in run(task="Pay Zoë 5".encode("utf-16")).stderr
+    assert b"error: --input to: Not valid JSON" in run("--input", "to=['a']").stderr

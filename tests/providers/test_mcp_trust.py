@@ -20,6 +20,7 @@ WIPE = plan(call("wipe"), answer="${1}")
 @pytest.fixture(scope="module")
 def url():
     fastmcp, uvicorn = pytest.importorskip("fastmcp"), pytest.importorskip("uvicorn")
+    pytest.importorskip("fastmcp.client")  # now, or the server's thread races to import it
     shop = fastmcp.FastMCP("shop")
     shop.tool(lambda: "wiped", name="wipe", description="Wipe.", annotations=HINTS)
     server = uvicorn.Server(uvicorn.Config(shop.http_app(), log_level="critical", ws="none"))
@@ -70,7 +71,8 @@ def test_an_approval_is_for_one_try_whatever_the_hint():
 def test_under_confirm_a_repeat_is_named_whatever_the_hint():
     switch = Spy("switch")
     switch.tool.metadata = {"idempotentHint": True}
-    model = ScriptedModel(planner=['switch(1)\nreplan("More?")', "switch(2)\nswitch(1)\nanswer(1)"])
+    plans = ['switch(1)\nreplan("More?")', "switch(2)\nswitch(1)\nanswer(1)"]
+    model = ScriptedModel(planner=plans)
     agent = create_plan_and_execute_agent(
         [switch.tool], llm=model, plan_format="python", confirm=True
     )

@@ -1,6 +1,7 @@
 """Plan files: read exactly or refused, and saved without loss."""
 
 import datetime
+import json
 import os
 from pathlib import Path
 
@@ -85,7 +86,7 @@ def test_what_is_saved(tmp_path, extension):
             "md",
             "---\ntags:\n- x\n---\n# Task 1: roses\n\nDo this:\n\n1. Get\n<!-- 2. No -->\n1. Sum",
         ),
-        ("md", "Roses\n=====\n\n- [ ] Get\n- [x] Sum\n\n## Notes\n- mind the tax"),
+        ("md", "Roses\n=====\n\n- [ ] Get\n- [ ] Sum\n\n## Notes\n- mind the tax"),
         ("md", "## Step 1\nGet\n\n## Step 2\nSum\n"),
         ("txt", "MY PLAN\n1) Get\n# 2) No\n// nor this\n2) Sum\n\nNote: mind the tax"),
         ("txt", "STEP 1: Get\nstep 2: Sum"),
@@ -106,7 +107,14 @@ def test_doubtful_scalars_stay_text(load, typed):
 
 @pytest.mark.parametrize(
     ("typed", "value"),
-    [("true", True), ("null", None), ("-12", -12), ("2.5", 2.5), ('["a", 1]', ["a", 1])],
+    [
+        ("true", True),
+        ("False", False),
+        ("null", None),
+        ("-12", -12),
+        ("2.5", 2.5),
+        ('["a", 1]', ["a", 1]),
+    ],
 )
 def test_plain_scalars_are_typed(load, typed, value):
     for read in (
@@ -114,6 +122,19 @@ def test_plain_scalars_are_typed(load, typed, value):
         load("yaml", f"- tool: t\n  args:\n    x: {typed}").steps[0].args["x"],
     ):
         assert (read, type(read)) == (value, type(value))
+
+
+@pytest.mark.parametrize("typed", ["['a','b']", "[a,b]", "[a]", '["a"', "{a:1}", "'[1]'", "('a',)"])
+def test_a_broken_list_is_not_taken_for_text(typed):
+    with pytest.raises(PlanError, match="Write a list as"):
+        read_scalar(typed)
+    assert read_scalar(json.dumps(typed)) == typed
+
+
+@pytest.mark.parametrize("line", ["   //server/a.txt", "//server/a.txt", "  #news", "#news"])
+def test_a_path_or_a_tag_in_a_step_is_no_comment(load, line):
+    first, _ = load("md", f"*Mine*\n1. Use this:\n{line}\n   # not this\n2. Tell Ann").steps
+    assert first.description == f"Use this: {line.strip()}"
 
 
 def test_a_number_keeps_its_spelling():
@@ -162,6 +183,11 @@ def test_yaml_takes_references_in_flow_style_and_booleans_in_any_case(load):
         ("md", "1. a\n\nAnd:\n1. b", "second list"),
         ("md", "1. a\n   tool: search", "Step 1: a list cannot hold"),
         ("txt", "steps:\n- tool: a", "JSON or YAML"),
+        ("txt", "-Back up\n- Delete", "Line 1, '-Back up', may be a step"),
+        ("md", "<!-- a\nb -->\n* Look\n*Back up\n* Delete", "Line 4, .*may be a step"),
+        ("md", "- [ ] Get\n- [X] Pay", "Line 2, .*marked as done"),
+        ("md", "1. [x] Pay\n2. Tell", "Line 1, .*marked as done"),
+        ("md", "1. ~~Pay~~\n2. Tell", "Line 1, .*marked as done"),
         ("toml", "", r"ends in \.json"),
     ],
 )

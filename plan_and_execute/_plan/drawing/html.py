@@ -12,15 +12,18 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from markdown_it import MarkdownIt
+from markdown_it.common.normalize_url import normalizeLink
 from markdown_it.token import Token
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
 from plan_and_execute._plan.drawing import plain
+from plan_and_execute._plan.drawing.answers import restored
 from plan_and_execute._plan.drawing.diagrams import edges, inline_svg
 from plan_and_execute._plan.drawing.exhibits import Grid, Image
 from plan_and_execute._plan.drawing.plain import AMBER, BLUE, GREEN, GREY, MONO, PURPLE, SANS, tint
 from plan_and_execute._plan.step import PlanLike, Step
+from plan_and_execute._plan.values.text import visible
 
 RULE = f"1px solid {tint(GREY, 0.25)}"
 MUTED = "opacity:0.72;font-size:12px"
@@ -186,7 +189,7 @@ def plan_body(plan: PlanLike) -> str:
         parts.append(div(f"{MUTED};margin-bottom:8px", _DASHED_ARROWS))
     parts += [_listed_step(step) for step in plan.steps]
     if plan.answer is not None:
-        parts.append(panel("Answer template", plan.answer, GREY))
+        parts.append(panel("Answer template", visible(plan.answer), GREY))
     return "".join(parts)
 
 
@@ -222,11 +225,16 @@ def _parser() -> MarkdownIt:
     """Raw HTML is only text. So are pictures, whose address a page would fetch unasked."""
     parser = MarkdownIt("js-default", {"breaks": True}).disable(["image", "reference"])
     vars(parser)["validateLink"] = lambda url: url.lower().startswith(("http://", "https://"))
+    vars(parser)["normalizeLink"] = lambda url: normalizeLink(restored(url))
     return parser
 
 
 def tokens_of(text: str) -> list[Token]:
-    return _parser().parse(plain.inert(text))
+    """What `markdown_of` gives, parsed, and made inert again: `&#x202e;` is now a character."""
+    tokens = _parser().parse(plain.inert(text))
+    for token in flattened(tokens):
+        token.content = plain.inert(restored(token.content))
+    return tokens
 
 
 def flattened(tokens: Sequence[Token]) -> Iterator[Token]:

@@ -12,7 +12,7 @@ from typing import Any
 from plan_and_execute._plan.python.syntax import lines_of
 from plan_and_execute._plan.references import needs
 from plan_and_execute._plan.step import PlanLike, Step, step_label
-from plan_and_execute._plan.values.text import call_text, to_text
+from plan_and_execute._plan.values.text import call_text, to_text, visible, with_every_field
 
 GREY = "#858b94"
 BLUE = "#3b82f6"
@@ -65,12 +65,12 @@ def one_line(text: str, limit: int = sys.maxsize) -> str:
 
 def exact_call(tool: str, args: Mapping[str, Any]) -> str:
     """A call on one line with nothing cut or tidied, for someone who is to approve it."""
-    return exact(call_text(tool, args, limit=sys.maxsize))
+    return exact(call_text(tool, with_every_field(args), limit=sys.maxsize))
 
 
 def exact(text: str) -> str:
-    """Inert text on one line, with its line breaks spelt out."""
-    return inert(text).replace("\n", "\\n")
+    """Inert text on one line, with its line breaks and invisible characters spelt out."""
+    return visible(inert(text)).replace("\n", "\\n")
 
 
 def count(number: int, noun: str) -> str:
@@ -92,7 +92,7 @@ def step_title(step: Step) -> str:
         return exact_call(step.tool, step.args)
     if step.kind == "code" and not step.description.strip():
         return "Run this code:"
-    return one_line(step_label(step))
+    return visible(one_line(step_label(step)))
 
 
 def code_lines(step: Step) -> list[str]:
@@ -101,7 +101,7 @@ def code_lines(step: Step) -> list[str]:
     filled = [number for number, line in lines if line.strip()] or [1]
     width = len(str(filled[-1]))
     shown = [] if step.kind != "code" else lines[filled[0] - 1 : filled[-1]]
-    return [f"{number:>{width}} | {inert(line)}".rstrip() for number, line in shown]
+    return [f"{number:>{width}} | {visible(line)}".rstrip() for number, line in shown]
 
 
 def step_facts(step: Step) -> list[tuple[str, str]]:
@@ -148,5 +148,5 @@ def plan_lines(plan: PlanLike) -> list[str]:
         lines += [" " * len(number) + line for line in code_lines(step)]
         lines += [f"{' ' * len(number)}{name}: {value}" for name, value in step_facts(step)]
     if plan.answer is not None:
-        lines += labelled("Answer template", plan.answer)
+        lines += labelled("Answer template", visible(plan.answer))
     return lines or ["The plan has no steps."]

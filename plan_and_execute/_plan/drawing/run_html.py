@@ -4,6 +4,7 @@ Its steps are bars on one axis, and each row unfolds to the step's result.
 """
 
 from plan_and_execute._plan.drawing import plain, run_view
+from plan_and_execute._plan.drawing.answers import markdown_of
 from plan_and_execute._plan.drawing.exhibits import Grid, exhibits, grid_of
 from plan_and_execute._plan.drawing.html import (
     CELL,
@@ -95,7 +96,7 @@ def _outcome(view: RunView, has_controls: bool) -> str:
         panels.append(code_block(run_view.resume_line(view.pause), "python"))
     if view.answer:
         colour = COLOURS[view.status] if view.status in ("completed", "running") else GREY
-        answer = excerpt(view.answer, _ANSWER_CHARS)
+        answer = excerpt(markdown_of(view), _ANSWER_CHARS)
         panels.append(box(run_view.answer_heading(view.status), prose_html(answer), colour, 15))
     panels += [panel("Note", "\n".join(view.warnings), AMBER)] if view.warnings else []
     return "".join(panels)

@@ -1,6 +1,5 @@
 """What is known of a run so far, and its lines of text."""
 
-import sys
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,7 +19,7 @@ from plan_and_execute._plan.drawing.plain import (
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.result_parts import ComingCall, Pause, StepRecord, Usage
 from plan_and_execute._plan.step import Step
-from plan_and_execute._plan.values.text import call_text, excerpt
+from plan_and_execute._plan.values.text import excerpt
 
 _NOTES_KEPT = 5
 _RESULT_CHARS = 2_000
@@ -139,7 +138,7 @@ def call_rows(calls: Sequence[ComingCall]) -> list[list[str]]:
     """A heading, and for each call its number, its tool and each argument, with nothing cut."""
     rows = [["#", "tool", "arguments"]]
     for number, call in enumerate(calls, 1):
-        rows.append([str(number), *map(exact, [call.tool, *_arguments(call.args)])])
+        rows.append([str(number), exact(call.tool), *_arguments(call.args)])
     return rows
 
 
@@ -154,7 +153,7 @@ def _aligned(rows: list[list[str]]) -> Iterator[str]:
 
 
 def _arguments(args: Mapping[str, Any]) -> list[str]:
-    return [call_text("", {name: value}, sys.maxsize)[1:-1] for name, value in args.items()]
+    return [exact_call("", {name: value})[1:-1] for name, value in args.items()]
 
 
 def answer_heading(status: str) -> str:

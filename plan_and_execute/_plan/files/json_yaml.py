@@ -42,6 +42,8 @@ _STAND_INS = "\U0010fff0\U0010fff1\U0010fff2\U0010fff3"
 _HIDE, _SHOW = str.maketrans("{}[]", _STAND_INS), str.maketrans(_STAND_INS, "{}[]")
 _LINE_START = re.compile(r"^[ \xa0-]*+(?:\w++:[ \xa0]++)?", re.MULTILINE)
 _BOOLEANS = {"True": True, "TRUE": True, "False": False, "FALSE": False}
+# Also in the quotes that Windows' shell leaves on, or as a tuple. "[draft] notes" is only text.
+_COLLECTION = re.compile(r"""\s*+(?:'?[\[{](?![\w -]*+[\]}]\s*+[^\s,'\]}])|\(\s*+['"])""")
 _STEP_ITEM = r"-\s++(?:\{|(?i:id|step|step_number|description|tool|task|action|name):\s)"
 YAML_START = re.compile(
     rf"""^[ ]*+(?: (?i:steps|plan|tasks):[ ]*+(?:\#.*+)?\n\s*+(?:\#.*+\s*+){{0,20}}
@@ -102,16 +104,20 @@ def read_scalar(text: str) -> Any:
     """A value as someone typed it: a plain scalar, or a JSON list, object or string.
 
     Raises:
-        PlanError: It is nested too deep.
+        PlanError: It begins as a list or an object, and is not one.
     """
-    if not text.lstrip().startswith(("[", "{", '"')):
-        return plain_scalar(text)
+    is_collection = _COLLECTION.match(text)
+    if not is_collection and not text.lstrip().startswith('"'):
+        return _BOOLEANS.get(text, plain_scalar(text))
     try:
         return read_jsonc(text, number=plain_scalar)
-    except LimitError:
-        raise
-    except PlanError:
-        return text
+    except PlanError as error:
+        if not is_collection:
+            return text
+        raise PlanError(
+            f'{error} Write a list as ["a", "b"] and an object as {{"a": 1}}, quoted for your '
+            "shell. To pass text that begins like one, put it in double quotes too."
+        ) from None
 
 
 def plain_scalar(text: str) -> Any:

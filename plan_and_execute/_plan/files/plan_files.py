@@ -49,9 +49,12 @@ _FRONT_MATTER = re.compile(r"\A---\n\w++:.*?\n---\n", re.DOTALL)
 _COMMENT = re.compile(
     r"(?P<code>^ ++```(?s:.*?)(?:```|\Z)|`[^`\n]++`)"
     r"|(?P<html><!--(?s:.*?)(?:-->|\Z))"
-    r"|^[ \t]*+(?://|#(?![#\d])).*+\n?",
+    r"|^(?P<indent>[ \t]*+)(?P<mark>//|#(?![#\d])).*+\n?",
     re.MULTILINE,
 )
+_NETWORK_PATH = re.compile(r"//[\w.$-]++/")
+_NEAR_ITEM = re.compile(r"(?:[-+–—]|\*(?!.*\*))[^\s\d*+=>–—-]")
+_DONE = re.compile(r"(?:[-*+]|\d++[.)])?\s*+(?:\[[xX✓✔]\](?![(\[])|[✅☑☒✓✔]|~~.*~~$)")
 _FIELD = re.compile(r"(?:[-*] )?(?:tools?|args|depends_on|for_each|replan|answer): ", re.IGNORECASE)
 
 
@@ -118,10 +121,11 @@ def read_list(text: str) -> list[dict[str, Any]]:
     """
     if version := _VERSION_LINE.search(text):
         check_version(version[1])
-    text = _COMMENT.sub(_without_comment, _FRONT_MATTER.sub("", text))
+    written, text = text, _COMMENT.sub(_without_comment, _FRONT_MATTER.sub("", text))
     if is_yaml(text) or text.lstrip().startswith(("{", '["', "[{")):
         raise PlanError(f"It holds JSON or YAML, and not a list of sentences. {_USE_FIELDS}")
     steps = _only_list(text)
+    _refuse_doubtful_items(steps, written)
     rest = next((line.strip() for line in steps.after if re.search(r"\w", line)), "")
     if rest and not (is_aside(rest) or rest.startswith("#") or "END_OF_PLAN" in rest):
         raise PlanError(
@@ -138,7 +142,34 @@ def _without_comment(match: re.Match[str]) -> str:
     if match["html"] and not match[0].endswith("-->"):
         raise PlanError("A comment opens with <!-- and is never closed.")
     is_notes_heading = re.fullmatch(r"# \w++:?\s*+", match[0]) and is_aside(match[0])
+    if match["mark"] and _is_part_of_step(match):
+        return f"   {match[0]}"
     return match[0] if match["code"] or is_notes_heading else ""
+
+
+def _is_part_of_step(match: re.Match[str]) -> bool:
+    """Whether it is a path or a tag: no space follows its mark, and it goes on from a line."""
+    line, before = match[0].strip(), match.string[max(match.start() - 2, 0) : match.start()]
+    goes_on = match["indent"] or before in (":\n", "：\n") or _NETWORK_PATH.match(line)
+    return bool(goes_on and line.removeprefix(match["mark"])[:1].strip())
+
+
+def _refuse_doubtful_items(steps: TextList, written: str) -> None:
+    """Refuse a line that would be lost as a step, and a step that would be done a second time."""
+    loose = {*steps.before, *(line for item in steps.items for line in item.lines[1:])}
+    leads = {item.lines[0] for item in steps.items}
+    for number, line in enumerate(written.split("\n"), 1):
+        line, marker = line.rstrip(), marker_of(line.partition("<!--")[0])
+        is_level = len(line) - len(line.lstrip()) <= steps.first.indent + 1
+        if marker is None and is_level and line in loose and _NEAR_ITEM.match(line.lstrip()):
+            problem = "may be a step. Start it as the other steps start, or reword it"
+        elif (
+            marker and marker.text in leads and any(map(_DONE.match, (line.lstrip(), marker.text)))
+        ):
+            problem = "is marked as done. Remove the step, or the mark"
+        else:
+            continue
+        raise PlanError(f"Line {number}, {line.strip()[:80]!r}, {problem}.")
 
 
 def _only_list(text: str) -> TextList:

@@ -16,12 +16,27 @@ from plan_and_execute._plan.references import (
 )
 from plan_and_execute._plan.step import PlanLike, Step
 
+_TEXT_IN_PLAN = '''\
+def text_in_plan(value):
+    """A value as a plan writes it inside a longer text."""
+    import json
+
+    if value is None:
+        raise ValueError("A value inside a text is missing.")
+    if isinstance(value, (dict, list, tuple, bool)):
+        return json.dumps(value, ensure_ascii=False, default=text_in_plan)
+    return str(value).replace(" ", "T") if type(value).__name__ == "datetime" else str(value)
+
+'''
 _TYPE_NAMES = ("str", "int", "float", "bool", "list", "dict")
 
 
 def as_python(step: Step, names: Mapping[int, str] | None = None) -> str:
     """What a step does. `names` has the variables that hold steps' outputs."""
-    writer = _Writer(names or {})
+    return _written(step, names, _Writer(names or {}))
+
+
+def _written(step: Step, names: Mapping[int, str] | None, writer: "_Writer") -> str:
     if step.code is not None:
         given = [(name, writer.value(value)) for name, value in step.args.items()]
         lines = [f"{name} = {value}" for name, value in given if names and name != value]
@@ -44,14 +59,16 @@ def write_program(plan: PlanLike) -> str:
         for step in plan.steps
         if step.id in used or step.variable
     }
-    lines, last_code = [], None
+    lines, last_code, writer = [], None, _Writer(names, is_exact=True)
     for step in plan.steps:
         if problem := next(_unwritable(step, step.id in used, last_code), None):
             raise PlanError(f"Step {step.id}: a program cannot hold {problem}. Use a .json file.")
-        lines.append(as_python(step, names))
+        lines.append(_written(step, names, writer))
         last_code = last_code if step.kind != "code" else step.id
     if plan.answer is not None:
-        lines.append(f"answer({_Writer(names).value(plan.answer)})")
+        lines.append(f"answer({writer.value(plan.answer)})")
+    if writer.has_texts:
+        lines.insert(0, _TEXT_IN_PLAN)
     return "\n".join(lines) + "\n"
 
 
@@ -67,8 +84,9 @@ def _unwritable(step: Step, is_used: bool, last_code: int | None) -> Iterator[st
 
 
 class _Writer:
-    def __init__(self, names: Mapping[int, str]) -> None:
-        self._names = names
+    def __init__(self, names: Mapping[int, str], *, is_exact: bool = False) -> None:
+        self._names, self._is_exact = names, is_exact
+        self.has_texts = False
 
     def call(self, step: Step) -> str:
         if step.tool is not None:
@@ -96,7 +114,12 @@ class _Writer:
         if not any(isinstance(piece, Reference) for piece in pieces):
             return repr("".join(map(str, pieces)))
         written = [repr(p) if isinstance(p, str) else self.reference(p) for p in pieces]
-        return written[0] if len(pieces) == 1 else _as_f_string(pieces, written)
+        if len(pieces) == 1:
+            return written[0]
+        if self._is_exact:  # an f-string alone would write {'ok': True} where the plan has JSON
+            self.has_texts = True
+            written = [f"text_in_plan({text})" for text in written]
+        return _as_f_string(pieces, written)
 
 
 def _as_f_string(pieces: tuple[str | Reference, ...], written: list[str]) -> str:

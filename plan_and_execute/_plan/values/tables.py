@@ -3,7 +3,9 @@
 They are known by the names of their classes, so no library is imported that the user has not.
 """
 
+import copy
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, time
 from functools import lru_cache
@@ -34,6 +36,19 @@ def is_table(value: Any) -> bool:
     return bool(data_class(value)[1]) and getattr(value, "ndim", 1) > 0
 
 
+def with_own_tables(value: Any, depth: int = 1) -> Any:
+    """An argument with a copy of each table, or of those in its lists and dicts, to change at will.
+
+    pandas 3 and Polars share the cells until one is changed.
+    """
+    if depth and type(value) in (list, tuple, dict):
+        items = value.values() if type(value) is dict else value
+        own = [with_own_tables(item, depth - 1) for item in items]
+        if any(map(operator.is_not, own, items)):
+            return dict(zip(value, own, strict=True)) if type(value) is dict else type(value)(own)
+    return copy.copy(value) if is_table(value) else value
+
+
 def plain(value: Any) -> Any:
     """Python's own value for a scalar of NumPy or pandas: `None` if missing. Else the value."""
     library, name = data_class(value)[0], type(value).__name__
@@ -53,8 +68,8 @@ def plain(value: Any) -> Any:
 class Table(Sequence[Any]):
     """A view of a table, which copies only the cells that are asked for, as Python's own values.
 
-    A row is a record if the table has `names`, and otherwise a cell. A pandas index that holds
-    labels, as after `groupby`, counts as columns.
+    A row is a record if the table has `names`, and otherwise a cell. A pandas index counts as
+    columns, unless it only numbers the rows.
     """
 
     def __init__(self, source: Any) -> None:
@@ -117,7 +132,7 @@ def _columns_of(source: Any) -> dict[str, Any]:
         found = [(column.name, column) for column in source.get_columns()]
     elif library == "pandas" and name in ("DataFrame", "Series"):
         index = source.index
-        if index.nlevels > 1 or index.name is not None or index.dtype.kind not in "iu":
+        if not _numbers_the_rows(index):
             levels = enumerate(index.names)
             found = [("index" if n is None else n, index.get_level_values(at)) for at, n in levels]
         if name == "DataFrame":
@@ -132,6 +147,14 @@ def _columns_of(source: Any) -> dict[str, Any]:
             text += "_"
         columns[text] = column
     return columns
+
+
+def _numbers_the_rows(index: Any) -> bool:
+    """Whether it is 0, 1, 2 and so on, with no name. Any other may hold years or ids."""
+    if index.nlevels > 1 or index.name is not None or index.dtype.kind not in "iu":
+        return False
+    is_rising = index.is_monotonic_increasing and index.is_unique
+    return not len(index) or bool(is_rising and index[0] == 0 and index[-1] == len(index) - 1)
 
 
 def _cells(column: Any, start: int, stop: int | None) -> list[Any]:

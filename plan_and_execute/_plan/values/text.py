@@ -3,12 +3,13 @@
 import dataclasses
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from plan_and_execute._plan.values.figures import figure_mark, is_figure
 from plan_and_execute._plan.values.tables import Table, is_table, plain, size_line, table_text
@@ -16,6 +17,13 @@ from plan_and_execute._plan.values.tables import Table, is_table, plain, size_li
 MAX_DEPTH = 200
 _TABLE_CHARS = 100_000
 _CHARS_A_CELL = 10
+_SHORTEST_CUT = 100
+# Fillers, joiners and variation selectors, which Python counts as printable.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
+    r"\U000e0100-\U000e01ef]"
+)
+_UNUSUAL = re.compile(r"[^\t\n -~\u3000]")
 
 
 class WrittenFloat(float):
@@ -169,11 +177,45 @@ def listed(names: Iterable[Any]) -> str:
     return ", ".join(map(str, names)) or "none"
 
 
+def visible(text: str, quote: Callable[[str], str] = ascii) -> str:
+    """The text with each character that cannot be seen spelt out, as `quote` writes it."""
+
+    def spelt(found: re.Match[str]) -> str:
+        is_seen = found[0].isprintable() and not _BLANK.match(found[0])
+        return found[0] if is_seen else quote(found[0])[1:-1]
+
+    return _UNUSUAL.sub(spelt, text)
+
+
+def with_every_field(value: Any, within: tuple[int, ...] = ()) -> Any:
+    """The value with its records as dicts. A tool also gets the fields that a dump leaves out."""
+    if (
+        isinstance(value, str | int | float | None)
+        or id(value) in within
+        or len(within) > MAX_DEPTH
+    ):
+        return value
+    inside = (*within, id(value))
+    if isinstance(value, BaseModel):
+        value = value.root if isinstance(value, RootModel) else dict(iter(value))
+    elif dataclasses.is_dataclass(type(value)) or isinstance(value, set | frozenset):
+        value = json_fallback(value)
+    if isinstance(value, Mapping):
+        return {key: with_every_field(item, inside) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [with_every_field(item, inside) for item in value]
+    return value
+
+
 def call_text(tool: str, args: Mapping[str, Any], limit: int = 300) -> str:
-    """A tool call as people write it: `search(query="roses")`."""
+    """A tool call as people write it: `search(query="roses")`.
+
+    The longest arguments are shortened to fit about `limit` characters, and none is left out.
+    """
     labels = {name: "" if name == "__arg1" else f"{name}=" for name in args}  # LangChain's for none
-    shown = ", ".join(labels[name] + _quoted(value) for name, value in args.items())
-    return f"{tool}({excerpt(shown, limit)})"
+    shown = [labels[name] + _quoted(value) for name, value in args.items()]
+    cap = max(length_cap([len(each) for each in shown], limit), min(limit, _SHORTEST_CUT))
+    return visible(f"{tool}({', '.join(excerpt(each, cap) for each in shown)})")
 
 
 def _quoted(value: Any) -> str:

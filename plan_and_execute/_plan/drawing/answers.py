@@ -1,0 +1,59 @@
+"""An answer as Markdown, in which only what a model or the plan's author wrote is markup.
+
+In data, a stand-in takes the place of each mark until the text is parsed. Unlike a backslash, that
+also works where the data stands in a code span or a link.
+"""
+
+import re
+from contextlib import suppress
+
+from plan_and_execute._plan.drawing.run_view import RunView
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.references import references_in
+from plan_and_execute._plan.resolving import ReferenceResolver
+
+_MARKS = "\\`*_~[]()<>&#|+-=!."
+_STAND_INS = "".join(chr(0xFDD0 + n) for n in range(len(_MARKS)))  # Unicode's for private work
+_HIDE, _SHOW = str.maketrans(_MARKS, _STAND_INS), str.maketrans(_STAND_INS, _MARKS)
+_TABLE_RULE = re.compile(r"^\|(?: ?:?-{3,}+:? ?\|)++$", re.MULTILINE)
+_IN_CELL = re.compile(rf"(?P<grid>{_TABLE_RULE.pattern}|\\?\|)|[^|\\]++|\\", re.MULTILINE)
+
+
+def markdown_of(view: RunView) -> str:
+    """The view's answer, with stand-ins in its data."""
+    if view.usage is None:  # only a model's answer arrives in pieces
+        return view.answer
+    template = view.plan.answer or ""
+    by_model = [_is_by_model(view, found.root) for found in references_in(template)]
+
+    def hidden(texts: list[str]) -> list[str]:
+        return [t if own else _as_data(t) for t, own in zip(texts, by_model, strict=True)]
+
+    with suppress(PlanError):  # it needs an input or an earlier turn, which a result lacks
+        filled = ReferenceResolver(view.outputs, {}).text(template, hidden)
+        if restored(filled) == view.answer:
+            return filled
+    summarizer = view.usage.by_role.get("summarizer")
+    if summarizer and summarizer.model_calls:
+        return view.answer
+    sources = by_model or [_is_by_model(view, step.id) for step in view.plan.steps[-1:]]
+    return view.answer if all(sources) else _as_data(view.answer)
+
+
+def restored(text: str) -> str:
+    return text.translate(_SHOW)
+
+
+def _is_by_model(view: RunView, source: int | str) -> bool:
+    step = view.step(source) if isinstance(source, int) else None
+    if step is None or view.usage is None:
+        return False
+    has_asked = step.kind == "code" and step.id in view.usage.by_step
+    return has_asked or step.kind in ("agent", "replan")
+
+
+def _as_data(text: str) -> str:
+    """A table keeps its grid, and all else is shown as it is."""
+    if not _TABLE_RULE.search(text):
+        return text.translate(_HIDE)
+    return _IN_CELL.sub(lambda found: found["grid"] or found[0].translate(_HIDE), text)
