@@ -204,7 +204,7 @@ class JobAttempt:
             case PlanJob():
                 return await self._plan(mode, self._job)
             case SummaryJob():
-                return await self._summarize(mode, self._job)
+                return replace(await self._summarize(mode, self._job), is_cut=self._job.is_cut)
             case CacheJob() if (store := getattr(self._role, "_cache", None)) is not None:
                 await cache.keep(mode, store, self._job.cache_key, self._job.text)
         return Outcome()

@@ -13,6 +13,7 @@ from plan_and_execute._agent.summarizer import Summarizer
 from plan_and_execute._engine.pauses import checked_decision
 from plan_and_execute._engine.settings import ReplanPolicy, RunSettings, latest
 from plan_and_execute._engine.state import RunState
+from plan_and_execute._models.sending import with_budget
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.step import Step
@@ -68,7 +69,7 @@ class AgentOptions:
     def settings(self, tools: Collection[str] | None = None, **of_run: Any) -> RunSettings:
         is_stock_agent = has_default_agent(self.executor)
         before = latest(of_run.get("turns", ()), of_run.get("reuse"))
-        return RunSettings(
+        settings = RunSettings(
             limits=self.safeguards.limits_within(self.agent.limits, before.model_calls),
             call_limits=self.safeguards.call_limits(before.tool_calls),
             screens_answer=self.safeguards.screens_answer,
@@ -86,6 +87,8 @@ class AgentOptions:
             writes_programs=writes_programs(self.planner, is_stock_agent),
             **of_run,
         )
+        models = [getattr(p, "llm", None) for p in (self.planner, self.executor, self.summarizer)]
+        return with_budget(settings, [*models, *self.safeguards.fallback_models])
 
     def _specs(self, chosen: Collection[str] | None) -> tuple[ToolSpec, ...] | None:
         specs = tuple(

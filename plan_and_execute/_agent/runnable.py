@@ -135,4 +135,4 @@ def agent_tool(
 def _answer(result: RunResult) -> str:
     if result.status != "completed":
         raise ToolException(as_message(result))
-    return result.final_answer
+    return "\n\n".join([result.final_answer, *(f"Warning: {w}" for w in result.warnings)])

@@ -6,11 +6,15 @@ from plan_and_execute._agent.executor import ErrorText, checked_reply, has_defau
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.calls import Confirm, Replay, Run
 from plan_and_execute._engine.jobs import Failure, Outcome, StepJob, ToolResult
+from plan_and_execute._engine.run_prompts import SPLIT_THE_WORK
+from plan_and_execute._engine.shortening import Shortener
 from plan_and_execute._gate.gate import ToolGate
 from plan_and_execute._gate.tool_steps import run_tool_step
+from plan_and_execute._plan.references import steps_referred_to
 from plan_and_execute._plan.replies.returns import read_returns
+from plan_and_execute._plan.values.blocks import MAX_MEDIA
 from plan_and_execute._plan.values.tables import is_table
-from plan_and_execute._plan.values.text import excerpt, to_text
+from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._runtime.context import Answer, JobContext
 from plan_and_execute._runtime.failures import FailureError
 from plan_and_execute._runtime.modes import Mode
@@ -21,7 +25,9 @@ from plan_and_execute._toolbox.toolbox import RegisteredTool, guarding
 async def do_step(mode: Mode, context: JobContext, executor: Any, job: StepJob) -> Outcome:
     """The step's outcome. Raises `PausedError` if it needs a decision."""
     if job.is_cut:
-        context.note_cut()
+        raise _too_much(context)
+    if len(job.media) > MAX_MEDIA:
+        raise _too_much(context, f"{MAX_MEDIA} pictures and files")
     # The agent that resumes a run may have an override that the one which began it had not.
     if not (context.settings.custom_executor or is_overridden(executor, "execute_step")):
         answer = await executor._run_step(mode, context, job.description, job.context)
@@ -31,6 +37,21 @@ async def do_step(mode: Mode, context: JobContext, executor: Any, job: StepJob) 
     if job.has_effects:
         ToolGate(context).raise_doubt()
     return await _call_override(mode, context, executor, job, job.description)
+
+
+def _too_much(context: JobContext, limit: str | None = None) -> FailureError:
+    limit = limit or f"max_context_chars={context.settings.context_chars}"
+    return FailureError(
+        Failure(f"Its input exceeds what a model can read ({limit}). {SPLIT_THE_WORK}")
+    )
+
+
+def _raise_if_not_passed(context: JobContext, job: StepJob) -> None:
+    """Whatever a model says of a result that it could not read, a tool must have had it."""
+    replies = (message for turn in context.journal.transcript.replies for message in turn)
+    args = [call["args"] for reply in replies for call in getattr(reply, "tool_calls", ())]
+    if not set(job.must_pass).issubset(steps_referred_to(args)):
+        raise _too_much(context)
 
 
 def _raise_if_approval_is_unused(context: JobContext) -> None:
@@ -70,7 +91,10 @@ async def _tool_step_for_override(
                 answer = await run_tool_step(mode, context, RegisteredTool.described_by(spec))
             return _outcome_of(answer, context, job)
         args = verdict.edit if isinstance(verdict, Run) and verdict.edit is not None else args
-    shown = excerpt(to_text(args), context.limits.max_context_chars)
+    shortener = Shortener(context.settings)
+    shown = shortener.one(shortener.text_of(args, to_text(args)), shortener.budget)
+    if shortener.has_cut and not has_default_agent(executor):  # it has only this text to go by
+        raise _too_much(context)
     description = f"{job.description}\nCall the tool {tool} with: {shown}".lstrip()
     return await _call_override(mode, context, executor, job, description)
 
@@ -107,6 +131,8 @@ def _outcome_of(
     result, text = answer.result, reworded or answer.result.text
     if result.failure is not None:
         return Outcome(failure=result.failure)
+    if job.must_pass:
+        _raise_if_not_passed(context, job)
     if job.step.returns and not result.is_skipped:
         return Outcome(read_returns(result.value, job.step.returns))
     if answer.recorded_at is not None and not context.is_part:

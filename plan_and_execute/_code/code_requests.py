@@ -21,7 +21,7 @@ from plan_and_execute._plan.python.library import ASK
 from plan_and_execute._plan.python.scope import functions_of, named_arguments
 from plan_and_execute._plan.python.syntax import literal
 from plan_and_execute._plan.step import Step
-from plan_and_execute._plan.values.blocks import media_in, readable
+from plan_and_execute._plan.values.blocks import media_in
 from plan_and_execute._plan.values.text import listed
 from plan_and_execute._runtime.failures import FailureError
 
@@ -61,7 +61,7 @@ def count_request(made: Counter[str], request: Request, limits: Limits) -> None:
 def job_for(request: Request, given: list[Any], whole: StepJob, settings: RunSettings) -> StepJob:
     """The call as a tool step, or the `ask` as an agent step. Raises `PlanError` if it is amiss."""
     positional, named = given
-    args, description, shortener = {}, "", Shortener()
+    args, description, shortener = {}, "", Shortener(settings)
     if request.kind == "tool":
         if request.name not in settings.tool_named:  # an earlier turn's function still has it
             raise PlanError(f"{request.name} is not available in this run.")
@@ -71,7 +71,7 @@ def job_for(request: Request, given: list[Any], whole: StepJob, settings: RunSet
             raise PlanError(" ".join(problems))
         step, args = Step(id=whole.step.id, tool=tool.name), fit_arguments(args, tool)
     else:
-        budget = settings.limits.max_context_chars
+        budget = settings.context_chars
         budget = room_for_turn(budget, 0) if named["tools"] else budget
         description = question_text(positional, budget, shortener)
         returns = None if named["returns"] == "str" else named["returns"]
@@ -92,7 +92,7 @@ def job_for(request: Request, given: list[Any], whole: StepJob, settings: RunSet
 
 def question_text(parts: list[Any], budget: int, shortener: Shortener) -> str:
     """A question and its data, a line each, as a step that was cut from the same `ask` has them."""
-    return "\n".join(shortener.shared([readable(part) for part in parts], budget))
+    return "\n".join(shortener.shared([*map(shortener.text_of, parts)], budget))
 
 
 def _tool_named(name: Any, settings: RunSettings) -> str:

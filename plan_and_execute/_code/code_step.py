@@ -22,6 +22,7 @@ from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import FailureError, safe_message
 
 _MAX_VARIABLES_SHOWN = 30
+_SHARE_OF_USED = 6
 
 
 def run_code_step(context: JobContext) -> ToolResult:
@@ -71,8 +72,10 @@ class _CodeRun:
         finally:
             self._calls.parts.abandon()
         has_value = failure is None and (code.statements[-1].is_result or self._has_ended)
-        notes = self._notes(code, has_value) if self._may_be_told else ""
-        ending = replace(self._ending, notes=notes, variables=self._variables(code))
+        shortener = Shortener(self._context.settings)
+        notes = self._notes(code, has_value, shortener) if self._may_be_told else ""
+        is_cut = self._ending.is_cut or shortener.has_cut
+        ending = replace(self._ending, notes=notes, variables=self._variables(code), is_cut=is_cut)
         journal = self._context.journal
         journal.write(CodeEnded(*journal.work, ending))
         if failure is not None:
@@ -160,8 +163,9 @@ class _CodeRun:
             self._output = given[0]
             self._ending = CodeEnding(answer=_answer_text(given[0]))
         else:
-            text = question_text(given, self._context.limits.max_context_chars, Shortener())
-            self._ending = CodeEnding(replan=text)
+            shortener = Shortener(settings := self._context.settings)
+            text = question_text(given, settings.stored_chars, shortener)
+            self._ending = CodeEnding(replan=text, is_cut=shortener.has_cut)
 
     def _at(self, line: int, failure: Failure) -> Failure:
         message = safe_message(at_line(self._job.step.code or "", line, failure.message))
@@ -180,9 +184,10 @@ class _CodeRun:
         names.pop(ANSWER, None)
         return self._session.shapes([*names][-_MAX_VARIABLES_SHOWN:])
 
-    def _notes(self, code: Runnable, has_value: bool) -> str:
+    def _notes(self, code: Runnable, has_value: bool, shortener: Shortener) -> str:
         """What the step did that its output does not show."""
-        budget, lines = self._context.limits.max_context_chars, []
+        budget = self._context.settings.stored_chars
+        lines: list[tuple[str, bool]] = []  # each with whether the code went on to use it
         is_all_said = has_value and len(code.statements) == 1 and not self._has_ended
         for request, result in [] if is_all_said and len(self._noted) < 2 else self._noted:
             positional, named = self._values.restored(request.given)
@@ -190,16 +195,21 @@ class _CodeRun:
             args += [f"{k}={readable(v)}" for k, v in named.items() if request.kind == "tool"]
             came = "skipped" if result.is_skipped else readable(result.value)
             came = f"failed: {result.failure.message}" if result.failure else came
-            lines.append(f"{request.name}({excerpt(', '.join(args), 200)}) -> {came}")
+            call = f"{request.name}({excerpt(', '.join(args), 200)})"
+            lines.append((f"{call} -> {came}", not request.is_bare))
         if printed := "".join(self._session.printed).strip():
-            lines.append(f"Printed: {printed}")
+            lines.append((f"Printed: {printed}", False))
         if not has_value or self._ending.answer or self._context.settings.writes_programs:
             names = dict.fromkeys(name for each in code.statements for name in each.assigns)
             names.pop(ANSWER if self._ending.answer else "", None)
-            shown = ((n, self._session.preview(n, budget)) for n in [*names][:_MAX_VARIABLES_SHOWN])
-            lines += [f"{name} = {text}" for name, text in shown if text is not None]
-        share = max(length_cap([len(line) for line in lines], budget), 200)
-        return excerpt("\n".join(excerpt(line, share) for line in lines), budget)
+            read = {name for each in code.statements for name in each.reads}
+            for name in [*names][:_MAX_VARIABLES_SHOWN]:
+                if (text := self._session.preview(name, budget)) is not None:
+                    lines.append((f"{name} = {text}", name in read))
+        share = length_cap([len(line) for line, used in lines if used], budget // _SHARE_OF_USED)
+        whole = iter(shortener.shared([line for line, used in lines if not used], budget))
+        shown = (excerpt(line, max(share, 200)) if used else next(whole) for line, used in lines)
+        return "\n".join(shown)
 
 
 def _answer_text(value: object) -> str | None:

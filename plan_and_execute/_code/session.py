@@ -13,7 +13,7 @@ from typing import Any, Literal
 from plan_and_execute._code.crossing import Crossed, rows_for
 from plan_and_execute._code.unknowns import UNKNOWN
 from plan_and_execute._code.workers import monty, options, worker
-from plan_and_execute._plan.limits import Limits
+from plan_and_execute._plan.limits import USUAL_CONTEXT_CHARS, Limits
 from plan_and_execute._plan.python.library import BUILTINS, ERRORS, NO_PANDAS
 from plan_and_execute._plan.python.syntax import OURS, bindings, outside_functions, python_tree
 from plan_and_execute._runtime.modes import AbandonedError
@@ -107,7 +107,7 @@ class Session:
         """By our clock, which also counts the time that the worker waits for a processor."""
         self._seconds_before = 0.0
         self.printed: list[str] = []
-        self._room = limits.max_context_chars
+        self._room = USUAL_CONTEXT_CHARS
 
     @classmethod
     @contextmanager
@@ -149,7 +149,7 @@ class Session:
     def begin_step(self) -> None:
         """What came before was replayed, and has had its own time and its own say."""
         self._seconds, self._seconds_before = 0, self._own_seconds()
-        self.printed, self._room = [], self._limits.max_context_chars
+        self.printed, self._room = [], USUAL_CONTEXT_CHARS
 
     def start(self, source: str, inputs: dict[str, Any] | None = None) -> Request | Finished:
         with self._reading_errors():

@@ -7,7 +7,12 @@ from plan_and_execute._engine.jobs import Outcome, SummaryJob
 from plan_and_execute._engine.ledger import Call
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.records import RunEnded, SummaryRequested
-from plan_and_execute._engine.run_prompts import departures, skipped_calls, summary_prompt
+from plan_and_execute._engine.run_prompts import (
+    departures,
+    skipped_calls,
+    summary_prompt,
+    was_planned_from_a_part,
+)
 from plan_and_execute._engine.shortening import Shortener
 from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._engine.steps import StepRules
@@ -16,6 +21,7 @@ from plan_and_execute._plan.references import references_in
 from plan_and_execute.events import AnswerToken
 
 NO_OTHER_WAY = "The planner found no other way."
+_FROM_A_PART = "The answer rests on only a part of the results, which exceed max_context_chars={}."
 
 
 class FinishingRules:
@@ -30,7 +36,7 @@ class FinishingRules:
             self._outbox.record(records.FailureChanged(failed.failure_text))
             self.give_up(NO_OTHER_WAY, template)
             return
-        if self._run.has_skips or self._is_outdated(template):
+        if self._run.has_skips or (self._has_words(template) and departures(self._run)):
             self._answer_afresh()
             return
         try:
@@ -38,7 +44,9 @@ class FinishingRules:
         except PlanError as error:
             answer, problem = None, f"The plan's answer does not fit the results. {error}"
             self.forget_cached_plan()
-        if self._settings.structured or (answer is None and self._settings.has_summarizer):
+        if self._run.round and self._has_words(template) and was_planned_from_a_part(self._run):
+            self.end(RunEnded(answer or "", _FROM_A_PART.format(self._settings.context_chars)))
+        elif self._settings.structured or (answer is None and self._settings.has_summarizer):
             self._request_summary(answer or "")
         elif answer is None and problem is None:
             texts = [state.text for state in self._run if state.step.id in self._run.outputs]
@@ -46,11 +54,10 @@ class FinishingRules:
         else:
             self.end(RunEnded(answer or "", problem))
 
-    def _is_outdated(self, template: str | None) -> bool:
-        """Whether the answer has words of its own, written for calls that went otherwise."""
+    def _has_words(self, template: str | None) -> bool:
+        """Whether the answer has words of its own, which only hold if all went as foreseen."""
         is_result = [found.text for found in references_in(template)] == [(template or "").strip()]
-        has_words = bool(template) and not is_result and self._settings.edition > 2
-        return has_words and bool(departures(self._run))
+        return bool(template) and not is_result and self._settings.edition > 2
 
     def _answer_afresh(self) -> None:
         """An answer that was written beforehand would claim calls that were not made."""
@@ -80,21 +87,20 @@ class FinishingRules:
         self.end(RunEnded(error=_joined(run.unrecovered, run.failures(), run.stop_reason)))
 
     def _request_summary(self, answer: str = "", error: str | None = None) -> None:
-        summary_prompt(self._run, shortener := Shortener())
-        self._outbox.record(SummaryRequested(answer, error, shortener.has_cut))
+        self._outbox.record(SummaryRequested(answer, error))
 
     def job(self) -> SummaryJob:
         """The job that the standing request for a summary calls for."""
-        request, results = self._run.summary_request, summary_prompt(self._run, Shortener())
-        if request.answer:
-            results += f"\n\nThe answer: {request.answer}"
+        request, shortener = self._run.summary_request, Shortener(self._settings)
+        results = summary_prompt(self._run, shortener)
         if request.error is not None:  # only then, since a small model would invent a failure
             results += "\n\nSay what could not be done."
         if self._run.has_skips:
             results += "\n\nSay which calls the user skipped."
         is_structured = self._settings.structured and request.error is None
         answer = request.answer if self._settings.screens_answer else ""
-        return SummaryJob(results=results, structured=is_structured, answer=answer)
+        is_cut = shortener.has_cut and (is_structured or not answer)
+        return SummaryJob(results=results, structured=is_structured, answer=answer, is_cut=is_cut)
 
     def on_summary(self, outcome: Outcome) -> None:
         request = self._run.summary_request
@@ -103,7 +109,9 @@ class FinishingRules:
             self.end(RunEnded(error=_joined(request.error, why)))
         else:
             written = "" if self._settings.screens_answer else request.answer
-            ending = RunEnded(written or outcome.text or "", request.error, outcome.value)
+            cut = _FROM_A_PART.format(self._settings.context_chars) if outcome.is_cut else None
+            error = _joined(request.error, cut) if cut else request.error
+            ending = RunEnded(written or outcome.text or "", error, outcome.value)
             self._close(ending, was_streamed=outcome.value is None)
 
     def end(self, ending: RunEnded) -> None:

@@ -173,6 +173,8 @@ class CodeEnding:
     """The places of the effects that it came to after `failed_at`, as in a `finally`."""
     variables: dict[str, str] = field(default_factory=dict)
     """Of a program: what each variable holds, in a few words, for the planner of a later turn."""
+    is_cut: bool = False
+    """`notes` or `replan` has only a part of something that the code did not go on to use."""
 
 
 @dataclass(slots=True)
@@ -234,6 +236,8 @@ class Outcome:
     """It failed in the user's own code, whose effects may yet happen."""
     is_own_failure: bool = False
     """It failed in such code, and not in a call or a reply that we saw."""
+    is_cut: bool = False
+    """It is a summary of only a part of the results."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -281,9 +285,11 @@ class StepJob(Job):
     media: tuple[Any, ...] = ()
     """The pictures and files in the results that it is shown, as content blocks."""
     is_cut: bool = False
-    """Some of those results did not fit in the description and the context."""
+    """Some of those results did not fit in the description and the context, so it is to fail."""
     data: str = ""
     """A digest of the results in `context`, whatever their steps' numbers."""
+    must_pass: tuple[int, ...] = ()
+    """The steps whose results are too long to show, and which its model must pass to a tool."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -294,6 +300,8 @@ class SummaryJob(Job):
     structured: bool = False
     answer: str = ""
     """An answer that is already written, which middleware has yet to screen."""
+    is_cut: bool = False
+    """`results` has only a part of some result that no step has used."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

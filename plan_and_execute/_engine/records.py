@@ -301,7 +301,7 @@ class SummaryRequested:
     answer: str = ""
     error: str | None = None
     is_cut: bool = False
-    """The summarizer is shown only a part of some result."""
+    """Only in older journals: the summarizer was shown only a part of some result."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -225,7 +225,7 @@ def _replayable(run: RunState, state: StepState) -> Transcript | None:
 def _warnings(run: RunState) -> list[str]:
     readers = [f"Step {state.step.id}" for state in run if state.is_input_cut]
     readers += ["The summarizer"] * run.summary_request.is_cut
-    limit = f"max_context_chars={run.settings.limits.max_context_chars}"
+    limit = f"max_context_chars={run.settings.context_chars}"
     return [f"{who} saw only a part of its input, which was cut to fit {limit}." for who in readers]
 
 

@@ -1,11 +1,11 @@
 """What the planner and the summarizer are told of the run so far, and of earlier turns."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from plan_and_execute._engine.settings import KeptStep, RunSettings
-from plan_and_execute._engine.shortening import Shortener, shortened
-from plan_and_execute._engine.state import RunState, StepState
+from plan_and_execute._engine.shortening import Entry, Shortener, shortened
+from plan_and_execute._engine.state import RunState
 from plan_and_execute._plan.drawing.plain import count
 from plan_and_execute._plan.python.writing import as_python
 from plan_and_execute._plan.references import needs, steps_referred_to, templates_of
@@ -14,16 +14,18 @@ from plan_and_execute._plan.result_parts import Skip
 from plan_and_execute._plan.step import Step, step_label
 from plan_and_execute._plan.values.blocks import readable
 from plan_and_execute._plan.values.tables import is_table
-from plan_and_execute._plan.values.text import call_text, excerpt, length_cap, to_text
+from plan_and_execute._plan.values.text import TABLE_CHARS, call_text, excerpt, to_text
 
 _SHARE_OF_CONTEXT = 4
 _SOURCE_CHARS = 120
 _WHOLE_CHARS = 200
 _LINE_CHARS = 1500
 _LABEL_CHARS = 200
-_GLIMPSE_CHARS = 300
-_SHARE_OF_USED = 6
 _CODE_CHARS = 4000
+SPLIT_THE_WORK = (
+    "Split the work: give the whole result to a tool or to code, or give a model one piece at a "
+    "time, with for_each or a loop."
+)
 
 
 def earlier_results(settings: RunSettings, *, as_variables: bool = False) -> str:
@@ -33,7 +35,7 @@ def earlier_results(settings: RunSettings, *, as_variables: bool = False) -> str
         for name, holds, is_data in _named(kept, as_variables):
             lines.pop(name, None)
             lines[name] = is_data, excerpt(f"{name}: {holds}", _LINE_CHARS)
-    room, shown = settings.limits.max_context_chars // _SHARE_OF_CONTEXT, set()
+    room, shown = settings.brief_chars // _SHARE_OF_CONTEXT, set()
     for name in sorted(lines, key=lambda name: lines[name][0])[::-1]:
         if (size := len(lines[name][1]) + 1) <= room:
             room -= size
@@ -44,7 +46,7 @@ def earlier_results(settings: RunSettings, *, as_variables: bool = False) -> str
     heading = "Results of earlier turns, which need not be fetched or worked out again:"
     parts = ["\n".join([heading, *listed])] * bool(listed)
     if done := [line for turn in settings.turns for line in turn.done]:
-        most = settings.limits.max_context_chars // _SHARE_OF_CONTEXT
+        most = settings.brief_chars // _SHARE_OF_CONTEXT
         title = "Earlier turns did not complete, but made these calls. Do not make them again:"
         parts.append(shortened("\n".join([title, *done]), most))
     return "\n\n".join(parts)
@@ -83,18 +85,11 @@ def _earlier_results(run: RunState) -> str:
 
 def replan_prompt(run: RunState) -> str:
     """The task, followed by what has happened."""
-    departed = departures(run)
-    ran = [
-        _entry(state, run, departed)
-        for state in run.with_status("completed", "failed")
-        if not state.step.replan
-    ]
-    ran += _skips([*skipped_calls(run), *_unreached_skips(run)])
+    ran = _happened(run, Shortener(run.settings))
     waiting = [state.step for state in run.current_steps if state.status in ("pending", "skipped")]
     parts = [run.settings.task, *filter(None, [_earlier_results(run)])]
     if ran:
-        budget = run.settings.limits.max_context_chars
-        parts.append("What has happened:\n" + within(ran, budget, Shortener()))
+        parts.append(f"What has happened:\n{ran}")
     if waiting and run.settings.writes_programs:
         parts.append("Planned, but not run:\n" + "\n".join(map(as_python, waiting)))
     elif waiting:
@@ -116,23 +111,36 @@ def replan_prompt(run: RunState) -> str:
     return "\n\n".join(parts)
 
 
+def _happened(run: RunState, shortener: Shortener, before: int | None = None) -> str:
+    budget = shortener.budget - shortener.size(run.plan_request.reason)
+    entries = _entries(run, shortener, before)
+    entries += _skips([*skipped_calls(run), *_unreached_skips(run)])
+    text = shortener.within(entries, max(budget, shortener.budget // _SHARE_OF_CONTEXT))
+    if not shortener.has_cut:
+        return text
+    text = shortener.within(entries, run.settings.brief_chars)  # a longer part is of no more use
+    return f"{text}\n\nSome of that is cut short, so draw no answer from it. {SPLIT_THE_WORK}"
+
+
+def was_planned_from_a_part(run: RunState) -> bool:
+    """Whether the newest plan's writer saw only a part of a result that is still unused."""
+    _happened(run, shortener := Shortener(run.settings), before=run.round)
+    return shortener.has_cut
+
+
 def summary_prompt(run: RunState, shortener: Shortener) -> str:
-    """The results and the failures. Of a long result that a later step has used, only a glimpse."""
-    budget, used = run.settings.limits.max_context_chars, _used_up(run)
-    ran = [state for state in run.with_status("completed", "failed") if not state.step.replan]
-    departed = departures(run)
-    entries = {state.step.id: _entry(state, run, departed) for state in ran}
-    lengths = [len(text) for step_id, (_, text) in entries.items() if step_id in used]
-    cheap = length_cap(lengths, budget // _SHARE_OF_USED)
-    listed = [
-        (title, shortened(text, _GLIMPSE_CHARS) if n in used and len(text) > cheap else text)
-        for n, (title, text) in entries.items()
-    ]
-    listed += [(heading(s.step), "Not run.") for s in run.current_steps if s.status == "skipped"]
-    if not ran and run.settings.turns:  # the question is about what was found before
-        before = (kept for kept in run.settings.turns[-1].steps if kept.status == "completed")
-        listed += [(heading(kept.step), kept.shown) for kept in before]
-    return within([*listed, *_skips(skipped_calls(run))], budget, shortener)
+    """The results and the failures, and any answer that is already written."""
+    entries = _entries(run, shortener)
+    if not entries and run.settings.turns:  # the question is about what was found before
+        before = [kept for kept in run.settings.turns[-1].steps if kept.status == "completed"]
+        used = used_by([kept.step for kept in before])
+        entries = [result_entry(k.step, k.value, k.shown, used, shortener) for k in before]
+    skipped = (state.step for state in run.current_steps if state.status == "skipped")
+    entries += [Entry(heading(step), "Not run.") for step in skipped] + _skips(skipped_calls(run))
+    if not (answer := run.summary_request.answer):
+        return shortener.within(entries, shortener.budget)
+    entries = [e._replace(brief="See the answer.") if e.text in answer else e for e in entries]
+    return shortener.within([*entries, Entry("The answer:", answer)], shortener.budget)
 
 
 def skipped_calls(run: RunState, step_id: int | None = None) -> list[str]:
@@ -188,35 +196,54 @@ def _skip_line(tool: str, args: dict[str, Any], reason: str) -> str:
     return f"{call_text(tool, args)}: {reason}".removesuffix(": ")
 
 
-def _skips(lines: list[str]) -> list[tuple[str, str]]:
+def _skips(lines: list[str]) -> list[Entry]:
     title = f"Skipped by the user, and so not done ({count(len(lines), 'call')}):"
-    return [(title, "\n".join(lines))] if lines else []
+    return [Entry(title, "\n".join(lines))] if lines else []
 
 
-def _used_up(run: RunState) -> set[int]:
-    """Steps whose result a later step has turned into another. Sending it away does not count."""
+def used_by(steps: Sequence[Step]) -> set[int]:
+    """The steps whose results these have worked on. They are completed, and in order."""
     used: set[int] = set()
-    referred_to = set(steps_referred_to([templates_of(state.step) for state in run]))
-    for step in (state.step for state in run.with_status("completed")):
-        if step.kind == "code":  # a program's variables may still be wanted whole
-            is_result = run.outputs.get(step.id) is not None and not run.settings.writes_programs
-            used.update(needs(step) if is_result else ())
-        elif step.kind != "tool":
-            used.update(needs(step) if step.returns or step.for_each else ())
-        elif step.tool in run.settings.read_only or step.id in referred_to:
-            used.update(steps_referred_to(templates_of(step)))
+    for position, step in enumerate(steps):
+        used.update(steps_referred_to(templates_of(step)), filter(None, [step.continues]))
+        if step.kind == "agent" and not step.replan:
+            earlier = (each.id for each in steps[:position])
+            used.update(earlier if step.depends_on is None else needs(step))
     return used
 
 
-def _entry(state: StepState, run: RunState, departed: dict[int, list[str]]) -> tuple[str, str]:
-    failed = f"FAILED: {state.failure.message}" if state.failure else None
-    ending = run.code_ending(state)
-    is_outdated = ending.answer is not None and (run.has_skips or bool(departed))
-    text = None if state.text == ending.notes or is_outdated else state.text
-    lines = [*departed.get(state.step.id, ()), failed, ending.notes, text]
-    if (code := state.step.code) is not None and failed:  # the planner is to mend it
-        return f"Step {state.step.id}:\n{excerpt(code.strip(), _CODE_CHARS)}", _joined(lines)
-    return heading(state.step), _joined(lines)
+def result_entry(step: Step, value: Any, text: str, used: set[int], shortener: Shortener) -> Entry:
+    """A step's result for a prompt. If it has been used, its shape may stand in for it."""
+    if step.id not in used:
+        for part in value if step.for_each is not None and isinstance(value, list) else [value]:
+            text = shortener.text_of(part, text)
+        return Entry(heading(step), text)
+    brief = excerpt(text, _LINE_CHARS) if value is None else f"Too long to show: {shape(value)}"
+    is_part = is_table(value) and len(text) > TABLE_CHARS
+    return Entry(heading(step), brief if is_part else text, brief)
+
+
+def _entries(run: RunState, shortener: Shortener, before: int | None = None) -> list[Entry]:
+    """What came of each step, or of those of the rounds `before` one."""
+    used = used_by([state.step for state in run.with_status("completed")])
+    departed, entries = departures(run), []
+    for state in run.with_status("completed", "failed"):
+        step, ending = state.step, run.code_ending(state)
+        if step.replan or (before is not None and state.round >= before):
+            continue
+        is_outdated = ending.answer is not None and (run.has_skips or bool(departed))
+        text = "" if state.text == ending.notes or is_outdated else state.text or ""
+        spare = {step.id} if state.failure else used
+        title, text, brief = result_entry(step, run.outputs.get(step.id), text, spare, shortener)
+        shortener.has_cut |= ending.is_cut and step.id not in spare
+        failed = f"FAILED: {state.failure.message}" if state.failure else None
+        lines = [*departed.get(step.id, ()), failed]
+        if brief is not None:
+            brief = _joined([*lines, excerpt(ending.notes, _CODE_CHARS), brief])
+        if step.code is not None and state.failure:  # the planner is to mend it
+            title = f"Step {step.id}:\n{excerpt(step.code.strip(), _CODE_CHARS)}"
+        entries.append(Entry(title, _joined([*lines, ending.notes, text]), brief))
+    return entries
 
 
 def _joined(lines: list[str | None]) -> str:
@@ -230,12 +257,3 @@ def heading(step: Step) -> str:
     if step.variable is not None:
         label = f"{step.variable} = {label}"
     return f"Step {step.id}: {excerpt(label, _LABEL_CHARS)}"
-
-
-def within(entries: Iterable[tuple[str, str]], budget: int, shortener: Shortener) -> str:
-    """Headed texts in at most `budget` characters. The longest are cut first."""
-    listed = list(entries)
-    room = budget - sum(len(title) + 3 for title, _ in listed)
-    texts = shortener.shared([text for _, text in listed], max(room, budget // 2))
-    whole = "\n\n".join(f"{title}\n{text}" for (title, _), text in zip(listed, texts, strict=True))
-    return shortener.one(whole, budget)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from plan_and_execute._engine.jobs import ToolResult, Transcript
 from plan_and_execute._engine.records import CallStarted, CallStatus, ModelReplied
 from plan_and_execute._plan.arguments import as_received
-from plan_and_execute._plan.limits import Limits
+from plan_and_execute._plan.limits import BRIEF_CHARS, USUAL_CONTEXT_CHARS, Limits
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.scope import tools_called_by
 from plan_and_execute._plan.step import Step, StepStatus
@@ -17,6 +17,7 @@ from plan_and_execute._plan.values.text import to_text
 
 EDITION = 3
 ReplanPolicy = Literal["on_failure", "always", "never"]
+BudgetSource = Literal["user", "window", "default"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,6 +181,24 @@ class RunSettings:
     """Of the rules that it began under. It keeps them, since Temporal replays it through them."""
     nonce: str = ""
     """Sets it apart from any other run that has had its id."""
+    budget_from: BudgetSource = "user"
+    """Where `limits.max_context_chars` came from."""
+
+    @property
+    def context_chars(self) -> int:
+        """The budget: how much of the results one prompt may hold."""
+        return self.limits.max_context_chars or USUAL_CONTEXT_CHARS
+
+    @property
+    def brief_chars(self) -> int:
+        """The budget for history and excerpts, which do not grow with a model's window."""
+        budget = self.context_chars
+        return budget if self.budget_from == "user" else min(budget, BRIEF_CHARS)
+
+    @property
+    def stored_chars(self) -> int:
+        """The budget for a text that is recorded for a model to read. It must fit in a payload."""
+        return min(self.context_chars, USUAL_CONTEXT_CHARS)
 
     @cached_property
     def earlier(self) -> dict[int, KeptStep]:

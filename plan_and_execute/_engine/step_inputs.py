@@ -9,9 +9,9 @@ from typing import Any
 
 from plan_and_execute._engine.jobs import EarlierCode, Failure, LaterItem, Transcript
 from plan_and_execute._engine.records import WorkId
-from plan_and_execute._engine.run_prompts import earlier_results, heading, within
+from plan_and_execute._engine.run_prompts import earlier_results, heading, result_entry, used_by
 from plan_and_execute._engine.settings import inputs_of
-from plan_and_execute._engine.shortening import Shortener
+from plan_and_execute._engine.shortening import Entry, Shortener
 from plan_and_execute._engine.state import RunState, StepState, WorkItem
 from plan_and_execute._plan.arguments import accepts_text, json_types
 from plan_and_execute._plan.errors import PlanError
@@ -27,7 +27,7 @@ from plan_and_execute._plan.resolving import (
     shape,
 )
 from plan_and_execute._plan.step import Step, continued_by
-from plan_and_execute._plan.values.blocks import media_in, readable
+from plan_and_execute._plan.values.blocks import MAX_MEDIA, media_in, readable
 from plan_and_execute._plan.values.figures import is_figure
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.tables import Table, is_table
@@ -39,35 +39,58 @@ _MAX_NAMED = 5
 def step_prompt(work: WorkItem, run: RunState) -> dict[str, Any]:
     """The fields of a `StepJob` that say what it is shown."""
     step, values, settings = work.state.step, run.resolver_for(work), run.settings
-    shortener, budget = Shortener(), settings.limits.max_context_chars
+    shortener, budget = Shortener(settings), settings.context_chars
     if settings.usable_by(step):
         budget = room_for_turn(budget, 0)
+    named = [*map(values.lookup, references_in(step.description))]
+    texts = shortener.shared([*map(shortener.text_of, named)], budget)
+    description = values.text(step.description, lambda _: texts)
     if step.code is not None:
-        said = values.text(step.description, lambda texts: shortener.shared(texts, budget))
-        description = f"{said}\nRun this code:\n{step.code.strip()}".lstrip()
+        description = f"{description}\nRun this code:\n{step.code.strip()}".lstrip()
         return {"description": description, "context": task_line(settings.task)}
     seen = _seen_by(step, run)
+    used = used_by(_steps_of(sorted(_waited_for(step, run)), run))
+    entries = [result_entry(source, value, text, used, shortener) for source, text, value in seen]
+    shown = [(entry, value) for entry, (_, _, value) in zip(entries, seen, strict=True)]
     mentions_item = any(found.root == "item" for found in references_in(step.description))
     if step.for_each is not None and step.kind != "tool" and not mentions_item:
-        seen.append(("The item to work on", readable(values.item), values.item))
-    share = budget // 2 if seen else budget
-    description = values.text(step.description, lambda texts: shortener.shared(texts, share))
-    budget -= max(len(description) - len(step.description), 0)
+        shown.append((Entry("The item to work on", shortener.text_of(values.item)), values.item))
+    data = _digest_of([entry for entry, _ in shown], step, run)
     parts = [task_line(settings.task), earlier_results(settings) * (step.depends_on is None)]
-    if seen:
-        entries = [(title, text) for title, text, _ in seen]
-        parts.append("Results so far:\n" + within(entries, budget - len(parts[1]), shortener))
+    budget -= sum(map(shortener.size, [*texts, parts[1]]))
     sees = () if step.kind == "tool" else _depended_on(step, run)
-    parts += [_how_to_pass(step, sees, run), request(step.returns) if step.returns else ""]
-    shown = [*map(values.lookup, references_in(step.description)), *(each[2] for each in seen)]
+    passable, must_pass = _passable(step, sees, run), []
+    for at, (source, _, value) in enumerate(seen):
+        title, text, brief = entries[at]
+        if source.id in passable and brief is None and shortener.size(text) > budget:
+            must_pass.append(source.id)
+            shown[at] = Entry(title, f"Too long to show, so pass it on: {shape(value)}"), None
+    if shown:
+        spare = None if step.for_each is None else settings.brief_chars
+        results = shortener.within([entry for entry, _ in shown], max(budget, 0), spare)
+        parts.append(f"Results so far:\n{results}")
+    if passable:
+        example = f'"${{{(must_pass or passable)[-1]}}}"'
+        parts.append(
+            f"To pass a whole result to a tool, write its step as the argument: {example}."
+        )
+    parts.append(request(step.returns) if step.returns else "")
     return {
         "description": description,
         "context": "\n\n".join(filter(None, parts)),
         "sees": sees,
-        "media": () if step.kind == "tool" else media_in(shown),
-        "data": _digest_of(seen, step, run),
+        "media": () if step.kind == "tool" else _media(named, shown, shortener.budget),
+        "data": data,
         "is_cut": shortener.has_cut and step.kind != "tool",
+        "must_pass": tuple(must_pass),
     }
+
+
+def _media(named: list[Any], shown: list[tuple[Entry, Any]], budget: int) -> tuple[Any, ...]:
+    """The pictures and files. If they are too many, less those of results that have been used."""
+    media = media_in([*named, *(value for entry, value in shown if len(entry.text) <= budget)])
+    needed = (value for entry, value in shown if entry.brief is None)
+    return media if len(media) <= MAX_MEDIA else media_in([*named, *needed])[: MAX_MEDIA + 1]
 
 
 def room_for_turn(budget: int, used: int) -> int:
@@ -95,7 +118,11 @@ def _depended_on(step: Step, run: RunState) -> tuple[int, ...]:
     return tuple(dict.fromkeys([*earlier, *_waited_for(step, run), *needs(step)]))
 
 
-def _seen_by(step: Step, run: RunState) -> list[tuple[str, str, Any]]:
+def _steps_of(ids: list[int], run: RunState) -> list[Step]:
+    return [(run.steps.get(n) or run.settings.earlier[n]).step for n in ids]
+
+
+def _seen_by(step: Step, run: RunState) -> list[tuple[Step, str, Any]]:
     """The results that a step is shown, less what its description or its item already holds."""
     held = references_in([step.description, step.for_each])
     whole = {found.root for found in held if not found.path}
@@ -111,11 +138,11 @@ def _seen_by(step: Step, run: RunState) -> list[tuple[str, str, Any]]:
             if not (value := _without(value, lists[0].path)):
                 continue
             text = readable(value)
-        seen.append((heading(source), text, value))
+        seen.append((source, text, value))
     return seen
 
 
-def _digest_of(seen: list[tuple[str, str, Any]], step: Step, run: RunState) -> str:
+def _digest_of(seen: list[Entry], step: Step, run: RunState) -> str:
     """The same for a step that a replan asks again, although it now sees what came of it before."""
     earlier = (state for state in run if state.round < run.round)
     since = dropwhile(lambda state: state.step.description != step.description, earlier)
@@ -135,8 +162,8 @@ def _without(value: Any, path: tuple[str | int, ...]) -> dict[Any, Any]:
     return {k: v for k, v in rest.items() if str(k) != key or v}
 
 
-def _how_to_pass(step: Step, sees: tuple[int, ...], run: RunState) -> str:
-    """Said only where the model would otherwise have to retype a result, or could not."""
+def _passable(step: Step, sees: tuple[int, ...], run: RunState) -> list[int]:
+    """The results that a tool might take, and that the model would have to retype, or could not."""
     tools = (run.settings.spec_of(name) for name in run.settings.usable_by(step))
     takes_data = any(
         not accepts_text(schema) and not json_types(schema) & {"number", "integer", "boolean"}
@@ -144,10 +171,7 @@ def _how_to_pass(step: Step, sees: tuple[int, ...], run: RunState) -> str:
         for schema in tool.parameters.values()
     )
     results = ((n, run.outputs[n]) for n in sees if takes_data and n in run.outputs)
-    ids = [n for n, v in results if is_figure(v) or (is_large(v) and not isinstance(v, str))]
-    if not ids:
-        return ""
-    return f'To pass a whole result to a tool, write its step as the argument: "${{{ids[-1]}}}".'
+    return [n for n, v in results if is_figure(v) or (is_large(v) and not isinstance(v, str))]
 
 
 def list_items(step: Step, resolver: ReferenceResolver, most: int) -> list[Any]:

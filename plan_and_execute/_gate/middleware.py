@@ -306,7 +306,8 @@ class ToolGateMiddleware(_SyncAsyncMiddleware):
     async def model(self, mode: Mode, request: ModelRequest[Any], ask: AskModel) -> Any:
         context = current_job(StepJob) or JobContext()
         tools = [tool for tool in request.tools if context.allows(getattr(tool, "name", ""))]
-        request = request.override(tools=tools, messages=within_budget(request.messages, context))
+        messages = within_budget(request.messages, context, request.model)
+        request = request.override(tools=tools, messages=messages)
         return await self._caller.turn(mode, context, request, ask)
 
     async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from plan_and_execute._models.env import read_settings
 from plan_and_execute._models.providers import SLOW_TIMEOUT, read_number, separate_client
 from plan_and_execute._plan.errors import ConfigurationError, import_extra
+from plan_and_execute._plan.limits import LOCAL_CONTEXT_TOKENS
 
 if TYPE_CHECKING:
     from langchain_openai import ChatOpenAI
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _SMALL_BELOW = 5e9  # parameters
-_CONTEXT_TOKENS = 8192
 _REPLY_TOKENS = 1024
 _PROMPT_CACHE_MIB = 2048
 
@@ -32,6 +32,7 @@ class _Server:
     key: str = field(repr=False)
     parameters: int
     supports_tools: bool
+    context_tokens: int = LOCAL_CONTEXT_TOKENS
 
 
 _servers: dict[Path, _Server] = {}
@@ -83,7 +84,7 @@ def _start(path: Path, settings: Mapping[str, str]) -> _Server:
     # The server answers any web page's requests, so it needs the key as well as loopback.
     params.hostnames, params.port, params.api_keys = ["127.0.0.1"], 0, [key]
     params.ui, params.verbosity = False, -1
-    params.n_ctx, params.cache_ram_mib = context or _CONTEXT_TOKENS, _PROMPT_CACHE_MIB
+    params.n_ctx, params.cache_ram_mib = context or LOCAL_CONTEXT_TOKENS, _PROMPT_CACHE_MIB
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads or _default_threads()
     try:
         handle = llama.Server(params)
@@ -99,7 +100,7 @@ def _start(path: Path, settings: Mapping[str, str]) -> _Server:
         template = http.get("/props").json()["chat_template_caps"]
     # The server reads calls in a reply only if the template shows how they are written.
     supports_tools = template["supports_tools"] and template["supports_tool_calls"]
-    return _Server(handle, url, key, size, supports_tools)
+    return _Server(handle, url, key, size, supports_tools, params.n_ctx)
 
 
 def _default_threads() -> int:
@@ -114,6 +115,7 @@ def _connect(server: _Server, name: str, max_tokens: int) -> "ChatOpenAI":
     traits = {
         "small": server.parameters < _SMALL_BELOW,
         "tool_calling": "auto" if server.supports_tools else "text",
+        "context_tokens": server.context_tokens,
     }
     # No proxy may come between us and loopback, and no connection may outlive its event loop.
     direct: dict[str, Any] = {"trust_env": False, "headers": {"Connection": "close"}}

@@ -4,6 +4,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -16,20 +17,26 @@ from langchain_core.messages import (
     SystemMessage,
     ToolMessage,
 )
+from langchain_core.runnables import RunnableWithFallbacks
 
 from plan_and_execute._engine.jobs import StepJob
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.shortening import Shortener
 from plan_and_execute._engine.step_inputs import room_for_turn
-from plan_and_execute._models.replies import visible_text
+from plan_and_execute._models.replies import model_hints, visible_text
+from plan_and_execute._plan.limits import BRIEF_CHARS, LOCAL_CONTEXT_TOKENS, USUAL_CONTEXT_CHARS
 from plan_and_execute._plan.references import map_strings
 from plan_and_execute._plan.values.blocks import is_media
+from plan_and_execute._plan.values.classes import is_one_of
 from plan_and_execute._plan.values.text import length_cap
+from plan_and_execute._runtime.client_errors import unwrapped
 from plan_and_execute._runtime.context import JobContext, current_context
 from plan_and_execute._runtime.current_run import messages_of
 from plan_and_execute._runtime.langchain_internals import unsigned
 from plan_and_execute._toolbox.invoking import new_call_id
 
+_BUDGET_A_TOKEN = 2
+"""Of the three letters that a token holds. The rest is for tools, history and the reply."""
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _ROLES = {"user": HumanMessage, "assistant": AIMessage, "system": SystemMessage}
 _OPENING = "(The conversation begins.)"
@@ -164,39 +171,68 @@ def with_distinct_call_ids(reply: Any) -> Any:
     return reply.model_copy(update={"tool_calls": calls})
 
 
-def within_budget(messages: Sequence[AnyMessage], context: JobContext) -> list[AnyMessage]:
+def with_budget(settings: RunSettings, models: Iterable[Any]) -> RunSettings:
+    """The settings with the `max_context_chars` that suits all the models, unless they have one."""
+    if settings.limits.max_context_chars is not None:
+        return settings
+    budgets = [budget for model in models if model is not None for budget in _budgets(model)]
+    least = min((each or USUAL_CONTEXT_CHARS for each in budgets), default=USUAL_CONTEXT_CHARS)
+    limits = replace(settings.limits, max_context_chars=least)
+    return replace(settings, limits=limits, budget_from="window" if any(budgets) else "default")
+
+
+def _budgets(model: Any) -> list[int | None]:
+    """What fits a model, and each of its fallbacks. `None` where the window is unknown."""
+    model = unwrapped(model)
+    if isinstance(model, RunnableWithFallbacks):
+        return [budget for each in model.runnables for budget in _budgets(each)]
+    local = model_hints(model).get("context_tokens")
+    if is_one_of(model, ["ChatOllama", "OllamaLLM"]):
+        local = model.num_ctx or LOCAL_CONTEXT_TOKENS
+    if local:
+        return [local * BRIEF_CHARS // LOCAL_CONTEXT_TOKENS]
+    window = (getattr(model, "profile", None) or {}).get("max_input_tokens")
+    return [window * _BUDGET_A_TOKEN if window else None]
+
+
+def within_budget(
+    messages: Sequence[AnyMessage], context: JobContext, model: Any
+) -> list[AnyMessage]:
     """The messages, with each turn's results cut to the room that the turns before have left.
 
     So a result is cut alike in every request. Claude refuses a conversation whose earlier turns
     have changed, and any provider's prompt cache misses.
     """
-    budget = context.limits.max_context_chars
-    used = _in_prompt(context.step_job, context.settings.task)
+    settings = with_budget(context.settings, [model])  # outside a run, they have none
+    shortener = Shortener(settings)
+    used = _in_prompt(context.step_job, settings.task, shortener)
     of_history = {
         m.tool_call_id for m in history_of(context.settings) if isinstance(m, ToolMessage)
     }
     earlier = [m for m in messages if isinstance(m, ToolMessage) and m.tool_call_id in of_history]
-    cap_in_history = length_cap([len(m.text) for m in earlier], budget)
+    cap_in_history = length_cap([shortener.size(m.text) for m in earlier], settings.brief_chars)
     sent: list[AnyMessage] = []
-    shortener = Shortener()
     for are_results, grouped in groupby(messages, lambda m: isinstance(m, ToolMessage)):
         turn = list(grouped)
         if not are_results:
             sent += turn
         elif getattr(turn[0], "tool_call_id", None) in of_history:
-            sent += [_cut(message, cap_in_history, Shortener()) for message in turn]
+            sent += [_cut(message, cap_in_history, Shortener(settings)) for message in turn]
         else:
-            cap = length_cap([len(m.text) for m in turn], room_for_turn(budget, used))
+            sizes = [shortener.size(message.text) for message in turn]
+            cap = length_cap(sizes, room_for_turn(shortener.budget, used))
             sent += [_cut(message, cap, shortener) for message in turn]
-            used += sum(min(len(message.text), cap) for message in turn)
-    if shortener.has_cut:
+            used += sum(min(size, cap) for size in sizes)
+    texts = {str(message.text) for message in sent if isinstance(message, ToolMessage)}
+    results = (r for r in [*context.journal.transcript.results.values()] if r.text in texts)
+    if shortener.has_cut or any(shortener.text_of(r.value, r.text) != r.text for r in results):
         context.note_cut()
     return sent
 
 
-def _in_prompt(job: StepJob | None, task: str) -> int:
+def _in_prompt(job: StepJob | None, task: str, shortener: Shortener) -> int:
     """About how many characters of earlier steps' results the step's prompt holds."""
-    return 0 if job is None else max(len(job.context) + len(job.description) - len(task), 0)
+    return 0 if job is None else max(shortener.size(job.context + job.description) - len(task), 0)
 
 
 def _cut(message: AnyMessage, most: int, shortener: Shortener) -> AnyMessage:

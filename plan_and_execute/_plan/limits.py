@@ -4,8 +4,13 @@ from dataclasses import dataclass, fields
 
 from plan_and_execute._plan.errors import ConfigurationError
 
+USUAL_CONTEXT_CHARS = 200_000
+"""The budget of a model whose context window is unknown."""
+LOCAL_CONTEXT_TOKENS = 8192
+BRIEF_CHARS = 24_000
+"""What suits that local window, and is enough wherever a part will do."""
 _MAY_BE_ZERO = ("max_replans", "retries", "max_model_calls")
-_MAY_BE_NONE = ("max_model_calls", "max_tokens", "step_timeout", "run_timeout")
+_MAY_BE_NONE = ("max_model_calls", "max_tokens", "step_timeout", "run_timeout", "max_context_chars")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +37,8 @@ class Limits:
     """Seconds for a run, less time spent paused."""
     retries: int = 2
     """Further attempts at a model call or read-only tool call, after a transient error."""
-    max_context_chars: int = 24000
-    """Characters of results in one prompt. References still get whole values."""
+    max_context_chars: int | None = None
+    """Characters of results in one prompt. By default, what fits the models' context window."""
     code_timeout: float = 10
     """Seconds of a code step's own computing. Waiting for a tool or a model does not count."""
     max_code_megabytes: int = 256

@@ -17,8 +17,8 @@ _SHARE_OF_TURN = 6
 
 
 def messages_of(settings: RunSettings) -> list[BaseMessage]:
-    """The newest turns that fit in half of `max_context_chars`. System messages never lapse."""
-    room = settings.limits.max_context_chars // _SHARE_OF_CONTEXT
+    """The newest turns that fit in half of `brief_chars`. System messages never lapse."""
+    room = settings.brief_chars // _SHARE_OF_CONTEXT
     most = max(room // _SHARE_OF_TURN, 1)
     messages = list(settings.history)
     for turn in reversed(settings.turns):

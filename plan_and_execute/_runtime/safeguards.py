@@ -81,6 +81,10 @@ class Safeguards:
             [message] = (update or {}).get("messages", [message])
         return message
 
+    @property
+    def fallback_models(self) -> list[Any]:
+        return [model for layer in self._of(ModelFallbackMiddleware) for model in layer.models]
+
     async def with_fallbacks(self, model: Any, ask: Callable[[Any], Awaitable[T]]) -> T:
         """`ask` the model, and on an error that a layer handles, that layer's models in turn."""
         if not (layers := self._of(ModelFallbackMiddleware)):

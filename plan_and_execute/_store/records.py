@@ -25,7 +25,7 @@ from plan_and_execute._engine.records import (
 )
 from plan_and_execute._engine.settings import CallLimit, RunSettings
 from plan_and_execute._plan.errors import RunError
-from plan_and_execute._plan.limits import Limits
+from plan_and_execute._plan.limits import BRIEF_CHARS, Limits
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.references import map_strings
 from plan_and_execute._plan.result_parts import Done, Skip
@@ -92,7 +92,7 @@ FORMS = {
         "run_id task plan inputs history limits replan approve confirm tools custom_executor "
         "can_scope_tools start_early plan_only has_summarizer structured shares_budget "
         "writes_programs confirms_all confirms_in_turn thread_id turns reuse input_digests "
-        "is_scoped call_limits screens_answer inherited edition nonce",
+        "is_scoped call_limits screens_answer inherited edition nonce budget_from",
     ),
     "call_limit": form(CallLimit, "tool most ends_run"),
     "turn": form(
@@ -123,7 +123,7 @@ FORMS = {
     ),
     "code_ending": form(
         jobs.CodeEnding,
-        "notes answer replan stopped_at failed_at unreached after_failure variables",
+        "notes answer replan stopped_at failed_at unreached after_failure variables is_cut",
     ),
     # The journal.
     "time": form(records.TimePassed, "at"),
@@ -176,18 +176,18 @@ FORMS = {
     "step_job": form(
         jobs.StepJob,
         f"{_JOB} step item description context args has_effects is_one_call earlier "
-        "sees media is_cut data",
+        "sees media is_cut data must_pass",
     ),
     "earlier_code": form(jobs.EarlierCode, "step args transcript inputs tools"),
     "later_item": form(jobs.LaterItem, "item args transcript"),
-    "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured answer"),
+    "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured answer is_cut"),
     "cache_job": form(jobs.CacheJob, f"{_JOB} cache_key text"),
     "transcript": form(jobs.Transcript, "replies model_calls results asked decisions ending"),
     "decision": form(jobs.Decision, "request value times"),
     "outcome": form(
         jobs.Outcome,
         "value text failure request spend tools_used cache_entry from_call may_be_running "
-        "is_own_failure",
+        "is_own_failure is_cut",
     ),
     "replay": form(calls.Replay, "slot result"),
     "reuse": form(calls.Reuse, "slot source result"),
@@ -301,7 +301,7 @@ def as_text_only(record: JobRecord, why: str, max_chars: int) -> JobRecord:
     """The record with only what a reader or a model needs of its values."""
     match record:
         case CallStarted():
-            shown = map_strings(to_json_data(record.args), lambda text: excerpt(text, max_chars))
+            shown = map_strings(to_json_data(record.args), lambda text: excerpt(text, BRIEF_CHARS))
             return replace(record, args=shown)
         case CallEnded() | CallAnswered() if (result := record.result) is not None:
             text = excerpt(result.text, max_chars)

@@ -196,7 +196,7 @@ class StoredJournal(RunJournal):
         return given
 
     def storable_record(self, record: JobRecord) -> JobRecord:
-        record, data = storable_record(record, self.run.settings.limits.max_context_chars)
+        record, data = storable_record(record, self.run.settings.stored_chars)
         self._encoded[id(record)] = record, data
         return record
 

@@ -58,7 +58,7 @@ class ExecutorBridge:
 
 
 class _EarlierSteps(schema.ListStepContainer):
-    """Prints as the agent's context, which is cut to `Limits.max_context_chars`."""
+    """Prints as the agent's context, which fits `Limits.max_context_chars`."""
 
     context: str
 

@@ -113,9 +113,7 @@ class ActivityJournal(JobJournal):
             self._own_log = None  # a pause about another call needs its number in the whole run
         self._wait_for(self.send())
         small = {name: value for name, value in call.args.items() if not is_large(value)}
-        _, asked = storable_record(
-            replace(call, args=small), self._settings.limits.max_context_chars
-        )
+        _, asked = storable_record(replace(call, args=small), self._settings.stored_chars)
         answer: Verdict | Take = from_record(self._wait_for(read(self._handle, "verdict", asked)))
         verdict = answer.then if isinstance(answer, Take) else answer
         if isinstance(verdict, Reuse | Skipped):
@@ -136,7 +134,7 @@ class ActivityJournal(JobJournal):
         return later
 
     def write(self, record: JobRecord) -> None:
-        most, max_chars = _MAX_ENTRY_BYTES, self._settings.limits.max_context_chars
+        most, max_chars = _MAX_ENTRY_BYTES, self._settings.stored_chars
         if isinstance(record, CallStarted) and record.is_read and self._is_agent_step:
             self._reads.add((record.key, record.slot))
         elif isinstance(record, CallEnded) and (record.key, record.slot) in self._reads:

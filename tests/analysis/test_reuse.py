@@ -145,7 +145,8 @@ def test_a_result_from_before_a_retry_does_not_repeat_the_retry(store):
 
 
 def test_a_reused_step_keeps_its_warning():
-    agent = agent_with([Spy("load", "word " * 9000).tool], ScriptedModel("Thought."))
-    first = agent.run("t", plan=plan(call("load"), think("Count"), answer="${2}"))
-    again = agent.run("t", plan=plan(call("load"), think("Count"), answer="So: ${2}"), reuse=first)
+    model = ScriptedModel([tool_call("load"), "Thought."])
+    agent = agent_with([Spy("load", "word " * 50_000).tool], model)
+    first = agent.run("t", plan=plan(think("Count"), answer="${1}"))
+    again = agent.run("t", plan=plan(think("Count"), answer="So: ${1}"), reuse=first)
     assert again.warnings == first.warnings != []

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -181,31 +182,19 @@ def test_models_see_the_columns_the_size_and_whole_rows(place):
     def build(**options):
         return agent_with([Spy("load", lambda x: table).tool], model, **options)
 
-    result = place.run(build, plan=plan(call("load"), think("Read", tools=[])))
+    place.run(partial(build, limits=Limits(max_context_chars=24_000)), plan=plan(call("load")))
     lines = model.calls[0].text.splitlines()
     rows = [line for line in lines if line.startswith("| store-")]
     assert "| store | revenue |" in lines and all(row.endswith("| 7 |") for row in rows)
     assert f"(truncated: the first {len(rows):,} of 5,000 rows)" in lines and len(rows) > 1000
-    for seen in (result, place.get_run()):
-        assert [warning.split(" saw")[0] for warning in seen.warnings] == [
-            "Step 2",
-            "The summarizer",
-        ]
 
 
-@pytest.mark.parametrize(
-    ("step", "script"),
-    [
-        (think("Read ${1}"), ["Seen."]),
-        (think("Fetch", depends_on=[]), [tool_call("load"), "Seen."]),
-        ({"code": "ask('Read', load())"}, ["Seen."]),
-    ],
-)
-@pytest.mark.parametrize("size", [10, 50_000])
-def test_the_result_says_when_an_input_was_cut(step, script, size):
-    agent = agent_with([Spy("load", "x" * size).tool], ScriptedModel(script))
-    result = agent.run("t", plan=plan(call("load"), step, answer="Done."))
-    assert len(result.warnings) == (size > 10) == ("was cut" in result._repr_html_())
+@pytest.mark.parametrize("size", [10, 250_000])
+def test_the_result_says_when_a_fetched_result_was_cut(place, size):
+    model = ScriptedModel([tool_call("load"), "Seen."])
+    build = partial(agent_with, [Spy("load", "x" * size).tool], model)
+    for result in (place.run(build, plan=plan(think("Fetch"), answer="Done.")), place.get_run()):
+        assert len(result.warnings) == (size > 10) == ("was cut" in result._repr_html_())
 
 
 def test_long_fields_are_cut_before_records_are_dropped():

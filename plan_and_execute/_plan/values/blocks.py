@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from plan_and_execute._plan.values.text import MAX_DEPTH, excerpt, to_text
+from plan_and_execute._plan.values.text import MAX_DEPTH, TABLE_CHARS, excerpt, whole_text
 
 MAX_MEDIA = 20
 _KINDS = ("image", "image_url", "audio", "input_audio", "video", "file", "document")
@@ -46,14 +46,14 @@ def has_media(value: Any) -> bool:
 
 
 def media_in(values: Iterable[Any], depth: int = 3) -> tuple[Any, ...]:
-    """The first few pictures and files among results, or in lists of them."""
+    """The pictures and files among results, or in lists of them."""
     found: list[Any] = []
     for value in values:
         if is_media(value) and is_inline(value):
             found.append(value)
         elif isinstance(value, list) and depth:
-            found += media_in(value[:MAX_MEDIA], depth - 1)
-    return tuple({id(block): block for block in found}.values())[:MAX_MEDIA]
+            found += media_in(value, depth - 1)
+    return tuple({id(block): block for block in found}.values())
 
 
 def _is_text(value: Any) -> bool:
@@ -73,12 +73,12 @@ def _mark(block: dict[str, Any]) -> str:
     return f"[{kind.removesuffix('_url')}: {excerpt(name, 500)}]"
 
 
-def readable(value: Any) -> str:
-    """`to_text` for a reader, who has no use for base64: media at any depth become marks."""
-    text = to_text(value)
+def readable(value: Any, most: int = TABLE_CHARS) -> str:
+    """`whole_text` for a reader, who has no use for base64: media at any depth become marks."""
+    text = whole_text(value, most)
     if isinstance(value, str) or not _MAY_HOLD_MEDIA.search(text):
         return text
-    return to_text(_with_marks(value, ()))
+    return whole_text(_with_marks(value, ()), most)
 
 
 def _with_marks(value: Any, within: tuple[int, ...]) -> Any:

@@ -15,7 +15,7 @@ from plan_and_execute._plan.values.figures import figure_mark, is_figure
 from plan_and_execute._plan.values.tables import Table, is_table, plain, size_line, table_text
 
 MAX_DEPTH = 200
-_TABLE_CHARS = 100_000
+TABLE_CHARS = 100_000
 _CHARS_A_CELL = 10
 _SHORTEST_CUT = 100
 # Fillers, joiners and variation selectors, which Python counts as printable.
@@ -45,7 +45,7 @@ def to_text(value: Any) -> str:
 
     A table is written in Markdown. Of a large one, only the first rows are: see `whole_text`.
     """
-    return value if isinstance(value, str) else whole_text(value, _TABLE_CHARS)
+    return value if isinstance(value, str) else whole_text(value, TABLE_CHARS)
 
 
 def sure_digits(number: float) -> str:
@@ -90,7 +90,7 @@ def _as_json(value: Any, within: tuple[int, ...], most: float) -> str:
     return _as_json(json_fallback(value, most), inside, most)
 
 
-def json_fallback(value: Any, most: float = _TABLE_CHARS) -> Any:
+def json_fallback(value: Any, most: float = TABLE_CHARS) -> Any:
     """What stands in JSON for a value that it has no form for. `most` is as in `whole_text`."""
     if is_figure(value):
         return figure_mark(value)
@@ -132,7 +132,7 @@ def _printed(value: Any) -> str:
         return f"<{type(value).__name__}>"
 
 
-def to_json_data(value: Any, most: float = _TABLE_CHARS, within: tuple[int, ...] = ()) -> Any:
+def to_json_data(value: Any, most: float = TABLE_CHARS, within: tuple[int, ...] = ()) -> Any:
     """The value in JSON's own types. What JSON lacks becomes text. `most` bounds each table."""
     if id(value) in within or len(within) > MAX_DEPTH:
         return "..."

@@ -1,6 +1,7 @@
 """The agent of a 0.x step: asking the model, and reading its reply as an action."""
 
 import json
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
@@ -15,13 +16,19 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
+from plan_and_execute._engine.shortening import Shortener
+from plan_and_execute._engine.step_inputs import room_for_turn
 from plan_and_execute._models.replies import (
     early_end,
     has_broken_calls,
     raise_if_broken_off,
     visible_text,
 )
-from plan_and_execute._models.sending import provider_safe_names, with_distinct_call_ids
+from plan_and_execute._models.sending import (
+    provider_safe_names,
+    with_budget,
+    with_distinct_call_ids,
+)
 from plan_and_execute._models.text_protocol import (
     BROKEN_CALL,
     Answer,
@@ -32,14 +39,14 @@ from plan_and_execute._models.text_protocol import (
     refuses_tools,
     write_action,
 )
-from plan_and_execute._plan.values.blocks import readable
 from plan_and_execute._plan.values.text import excerpt, to_text
 from plan_and_execute._runtime.callbacks import ending_of
+from plan_and_execute._runtime.context import JobContext, current_context
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._toolbox.invoking import content_for
 from plan_and_execute.compat._prompting import current_run_info, render, sending, with_background
 
-_RESULT_CHARS = 100_000
+logger = logging.getLogger(__name__)
 
 Work = Sequence[tuple[AgentAction, Any]]
 """The actions taken for a step so far, each with what came of it."""
@@ -116,7 +123,7 @@ def native_action(message: AIMessage, position: int, names: Mapping[str, str]) -
     )
 
 
-def transcript(work: Work, *, native: bool) -> Iterator[BaseMessage]:
+def transcript(work: Work, llm: Any, *, native: bool) -> Iterator[BaseMessage]:
     """The work so far as a conversation."""
     for index, (action, result) in enumerate(work):
         # `trim_intermediate_steps` can drop a message's first calls; providers refuse the rest.
@@ -124,15 +131,22 @@ def transcript(work: Work, *, native: bool) -> Iterator[BaseMessage]:
             if action.position == 0:
                 yield action.message
             call = action.message.tool_calls[action.position]
-            content = content_for(result, _shown(result))
+            content = content_for(result, _shown(result, llm))
             yield ToolMessage(content, tool_call_id=call["id"] or "", name=call["name"])
         else:
             yield AIMessage(_as_written(action))
-            yield HumanMessage(f"Observation: {_shown(result)}")
+            yield HumanMessage(f"Observation: {_shown(result, llm)}")
 
 
-def _shown(result: Any) -> str:
-    return excerpt(readable(result), _RESULT_CHARS)
+def _shown(result: Any, llm: Any) -> str:
+    """The whole result, or a marked excerpt if the model has no room for it."""
+    context = current_context() or JobContext()
+    shortener = Shortener(with_budget(context.settings, [llm]))
+    text = shortener.one(shortener.text_of(result), room_for_turn(shortener.budget, 0))
+    if shortener.has_cut:
+        context.note_cut()
+        logger.warning("A tool's result is too long for the model, which sees only a part of it.")
+    return text
 
 
 def _is_whole(action: NativeAction, index: int, work: Work) -> bool:
@@ -186,7 +200,10 @@ class StepAgent(BaseSingleActionAgent):
     ) -> AgentFinish:
         if early_stopping_method == "generate":
             ask = "Use no more tools. Give the best result you can from the work so far."
-            messages = [*self._request(kwargs), *transcript(intermediate_steps, native=False)]
+            messages = [
+                *self._request(kwargs),
+                *transcript(intermediate_steps, self.llm_chain.llm, native=False),
+            ]
             messages.append(SystemMessage(ask))
             reply = run_blocking(self._send(Mode.BLOCKING, messages, self.llm_chain.llm, None))
             if isinstance(decision := self._read(reply, native=False), AgentFinish):
@@ -229,7 +246,7 @@ class StepAgent(BaseSingleActionAgent):
         if not self.tools or (self.tool_calling != "text" and self._refused_by is not llm):
             try:
                 bound = _bind(llm, self.tools) if self.tools else llm
-                messages = [*request, *transcript(work, native=True)]
+                messages = [*request, *transcript(work, self.llm_chain.llm, native=True)]
                 return await self._send(mode, messages, bound, callbacks), True
             except Exception as error:
                 if self.tool_calling == "native" or not (self.tools and refuses_tools(error)):
@@ -238,7 +255,11 @@ class StepAgent(BaseSingleActionAgent):
         protocol = instructions(self.tools)
         if not isinstance(self.output_parser, ActionParser):
             protocol += "\nPut the JSON in a ```json code fence."  # langchain's parsers need one
-        messages = [*request, SystemMessage(protocol), *transcript(work, native=False)]
+        messages = [
+            *request,
+            SystemMessage(protocol),
+            *transcript(work, self.llm_chain.llm, native=False),
+        ]
         return await self._send(mode, messages, llm, callbacks), False
 
     async def _send(

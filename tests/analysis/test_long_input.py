@@ -1,0 +1,161 @@
+"""More input than a model can take."""
+
+import pandas as pd
+import pytest
+from langchain.agents.middleware import ModelFallbackMiddleware
+
+from plan_and_execute import Executor, Limits, PlanAndExecuteAgent, ProgramPlanner
+from plan_and_execute.testing import ScriptedModel, tool_call
+from tests.support.builders import Spy, agent_with, call, calls_to, plan, think
+
+HUGE = "word " * 50_000
+LOAD_HUGE = Spy("load", HUGE, read_only=True).tool
+
+
+def with_window(tokens):
+    model = ScriptedModel("Seen.")
+    model.profile = {"max_input_tokens": tokens}
+    return model
+
+
+def sees_all(text, model, **options):
+    agent = agent_with([Spy("load", text).tool], model, **options)
+    result = agent.run("t", plan=plan(call("load"), think("Read", tools=[]), answer="${2}"))
+    return result.status == "completed"
+
+
+def run_program(*programs, tools, **options):
+    model = ScriptedModel("Seen.", planner=list(programs))
+    agent = PlanAndExecuteAgent(ProgramPlanner(model), Executor(model, tools), **options)
+    return agent.run("t"), model
+
+
+@pytest.mark.parametrize(
+    ("tokens", "text", "fits"),
+    [
+        (None, "word " * 38_000, True),
+        (None, HUGE, False),
+        (400_000, HUGE, True),
+        (10_000, "word " * 3_500, True),
+        (10_000, "word " * 8_000, False),
+        (10_000, "字" * 5_000, True),
+        (10_000, "字" * 9_000, False),
+        (10_000, "7, " * 4_000, False),
+    ],
+    ids=range(8),
+)
+def test_the_budget_follows_the_window_and_the_kind_of_text(tokens, text, fits):
+    assert sees_all(text, with_window(tokens)) == fits
+
+
+def test_the_smallest_window_counts_unless_the_user_gives_a_budget():
+    text, small, large = "word " * 8_000, with_window(10_000), with_window(400_000)
+    assert not sees_all(text, large, summarizer=large.with_fallbacks([small.bind(stop=["x"])]))
+    assert not sees_all(text, large, middleware=[ModelFallbackMiddleware(small)])
+    assert sees_all(text, small, limits=Limits(max_context_chars=50_000))
+
+
+def test_a_local_model_has_a_budget_of_its_own():
+    model = ScriptedModel("Seen.")
+    model.metadata = {"plan_and_execute": {"context_tokens": 8192}}
+    assert sees_all("word " * 4_700, model) and not sees_all("word " * 4_900, model)
+
+
+@pytest.mark.parametrize(
+    "reader", [think("Read"), think("Read ${1}"), {"code": "ask('Read', ${1})"}], ids=range(3)
+)
+def test_a_step_that_cannot_see_it_all_fails_before_any_use(place, reader):
+    write, model = Spy("write", "ok"), ScriptedModel("Seen.")
+    result = place.run(
+        lambda **options: agent_with([LOAD_HUGE, write.tool], model, **options),
+        plan=plan(call("load"), reader, call("write", x="${2}"), answer="Done."),
+    )
+    assert result.status == "partial" and "max_context_chars=200000" in result.error
+    assert not write.calls and not calls_to(model, "executor")
+
+
+def test_a_replan_can_split_the_work():
+    pieces = "[ask('Read', text[n : n + 100000]) for n in range(0, len(text), 100000)]"
+    result, model = run_program(
+        "text = load()\nanswer(ask('Read', text))",
+        f"seen = {pieces}\nanswer(f'Read {{len(seen)}} pieces.')",
+        tools=[LOAD_HUGE],
+    )
+    assert (result.status, result.final_answer) == ("completed", "Read 3 pieces.")
+    told = calls_to(model, "planner")[1].text
+    assert "Split the work" in told and len(told) < 40_000
+
+
+def test_a_summary_of_a_part_is_partial(place):
+    model = ScriptedModel("Nothing is odd.")
+    result = place.run(lambda **o: agent_with([LOAD_HUGE], model, **o), plan=plan(call("load")))
+    assert (result.status, result.final_answer) == ("partial", "Nothing is odd.")
+    assert "only a part" in result.error == place.get_run().error
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "status"),
+    [
+        ("text = load()\nreplan()", "answer('Nothing is odd.')", "partial"),
+        ("text = load()\nreplan(text)", "answer('Nothing is odd.')", "partial"),
+        ("text = load()\nprint(text)\nreplan()", "answer('Nothing is odd.')", "partial"),
+        ("text = load()\nreplan()", "note('None odd')\nanswer('Nothing is odd.')", "partial"),
+        ("text = load()\nreplan(text)", "answer(f'{len(text)} letters')", "completed"),
+        ("text = load()\nreplan(len(text))", "answer('It is long.')", "completed"),
+        ("for _ in [1]:\n    text = load()\nreplan(len(text))", "answer('Long.')", "completed"),
+    ],
+)
+def test_a_replans_answer_may_not_rest_on_a_part(first, second, status):
+    result, _ = run_program(first, second, tools=[Spy("load", HUGE).tool, Spy("note", "ok").tool])
+    assert result.status == status, result.error
+
+
+@pytest.mark.parametrize("words", [8_000, 50_000])
+def test_a_used_result_is_shown_whole_or_by_its_shape(words):
+    text, model = "word " * words, ScriptedModel("Seen.")
+    agent = agent_with([Spy("load", text).tool, Spy("size", len).tool], model)
+    result = agent.run("t", plan=plan(call("load"), call("size", x="${1}"), think("Comment")))
+    assert result.status == "completed" and not result.warnings and len(model.calls) == 2
+    for asked in model.calls:
+        assert text in asked.text if words == 8_000 else len(asked.text) < 2_000
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, lambda columns: {"rows": pd.DataFrame(columns)}])
+@pytest.mark.parametrize(("rows", "status"), [(10_500, "completed"), (30_000, "partial")])
+def test_a_table_is_shown_whole_while_it_fits(kind, rows, status):
+    table, model = kind({"n": [f"r{n:05}" for n in range(rows)]}), ScriptedModel("Seen.")
+    result = agent_with([Spy("load", lambda x: table).tool], model).run(
+        "t", plan=plan(call("load"))
+    )
+    assert result.status == status
+    assert (f"r{rows - 1}" in model.calls[0].text) == (status == "completed")
+
+
+@pytest.mark.parametrize("passes_it", [True, False])
+def test_a_step_that_is_shown_a_shape_must_pass_the_result_on(place, passes_it):
+    def total(rows: list[int]) -> int:
+        """Add up."""
+        return sum(rows)
+
+    model = ScriptedModel([tool_call("total", rows="${1}")] * passes_it + ["Added."])
+    tools = [Spy("load", lambda x: [1] * 80_000).tool, total]
+    steps = plan(call("load"), think("Add it up"), answer="Total: ${2}")
+    result = place.run(lambda **o: agent_with(tools, model, **o), plan=steps)
+    assert (result.status == "completed") == passes_it and len(model.calls[0].text) < 2_000
+
+
+@pytest.mark.parametrize(("count", "status"), [(20, "completed"), (21, "partial")])
+@pytest.mark.parametrize("reader", [think("Add up"), {"code": "ask('Add up', ${1})"}], ids=range(2))
+def test_too_many_pictures_fail_the_step(reader, count, status):
+    photos = [{"type": "image", "base64": f"P{n}", "mime_type": "image/png"} for n in range(count)]
+    agent = agent_with([Spy("load", lambda x: photos).tool], ScriptedModel("120"))
+    assert agent.run("t", plan=plan(call("load"), reader, answer="${2}")).status == status
+
+
+@pytest.mark.parametrize("value", [HUGE, pd.DataFrame({"n": range(50_000)})], ids=range(2))
+def test_a_model_may_go_on_from_an_excerpt_that_it_fetched_and_the_caller_is_told(value):
+    steps = {"steps": [think("Fetch")], "answer": "${1}"}
+    model = ScriptedModel([tool_call("load"), "Seen."], planner=steps)
+    reply = agent_with([Spy("load", lambda x: value).tool], model).as_tool().invoke({"task": "t"})
+    assert reply.startswith("Seen.\n\nWarning: Step 1 saw only a part")
+    assert "truncated" in model.calls[-1].tool_results[0]
