@@ -20,7 +20,7 @@ from pydantic import BaseModel
 from plan_and_execute._plan.resolving import fields_of, is_record
 from plan_and_execute._plan.values.figures import figure_mark, is_figure
 from plan_and_execute._plan.values.fingerprints import PRINTS_WHOLE, digest
-from plan_and_execute._plan.values.tables import Table, is_table, plain
+from plan_and_execute._plan.values.tables import NoRows, Table, is_table, plain
 from plan_and_execute._plan.values.text import excerpt, to_text
 
 SMALL_TABLE_CELLS = 20_000
@@ -155,7 +155,9 @@ def restored(data: Any, originals: Mapping[str, tuple[Any, Any]]) -> Any:
         return originals[data[1]][0]
     if tag == "table":  # the table itself, unless code has changed its rows
         table, before = originals[data[1]]
-        return table if inside == before else restored(inside, originals)
+        if inside == before:
+            return table
+        return restored(inside, originals) or NoRows(table)
     if tag == "record":
         return _record(*originals[data[1]], inside, originals)
     items = restored(inside, originals)

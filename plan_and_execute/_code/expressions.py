@@ -216,6 +216,16 @@ class ExpressionRewriter(ast.NodeTransformer):
         shape: ast.expr = self.visit(wanted)
         return shape
 
+    def visit_ListComp(self, whole: ast.ListComp) -> ast.expr:
+        """A filter of a table keeps its columns, even if it leaves no row."""
+        self.generic_visit(whole)
+        first, *inner = whole.generators
+        kept = getattr(whole.elt, "id", None)
+        if inner or kept is None or kept != getattr(first.target, "id", None):
+            return whole
+        first.iter = call("to_filter", first.iter, id(whole))
+        return call("filtered", whole, id(whole))
+
     def visit_GeneratorExp(self, whole: ast.GeneratorExp) -> ast.expr:
         """The evaluator's own generators are eager. Ours take one turn at a time."""
         first, *inner = whole.generators

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from plan_and_execute._plan.references import references_in
 from plan_and_execute._plan.resolving import fields_of, from_json_text, is_record
 from plan_and_execute._plan.tools import ToolSpec
-from plan_and_execute._plan.values.tables import Table, is_table, plain
+from plan_and_execute._plan.values.tables import NoRows, Table, data_class, is_table, plain
 from plan_and_execute._plan.values.text import WrittenFloat, excerpt, listed, to_text, whole_text
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -151,6 +151,8 @@ def _as_table(value: Any, wanted: list[str], types: set[str]) -> Any:
     rows = from_json_text(value)
     if not isinstance(rows, list) or "array" in types:
         return value
+    if isinstance(rows, NoRows) and not rows and ".".join(data_class(rows.table)) in wanted:
+        return rows.table
     rows = [fields_of(row) if is_record(row) else row for row in rows]
     options = {"infer_schema_length": None} if wanted[0] == "polars.DataFrame" else {}
     try:

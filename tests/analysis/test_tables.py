@@ -311,3 +311,19 @@ def test_a_tool_cannot_change_the_table_of_a_later_step(make, store):
     agent = agent_with([each.tool for each in tools], store=store)
     result = agent.run("Go.", plan=plan(*steps, call("total", x="${1}"), answer="${4}"))
     assert result.final_answer == "3"
+
+
+@pytest.mark.parametrize("store", [None, "runs.db"])
+@pytest.mark.parametrize("size", [2, 20_001])
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_filter_that_leaves_no_row_keeps_the_columns(library, size, store):
+    def total(sales: library.DataFrame) -> int:
+        """Total."""
+        return int(sales["revenue"].sum())
+
+    load = Spy("load", lambda _: library.DataFrame({"revenue": [1] * size}))
+    keep = "[row for row in ${1} if row.revenue > 5]"
+    inside = {"code": f"none = {keep}\ntotal([row for row in none])"}
+    steps = plan(call("load"), {"code": keep}, call("total", sales="${2}"), inside, answer="${2}")
+    result = agent_with([load.tool, total], store=store).run("Go.", plan=steps)
+    assert [result.final_answer, *(result.outputs[n] for n in (2, 3, 4))] == ["[]", [], 0, 0]

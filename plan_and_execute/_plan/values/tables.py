@@ -65,6 +65,14 @@ def plain(value: Any) -> Any:
     return str(value) if name in ("Period", "Interval") else value
 
 
+class NoRows(list[Any]):
+    """The empty list that is left of a table, which still has the columns for a tool to find."""
+
+    def __init__(self, table: Any, added: Sequence[Any] = ()) -> None:
+        super().__init__(added)
+        self.table = getattr(table, "iloc", table)[:0]
+
+
 class Table(Sequence[Any]):
     """A view of a table, which copies only the cells that are asked for, as Python's own values.
 
