@@ -106,7 +106,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
             thread_id: The same, with the last run that was given this name.
             reuse: An earlier run of `plan`. Only changed steps, and what depends on them, are run.
             tools: The names of the only tools that this run can see or call. By default, all.
-            context: For `ToolRuntime` and middleware. It is not stored, so `resume` needs it too.
+            context: For `ToolRuntime` and middleware. It is never stored.
             config: LangChain's callbacks, tags and metadata.
 
         Raises:
@@ -246,20 +246,22 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         decision: Any = None,
         *,
         pause_id: str | None = None,
+        inputs: Mapping[str, Any] | None = None,
         context: Any = None,
         config: RunnableConfig | None = None,
     ) -> RunResult:
         """Go on with a run that paused or was cut off. A finished run returns its result.
 
         `None` decides nothing. With `pause_id`, a decision meant for another pause is refused.
-        A list decides each of `pause.calls`.
+        A list decides each of `pause.calls`. Unless this agent still has them, pass again the
+        `context`, the `configurable` values and the injected `inputs` that the run began with.
 
         Raises:
             RunError: The run is unknown, is alive elsewhere, or is not waiting at that pause.
-            ConfigurationError: The pause cannot take that decision, or a tool is missing.
+            ConfigurationError: The pause cannot take that decision, or a tool or value is missing.
             PlanError: An edited plan does not check out. The pause stands.
         """
-        resume = ResumeRequest(run_id, decision, pause_id, context)
+        resume = ResumeRequest(run_id, decision, pause_id, context, inputs)
         return run_blocking(self._runner(Mode.BLOCKING, resume, config).result())
 
     async def aresume(
@@ -268,12 +270,13 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         decision: Any = None,
         *,
         pause_id: str | None = None,
+        inputs: Mapping[str, Any] | None = None,
         context: Any = None,
         config: RunnableConfig | None = None,
     ) -> RunResult:
         """The async twin of `resume`."""
         return await self._runner(
-            Mode.ASYNC, ResumeRequest(run_id, decision, pause_id, context), config
+            Mode.ASYNC, ResumeRequest(run_id, decision, pause_id, context, inputs), config
         ).result()
 
     def resume_events(
@@ -282,11 +285,12 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         decision: Any = None,
         *,
         pause_id: str | None = None,
+        inputs: Mapping[str, Any] | None = None,
         context: Any = None,
         config: RunnableConfig | None = None,
     ) -> Iterator[Event]:
         """`resume`, event by event. The last has `.result`. Leaving the loop stops the run."""
-        resume = ResumeRequest(run_id, decision, pause_id, context)
+        resume = ResumeRequest(run_id, decision, pause_id, context, inputs)
         return self._runner(Mode.BLOCKING, resume, config).events()
 
     def aresume_events(
@@ -295,15 +299,21 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         decision: Any = None,
         *,
         pause_id: str | None = None,
+        inputs: Mapping[str, Any] | None = None,
         context: Any = None,
         config: RunnableConfig | None = None,
     ) -> AsyncIterator[Event]:
         """The async twin of `resume_events`."""
-        resume = ResumeRequest(run_id, decision, pause_id, context)
+        resume = ResumeRequest(run_id, decision, pause_id, context, inputs)
         return self._runner(Mode.ASYNC, resume, config).aevents()
 
     def retry(
-        self, run_id: str, *, context: Any = None, config: RunnableConfig | None = None
+        self,
+        run_id: str,
+        *,
+        inputs: Mapping[str, Any] | None = None,
+        context: Any = None,
+        config: RunnableConfig | None = None,
     ) -> RunResult:
         """Go on with a run that ended in an error, and make only the calls that did not finish.
 
@@ -311,17 +321,22 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
 
         Raises:
             RunError: The run is unknown, or is alive elsewhere.
-            ConfigurationError: A tool is missing.
+            ConfigurationError: A tool is missing, or a value, as for `resume`.
         """
-        retry = ResumeRequest(run_id, context=context, is_retry=True)
+        retry = ResumeRequest(run_id, context=context, inputs=inputs, is_retry=True)
         return run_blocking(self._runner(Mode.BLOCKING, retry, config).result())
 
     async def aretry(
-        self, run_id: str, *, context: Any = None, config: RunnableConfig | None = None
+        self,
+        run_id: str,
+        *,
+        inputs: Mapping[str, Any] | None = None,
+        context: Any = None,
+        config: RunnableConfig | None = None,
     ) -> RunResult:
         """The async twin of `retry`."""
         return await self._runner(
-            Mode.ASYNC, ResumeRequest(run_id, context=context, is_retry=True), config
+            Mode.ASYNC, ResumeRequest(run_id, context=context, inputs=inputs, is_retry=True), config
         ).result()
 
     def get_run(self, run_id: str) -> RunResult:

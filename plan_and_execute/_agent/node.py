@@ -8,6 +8,7 @@ A decision therefore meets only the pause that was shown.
 import hashlib
 import re
 import uuid
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple, TypedDict
@@ -18,6 +19,7 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
+from plan_and_execute._agent.options import AgentOptions
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest
 from plan_and_execute._agent.runnable import read_input
 from plan_and_execute._plan.errors import ConfigurationError, PlanError, RunError
@@ -163,7 +165,7 @@ class _Visit:
             inherited = None  # the graph has gone back to before a run that is over
         run_id = inherited.run_id if inherited else self._task.run_id
         if await self._mode.call(self._agent._runs.has, None, run_id):
-            return await self._run(ResumeRequest(run_id))
+            return await self._run(ResumeRequest(run_id, inputs=self._injected(state)))
         if inherited or await self._has_paused_before():  # starting afresh would repeat effects
             raise RunError(
                 f"The graph is waiting for run {run_id!r}, which this agent no longer has. It was "
@@ -171,6 +173,12 @@ class _Visit:
                 "new input to start afresh."
             )
         return await self._run(replace(read_input(state, {}), run_id=run_id))
+
+    def _injected(self, state: Any) -> dict[str, Any]:
+        given = (isinstance(state, Mapping) and state.get("input") and state.get("inputs")) or {}
+        return {
+            name: given[name] for name in AgentOptions.of(self._agent).injected if name in given
+        }
 
     async def _run(self, request: StartRequest | ResumeRequest) -> RunResult:
         runner = self._agent._runner(self._mode, replace(request, as_message=True), self._config)

@@ -19,6 +19,7 @@ from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._planner.planner import writes_programs
+from plan_and_execute._runtime.langchain_internals import filled_by_graph
 from plan_and_execute._runtime.overrides import has_hook, is_overridden
 from plan_and_execute._runtime.safeguards import Safeguards
 from plan_and_execute._store.memory import MemoryRuns
@@ -89,6 +90,16 @@ class AgentOptions:
         )
         models = [getattr(p, "llm", None) for p in (self.planner, self.executor, self.summarizer)]
         return with_budget(settings, [*models, *self.safeguards.fallback_models])
+
+    @property
+    def injected(self) -> set[str]:
+        """The names of the tools' parameters that are filled from a run's inputs."""
+        entries = self.toolbox.entries.values() if self.toolbox else ()
+        return {n for e in entries for n in e.injected if n not in filled_by_graph(e.tool)}
+
+    def tools_taking(self, injected: set[str]) -> set[str]:
+        entries = self.toolbox.entries.items() if self.toolbox and injected else ()
+        return {name for name, entry in entries if injected.intersection(entry.injected)}
 
     def _specs(self, chosen: Collection[str] | None) -> tuple[ToolSpec, ...] | None:
         specs = tuple(

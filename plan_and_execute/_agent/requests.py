@@ -18,10 +18,12 @@ from plan_and_execute._engine.settings import (
     RunSettings,
     Turn,
     inputs_of,
+    undeleted,
 )
 from plan_and_execute._plan.errors import ConfigurationError, RunError
-from plan_and_execute._plan.plan import Plan, renumber
+from plan_and_execute._plan.plan import Plan, renumber, repeatable
 from plan_and_execute._plan.result import RunResult, RunStatus
+from plan_and_execute._plan.values.fingerprints import digest
 
 _MAX_THREAD_ID = 255
 
@@ -48,12 +50,17 @@ class StartRequest:
         """Raises if the run cannot work, before any of it does. `last` is the thread's."""
         self.check_types()
         turns, reuse = self._turns(last)
-        inputs = inputs_of([*turns, *filter(None, [reuse])]) | dict(self.inputs or {})
+        held = [*turns, *filter(None, [reuse])]
+        inputs, injected = self._inputs(held, options.injected)
+        deleted = inputs_of(turn for turn in held if turn.is_deleted)
+        dropped = (name for name in inputs_of(held) if name in deleted or name in injected)
         settings = options.settings(
             self.tools,
             run_id=uuid.uuid4().hex[:16] if self.run_id is None else self.run_id,
             task=self.task,
             inputs=inputs,
+            injected=injected,
+            dropped_inputs=tuple(dropped),
             input_digests=input_digests(inputs),
             history=reuse.history if reuse and self.history is None else self._messages(),
             plan_only=self.plan_only,
@@ -64,14 +71,31 @@ class StartRequest:
             edition=EDITION,
             nonce=secrets.token_hex(4),
         )
+        if reuse is not None:
+            settings = replace(settings, reuse=_still_valid(reuse, settings, options))
         if self.plan is None:
             return settings
         check_enforceable(self.plan, settings.can_scope_tools)
-        plan = renumber(self.plan, settings.earlier) if settings.earlier else self.plan
+        plan = repeatable(self.plan) if reuse is None else self.plan
+        plan = renumber(plan, settings.earlier) if settings.earlier else plan
         if reuse is not None:
             plan = without_replaced(plan, reuse)
             check_repeats_nothing(plan, reuse, settings.custom_executor)
         return replace(settings, plan=checked(plan, settings))
+
+    def _inputs(self, held: list[Turn], for_tools: set[str]) -> tuple[dict[str, Any], ...]:
+        """The inputs that a plan can use and the injected ones, with those that live on."""
+        before, given = held[-1].injected if held else {}, self.inputs or {}
+        kept = {name: value for name, value in before.items() if value is not None}
+        if lost := sorted(for_tools & before.keys() - kept.keys() - given.keys()):
+            raise ConfigurationError(
+                f"An earlier turn had the injected input {lost[0]!r}, which is never stored. "
+                "Pass it in inputs again."
+            )
+        every = {**inputs_of(undeleted(held)), **kept, **given}
+        hidden = for_tools | before.keys()
+        injected = {n: value for n, value in every.items() if n in hidden and value is not None}
+        return {n: value for n, value in every.items() if n not in injected}, injected
 
     def _turns(self, last: RunResult | None) -> tuple[tuple[Turn, ...], Turn | None]:
         """The turns that this run follows, and the one that it takes the place of."""
@@ -131,6 +155,7 @@ class ResumeRequest:
     decision: Any = None
     pause_id: str | None = None
     context: Any = None
+    inputs: Mapping[str, Any] | None = None
     is_retry: bool = False
     as_message: bool = False
 
@@ -151,6 +176,24 @@ def _check_thread_id(value: object) -> None:
         raise ConfigurationError(
             f"thread_id is 1 to {_MAX_THREAD_ID} printable characters, not {value!r:.80}."
         )
+
+
+def _still_valid(old: Turn, new: RunSettings, options: AgentOptions) -> Turn:
+    """The reused turn, in which no step is finished that may have had another injected input."""
+    then, now = old.inputs | old.injected, new.injected
+    changed = {n for n in options.injected if digest(then.get(n)) != digest(now.get(n))}
+    if not (tools := options.tools_taking(changed)):
+        return old
+    if made := tools & {call.start.tool for call in new.inherited.calls}:
+        raise ConfigurationError(
+            f"The run in reuse= called {min(made)!r}, and its injected inputs are not known to be "
+            "the same now. Leave out reuse to make its effects anew, or go on with after=."
+        )
+    steps = (
+        replace(kept, status="pending") if tools.intersection(new.usable_by(kept.step)) else kept
+        for kept in old.steps
+    )
+    return replace(old, steps=tuple(steps), digest=None)
 
 
 def _conversation_of(result: Any, option: str) -> Conversation:

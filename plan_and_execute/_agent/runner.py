@@ -11,6 +11,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.constants import TAG_NOSTREAM
 
+from plan_and_execute._agent.brought import Brought
 from plan_and_execute._agent.job_attempt import JobAttempt
 from plan_and_execute._agent.options import AgentOptions, Runs
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest
@@ -23,7 +24,6 @@ from plan_and_execute._agent.succession import (
 )
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import plan_of, result_of
-from plan_and_execute._engine.state import RunState
 from plan_and_execute._plan.errors import PlanError, RunError
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.plan import Plan
@@ -130,13 +130,20 @@ class Runner:
         options, agent = self._options, self._options.agent
         journal = await self._acquire_run()
         run, settings = journal.run, journal.run.settings
-        decision = self._checked_decision(run)
-        self._journal = journal
+        inputs = dict(settings.injected if self._start else self._request.inputs or {})
+        brought = Brought.of(self._request.context, self._config, inputs).over(journal.brought)
+        decision = self._checked_decision(journal, brought)
+        self._journal, journal.brought = journal, brought
+        settings.injected.update(
+            {n: v for n, v in brought.inputs.items() if n in settings.injected}
+        )
         if self._view is None and agent.verbose:
             self._view = open_view()
         traced = {"input": settings.task}
+        config = ensure_config(self._config)
+        config["configurable"] = {**config["configurable"], **brought.configurable}
         span = self._span = await Span.root(
-            self._mode, self._config, agent.get_name(), traced, self._request.context
+            self._mode, config, agent.get_name(), traced, brought.context
         )
         if self._reply is not None:
             span = span.tagged(TAG_NOSTREAM)  # a chat shows our reply, not our workings
@@ -180,9 +187,10 @@ class Runner:
             needs_whole_plan = settings.approve or settings.plan_only or settings.custom_executor
             start_early = isinstance(runs, MemoryRuns) and not needs_whole_plan
             limits = _within(settings.limits, self._config)
-            settings = replace(settings, start_early=start_early, limits=limits)
+            names = Brought.of(request.context, self._config, settings.injected).names
+            settings = replace(settings, start_early=start_early, limits=limits, brought=names)
             hold.run_id, take = settings.run_id, partial(runs.create, settings, hold, turns + 1)
-            if old := run_taken_up(settings, reuse, after or last):
+            if old := run_taken_up(settings, reuse, after or last, self._options.safeguards):
                 take = partial(taking_up, runs, old, settings, take)
         if isinstance(runs, MemoryRuns):
             return take()
@@ -200,17 +208,19 @@ class Runner:
         request.check_types()
         return await self._mode.call(self._kept.last_turn, None, request.thread_id)
 
-    def _checked_decision(self, run: RunState) -> Any:
-        request, has_ended = self._request, run.phase is Phase.ENDED
+    def _checked_decision(self, journal: RunJournal, brought: Brought) -> Any:
+        request, run = self._request, journal.run
         if isinstance(request, StartRequest):
             return None
-        if request.is_retry and run.has_failed:
-            raise_if_taken_up(run.settings.run_id, run.taken_up_by, "retried")
-            steps = [state.step for state in run.with_status("failed", "skipped")]
-            self._options.check_can_resume(run.settings, steps)
-        elif not has_ended:
-            steps = [state.step for state in run.with_status("pending", "running")]
-            self._options.check_can_resume(run.settings, steps)
+        has_ended = run.phase is Phase.ENDED
+        if not has_ended or (request.is_retry and run.has_failed):
+            done_again = "retried" if has_ended else "resumed"
+            raise_if_taken_up(run.settings.run_id, run.taken_up_by, done_again)
+            left: Any = ("failed", "skipped") if has_ended else ("pending", "running")
+            self._options.check_can_resume(run.settings, [s.step for s in run.with_status(*left)])
+            brought.check_suits(run.settings, self._options.injected)
+            if journal.obstacle is not None:
+                raise journal.obstacle
         if request.decision is None or (has_ended and request.pause_id is None):
             return None
         return self._options.checked_decision(run, request.decision, request.pause_id)
@@ -220,6 +230,8 @@ class Runner:
         try:
             if self._loop is not None:
                 self._loop.stop()
+            if (journal := self._journal) and journal.run.ending and not journal.run.has_failed:
+                journal.brought = None
         finally:
             released = self._release()
         return released

@@ -10,6 +10,7 @@ from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.result import RunResult
 from plan_and_execute._plan.step import Step
 from plan_and_execute._runtime.journal import Hold, RunJournal
+from plan_and_execute._runtime.safeguards import Safeguards
 
 
 def brought_up_to_date(
@@ -33,7 +34,11 @@ def _as_it_stands(runs: Runs, old: RunResult | None) -> RunResult | None:
     new = runs.read(old.run_id)
     is_same_run = (new._conversation.nonce, new.input) == (then.nonce, old.input)
     has_moved_on = old.status != "completed" or new._conversation.taken_up_by
-    return new if is_same_run and has_moved_on else old
+    has_moved_on = has_moved_on or any(turn.is_deleted for turn in new._conversation.turns)
+    if not (is_same_run and has_moved_on):
+        return old
+    new._conversation.turns[-1].injected = then.turns[-1].injected  # a store has no values
+    return new
 
 
 def _conversation(result: object) -> Conversation | None:
@@ -42,12 +47,15 @@ def _conversation(result: object) -> Conversation | None:
 
 
 def run_taken_up(
-    new: RunSettings, reused: RunResult | None, followed: RunResult | None
+    new: RunSettings, reused: RunResult | None, followed: RunResult | None, guards: Safeguards
 ) -> RunResult | None:
-    """The run that a new one replaces, or follows after a failure, if it may make effects."""
+    """The run that a new one replaces, or follows after a failure, if it may make effects.
+
+    Under a `thread_limit` any call counts, since the new run gets all that the old one left.
+    """
     steps = new.plan.steps if new.plan and reused else [Step(id=0)]
     may_act = new.is_scoped or any(step.replan or new.has_effects(step) for step in steps)
-    if new.plan_only or not may_act:
+    if new.plan_only or not (may_act or guards.has_thread_limit):
         return None
     return reused or (followed if followed and followed.error else None)
 
@@ -85,6 +93,6 @@ def _mark(runs: Runs, old: RunResult, by: str | None, *, must_be_first: bool = F
 def raise_if_taken_up(run_id: str, by: str | None, done_again: str) -> None:
     if by is not None:
         raise RunError(
-            f"Run {run_id!r} cannot be {done_again}: run {by!r} has taken up its work, so effects "
+            f"Run {run_id!r} cannot be {done_again}: run {by!r} has taken up its work, so calls "
             "could be repeated. Go on from that run instead."
         )

@@ -68,6 +68,8 @@ def _resume(parser: argparse.ArgumentParser) -> None:
 
 
 def _retry(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--input", metavar="NAME=VALUE", action="append", default=[], help="an injected one, again")
     _agent(parser)
     _show(parser)
 

@@ -194,6 +194,7 @@ def retry(options: Namespace) -> int:
 
 
 def _go_on(request: ResumeRequest, options: Namespace) -> int:
+    request = dataclasses.replace(request, inputs=dict(map(_named_value, options.input)))
     if options.temporal:
         runner = on_temporal(options)
     else:

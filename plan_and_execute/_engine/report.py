@@ -9,8 +9,9 @@ from plan_and_execute._engine.jobs import Foreseen, TokenUsage, Transcript
 from plan_and_execute._engine.ledger import EARLIER_RUN, Call
 from plan_and_execute._engine.outlook import AnyCall, name_of
 from plan_and_execute._engine.records import RunEnded
+from plan_and_execute._engine.replaced import replaced_steps
 from plan_and_execute._engine.run_prompts import departures, effect_lines, skipped_calls
-from plan_and_execute._engine.settings import Conversation, KeptStep, Turn, added_inputs, latest
+from plan_and_execute._engine.settings import Conversation, KeptStep, Turn, latest
 from plan_and_execute._engine.state import RunState, StepState, WaitingPause
 from plan_and_execute._plan.drawing.plain import count, inert
 from plan_and_execute._plan.plan import Plan
@@ -29,7 +30,10 @@ _UNFINISHED = RunEnded(error="The run has not finished: it was interrupted, or i
 
 def plan_of(run: RunState) -> Plan:
     """Every step of the run, with its status."""
-    return (run.plan or Plan()).model_copy(update={"steps": [_step(state) for state in run]})
+    plan = (run.plan or Plan()).model_copy(update={"steps": [_step(state) for state in run]})
+    given = run.settings.plan.replaced if run.settings.plan else {}
+    plan.replaced = given | (replaced_steps(run, plan) if run.round else {})
+    return plan
 
 
 def _step(state: StepState) -> Step:
@@ -196,7 +200,7 @@ def _turn_of(run: RunState, reply: str) -> Turn:
         )
         for step_id, state in run.steps.items()
     )
-    inputs = added_inputs(settings.inputs, settings.turns)
+    inputs = settings.inputs_beyond(settings.turns)
     before = latest(settings.turns, settings.reuse)
     model_calls = before.model_calls + run.total_spend.calls
     tool_calls = dict(Counter(before.tool_calls) + run.log.made)
@@ -212,6 +216,8 @@ def _turn_of(run: RunState, reply: str) -> Turn:
         tool_calls,
         {tool.name: tool.read_only for tool in settings.tools or () if has_code},
         () if status_of(run) == "completed" else tuple(effect_lines(run)),
+        injected=settings.injected,
+        run_id=settings.run_id,
     )
 
 

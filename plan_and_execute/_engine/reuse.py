@@ -10,7 +10,7 @@ from plan_and_execute._engine.records import Record, StepReused
 from plan_and_execute._engine.settings import KeptStep, Turn, inputs_of
 from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._plan.errors import ConfigurationError
-from plan_and_execute._plan.plan import Plan, repointed
+from plan_and_execute._plan.plan import Plan, repointed, without
 from plan_and_execute._plan.references import needs, references_in, templates_of
 from plan_and_execute._plan.resolving import is_record
 from plan_and_execute._plan.step import Step
@@ -79,16 +79,13 @@ def without_replaced(plan: Plan, before: Turn) -> Plan:
     """A finished run's plan also lists the steps that a replan replaced. They are not run again."""
     replaced = {kept.step.id: _work(kept.step) for kept in before.steps if kept.is_replaced}
     gone = {step.id for step in plan.steps if replaced.get(step.id) == _work(step)}
-    steps = []
-    for step in (step for step in plan.steps if step.id not in gone):
-        if step.continues in gone:
+    for step in plan.steps:
+        if step.id not in gone and step.continues in gone:
             raise ConfigurationError(
                 f"Step {step.id} goes on from step {step.continues}, which failed, so reuse= "
                 "cannot bring back its variables. Ask for the change as a follow-up, with after=."
             )
-        waits_for = step.depends_on and [n for n in step.depends_on if n not in gone]
-        steps.append(step.model_copy(update={"depends_on": waits_for}))
-    return plan.model_copy(update={"steps": steps})
+    return without(plan, gone)
 
 
 def check_repeats_nothing(plan: Plan, before: Turn, has_own_code: bool) -> None:

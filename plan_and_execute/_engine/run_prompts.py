@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from plan_and_execute._engine.settings import KeptStep, RunSettings
+from plan_and_execute._engine.settings import KeptStep, RunSettings, undeleted
 from plan_and_execute._engine.shortening import Entry, Shortener, shortened
 from plan_and_execute._engine.state import RunState
 from plan_and_execute._plan.drawing.plain import count
@@ -31,7 +31,7 @@ SPLIT_THE_WORK = (
 def earlier_results(settings: RunSettings, *, as_variables: bool = False) -> str:
     """A line for each result. If they are too many: the large ones, and then the newest."""
     lines: dict[str, tuple[bool, str]] = {}
-    for kept in settings.earlier.values():
+    for kept in settings.remembered:
         for name, holds, is_data in _named(kept, as_variables):
             lines.pop(name, None)
             lines[name] = is_data, excerpt(f"{name}: {holds}", _LINE_CHARS)
@@ -131,7 +131,7 @@ def was_planned_from_a_part(run: RunState) -> bool:
 def summary_prompt(run: RunState, shortener: Shortener) -> str:
     """The results and the failures, and any answer that is already written."""
     entries = _entries(run, shortener)
-    if not entries and run.settings.turns:  # the question is about what was found before
+    if not entries and undeleted(run.settings.turns[-1:]):  # it asks about what was found before
         before = [kept for kept in run.settings.turns[-1].steps if kept.status == "completed"]
         used = used_by([kept.step for kept in before])
         entries = [result_entry(k.step, k.value, k.shown, used, shortener) for k in before]

@@ -82,6 +82,14 @@ class Turn:
     """If it did not complete: a line for each effect that it made, or may have."""
     digest: str | None = field(default=None, compare=False)
     """Its name in a store, once it has been saved or read."""
+    injected: dict[str, Any] = field(default_factory=dict)
+    """As in `RunSettings`, those of earlier turns included."""
+    is_deleted: bool = False
+    """No model is told of it. What is left is for the later turns' code, which may build on it."""
+    run_id: str = field(default="", compare=False)
+
+    def delete(self) -> None:
+        self.task, self.reply, self.history, self.done, self.is_deleted = "", "", (), (), True
 
 
 @dataclass(slots=True)
@@ -113,10 +121,8 @@ def inputs_of(turns: Iterable[Turn]) -> dict[str, Any]:
     return {name: value for turn in turns for name, value in turn.inputs.items()}
 
 
-def added_inputs(inputs: Mapping[str, Any], turns: Iterable[Turn]) -> dict[str, Any]:
-    """Those that the turns do not already hold."""
-    held = inputs_of(turns)
-    return {n: value for n, value in inputs.items() if n not in held or held[n] is not value}
+def undeleted(turns: Iterable[Turn]) -> list[Turn]:
+    return [turn for turn in turns if not turn.is_deleted]
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,6 +189,12 @@ class RunSettings:
     """Sets it apart from any other run that has had its id."""
     budget_from: BudgetSource = "user"
     """Where `limits.max_context_chars` came from."""
+    injected: dict[str, Any] = field(default_factory=dict)
+    """The inputs for `InjectedToolArg`s, which only tools see. A store keeps each as `None`."""
+    brought: tuple[str, ...] = ()
+    """The names of the caller's values that are never saved, and that the run cannot do without."""
+    dropped_inputs: tuple[str, ...] = ()
+    """Those of earlier turns that do not live on: a deleted turn's, and injected ones."""
 
     @property
     def context_chars(self) -> int:
@@ -204,6 +216,20 @@ class RunSettings:
     def earlier(self) -> dict[int, KeptStep]:
         """The steps of the earlier turns, by id."""
         return {kept.step.id: kept for turn in self.turns for kept in turn.steps}
+
+    def inputs_from(self, turns: Iterable[Turn]) -> dict[str, Any]:
+        """Those that live on in this run."""
+        return {n: value for n, value in inputs_of(turns).items() if n not in self.dropped_inputs}
+
+    def inputs_beyond(self, turns: Iterable[Turn]) -> dict[str, Any]:
+        """Those that the turns do not already hold."""
+        held = self.inputs_from(turns)
+        return {n: v for n, v in self.inputs.items() if n not in held or held[n] is not v}
+
+    @property
+    def remembered(self) -> list[KeptStep]:
+        """Those of them that a model may be told of."""
+        return [kept for turn in undeleted(self.turns) for kept in turn.steps]
 
     def earlier_steps(self, status: StepStatus) -> list[Step]:
         return [kept.step for kept in self.earlier.values() if kept.status == status]

@@ -114,7 +114,8 @@ def _waited_for(step: Step, run: RunState) -> list[int]:
 
 
 def _depended_on(step: Step, run: RunState) -> tuple[int, ...]:
-    earlier = [n for n in run.settings.earlier if step.depends_on is None and n in run.outputs]
+    remembered = (kept.step.id for kept in run.settings.remembered)
+    earlier = [n for n in remembered if step.depends_on is None and n in run.outputs]
     return tuple(dict.fromkeys([*earlier, *_waited_for(step, run), *needs(step)]))
 
 

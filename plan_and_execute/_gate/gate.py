@@ -176,7 +176,11 @@ class ToolGate:
             refuse_outside_run(entry)
         if not context.allows(spec.name):
             return ToolResult(failure=Failure(f"{spec.name!r} is not available in this step."))
-        given = {**context.settings.inputs, **args} if entry.injected else {}
+        given = (
+            {**context.settings.inputs, **context.settings.injected, **args}
+            if entry.injected
+            else {}
+        )
         injected = {name: given[name] for name in entry.injected if name in given}
         args = (
             {name: value for name, value in args.items() if name not in injected} if given else args

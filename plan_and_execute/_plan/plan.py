@@ -1,11 +1,13 @@
 """`Plan`: the one format that models, people and files share."""
 
 import json
+import operator
 import os
 from collections.abc import Collection, Mapping
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.references import replace_in_code, repoint
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.text import json_fallback
@@ -21,6 +23,11 @@ class Plan(BaseModel):
     """The final answer, as text with references. It saves the summarizer's model call."""
     fallback: str | None = None
     """Why this is the default plan (the whole task as one step), if it is."""
+    replaced: dict[int, list[int] | None] = Field(default_factory=dict, exclude_if=operator.not_)
+    """Of a run that was replanned: each step that it gave up, with those that took its place.
+
+    They are left out when the plan is saved or run. `None` marks one that the rest depends on.
+    """
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Plan":
@@ -37,11 +44,12 @@ class Plan(BaseModel):
         """Write the plan atomically, in the format that the file's extension names.
 
         Raises:
-            PlanError: That format cannot hold this plan, or the file cannot be written.
+            PlanError: That format cannot hold this plan, a step that a replan replaced cannot be
+                left out, or the file cannot be written.
         """
         from plan_and_execute._plan.files.plan_files import write_plan_file
 
-        write_plan_file(self, path)
+        write_plan_file(repeatable(self), path)
 
     def to_mermaid(self) -> str:
         """The steps, and what each waits for, as a Mermaid flowchart."""
@@ -59,6 +67,38 @@ class Plan(BaseModel):
         from plan_and_execute._plan.drawing.html import plan_to_html
 
         return plan_to_html(self)
+
+
+def repeatable(plan: Plan) -> Plan:
+    """Only what it took to succeed, each effect once. Raises `PlanError` if that cannot be had."""
+    ids = {step.id for step in plan.steps}
+    for step_id, successors in plan.replaced.items():
+        if step_id in ids and (successors is None or not ids.issuperset(successors)):
+            raise PlanError(
+                f"This plan's run was replanned, and step {step_id} can be neither repeated nor "
+                "left out. Run the task again for a new plan, or choose the steps yourself, with "
+                "Plan(steps=..., answer=...)."
+            )
+    if not plan.replaced:
+        return plan
+    return without(plan, plan.replaced).model_copy(update={"replaced": {}})
+
+
+def without(plan: Plan, gone: Collection[int]) -> Plan:
+    """A copy that lacks these steps. The calls after one of them still wait for those before."""
+    steps: list[Step] = []
+    before: list[int] = []
+    for step in plan.steps:
+        if step.id in gone:
+            before = [kept.id for kept in steps]
+            continue
+        waits_for = step.depends_on
+        if waits_for is not None:
+            waits_for = [*waits_for, *(before if step.kind != "agent" else ())]
+            waits_for = [n for n in dict.fromkeys(waits_for) if n not in gone]
+        continues = None if step.continues in gone else step.continues
+        steps.append(step.model_copy(update={"depends_on": waits_for, "continues": continues}))
+    return plan.model_copy(update={"steps": steps})
 
 
 def plan_json(plan: Plan, *, ids: bool = False) -> str:

@@ -19,7 +19,7 @@ from plan_and_execute._models.resolve import Model, resolve_model
 from plan_and_execute._models.sending import encodable, history_of, sendable
 from plan_and_execute._plan.errors import ConfigurationError, PlanError
 from plan_and_execute._plan.files.text_files import CutOffError
-from plan_and_execute._plan.plan import Plan, plan_json
+from plan_and_execute._plan.plan import Plan, plan_json, repeatable
 from plan_and_execute._plan.python.writing import write_program
 from plan_and_execute._plan.references import escape
 from plan_and_execute._plan.step import Step
@@ -258,7 +258,7 @@ class Planner:
         syntax = self._fixed_syntax or JSON
         match example:
             case (str(task), Plan() as plan):
-                return task, syntax.write_example(plan)
+                return task, syntax.write_example(repeatable(plan))
             case (str(task), str(program)) if syntax is PYTHON:
                 return task, program
         raise ConfigurationError(f"Each example must be a (task, Plan) pair, not {example!r}.")

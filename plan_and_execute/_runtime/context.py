@@ -27,7 +27,7 @@ from plan_and_execute._engine.records import InputCut
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.step import Step
-from plan_and_execute._plan.values.redaction import hiding
+from plan_and_execute._plan.values.redaction import hiding, secrets_in
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
 from plan_and_execute._runtime.journal import JobJournal
 from plan_and_execute._runtime.modes import AbandonedError, abandoned
@@ -57,12 +57,15 @@ class SharedRunData:
     is_watched: bool = False
     """Whether anyone reads its events."""
     secrets: Sequence[str] = ()
-    """Those in the caller's config, which errors must not show."""
+    """Those in the caller's config and the injected inputs, which errors must not show."""
     lock: threading.Lock = field(default_factory=threading.Lock)
     code_slots: threading.Semaphore = field(init=False)
     """One for each call that code steps may have under way."""
 
     def __post_init__(self) -> None:
+        injected = self.settings.injected
+        texts = [value for value in injected.values() if isinstance(value, str)]
+        self.secrets = [*self.secrets, *secrets_in({**injected, "secrets": texts})]
         self.code_slots = threading.Semaphore(self.settings.limits.max_concurrency)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.tools import BaseTool
 
-from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.settings import RunSettings, undeleted
 from plan_and_execute._engine.shortening import shortened
 from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.plan import Plan
@@ -21,7 +21,7 @@ def messages_of(settings: RunSettings) -> list[BaseMessage]:
     room = settings.brief_chars // _SHARE_OF_CONTEXT
     most = max(room // _SHARE_OF_TURN, 1)
     messages = list(settings.history)
-    for turn in reversed(settings.turns):
+    for turn in reversed(undeleted(settings.turns)):
         task, reply = shortened(turn.task, most), shortened(turn.reply, most)
         said = [*turn.history, HumanMessage(task), AIMessage(reply)]
         room -= sum(len(message.text) for message in said)
@@ -71,7 +71,7 @@ class RunContext:
 
     @property
     def inputs(self) -> dict[str, Any]:
-        return dict(self._run.settings.inputs)
+        return self._run.settings.inputs | self._run.settings.injected
 
     @property
     def state(self) -> dict[str, Any]:

@@ -31,6 +31,10 @@ class RunJournal:
         self.run = RunState(settings, self.records)
         self.user_state: dict[str, Any] = {}
         """`current_run().state`."""
+        self.brought: Any = None
+        """The caller's values that are never saved, for as long as the run can go on."""
+        self.obstacle: Exception | None = None
+        """Why the run cannot go on in this process, if it cannot."""
         self.late: list[CallEnded] = []
         """How effects ended after their run was stopped, for whoever takes it up next."""
         self.lock = threading.RLock()

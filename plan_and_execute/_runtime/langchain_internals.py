@@ -10,6 +10,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from itertools import count
 from typing import Any
 from uuid import UUID
@@ -19,9 +20,11 @@ from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.language_models import LLM, BaseChatModel
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
+from langgraph.prebuilt.tool_node import _get_all_injected_args
 from langgraph.pregel._messages import StreamMessagesHandler
 from langgraph.pregel.protocol import StreamProtocol
 from langgraph.runtime import DEFAULT_RUNTIME
+from pydantic import BaseModel
 
 without_beta_warnings = suppress_langchain_beta_warning
 
@@ -29,6 +32,8 @@ without_beta_warnings = suppress_langchain_beta_warning
 
 _RUNTIME = "__pregel_runtime"  # the enclosing graph's store, context and stream writer
 _STREAM = "__pregel_stream"
+_ADDED_TO_ANY = ("__*", "checkpoint_*", "message_history")
+_ADDED_TO_GRAPH = ("thread_id", "run_id", "assistant_id", "graph_id", "langgraph_*", "x-*")
 
 
 def outside_graph(configurable: Mapping[str, Any], context: Any = None) -> dict[str, Any]:
@@ -43,6 +48,18 @@ def outside_graph(configurable: Mapping[str, Any], context: Any = None) -> dict[
     if _RUNTIME in configurable:  # a graph that is given a stream uses its parent's writer
         kept[_STREAM] = StreamProtocol(lambda chunk: None, set())
     return kept
+
+
+def graph_context(configurable: Mapping[str, Any]) -> Any:
+    """The enclosing graph's `context`, if there is one."""
+    return configurable.get(_RUNTIME, DEFAULT_RUNTIME).context
+
+
+def callers_own(configurable: Mapping[str, Any]) -> dict[str, Any]:
+    """The values in `configurable`, less those of LangChain, an enclosing graph and its server."""
+    added = _ADDED_TO_ANY + _ADDED_TO_GRAPH * (_RUNTIME in configurable)
+    given = ((name, value) for name, value in configurable.items() if value is not None)
+    return {name: value for name, value in given if not any(fnmatchcase(name, a) for a in added)}
 
 
 class _Scratchpad:
@@ -161,6 +178,12 @@ def injected_parameters(tool: BaseTool) -> Sequence[str]:
     return list(getattr(tool, "_injected_args_keys", ()))
 
 
+def filled_by_graph(tool: BaseTool) -> set[str | None]:
+    """The parameters that get a graph's state, store or runtime."""
+    found = _get_all_injected_args(tool)
+    return {*found.state, found.store, found.runtime}
+
+
 def has_own_async(tool: BaseTool) -> bool:
     if hasattr(tool, "coroutine"):
         return tool.coroutine is not None
@@ -202,7 +225,17 @@ def capturing_result(tool: BaseTool, results: list[Any]) -> BaseTool:
             results.append(await tool._arun(*args, **kwargs))
         return results[-1]
 
-    return running(tool, run, arun)
+    copy = running(tool, run, arun)
+    if isinstance(schema := tool.args_schema, type) and issubclass(schema, BaseModel):
+        vars(copy)["args_schema"] = _dumping_quietly(schema)
+    return copy
+
+
+@functools.lru_cache(maxsize=256)
+def _dumping_quietly(schema: Any) -> type[BaseModel]:
+    """LangChain dumps a call's arguments. For a bare `ToolRuntime`, a warning shows the context."""
+    dump = functools.partialmethod(schema.model_dump, warnings=False)
+    return type(schema.__name__, (schema,), {"model_dump": dump, "__module__": schema.__module__})
 
 
 @contextmanager

@@ -94,6 +94,11 @@ class Safeguards:
             handler = partial(ModelFallbackMiddleware.awrap_model_call, layer, handler=handler)  # type: ignore[arg-type, assignment]
         return await handler(ModelRequest(model=model, messages=[]))
 
+    @property
+    def has_thread_limit(self) -> bool:
+        layers = self._of(ModelCallLimitMiddleware) + self._of(ToolCallLimitMiddleware)
+        return any(layer.thread_limit is not None for layer in layers)
+
     def limits_within(self, limits: Limits, calls_in_thread: int) -> Limits:
         """The limits, with no more model calls than the layers have left for a new run."""
         bounds = [_left(layer, calls_in_thread) for layer in self._of(ModelCallLimitMiddleware)]

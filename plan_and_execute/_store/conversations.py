@@ -1,7 +1,8 @@
 """Threads, and the turns that runs follow, in a store.
 
 A run's settings name their turns by digest. So a table that the first turn loaded is saved once
-more, and not once for each later turn, and deleting a run takes nothing from those that follow.
+more, and not once for each later turn. A digest begins with the mark of the turn's run. Deleting
+that run erases the turn's words, and leaves the results that later turns may have built on.
 """
 
 import hashlib
@@ -13,7 +14,7 @@ from typing import Any
 import sqlalchemy as sql
 from sqlalchemy.exc import IntegrityError
 
-from plan_and_execute._engine.settings import RunSettings, Turn, added_inputs, inputs_of
+from plan_and_execute._engine.settings import RunSettings, Turn
 from plan_and_execute._plan.errors import RunError, thread_is_busy
 from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._store.database import Database, threads, turns, turns_used
@@ -39,23 +40,23 @@ class Conversations:
     ) -> tuple[dict[str, Any], Callable[[sql.Connection], None] | None]:
         """A run's settings in their stored form, and what must be saved together with them."""
         held = [*settings.turns, *filter(None, [settings.reuse])]
+        settings = replace(settings, injected=dict.fromkeys(settings.injected))
         if not held and settings.thread_id is None:
             return to_record(settings), None
         self._database.add_thread_tables()
         bodies = {id(each): _body(each) for each in held if each.digest is None}
-        own = replace(settings, turns=(), reuse=None, inputs=added_inputs(settings.inputs, held))
+        own = replace(settings, turns=(), reuse=None, inputs=settings.inputs_beyond(held))
         entry = to_record(own) | {"turns": [each.digest for each in settings.turns]}
         entry |= {"reuse": settings.reuse.digest} if settings.reuse else {}
 
         def save(connection: sql.Connection) -> None:
+            self._database.lock_shared_tables(connection)  # or a turn that is there could go
             self._add_to_thread(connection, settings, turn)
             by_digest = {each.digest: each for each in held}
             query = sql.select(turns.c.digest).where(turns.c.digest.in_(by_digest))
             for digest in by_digest.keys() - set(connection.scalars(query)):
                 body = bodies.get(id(by_digest[digest])) or _body(by_digest[digest])
-                connection.execute(
-                    self._database.insert_if_new(turns), {"digest": digest, "body": body}
-                )
+                connection.execute(turns.insert(), {"digest": digest, "body": body})
             if links := [{"run_id": settings.run_id, "digest": digest} for digest in by_digest]:
                 connection.execute(turns_used.insert(), links)
 
@@ -68,16 +69,23 @@ class Conversations:
             return replace(settings, turns=()) if "turns" in entry else settings
         before = tuple(map(self._turn, entry["turns"]))
         reuse = self._turn(entry["reuse"]) if "reuse" in entry else None
-        inputs = inputs_of([*before, *filter(None, [reuse])]) | settings.inputs
+        inputs = settings.inputs_from([*before, *filter(None, [reuse])]) | settings.inputs
         return replace(settings, turns=before, reuse=reuse, inputs=inputs)
 
     def forget(self, connection: sql.Connection, run_id: str) -> None:
         """Take a run out of its thread, and remove the turns that no other run follows."""
         if self._database.has_thread_tables(connection):
+            self._database.lock_shared_tables(connection)
             for table in (threads, turns_used):
                 connection.execute(table.delete().where(table.c.run_id == run_id))
             is_used = sql.exists().where(turns_used.c.digest == turns.c.digest)
             connection.execute(turns.delete().where(~is_used))
+            own = sql.select(turns).where(turns.c.digest.startswith(_mark(run_id)))
+            for digest, body in connection.execute(own).all():
+                # As data, since the classes of its results may not be loaded here.
+                data = json.loads(body.partition(" ")[2]) | {"history": [], "done": []}
+                erased = _signed(data | {"task": "", "reply": "", "is_deleted": True})
+                connection.execute(turns.update().where(turns.c.digest == digest), {"body": erased})
 
     def _add_to_thread(self, connection: sql.Connection, settings: RunSettings, turn: int) -> None:
         if settings.thread_id is not None:
@@ -88,7 +96,7 @@ class Conversations:
                 raise thread_is_busy(settings.thread_id) from None
 
     def _turn(self, digest: str) -> Turn:
-        """Read afresh for each run: threads that began alike have one digest, and share nothing."""
+        """Read afresh for each run, so that no two share a live object."""
         with self._database.transaction() as connection:
             body = connection.scalar(sql.select(turns.c.body).where(turns.c.digest == digest))
         checksum, _, text = (body or "").partition(" ")
@@ -104,12 +112,22 @@ class Conversations:
 
 
 def _body(turn: Turn) -> str:
-    """The turn's checksum and its JSON. Its first checksum stays its name, in any store."""
+    """The turn's checksum and its JSON. The name that it gets here stays, in any store."""
     steps = (replace(k, text=None) if k.text == to_text(k.value) else k for k in turn.steps)
-    text = json.dumps(to_record(replace(turn, steps=tuple(steps))), separators=(",", ":"))
-    checksum = _digest(text)
-    turn.digest = turn.digest or checksum
-    return f"{checksum} {text}"
+    body = _signed(
+        to_record(replace(turn, steps=tuple(steps), injected=dict.fromkeys(turn.injected)))
+    )
+    turn.digest = turn.digest or _mark(turn.run_id) + body[:32]
+    return body
+
+
+def _signed(data: Any) -> str:
+    text = json.dumps(data, separators=(",", ":"))
+    return f"{_digest(text)} {text}"
+
+
+def _mark(run_id: str) -> str:
+    return _digest(run_id)[:32]
 
 
 def _digest(text: str) -> str:

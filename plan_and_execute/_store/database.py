@@ -9,7 +9,6 @@ import weakref
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +89,7 @@ turns_used = Table(
 )
 _LOCK_WAIT = 30  # seconds
 _SMALLEST_SQLITE_FILE = 512
-_SCHEMA_LOCK = 0x706C616E  # any number that every process agrees on
+_TABLES_LOCK = 0x706C616E  # any number that every process agrees on
 _NOT_OURS = "is not a plan-and-execute store, and was left as it is. Choose another path."
 # Without these, a server that vanishes is waited for until the system gives up, minutes later.
 _POSTGRES_TIMEOUTS = {"connect_timeout": "10", "keepalives_idle": "10", "tcp_user_timeout": "30000"}
@@ -202,7 +201,7 @@ class Database:
             if not self._has_tables(connection):
                 if not self._create:
                     raise RunError(f"There are no saved runs in {self.name}.")
-                self._lock_schema(connection)
+                self.lock_shared_tables(connection)
                 if not self._has_tables(connection):  # another process may have been first
                     metadata.create_all(connection)
                     connection.execute(versions.insert(), {"version": TABLES_VERSION})
@@ -217,18 +216,14 @@ class Database:
     def add_thread_tables(self) -> None:
         with self.transaction() as connection:
             if not self.has_thread_tables(connection):
-                self._lock_schema(connection)
+                self.lock_shared_tables(connection)
                 metadata.create_all(connection)
-
-    def insert_if_new(self, table: sql.Table) -> sql.Insert:
-        dialect = import_module(f"sqlalchemy.dialects.{self._engine.dialect.name}")
-        statement: sql.Insert = dialect.insert(table).on_conflict_do_nothing()
-        return statement
 
     def _has_tables(self, connection: sql.Connection) -> bool:
         raise NotImplementedError
 
-    def _lock_schema(self, connection: sql.Connection) -> None:
+    def lock_shared_tables(self, connection: sql.Connection) -> None:
+        """Until the transaction ends, nobody else changes the schema or the saved turns."""
         raise NotImplementedError
 
     def _explain(self, cause: BaseException) -> str:
@@ -286,8 +281,9 @@ class _SQLite(Database):
             raise RunError(f"{self.name} {_NOT_OURS}")
         return bool(names)
 
-    def _lock_schema(self, connection: sql.Connection) -> None:
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    def lock_shared_tables(self, connection: sql.Connection) -> None:
+        if not connection.connection.in_transaction:  # one that has written has the lock
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
 
 
 def _switch_to_wal(connection: sql.Connection) -> None:
@@ -325,8 +321,8 @@ class _PostgreSQL(Database):
     def _has_tables(self, connection: sql.Connection) -> bool:
         return sql.inspect(connection).has_table(versions.name)
 
-    def _lock_schema(self, connection: sql.Connection) -> None:
-        connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
+    def lock_shared_tables(self, connection: sql.Connection) -> None:
+        connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_TABLES_LOCK)))
 
     def _explain(self, cause: BaseException) -> str:
         message = super()._explain(cause)

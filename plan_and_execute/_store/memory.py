@@ -64,7 +64,7 @@ class MemoryRuns:
                     self._forgettable[run_id] = None
             self._held.pop(hold, None)
             if len(self._forgettable) > _MAX_REMEMBERED:
-                self.delete(next(iter(self._forgettable)))
+                self._forget(next(iter(self._forgettable)))
 
     def read(self, run_id: str) -> RunResult:
         with self._lock:
@@ -91,6 +91,14 @@ class MemoryRuns:
             return turn, None if run_id is None else self.read(run_id)
 
     def delete(self, run_id: str) -> None:
+        with self._lock:
+            self._forget(run_id)
+            for journal in list(self._journals.values()):
+                for turn in journal.run.settings.turns:
+                    if turn.run_id == run_id:
+                        turn.delete()
+
+    def _forget(self, run_id: str) -> None:
         with self._lock:
             self._idle(run_id)
             self._forgettable.pop(run_id, None)

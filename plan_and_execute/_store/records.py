@@ -92,12 +92,14 @@ FORMS = {
         "run_id task plan inputs history limits replan approve confirm tools custom_executor "
         "can_scope_tools start_early plan_only has_summarizer structured shares_budget "
         "writes_programs confirms_all confirms_in_turn thread_id turns reuse input_digests "
-        "is_scoped call_limits screens_answer inherited edition nonce budget_from",
+        "is_scoped call_limits screens_answer inherited edition nonce budget_from "
+        "injected brought dropped_inputs",
     ),
     "call_limit": form(CallLimit, "tool most ends_run"),
     "turn": form(
         settings.Turn,
-        "task reply steps history inputs input_digests model_calls tool_calls tools done",
+        "task reply steps history inputs input_digests model_calls tool_calls tools done "
+        "injected is_deleted",
     ),
     "kept_step": form(
         settings.KeptStep,

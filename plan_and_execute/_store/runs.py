@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from plan_and_execute._engine.inputs import Input, JobFinished, PauseDecided
 from plan_and_execute._engine.records import CallEnded, JobRecord, Record
@@ -31,11 +31,20 @@ from plan_and_execute._store.records import (
     to_record,
 )
 from plan_and_execute._store.store import Lease, Store
-from plan_and_execute._store.user_state import StateChanges, decoded, with_changes
+from plan_and_execute._store.user_state import LostStateError, StateChanges, decoded, with_changes
 
 logger = logging.getLogger("plan_and_execute")
 
 _MAX_LISTENED_TO = 32
+_MAX_UNSAVED = 256
+
+
+class Unsaved(NamedTuple):
+    """What a run that can go on has only in the agent that last held it."""
+
+    nonce: str = ""
+    brought: Any = None
+    state: dict[str, Any] | None = None
 
 
 class StoredRuns:
@@ -45,6 +54,7 @@ class StoredRuns:
         self.store = Store(location, create=create)
         self._releasing: dict[str, Future[None]] = {}
         self._late: dict[str, list[CallEnded]] = {}
+        self._unsaved: dict[str, Unsaved] = {}
 
     def create(self, settings: RunSettings, hold: Hold, turn: int = 1) -> RunJournal:
         """`turn` is the run's number in its thread, if it has one."""
@@ -56,14 +66,16 @@ class StoredRuns:
             ) from None
         with _unless_released(hold):
             hold.lease = self.store.create(settings.run_id, settings.task, first, also)
-            hold.journal = StoredJournal(settings, hold.lease)
+            hold.journal = StoredJournal(settings, hold.lease, Unsaved())
             return hold.journal
 
     def claim(self, run_id: str, hold: Hold) -> RunJournal:
         with _unless_released(hold):
             hold.lease = self.store.claim(run_id)
             settings = self.store.conversations.settings_of(hold.lease.entries[0])
-            hold.journal = StoredJournal(settings, hold.lease)
+            unsaved = self._unsaved.get(run_id, Unsaved())
+            unsaved = unsaved if unsaved.nonce == settings.nonce else Unsaved()
+            hold.journal = StoredJournal(settings, hold.lease, unsaved)
             hold.journal.catch_up(self._late.pop(run_id, []))
             return hold.journal
 
@@ -75,7 +87,10 @@ class StoredRuns:
                 if (journal := hold.journal) is not None:
                     journal.mend()
                     self._listen_for_late_calls(journal)
-                    journal.save()
+                    try:
+                        journal.save()
+                    finally:
+                        self._keep_unsaved(journal)
                     if journal.run.ending is not None or journal.run.shown_pause is not None:
                         status = status_of(journal.run)
             finally:
@@ -121,7 +136,12 @@ class StoredRuns:
         wait(filter(None, [self.released(run_id)]))
         if self._is_live(run_id):
             raise thread_is_busy(thread_id, run_id)
-        return turn, self.read(run_id)
+        try:
+            return turn, self.read(run_id)
+        except RunError:
+            if self.store.conversations.last_turn(thread_id) == (turn, run_id):
+                raise
+        return self.last_turn(thread_id)  # that run has just been deleted
 
     def peek(self, run_id: str) -> RunState:
         """The run, for looking at only: it needs no lease, nor the user's classes."""
@@ -133,6 +153,16 @@ class StoredRuns:
         wait(filter(None, [self.released(run_id)]))
         self.store.delete(run_id)
         self._late.pop(run_id, None)
+        self._unsaved.pop(run_id, None)
+
+    def _keep_unsaved(self, journal: RunJournal) -> None:
+        assert isinstance(journal, StoredJournal)
+        run, state = journal.run, journal.changes.unsaved
+        self._unsaved.pop(run.settings.run_id, None)
+        if (run.ending is None or run.has_failed) and (run.settings.brought or state):
+            self._unsaved[run.settings.run_id] = Unsaved(run.settings.nonce, journal.brought, state)
+            for run_id in list(self._unsaved)[:-_MAX_UNSAVED]:
+                self._unsaved.pop(run_id, None)
 
     def _listen_for_late_calls(self, journal: RunJournal) -> None:
         if journal.run.running:
@@ -171,13 +201,17 @@ class StoredJournal(RunJournal):
     records, and readers then pass over the old entries.
     """
 
-    def __init__(self, settings: RunSettings, lease: Lease) -> None:
+    def __init__(self, settings: RunSettings, lease: Lease, unsaved: Unsaved) -> None:
         super().__init__(settings, _read_records(lease.entries))
         state: dict[str, Any] = {}
         for entry in lease.entries[1:]:
             state = with_changes(state, entry)
-        self.user_state = decoded(state)
-        self._changes = StateChanges(self.user_state)
+        self.brought = unsaved.brought
+        try:
+            self.user_state = decoded(state, unsaved.state)
+        except LostStateError as error:  # its result can still be had, and its work taken up
+            self.obstacle = error
+        self.changes = StateChanges(self.user_state)
         self._lease = lease
         self._read = len(self.records)
         self._saved = 0 if version1.is_version_1(lease.entries) else self._read
@@ -214,7 +248,7 @@ class StoredJournal(RunJournal):
             self._failure = RunError(f"Saving run {self._lease.run_id!r} was interrupted.")
             batch = self.records[self._saved :]
             try:
-                entry = {"records": [*map(self._stored_form, batch)], **self._changes.since_last()}
+                entry = {"records": [*map(self._stored_form, batch)], **self.changes.since_last()}
                 self._lease.append(entry)
             except RunError as error:
                 self._failure = error

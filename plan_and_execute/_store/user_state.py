@@ -1,15 +1,18 @@
 """Saving `current_run().state` as it changes, in proportion to the change."""
 
 import json
-import logging
 from collections.abc import Mapping
 from typing import Any
 
+from plan_and_execute._plan.errors import RunError
 from plan_and_execute._store import codec
 
-logger = logging.getLogger("plan_and_execute")
-
 _OTHER_KEY = "$key "  # JSON has only strings for keys
+_LOST = "lost"
+
+
+class LostStateError(RunError):
+    """A value that could not be saved is needed where it is not to be had."""
 
 
 class StateChanges:
@@ -17,7 +20,8 @@ class StateChanges:
 
     def __init__(self, state: dict[str, Any]) -> None:
         self._state = state
-        self._unstorable: set[str] = set()
+        self.unsaved: dict[str, tuple[Any, Any]] = {}
+        """By stored name: the key and the value of each entry that has no stored form."""
         self._saved: dict[str, Any] = {}
         self._saved = self._encoded()
 
@@ -38,23 +42,33 @@ class StateChanges:
         return {kind: change for kind, change in changes.items() if change}
 
     def _encoded(self) -> dict[str, Any]:
-        encoded = {}
-        for name, value in dict(self._state).items():
+        encoded, self.unsaved = {}, {}
+        for key, value in dict(self._state).items():
+            name = str(key)
             try:
-                name = name if type(name) is str else _OTHER_KEY + json.dumps(codec.encode(name))
+                name = key if type(key) is str else _OTHER_KEY + json.dumps(codec.encode(key))
                 encoded[name] = codec.encode(value)
             except RuntimeError:  # a running step is changing it, and will finish later
                 encoded |= {name: self._saved[name]} if name in self._saved else {}
             except codec.UnstorableError as error:
-                if name not in self._unstorable:
-                    self._unstorable.add(name)
-                    logger.warning("state[%r] will not survive a resume. %s", name, error)
+                encoded[name], self.unsaved[name] = {"$": _LOST, "value": str(error)}, (key, value)
         return encoded
 
 
-def decoded(encoded: Mapping[str, Any]) -> dict[Any, Any]:
-    """The state that has this stored form."""
-    return {_key(name): codec.decode(data) for name, data in encoded.items()}
+def decoded(encoded: Mapping[str, Any], unsaved: Mapping[str, Any] | None = None) -> dict[Any, Any]:
+    """The state that has this stored form, given what `StateChanges` could not save of it."""
+    state = []
+    for name, data in encoded.items():
+        if not (isinstance(data, dict) and data.get("$") == _LOST):
+            state.append((_key(name), codec.decode(data)))
+        elif unsaved and name in unsaved:
+            state.append(unsaved[name])
+        else:
+            raise LostStateError(
+                f"The run cannot go on here, since its state[{name!r}] was not saved. "
+                f"{data['value']}"
+            )
+    return dict(state)
 
 
 def _key(name: str) -> Any:
