@@ -34,6 +34,7 @@ def ours(plan_format: Any, llm: Any, job: Job, config: RunnableConfig) -> str:
         read_only=job.read_only,
         system_prompt=job.system_prompt,
         plan_format=plan_format,
+        confirm=(),  # nobody is there to approve a small model's calls
     )
     result = agent.run(job.task, config=config)
     if result.status != "completed":

@@ -38,6 +38,6 @@ tools = [
     Tool(name="Search", func=search, description="Search the web for current facts and prices."),
     Tool(name="Calculator", func=calculate, description="Work out a sum. Gives a number."),
 ]
-agent = create_plan_and_execute_agent(tools, llm=llm, verbose=True)
+agent = create_plan_and_execute_agent(tools, llm=llm, read_only=True, verbose=True)
 result = agent.run("在中国，100 人民币能买几束玫瑰花？请用中文回答问题")
 print(result.final_answer or result.error)

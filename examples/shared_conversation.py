@@ -26,7 +26,7 @@ def exchange_rate(currency: str) -> float:
 
 
 planner = Planner(system_prompt='Give each step only a "description", and omit "answer".')
-executor = ConversationExecutor(planner.llm, [exchange_rate, calculator])
+executor = ConversationExecutor(planner.llm, [exchange_rate, calculator], read_only=True)
 in_turn = Limits(max_concurrency=1)  # a conversation has one speaker at a time
 agent = PlanAndExecuteAgent(planner, executor, limits=in_turn, verbose=True)
 

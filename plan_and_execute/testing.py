@@ -17,7 +17,9 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ConfigDict, PrivateAttr
 
 from plan_and_execute._engine.jobs import PlanJob, StepJob, SummaryJob
+from plan_and_execute._gate.new_effects import ASKS_ABOUT
 from plan_and_execute._plan.plan import Plan, plan_json
+from plan_and_execute._plan.python.scope import identifier
 from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._runtime.context import current_context
 from plan_and_execute._runtime.modes import Mode, run_blocking
@@ -41,7 +43,7 @@ class ScriptedCall:
     tools: list[str]
     """The names of the tools on offer."""
     role: str | None
-    """`"planner"`, `"executor"` or `"summarizer"`; `None` outside a run."""
+    """`"planner"`, `"executor"` or `"summarizer"`; `None` outside a run and within a tool call."""
     step: str | None
     """For the executor: the step's description, with its values in place."""
 
@@ -62,6 +64,9 @@ class ScriptedModel(BaseChatModel):
     an exception to raise, or a function from a `ScriptedCall` to any of these. A list of replies
     is used in order; any other reply is given every time.
 
+    Asked whether the task may need a tool that the first plan did not name, it answers by itself:
+    yes if a reply that is written out in its script calls that tool.
+
     Args:
         replies: For any call that the others do not cover.
         planner: For the planner.
@@ -76,6 +81,7 @@ class ScriptedModel(BaseChatModel):
     model_config = ConfigDict(extra="forbid")
 
     _scripts: dict[tuple[str, str], Any] = PrivateAttr(default_factory=dict)
+    _written: list[Any] = PrivateAttr(default_factory=list)
     _calls: list[ScriptedCall] = PrivateAttr(default_factory=list)
     _lock: threading.Lock = PrivateAttr(default_factory=threading.Lock)
 
@@ -97,6 +103,8 @@ class ScriptedModel(BaseChatModel):
             for key, script in scripts.items()
             if script is not None
         }
+        for script in self._scripts.values():
+            self._written += script if isinstance(script, list) else [script]
 
     @property
     def calls(self) -> list[ScriptedCall]:
@@ -142,10 +150,7 @@ class ScriptedModel(BaseChatModel):
             reply = await _called(mode, reply, call)
         if isinstance(reply, BaseException):
             raise reply
-        if not isinstance(reply, AIMessage):
-            reply = AIMessage(
-                plan_json(reply, ids=True) if isinstance(reply, Plan) else to_text(reply)
-            )
+        reply = _as_message(reply)
         written = "".join(to_text(each["args"]) for each in reply.tool_calls)
         asked, said = len(call.text) // 4 + 1, len(reply.text + written) // 4 + 1
         usage = {"input_tokens": asked, "output_tokens": said, "total_tokens": asked + said}
@@ -157,12 +162,30 @@ class ScriptedModel(BaseChatModel):
     def _next(self, call: ScriptedCall) -> Any:
         with self._lock:
             self._calls.append(call)
+            if call.messages and (tool := call.messages[-1].response_metadata.get(ASKS_ABOUT)):
+                return "yes" if any(_calls_tool(reply, tool) for reply in self._written) else "no"
             for (role, words), script in self._scripts.items():
                 if role in ("", call.role) and words in (call.step or "") and script != []:
                     return script.pop(0) if isinstance(script, list) else script
         raise AssertionError(
             f"The script has no reply for the {call.role or 'call'}: {call.text[-300:]}"
         )
+
+
+def _as_message(reply: Any) -> AIMessage:
+    if isinstance(reply, AIMessage):
+        return reply
+    return AIMessage(plan_json(reply, ids=True) if isinstance(reply, Plan) else to_text(reply))
+
+
+def _calls_tool(reply: Any, tool: str) -> bool:
+    """Whether a reply has the tool as a call, as a step's or an action's, in `tools` or in code."""
+    if callable(reply) or isinstance(reply, BaseException):
+        return False
+    message, name = _as_message(reply), f"(?:{re.escape(tool)}|{identifier(tool)})"
+    after_key = rf"""\b(?:(?:tool|action)\W+|tools\W*\[[^\]]*(?<![\w-])){name}(?![\w-])"""
+    is_in_text = re.search(rf"{after_key}|(?<![\w.]){name}\(", message.text, re.IGNORECASE)
+    return bool(is_in_text) or any(call["name"] == tool for call in message.tool_calls)
 
 
 async def _called(mode: Mode, function: Callable[..., Any], call: ScriptedCall) -> Any:
@@ -185,6 +208,7 @@ def _chunks(reply: AIMessage) -> Iterator[ChatGenerationChunk]:
             {"name": call["name"], "args": call["args"], "id": call["id"], "index": index}
             for index, call in enumerate([*calls, *reply.invalid_tool_calls])
         ],
+        additional_kwargs=reply.additional_kwargs,
         usage_metadata=reply.usage_metadata,
         response_metadata=reply.response_metadata,
     )

@@ -51,6 +51,8 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         replan: `"on_failure"`, `"always"` (after each step) or `"never"`.
         approve: Pause on every plan and replan.
         confirm: The names of tools to pause before, or `True` for every tool with effects.
+            That is the default for a small local model. `False` also lets a model add effects
+            that neither its first plan nor the task calls for.
         on_pause: Decides a pause at once. If it returns `None`, the run returns paused.
         store: A SQLite path or database URL that keeps runs. Without one they wait in memory.
         response_format: A Pydantic model for `result.structured_response`.

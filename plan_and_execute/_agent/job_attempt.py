@@ -12,7 +12,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from plan_and_execute._agent.executor import RECURSION_LIMIT
 from plan_and_execute._agent.looking_ahead import look_ahead, needs_look
-from plan_and_execute._agent.options import AgentOptions
+from plan_and_execute._agent.options import AgentOptions, model_of
 from plan_and_execute._agent.step_job import do_step
 from plan_and_execute._agent.summarizer import read_structured, wanted_schema
 from plan_and_execute._engine.jobs import (
@@ -62,6 +62,7 @@ class JobAttempt:
         self._options, self._job, self._span = options, job, span
         self._context = JobContext(shared, job, journal, post, place)
         self._context.safeguards = options.safeguards
+        self._context.planner_model = model_of(options.planner)
         roles = {StepJob: options.executor, SummaryJob: options.summarizer}
         self._role = roles.get(type(job), options.planner)
 
@@ -188,7 +189,8 @@ class JobAttempt:
             )
             return Outcome(failure=Failure(message, "final"))
         if needs_look(self._context, request):
-            request = replace(request, ahead=await mode.call(look_ahead, None, self._context))
+            ahead = await mode.call(look_ahead, None, self._context, request)
+            request = replace(request, ahead=ahead)
         return Outcome(request=request)
 
     def _with_usage(self, outcome: Outcome) -> Outcome:

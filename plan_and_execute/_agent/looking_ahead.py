@@ -99,6 +99,9 @@ class _ScratchJournal(JobJournal):
                 return OverLimit(call.slot, replace(limit, ends_run=True))
         return Run(min(call.slot, len(self._log.at(call.work, call.key))))
 
+    def is_needed(self, tool: str, has_read: bool) -> bool:
+        return tool not in self._context.settings.confirm
+
     def kept_reply(self, question: str) -> list[Any] | None:
         return self._context.journal.kept_reply(question)
 
@@ -122,16 +125,19 @@ def needs_look(context: JobContext, request: PauseRequest) -> bool:
     return request.is_confirmation and not is_call_in_code and not is_one_of_many
 
 
-def look_ahead(context: JobContext) -> Ahead:
+def look_ahead(context: JobContext, request: PauseRequest) -> Ahead:
     """The calls under `confirm` that follow the one at which the job has paused. It blocks."""
-    assert context.step_job is not None
+    assert context.step_job is not None and request.tool is not None
+    if is_unwanted := not context.settings.confirms(request.tool):  # its other calls will pause too
+        confirm = (*context.settings.confirm, request.tool)
+        context.settings = replace(context.settings, confirm=confirm)
     job, rehearsal, is_whole = context.step_job, Rehearsal(context), False
     with context.in_parts(), suppress(CannotForesee):
         if job.step.kind == "agent":
             _look_at_reply(context, job, rehearsal)  # the model may then ask for anything
         else:
             is_whole = _look_at_work(context, job, rehearsal)
-    return Ahead(without_repeats(rehearsal.calls), is_whole)
+    return Ahead(without_repeats(rehearsal.calls), is_whole and not is_unwanted)
 
 
 def _look_at_reply(context: JobContext, job: StepJob, rehearsal: Rehearsal) -> None:

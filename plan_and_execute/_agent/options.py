@@ -13,6 +13,7 @@ from plan_and_execute._agent.summarizer import Summarizer
 from plan_and_execute._engine.pauses import checked_decision
 from plan_and_execute._engine.settings import ReplanPolicy, RunSettings, latest
 from plan_and_execute._engine.state import RunState
+from plan_and_execute._models.replies import is_small
 from plan_and_execute._models.sending import with_budget
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.limits import Limits
@@ -70,15 +71,21 @@ class AgentOptions:
     def settings(self, tools: Collection[str] | None = None, **of_run: Any) -> RunSettings:
         is_stock_agent = has_default_agent(self.executor)
         before = latest(of_run.get("turns", ()), of_run.get("reuse"))
+        has_small_model = any(is_small(model_of(part)) for part in (self.planner, self.executor))
+        by_default = self.agent.confirm is None and has_small_model and is_stock_agent
+        confirm = _confirmed(True, self.toolbox) if by_default else self.confirm
+        has_planner_model = model_of(self.planner) is not None
         settings = RunSettings(
             limits=self.safeguards.limits_within(self.agent.limits, before.model_calls),
             call_limits=self.safeguards.call_limits(before.tool_calls),
             screens_answer=self.safeguards.screens_answer,
             replan=self.agent.replan,
             approve=self.agent.approve,
-            confirm=self.confirm,
-            confirms_all=self.agent.confirm is True,
-            confirms_in_turn=bool(self.confirm),
+            confirm=confirm,
+            confirms_all=self.agent.confirm is True or by_default,
+            confirms_in_turn=bool(confirm),
+            confirms_by_default=by_default,
+            checks_new_effects=has_planner_model and self.agent.confirm is not False,
             tools=self._specs(tools),
             is_scoped=tools is not None,
             custom_executor=not is_stock_agent or is_overridden(self.executor, "execute_step"),
@@ -123,7 +130,7 @@ class AgentOptions:
             problem = f"needs the tool {missing[0]!r}, which this agent lacks"
         elif extra := [
             name
-            for name in now.confirm
+            for name in self.confirm
             if not began.confirms(name, is_read=name in now.read_only and not now.confirms_all)
         ]:
             problem = f"began without confirm for {extra[0]!r}"
@@ -200,10 +207,15 @@ def _adapted(part: Any, role: str, hook: str) -> Any:
     return part
 
 
+def model_of(part: Any) -> Runnable[Any, Any] | None:
+    """The model of a planner or an executor, if it has one."""
+    model = getattr(part, "llm", None)
+    return model if isinstance(model, Runnable) else None
+
+
 def _summarizer(given: Any, planner: Any, executor: Any) -> Any:
     if given is None:
-        models = (getattr(part, "llm", None) for part in (planner, executor))
-        given = next((model for model in models if isinstance(model, Runnable)), None)
+        given = model_of(planner) or model_of(executor)
     if given is None or has_hook(given, "summarize"):
         return given
     if not isinstance(given, Runnable | str):

@@ -79,7 +79,7 @@ async def _tool_step_for_override(
     if (kept := context.journal.transcript.results.get(key)) is not None and kept.is_skipped:
         return _outcome_of(await executor._run_step(mode, context), context, job)
     if kept is None:
-        verdict = ToolGate(context).preview(key, spec, args)
+        verdict = await ToolGate(context).preview(mode, key, spec, args)
         # A person may have approved what middleware makes of it.
         may_go_on = isinstance(verdict, Run | Replay) or (
             isinstance(verdict, Confirm) and verdict.was_decided

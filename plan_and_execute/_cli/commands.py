@@ -167,7 +167,7 @@ def task(options: Namespace) -> int:
         return output.finish(see_through(on_temporal(options), start, options), options)
     if options.confirm_all and options.confirm:
         raise ConfigurationError("Give either --confirm or --confirm-all.")
-    confirm = options.confirm_all or options.confirm
+    confirm = options.confirm_all or options.confirm or None
     if (options.approve or confirm) and not has_terminal():
         options.store = options.store or DEFAULT_STORE  # the pause must outlive this process
     runner = here(options, plan, approve=options.approve, confirm=confirm)

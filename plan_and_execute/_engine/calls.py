@@ -146,9 +146,8 @@ def _judge_unlimited(call: CallStarted, settings: RunSettings, log: Ledger) -> V
                 return Run(slot, edit=decision.value)
             if isinstance(decision.value, Skip):
                 return Skipped(slot, decision.value.reason)
-        if not settings.confirms(call.tool, is_read=call.is_read) or _approves(decision, call):
-            return Run(slot)
-        return Confirm(slot)
+        needs_approval = call.is_unwanted or settings.confirms(call.tool, is_read=call.is_read)
+        return Confirm(slot) if needs_approval and not _approves(decision, call) else Run(slot)
 
     standing = decisions.get(call.key.approval(slot)) if decisions else None
     if not isinstance(verdict := under(standing), Confirm):

@@ -242,6 +242,8 @@ class CallStarted(OfWork):
     """Whether it belongs in `result.calls`."""
     skipped: str | None = None
     """The reason that a person gave for leaving it unmade. The tool is then not called."""
+    is_unwanted: bool = False
+    """Neither the plan nor the task calls for its tool, so it needs approval."""
 
     @property
     def is_made(self) -> bool:
@@ -277,6 +279,14 @@ class DecisionTaken(OfWork):
     key: CallId = CallId()
     number: int = 0
     """Which of the step's decisions it is: see `Outlook`."""
+
+
+@dataclass(frozen=True, slots=True)
+class NeedAnswered(OfWork):
+    """Whether the task may need a tool that the plan did not name. The first answer holds."""
+
+    tool: str = ""
+    is_needed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -365,6 +375,7 @@ JobRecord: TypeAlias = (
     | CallStarted
     | CallEnded
     | CallAnswered
+    | NeedAnswered
     | CallRetried
 )
 Record: TypeAlias = (

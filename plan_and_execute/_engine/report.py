@@ -13,7 +13,7 @@ from plan_and_execute._engine.replaced import replaced_steps
 from plan_and_execute._engine.run_prompts import departures, effect_lines, skipped_calls
 from plan_and_execute._engine.settings import Conversation, KeptStep, Turn, latest
 from plan_and_execute._engine.state import RunState, StepState, WaitingPause
-from plan_and_execute._plan.drawing.plain import count, inert
+from plan_and_execute._plan.drawing.plain import count, fallback_text, inert
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.scope import may_replan
 from plan_and_execute._plan.references import map_strings
@@ -24,6 +24,10 @@ from plan_and_execute._plan.step import Step, step_label
 from plan_and_execute._plan.values.text import excerpt, visible
 
 MORE_MAY_FOLLOW = "More calls may follow that cannot be listed yet."
+SMALL_MODEL_ADVICE = (
+    "A small model's calls need approval. If a tool only reads, declare that with "
+    'read_only=["name"], or tool.metadata = {"read_only": True}.'
+)
 _MAY_BE_MADE = ("completed", "partial", "unknown", "running")
 _UNFINISHED = RunEnded(error="The run has not finished: it was interrupted, or is still going.")
 
@@ -67,6 +71,8 @@ def pause_of(run: RunState) -> Pause | None:
         message += f" Earlier, you skipped {which}."
     if more_may_follow and _has_looked(pause):
         message += f" {MORE_MAY_FOLLOW}"
+    if run.settings.confirms_by_default and pause is run.first_confirmation:
+        message += f" {SMALL_MODEL_ADVICE}"
     return Pause(
         id=pause_id_of(run, pause),
         run_id=run.settings.run_id,
@@ -232,7 +238,8 @@ def _warnings(run: RunState) -> list[str]:
     readers = [f"Step {state.step.id}" for state in run if state.is_input_cut]
     readers += ["The summarizer"] * run.summary_request.is_cut
     limit = f"max_context_chars={run.settings.context_chars}"
-    return [f"{who} saw only a part of its input, which was cut to fit {limit}." for who in readers]
+    cuts = [f"{who} saw only a part of its input, which was cut to fit {limit}." for who in readers]
+    return cuts + ([fallback_text(run.plan.fallback)] if run.plan and run.plan.fallback else [])
 
 
 def _the_same(value: Any) -> Any:

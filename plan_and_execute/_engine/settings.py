@@ -195,6 +195,10 @@ class RunSettings:
     """The names of the caller's values that are never saved, and that the run cannot do without."""
     dropped_inputs: tuple[str, ...] = ()
     """Those of earlier turns that do not live on: a deleted turn's, and injected ones."""
+    checks_new_effects: bool = False
+    """An effect that the model's first plan did not name must be one that the task may need."""
+    confirms_by_default: bool = False
+    """The user passed no `confirm`, and the model is a small one."""
 
     @property
     def context_chars(self) -> int:

@@ -18,6 +18,7 @@ from plan_and_execute._engine.settings import KeptStep, RunSettings
 from plan_and_execute._plan.arguments import fit_arguments
 from plan_and_execute._plan.errors import PlanError, RunError
 from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.python.scope import tools_named_by
 from plan_and_execute._plan.references import references_in, references_in_code
 from plan_and_execute._plan.resolving import ReferenceResolver
 from plan_and_execute._plan.step import Step, StepStatus
@@ -120,6 +121,11 @@ class RunState:
         """The first step to start since the planner was last asked."""
         self.unrecovered: str | None = None
         self.cache_entry: records.CacheEntryChanged | None = None
+        self.needs: dict[str, bool] | None = None
+        """By tool: whether the task may need it, as the first plan or a model has said.
+
+        `None` if the run may use any.
+        """
 
         self.steps: dict[int, StepState] = {}
         self.current_steps: list[StepState] = []
@@ -134,6 +140,7 @@ class RunState:
         self.log = Ledger(settings.inherited, settings.edition)
         self.pauses: list[WaitingPause] = []
         """In the order they arose. Only the first is shown."""
+        self.first_confirmation: WaitingPause | None = None
 
         self.stop_reason: str | None = None
         self.summary_request = records.SummaryRequested()
@@ -184,6 +191,19 @@ class RunState:
         """The decision that the run is waiting for, if any."""
         is_shown = self.phase in (Phase.RUNNING, Phase.APPROVING) and not self.stop_reason
         return self.pauses[0] if self.pauses and is_shown else None
+
+    def is_needed(self, tool: str, has_read: bool) -> bool | None:
+        """Whether a step may have this tool's effects. `None` until a model has been asked.
+
+        `has_read` says whether the step has seen results. The writer of a replan always has.
+        """
+        if self.needs is None or self.needs.get(tool) or not (has_read or self.round):
+            return True
+        is_approved = self.settings.approve and tool in self._named(s.step for s in self)
+        return is_approved or self.needs.get(tool)
+
+    def _named(self, steps: Iterable[Step]) -> list[str]:
+        return [name for step in steps for name in tools_named_by(step, self.settings.tools or ())]
 
     def resolver(self, item: Any = None) -> ReferenceResolver:
         return ReferenceResolver(self.outputs, self.settings.inputs, item, self._parsed)
@@ -306,6 +326,8 @@ class RunState:
                 self.log.apply(record)
             case records.WorkRetried():
                 self.log.retry(record)
+            case records.NeedAnswered() if self.needs is not None:
+                self.needs.setdefault(record.tool, record.is_needed)
             case records.CallRetried():
                 work.attempts += 1
             case records.ModelReplied():
@@ -327,6 +349,11 @@ class RunState:
             self.failed_plans.append([state.step for state in unfinished])
 
     def _adopt(self, record: records.PlanAdopted) -> None:
+        is_first = self.plan is None or all(s.status == "pending" or s.step.replan for s in self)
+        if is_first and self.settings.checks_new_effects and self.settings.plan is None:
+            steps = record.plan.steps
+            is_plain = all(s.kind in ("agent", "replan") and s.tools is None for s in steps)
+            self.needs = None if is_plain else dict.fromkeys(self._named(steps), True)
         if self.plan is not None:
             broken_off = {s.step.id for s in self.current_steps if s.failure and not s.step.tool}
             self._forget([state for state in self.current_steps if state.status == "pending"])
@@ -441,6 +468,7 @@ class RunState:
             work.is_in_doubt = True
         if record.step is not None and request.is_confirmation:
             log.outlooks[record.step].note(request)
+            self.first_confirmation = self.first_confirmation or self.pauses[-1]
         if request.call is not None and log.calls[request.call] in log.unchecked:
             log.standing_doubt = log.standing_doubt or request
 

@@ -34,6 +34,11 @@ from plan_and_execute._plan.values.tables import Table, is_table
 
 _SEVERITY = {"limit": 2, "final": 1}
 _MAX_NAMED = 5
+_DEFAULT_PLAN = (
+    "A planner wrote no usable plan for this task. {}\n"
+    "If it declined, lacked a tool or asked the user something, do not work round that: call no "
+    'tool, and reply "FAILED: " with its reason or its question.'
+)
 
 
 def step_prompt(work: WorkItem, run: RunState) -> dict[str, Any]:
@@ -57,6 +62,8 @@ def step_prompt(work: WorkItem, run: RunState) -> dict[str, Any]:
         shown.append((Entry("The item to work on", shortener.text_of(values.item)), values.item))
     data = _digest_of([entry for entry, _ in shown], step, run)
     parts = [task_line(settings.task), earlier_results(settings) * (step.depends_on is None)]
+    if run.plan is not None and run.plan.fallback is not None:
+        parts.append(_DEFAULT_PLAN.format(run.plan.fallback))
     budget -= sum(map(shortener.size, [*texts, parts[1]]))
     sees = () if step.kind == "tool" else _depended_on(step, run)
     passable, must_pass = _passable(step, sees, run), []

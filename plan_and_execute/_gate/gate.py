@@ -40,6 +40,7 @@ from plan_and_execute._engine.records import (
     OwnCodeChanged,
 )
 from plan_and_execute._engine.steps import EVENT_CHARS
+from plan_and_execute._gate.new_effects import is_unwanted
 from plan_and_execute._plan.arguments import fit_arguments
 from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.references import map_strings
@@ -186,6 +187,7 @@ class ToolGate:
             {name: value for name, value in args.items() if name not in injected} if given else args
         )
         self._record_results(call)
+        call.is_unwanted = await is_unwanted(mode, context, call, spec)
         verdict, args = self._judge(call, spec, args)
         call.next_slot, call.is_unmade = verdict.slot + 1, isinstance(verdict, Reuse | Skipped)
         call.is_unmade |= isinstance(verdict, Replay) and verdict.result.is_skipped
@@ -203,9 +205,12 @@ class ToolGate:
                 raise raised_again(verdict.result)
         return call.last
 
-    def preview(self, key: CallId, spec: ToolSpec, args: dict[str, Any]) -> Verdict:
+    async def preview(
+        self, mode: Mode, key: CallId, spec: ToolSpec, args: dict[str, Any]
+    ) -> Verdict:
         """The verdict that a call would get if no middleware changed it. It is not started."""
         call = self._pending(key, spec, args, has_middleware=False)
+        call.is_unwanted = await is_unwanted(mode, self._context, call, spec)
         return self._verdict(self._describe(call, spec, args))
 
     def _verdict(self, start: CallStarted) -> Verdict:
@@ -217,7 +222,8 @@ class ToolGate:
 
     def raise_doubt(self) -> None:
         """Before effects that we cannot see: pause if a reused effect may have been undone."""
-        if isinstance(verdict := self.preview(_OWN_CODE, ToolSpec(""), {}), Ask):
+        call = self._pending(_OWN_CODE, spec := ToolSpec(""), {}, has_middleware=False)
+        if isinstance(verdict := self._verdict(self._describe(call, spec, call.args)), Ask):
             self._context.requests.setdefault(_OWN_CODE, verdict.request)
             raise AwaitingDecision
 
@@ -338,6 +344,7 @@ class ToolGate:
             fingerprint=made,
             asked=call.asked,
             is_read=spec.read_only,
+            is_unwanted=call.is_unwanted,
         )
 
     def _confirmation(
@@ -354,9 +361,11 @@ class ToolGate:
             )
         elif verdict.made_before is not None:
             message = f"When this was asked for before, {verdict.made_before} was made. {message}"
+        elif call.is_unwanted:
+            message += " The plan did not name this tool, so a result may have asked for it."
         settings = self._context.settings
         is_doubt = verdict.made_before is not None and settings.edition > 2
-        is_confirmed = settings.confirms(call.tool, is_read=call.is_read)
+        is_confirmed = call.is_unwanted or settings.confirms(call.tool, is_read=call.is_read)
         return PauseRequest(
             "tool" if is_confirmed and not is_doubt else "unknown",
             message,

@@ -65,6 +65,8 @@ def early_end(reply: AIMessage) -> EarlyEnd | None:
     details, own = reply.response_metadata, _own_reason(reply)
     if (details.get("prompt_feedback") or {}).get("block_reason"):  # Gemini wrote nothing
         return EarlyEnd.FILTERED
+    if reply.additional_kwargs.get("refusal"):  # OpenAI's, which ends as usual
+        return EarlyEnd.FILTERED
     if own == "other":  # Gemini's own word, unlike LangChain's, never stands for a normal end
         return EarlyEnd.STOPPED
     if _END_FOR.get(own) is EarlyEnd.MALFORMED:  # to LangChain, one more "error"
@@ -228,7 +230,9 @@ async def stream_reply(
         raise
     details = (detail for piece in pieces for detail in piece.response_metadata.items())
     metadata = context.models.ending | {key: value for key, value in details if value}
-    return AIMessage("".join(piece.text for piece in pieces), response_metadata=metadata)
+    refusal = "".join(piece.additional_kwargs.get("refusal") or "" for piece in pieces)
+    text = "".join(piece.text for piece in pieces)
+    return AIMessage(text, response_metadata=metadata, additional_kwargs={"refusal": refusal})
 
 
 def raise_if_latest_broke_off(context: JobContext, reply: AIMessage, model: Any) -> None:

@@ -73,13 +73,14 @@ _WRAPPER = re.compile(
 )
 _WORD = re.compile(r"\w")
 _SENTENCE_ENDS = tuple(".:!?。：！？")
-_ACTION_LABEL = re.compile(r"(?:^|(?<=[.!?] ))[# ]{0,4}Action:?\s*+\Z", re.I | re.M)
-_ANSWER_LABEL = re.compile(r"^[*# ]{0,4}Final Answer\**:", re.IGNORECASE | re.MULTILINE)
-_INTRODUCES_QUOTE = re.compile(
+_LEADS_ON = re.compile(r"[:,：，]\Z")
+_LEADS_TO_QUOTE = re.compile(
     r"(?:\b(?:says?|said|reads|states?|contains?|contained|quote|example|e\.g\.|observation)"
     r"(?: this| the following)?|写着|写道|例如|示例)[:：,]?\Z",
     re.IGNORECASE,
 )
+_ACTION_LABEL = re.compile(r"(?:^|(?<=[.!?] ))[# ]{0,4}Action:?\s*+\Z", re.I | re.M)
+_ANSWER_LABEL = re.compile(r"^[*# ]{0,4}Final Answer\**:", re.IGNORECASE | re.MULTILINE)
 _NEXT_TURN = re.compile(
     r"\A\W*+Observation\b|^[*# ]{0,4}(?:Observation|Human|User|观察)\**(?:[:：]|\s*+\Z)"
     r"|<tool_response>|<\|(?:im_end|eot_id)\|>",
@@ -87,7 +88,7 @@ _NEXT_TURN = re.compile(
 )
 _IN_DOUBT = (
     "Nothing was done: your reply has an action among other text, so it may be only a quote. "
-    "Give one action at a time. To quote one, put it inside your final answer."
+    "Give exactly one action, alone. To quote one, put it inside your final answer."
 )
 
 _TOOLS = r"(?:tools?|tool[ _-]?(?:choice|use|call(?:s|ing)?)|functions|function[ _-]?call\w*)"
@@ -190,14 +191,17 @@ def write_action(tool: str, input: Any) -> str:
     return json.dumps({"action": tool, "action_input": input}, ensure_ascii=False, default=str)
 
 
-def read_action(text: str, tools: Collection[str] | None = None) -> Action | Answer:
-    """The first action in a reply, outside its reasoning. A reply without one is an answer.
+def read_action(
+    text: str, tools: Collection[str] | None = None, *, as_in_0x: bool = False
+) -> Action | Answer:
+    """The one action in a reply, outside its reasoning. A reply without one is an answer.
 
     Given the `tools`' names, an object with no "action_input" whose "action" is none of them is
-    taken for data.
+    taken for data. LangChain 0.x made a call after any words, and the first of a run of calls.
+    With `as_in_0x` so do we, unless those words announce a quote.
 
     Raises:
-        ProtocolError: The action is broken or cut off, or the reply may only be quoting it.
+        ProtocolError: The action is broken or cut off, is one of several, or may be a quote.
     """
     text, is_thinking = split_leading_thinking(text)
     if is_thinking:
@@ -213,7 +217,11 @@ def read_action(text: str, tools: Collection[str] | None = None) -> Action | Ans
     action = written[0].action
     if isinstance(action, ProtocolError):
         raise action
-    if _may_be_quoted(written, last_words):
+    remarks, later = _rest_of_turn(written[1:], last_words)
+    is_run = as_in_0x and isinstance(action, Action) and not _WORD.search(remarks)
+    has_rival = any(isinstance(one, Answer) if is_run else one != action for one in later)
+    leads_on = _LEADS_TO_QUOTE if as_in_0x else _LEADS_ON
+    if has_rival or not _stands_apart(written[0], remarks, leads_on):
         raise ProtocolError(_IN_DOUBT)
     return action
 
@@ -221,9 +229,25 @@ def read_action(text: str, tools: Collection[str] | None = None) -> Action | Ans
 def is_any_call(text: str, tools: Collection[str]) -> bool:
     """Whether a reply ends in a call of one of the tools, in this protocol or any other."""
     with suppress(ProtocolError):
-        if isinstance(action := read_action(text, tools), Action) and action.tool in tools:
+        written, last_words = _find_actions(text, tools)
+        remarks, _ = _rest_of_turn(written[1:], last_words)
+        if _calls_in(written, tools) and (
+            not _WORD.search(remarks) or _stands_apart(written[0], remarks)
+        ):
             return True
     return is_call_as_text(text, tools)
+
+
+def has_other_call(text: str, tools: Collection[str], made: Sequence[Action]) -> bool:
+    """Whether the text beside real calls has one more. Some servers leave a copy of each there."""
+    with suppress(ProtocolError):
+        if calls := _calls_in(_find_actions(text, tools)[0], tools):
+            return any(call not in made for call in calls)
+    return is_call_as_text(text, tools)
+
+
+def _calls_in(written: list[_Written], tools: Collection[str]) -> list[Action]:
+    return [each for _, each in written if isinstance(each, Action) and each.tool in tools]
 
 
 def refuses_tools(error: BaseException) -> bool:
@@ -299,32 +323,21 @@ def _action_at(
         return error, end
 
 
-def _may_be_quoted(written: list[_Written], last_words: str) -> bool:
-    """Whether the first action may be something that the model talks about, and does not mean.
+def _stands_apart(written: _Written, remarks: str, leads_on: re.Pattern[str] = _LEADS_ON) -> bool:
+    """Whether an action is no part of a sentence, which might only be talking about it.
 
-    A call is meant if it stands apart from the sentence before it and ends the model's turn.
-    Under an `Action:` label, remarks may follow it on later lines, but not an answer. Nor may
-    another action follow remarks or an answer, since it may be meant in place of the first.
+    A call ends the model's turn. Under an `Action:` label, remarks may follow on later lines.
     """
-    lead_in = _WRAPPER.sub("", written[0].lead_in)
+    lead_in = _WRAPPER.sub("", written.lead_in)
     label = _ACTION_LABEL.search(lead_in)
     lead_in = lead_in[: label.start()] if label else lead_in
     line = lead_in.rpartition("\n")[2].strip()
     is_in_sentence = bool(line) and not line.endswith(_SENTENCE_ENDS)
-    is_introduced = is_in_sentence or bool(_INTRODUCES_QUOTE.search(lead_in.rstrip()[-40:]))
-    remarks, later = _rest_of_turn(written[1:], last_words)
-    has_remarks = bool(_WORD.search(remarks))
-    is_answer = isinstance(written[0].action, Answer)
-    if (is_answer or has_remarks) and any(other != written[0].action for other in later):
-        return True
-    if is_answer:
-        return is_introduced and has_remarks
-    if is_introduced or _ANSWER_LABEL.search(lead_in):
-        return True
-    if has_remarks and (not label or _WORD.search(remarks.partition("\n")[0])):
-        return True
-    answers = _ANSWER_LABEL.search(remarks) or any(isinstance(one, Answer) for one in later)
-    return bool(answers and (has_remarks or _WORD.search(lead_in)))
+    is_led_up_to = is_in_sentence or leads_on.search(lead_in.rstrip()[-40:])
+    if isinstance(written.action, Answer):
+        return not (is_in_sentence and _WORD.search(remarks))
+    is_followed = _WORD.search(remarks.partition("\n")[0] if label else remarks)
+    return not (is_led_up_to or is_followed or _ANSWER_LABEL.search(f"{lead_in}\n{remarks}"))
 
 
 def _rest_of_turn(written: list[_Written], last_words: str) -> tuple[str, list[object]]:

@@ -37,7 +37,7 @@ AskModel: TypeAlias = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]
 
 _EXCHANGE = "plan_and_execute_exchange"
 _CALL_AS_TEXT = (
-    "Nothing was done: you wrote a tool call as text. To use the tool, make a real call. "
+    "Nothing was done: you wrote a tool call as text. Make each call as a real call. "
     "If that text is your result, end it with a sentence."
 )
 _KEEPS_WRITING_CALLS = (
@@ -163,7 +163,14 @@ async def _ask_natively(
     elif reply.tool_calls and not (entries and all(call["name"] for call in reply.tool_calls)):
         advice = f"There is no such tool. {valid_calls(entries)}"
     elif reply.tool_calls:
-        return response, []
+        made = [
+            text_protocol.Action(name, call["args"])
+            for call in reply.tool_calls
+            for name in (call["name"], wired.get(call["name"], ""))
+        ]
+        if not text_protocol.has_other_call(visible_text(reply), names, made):
+            return response, []
+        advice = _CALL_AS_TEXT
     elif early_end(reply) is EarlyEnd.PAUSED:  # the model goes on from its own words
         return response, [reply]
     elif text_protocol.is_any_call(visible_text(reply), names) and not _returns_a_call(context):

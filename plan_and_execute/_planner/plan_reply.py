@@ -150,6 +150,12 @@ _STEPS_KEY = re.compile(r"""["'{]\s*+(?:steps|plan)["']?\s*+:""", re.IGNORECASE)
 _ANSWER_KEY = re.compile(r"""["'{]\s*+answer["']?\s*+:""", re.IGNORECASE)
 
 _NAMES_PLAN = re.compile(r"\b(?:plan|steps?|how|here you (?:are|go))\b|计划|步", re.IGNORECASE)
+_GIVES_ADVICE = re.compile(
+    r"\b(?:sorry|unable|I (?:can ?not|can.t|won.t|do(?:n.t| not) have))\b(?!.*\bplan\b)"
+    r"|\byou(?:rself| can| could| should| may| might| must|(?: will|.ll)? (?:need|have) to)\b"
+    r"|抱歉|无法|[你您]可以",
+    re.IGNORECASE,
+)
 _NAMES_NOTES = re.compile(r"\W*+(?:notes?|assumptions|注意|注意事项|备注)\W*+", re.IGNORECASE)
 _TITLE_BEFORE_1 = re.compile(r"\A[^\n\d]{0,80}?[:：]\**+ *+(?=1[.)、]\D)")
 _CLOSING_MARK = re.compile(r"(?:</\w++>|<\|\w++\|>)\Z")
@@ -260,6 +266,8 @@ def _is_given_as_plan(found: TextList, first_id: int, is_expected: bool) -> bool
     if len(found.items) == 1 and (style == "ordinal" or number not in (None, 1, first_id)):
         return False  # "First, thank you.", or "1969. That was the year."
     lead_in = _FENCE_OR_TAG.sub("", "".join(found.before)).strip()
+    if _GIVES_ADVICE.search(lead_in) and not is_expected:
+        return False
     is_named = style in ("step", "第") or bool(_NAMES_PLAN.search(lead_in))
     return is_named or not lead_in or (is_expected and number is not None)
 

@@ -22,7 +22,9 @@ from plan_and_execute._plan.files.text_files import CutOffError
 from plan_and_execute._plan.plan import Plan, plan_json, repeatable
 from plan_and_execute._plan.python.writing import write_program
 from plan_and_execute._plan.references import escape
+from plan_and_execute._plan.replies.reasoning import split_leading_thinking
 from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.values.text import excerpt
 from plan_and_execute._planner import prompts, slips, small_models
 from plan_and_execute._planner.cache import cache_key, keep, recall
 from plan_and_execute._planner.plan_reply import is_json_plan
@@ -35,6 +37,7 @@ from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.overrides import call_default_or_override, default_hook
 
 PlanFormat = Literal["json", "python"]
+_QUOTED_CHARS = 900
 logger = logging.getLogger("plan_and_execute")
 
 
@@ -56,7 +59,7 @@ class Planner:
     """Asks a model for a plan, as JSON in ordinary text. A small local model writes Python.
 
     A reply that is no usable plan goes back to the model once, with the errors. After that comes
-    the default plan: the whole task as one step, with `fallback` saying why.
+    the default plan: the whole task as one step, with `fallback` saying why, and what was said.
 
     Args:
         llm: Any chat or completion model, or its name. By default, the one that is configured.
@@ -165,7 +168,7 @@ class Planner:
     async def _write(
         self, mode: Mode, context: JobContext, reader: PlanReader, input_str: str
     ) -> Plan:
-        asked = input_str
+        asked, said = input_str, []
         is_replan = isinstance(context.job, PlanJob) and not context.job.is_first
         for is_second_try in (is_replan, True):
             reply = await self._ask(mode, context, reader, asked, is_second_try)
@@ -180,12 +183,16 @@ class Planner:
             except PlanError as error:
                 problem = advice = str(error)
             text = plan_json(reply, ids=True) if isinstance(reply, Plan) else reply.text
-            reader.is_first_try = False
+            said.append(split_leading_thinking(text)[0].strip())
             will_be_warmer = self._is_guided(reader) and not is_second_try
             if not will_be_warmer or slips.is_worth_mending(text):
-                asked = prompts.repair_request(input_str, text, advice)
+                may_decline = not replies.is_small(self.llm)
+                asked = prompts.repair_request(input_str, text, advice, may_decline)
         why = safe_message(problem)
         logger.warning("The planner wrote no usable plan: %r", why)
+        if any(said) and not is_replan:
+            quotes = (excerpt(text, _QUOTED_CHARS) for text in dict.fromkeys(said) if text)
+            why += "\nThe planner said: " + safe_message("\nThen: ".join(quotes))
         task = context.settings.task or input_str
         return Plan(steps=[Step(id=reader.first_id, description=escape(task))], fallback=why)
 

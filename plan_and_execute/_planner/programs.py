@@ -9,6 +9,7 @@ from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.code_checks import code_problems
 from plan_and_execute._plan.python.library import ANSWER
 from plan_and_execute._plan.python.scope import Scope
+from plan_and_execute._plan.python.writing import as_python
 from plan_and_execute._plan.step import Step
 from plan_and_execute._planner import reading, slips
 from plan_and_execute._planner.cutting import Cutter
@@ -31,7 +32,7 @@ class ProgramReader(PlanReader):
         if (program := program_in(reply)) is None:
             return super().read(reply)
         cutter = self._checked(program)
-        if self.expects_slips and self.is_first_try:
+        if self.expects_slips:
             self._raise_doubts(program)
         cut = cutter.cut()
         return self.accept(Plan(steps=cut.steps, answer=cut.answer))
@@ -66,7 +67,9 @@ class ProgramReader(PlanReader):
 
     def _raise_doubts(self, program: str) -> None:
         task = screened(self._settings.task)  # a doubt may quote it
-        if doubts := slips.doubts(program, self._scope(program), task):
+        ran = (step for step in self._ran if step.id not in self._settings.earlier)
+        done = "\n".join(map(as_python, ran))
+        if doubts := slips.doubts(program, self._scope(program), task, done):
             raise PlanError("\n".join(doubts[:MAX_PROBLEMS]))
 
     def _step_stream(self) -> Callable[[str], Iterator[Step]]:

@@ -115,8 +115,10 @@ def _today() -> str:
     return f"Today is {today:%A} {today}."
 
 
-def repair_request(input_str: str, reply: str, problem: str) -> str:
+def repair_request(input_str: str, reply: str, problem: str, may_decline: bool) -> str:
+    """The way out keeps a model that has refused, or asked something, from planning after all."""
+    way_out = " If you meant to decline, or to ask the user, give that as the answer, and no more."
     return (
         f"{input_str}\n\nYour last reply:\n{excerpt(reply, 4000)}\n\n"
         f"It cannot be used. {problem}\nReply with the whole plan again, corrected."
-    )
+    ) + way_out * may_decline

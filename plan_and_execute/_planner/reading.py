@@ -60,11 +60,11 @@ def normalize_step(step: Step, tools: Mapping[str, ToolSpec], has_model: bool = 
         ):
             # A sentence with a hint, not a call: a model has to find the arguments.
             change = {"tool": None}
-        elif len(step.args) == 1 and len(tool.parameters) == 1 and not tool.single_input:
-            change["args"] = dict(zip(tool.parameters, step.args.values(), strict=True))
-        elif list(step.args) == ["input"] and len(tool.required) == 1:
-            is_own_name = "input" in tool.parameters or tool.single_input
-            change["args"] = step.args if is_own_name else {tool.required[0]: step.args["input"]}
+        elif len(step.args) == len(own := tool.required or tool.parameters) == 1:
+            # Any other name has a meaning, which may not be the parameter's: dollars for cents.
+            is_unnamed = step.args.keys() <= {"input", "query"} - tool.parameters.keys()
+            if is_unnamed and not tool.single_input:
+                change["args"] = dict(zip(own, step.args.values(), strict=True))
     return step.model_copy(update=change)
 
 
@@ -141,9 +141,6 @@ def _texts(value: Any) -> list[str]:
 
 class PlanReader:
     """Reads, renumbers and checks plans for one planning job, against the steps that have run."""
-
-    is_first_try = True
-    """Only then does a mere doubt send a plan back, since a model that insists may be right."""
 
     def __init__(self, settings: RunSettings, job: PlanJob | None, has_model: bool = True) -> None:
         self._settings, self._has_model = settings, has_model

@@ -171,12 +171,15 @@ def check_loops(program: str, scope: Scope) -> None:
             raise PlanError(at_line(program, loop.lineno, problem))
 
 
-def doubts(program: str, scope: Scope, task: str) -> list[str]:
-    """What is probably wrong, in words for the model. A right program may raise one too."""
+def doubts(program: str, scope: Scope, task: str, done: str = "") -> list[str]:
+    """What is probably wrong, in words for the model. A right program may raise one too.
+
+    `done` is the code that has run before a replan, and may have dealt with a part of the task.
+    """
     return [
         *undeclared_fields(scope),
         *_forgotten_conditions(program, scope),
-        *_forgotten_names(scope, task),
+        *_forgotten_names(scope, task, done),
     ]
 
 
@@ -200,10 +203,10 @@ def _forgotten_conditions(program: str, scope: Scope) -> Iterator[str]:
             yield f'The code never checks that {stated[0]}. Filter on "{stated[1]}" first.'
 
 
-def _forgotten_names(scope: Scope, task: str) -> Iterator[str]:
+def _forgotten_names(scope: Scope, task: str, done: str) -> Iterator[str]:
     """A capital is a weak sign, and worth a second try only ahead of an effect."""
     if _has_effect(_called(scope.trees[-1]), scope):
-        used = _words(scope.trees[-1])
+        used = {*_words(scope.trees[-1]), *re.findall(r"\w+", done.lower())}
         for name in dict.fromkeys(_NAME_IN_SENTENCE.findall(task)):
             if name.lower() not in used:
                 yield f'The code never checks for "{name}". Filter on "{name}" first.'

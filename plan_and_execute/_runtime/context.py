@@ -58,6 +58,8 @@ class SharedRunData:
     """Whether anyone reads its events."""
     secrets: Sequence[str] = ()
     """Those in the caller's config and the injected inputs, which errors must not show."""
+    needs_asked: dict[str, Future[None]] = field(default_factory=dict)
+    """By tool: the question under way about whether the task may need it."""
     lock: threading.Lock = field(default_factory=threading.Lock)
     code_slots: threading.Semaphore = field(init=False)
     """One for each call that code steps may have under way."""
@@ -90,6 +92,8 @@ class PendingCall:
     has_effects: bool = False
     is_in_tool: bool = False
     is_unknown: bool = False
+    is_unwanted: bool = False
+    """As in `CallStarted`."""
     status_if_failed: Literal["failed", "partial", "unknown"] = "failed"
     """If the tool runs an agent of ours, that run's effects are the tool's."""
 
@@ -199,6 +203,7 @@ class JobContext:
         self.run = run or SharedRunData(RunSettings(run_id="", task="", tools=None))
         self.settings, self.limits = self.run.settings, self.run.settings.limits
         self.job, self.safeguards = job, NO_SAFEGUARDS
+        self.planner_model: Any = None
         self.step_job = job if isinstance(job, StepJob) else None
         self.journal = journal or JobJournal()
         self.post = post or (lambda message: None)

@@ -122,6 +122,10 @@ class JobJournal:
         """As in the ledger. It may block."""
         return None
 
+    def is_needed(self, tool: str, has_read: bool) -> bool | None:
+        """As in the run's state. It may block."""
+        return True
+
     def later_items(self) -> list[LaterItem]:
         """The items of its step that wait behind this job's. It may block."""
         return []
@@ -152,6 +156,11 @@ class SharedJobJournal(JobJournal):
     def kept_reply(self, question: str) -> list[Any] | None:
         with self.lock:
             return self._journal.run.log.kept_reply(question)
+
+    def is_needed(self, tool: str, has_read: bool) -> bool | None:
+        with self.lock:
+            self._raise_if_given_up()
+            return self._journal.run.is_needed(tool, has_read)
 
     def later_items(self) -> list[LaterItem]:
         with self.lock:

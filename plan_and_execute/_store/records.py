@@ -93,7 +93,7 @@ FORMS = {
         "can_scope_tools start_early plan_only has_summarizer structured shares_budget "
         "writes_programs confirms_all confirms_in_turn thread_id turns reuse input_digests "
         "is_scoped call_limits screens_answer inherited edition nonce budget_from "
-        "injected brought dropped_inputs",
+        "injected brought dropped_inputs checks_new_effects confirms_by_default",
     ),
     "call_limit": form(CallLimit, "tool most ends_run"),
     "turn": form(
@@ -158,10 +158,12 @@ FORMS = {
     "decision_taken": form(records.DecisionTaken, "step item key number"),
     "call_started": form(
         records.CallStarted,
-        "step item key slot tool args planned fingerprint asked is_read reuses is_listed skipped",
+        "step item key slot tool args planned fingerprint asked is_read reuses is_listed skipped "
+        "is_unwanted",
     ),
     "call_ended": form(records.CallEnded, "step item key slot status result"),
     "call_answered": form(records.CallAnswered, "step item key result"),
+    "need_answered": form(records.NeedAnswered, "step item tool is_needed"),
     "call_retried": form(records.CallRetried, "step item"),
     "stop_requested": form(records.StopRequested, "reason"),
     "summary_requested": form(records.SummaryRequested, "answer error is_cut"),

@@ -105,6 +105,7 @@ class ActivityJournal(JobJournal):
         self._is_agent_step = job.step.kind == "agent"
         self._is_closed = False
         self._has_kept_replies: bool = job_input.get("has_kept_replies", False)
+        self._needs: dict[str, bool] | None = job_input.get("needs")
 
     def judge(self, call: CallStarted) -> Verdict | Take:
         if self._own_log is not None:
@@ -126,6 +127,13 @@ class ActivityJournal(JobJournal):
         self._wait_for(self.send())
         kept: list[Any] | None = from_record(self._wait_for(read(self._handle, "reply", question)))
         return kept
+
+    def is_needed(self, tool: str, has_read: bool) -> bool | None:
+        if self._needs is None or self._needs.get(tool):
+            return True
+        self._wait_for(self.send())
+        needed: bool | None = self._wait_for(read(self._handle, "need", [tool, has_read]))
+        return needed
 
     def later_items(self) -> list[LaterItem]:
         later: list[LaterItem] = from_record(

@@ -141,6 +141,7 @@ class WorkflowLoop:
             is_counted = self.run.settings.call_limits
             given["needs_run"] = bool((job.has_effects and has_past) or has_own_past or is_counted)
             given["has_kept_replies"] = any(log.offers.replies.values())
+            given["needs"] = self.run.needs
             given["transcript"] = to_record(log.transcripts[work])
         return given
 

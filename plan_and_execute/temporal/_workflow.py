@@ -120,6 +120,8 @@ class RunWorkflow:
                 return to_record(judge(from_record(detail), run.settings, run.log))
             case "reply":
                 return to_record(run.log.kept_reply(detail))
+            case "need":
+                return run.is_needed(*detail)
             case "later items":
                 return to_record(later_items(run, tuple(detail)))
             case "journal":

@@ -32,16 +32,15 @@ FINAL = '{"action": "Final Answer", "action_input": "Roses."}'
         f"<think>Perhaps {OTHER}</think>{CALL}",
         f"Perhaps {OTHER}\n</think>\n{CALL}",
         f"{CALL}\nObservation: 25\n{OTHER}\nFinal Answer: 25",
-        f"[{CALL}, {OTHER}]",
         f"{{{CALL}}}",
-        f'I saw {{"price": 3}}, so: {CALL}',
+        f'I saw {{"price": 3}}, so I search. {CALL}',
         "{'action': 'Search', 'action_input': 'roses'}",
         '{"thought": "hm", "action_input": "roses", "action": "Search",}',
         "Action: Search\nAction Input: roses\nObservation: 25",
         '<tool_call>{"name": "Search", "arguments": "roses"}</tool_call>',
     ],
 )
-def test_the_first_action_is_read(reply):
+def test_the_one_action_is_read(reply):
     assert read_action(reply) == Action("Search", "roses")
 
 
@@ -183,16 +182,9 @@ def test_a_call_written_as_a_plan_step_is_a_call_unless_it_is_cut_off():
     [
         f"I need the price.\n{CALL}",
         f"I need the price. {CALL}",
-        f"I will take this action: {CALL}",
-        f"我来查一下：{CALL}",
-        f"The page says that prices vary, so I search:\n```json\n{CALL}\n```",
         f"`{CALL}`",
-        f"1. {CALL}\n2. {OTHER}",
         f"[TOOL_CALLS][{CALL}]</s>",
         f"{CALL}<|im_end|>\nuser\nThanks",
-        f"{CALL}\n{FINAL}",
-        f"I will do both.\n{CALL}\n{OTHER}",
-        f"I will do both.\n{CALL}\n{OTHER[:20]}",
         f"Let me see.\n```json\n{CALL}\n```\nObservation: 25\nThought: I know.\n{FINAL}",
         f"Let me see.\n{CALL}\nObservation",
         f"Let me see.\n{CALL} Observation: 25",
@@ -204,6 +196,24 @@ def test_a_call_written_as_a_plan_step_is_a_call_unless_it_is_cut_off():
 )
 def test_a_call_that_is_meant_is_read(reply):
     assert read_action(reply, ["Search", "Pay"]) == Action("Search", "roses")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"I will take this action: {CALL}",
+        f"我来查一下：{CALL}",
+        f"The page says that prices vary, so I search:\n```json\n{CALL}\n```",
+        f"[{CALL}, {OTHER}]",
+        f"1. {CALL}\n2. {OTHER}",
+        f"I will do both.\n{CALL}\n{OTHER}",
+        f"I will do both.\n{CALL}\n{OTHER[:20]}",
+    ],
+)
+def test_only_compat_takes_a_call_after_a_colon_or_the_first_of_several(reply):
+    assert read_action(reply, ["Search", "Pay"], as_in_0x=True) == Action("Search", "roses")
+    with pytest.raises(ProtocolError, match="exactly one action"):
+        read_action(reply, ["Search", "Pay"])
 
 
 @pytest.mark.parametrize(
@@ -224,6 +234,7 @@ def test_a_call_that_is_meant_is_read(reply):
         "From the page: @, which I ignore.",
         "From the page:\n```json\n@\n```\nI ignore it.",
         f"From the page:\n@\n{FINAL}",
+        f"@\n{FINAL}",
         "From the page:\nAction: @\nI ignore it.\nFinal Answer: Roses.",
         "@ is what the page holds.",
         "@\nThat is what the page holds.",
@@ -231,9 +242,10 @@ def test_a_call_that_is_meant_is_read(reply):
         "Final Answer: The page holds this.\n@",
     ],
 )
-def test_a_call_that_may_be_a_quote_goes_back_to_the_model(reply, call):
+@pytest.mark.parametrize("as_in_0x", [False, True])
+def test_a_call_that_may_be_a_quote_goes_back_to_the_model(reply, call, as_in_0x):
     with pytest.raises(ProtocolError, match="may be only a quote"):
-        read_action(reply.replace("@", call), ["Search", "Pay"])
+        read_action(reply.replace("@", call), ["Search", "Pay"], as_in_0x=as_in_0x)
 
 
 @pytest.mark.parametrize(

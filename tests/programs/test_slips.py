@@ -72,7 +72,7 @@ def agent_writing(*replies, is_small=True, **options):
     model.metadata = {"plan_and_execute": {"small": is_small}}
     reads = [tool.__name__ for tool in READS]
     options |= {"llm": model, "read_only": reads, "plan_format": "python"}
-    options.setdefault("replan", "never")
+    options = {"replan": "never", "confirm": False} | options
     return create_plan_and_execute_agent([*READS, sell], **options), model
 
 
@@ -156,10 +156,17 @@ def test_an_effect_must_heed_the_names_in_the_task(task, program, goes_back):
     assert ('never checks for "Ely"' in request) if goes_back else request is None
 
 
-def test_a_model_that_insists_is_believed():
-    program = "answer(find('A1').get('age', 'unknown'))"
-    agent, model = agent_writing(program, program)
-    assert (agent.run("Go.").final_answer, len(model.calls)) == ("unknown", 2)
+def test_a_program_that_was_rejected_is_not_run_on_its_second_try():
+    agent, _ = agent_writing("sell('A1')", "sell('A1')", approve=True)
+    paused = agent.run("Sell Ely's van.")
+    assert 'never checks for "Ely"' in paused.plan.fallback
+    assert [step.kind for step in paused.plan.steps] == ["agent"]
+
+
+def test_a_replan_need_not_name_what_has_been_dealt_with():
+    first = "ely = [v for v in vans() if v.depot.town == 'Ely']\nreplan(ely)"
+    agent, _ = agent_writing(first, "answer(sell('A1'))", replan="on_failure")
+    assert agent.run("Sell Ely's van.").final_answer == "sold"
 
 
 def test_a_large_model_is_not_doubted():

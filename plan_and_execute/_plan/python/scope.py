@@ -135,12 +135,22 @@ def tools_of_ask(call: ast.Call) -> list[str] | None:
 
 def tools_called_by(step: Step, tools: Collection[ToolSpec]) -> list[str]:
     """The names of the tools that a code step could call."""
-    read, lent = _names_used(step.code or "")
+    _, lent = _names_used(step.code or "")
+    known = {tool.name for tool in tools} | functions_of(tools).keys()
+    if step.continues is not None or lent is None or not lent <= known:
+        return [tool.name for tool in tools]
+    return sorted(tools_named_by(step, tools))
+
+
+def tools_named_by(step: Step, tools: Collection[ToolSpec]) -> set[str]:
+    """The names of the tools that are written in a step, as its own, its `tools` or in its code."""
+    if step.code is None:
+        return {*filter(None, [step.tool]), *(step.tools or ())}
+    read, lent = _names_used(step.code)
     functions = functions_of(tools)
     known = {tool.name: tool for tool in tools} | functions
-    if step.continues is not None or lent is None or not lent <= known.keys():
-        return [tool.name for tool in tools]
-    return sorted({known[name].name for name in lent | (read & functions.keys())})
+    names = ((lent or set()) & known.keys()) | (read & functions.keys())
+    return {known[name].name for name in names}
 
 
 def may_replan(step: Step) -> bool:

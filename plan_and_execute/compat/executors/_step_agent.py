@@ -79,7 +79,7 @@ class ActionParser(AgentOutputParser):
 
     def parse(self, text: str) -> AgentAction | AgentFinish:
         try:
-            found = read_action(text, self.tools)
+            found = read_action(text, self.tools, as_in_0x=True)
         except ProtocolError as error:
             raise unreadable(text, str(error)) from None
         if isinstance(found, Answer):
