@@ -5,20 +5,17 @@ Each pause is asked in a small graph of its own, which the checkpointer remember
 A decision therefore meets only the pause that was shown.
 """
 
-import hashlib
-import re
 import uuid
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, TypedDict
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.runnables.config import merge_configs
-from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
+from plan_and_execute._agent.graph_task import GraphTask
 from plan_and_execute._agent.options import AgentOptions
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest
 from plan_and_execute._agent.runnable import read_input
@@ -26,85 +23,11 @@ from plan_and_execute._plan.errors import ConfigurationError, PlanError, RunErro
 from plan_and_execute._plan.result import RunResult
 from plan_and_execute._plan.result_parts import Pause
 from plan_and_execute._plan.values.text import to_json_data
-from plan_and_execute._runtime import langchain_internals as internals
 from plan_and_execute._runtime.langchain_internals import current_checkpoints, spent_resume
 from plan_and_execute._runtime.modes import Mode, run_blocking
 
-_TASK_IDS = re.compile(r":[^|]*")
 _WRITTEN = ("messages", "structured_response")
 _VISIT = "plan_and_execute_visit"
-
-
-class Inherited(NamedTuple):
-    """The run whose pause the node was showing when the graph's state was updated."""
-
-    run_id: str
-    shown: set[str]
-    """The id of that pause, unless an answer could be meant for another node."""
-    has_result: bool
-    """The old task finished, or the update was made in its name."""
-
-
-class GraphTask:
-    """A graph keeps a task's id through interrupts, retries and restarts, so that names the run.
-
-    Only `update_state` gives the same work a new task. A run's id therefore has one half for the
-    node, by which the new task knows the run that the old one left paused.
-    """
-
-    def __init__(self, mode: Mode, config: RunnableConfig) -> None:
-        self._mode, self._config = mode, config
-        given = config.get("configurable", {})
-        if not (task := given.get("checkpoint_ns")):
-            raise ConfigurationError("as_node() works inside a graph. Elsewhere, call the agent.")
-        if not internals.is_first_in_node(config):
-            raise ConfigurationError(
-                "A node can call as_node() once, since its run is found again by the node's task. "
-                "Give each call a node of its own, or use Send."
-            )
-        thread = given.get("thread_id")
-        self._node = _digest(thread, _TASK_IDS.sub("", task))
-        self.run_id = self._node + _digest(thread, task)
-
-    async def look_back(self) -> tuple[set[str], Inherited | None]:
-        """The ids of the pauses that an answer can be meant for, and any run that was left us."""
-        shown, inherited = set[str](), None
-        for saver, place in internals.current_checkpoints(self._config):
-            is_outermost = place["configurable"]["checkpoint_ns"] == ""
-            saved = await self._mode.method(saver, "get_tuple", place)
-            if saved and is_outermost:
-                shown |= {pause["id"] for pause, _ in self._pauses_at(saved)}
-            while inherited is None and _is_update(saved):
-                saved = await self._mode.method(saver, "get_tuple", saved.parent_config)
-                inherited = saved and self._left_at(saved)
-        return shown or (inherited.shown if inherited else set()), inherited
-
-    def _pauses_at(self, saved: CheckpointTuple) -> list[tuple[dict[str, Any], bool]]:
-        return [
-            (asked, has_result)
-            for asked, has_result in internals.last_interrupts(saved)
-            if isinstance(asked, dict) and str(asked.get("run_id")).startswith(self._node)
-        ]
-
-    def _left_at(self, saved: CheckpointTuple) -> Inherited | None:
-        if len(pauses := self._pauses_at(saved)) > 1:
-            raise RunError(
-                "The graph's state was updated while this node had several runs paused, so "
-                "it is not known which goes on here. Resume from the checkpoint before the "
-                "update, with Command(resume=..., update=...)."
-            )
-        for pause, has_result in pauses:
-            is_alone = len(internals.last_interrupts(saved)) == 1
-            return Inherited(pause["run_id"], {pause["id"]} if is_alone else set(), has_result)
-        return None
-
-
-def _is_update(saved: CheckpointTuple | None) -> bool:
-    return bool(saved and saved.metadata.get("source") == "update" and saved.parent_config)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
 
 
 class _Question(TypedDict, total=False):
@@ -127,10 +50,10 @@ def _asking() -> Any:
 
 def agent_node(agent: Any) -> Runnable[Any, dict[str, Any]]:
     def visit(state: Any, config: RunnableConfig) -> dict[str, Any]:
-        return run_blocking(_Visit(Mode.BLOCKING, agent, config).update(state))
+        return run_blocking(_Visit(Mode.BLOCKING, agent, config, state).update())
 
     async def avisit(state: Any, config: RunnableConfig) -> dict[str, Any]:
-        return await _Visit(Mode.ASYNC, agent, config).update(state)
+        return await _Visit(Mode.ASYNC, agent, config, state).update()
 
     return RunnableLambda(visit, avisit, name="plan_and_execute")
 
@@ -138,13 +61,14 @@ def agent_node(agent: Any) -> Runnable[Any, dict[str, Any]]:
 class _Visit:
     """One time that the graph runs the node: the first for its task, or a later one."""
 
-    def __init__(self, mode: Mode, agent: Any, config: RunnableConfig) -> None:
+    def __init__(self, mode: Mode, agent: Any, config: RunnableConfig, state: Any) -> None:
         self._mode, self._agent, self._config = mode, agent, config
-        self._task, self._id = GraphTask(mode, config), uuid.uuid4().hex
+        self._start = read_input(state, {})
+        self._task, self._id = GraphTask(mode, config, self._start.task), uuid.uuid4().hex
 
-    async def update(self, state: Any) -> dict[str, Any]:
-        shown, inherited = await self._task.look_back()
-        result, problem = await self._start_or_go_on(state, inherited), None
+    async def update(self) -> dict[str, Any]:
+        shown, earlier = await self._task.look_back(self._is_paused)
+        result, problem = await self._start_or_go_on(earlier), None
         while (pause := result.pause) is not None:
             asked = await self._ask(_shown(pause, problem))
             if asked["ended_in"] != self._id or asked["decision"] is None:
@@ -160,29 +84,27 @@ class _Visit:
                 problem = str(error)  # raised, it would be replayed and raised for ever
         return {key: result[key] for key in _WRITTEN if key in result}
 
-    async def _start_or_go_on(self, state: Any, inherited: Inherited | None) -> RunResult:
-        if inherited and inherited.has_result and not await self._is_paused(inherited.run_id):
-            inherited = None  # the graph has gone back to before a run that is over
-        run_id = inherited.run_id if inherited else self._task.run_id
+    async def _start_or_go_on(self, earlier: str | None) -> RunResult:
+        run_id = earlier or self._task.run_id
         if await self._mode.call(self._agent._runs.has, None, run_id):
-            return await self._run(ResumeRequest(run_id, inputs=self._injected(state)))
-        if inherited or await self._has_paused_before():  # starting afresh would repeat effects
+            return await self._run(ResumeRequest(run_id, inputs=self._injected()))
+        if earlier or await self._has_paused_before():  # starting afresh would repeat effects
             raise RunError(
                 f"The graph is waiting for run {run_id!r}, which this agent no longer has. It was "
                 'deleted, or it ended with its process; store="runs.db" keeps runs. Give the graph '
                 "new input to start afresh."
             )
-        return await self._run(replace(read_input(state, {}), run_id=run_id))
+        return await self._run(replace(self._start, run_id=run_id))
 
-    def _injected(self, state: Any) -> dict[str, Any]:
-        given = (isinstance(state, Mapping) and state.get("input") and state.get("inputs")) or {}
+    def _injected(self) -> dict[str, Any]:
+        given = self._start.inputs or {}
         return {
             name: given[name] for name in AgentOptions.of(self._agent).injected if name in given
         }
 
     async def _run(self, request: StartRequest | ResumeRequest) -> RunResult:
         runner = self._agent._runner(self._mode, replace(request, as_message=True), self._config)
-        result: RunResult = await runner.result()
+        result: RunResult = await runner.result(once_open=self._task.note)
         if result.pause is not None:
             await self._erase_last_answer()  # again, in case the graph saved it only meanwhile
         return result

@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -66,9 +66,12 @@ class Runner:
         self._loop: RunLoop | None = None
         self._span: Span | None = None
 
-    async def result(self) -> RunResult:
+    async def result(self, once_open: Callable[[str], Awaitable[None]] | None = None) -> RunResult:
+        """`once_open` gets the run's id when the run is kept, and before it does anything."""
         try:
             event = await self._next(is_watched=False)
+            if once_open is not None:
+                await once_open(event.run_id)
             while not isinstance(event, RunFinished):
                 event = await self._next(is_watched=False)
             return event.result

@@ -125,13 +125,10 @@ def current_checkpoints(config: RunnableConfig) -> Iterator[tuple[Any, RunnableC
             yield saver, {"configurable": {"thread_id": str(given["thread_id"]), **place}}
 
 
-def last_interrupts(checkpoint: Any) -> list[tuple[Any, bool]]:
-    """What a saved checkpoint's tasks last asked, each with whether its task then had a result."""
+def last_interrupts(checkpoint: Any) -> list[Any]:
+    """What a saved checkpoint's tasks last asked."""
     writes = checkpoint.pending_writes or ()
-    unfinished = ("__interrupt__", "__resume__", "__error__")
-    finished = {task for task, channel, _ in writes if channel not in unfinished}
-    asked = ((task, value) for task, channel, value in writes if channel == "__interrupt__")
-    return [(each.value, task in finished) for task, interrupts in asked for each in interrupts]
+    return [each.value for _, name, asked in writes if name == "__interrupt__" for each in asked]
 
 
 _first_calls: WeakKeyDictionary[Any, dict[int, object]] = WeakKeyDictionary()

@@ -286,3 +286,15 @@ def test_threads_that_began_alike_share_no_table():
         mark = Plan(steps=[call("add_column", id=3, table="${1}", name=user)])
         last[user] = agent.run("Mark it.", plan=mark, thread_id=user)
         assert last[user].outputs[3] == ["item", user]
+
+
+def test_deleting_runs_while_their_thread_goes_on_fails_no_turn(agents):
+    agent = agents([], ScriptedModel("Hello."))
+    plan, failures = Plan(answer="Hello."), []
+    with ThreadPoolExecutor(1) as pool:
+        for number in range(15):
+            begun = [agent.run("Hi.", plan=plan, thread_id=f"t{number}") for _ in range(2)]
+            deleted = pool.submit(agent.delete_run, begun[-1].run_id)
+            failures.append(agent.run("Hi.", plan=plan, thread_id=f"t{number}").error)
+            deleted.result()
+    assert failures == [None] * 15

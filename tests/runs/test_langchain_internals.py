@@ -78,10 +78,27 @@ def test_a_node_can_find_its_checkpoint_and_what_was_asked_there():
     graph = StateGraph(dict).add_node(ask).add_edge(START, "ask").compile(InMemorySaver())
     graph.invoke({"answer": None}, thread := {"configurable": {"thread_id": "1"}})
     [(saver, place)] = places
-    assert internals.last_interrupts(saver.get_tuple(place)) == [("Well?", False)]
+    assert internals.last_interrupts(saver.get_tuple(place)) == ["Well?"]
     graph.invoke(Command(resume="Yes."), thread)
-    assert internals.last_interrupts(saver.get_tuple(place)) == [("Well?", True)]
     assert firsts == [True, False, True, False]
+
+
+def test_the_parameters_that_a_graph_fills_are_known():
+    @tool
+    def look(x: int, given: ToolRuntime) -> None:
+        """Look."""
+
+    assert internals.filled_by_graph(look) - {None} == {"given"}
+
+
+def test_a_graphs_own_config_is_told_from_its_callers():
+    def node(state, config):
+        given = config["configurable"]
+        return {"own": internals.callers_own(given), "context": internals.graph_context(given)}
+
+    graph = graph_of(node, checkpointer=InMemorySaver())
+    state = graph.invoke({}, {"configurable": {"thread_id": "1", "user": "ann"}}, context="Ann")
+    assert state == {"own": {"user": "ann"}, "context": "Ann"}
 
 
 def test_a_graphs_nodes_are_told_by_their_tags():

@@ -307,3 +307,96 @@ def test_each_model_call_says_its_role():
     agent = agent_with([], ScriptedModel("Done.", planner={"steps": [think("A")]}))
     agent.run("t", config={"callbacks": [roles := Roles()]})
     assert roles == ["planner", "executor", "summarizer"]
+
+
+def sending(send, *steps, **options):
+    """A node whose run sends the text of its task, and then takes these steps."""
+    planner = lambda asked: {  # noqa: E731
+        "steps": [call("send", x=asked.messages[-1].text), *steps],
+        "answer": "Sent.",
+    }
+    tools = [send.tool, *options.pop("tools", ())]
+    return agent_with(tools, ScriptedModel(planner=planner, summarizer="No."), **options).as_node()
+
+
+def asking(state):
+    interrupt("Go on?")
+
+
+NOTE = {"messages": [("human", "A note.")]}
+
+
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+@pytest.mark.parametrize("steps", [[], [call("send", x="${1.missing}")]], ids=["done", "failed"])
+@pytest.mark.parametrize("shape", ["sibling", "subgraph"])
+def test_a_finished_node_that_is_entered_again_repeats_nothing(shape, steps, durability):
+    send = Spy("send")
+    builder = StateGraph(MessagesState).add_node("send", sending(send, *steps, replan="never"))
+    builder.add_node(asking).add_edge(START, "send")
+    builder.add_edge(START if shape == "sibling" else "send", "asking")
+    saver = InMemorySaver()
+    graph = builder.compile(saver) if shape == "sibling" else graph_of(builder.compile(), saver)
+    graph.invoke(TASK, THREAD, durability=durability)
+    for _ in range(2):
+        graph.update_state(THREAD, NOTE, START)
+        asyncio.run(graph.ainvoke(None, THREAD, durability=durability))
+    state = graph.invoke(Command(resume=True), THREAD)
+    assert send.calls == ["Refund."]
+    assert [message.type for message in state["messages"]].count("ai") == 1
+    graph.invoke(NOTE, THREAD)
+    assert send.calls == ["Refund.", "A note."]
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+@pytest.mark.parametrize("is_updated", [False, True])
+def test_a_node_that_was_cut_off_repeats_nothing(is_updated, is_lost):
+    send, saver, stops = Spy("send"), InMemorySaver(), [KeyboardInterrupt()]
+
+    def look() -> str:
+        """Look."""
+        if stops:
+            raise stops.pop()
+        return "Nothing."
+
+    def build():
+        return graph_of(sending(send, call("look"), tools=[look], read_only=["look"]), saver)
+
+    with pytest.raises(KeyboardInterrupt):
+        (graph := build()).invoke(TASK, THREAD)
+    if is_updated:
+        graph.update_state(THREAD, NOTE, START)
+    if is_lost:
+        with pytest.raises(RunError, match="store="):
+            build().invoke(None, THREAD)
+    else:
+        assert graph.invoke(None, THREAD)["messages"][-1].text == "Sent."
+    assert send.calls == ["Refund."]
+
+
+def test_after_an_update_each_send_takes_up_the_run_that_had_its_task():
+    send, names = Spy("send"), ["ann", "bo"]
+    builder = StateGraph(MessagesState).add_node("send", sending(send)).add_node(asking)
+    builder.add_conditional_edges(
+        START, lambda _: ["asking", *(Send("send", {"messages": [name]}) for name in names)]
+    )
+    graph = builder.compile(InMemorySaver())
+    graph.invoke(TASK, THREAD)
+    names.reverse()
+    graph.update_state(THREAD, NOTE, START)
+    graph.invoke(None, THREAD)
+    names[:] = ["cy"]
+    graph.update_state(THREAD, NOTE, START)
+    with pytest.raises(RunError, match="several runs"):
+        graph.invoke(None, THREAD)
+    assert sorted(send.calls) == ["ann", "bo"]
+
+
+def test_after_an_update_a_loop_in_a_subgraph_still_starts_new_runs():
+    send = Spy("send")
+    builder = StateGraph(MessagesState).add_node("send", sending(send, confirm=True))
+    builder.add_conditional_edges("send", lambda _: END if len(send.calls) == 2 else "send")
+    graph = graph_of(builder.add_edge(START, "send").compile(), InMemorySaver())
+    graph.invoke(TASK, THREAD)
+    graph.update_state(THREAD, NOTE, START)
+    assert asked_in(graph.invoke(Command(resume=True), THREAD))["args"] == {"x": "A note."}
+    assert send.calls == ["Refund."]
