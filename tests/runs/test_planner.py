@@ -198,8 +198,8 @@ def test_a_plan_that_failed_or_fell_back_is_not_kept(local):
     assert local.run(agent).plan.fallback and store.store == {}
 
 
-def test_the_summarizer_gets_a_glimpse_of_tables_that_later_steps_used(local):
-    fetch, total = Spy("fetch", ["row"] * 2000), Spy("total", 2000, read_only=True)
+def test_the_summarizer_gets_the_shape_of_huge_tables_that_later_steps_used(local):
+    fetch, total = Spy("fetch", ["row"] * 40_000), Spy("total", 2000, read_only=True)
     model = ScriptedModel("ok")
     steps = plan(call("fetch"), call("total", x="${1}"))
     local.run(agent_with([fetch.tool, total.tool], model), plan=steps)
