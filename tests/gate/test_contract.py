@@ -73,7 +73,9 @@ class Job:
                     step["args"] = step["args"] | {"every": [spy.tool.name for spy in spies]}
             self.plans.append(Plan(steps=steps, answer=f"${{{steps[-1]['id']}}}"))
         self.model = ScriptedModel(ask_for_the_calls, planner=self.plans, summarizer="Summary.")
-        self._tools = [spy.tool for spy in spies] + [Spy("broken", ValueError("no")).tool]
+        self._tools = [spy.tool for spy in spies] + [
+            Spy("broken", ValueError("no"), read_only=True).tool
+        ]
         self._options = options
 
     def __call__(self, **more):
@@ -286,7 +288,7 @@ def test_a_replan_is_told_of_an_edit_and_so_is_the_next_pause(place, calling, pa
     place.run(job)
     again = place.resume({"x": 20})
     assert "changed a call to pay(x=20)" in calls_to(job.model, "planner")[1].text
-    assert shown(again) == ("tool", "pay", {"x": 500}) and "pay(x=20)" in again.pause.message
+    assert shown(again) == ("unknown", "pay", {"x": 500}) and "pay(x=20)" in again.pause.message
 
 
 def test_a_replayed_call_is_known_by_its_arguments(place, calling, pay):
