@@ -1,20 +1,14 @@
-"""An answer as Markdown, in which only what a model or the plan's author wrote is markup.
-
-In data, a stand-in takes the place of each mark until the text is parsed. Unlike a backslash, that
-also works where the data stands in a code span or a link.
-"""
+"""An answer as Markdown, in which only what a model or the plan's author wrote is markup."""
 
 import re
 from contextlib import suppress
 
+from plan_and_execute._plan.drawing.plain import with_marks, without_marks
 from plan_and_execute._plan.drawing.run_view import RunView
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.references import references_in
 from plan_and_execute._plan.resolving import ReferenceResolver
 
-_MARKS = "\\`*_~[]()<>&#|+-=!."
-_STAND_INS = "".join(chr(0xFDD0 + n) for n in range(len(_MARKS)))  # Unicode's for private work
-_HIDE, _SHOW = str.maketrans(_MARKS, _STAND_INS), str.maketrans(_STAND_INS, _MARKS)
 _TABLE_RULE = re.compile(r"^\|(?: ?:?-{3,}+:? ?\|)++$", re.MULTILINE)
 _IN_CELL = re.compile(rf"(?P<grid>{_TABLE_RULE.pattern}|\\?\|)|[^|\\]++|\\", re.MULTILINE)
 
@@ -31,17 +25,13 @@ def markdown_of(view: RunView) -> str:
 
     with suppress(PlanError):  # it needs an input or an earlier turn, which a result lacks
         filled = ReferenceResolver(view.outputs, {}).text(template, hidden)
-        if restored(filled) == view.answer:
+        if with_marks(filled) == view.answer:
             return filled
     summarizer = view.usage.by_role.get("summarizer")
     if summarizer and summarizer.model_calls:
         return view.answer
     sources = by_model or [_is_by_model(view, step.id) for step in view.plan.steps[-1:]]
     return view.answer if all(sources) else _as_data(view.answer)
-
-
-def restored(text: str) -> str:
-    return text.translate(_SHOW)
 
 
 def _is_by_model(view: RunView, source: int | str) -> bool:
@@ -55,5 +45,5 @@ def _is_by_model(view: RunView, source: int | str) -> bool:
 def _as_data(text: str) -> str:
     """A table keeps its grid, and all else is shown as it is."""
     if not _TABLE_RULE.search(text):
-        return text.translate(_HIDE)
-    return _IN_CELL.sub(lambda found: found["grid"] or found[0].translate(_HIDE), text)
+        return without_marks(text)
+    return _IN_CELL.sub(lambda found: found["grid"] or without_marks(found[0]), text)

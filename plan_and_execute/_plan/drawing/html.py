@@ -18,7 +18,6 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
 from plan_and_execute._plan.drawing import plain
-from plan_and_execute._plan.drawing.answers import restored
 from plan_and_execute._plan.drawing.diagrams import edges, inline_svg
 from plan_and_execute._plan.drawing.exhibits import Grid, Image
 from plan_and_execute._plan.drawing.plain import AMBER, BLUE, GREEN, GREY, MONO, PURPLE, SANS, tint
@@ -225,7 +224,7 @@ def _parser() -> MarkdownIt:
     """Raw HTML is only text. So are pictures, whose address a page would fetch unasked."""
     parser = MarkdownIt("js-default", {"breaks": True}).disable(["image", "reference"])
     vars(parser)["validateLink"] = lambda url: url.lower().startswith(("http://", "https://"))
-    vars(parser)["normalizeLink"] = lambda url: normalizeLink(restored(url))
+    vars(parser)["normalizeLink"] = lambda url: normalizeLink(plain.with_marks(url))
     return parser
 
 
@@ -233,7 +232,7 @@ def tokens_of(text: str) -> list[Token]:
     """What `markdown_of` gives, parsed, and made inert again: `&#x202e;` is now a character."""
     tokens = _parser().parse(plain.inert(text))
     for token in flattened(tokens):
-        token.content = plain.inert(restored(token.content))
+        token.content = plain.inert(plain.with_marks(token.content))
     return tokens
 
 

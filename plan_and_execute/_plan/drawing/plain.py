@@ -41,6 +41,9 @@ _ACTIVE = re.compile(
       | [\ud800-\udfff\ufffe\uffff]      # what UTF-8 or XML cannot hold""",
     re.VERBOSE,
 )
+_MARKDOWN = "\\`*_~[]()<>&#|+-=!."
+_STAND_INS = "".join(chr(0xFDD0 + n) for n in range(len(_MARKDOWN)))  # Unicode's for private work
+_HIDE, _SHOW = str.maketrans(_MARKDOWN, _STAND_INS), str.maketrans(_STAND_INS, _MARKDOWN)
 
 
 def tint(colour: str, opacity: float) -> str:
@@ -55,6 +58,18 @@ def inert(text: str) -> str:
     Newlines and tabs are kept.
     """
     return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def without_marks(text: str) -> str:
+    """The text with a stand-in for each mark of Markdown, until `with_marks` puts it back.
+
+    Unlike a backslash, that also works in a code span or a link.
+    """
+    return text.translate(_HIDE)
+
+
+def with_marks(text: str) -> str:
+    return text.translate(_SHOW)
 
 
 def one_line(text: str, limit: int = sys.maxsize) -> str:
