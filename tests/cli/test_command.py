@@ -173,3 +173,15 @@ def test_json_is_utf_8_whatever_the_systems_encoding(monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
     output.print_json(["é五😀"])
     assert json.loads(sys.stdout.buffer.getvalue().decode()) == ["é五😀"]
+
+
+def test_an_injected_input_is_given_again_to_resume(command):
+    Path("keyed.py").write_text(
+        "import typing, langchain_core.tools\n"
+        "def pay(amount: str, key: typing.Annotated[str, langchain_core.tools.InjectedToolArg]):\n"
+        "    return key\n"
+    )
+    tools, key = ["--tools", "keyed.py"], ["--input", "key=k1"]
+    assert command(*tools, *PAY[2:], *key, "--confirm", "pay", "--run-id", "r")[0] == 3
+    assert "inputs['key']" in command("resume", "r", *tools, "--yes")[2]
+    assert command("resume", "r", *tools, *key, "--yes")[:2] == (0, "k1\n")
