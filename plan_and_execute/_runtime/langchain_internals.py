@@ -24,7 +24,7 @@ from langgraph.prebuilt.tool_node import _get_all_injected_args
 from langgraph.pregel._messages import StreamMessagesHandler
 from langgraph.pregel.protocol import StreamProtocol
 from langgraph.runtime import DEFAULT_RUNTIME
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 without_beta_warnings = suppress_langchain_beta_warning
 
@@ -222,17 +222,27 @@ def capturing_result(tool: BaseTool, results: list[Any]) -> BaseTool:
             results.append(await tool._arun(*args, **kwargs))
         return results[-1]
 
-    copy = running(tool, run, arun)
+    return running(tool, run, arun)
+
+
+def hiding_arguments(tool: BaseTool) -> BaseTool:
+    """A copy whose schema shows no argument's value, since an injected one may be a secret.
+
+    Pydantic would, in an error and in its warning when LangChain dumps a bare `ToolRuntime`.
+    """
     if isinstance(schema := tool.args_schema, type) and issubclass(schema, BaseModel):
-        vars(copy)["args_schema"] = _dumping_quietly(schema)
-    return copy
+        return tool.model_copy(update={"args_schema": _hiding_values(schema)})
+    return tool
 
 
 @functools.lru_cache(maxsize=256)
-def _dumping_quietly(schema: Any) -> type[BaseModel]:
-    """LangChain dumps a call's arguments. For a bare `ToolRuntime`, a warning shows the context."""
-    dump = functools.partialmethod(schema.model_dump, warnings=False)
-    return type(schema.__name__, (schema,), {"model_dump": dump, "__module__": schema.__module__})
+def _hiding_values(schema: Any) -> type[BaseModel]:
+    body = {
+        "__module__": schema.__module__,
+        "model_config": ConfigDict(hide_input_in_errors=True),
+        "model_dump": functools.partialmethod(schema.model_dump, warnings=False),
+    }
+    return type(schema.__name__, (schema,), body)
 
 
 @contextmanager

@@ -20,7 +20,11 @@ from plan_and_execute._plan.result import RunResult
 from plan_and_execute._plan.values.blocks import blocks_text, has_media, is_media, readable
 from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._runtime.failures import FailureError, safe_message, to_failure
-from plan_and_execute._runtime.langchain_internals import capturing_result, running
+from plan_and_execute._runtime.langchain_internals import (
+    capturing_result,
+    hiding_arguments,
+    running,
+)
 from plan_and_execute._runtime.modes import AbandonedError, Mode, abandoned
 from plan_and_execute._toolbox.mcp import as_ours, is_mcp_tool
 from plan_and_execute._toolbox.toolbox import RegisteredTool
@@ -137,7 +141,7 @@ async def invoke_tool(
             "args": args,
             "id": call_id or new_call_id(),
         }
-        tool = capturing_result(tool, raw)
+        tool = capturing_result(hiding_arguments(tool) if entry.injected else tool, raw)
     elif entry.spec.single_input:
         [given] = args.values()
     blocking = tool.invoke if entry.runs_blocking else None

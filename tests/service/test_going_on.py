@@ -143,6 +143,13 @@ def test_values_from_an_enclosing_chain_are_kept():
     assert shop.made == [(None, "a1", KEY)]
 
 
+def test_a_call_that_does_not_fit_its_schema_shows_no_injected_input():
+    shop = Shop([REFUND, {"answer": "No."}])
+    result = shop.agent(store="runs.db").run("Refund.", inputs={"key": [KEY * 9]})
+    assert "valid string" in result.calls[0].error
+    assert KEY[:6] not in shop.told + saved()
+
+
 def test_a_plan_cannot_read_an_injected_input():
     plan = Plan(steps=[Step(id=1, description="Say ${inputs.key}")])
     with pytest.raises(PlanError):

@@ -5,9 +5,11 @@ import threading
 import time
 import uuid
 from datetime import timedelta
+from typing import Annotated
 
 import pytest
 from langchain_core.exceptions import ModelAuthenticationError
+from langchain_core.tools import InjectedToolArg
 from pydantic import BaseModel
 from temporalio.client import AsyncActivityHandle, Client, WorkflowHistoryEventAsyncIterator
 from temporalio.service import RPCError, RPCStatusCode
@@ -328,6 +330,36 @@ def test_parallel_changes_to_one_key_of_the_state_are_warned_of(drive, caplog):
         agent_with(note, read_only=True), "t", plan=plan_of(call(1, note, n=1), call(2, note, n=2))
     )
     assert "Parallel jobs changed state['last']" in caplog.text
+
+
+def test_state_that_cannot_be_sent_on_does_not_start_again(drive):
+    def note(n: int) -> None:
+        current_run().state.setdefault("lock", threading.Lock())
+
+    plan = plan_of(call(1, note, n=1), call(2, note, n=2))
+    with pytest.raises(RunError, match="was not saved"):
+        drive.run(agent_with(note, limits=Limits(max_concurrency=1)), "t", plan=plan)
+
+
+def test_an_injected_input_reaches_its_tool_and_no_model(drive):
+    def whoami(user: Annotated[str, InjectedToolArg]) -> int:
+        """Who asks."""
+        return len(user)
+
+    model = ScriptedModel(planner={"steps": [{"tool": "whoami"}], "answer": "${1}"})
+    agent = create_plan_and_execute_agent([whoami], llm=model)
+    assert drive.run(agent, "t", inputs={"user": "zq81"}).final_answer == "4"
+    assert "zq81" not in model.calls[0].text
+
+
+def test_the_plan_of_a_replanned_run_says_what_was_replaced(drive):
+    def halve(n: int) -> float:
+        """Divide."""
+        return 1 / n
+
+    plans = [{"steps": [{"tool": "halve", "args": {"n": n}}], "answer": "Ok."} for n in (0, 2)]
+    agent = create_plan_and_execute_agent([halve], llm=ScriptedModel(planner=plans))
+    assert drive.run(agent, "t").plan.replaced == {1: [2]}
 
 
 def test_a_job_that_never_reached_a_worker_is_sent_again_and_runs_once(drive, monkeypatch):
