@@ -34,7 +34,7 @@ def test_no_model_is_shown_an_address_from_anywhere(local, plan_format):
     given = {"inputs": {"to": ADDRESS}, "history": [("human", ADDRESS), ("ai", "Yes?")]}
     first = local.run(agent, f"Write to {ADDRESS}", **given)
     assert local.run(agent, "Again.", after=first).status == "completed"
-    assert {asked.role for asked in model.calls} == {"planner", "executor", "summarizer"}
+    assert {asked.role for asked in model.calls} == {"planner", "executor", "summarizer", None}
     assert [asked.role for asked in model.calls if ADDRESS in asked.text] == []
 
 
