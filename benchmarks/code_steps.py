@@ -3,16 +3,20 @@
     python -m benchmarks.code_steps
 
 Times are wall-clock, since the evaluator is another process. Each is the best of several rounds.
+Those of replays are CPU time, with the evaluator's, which Windows does not report.
 """
 
 import asyncio
+import os
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from benchmarks.overhead import Figure, add_one, best_of, expect, print_figures
-from plan_and_execute import Executor, Limits, Plan, PlanAndExecuteAgent, Step
+from plan_and_execute import Executor, Limits, Plan, PlanAndExecuteAgent, ProgramPlanner, Step
+from plan_and_execute.testing import ScriptedModel
 
 Work = Callable[[], None]
 
@@ -127,5 +131,54 @@ def crowd(runs: int = 200) -> Iterator[Figure]:
     yield Figure(f"{runs} runs that are all inside their code at once, s", "", took)
 
 
+def cpu_with_workers(work: Work, times: int = 1) -> float:
+    started = sum(os.times()[:4])
+    for _ in range(times):
+        work()
+    return (sum(os.times()[:4]) - started) / times
+
+
+def writing(programs: list[str], **options: Any) -> PlanAndExecuteAgent:
+    """Each program is new to the process, as a model's would be."""
+    fresh = [f"{program}  # {os.urandom(8).hex()}" for program in programs]
+    planner = ProgramPlanner(ScriptedModel(planner=fresh))
+    executor = Executor(None, [add_one], read_only="confirm" not in options)
+    return PlanAndExecuteAgent(planner, executor, limits=Limits(max_steps=200), **options)
+
+
+def adding(count: int, ending: str) -> list[str]:
+    """Programs that each change a variable of the first."""
+    starts = ["xs = []\n", *[""] * (count - 1)]
+    return [f"{start}xs += [add_one(n) for n in range(3)]\n{ending}" for start in starts]
+
+
+def replay_cost(few: int = 4, threads: int = 10) -> Iterator[Figure]:
+    def turn(number: int) -> None:
+        for agent in agents:
+            expect(agent.run("Next.", thread_id="t"), str(6 * number))
+
+    def pauses(count: int) -> None:
+        agent = writing([f"n = 0\nwhile n < {count}:\n  n = add_one(n)\nanswer(n)"], confirm=True)
+        result = agent.run("Count.")
+        while result.pause is not None:
+            result = agent.resume(result.run_id, True)
+        expect(result, str(count))
+
+    def replans(count: int) -> None:
+        agent = writing([*adding(count, "replan(len(xs))"), "answer(sum(xs))"])
+        expect(agent.run("Add."), str(6 * count))
+
+    def ratio(name: str, short: float, long: float, under: float) -> Figure:
+        return Figure(name, f"{long:.3f} s against {short:.3f} s", long / short, under)
+
+    agents = [writing(adding(10 * few, "answer(sum(xs))")) for _ in range(threads)]
+    turns = [cpu_with_workers(partial(turn, n + 1)) / threads for n in range(10 * few)]
+    yield ratio(f"Turn {10 * few} of a thread / turn {few}", turns[few - 1], turns[-1], 1.5)
+    for name, work, count in [("pauses in a loop", pauses, 10), ("replans", replans, few)]:
+        short = cpu_with_workers(partial(work, count), 10)
+        long = cpu_with_workers(partial(work, 10 * count))
+        yield ratio(f"{10 * count} {name} / {count}", short, long, 12)
+
+
 if __name__ == "__main__":
-    print_figures([step_cost, call_cost, overlap_cost, filter_cost, crowd])
+    print_figures([step_cost, call_cost, overlap_cost, filter_cost, crowd, replay_cost])

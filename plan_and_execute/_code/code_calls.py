@@ -15,6 +15,7 @@ from plan_and_execute._code.code_requests import (
     may_overlap,
     system_value,
 )
+from plan_and_execute._code.crossing import Crossed
 from plan_and_execute._code.dry_run import ReadAhead
 from plan_and_execute._code.parts import Parts
 from plan_and_execute._code.places import Place, result_key
@@ -26,6 +27,7 @@ from plan_and_execute._engine.records import CallAnswered
 from plan_and_execute._engine.steps import MAY_BE_RUNNING
 from plan_and_execute._gate.gate import ToolGate
 from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._runtime.context import JobContext, PausedError
 from plan_and_execute._runtime.failures import FailureError
 from plan_and_execute._runtime.modes import Mode, run_blocking
@@ -34,6 +36,7 @@ _PATIENCE_SECONDS = 0.003
 """A read that is quicker than this is not worth a dry run."""
 _SLOWDOWN = 4
 """About how many times as long as the code itself a dry run takes to compute the same."""
+_NONE_IN_TEXT = "An f-string wrote None into an argument of {}. Test for the missing value first."
 
 
 class _BackOff:
@@ -45,7 +48,7 @@ class _BackOff:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._last_cost, self._computed = 0.0, session.seconds
+        self._last_cost, self._computed = 0.0, 0.0
         self._fruitless: Counter[int] = Counter()
         self.waited = 0.0
 
@@ -67,8 +70,8 @@ class Calls:
         self.recorded = Recorded(job.step, context.journal.transcript, values, context.settings)
         assert context.start_part is not None
         self.parts = Parts(context, context.start_part, context.run.code_slots)
-        self._made: Counter[str] = Counter()
-        self._slept = 0.0
+        self.made: Counter[str] = Counter()
+        self.slept = 0.0
         self._ahead = ReadAhead(context, job, self._start_ahead)
         self._back_off = _BackOff(session)
 
@@ -80,12 +83,14 @@ class Calls:
             PausedError: The context has the question.
         """
         place, has_effects = at.key, is_effect(request, self._settings)
-        count_request(self._made, request, self._limits)
         known = self.recorded.result(place) or self._foreseen(at)
-        # An effect goes to the gate again, which checks that it is still the same call.
-        is_checked = request.kind != "tool" or not has_effects or self.recorded.has_seen(place)
+        # An effect goes to the gate again, unless this process has seen that it is the same call.
+        seen, asked = self._context.journal.transcript.seen_by_code, (request.name, request.given)
+        is_checked = request.kind != "tool" or not has_effects or seen.get(place) == asked
         if known is not None and is_checked and place not in self.parts:
             return known
+        if known is None and request.has_none:
+            raise FailureError(Failure(_NONE_IN_TEXT.format(request.name)))
         if request.kind == "system":
             return self._record(place, ToolResult(self._system_value(request)))
         if has_effects:
@@ -97,7 +102,25 @@ class Calls:
                 failure = Failure(f"TypeError: {error}")
                 return self._record(place, ToolResult(failure=failure, raised="TypeError"))
         self._wait_for(place, request, statement)
-        return self._result_of(place, request, has_effects)
+        result = self._result_of(place, request, has_effects)
+        if has_effects and known is None:
+            seen[place] = asked
+        return result
+
+    def is_as_first_seen(self, place: str, result: ToolResult) -> bool:
+        """A result that cannot be saved is read again, so a digest of what code saw is saved."""
+        journal, key = self._context.journal, result_key(place)
+        kept = journal.transcript.results.get(key, result)
+        first = journal.transcript.results.get(key.question("seen"))
+        if first is None and kept.missing is None:
+            return True
+        if result.missing is not None:  # the code gets its own copy from the first time
+            return True
+        seen = Crossed.of(result.value, place)
+        now = digest([seen.data, [held for _, held in seen.originals.values()]])
+        if first is None:
+            journal.write(CallAnswered(*journal.work, key.question("seen"), ToolResult(now)))
+        return first is None or first.value == now
 
     def _foreseen(self, place: Place) -> ToolResult | None:
         """What a person has seen come of this request stands, in place of a new reading."""
@@ -107,8 +130,8 @@ class Calls:
     def _system_value(self, request: Request) -> object:
         if request.name == SLEEP:
             seconds, most = request.given[0][0], self._limits.step_timeout
-            self._slept += seconds
-            if most is not None and self._slept > most:
+            self.slept += seconds
+            if most is not None and self.slept > most:
                 raise FailureError(
                     Failure(f"It would sleep for longer than step_timeout={most} s.")
                 )
@@ -169,7 +192,7 @@ class Calls:
                 back_off.waited += time.monotonic() - now
             else:
                 looked_at, started = parts.finished, parts.counts.total()
-                self._ahead.run(place, self._made)
+                self._ahead.run(place, self.made)
                 back_off.note(request.line, time.monotonic() - now, parts.counts.total() > started)
 
     def _start_ahead(self, request: Request, at: Place) -> ToolResult | None:

@@ -5,11 +5,12 @@ from itertools import dropwhile
 from typing import Any
 
 from plan_and_execute._code.code_calls import Calls
-from plan_and_execute._code.code_requests import is_effect, question_text
-from plan_and_execute._code.places import Places, result_key
-from plan_and_execute._code.replay import Values, prepare
+from plan_and_execute._code.code_requests import count_request, is_effect, question_text
+from plan_and_execute._code.dry_run import LOOK
+from plan_and_execute._code.places import Place, Places, result_key
+from plan_and_execute._code.replay import UNFINISHED, Bookmark, prepare
 from plan_and_execute._code.session import CodeError, Finished, Request, Session
-from plan_and_execute._code.statements import Runnable, Statement, ready_to_run
+from plan_and_execute._code.statements import Rewriting, Runnable, Statement, ready_to_run
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import CodeEnding, Failure, StepJob, ToolResult
 from plan_and_execute._engine.records import CodeEnded
@@ -18,10 +19,11 @@ from plan_and_execute._plan.python.library import ANSWER
 from plan_and_execute._plan.python.syntax import OURS, at_line
 from plan_and_execute._plan.values.blocks import readable
 from plan_and_execute._plan.values.text import excerpt, length_cap, sure_digits, to_text
-from plan_and_execute._runtime.context import JobContext
+from plan_and_execute._runtime.context import JobContext, PausedError
 from plan_and_execute._runtime.failures import FailureError, safe_message
 
 _MAX_VARIABLES_SHOWN = 30
+_PAUSED = "paused"
 _SHARE_OF_USED = 6
 
 
@@ -47,8 +49,11 @@ class _CodeRun:
 
     def __init__(self, context: JobContext, job: StepJob, session: Session) -> None:
         self._context, self._job, self._session = context, job, session
-        self._values = Values(session)
-        self._calls = Calls(context, job, self._values, session)
+        mark = Bookmark.take(session, context.journal.transcript, _PAUSED)
+        self._scope, self._values, args = (
+            (mark.scope, mark.values, {}) if mark else prepare(session, job, context.settings)
+        )
+        self._calls = calls = Calls(context, job, self._values, session)
         self._ending = CodeEnding()
         self._output: Any = None
         self._stop: Failure | None = None
@@ -60,11 +65,16 @@ class _CodeRun:
         """The place of each request so far, with whether it has effects."""
         self._stopped_by: str | None = None
         """The place of the call that `_stop` is about."""
+        self._places = Places(0, context.settings.edition)
+        self._paused_at: tuple[Request, Place] | None = None
+        if mark is None:
+            calls.recorded.define(session, args)
+        else:
+            self._paused_at, self._places, self._noted, self._reached, *spent = mark.progress
+            calls.made, calls.slept = spent
 
     def run(self) -> ToolResult:
-        scope = prepare(self._session, self._job, self._values, self._context.settings)
-        code = ready_to_run(self._job.step.code or "", scope)
-        self._calls.recorded.define(self._session, code, self._job.args)
+        code = ready_to_run(Rewriting.of(self._job.step.code or "", self._scope))
         try:
             failure = self._run(code)
             if failure is None:
@@ -77,6 +87,7 @@ class _CodeRun:
         is_cut = self._ending.is_cut or shortener.has_cut
         ending = replace(self._ending, notes=notes, variables=self._variables(code), is_cut=is_cut)
         journal = self._context.journal
+        journal.transcript.seen_with_inputs.pop(LOOK, None)
         journal.write(CodeEnded(*journal.work, ending))
         if failure is not None:
             raise FailureError(failure)
@@ -84,9 +95,9 @@ class _CodeRun:
         return ToolResult(self._output, readable(self._output) if is_shown else notes)
 
     def _run(self, code: Runnable) -> Failure | None:
-        for number, statement in enumerate(code.statements):
+        for number, statement in [*enumerate(code.statements)][self._places.statement :]:
             try:
-                self._run_statement(statement, Places(number))
+                self._run_statement(statement, number)
                 self._session.check_time()
             except CodeError as error:
                 if self._has_ended and self._stop is None and str(error) == "KeyboardInterrupt":
@@ -121,21 +132,24 @@ class _CodeRun:
             return f"{error}. The user skipped a call, and a skipped call gives None."
         return str(error)
 
-    def _run_statement(self, statement: Statement, places: Places) -> None:
-        session, lost = self._session, self._values.lost
-        if name := self._values.lost_in(statement):
-            why = f"the variable {name} was not kept, so work it out again. {lost[name]}"
+    def _run_statement(self, statement: Statement, number: int) -> None:
+        if self._paused_at is not None:
+            state, self._paused_at = self._answer_at(*self._paused_at, statement), None
+        elif name := self._values.lost_in(statement):
+            why = f"the variable {name} was not kept, so work it out again. "
+            why += self._values.lost[name]
             self._stop = self._at(statement.line, Failure(why))
-            raise CodeError(why)
-        state = session.start(statement.source)
+            raise CodeError(why, is_limit=True)
+        else:
+            self._places = Places(number, self._context.settings.edition)
+            state = self._session.start(statement.source)
         while isinstance(state, Request):
-            state = self._answer(state, statement, places)
-        for name in statement.changes:
-            lost.pop(name, None)
+            state = self._answer(state, statement)
+        self._values.take(statement)
         if statement.is_result:
             self._output = self._values.restored(state.value)
 
-    def _answer(self, request: Request, statement: Statement, places: Places) -> Request | Finished:
+    def _answer(self, request: Request, statement: Statement) -> Request | Finished:
         session = self._session
         if self._stop is not None:
             return session.unwind()
@@ -143,16 +157,31 @@ class _CodeRun:
             self._end(request)
             return session.unwind()
         has_effects = is_effect(request, self._context.settings)
-        at = places.next(request, is_effect=has_effects)
-        place = at.key
-        self._reached[place] = has_effects
+        at = self._places.next(request, is_effect=has_effects)
+        self._reached[at.key] = has_effects
+        return self._answer_at(request, at, statement)
+
+    def _answer_at(self, request: Request, at: Place, statement: Statement) -> Request | Finished:
+        session, calls, place = self._session, self._calls, at.key
         try:
-            result = self._calls.result(request, at, statement)
+            if self._paused_at is None:
+                count_request(calls.made, request, self._context.limits)
+            result = calls.result(request, at, statement)
+        except PausedError:
+            transcript = self._context.journal.transcript
+            so_far = (request, at), self._places, self._noted, self._reached, calls.made
+            transcript.seen_with_inputs[_PAUSED] = Bookmark.leave(
+                session, transcript, self._values, self._scope, *so_far, calls.slept
+            )
+            raise
         except FailureError as error:
             self._stop = self._at(request.line or statement.line, error.failure)
             self._stopped_by = place
             return session.unwind()
-        if request.is_bare or has_effects:
+        if not self._calls.is_as_first_seen(place, result):
+            why = f"{request.name} gave other data than before, and its first result was not kept."
+            raise CodeError(why, is_limit=True)
+        if request.is_bare or self._reached[place]:
             self._noted.append((request, result))
         return self._calls.recorded.give(session, request, place, result)
 
@@ -178,8 +207,12 @@ class _CodeRun:
         return not self._ending.answer or bool(self._context.settings.confirm)
 
     def _variables(self, code: Runnable) -> dict[str, str]:
-        if not self._context.settings.writes_programs or self._ending.stopped_at is not None:
+        if not self._context.settings.writes_programs:
             return {}
+        if self._ending.stopped_at is not None:
+            stopped = code.statements[self._ending.stopped_at]
+            changed = (name for name in stopped.changes or () if name in self._values.names)
+            return dict.fromkeys([*stopped.assigns, *changed], f"lost. {UNFINISHED}")
         names = dict.fromkeys(name for each in code.statements for name in each.assigns)
         names.pop(ANSWER, None)
         return self._session.shapes([*names][-_MAX_VARIABLES_SHOWN:])

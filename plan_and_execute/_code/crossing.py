@@ -38,7 +38,7 @@ class Crossed:
     data: Any = None
     is_untagged: bool = True
     originals: dict[str, tuple[Any, Any]] = field(default_factory=dict)
-    """By label: the real thing, and for a record the fields that it had."""
+    """By label: the real thing, and for a record or a table what it then held."""
 
     @classmethod
     def of(cls, value: Any, name: str) -> "Crossed":
@@ -77,7 +77,8 @@ class Crossed:
             return self._table(Table(value), inside)
         if is_record(value):
             fields = {name: self._tagged(item, inside) for name, item in fields_of(value).items()}
-            return self._tag("record", self._label(value, fields), fields)
+            is_closed = getattr(value, "model_extra", None) is None
+            return self._tag("record", self._label(value, fields), is_closed, fields)
         simpler = _plain_form(plain(value))
         return self._opaque(value) if simpler is value else self._tagged(simpler, inside)
 
@@ -86,7 +87,8 @@ class Crossed:
         is_small = len(table) * table.width <= SMALL_TABLE_CELLS
         rows = self._tagged(table.rows(), inside) if is_small else None
         about = [table.names, len(table), max(SMALL_TABLE_CELLS // table.width, 1), table.shape()]
-        return self._tag("table", self._label(table.source, rows), about, rows)
+        held = rows if is_small else copy.copy(table.source)
+        return self._tag("table", self._label(table.source, held), about, rows)
 
     def _tag(self, *parts: Any) -> tuple[Any, ...]:
         self.is_untagged = False
@@ -135,7 +137,7 @@ def _plain_form(value: Any) -> Any:
 
 def rows_for(label: str, wanted: Any, originals: Mapping[str, tuple[Any, Any]]) -> Crossed:
     """A part of a large table: a column by its name, a row by its position, or a slice's bounds."""
-    table = Table(originals[label][0])
+    table = Table(originals[label][1])
     if isinstance(wanted, str):
         return Crossed.of(table.column(wanted), f"{label} {wanted!r}")
     rows = table[slice(*wanted) if isinstance(wanted, list) else wanted]
@@ -155,7 +157,7 @@ def restored(data: Any, originals: Mapping[str, tuple[Any, Any]]) -> Any:
         return originals[data[1]][0]
     if tag == "table":  # the table itself, unless code has changed its rows
         table, before = originals[data[1]]
-        if inside == before:
+        if inside is None or inside == before:
             return table
         return restored(inside, originals) or NoRows(table)
     if tag == "record":

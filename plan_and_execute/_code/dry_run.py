@@ -8,8 +8,9 @@ import ast
 import sys
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Container
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from copy import deepcopy
 
 from plan_and_execute._code.code_requests import (
     SEED,
@@ -23,10 +24,10 @@ from plan_and_execute._code.code_requests import (
     tools_in,
 )
 from plan_and_execute._code.places import Place, Places, statement_of
-from plan_and_execute._code.replay import Recorded, Values, prepare
+from plan_and_execute._code.replay import Bookmark, Recorded, prepare
 from plan_and_execute._code.session import CodeError, Finished, Request, Saved, Session
-from plan_and_execute._code.statements import Runnable, ready_to_run
-from plan_and_execute._code.unknowns import UNKNOWN, PastUnknowns
+from plan_and_execute._code.statements import Rewriting, Runnable, ready_to_run
+from plan_and_execute._code.unknowns import UNKNOWN
 from plan_and_execute._engine.jobs import (
     StepJob,
     ToolResult,
@@ -40,6 +41,8 @@ from plan_and_execute._plan.python.syntax import OURS, called_name, names_in, na
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import FailureError
 
+LOOK = "look"
+"""The name of the bookmark that a look leaves."""
 Rehearse = Callable[[StepJob], ToolResult | None]
 """Tries a call. It gives `None` for one that waits for approval."""
 
@@ -65,34 +68,38 @@ class _DryRun(ABC):
     def _beyond(self, request: Request, place: Place) -> ToolResult | None:
         """The result, or `None` for a placeholder. Raises `CannotForesee` to stop."""
 
-    def _begin(self, session: Session, is_look: bool, dry: Container[int]) -> Runnable:
+    def _begin(self, session: Session, is_look: bool, dry: range) -> Runnable:
         """Bring back the earlier steps, and give the code ready to run."""
-        session.start(f"{OURS}dry['is_look'] = {is_look}\n{OURS}iter = {OURS}watched")
-        self._values = Values(session)
+        setup = f"{OURS}dry['is_look'] = {is_look}\n{OURS}iter = {OURS}watched"
+        self._scope, self._values, args = prepare(session, self._job, self._settings, setup)
         self._recorded = Recorded(self._job.step, self._transcript, self._values, self._settings)
-        self._scope = prepare(session, self._job, self._values, self._settings, is_dry=True)
-        code = self._code(dry)
-        self._recorded.define(session, code, self._job.args)
-        return code
+        self._recorded.define(session, args)
+        return self._code(dry)
 
-    def _code(self, dry: Container[int]) -> Runnable:
-        first_pass = PastUnknowns(self._scope, overlapping(self._settings)).of(dry)
-        return ready_to_run(self._job.step.code or "", self._scope, first_pass)
+    def _code(self, dry: range) -> Runnable:
+        passable = overlapping(self._settings)
+        return ready_to_run(Rewriting.of(self._job.step.code or "", self._scope, passable, dry))
 
     def _run_statement(self, session: Session, code: Runnable, number: int) -> None:
-        places, state = Places(number), session.start(code.statements[number].source)
-        while isinstance(state, Request):
-            state = self._answer(session, state, places)
+        self._places = Places(number, self._settings.edition)
+        self._go_on(session, session.start(code.statements[number].source))
 
-    def _answer(self, session: Session, request: Request, places: Places) -> Request | Finished:
-        if request.kind in ("answer", "replan"):
+    def _go_on(self, session: Session, state: Request | Finished) -> None:
+        while isinstance(state, Request):
+            state = self._answer(session, state)
+
+    def _answer(self, session: Session, request: Request) -> Request | Finished:
+        if request.kind in ("answer", "replan") or request.has_none:
             raise CannotForesee
-        place = places.next(request, is_effect=is_effect(request, self._settings))
+        place = self._places.next(request, is_effect=is_effect(request, self._settings))
+        return self._answer_at(session, request, place)
+
+    def _answer_at(self, session: Session, request: Request, place: Place) -> Request | Finished:
         if self._waits_at is None:
             result = self._beyond(request, place)
         elif place.key == self._waits_at:
             self._waits_at, result = None, None
-            self._arrive(request)
+            self._arrive(session, request, place)
         elif (result := self._recorded.result(place.key)) is None:
             raise CannotForesee  # it has not come the way that the step did
         if result is None:
@@ -100,7 +107,7 @@ class _DryRun(ABC):
         return self._giver(place).give(session, request, place.key, result)
 
     @abstractmethod
-    def _arrive(self, request: Request) -> None:
+    def _arrive(self, session: Session, request: Request, place: Place) -> None:
         """The step waits for this request, which gets a placeholder."""
 
     def _giver(self, place: Place) -> Recorded:
@@ -144,21 +151,24 @@ class ReadAhead(_DryRun):
     def run(self, place: str, made: Counter[str]) -> None:
         """Start the reads that follow the one at `place`. `made` counts the requests so far."""
         self._waits_at, self._made, self._is_whole = place, made.copy(), True
-        context, number, saved = self._context, statement_of(place), self._top and self._top[1]
-        with suppress(*_ENDS), Session.open(context.limits, context.stop, saved) as session:
+        context, number = self._context, statement_of(place)
+        with suppress(*_ENDS), Session.open(context.limits, context.stop) as session:
             self._run_statement(session, self._go_to(session, number), number)
             if self._is_whole and session.value_of(f"{OURS}dry['is_whole']"):
                 self._exhausted = number
 
     def _go_to(self, session: Session, number: int) -> Runnable:
-        if self._top is not None and self._top[0] == number:
-            return self._top[2]
-        code = self._code([number]) if self._top else self._begin(session, False, [number])
+        if self._top is not None:
+            session.load(self._top[1])
+            if self._top[0] == number:
+                return self._top[2]
+        dry = range(number, number + 1)
+        code = self._code(dry) if self._top else self._begin(session, False, dry)
         self._recorded.replay(session, code, number, since=self._top[0] if self._top else 0)
         self._top = number, session.save(), code
         return code
 
-    def _arrive(self, request: Request) -> None:
+    def _arrive(self, session: Session, request: Request, place: Place) -> None:
         self._check = request.name if request.is_bare else None
 
     def _beyond(self, request: Request, place: Place) -> ToolResult | None:
@@ -209,9 +219,14 @@ class _Look(_DryRun):
 
     def run(self, session: Session, paused_at: str | None) -> bool:
         self._waits_at, first = paused_at, 0 if paused_at is None else statement_of(paused_at)
-        code = self._begin(session, True, range(first, sys.maxsize))
+        dry, start = range(first, sys.maxsize), 0
         try:
-            for number in range(_statements_to_look_at(self._scope, self._settings.confirm)):
+            if paused_at and (mark := Bookmark.take(session, self._transcript, LOOK)):
+                code = self._go_on_from(session, mark, dry)
+                start = self._places.statement + 1
+            else:
+                code = self._begin(session, True, dry)
+            for number in range(start, _statements_to_look_at(self._scope, self._settings.confirm)):
                 self._run_statement(session, code, number)
                 session.check_time()
         except CodeError:
@@ -221,7 +236,15 @@ class _Look(_DryRun):
         catches_errors = any(isinstance(node, ast.ExceptHandler) for node in nodes)
         return self._waits_at is None and not catches_errors
 
-    def _answer(self, session: Session, request: Request, places: Places) -> Request | Finished:
+    def _go_on_from(self, session: Session, mark: Bookmark, dry: range) -> Runnable:
+        """Finish the statement in which the last look began."""
+        request, place, self._places, self._made, self._first_reads = mark.progress
+        self._scope, self._values = mark.scope, mark.values
+        self._recorded = Recorded(self._job.step, self._transcript, self._values, self._settings)
+        self._go_on(session, self._answer_at(session, request, place))
+        return self._code(dry)
+
+    def _answer(self, session: Session, request: Request) -> Request | Finished:
         if request.kind == "answer":
             self._has_answered = True
             return session.unwind()
@@ -230,9 +253,13 @@ class _Look(_DryRun):
         count_request(self._made, request, self._context.limits)
         if not is_effect(request, self._settings):
             self._stop_if_stuck(request)
-        return super()._answer(session, request, places)
+        return super()._answer(session, request)
 
-    def _arrive(self, request: Request) -> None:
+    def _arrive(self, session: Session, request: Request, place: Place) -> None:
+        counts = deepcopy(self._places), self._made.copy(), self._first_reads.copy()
+        self._transcript.seen_with_inputs[LOOK] = Bookmark.leave(
+            session, self._transcript, self._values, self._scope, request, place, *counts
+        )
         self._unmade += 1
 
     def _beyond(self, request: Request, place: Place) -> ToolResult | None:
@@ -256,7 +283,9 @@ class _Look(_DryRun):
         is_confirmed = any(tool in self._settings.confirm for tool in tools_in(request))
         if request.kind == "ask" and is_confirmed:
             raise CannotForesee
-        if is_effect(request, self._settings) and not is_confirmed:
+        # A reply is kept, so it must not rest on what a tool reads before the effects are made.
+        asks_with_tools = len(tools_in(request)) > 1
+        if asks_with_tools or (is_effect(request, self._settings) and not is_confirmed):
             return None
         job = job_for(request, self._values.restored(request.given), self._job, self._settings)
         result = self._rehearse(job)

@@ -12,7 +12,6 @@ from plan_and_execute._plan.python.scope import Scope
 from plan_and_execute._plan.python.syntax import (
     OURS,
     called_name,
-    names_read,
     python_tree,
 )
 
@@ -61,12 +60,14 @@ def guarded(body: list[ast.stmt], handler: list[ast.stmt]) -> ast.Try:
 
 
 _OWN_VERSIONS = {"re.sub": "re_sub", "itertools.islice": "islice"}
-_OWN_METHODS = ("sort", "extend", "sub", "isocalendar", "utcnow", "strptime", "model_dump", "dict")
+_OWN_METHODS = frozenset(
+    {"get", "sort", "extend", "sub", "isocalendar", "utcnow", "strptime", "model_dump", "dict"}
+)
 _TAKE_A_PATTERN = frozenset(
     {"re.compile", "re.findall", "re.finditer", "re.fullmatch", "re.match", "re.search"}
     | {"re.split", "re.sub"}
 )
-_MAPPING_METHODS = ("get", "items", "keys", "values")
+_MAPPING_METHODS = ("items", "keys", "values")
 # These read a generator to its end, and the evaluator cannot call a tool from inside them.
 _READ_TO_THE_END = ("list", "tuple", "set", "frozenset", "dict", "bytes")
 _READ_TO_THE_END_IN = ("statistics.", "collections.", "math.", "csv.", "itertools.product")
@@ -92,12 +93,6 @@ class ExpressionRewriter(ast.NodeTransformer):
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._has_durations = any("timedelta" in ast.dump(each) for each in scope.trees)
-        self._has_generators = any(
-            names_read(each) & {"map", "filter"}
-            or any(isinstance(part, ast.GeneratorExp) for part in ast.walk(each))
-            for each in scope.trees
-        )
 
     def _read_out(self, value: ast.expr) -> ast.expr:
         if isinstance(value, _NEVER_LAZY | ast.Starred):
@@ -149,7 +144,7 @@ class ExpressionRewriter(ast.NodeTransformer):
         self.generic_visit(operation)
         if isinstance(operation.op, ast.Add | ast.Mult):
             _refuse_columns(operation.left, operation.right)
-        if self._has_durations and isinstance(operation.op, ast.Mult | ast.Div):
+        if self._scope.has_durations and isinstance(operation.op, ast.Mult | ast.Div):
             name = "times" if isinstance(operation.op, ast.Mult) else "divided"
             return call(name, operation.left, operation.right)
         return operation
@@ -160,7 +155,7 @@ class ExpressionRewriter(ast.NodeTransformer):
         if not isinstance(operator, ast.In | ast.NotIn | ast.Is | ast.IsNot):
             _refuse_columns(test.left, among)
         is_search = isinstance(operator, ast.In | ast.NotIn) and not more
-        if not (is_search and self._has_generators) or isinstance(among, _NEVER_LAZY):
+        if not (is_search and self._scope.has_generators) or isinstance(among, _NEVER_LAZY):
             return test
         found = call("is_among", test.left, among)
         return found if isinstance(operator, ast.In) else ast.UnaryOp(ast.Not(), found)

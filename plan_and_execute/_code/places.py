@@ -24,19 +24,19 @@ class Places:
     """
 
     statement: int
+    edition: int
+    """Stored runs of edition 2 gave some different arguments one name."""
     effects: int = 0
     reads: Counter[str] = field(default_factory=Counter)
     readings: Counter[str] = field(default_factory=Counter)
     """Each `ask` and reading of the clock, counted with no regard to effects."""
 
-    def copy(self) -> "Places":
-        return Places(self.statement, self.effects, self.reads.copy(), self.readings.copy())
-
     def next(self, request: Request, *, is_effect: bool) -> Place:
         if is_effect:
             self.effects, self.reads = self.effects + 1, Counter()
             return Place(f"{self.statement}.{self.effects} ")
-        asked = hashlib.sha256(_written([request.name, request.given]).encode()).hexdigest()[:16]
+        written = (_written if self.edition > 2 else _loosely)([request.name, request.given])
+        asked = hashlib.sha256(written.encode()).hexdigest()[:16]
         self.reads[asked] += 1
         key = f"{self.statement}.{self.effects}.{asked}.{self.reads[asked]} "
         if request.kind == "tool":
@@ -55,9 +55,16 @@ def result_key(place: str) -> CallId:
 
 
 def _written(data: object) -> str:
-    """Tagged data as text that any process would write alike."""
+    """Tagged data as text that any process would write alike, and no other data would give."""
+    if isinstance(data, dict | list | tuple):
+        parts = data.items() if isinstance(data, dict) else data
+        return f"{type(data).__name__}({','.join(map(_written, parts))})"
+    return hex(data) if type(data) is int else type(data).__name__ + ascii(str(data))
+
+
+def _loosely(data: object) -> str:
     if isinstance(data, dict):
         data = list(data.items())
     if isinstance(data, list | tuple):
-        return f"[{','.join(map(_written, data))}]"
+        return f"[{','.join(map(_loosely, data))}]"
     return hex(data) if type(data) is int else ascii(data if isinstance(data, str) else str(data))

@@ -1,7 +1,8 @@
 """Giving code the results that a step has recorded, and so bringing back an earlier step."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from operator import is_
 from typing import Any
 
 from plan_and_execute._code.code_requests import (
@@ -12,53 +13,82 @@ from plan_and_execute._code.code_requests import (
 )
 from plan_and_execute._code.crossing import Crossed, restored
 from plan_and_execute._code.places import Place, Places, result_key
-from plan_and_execute._code.session import CodeError, Finished, Request, Session
-from plan_and_execute._code.statements import Runnable, Statement, ready_to_run
-from plan_and_execute._code.unknowns import PastUnknowns
-from plan_and_execute._engine.jobs import StepJob, ToolResult, Transcript
-from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._code.session import CodeError, Finished, Request, Saved, Session
+from plan_and_execute._code.statements import Rewriting, Runnable, Statement, ready_to_run
+from plan_and_execute._code.workers import options
+from plan_and_execute._engine.jobs import EarlierCode, StepJob, ToolResult, Transcript
+from plan_and_execute._engine.settings import EDITION, RunSettings
 from plan_and_execute._plan.python.library import INPUTS
-from plan_and_execute._plan.python.scope import Scope, functions_of
+from plan_and_execute._plan.python.scope import Scope, functions_of, outline
 from plan_and_execute._plan.python.syntax import reference_names
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.tools import ToolSpec
 
+UNFINISHED = "The statement that was changing it did not finish, though its calls stand."
+_MAX_CHECKPOINT_BYTES = 32 * 2**20
+_WORTH_A_BOOKMARK = 4
+"""So many results take about as long to replay as an evaluator takes to save."""
 
+
+@dataclass
 class Values:
     """What has crossed into one evaluator, and what could not."""
 
-    def __init__(self, session: Session) -> None:
-        self._originals = session.originals
-        self.lost: dict[str, str] = {}
-        """The variables that a replay could not bring back, each with the reason."""
-        self._defined: set[str] = set()
-        self._functions: list[Statement] = []
+    originals: dict[str, tuple[Any, Any]]
+    lost: dict[str, str] = field(default_factory=dict)
+    """The variables that a replay could not bring back, each with the reason."""
+    names: set[str] = field(default_factory=set)
+    """The variables and tools so far."""
+    functions: list[Statement] = field(default_factory=list)
 
-    def crossed(self, transcript: Transcript, name: str, source: Any, value: Any) -> Crossed:
+    def copy(self) -> "Values":
+        return Values({**self.originals}, {**self.lost}, {*self.names}, [*self.functions])
+
+    def crossed(self, seen: dict[str, Any], name: str, source: Any, value: Any) -> Crossed:
         """A value as the code first saw it. `source` is the result that it came in."""
-        kept: tuple[Any, Crossed] | None = transcript.seen_by_code.get(name)
+        kept: tuple[Any, Crossed] | None = seen.get(name)
         if kept is None or kept[0] is not source:
-            kept = transcript.seen_by_code[name] = source, Crossed.of(value, name)
-        self._originals |= kept[1].originals
+            kept = seen[name] = source, Crossed.of(value, name)
+        self.originals |= kept[1].originals
         return kept[1]
 
     def restored(self, data: Any) -> Any:
-        return restored(data, self._originals)
-
-    def is_new(self, name: str) -> bool:
-        """Whether a tool, or `inputs`, has yet to be given to the code. It then counts as given."""
-        is_new = name not in self._defined
-        self._defined.add(name)
-        return is_new
+        return restored(data, self.originals)
 
     def lost_in(self, statement: Statement) -> str | None:
         """A lost variable that a statement reads, itself or through a function."""
-        if statement.is_lazy:
-            self._functions.append(statement)
-        reads = set(statement.reads)
-        for _ in self._functions if self.lost else ():
-            reads = reads.union(*(each.reads for each in self._functions if each.changes & reads))
-        return min(reads & self.lost.keys(), default=None)
+        used = self._used_by(statement) if self.lost else []
+        return min((name for each in used for name in each.reads & self.lost.keys()), default=None)
+
+    def note(self, statement: Statement) -> None:
+        """The statement has begun."""
+        self.names |= statement.binds | statement.functions_bind
+        self.functions += [statement] * statement.is_lazy
+
+    def take(self, statement: Statement) -> None:
+        """The statement has run to its end."""
+        self.note(statement)
+        for name in statement.binds:
+            self.lost.pop(name, None)
+
+    def lose(self, session: Session, statement: Statement, why: str) -> None:
+        """The statement once got further than it has now, so all that it may change is lost."""
+        used = self._used_by(statement)
+        reads = {name for each in used for name in each.reads}
+        changes = [name for each in used for name in each.changes or ()]
+        is_known = all(each.changes is not None for each in used)
+        self.note(statement)
+        outdated = session.outdated(self.names, reads, changes if is_known else None)
+        bound = statement.binds.union(*(each.functions_bind for each in used))
+        self.lost |= dict.fromkeys(outdated | bound, why)
+
+    def _used_by(self, statement: Statement) -> list[Statement]:
+        """The statement, and those that made the functions and generators that it may use."""
+        used, others = [statement], self.functions
+        for user in used:
+            used += [each for each in others if each.binds & user.reads]
+            others = [each for each in others if not each.binds & user.reads]
+        return used
 
 
 class Recorded:
@@ -70,25 +100,16 @@ class Recorded:
         self._step, self._transcript = step, transcript
         self._values, self._settings = values, settings
 
-    def define(
-        self, session: Session, code: Runnable, args: Mapping[str, Any], inputs: Any = None
-    ) -> None:
-        """Give the code its variables, its references and the tools that it names.
-
-        `inputs` are those of its own turn, if that is an earlier one.
-        """
-        inputs = self._settings.inputs if inputs is None else inputs
-        names, values = reference_names(self._step.code or ""), self._values
+    def define(self, session: Session, args: Mapping[str, Any]) -> None:
+        """Give the code its variables, its references and the tools that it names."""
+        code, values, transcript = self._step.code or "", self._values, self._transcript
+        names, new = reference_names(code), outline(code).read - values.names
         given = {names.get(name, name): value for name, value in args.items()}
-        read = {name for statement in code.statements for name in statement.reads}
-        if INPUTS in read and values.is_new(f"{INPUTS} {id(inputs)}"):
-            given.setdefault(INPUTS, inputs)
         functions = functions_of(self._settings.tools or ()).items()
-        tools = {
-            name: tool.name for name, tool in functions if name in read and values.is_new(name)
-        }
-        crossed = values.crossed(self._transcript, f"{self._step.id} args", None, given)
-        session.define(crossed, tools)
+        tools = {name: tool.name for name, tool in functions if name in new}
+        seen = transcript.seen_with_inputs if INPUTS in given else transcript.seen_by_code
+        session.define(values.crossed(seen, f"{self._step.id} args", None, given), tools)
+        values.names |= {*given, *tools}
         for name in given:
             values.lost.pop(name, None)
 
@@ -97,17 +118,13 @@ class Recorded:
         result = self._transcript.results.get(result_key(place))
         if result is None or result.missing is None:
             return result
-        return result if self.has_seen(place) else None
+        seen = self._transcript.seen_by_code.get(f"{self._step.id} {place}")
+        return result if seen is not None and seen[0] is result else None
 
     def foreseen(self, place: Place) -> ToolResult | None:
         """What a look ahead kept for the request here, if it can be had in full."""
         kept = self._transcript.results.get(place.foresight_key)
         return None if kept is None or kept.missing is not None else kept
-
-    def has_seen(self, place: str) -> bool:
-        """Whether code in this process has had the result that stands here."""
-        kept = self._transcript.seen_by_code.get(f"{self._step.id} {place}")
-        return kept is not None and kept[0] is self._transcript.results.get(result_key(place))
 
     def give(
         self, session: Session, request: Request, place: str, result: ToolResult
@@ -118,71 +135,194 @@ class Recorded:
             return give_system_value(session, request, result.value)
         source = self._transcript.results.get(result_key(place), result)
         name = f"{self._step.id} {place}"
-        return session.give(self._values.crossed(self._transcript, name, source, result.value))
+        seen = self._transcript.seen_by_code
+        return session.give(self._values.crossed(seen, name, source, result.value))
 
-    def replay(self, session: Session, code: Runnable, until: int | None, since: int = 0) -> None:
-        """Run statements again, as far as they got. It makes no call."""
-        lost = self._values.lost
+    def replay(self, session: Session, code: Runnable, until: int | None, since: int = 0) -> bool:
+        """Run statements again, as far as they got. It makes no call.
+
+        Returns whether it came to `until`.
+        """
+        values = self._values
         for number, statement in enumerate(code.statements[since:until], since):
-            name = self._values.lost_in(statement)
+            name = values.lost_in(statement)
             try:
-                why = lost[name] if name else self._replay(session, statement, Places(number))
+                why = values.lost[name] if name else self._replay(session, statement, number)
             except CodeError as error:
                 if error.is_limit:
                     raise
-                return
-            for name in statement.changes:
-                if why is None:
-                    lost.pop(name, None)
-                else:
-                    lost[name] = why
+                values.note(statement)
+                return False
+            if why is None:
+                values.take(statement)
+            else:
+                values.lose(session, statement, why)
+            if why == UNFINISHED and not name:
+                return False
+        return True
 
-    def _replay(self, session: Session, statement: Statement, places: Places) -> str | None:
-        """Returns why a result was not kept, if one was not. Raises where the step ended."""
-        why = None
+    def _replay(self, session: Session, statement: Statement, number: int) -> str | None:
+        """Returns why it could not get as far as it once did. Raises where the step ended."""
+        results, why, has_ended = self._transcript.results, None, False
+        namings = Places(number, 2), Places(number, EDITION)  # a thread may have had both
         state = session.start(statement.source)
         try:
             while isinstance(state, Request):
-                if why is not None or state.kind in ("answer", "replan"):
-                    state = session.unwind()
+                if has_ended or state.kind in ("answer", "replan"):
+                    state, has_ended = session.unwind(), True
                     continue
-                place = places.next(state, is_effect=is_effect(state, self._settings)).key
-                if (result := self.result(place)) is not None:
+                has_effects = is_effect(state, self._settings)
+                places = [each.next(state, is_effect=has_effects).key for each in namings]
+                place = places[0] if result_key(places[0]) in results else places[1]
+                result = self.result(place)
+                if result and not (result.failure and result.failure.kind == "final"):
                     state = self.give(session, state, place, result)
-                else:
-                    why = self._transcript.results.get(result_key(place), ToolResult()).missing
-                    state = session.unwind()
+                    continue
+                has_ended = True
+                if self._transcript.ending.failed_at not in [*map(result_key, places)]:
+                    why = results.get(result_key(place), ToolResult()).missing or UNFINISHED
         except CodeError as error:
             if why is None or error.is_limit:
                 raise
         return why
 
 
+@dataclass(frozen=True, slots=True)
+class _Checkpoint:
+    """An evaluator just after a replay, so that the next need not start from the first step.
+
+    It is only a cache. The last step replayed holds it, in memory, until a later one takes it on.
+    """
+
+    state: bytes
+    values: Values
+    ways: list[Any]
+    """How the session was set up, and each step rewritten and answered."""
+    records: list[Any]
+    """The very results and endings that were replayed, which a retry may since have replaced."""
+
+    def leads_to(self, ways: list[Any], records: list[Any]) -> bool:
+        return _begins_with(records, self.records) and self.ways == ways[: len(self.ways)]
+
+
+@dataclass(frozen=True, slots=True)
+class Bookmark:
+    """An evaluator at the request where its step paused, so that it need not start from the top.
+
+    It too is only a cache, and is good for one use.
+    """
+
+    saved: Saved
+    values: Values
+    scope: Scope
+    results: list[ToolResult]
+    progress: tuple[Any, ...]
+    """Whatever else its maker needs to go on."""
+
+    @classmethod
+    def leave(
+        cls, session: Session, transcript: Transcript, values: Values, scope: Scope, *progress: Any
+    ) -> "Bookmark | None":
+        """`None` where it is not worth keeping."""
+        results, values = [*transcript.results.values()], values.copy()
+        if len(results) < _WORTH_A_BOOKMARK:
+            return None
+        saved = replace(session.save(), originals=values.originals)
+        is_small = len(saved.state) <= _MAX_CHECKPOINT_BYTES
+        return cls(saved, values, scope, results, progress) if is_small else None
+
+    @staticmethod
+    def take(session: Session, transcript: Transcript, name: str) -> "Bookmark | None":
+        """Load the one of this name, unless the step has since been taken back to before it."""
+        mark: Bookmark | None = transcript.seen_with_inputs.pop(name, None)
+        if mark is None or not _begins_with([*transcript.results.values()], mark.results):
+            return None
+        session.load_waiting(mark.saved)
+        return mark
+
+
+def _begins_with(records: list[Any], first: list[Any]) -> bool:
+    return len(first) <= len(records) and all(map(is_, first, records))
+
+
+def prepare(
+    session: Session, job: StepJob, settings: RunSettings, dry_setup: str = ""
+) -> tuple[Scope, Values, dict[str, Any]]:
+    """Load the session, and replay the steps that the job's continues.
+
+    Returns the scope of the job's own code, what has crossed, and the `args` to give that code.
+    """
+    scope = _scope_of(job, settings)
+    *args, own_args = _args_with_inputs(job, settings)
+    replays = [*_rewritings(job, settings, scope, is_dry=bool(dry_setup))]
+    ways: list[Any] = [options(settings.limits)]
+    records: list[Any] = []
+    for earlier, given, (then, rewriting) in zip(job.earlier, args, replays, strict=True):
+        ways.append((rewriting, [*given], then.read_only, overlapping(then)))
+        records += [*earlier.transcript.results.values(), earlier.transcript.ending]
+    caches, slot = [each.transcript.seen_with_inputs for each in job.earlier], f"after {dry_setup}"
+    held = ((done, cache.get(slot)) for done, cache in reversed([*enumerate(caches, 1)]))
+    done, start = next(((n, c) for n, c in held if c and c.leads_to(ways, records)), (0, None))
+    values = start.values.copy() if start else Values(session.originals)
+    session.load(Saved(start.state, values.originals) if start else None)
+    if dry_setup and not start:
+        session.start(dry_setup)
+    for earlier, given, (then, rewriting) in [*zip(job.earlier, args, replays, strict=True)][done:]:
+        _bring_back(session, earlier, given, ready_to_run(rewriting), values, then)
+    if max(done, 1) < len(caches) and len(state := session.save().state) <= _MAX_CHECKPOINT_BYTES:
+        for cache in caches:
+            cache.pop(slot, None)
+        caches[-1][slot] = _Checkpoint(state, values.copy(), ways, records)
+    if job.earlier:
+        session.begin_step()
+    return scope, values, own_args
+
+
+def _bring_back(
+    session: Session,
+    earlier: EarlierCode,
+    args: Mapping[str, Any],
+    code: Runnable,
+    values: Values,
+    settings: RunSettings,
+) -> None:
+    recorded = Recorded(earlier.step, earlier.transcript, values, settings)
+    recorded.define(session, args)
+    stopped_at = earlier.transcript.ending.stopped_at
+    if recorded.replay(session, code, stopped_at) and stopped_at is not None:
+        values.lose(session, code.statements[stopped_at], UNFINISHED)
+
+
+def _args_with_inputs(job: StepJob, settings: RunSettings) -> Iterator[dict[str, Any]]:
+    """Each step's `args`, the job's last. `inputs` go to a turn's first step that may read them."""
+    last_given, is_in_function = None, False
+    for each in (*job.earlier, EarlierCode(job.step, job.args, Transcript())):
+        inputs = settings.inputs if each.inputs is None else each.inputs
+        names = outline(each.step.code or "")
+        if (is_in_function or INPUTS in names.read) and inputs is not last_given:
+            last_given = inputs
+            yield {**each.args, INPUTS: each.args.get(INPUTS, inputs)}
+        else:
+            yield each.args
+        is_in_function |= INPUTS in names.kept
+
+
 def _scope_of(job: StepJob, settings: RunSettings) -> Scope:
     return Scope([*(earlier.step for earlier in job.earlier), job.step], settings.tools or ())
 
 
-def prepare(
-    session: Session, job: StepJob, values: Values, settings: RunSettings, is_dry: bool = False
-) -> Scope:
-    """Replay the steps that the job's continues. Returns the scope of its own code."""
-    scope = _scope_of(job, settings)
+def _rewritings(
+    job: StepJob, settings: RunSettings, scope: Scope, is_dry: bool
+) -> Iterator[tuple[RunSettings, Rewriting]]:
+    """Each earlier step finds its recorded results again only among the tools that it had."""
+    own = frozenset((tool.name, tool.read_only) for tool in settings.tools or ())
+    by_tools = {own: (settings, scope)}
     for earlier in job.earlier:
-        then = _with_tools(settings, earlier.tools)
-        scope_then = scope if then is settings else _scope_of(job, then)
-        first_pass = PastUnknowns(scope_then, overlapping(then)).of(()) if is_dry else None
-        ready = ready_to_run(earlier.step.code or "", scope_then, first_pass)
-        recorded = Recorded(earlier.step, earlier.transcript, values, then)
-        recorded.define(session, ready, earlier.args, earlier.inputs)
-        recorded.replay(session, ready, earlier.transcript.ending.stopped_at)
-    if job.earlier:
-        session.begin_step()
-    return scope
-
-
-def _with_tools(settings: RunSettings, tools: Mapping[str, bool] | None) -> RunSettings:
-    """Code finds its recorded results again only among the tools that it had."""
-    if tools is None or tools == {tool.name: tool.read_only for tool in settings.tools or ()}:
-        return settings
-    specs = (ToolSpec(name, read_only=is_read) for name, is_read in tools.items())
-    return replace(settings, tools=tuple(specs))
+        tools = own if earlier.tools is None else frozenset(earlier.tools.items())
+        if tools not in by_tools:
+            specs = (ToolSpec(name, read_only=read) for name, read in (earlier.tools or {}).items())
+            then = replace(settings, tools=tuple(specs))
+            by_tools[tools] = then, _scope_of(job, then)
+        then, scope_then = by_tools[tools]
+        passable = overlapping(then) if is_dry else None
+        yield then, Rewriting.of(earlier.step.code or "", scope_then, passable)

@@ -2,7 +2,7 @@
 
 import ast
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -71,6 +71,8 @@ class Request:
     """The code does nothing with the result, so the call is a check."""
     begins_turn: int = 0
     """In a look ahead: the line of the `while` loop, if this is the first call of a turn."""
+    has_none: bool = False
+    """An f-string wrote `None` into one of its arguments."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,18 +82,27 @@ class Finished:
 
 @dataclass(frozen=True, slots=True)
 class Saved:
-    """A session between two statements."""
+    """A session between two statements, or one that waits for an answer."""
 
     state: bytes
     originals: dict[str, tuple[Any, Any]]
+    spent: tuple[float, float, tuple[str, ...], int] = 0, 0, (), 0
+    """Its step's time and prints so far."""
 
 
 class CodeError(Exception):
-    """The code has failed. The message is in words for the model that wrote it."""
+    """The code has failed. The message is in words for the model that wrote it.
+
+    With `is_limit` it did not raise the error itself, so a replay would not end the same way.
+    """
 
     def __init__(self, message: str, *, is_limit: bool = False) -> None:
         super().__init__(message)
         self.is_limit = is_limit
+
+
+def _getters(variables: Iterable[str]) -> str:
+    return "{" + ", ".join(f"{name!r}: lambda: {name}" for name in variables) + "}"
 
 
 class Session:
@@ -111,18 +122,16 @@ class Session:
 
     @classmethod
     @contextmanager
-    def open(
-        cls, limits: Limits, stop: Future[None], saved: Saved | None = None
-    ) -> Iterator["Session"]:
+    def open(cls, limits: Limits, stop: Future[None]) -> Iterator["Session"]:
+        """An empty one. `load` comes next."""
         with worker(limits, stop) as raw:
             session = cls(raw, limits, stop)
             try:
-                session._load(saved)
                 yield session
             finally:
                 session._waiting = None  # it holds `_print`: a cycle that the collector misses
 
-    def _load(self, saved: Saved | None) -> None:
+    def load(self, saved: Saved | None) -> None:
         """Compiling the prelude takes half of a short step's time, so it too is loaded as saved."""
         global _with_prelude
         wanted, (saved_for, state) = options(self._limits), _with_prelude
@@ -137,7 +146,15 @@ class Session:
 
     def save(self) -> Saved:
         with self._reading_errors():
-            return Saved(self._session.dump(), self.originals)
+            spent = self._seconds, self._seconds_before, tuple(self.printed), self._room
+            return Saved(self._session.dump(), self.originals, spent)
+
+    def load_waiting(self, saved: Saved) -> None:
+        """In place of `load`, for one that was saved at a request. The answer to that comes next."""
+        self._seconds, self._seconds_before, printed, self._room = saved.spent
+        self.printed, self.originals = list(printed), saved.originals
+        with self._reading_errors():
+            self._waiting = self._session.load_snapshot(saved.state, print_callback=self._print)
 
     def define(self, variables: Crossed, tools: Mapping[str, str]) -> None:
         """Give the code its variables, and its tools by their names in code."""
@@ -208,8 +225,12 @@ class Session:
 
     def shapes(self, variables: Sequence[str]) -> dict[str, str]:
         """What each variable that has a value holds, in a few words."""
-        getters = ", ".join(f"{name!r}: lambda: {name}" for name in variables)
-        return (self.value_of(f"{OURS}shapes({{{getters}}})") or {}) if variables else {}
+        return (self.value_of(f"{OURS}shapes({_getters(variables)})") or {}) if variables else {}
+
+    def outdated(self, variables: set[str], reads: set[str], changes: list[str] | None) -> set[str]:
+        """The variables that would show it if these were read, and those changed in place."""
+        found = self.value_of(f"{OURS}outdated({_getters(variables)}, {[*reads]}, {changes})")
+        return variables if found is None else set(found)
 
     def _own_seconds(self) -> float:
         return float(self.value_of(f"import time as {OURS}time\n{OURS}time.process_time()") or 0)

@@ -1,11 +1,13 @@
 """Code made ready for the evaluator, which is given it one top-level statement at a time."""
 
 import ast
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
+from plan_and_execute._code.changes import objects_changed
 from plan_and_execute._code.expressions import (
     ExpressionRewriter,
     assign,
@@ -14,14 +16,16 @@ from plan_and_execute._code.expressions import (
     ours,
     statements,
 )
+from plan_and_execute._code.unknowns import PastUnknowns
 from plan_and_execute._plan.python import library
 from plan_and_execute._plan.python.library import ANSWER, ASK
 from plan_and_execute._plan.python.scope import Scope
 from plan_and_execute._plan.python.syntax import (
+    MAX_CACHED,
     Comprehension,
     bindings,
-    names_in,
     names_kept,
+    names_needed,
     names_read,
     outside_functions,
     parse,
@@ -33,8 +37,12 @@ class Statement:
     source: str
     line: int
     reads: frozenset[str]
-    changes: frozenset[str]
-    """The names that it binds, or whose objects it may change."""
+    """The names whose values it may need from earlier statements."""
+    binds: frozenset[str]
+    functions_bind: frozenset[str]
+    """The names that its functions declare `global`."""
+    changes: list[str] | None
+    """The variables that it or its functions may change in place. `None` is all that it reaches."""
     assigns: tuple[str, ...]
     """The variables that it gives a value, for showing. Those of loops are left out."""
     is_lazy: bool
@@ -52,11 +60,30 @@ class Runnable:
     """`answer` is a variable, whose last value is the answer."""
 
 
-def ready_to_run(
-    code: str, scope: Scope, first_pass: Callable[[int, ast.stmt], ast.stmt] | None = None
-) -> Runnable:
-    """Checked code, rewritten. A dry run's `first_pass` is given each statement and its number."""
-    tree = parse(code)
+@dataclass(frozen=True, slots=True)
+class Rewriting:
+    """One way to rewrite a piece of checked code. Equal ones give the same."""
+
+    code: str
+    scope: Scope = field(compare=False)
+    view: Hashable
+    passable: frozenset[str] | None
+    """In a dry run: the calls that may be passed over."""
+    dry: range
+    """In a dry run: the numbers of the statements that may meet a placeholder."""
+
+    @classmethod
+    def of(
+        cls, code: str, scope: Scope, passable: frozenset[str] | None = None, dry: range = range(0)
+    ) -> "Rewriting":
+        return cls(code, scope, scope.view_of(code), passable, dry)
+
+
+@lru_cache(maxsize=MAX_CACHED)
+def ready_to_run(wanted: Rewriting) -> Runnable:
+    scope, passable = wanted.scope, wanted.passable
+    first_pass = None if passable is None else PastUnknowns(scope, passable).of(wanted.dry)
+    tree = parse(wanted.code)
     keeps_answer = _is_answer_a_variable(tree)
     rewriter = _StatementRewriter(scope, keeps_answer)
     ready = []
@@ -65,8 +92,10 @@ def ready_to_run(
         unwritten = Statement(
             source="",
             line=statement.lineno,
-            reads=frozenset(names_read(statement)),
-            changes=frozenset(_changed(statement)),
+            reads=frozenset(names_needed(statement, set())),
+            binds=frozenset(_bound(statement)),
+            functions_bind=frozenset(_globals(statement)),
+            changes=objects_changed([statement], scope),
             assigns=_assigned(statement),
             is_lazy=bool(names_kept(statement)),
             is_result=is_result,
@@ -114,17 +143,14 @@ def _answer_target(statement: ast.AST) -> ast.Name | None:
     return None
 
 
-def _changed(statement: ast.stmt) -> set[str]:
-    if isinstance(statement, ast.FunctionDef):
-        return {statement.name}
+def _bound(statement: ast.stmt) -> set[str]:
     parts = set(outside_functions(statement))
-    changed = {name for name, binder in bindings(statement) if binder in parts}
-    for part in ast.walk(statement):
-        is_stored = not isinstance(getattr(part, "ctx", ast.Load()), ast.Load)
-        is_changed = is_stored or getattr(part, "attr", None) in library.CHANGING_METHODS
-        if isinstance(part, ast.Attribute | ast.Subscript) and is_changed:
-            changed |= names_in(part.value)
-    return changed
+    return {name for name, binder in bindings(statement) if binder in parts}
+
+
+def _globals(statement: ast.stmt) -> set[str]:
+    declared = (part for part in ast.walk(statement) if isinstance(part, ast.Global))
+    return {name for part in declared for name in part.names}
 
 
 def _assigned(statement: ast.stmt) -> tuple[str, ...]:

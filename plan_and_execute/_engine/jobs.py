@@ -164,7 +164,7 @@ class CodeEnding:
     replan: str | None = None
     """What it passed to `replan`, as text."""
     stopped_at: int | None = None
-    """The statement that ran into a limit of time or memory. A replay ends before it."""
+    """The statement that cannot be run again, as after a limit of time. A replay ends before it."""
     failed_at: CallId | None = None
     """The key of the call whose failure ended the step, if it was not the code's own fault."""
     unreached: tuple[CallId, ...] = ()
@@ -192,6 +192,8 @@ class Transcript:
     ending: CodeEnding = CodeEnding()
     seen_by_code: dict[str, Any] = field(default_factory=dict, compare=False)
     """Values as code first saw them, since a tool may change its own. It is never stored."""
+    seen_with_inputs: dict[str, Any] = field(default_factory=dict, compare=False)
+    """The same for what may hold the run's inputs. `reuse=` does not take it over."""
 
 
 @dataclass(frozen=True, slots=True)

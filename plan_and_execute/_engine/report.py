@@ -231,7 +231,12 @@ def _replayable(run: RunState, state: StepState) -> Transcript | None:
     """What a code step's replay needs, as it stands: a retry may yet add to it."""
     if state.step.kind != "code" or (own := run.log.transcripts.get((state.step.id, None))) is None:
         return None
-    return Transcript(results=dict(own.results), ending=own.ending, seen_by_code=own.seen_by_code)
+    return Transcript(
+        results=dict(own.results),
+        ending=own.ending,
+        seen_by_code=own.seen_by_code,
+        seen_with_inputs=own.seen_with_inputs,
+    )
 
 
 def _warnings(run: RunState) -> list[str]:

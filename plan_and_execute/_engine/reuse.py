@@ -11,9 +11,11 @@ from plan_and_execute._engine.settings import KeptStep, Turn, inputs_of
 from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.plan import Plan, repointed, without
+from plan_and_execute._plan.python.library import INPUTS
+from plan_and_execute._plan.python.scope import inputs_read_by, outline
 from plan_and_execute._plan.references import needs, references_in, templates_of
 from plan_and_execute._plan.resolving import is_record
-from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.step import Step, continued_by
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.tables import is_table
 
@@ -113,14 +115,26 @@ def _uses_changed_input(step: Step, run: RunState) -> bool:
     assert settings.reuse is not None
     old, new = inputs_of([*settings.turns, settings.reuse]), settings.inputs
     paths = [found.path for found in references_in(templates_of(step)) if found.root == "inputs"]
-    uses_all = "inputs" in (step.code or "") or () in paths
-    used = new if uses_all else [str(path[0]) for path in paths]
+    in_code = _inputs_in_code(step, run)
+    named = {*(str(path[0]) for path in paths if path), *(in_code or ())}
+    used = new.keys() if in_code is None or () in paths else new.keys() & named
     then, now = settings.reuse.input_digests, settings.input_digests
     return any(
         name not in old
         or (then.get(name) or digest(old[name])) != (now.get(name) or digest(new[name]))
         for name in used
     )
+
+
+def _inputs_in_code(step: Step, run: RunState) -> set[str] | None:
+    """With those of earlier turns' functions, which it may call. `None` means all."""
+    if run.settings.edition == 2:
+        return None if INPUTS in (step.code or "") else set()
+    steps = {each.step.id: each.step for each in (*run.settings.earlier.values(), *run)}
+    earlier = (each.code or "" for each in continued_by(step, steps) if each.id not in run.steps)
+    codes = [step.code or "", *(code for code in earlier if INPUTS in outline(code).kept)]
+    found = [names for names in map(inputs_read_by, codes) if names is not None]
+    return set().union(*found) if len(found) == len(codes) else None
 
 
 def _earlier_in_run(state: StepState, run: RunState) -> list[int]:

@@ -236,7 +236,9 @@ class RunSettings:
         return [kept for turn in undeleted(self.turns) for kept in turn.steps]
 
     def earlier_steps(self, status: StepStatus) -> list[Step]:
-        return [kept.step for kept in self.earlier.values() if kept.status == status]
+        """One that was interrupted counts as failed, so that code goes on from its variables."""
+        wanted = (status, "running") if status == "failed" else (status,)
+        return [kept.step for kept in self.earlier.values() if kept.status in wanted]
 
     @cached_property
     def tool_named(self) -> dict[str, ToolSpec]:

@@ -19,7 +19,7 @@ from plan_and_execute._plan.arguments import fit_arguments
 from plan_and_execute._plan.errors import PlanError, RunError
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.scope import tools_named_by
-from plan_and_execute._plan.references import references_in, references_in_code
+from plan_and_execute._plan.references import references_in, references_in_code, steps_referred_to
 from plan_and_execute._plan.resolving import ReferenceResolver
 from plan_and_execute._plan.step import Step, StepStatus
 from plan_and_execute._plan.values.blocks import readable
@@ -206,7 +206,8 @@ class RunState:
         return [name for step in steps for name in tools_named_by(step, self.settings.tools or ())]
 
     def resolver(self, item: Any = None) -> ReferenceResolver:
-        return ReferenceResolver(self.outputs, self.settings.inputs, item, self._parsed)
+        inputs, writes_none = self.settings.inputs, self.settings.edition == 2
+        return ReferenceResolver(self.outputs, inputs, item, self._parsed, writes_none)
 
     def resolver_for(self, work: WorkItem) -> ReferenceResolver:
         items = work.state.items
@@ -227,7 +228,19 @@ class RunState:
         step = work.state.step
         if step.kind == "code":
             return self.variables(step, self.resolver_for(work))
+        if self.settings.edition > 2 and (self.log.ever_skipped or self.reused):
+            self._refuse_skipped_results(step, self.resolver_for(work))
         return {} if step.kind != "tool" else self.arguments(step, self.resolver_for(work))
+
+    def _refuse_skipped_results(self, step: Step, resolver: ReferenceResolver) -> None:
+        """Only code can test whether a call was made."""
+        for found in references_in(step.args if step.kind == "tool" else step.description):
+            if resolver.lookup(found) is None:
+                skipping = {call.start.step for call in self.log.skipped}
+                skipping |= {n for n, kept in self.reused.items() if kept.skipped}
+                is_item = found.root == "item"
+                if skipping & {*(steps_referred_to(step.for_each) if is_item else [found.root])}:
+                    raise PlanError(f"{found.text} has no value, since the user skipped its call.")
 
     def code_ending(self, state: StepState) -> CodeEnding:
         transcript = self.log.transcripts.get((state.step.id, None))

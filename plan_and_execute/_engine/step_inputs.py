@@ -4,13 +4,13 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import dropwhile
+from itertools import accumulate, dropwhile
+from operator import or_
 from typing import Any
 
 from plan_and_execute._engine.jobs import EarlierCode, Failure, LaterItem, Transcript
 from plan_and_execute._engine.records import WorkId
 from plan_and_execute._engine.run_prompts import earlier_results, heading, result_entry, used_by
-from plan_and_execute._engine.settings import inputs_of
 from plan_and_execute._engine.shortening import Entry, Shortener
 from plan_and_execute._engine.state import RunState, StepState, WorkItem
 from plan_and_execute._plan.arguments import accepts_text, json_types
@@ -242,6 +242,6 @@ def earlier_code(step: Step, run: RunState) -> tuple[EarlierCode, ...]:
 
 def _inputs_and_tools_by_step(run: RunState) -> dict[int, tuple[dict[str, Any], dict[str, bool]]]:
     turns = run.settings.turns
-    by_turn = (inputs_of(turns[: number + 1]) for number in range(len(turns)))
+    by_turn = accumulate((dict(turn.inputs) for turn in turns), or_)
     pairs = zip(turns, by_turn, strict=True)
     return {kept.step.id: (inputs, turn.tools) for turn, inputs in pairs for kept in turn.steps}

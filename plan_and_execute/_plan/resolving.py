@@ -67,6 +67,8 @@ class ReferenceResolver:
     item: Any = None
     parsed: dict[str, Any] = field(default_factory=dict)
     """The JSON texts that paths have looked into, so that each is parsed once for all items."""
+    writes_none: bool = False
+    """A missing value inside an argument's text is written out, as in runs of edition 2."""
 
     def lookup(self, reference: Reference) -> Any:
         """The value of one reference. Raises `PlanError` with the shape that is really there."""
@@ -132,7 +134,11 @@ class ReferenceResolver:
         return "".join(filled)
 
     def _as_text(self, piece: str | Reference) -> str:
-        return piece if isinstance(piece, str) else whole_text(self.lookup(piece))
+        if isinstance(piece, str):
+            return piece
+        if (value := self.lookup(piece)) is None and not self.writes_none:
+            raise PlanError(f"{piece.text} has no value, so it cannot be a part of a text.")
+        return whole_text(value)
 
 
 def copy_data(value: Any, copies: dict[int, Any] | None = None, depth: int = 0) -> Any:

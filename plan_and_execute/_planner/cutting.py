@@ -14,7 +14,7 @@ from itertools import takewhile
 from typing import Any
 
 from plan_and_execute._plan.python.library import ANSWER, OWN_NAMES
-from plan_and_execute._plan.python.scope import Scope
+from plan_and_execute._plan.python.scope import Scope, outline
 from plan_and_execute._plan.python.syntax import (
     called_name,
     lines_of,
@@ -41,11 +41,12 @@ class Variables:
         self._kept: set[str] = set()
         self.last_code: Step | None = None
 
-    def take_statement(self, statement: ast.AST) -> None:
-        self._mentioned |= names_in(statement)
-        self._kept |= names_kept(statement)
-        for name in self._kept | names_in(statement):
-            self.known.pop(name, None)
+    def take_code(self, names: set[str], kept: set[str]) -> None:
+        """`kept` are those of its names that are in functions and generators."""
+        self._mentioned |= names
+        self._kept |= kept
+        for name in self.known.keys() & (self._kept | names):
+            del self.known[name]
 
     def has(self, name: str) -> bool:
         return name in self._mentioned or name in self._not_passed
@@ -105,7 +106,7 @@ class Cutter:
         self._variables = Variables(tools)
         for step in ran:
             if step.kind == "code" and step.for_each is None:
-                self._variables.take_statement(shared_tree(step.code))
+                self._variables.take_code(outline(step.code).names, outline(step.code).kept)
             self._variables.take_step(step)
         last = self._variables.last_code
         self.earlier = [*continued_by(last, {s.id: s for s in ran}), last] if last else []
@@ -216,7 +217,7 @@ class Cutter:
             self._note_calls(statement)
         constant = self._constant_of(statement)
         self._uncut.append(statement)
-        self._variables.take_statement(statement)
+        self._variables.take_code(names_in(statement), names_kept(statement))
         self._variables.known |= constant
 
     def _note_calls(self, statement: ast.stmt) -> None:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from plan_and_execute import Step
 from plan_and_execute._code.session import prelude
-from plan_and_execute._code.statements import ready_to_run
+from plan_and_execute._code.statements import Rewriting, ready_to_run
 from plan_and_execute._plan.python.scope import Scope
 from plan_and_execute._plan.python.syntax import OURS, bindings
 from tests.programs.generated import Writer
@@ -109,7 +109,7 @@ def test_a_program_fails_where_cpython_does(program):
 def test_no_parameter_of_ours_hides_a_name_of_the_prelude():
     source = "f = lambda x: x.get\nsum(get(r[k]) for r in rs)"
     scope = Scope([Step(id=1, code=source)], [])
-    rewritten = [each.source for each in ready_to_run(source, scope).statements]
+    rewritten = [each.source for each in ready_to_run(Rewriting.of(source, scope)).statements]
     taken = {name for name, _ in bindings(ast.parse(prelude())) if name.startswith(OURS)}
     for tree in map(ast.parse, [prelude(), *rewritten]):
         parameters = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}

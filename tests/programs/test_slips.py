@@ -170,7 +170,9 @@ def test_a_replan_need_not_name_what_has_been_dealt_with():
 
 
 def test_a_large_model_is_not_doubted():
-    agent, model = agent_writing("answer(find('A1').get('age', 'unknown'))", is_small=False)
+    agent, model = agent_writing(
+        "van = find('A1')\nanswer(van.age if 'age' in van else 'unknown')", is_small=False
+    )
     assert (agent.run("Go.").final_answer, len(model.calls)) == ("unknown", 1)
 
 

@@ -34,8 +34,8 @@ class Parcel:
     ids=["dict", "model", "dataclass", "json"],
 )
 def test_a_field_is_read_either_way(record):
-    code = "r = load()\n[r.id, r['id'], r.items, [k for k, v in r.items()], r.get('no', 0)]"
-    assert value_of(code, [Spy("load", record).tool]) == [7, 7, ["a"], ["id", "items"], 0]
+    code = "r = load()\n[r.id, r['id'], r.items, [k for k, v in r.items()], r.get('id', 0)]"
+    assert value_of(code, [Spy("load", record).tool]) == [7, 7, ["a"], ["id", "items"], 7]
 
 
 @pytest.mark.parametrize("thing", [object(), Order(id=1, items=[]), uuid.uuid4()], ids=type)

@@ -3,17 +3,19 @@
 import ast
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from keyword import iskeyword
 from typing import TypeVar
 
 from plan_and_execute._plan.errors import PlanError
-from plan_and_execute._plan.python.library import ASK, BUILTINS, OWN_NAMES, REPLAN
+from plan_and_execute._plan.python.library import ASK, BUILTINS, INPUTS, OWN_NAMES, REPLAN
 from plan_and_execute._plan.python.syntax import (
+    MAX_CACHED,
     Function,
     bindings,
     called_name,
+    names_kept,
     names_read,
     shared_tree,
 )
@@ -60,6 +62,35 @@ def named_arguments(
     return args
 
 
+class Outline:
+    """The names in one piece of code. It is shared, so nothing may change it."""
+
+    def __init__(self, code: str) -> None:
+        self.tree = tree = shared_tree(code)
+        self.bindings = list(bindings(tree))
+        self.read, self.kept = names_read(tree), names_kept(tree)
+        self.names = self.read | {name for name, _ in self.bindings}
+        self.has_durations = "timedelta" in code
+        self.has_generators = bool(self.read & {"map", "filter"})
+        self.helpers: dict[str, Function] = {}
+        self.imports: dict[ast.AST | None, str] = {}
+        for node in ast.walk(tree):
+            match node:
+                case ast.FunctionDef(decorator_list=[]):
+                    self.helpers[node.name] = node
+                case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda() as function):
+                    self.helpers[name] = function
+                case ast.Import():
+                    self.imports |= {alias: alias.name for alias in node.names}
+                case ast.ImportFrom():
+                    self.imports |= {alias: f"{node.module}.{alias.name}" for alias in node.names}
+                case ast.GeneratorExp():
+                    self.has_generators = True
+
+
+outline = lru_cache(maxsize=MAX_CACHED)(Outline)
+
+
 class Scope:
     """The names of code steps that run one after another, with no regard to where each is bound.
 
@@ -69,29 +100,36 @@ class Scope:
 
     def __init__(self, steps: Sequence[Step], tools: Iterable[ToolSpec]) -> None:
         self.tools = functions_of(tools)
-        self.trees = [shared_tree(step.code or "") for step in steps]
+        outlines = [outline(step.code or "") for step in steps]
+        self.trees = [each.tree for each in outlines]
+        self.has_durations = any(each.has_durations for each in outlines)
+        self.has_generators = any(each.has_generators for each in outlines)
         self.bound: defaultdict[str, list[ast.AST | None]] = defaultdict(list)
         """The nodes that bind each name. `None` is a step's `args`."""
         self._helpers: dict[str, Function] = {}
         self._imports: dict[ast.AST | None, str] = {}
+        self._used_by_helper: dict[str, set[str]] = {}
+        self._meanings: dict[str, Hashable] = {}
         for name in (name for step in steps for name in step.args):
             self.bound[name].append(None)
-        for tree in self.trees:
-            self._read(tree)
+        for each in outlines:
+            for name, node in each.bindings:
+                self.bound[name].append(node)
+            self._helpers |= each.helpers
+            self._imports |= each.imports
+            self._used_by_helper |= dict.fromkeys(each.helpers, each.kept)
 
-    def _read(self, tree: ast.Module) -> None:
-        for name, node in bindings(tree):
-            self.bound[name].append(node)
-        for node in ast.walk(tree):
-            match node:
-                case ast.FunctionDef(decorator_list=[]):
-                    self._helpers[node.name] = node
-                case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda() as function):
-                    self._helpers[name] = function
-                case ast.Import():
-                    self._imports |= {alias: alias.name for alias in node.names}
-                case ast.ImportFrom():
-                    self._imports |= {alias: f"{node.module}.{alias.name}" for alias in node.names}
+    def view_of(self, code: str) -> Hashable:
+        """All that the scope says of this code. While that is the same, so is its rewriting."""
+        names = set(outline(code).names)
+        while more := set().union(*(self._used_by_helper.get(n, ()) for n in names)) - names:
+            names |= more
+        for name in names - self._meanings.keys():
+            tool, own = self.tool(name), self.library_name(ast.Name(name))
+            is_bound, is_deleted = name in self.bound, self.is_deleted(name)
+            self._meanings[name] = tool and tool.name, own, self.helper(name), is_bound, is_deleted
+        meanings = tuple(map(self._meanings.get, sorted(names)))
+        return code, self.has_durations, self.has_generators, meanings
 
     def tool(self, name: str | None) -> ToolSpec | None:
         return None if name in self.bound else self.tools.get(name or "")
@@ -151,6 +189,22 @@ def tools_named_by(step: Step, tools: Collection[ToolSpec]) -> set[str]:
     known = {tool.name: tool for tool in tools} | functions
     names = ((lent or set()) & known.keys()) | (read & functions.keys())
     return {known[name].name for name in names}
+
+
+def inputs_read_by(code: str) -> set[str] | None:
+    """The names of the inputs that code reads; `None` if only running it would tell."""
+    found, uses = [], 0
+    for node in ast.walk(shared_tree(code)):
+        match node:
+            case ast.Name(whole):
+                uses += whole == INPUTS
+            case ast.Attribute(ast.Name(whole), name) if not hasattr(dict, name):
+                found += [name] * (whole == INPUTS)
+            case ast.Subscript(ast.Name(whole), ast.Constant(str(name))) | ast.Call(
+                ast.Attribute(ast.Name(whole), "get"), [ast.Constant(str(name)), *_]
+            ):
+                found += [name] * (whole == INPUTS)
+    return set(found) if len(found) == uses else None
 
 
 def may_replan(step: Step) -> bool:

@@ -13,6 +13,8 @@ from plan_and_execute._plan.values.text import excerpt
 
 MAX_CODE_CHARS = 100_000
 MAX_NESTING = 100
+MAX_CACHED = 512
+"""Pieces of code. Each turn of a thread goes through all its earlier ones."""
 OURS = "_pe_"
 """Starts each name that we add to code, and none of the code's own."""
 
@@ -74,7 +76,7 @@ def parse(code: str) -> ast.Module:
     return tree
 
 
-shared_tree = lru_cache(maxsize=64)(parse)
+shared_tree = lru_cache(maxsize=MAX_CACHED)(parse)
 """`parse`, for callers that leave the tree as it is."""
 
 
@@ -120,6 +122,31 @@ def names_kept(tree: ast.AST) -> set[str]:
     """The names in functions and generators, which may be used long after their statement."""
     lazy = (node for node in ast.walk(tree) if isinstance(node, Function | ast.GeneratorExp))
     return {name for node in lazy for name in names_in(node)}
+
+
+def names_needed(node: ast.AST, bound: set[str]) -> Iterator[str]:
+    """The names that it may read before it has given them a value. It adds to `bound`."""
+    parts: list[ast.AST] = list(ast.iter_child_nodes(node))
+    match node:
+        case ast.Name(name, ast.Store()) | ast.arg(name):
+            bound.add(name)
+        case ast.Name(name) | ast.AugAssign(ast.Name(name)) if name not in bound:
+            yield name
+    if isinstance(node, ast.Assign | ast.Tuple | ast.arguments):
+        parts.reverse()  # values come before the names that they are given to
+    elif isinstance(node, ast.comprehension):
+        parts = [node.iter, node.target, *node.ifs]
+    else:  # what it binds may not last, or may never be bound
+        bound = set(bound)
+        if isinstance(node, ast.For):
+            parts = [node.iter, ast.Module(node.orelse, []), node.target, *node.body]
+        elif isinstance(node, Comprehension):
+            parts.sort(key=lambda part: not isinstance(part, ast.comprehension))
+        elif isinstance(node, ast.If | ast.Try):
+            parts = [*node.handlers, *node.finalbody] if isinstance(node, ast.Try) else [node.test]
+            parts += [ast.Module(node.body, []), ast.Module(node.orelse, [])]
+    for part in parts:
+        yield from names_needed(part, bound)
 
 
 def outside_functions(node: ast.AST) -> Iterator[ast.AST]:
