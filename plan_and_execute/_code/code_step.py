@@ -1,5 +1,6 @@
 """A code step, from its first statement to its output."""
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import dropwhile
 from typing import Any
@@ -8,7 +9,7 @@ from plan_and_execute._code.code_calls import Calls
 from plan_and_execute._code.code_requests import count_request, is_effect, question_text
 from plan_and_execute._code.dry_run import LOOK
 from plan_and_execute._code.places import Place, Places, result_key
-from plan_and_execute._code.replay import UNFINISHED, Bookmark, prepare
+from plan_and_execute._code.replay import UNFINISHED, Bookmark, LostInSaving, in_session, prepare
 from plan_and_execute._code.session import CodeError, Finished, Request, Session
 from plan_and_execute._code.statements import Rewriting, Runnable, Statement, ready_to_run
 from plan_and_execute._engine.call_ids import CallId
@@ -34,10 +35,11 @@ def run_code_step(context: JobContext) -> ToolResult:
         FailureError: The code failed, or hit a limit.
         PausedError: A call needs a decision first.
     """
-    assert context.step_job is not None
+    job = context.step_job
+    assert job is not None
     try:
-        with context.in_parts(), Session.open(context.limits, context.stop) as session:
-            output = _CodeRun(context, context.step_job, session).run()
+        with context.in_parts():
+            output = in_session(context, lambda session: _CodeRun(context, job, session).run())
     except CodeError as error:  # before its first statement
         raise FailureError(Failure(str(error))) from None
     context.swallowed_error = None
@@ -170,9 +172,10 @@ class _CodeRun:
         except PausedError:
             transcript = self._context.journal.transcript
             so_far = (request, at), self._places, self._noted, self._reached, calls.made
-            transcript.seen_with_inputs[_PAUSED] = Bookmark.leave(
-                session, transcript, self._values, self._scope, *so_far, calls.slept
-            )
+            with suppress(LostInSaving):
+                transcript.seen_with_inputs[_PAUSED] = Bookmark.leave(
+                    session, transcript, self._values, self._scope, *so_far, calls.slept
+                )
             raise
         except FailureError as error:
             self._stop = self._at(request.line or statement.line, error.failure)

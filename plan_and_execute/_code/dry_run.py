@@ -24,7 +24,7 @@ from plan_and_execute._code.code_requests import (
     tools_in,
 )
 from plan_and_execute._code.places import Place, Places, statement_of
-from plan_and_execute._code.replay import Bookmark, Recorded, prepare
+from plan_and_execute._code.replay import Bookmark, LostInSaving, Recorded, in_session, prepare
 from plan_and_execute._code.session import CodeError, Finished, Request, Saved, Session
 from plan_and_execute._code.statements import Rewriting, Runnable, ready_to_run
 from plan_and_execute._code.unknowns import UNKNOWN
@@ -51,7 +51,7 @@ class CannotForesee(Exception):
     """The dry run ends here."""
 
 
-_ENDS = (CannotForesee, CodeError, FailureError, PlanError, RecursionError)
+_ENDS = (CannotForesee, CodeError, LostInSaving, FailureError, PlanError, RecursionError)
 """The last is for code that is nested too deeply to be rewritten twice."""
 
 
@@ -199,8 +199,9 @@ def look_at_code(
     Returns whether no error could lead the code to others. Raises `CannotForesee` short of its end.
     """
     try:
-        with Session.open(context.limits, context.stop) as session:
-            return _Look(context, job, transcript, rehearse).run(session, paused_at)
+        return in_session(
+            context, lambda fresh: _Look(context, job, transcript, rehearse).run(fresh, paused_at)
+        )
     except _ENDS:
         raise CannotForesee from None
 

@@ -1,9 +1,10 @@
 """Giving code the results that a step has recorded, and so bringing back an earlier step."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from operator import is_
-from typing import Any
+from typing import Any, TypeVar
 
 from plan_and_execute._code.code_requests import (
     give_failure,
@@ -23,9 +24,13 @@ from plan_and_execute._plan.python.scope import Scope, functions_of, outline
 from plan_and_execute._plan.python.syntax import reference_names
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.tools import ToolSpec
+from plan_and_execute._runtime.context import JobContext
 
+T = TypeVar("T")
 UNFINISHED = "The statement that was changing it did not finish, though its calls stand."
-_MAX_CHECKPOINT_BYTES = 32 * 2**20
+_SHARE_OF_MEMORY = 8
+"""To save or load an evaluator takes several times its size, within the code's own limit."""
+_TOO_LARGE = "too large to save"
 _WORTH_A_BOOKMARK = 4
 """So many results take about as long to replay as an evaluator takes to save."""
 
@@ -187,6 +192,31 @@ class Recorded:
         return why
 
 
+class LostInSaving(Exception):
+    """An evaluator had no room to save itself, and has ended. The next will not try."""
+
+
+def in_session(context: JobContext, work: Callable[[Session], T]) -> T:
+    """Do the work in a fresh evaluator."""
+    while True:
+        with suppress(LostInSaving), Session.open(context.limits, context.stop) as session:
+            return work(session)
+
+
+def _saved(session: Session, caches: list[dict[str, Any]]) -> Saved | None:
+    """`None` if it is too large to keep, or has been for one of these steps."""
+    if any(cache.get(_TOO_LARGE) for cache in caches):
+        return None
+    try:
+        saved = session.save()
+    except CodeError:
+        caches[-1][_TOO_LARGE] = True
+        raise LostInSaving from None
+    most = session.limits.max_code_megabytes * 2**20 // _SHARE_OF_MEMORY
+    caches[-1][_TOO_LARGE] = len(saved.state) > most
+    return None if caches[-1][_TOO_LARGE] else saved
+
+
 @dataclass(frozen=True, slots=True)
 class _Checkpoint:
     """An evaluator just after a replay, so that the next need not start from the first step.
@@ -224,12 +254,10 @@ class Bookmark:
         cls, session: Session, transcript: Transcript, values: Values, scope: Scope, *progress: Any
     ) -> "Bookmark | None":
         """`None` where it is not worth keeping."""
-        results, values = [*transcript.results.values()], values.copy()
-        if len(results) < _WORTH_A_BOOKMARK:
-            return None
-        saved = replace(session.save(), originals=values.originals)
-        is_small = len(saved.state) <= _MAX_CHECKPOINT_BYTES
-        return cls(saved, values, scope, results, progress) if is_small else None
+        results = [*transcript.results.values()]
+        is_worth_it = len(results) >= _WORTH_A_BOOKMARK
+        saved = _saved(session, [transcript.seen_with_inputs]) if is_worth_it else None
+        return None if saved is None else cls(saved, values.copy(), scope, results, progress)
 
     @staticmethod
     def take(session: Session, transcript: Transcript, name: str) -> "Bookmark | None":
@@ -237,7 +265,7 @@ class Bookmark:
         mark: Bookmark | None = transcript.seen_with_inputs.pop(name, None)
         if mark is None or not _begins_with([*transcript.results.values()], mark.results):
             return None
-        session.load_waiting(mark.saved)
+        session.load_waiting(replace(mark.saved, originals=mark.values.originals))
         return mark
 
 
@@ -269,10 +297,10 @@ def prepare(
         session.start(dry_setup)
     for earlier, given, (then, rewriting) in [*zip(job.earlier, args, replays, strict=True)][done:]:
         _bring_back(session, earlier, given, ready_to_run(rewriting), values, then)
-    if max(done, 1) < len(caches) and len(state := session.save().state) <= _MAX_CHECKPOINT_BYTES:
+    if max(done, 1) < len(caches) and (saved := _saved(session, caches)):
         for cache in caches:
             cache.pop(slot, None)
-        caches[-1][slot] = _Checkpoint(state, values.copy(), ways, records)
+        caches[-1][slot] = _Checkpoint(saved.state, values.copy(), ways, records)
     if job.earlier:
         session.begin_step()
     return scope, values, own_args

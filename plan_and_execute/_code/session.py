@@ -109,7 +109,7 @@ class Session:
     """Each method that moves the code on gives what it next waits for, or raises `CodeError`."""
 
     def __init__(self, session: Any, limits: Limits, stop: Future[None]) -> None:
-        self._session, self._limits, self._stop = session, limits, stop
+        self._session, self.limits, self._stop = session, limits, stop
         self._monty = monty()
         self._waiting: Any = None
         self.originals: dict[str, tuple[Any, Any]] = {}
@@ -134,14 +134,14 @@ class Session:
     def load(self, saved: Saved | None) -> None:
         """Compiling the prelude takes half of a short step's time, so it too is loaded as saved."""
         global _with_prelude
-        wanted, (saved_for, state) = options(self._limits), _with_prelude
+        wanted, (saved_for, state) = options(self.limits), _with_prelude
         with self._reading_errors():
             if saved is not None:
                 state, self.originals = saved.state, saved.originals
             if saved is not None or saved_for == wanted:
                 self._session.load_session(state)
                 return
-            self.start(prelude(), {f"{OURS}MAX_CHARS": self._limits.max_code_megabytes * 2**20})
+            self.start(prelude(), {f"{OURS}MAX_CHARS": self.limits.max_code_megabytes * 2**20})
             _with_prelude = wanted, self._session.dump()
 
     def save(self) -> Saved:
@@ -150,7 +150,7 @@ class Session:
             return Saved(self._session.dump(), self.originals, spent)
 
     def load_waiting(self, saved: Saved) -> None:
-        """In place of `load`, for one that was saved at a request. The answer to that comes next."""
+        """In place of `load`, for one that was saved at a request. Its answer comes next."""
         self._seconds, self._seconds_before, printed, self._room = saved.spent
         self.printed, self.originals = list(printed), saved.originals
         with self._reading_errors():
@@ -203,7 +203,7 @@ class Session:
 
     def check_time(self) -> None:
         """The evaluator bounds each statement. This bounds them together."""
-        most = self._limits.code_timeout
+        most = self.limits.code_timeout
         if self._seconds > most and self._own_seconds() - self._seconds_before > most:
             raise self._out_of_time()
 
@@ -279,7 +279,7 @@ class Session:
         if getattr(error, "timed_out", False) or (kind == "TimeoutError" and "time limit" in text):
             return self._out_of_time()
         if kind == "MemoryError":
-            most = self._limits.max_code_megabytes
+            most = self.limits.max_code_megabytes
             return CodeError(f"Stopped at max_code_megabytes={most}.", is_limit=True)
         if not isinstance(error, self._monty.MontyRuntimeError | self._monty.MontySyntaxError):
             return CodeError(f"The evaluator stopped: {text}", is_limit=True)
@@ -295,4 +295,4 @@ class Session:
         )
 
     def _out_of_time(self) -> CodeError:
-        return CodeError(f"Stopped at code_timeout={self._limits.code_timeout} s.", is_limit=True)
+        return CodeError(f"Stopped at code_timeout={self.limits.code_timeout} s.", is_limit=True)

@@ -258,10 +258,19 @@ def test_a_pause_replays_no_more_as_a_loop_goes_on(monkeypatch):
         result = agent.resume(result.run_id, [True] * len(lists[-1]))
         counts.append(len(given))
     assert (result.final_answer, pay.calls) == ("12", [*range(12), 20, 21])
-    assert (sum(lists, []), lists[-1], counts[5:11]) == (pay.calls, [20, 21], [2] * 6)
-    assert (
-        "Printed: " + "\n".join(map(str, range(12))) in calls_to(build.model, "planner")[1].prompt
-    )
+    assert lists == [*([n] for n in range(12)), [20, 21]]
+    assert counts[5:11] == [2] * 6  # once in the run, and once in the look
+    told = calls_to(build.model, "planner")[1].messages[-1].text
+    assert "Printed: " + "\n".join(map(str, range(12))) in told
+
+
+@pytest.mark.parametrize("megabytes", [6, 12, 20])
+def test_a_full_evaluator_goes_on_as_before(megabytes):
+    paying = "n = 0\nwhile n < 7:\n  n = pay(n)\nanswer(len(big))"
+    programs = f"big = [str(n) * 2**20 for n in [1] * {megabytes}]", "a = 1", "b = 2", paying
+    options = {"confirm": True, "on_pause": lambda _: True, "limits": Limits(max_code_megabytes=32)}
+    last = thread(*programs, tools=[Spy("pay", lambda n: n + 1)], **options)[-1]
+    assert (last.error, last.final_answer) == (None, str(megabytes))
 
 
 def test_a_retry_after_many_pauses_makes_each_effect_once():

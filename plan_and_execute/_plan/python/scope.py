@@ -121,8 +121,8 @@ class Scope:
 
     def view_of(self, code: str) -> Hashable:
         """All that the scope says of this code. While that is the same, so is its rewriting."""
-        names = set(outline(code).names)
-        while more := set().union(*(self._used_by_helper.get(n, ()) for n in names)) - names:
+        names, used = set(outline(code).names), self._used_by_helper
+        while more := set().union(*(used[name] for name in used.keys() & names)) - names:
             names |= more
         for name in names - self._meanings.keys():
             tool, own = self.tool(name), self.library_name(ast.Name(name))
