@@ -435,6 +435,8 @@ class RunState:
             record = replace(record, args=args)
         if record.key and record.is_made:
             state.tools_used[record.tool] = None
+            if self.needs is not None and not record.is_unwanted:  # as before any result was read
+                self.needs.setdefault(record.tool, True)
         self.log.apply(record)
         if record.reuses is not None:
             acting = (each for each in self.running if self.settings.calls_effects(each.state.step))

@@ -1,6 +1,7 @@
 """What the names in a piece of code stand for, tools among them."""
 
 import ast
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
@@ -187,7 +188,9 @@ def tools_named_by(step: Step, tools: Collection[ToolSpec]) -> set[str]:
     read, lent = _names_used(step.code)
     functions = functions_of(tools)
     known = {tool.name: tool for tool in tools} | functions
-    names = ((lent or set()) & known.keys()) | (read & functions.keys())
+    if lent is None:  # they are in a variable, so any name that is written out may be among them
+        lent = set(re.findall(r"""["']([^"']+)(?=["'])""", f"{step.code} {step.args}"))
+    names = (lent & known.keys()) | (read & functions.keys())
     return {known[name].name for name in names}
 
 
