@@ -7,6 +7,7 @@ Those of replays are CPU time, with the evaluator's, which Windows does not repo
 """
 
 import asyncio
+import gc
 import os
 import time
 import tracemalloc
@@ -132,6 +133,7 @@ def crowd(runs: int = 200) -> Iterator[Figure]:
 
 
 def cpu_with_workers(work: Work, times: int = 1) -> float:
+    gc.collect()  # or a full collection may fall into either side
     started = sum(os.times()[:4])
     for _ in range(times):
         work()
@@ -169,12 +171,15 @@ def replay_cost(few: int = 4, threads: int = 10) -> Iterator[Figure]:
         expect(agent.run("Add."), str(6 * count))
 
     def ratio(name: str, short: float, long: float, under: float) -> Figure:
-        return Figure(name, f"{long:.3f} s against {short:.3f} s", long / short, under)
+        return Figure(name, f"{long:.3f} s against {short:.3f} s", long / max(short, 1e-9), under)
 
     agents = [writing(adding(10 * few, "answer(sum(xs))")) for _ in range(threads)]
     turns = [cpu_with_workers(partial(turn, n + 1)) / threads for n in range(10 * few)]
     yield ratio(f"Turn {10 * few} of a thread / turn {few}", turns[few - 1], turns[-1], 1.5)
-    for name, work, count in [("pauses in a loop", pauses, 10), ("replans", replans, few)]:
+    for name, work, count in [
+        ("pauses in a loop", pauses, 5 * few // 2),
+        ("replans", replans, few),
+    ]:
         short = cpu_with_workers(partial(work, count), 10)
         long = cpu_with_workers(partial(work, 10 * count))
         yield ratio(f"{10 * count} {name} / {count}", short, long, 12)

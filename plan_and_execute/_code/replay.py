@@ -184,12 +184,17 @@ class Recorded:
                     state = self.give(session, state, place, result)
                     continue
                 has_ended = True
-                if self._transcript.ending.failed_at not in [*map(result_key, places)]:
+                if self._stops().isdisjoint(places):
                     why = results.get(result_key(place), ToolResult()).missing or UNFINISHED
         except CodeError as error:
             if why is None or error.is_limit:
                 raise
         return why
+
+    def _stops(self) -> set[str]:
+        """The places at which the step is known to have gone no further."""
+        refused = (key for key, each in self._transcript.decisions.items() if each.value is False)
+        return {key.place for key in (self._transcript.ending.failed_at, *refused) if key}
 
 
 class LostInSaving(Exception):

@@ -233,6 +233,7 @@ def _replayable(run: RunState, state: StepState) -> Transcript | None:
         return None
     return Transcript(
         results=dict(own.results),
+        decisions={key: each for key, each in own.decisions.items() if each.value is False},
         ending=own.ending,
         seen_by_code=own.seen_by_code,
         seen_with_inputs=own.seen_with_inputs,

@@ -88,8 +88,9 @@ def test_a_missed_target_is_marked():
         lambda: code_steps.overlap_cost(calls=2, rounds=1),
         lambda: code_steps.filter_cost(records=10, rounds=1),
         lambda: code_steps.crowd(runs=5),
+        lambda: code_steps.replay_cost(few=1, threads=1),
     ],
-    ids=["step", "overlap", "filter", "crowd"],
+    ids=["step", "overlap", "filter", "crowd", "replay"],
 )
 def test_the_programs_that_are_timed_give_the_expected_answers(monkeypatch, measure):
     answers = []

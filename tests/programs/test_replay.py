@@ -86,6 +86,22 @@ def test_what_a_stopped_statement_changed_is_lost(noting):
     assert last.final_answer == "[1]"
 
 
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_refusal_loses_nothing(store, is_stored):
+    paying = "done = []\nfor n in [1, 2, 3]:\n  pay(n)\n  done.append(n)"
+    options = {"confirm": True, "on_pause": lambda _: [True, False, True]}
+    options["store"] = store if is_stored else None
+    last = thread(paying, "answer(done)", tools=[Spy("pay")], **options)[1]
+    assert last.final_answer == "[1]"
+
+
+def test_a_failed_call_in_an_item_is_not_taken_for_a_bug():
+    pay = Spy("pay", lambda who: KeyError(who) if who == "bo" else "paid")
+    first = plan({"code": "pay(${item})", "for_each": ["ann", "bo"]})
+    model = ScriptedModel(planner=[first, plan({"code": "2"}, answer="Paid.")], summarizer="No.")
+    assert "KeyError" in agent_with([pay.tool], model).run("Pay both.").error
+
+
 def test_what_it_only_read_is_kept():
     stopped = STOPPED.replace("NOTE", "done.append(who)")
     assert thread(stopped, "answer(len(names))", tools=[Spy("pay")])[1].final_answer == "2"
