@@ -116,9 +116,9 @@ class Shop:
             self.prices["amount"] += 100
             self.fee += 1
         if "lists" in self.features and pause.calls:
-            decisions = [self._choice(**each.args) for each in pause.calls]
-            is_repeat = "asked for before" in pause.message
-            return [Skip() if is_repeat else decisions[0], *decisions[1:]]
+            return [self._choice(**each.args) for each in pause.calls]
+        if "lists" in self.features and "asked for before" in pause.message:
+            return Done()
         self.approved[shown] += 1
         return True
 
