@@ -157,7 +157,7 @@ def restored(data: Any, originals: Mapping[str, tuple[Any, Any]]) -> Any:
         return originals[data[1]][0]
     if tag == "table":  # the table itself, unless code has changed its rows
         table, before = originals[data[1]]
-        if inside is None or inside == before:
+        if inside is None or (not is_table(before) and inside == before):
             return table
         return restored(inside, originals) or NoRows(table)
     if tag == "record":

@@ -326,4 +326,5 @@ def test_a_filter_that_leaves_no_row_keeps_the_columns(library, size, store):
     inside = {"code": f"none = {keep}\ntotal([row for row in none])"}
     steps = plan(call("load"), {"code": keep}, call("total", sales="${2}"), inside, answer="${2}")
     result = agent_with([load.tool, total], store=store).run("Go.", plan=steps)
+    assert result.error is None
     assert [result.final_answer, *(result.outputs[n] for n in (2, 3, 4))] == ["[]", [], 0, 0]

@@ -194,5 +194,5 @@ def test_one_program_is_found(reply):
 
 @pytest.mark.parametrize("other", ["python\npay(2)", "\npay(2)", 'json\n{"steps": []}'])
 def test_no_program_is_chosen_from_two(other):
-    with pytest.raises(PlanError, match="several code blocks"):
+    with pytest.raises(PlanError, match="code in several places"):
         program_in(f"```{other}\n```\nOr:\n```python\n{PROGRAM}\n```")
