@@ -26,6 +26,7 @@ from plan_and_execute._engine.jobs import (
 from plan_and_execute._engine.records import InputCut
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.resolving import fields_of, is_large, is_record
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.redaction import hiding, secrets_in
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
@@ -66,8 +67,13 @@ class SharedRunData:
 
     def __post_init__(self) -> None:
         injected = self.settings.injected
-        texts = [value for value in injected.values() if isinstance(value, str)]
-        self.secrets = [*self.secrets, *secrets_in({**injected, "secrets": texts})]
+        # All of an injected input is secret, but for bulk data, where only the names can tell.
+        whole = [
+            fields_of(value) if is_record(value) else value
+            for value in injected.values()
+            if isinstance(value, str) or not is_large(value)
+        ]
+        self.secrets = [*self.secrets, *secrets_in({**injected, "secrets": whole})]
         self.code_slots = threading.Semaphore(self.settings.limits.max_concurrency)
 
 

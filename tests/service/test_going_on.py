@@ -2,11 +2,13 @@
 
 import asyncio
 import gc
+import json
 import sqlite3
 import threading
 import warnings
 import weakref
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Annotated
 
 import pytest
@@ -286,3 +288,32 @@ def test_reuse_notices_another_injected_input(store):
         agent.run("Refund.", plan=plan, reuse=first, inputs=bo)
     assert agent.run("Refund.", plan=plan, reuse=first).status == "completed"
     assert len(effects.made) == 1
+
+
+@dataclass
+class Login:
+    word: str
+
+
+@pytest.mark.parametrize(
+    ("login", "fail", "secret"),
+    [
+        ({"word": KEY}, lambda login: ValueError(login["word"]), KEY),
+        (Login(KEY), ValueError, KEY),
+        (f"first\n{KEY}", KeyError, KEY),
+        (f"é\\{KEY}", lambda login: ValueError(json.dumps(login)), KEY),
+        (4111222233334444, ValueError, "4111222233334444"),
+    ],
+)
+def test_an_error_shows_no_injected_input_of_any_form(login, fail, secret):
+    def enter(login: Annotated[object, InjectedToolArg]) -> str:
+        """Log in."""
+        raise fail(login)
+
+    model = ScriptedModel("Ok.", planner={"steps": [{"tool": "enter"}]})
+    agent = create_plan_and_execute_agent([enter], llm=model, store="runs.db")
+
+    result = agent.run("Log in.", inputs={"login": login})
+
+    assert "[hidden]" in result.error
+    assert secret not in saved() + "".join(call.text for call in model.calls)

@@ -1,6 +1,7 @@
 """Keeping keys out of error messages, and so out of logs, prompts and stored runs."""
 
 import io
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,6 +17,7 @@ from plan_and_execute._plan.files.text_files import read_text
 
 _HIDDEN = "[hidden]"
 _SHORTEST_SECRET = 8
+_LONGEST_NUMBER = 4096  # bits. Python refuses to print a much longer one.
 _SECRET_NAME = re.compile(
     r"(?:key|api[_-]?keys|token|secrets?|passwords?|passwd|passphrase|authorization)$", re.I
 )
@@ -57,11 +59,13 @@ _hidden_here: ContextVar[frozenset[str]] = ContextVar("hidden_secrets", default=
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
     """Hide `secrets`, the keys in the environment and `.env`, and whatever is written like a key.
 
-    Inside `hiding`, its secrets are hidden too. A known secret is also found when URL-encoded.
+    Inside `hiding`, its secrets are hidden too. A known secret is also found when URL-encoded,
+    or escaped as Python or JSON quote it.
     """
     settings = [*os.environ.items(), *_in_env_file()]
     in_settings = (value for name, value in settings if _is_secret(name, value))
     known = {*in_settings, *_hidden_here.get(), *secrets}
+    known |= {quote(secret)[1:-1] for secret in known if secret for quote in (repr, json.dumps)}
     for secret in sorted(filter(None, known), key=len, reverse=True):
         text = text.replace(secret, _HIDDEN)
         if "%" in text or " " in secret:
@@ -101,9 +105,9 @@ def secrets_in(values: Mapping[Any, Any]) -> list[str]:
     waiting: list[tuple[str, Any]] = [("", values)]
     for name, value in waiting:
         is_named = _is_secret_name(name)
-        if isinstance(value, str):
-            if _is_secret(name, value):
-                found.append(value)
+        if isinstance(value, str) or (type(value) is int and value.bit_length() < _LONGEST_NUMBER):
+            if _is_secret(name, str(value)):
+                found.append(str(value))
         elif hasattr(type(value), "get_secret_value"):  # of Pydantic 1 or 2
             found.append(value.get_secret_value())
         elif isinstance(value, Mapping | list | tuple) and (id(value), is_named) not in seen:
