@@ -44,12 +44,11 @@ from plan_and_execute._gate.new_effects import is_unwanted
 from plan_and_execute._plan.arguments import fit_arguments
 from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.references import map_strings
-from plan_and_execute._plan.resolving import copy_data, is_large
+from plan_and_execute._plan.resolving import copy_data, is_large, own_argument
 from plan_and_execute._plan.result_parts import Done
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.classes import class_name
 from plan_and_execute._plan.values.fingerprints import digest, fingerprint
-from plan_and_execute._plan.values.tables import with_own_tables
 from plan_and_execute._plan.values.text import call_text, excerpt, to_json_data
 from plan_and_execute._runtime.client_errors import REFUSED_BY_PROVIDER, may_have_happened
 from plan_and_execute._runtime.context import Answer, JobContext, PendingCall
@@ -409,7 +408,7 @@ class ToolGate:
         self._emit(ToolStarted, spec, args=args)
         call.is_in_tool, call.status_if_failed = True, "failed"
         try:
-            own = {name: with_own_tables(value) for name, value in args.items()}
+            own = {name: own_argument(value) for name, value in args.items()}
             result = await invoke_tool(mode, entry, {**own, **injected}, call_id, config)
         except Exception as error:
             note_interrupt(context, error, call)

@@ -141,28 +141,41 @@ class ReferenceResolver:
         return whole_text(value)
 
 
-def copy_data(value: Any, copies: dict[int, Any] | None = None, depth: int = 0) -> Any:
+def copy_data(value: Any, copies: dict[int, Any] | None = None) -> Any:
     """A copy of containers, models and dataclasses. Any other object, such as a table, is shared.
 
     Values that are copied with the same `copies` share what their originals shared.
     """
+    copies = {} if copies is None else copies
+    return _copied(value, lambda part: type(part) in _CONTAINERS or is_record(part), copies, 0)
+
+
+def own_argument(value: Any) -> Any:
+    """An argument with a copy of each container and table, for a tool to change at will.
+
+    Any other object may be a thing in itself, such as a connection, and is shared. pandas 3 and
+    Polars share the cells until one is changed.
+    """
+    return _copied(value, lambda part: type(part) in _CONTAINERS or is_table(part), {}, 0)
+
+
+def _copied(value: Any, wanted: Callable[[Any], bool], copies: dict[int, Any], depth: int) -> Any:
     if isinstance(value, str | int | float | None) or depth > MAX_DEPTH:
         return value
-    copies = {} if copies is None else copies
     if id(value) in copies:
         return copies[id(value)]
     if type(value) is tuple:
-        return tuple([copy_data(item, copies, depth + 1) for item in value])
-    if not is_record(value) and type(value) not in _CONTAINERS:
+        return tuple([_copied(item, wanted, copies, depth + 1) for item in value])
+    if not wanted(value):
         return value
     own = copies[id(value)] = copy.copy(value)
     if is_record(value):
         for name, item in fields_of(value).items():
             if name not in (getattr(value, "model_extra", None) or ()):
-                object.__setattr__(own, name, copy_data(item, copies, depth + 1))
+                object.__setattr__(own, name, _copied(item, wanted, copies, depth + 1))
     elif isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            own[key] = copy_data(item, copies, depth + 1)
+            own[key] = _copied(item, wanted, copies, depth + 1)
     return own
 
 

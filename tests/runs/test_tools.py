@@ -26,7 +26,15 @@ from langchain_core.tools import (
 )
 from pydantic import BaseModel
 
-from plan_and_execute import ConfigurationError, Executor, Limits, Plan, PlanAndExecuteAgent
+from plan_and_execute import (
+    ConfigurationError,
+    Executor,
+    Limits,
+    Plan,
+    PlanAndExecuteAgent,
+    Step,
+    create_plan_and_execute_agent,
+)
 from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.support.builders import Spy, agent_with, call, meeting, plan, think
 from tests.support.openai_mock import Status, openai_mock
@@ -308,3 +316,22 @@ def test_typed_scalars_reach_each_parameter_as_it_wants_them(tmp_path):
 def test_misuse_is_named(build, message):
     with pytest.raises(ConfigurationError, match=message):
         build()
+
+
+def test_a_tool_that_changes_its_argument_changes_no_result():
+    def load() -> dict:
+        """Load."""
+        return {"rows": [{"n": 1}], "tags": {"a"}}
+
+    def spoil(data) -> int:
+        """Empty the data."""
+        data["rows"][0].clear()
+        data["tags"].clear()
+        return len(data["rows"].pop())
+
+    steps = [Step(id=1, tool="load"), Step(id=2, tool="spoil", args={"data": "${1}"})]
+    plan = Plan(steps=steps, answer="${2}")
+    result = create_plan_and_execute_agent([load, spoil], llm=ScriptedModel()).run("Go.", plan=plan)
+
+    assert (result.status, result.final_answer) == ("completed", "0")
+    assert result.calls[1].args == {"data": load()} == {"data": result.outputs[1]}

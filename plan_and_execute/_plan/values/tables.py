@@ -3,9 +3,7 @@
 They are known by the names of their classes, so no library is imported that the user has not.
 """
 
-import copy
 import math
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, time
 from functools import lru_cache
@@ -34,19 +32,6 @@ def library_class(kind: type) -> tuple[str, str]:
 
 def is_table(value: Any) -> bool:
     return bool(data_class(value)[1]) and getattr(value, "ndim", 1) > 0
-
-
-def with_own_tables(value: Any, depth: int = 1) -> Any:
-    """An argument with a copy of each table, or of those in its lists and dicts, to change at will.
-
-    pandas 3 and Polars share the cells until one is changed.
-    """
-    if depth and type(value) in (list, tuple, dict):
-        items = value.values() if type(value) is dict else value
-        own = [with_own_tables(item, depth - 1) for item in items]
-        if any(map(operator.is_not, own, items)):
-            return dict(zip(value, own, strict=True)) if type(value) is dict else type(value)(own)
-    return copy.copy(value) if is_table(value) else value
 
 
 def plain(value: Any) -> Any:
