@@ -9,14 +9,14 @@ from plan_and_execute._code.code_calls import Calls
 from plan_and_execute._code.code_requests import count_request, is_effect, question_text
 from plan_and_execute._code.dry_run import LOOK
 from plan_and_execute._code.places import Place, Places, result_key
-from plan_and_execute._code.replay import UNFINISHED, Bookmark, LostInSaving, in_session, prepare
+from plan_and_execute._code.replay import UNFINISHED, Bookmark, EvaluatorEnded, in_session, prepare
 from plan_and_execute._code.session import CodeError, Finished, Request, Session
 from plan_and_execute._code.statements import Rewriting, Runnable, Statement, ready_to_run
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import CodeEnding, Failure, StepJob, ToolResult
 from plan_and_execute._engine.records import CodeEnded
 from plan_and_execute._engine.shortening import Shortener
-from plan_and_execute._plan.python.library import ANSWER
+from plan_and_execute._plan.python.library import ANSWER, INPUTS
 from plan_and_execute._plan.python.syntax import OURS, at_line
 from plan_and_execute._plan.values.blocks import readable
 from plan_and_execute._plan.values.text import excerpt, length_cap, sure_digits, to_text
@@ -147,7 +147,7 @@ class _CodeRun:
             state = self._session.start(statement.source)
         while isinstance(state, Request):
             state = self._answer(state, statement)
-        self._values.take(statement)
+        self._values.take(self._session, statement)
         if statement.is_result:
             self._output = self._values.restored(state.value)
 
@@ -172,7 +172,7 @@ class _CodeRun:
         except PausedError:
             transcript = self._context.journal.transcript
             so_far = (request, at), self._places, self._noted, self._reached, calls.made
-            with suppress(LostInSaving):
+            with suppress(EvaluatorEnded):
                 transcript.seen_with_inputs[_PAUSED] = Bookmark.leave(
                     session, transcript, self._values, self._scope, *so_far, calls.slept
                 )
@@ -214,8 +214,10 @@ class _CodeRun:
             return {}
         if self._ending.stopped_at is not None:
             stopped = code.statements[self._ending.stopped_at]
-            changed = (name for name in stopped.changes or () if name in self._values.names)
-            return dict.fromkeys([*stopped.assigns, *changed], f"lost. {UNFINISHED}")
+            read = self._values.used_with(stopped.reads) & self._values.names - self._values.fixed
+            shown = sorted(name for name in read - {INPUTS} if not name.startswith(OURS))
+            maybe = dict.fromkeys(shown, f"lost, unless it is a number or a text. {UNFINISHED}")
+            return maybe | dict.fromkeys(stopped.assigns, f"lost. {UNFINISHED}")
         names = dict.fromkeys(name for each in code.statements for name in each.assigns)
         names.pop(ANSWER, None)
         return self._session.shapes([*names][-_MAX_VARIABLES_SHOWN:])

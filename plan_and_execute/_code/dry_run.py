@@ -24,7 +24,7 @@ from plan_and_execute._code.code_requests import (
     tools_in,
 )
 from plan_and_execute._code.places import Place, Places, statement_of
-from plan_and_execute._code.replay import Bookmark, LostInSaving, Recorded, in_session, prepare
+from plan_and_execute._code.replay import Bookmark, EvaluatorEnded, Recorded, in_session, prepare
 from plan_and_execute._code.session import CodeError, Finished, Request, Saved, Session
 from plan_and_execute._code.statements import Rewriting, Runnable, ready_to_run
 from plan_and_execute._code.unknowns import UNKNOWN
@@ -51,7 +51,7 @@ class CannotForesee(Exception):
     """The dry run ends here."""
 
 
-_ENDS = (CannotForesee, CodeError, LostInSaving, FailureError, PlanError, RecursionError)
+_ENDS = (CannotForesee, CodeError, EvaluatorEnded, FailureError, PlanError, RecursionError)
 """The last is for code that is nested too deeply to be rewritten twice."""
 
 

@@ -1,8 +1,9 @@
 """Giving code the results that a step has recorded, and so bringing back an earlier step."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass, field, fields, replace
 from operator import is_
 from typing import Any, TypeVar
 
@@ -17,7 +18,7 @@ from plan_and_execute._code.places import Place, Places, result_key
 from plan_and_execute._code.session import CodeError, Finished, Request, Saved, Session
 from plan_and_execute._code.statements import Rewriting, Runnable, Statement, ready_to_run
 from plan_and_execute._code.workers import options
-from plan_and_execute._engine.jobs import EarlierCode, StepJob, ToolResult, Transcript
+from plan_and_execute._engine.jobs import CodeEnding, EarlierCode, StepJob, ToolResult, Transcript
 from plan_and_execute._engine.settings import EDITION, RunSettings
 from plan_and_execute._plan.python.library import INPUTS
 from plan_and_execute._plan.python.scope import Scope, functions_of, outline
@@ -31,6 +32,8 @@ UNFINISHED = "The statement that was changing it did not finish, though its call
 _SHARE_OF_MEMORY = 8
 """To save or load an evaluator takes several times its size, within the code's own limit."""
 _TOO_LARGE = "too large to save"
+_ENDLESS = "endless"
+"""Names the statement at which a replay hit a limit, in a step that recorded no ending."""
 _WORTH_A_BOOKMARK = 4
 """So many results take about as long to replay as an evaluator takes to save."""
 
@@ -44,10 +47,15 @@ class Values:
     """The variables that a replay could not bring back, each with the reason."""
     names: set[str] = field(default_factory=set)
     """The variables and tools so far."""
-    functions: list[Statement] = field(default_factory=list)
+    definitions: dict[str, Statement] = field(default_factory=dict)
+    """The latest plain function or import of each name."""
+    fixed: set[str] = field(default_factory=set)
+    """The names that still stand for those or for tools, and so hold no state."""
+    shared: set[str] = field(default_factory=set)
+    """The names that functions declare `global`."""
 
     def copy(self) -> "Values":
-        return Values({**self.originals}, {**self.lost}, {*self.names}, [*self.functions])
+        return Values(*(copy(getattr(self, each.name)) for each in fields(self)))
 
     def crossed(self, seen: dict[str, Any], name: str, source: Any, value: Any) -> Crossed:
         """A value as the code first saw it. `source` is the result that it came in."""
@@ -62,38 +70,41 @@ class Values:
 
     def lost_in(self, statement: Statement) -> str | None:
         """A lost variable that a statement reads, itself or through a function."""
-        used = self._used_by(statement) if self.lost else []
-        return min((name for each in used for name in each.reads & self.lost.keys()), default=None)
+        used = self.used_with(statement.reads) if self.lost else set()
+        return min(used & self.lost.keys(), default=None)
 
     def note(self, statement: Statement) -> None:
         """The statement has begun."""
         self.names |= statement.binds | statement.functions_bind
-        self.functions += [statement] * statement.is_lazy
+        self.shared |= statement.functions_bind
+        self.fixed -= statement.binds
+        if statement.is_definition:
+            self.fixed |= statement.binds
+            self.definitions |= dict.fromkeys(statement.binds, statement)
 
-    def take(self, statement: Statement) -> None:
-        """The statement has run to its end."""
+    def take(self, session: Session, statement: Statement) -> None:
+        """The statement has run to its end. What it did give a value is no longer lost."""
         self.note(statement)
-        for name in statement.binds:
-            self.lost.pop(name, None)
+        for name in session.with_values(self.lost.keys() & (statement.binds | self.shared)):
+            del self.lost[name]
 
     def lose(self, session: Session, statement: Statement, why: str) -> None:
-        """The statement once got further than it has now, so all that it may change is lost."""
-        used = self._used_by(statement)
-        reads = {name for each in used for name in each.reads}
-        changes = [name for each in used for name in each.changes or ()]
-        is_known = all(each.changes is not None for each in used)
+        """The statement once got further than it has now, so all that it could change is lost."""
+        reads = self.used_with(statement.reads)
         self.note(statement)
-        outdated = session.outdated(self.names, reads, changes if is_known else None)
-        bound = statement.binds.union(*(each.functions_bind for each in used))
-        self.lost |= dict.fromkeys(outdated | bound, why)
+        outdated = session.outdated(self.names - self.fixed, reads) - {INPUTS}
+        names = (outdated | statement.binds | self.shared) - self.lost.keys()
+        session.unbind(names)
+        self.lost |= dict.fromkeys(names, why)
 
-    def _used_by(self, statement: Statement) -> list[Statement]:
-        """The statement, and those that made the functions and generators that it may use."""
-        used, others = [statement], self.functions
-        for user in used:
-            used += [each for each in others if each.binds & user.reads]
-            others = [each for each in others if not each.binds & user.reads]
-        return used
+    def used_with(self, reads: Set[str]) -> set[str]:
+        """These names, and those that the functions among them read."""
+        names, new = set[str](), set(reads)
+        while new:
+            names |= new
+            used = (self.definitions[name].reads for name in new & self.definitions.keys())
+            new = set[str]().union(*used) - names
+        return names
 
 
 class Recorded:
@@ -115,6 +126,7 @@ class Recorded:
         seen = transcript.seen_with_inputs if INPUTS in given else transcript.seen_by_code
         session.define(values.crossed(seen, f"{self._step.id} args", None, given), tools)
         values.names |= {*given, *tools}
+        values.fixed = values.fixed.union(tools).difference(given)
         for name in given:
             values.lost.pop(name, None)
 
@@ -154,12 +166,15 @@ class Recorded:
             try:
                 why = values.lost[name] if name else self._replay(session, statement, number)
             except CodeError as error:
+                if error.is_limit and self._transcript.ending == CodeEnding():
+                    self._transcript.seen_with_inputs[_ENDLESS] = number
+                    raise EvaluatorEnded from None
                 if error.is_limit:
                     raise
                 values.note(statement)
                 return False
             if why is None:
-                values.take(statement)
+                values.take(session, statement)
             else:
                 values.lose(session, statement, why)
             if why == UNFINISHED and not name:
@@ -197,14 +212,14 @@ class Recorded:
         return {key.place for key in (self._transcript.ending.failed_at, *refused) if key}
 
 
-class LostInSaving(Exception):
-    """An evaluator had no room to save itself, and has ended. The next will not try."""
+class EvaluatorEnded(Exception):
+    """An evaluator hit a limit as it saved itself or replayed. The next will not try the same."""
 
 
 def in_session(context: JobContext, work: Callable[[Session], T]) -> T:
     """Do the work in a fresh evaluator."""
     while True:
-        with suppress(LostInSaving), Session.open(context.limits, context.stop) as session:
+        with suppress(EvaluatorEnded), Session.open(context.limits, context.stop) as session:
             return work(session)
 
 
@@ -216,7 +231,7 @@ def _saved(session: Session, caches: list[dict[str, Any]]) -> Saved | None:
         saved = session.save()
     except CodeError:
         caches[-1][_TOO_LARGE] = True
-        raise LostInSaving from None
+        raise EvaluatorEnded from None
     most = session.limits.max_code_megabytes * 2**20 // _SHARE_OF_MEMORY
     caches[-1][_TOO_LARGE] = len(saved.state) > most
     return None if caches[-1][_TOO_LARGE] else saved
@@ -322,8 +337,14 @@ def _bring_back(
     recorded = Recorded(earlier.step, earlier.transcript, values, settings)
     recorded.define(session, args)
     stopped_at = earlier.transcript.ending.stopped_at
+    if stopped_at is None:  # then nothing tells how far it got
+        stopped_at = earlier.transcript.seen_with_inputs.get(_ENDLESS)
+        unfinished = code.statements[stopped_at:]
+    else:
+        unfinished = code.statements[stopped_at : stopped_at + 1]
     if recorded.replay(session, code, stopped_at) and stopped_at is not None:
-        values.lose(session, code.statements[stopped_at], UNFINISHED)
+        for statement in unfinished:
+            values.lose(session, statement, UNFINISHED)
 
 
 def _args_with_inputs(job: StepJob, settings: RunSettings) -> Iterator[dict[str, Any]]:

@@ -227,10 +227,18 @@ class Session:
         """What each variable that has a value holds, in a few words."""
         return (self.value_of(f"{OURS}shapes({_getters(variables)})") or {}) if variables else {}
 
-    def outdated(self, variables: set[str], reads: set[str], changes: list[str] | None) -> set[str]:
-        """The variables that would show it if these were read, and those changed in place."""
-        found = self.value_of(f"{OURS}outdated({_getters(variables)}, {[*reads]}, {changes})")
+    def outdated(self, variables: set[str], reads: set[str]) -> set[str]:
+        """The variables that code which reads these names could change in place."""
+        found = self.value_of(f"{OURS}outdated({_getters(variables)}, {[*reads]})")
         return variables if found is None else set(found)
+
+    def unbind(self, variables: set[str]) -> None:
+        self.start("\n".join(f"{name} = {OURS}DELETED" for name in variables))
+
+    def with_values(self, variables: set[str]) -> list[str]:
+        """Those that are bound."""
+        found = variables and self.value_of(f"[*{OURS}bound({_getters(variables)})]")
+        return found or []
 
     def _own_seconds(self) -> float:
         return float(self.value_of(f"import time as {OURS}time\n{OURS}time.process_time()") or 0)

@@ -7,7 +7,6 @@ from functools import lru_cache
 from itertools import count
 from typing import Any
 
-from plan_and_execute._code.changes import objects_changed
 from plan_and_execute._code.expressions import (
     ExpressionRewriter,
     assign,
@@ -24,7 +23,6 @@ from plan_and_execute._plan.python.syntax import (
     MAX_CACHED,
     Comprehension,
     bindings,
-    names_kept,
     names_needed,
     names_read,
     outside_functions,
@@ -41,12 +39,10 @@ class Statement:
     binds: frozenset[str]
     functions_bind: frozenset[str]
     """The names that its functions declare `global`."""
-    changes: list[str] | None
-    """The variables that it or its functions may change in place. `None` is all that it reaches."""
     assigns: tuple[str, ...]
     """The variables that it gives a value, for showing. Those of loops are left out."""
-    is_lazy: bool
-    """It has a function or a generator, which reads its names only when it is used."""
+    is_definition: bool
+    """It only imports, or makes a function that has no state but the variables that it names."""
     is_result: bool
     """It is the last, and an expression."""
     calls_in_turn: bool
@@ -95,9 +91,8 @@ def ready_to_run(wanted: Rewriting) -> Runnable:
             reads=frozenset(names_needed(statement, set())),
             binds=frozenset(_bound(statement)),
             functions_bind=frozenset(_globals(statement)),
-            changes=objects_changed([statement], scope),
             assigns=_assigned(statement),
-            is_lazy=bool(names_kept(statement)),
+            is_definition=_is_definition(statement),
             is_result=is_result,
             calls_in_turn=_calls_side_by_side(statement, scope) == 1,
         )
@@ -141,6 +136,14 @@ def _answer_target(statement: ast.AST) -> ast.Name | None:
         case ast.AnnAssign(target=ast.Name() as target, value=ast.expr()):
             return target if target.id == ANSWER else None
     return None
+
+
+def _is_definition(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.FunctionDef(_, args, _, []) | ast.Assign([ast.Name()], ast.Lambda(args)):
+            defaults = filter(None, [*args.defaults, *args.kw_defaults])
+            return all(isinstance(each, ast.Constant) for each in defaults)
+    return isinstance(statement, ast.Import | ast.ImportFrom)
 
 
 def _bound(statement: ast.stmt) -> set[str]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from plan_and_execute import Limits, Skip
 from plan_and_execute._code import replay, statements
 from plan_and_execute._code.places import Places
-from plan_and_execute._code.session import Request
+from plan_and_execute._code.session import Request, Session
 from plan_and_execute.testing import ScriptedModel, tool_call
 from plan_and_execute.tools import ask_user
 from tests.gate.builders import Crash
@@ -66,7 +66,10 @@ def crossed(name, value, numbers):
 
 STOPPED = """
 names, done = ['ann', 'bo'], []
-log = {'done': done}
+import bisect
+log, add, hooks = {'done': done}, done.append, []
+hooks.append(lambda who: done.append(who))
+other, limit = [1], 5
 def note(who, where=done):
   where.append(who)
 for who in names:
@@ -76,7 +79,17 @@ for who in names:
 """
 
 
-@pytest.mark.parametrize("noting", ["done.append(who)", "note(who)", "log.done.append(who)"])
+@pytest.mark.parametrize(
+    "noting",
+    [
+        "done.append(who)",
+        "note(who)",
+        "log.done.append(who)",
+        "add(who)",
+        "bisect.insort(done, who)",
+        "hooks[0](who)",
+    ],
+)
 def test_what_a_stopped_statement_changed_is_lost(noting):
     programs = STOPPED.replace("NOTE", noting), "answer(len(done))", "answer(len(log.done))"
     afresh = "done = []\nfor who in [1]:\n  done.append(who)\nanswer(done)"
@@ -102,9 +115,47 @@ def test_a_failed_call_in_an_item_is_not_taken_for_a_bug():
     assert "KeyError" in agent_with([pay.tool], model).run("Pay both.").error
 
 
-def test_what_it_only_read_is_kept():
-    stopped = STOPPED.replace("NOTE", "done.append(who)")
-    assert thread(stopped, "answer(len(names))", tools=[Spy("pay")])[1].final_answer == "2"
+def test_what_it_could_not_change_is_kept():
+    stopped = STOPPED.replace("NOTE", "done.append(who * limit * inputs.n)")
+    programs = stopped, "answer(len(other) + limit + inputs.n)"
+    agent = programmed(*programs, tools=[Spy("pay")])()
+    assert agent.run("Go.", inputs={"n": 1}).final_answer == "7"
+
+
+@pytest.mark.parametrize("maybe", ["if limit > 9:\n  done = []", "for done in []:\n  pass"])
+def test_a_variable_stays_lost_until_it_is_given_a_value(maybe):
+    stopped, count = STOPPED.replace("NOTE", "done.append(who)"), "answer(len(done))"
+    surely = f"if limit:\n  done = [1]\n{count}"
+    _, *later, last = thread(stopped, f"{maybe}\n{count}", count, surely, tools=[Spy("pay")])
+    assert ["done was not kept" in each.error for each in later] == [True, True]
+    assert last.final_answer == "1"
+
+
+def test_a_closure_is_lost_with_the_state_that_it_shares():
+    making = "def make():\n  own = []\n  return own.append, lambda: len(own)\nput, count = make()"
+    stopped = making + STOPPED.replace("NOTE", "put(who)")
+    assert "count was not kept" in thread(stopped, "answer(count())", tools=[Spy("pay")])[1].error
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_thread_outlives_a_step_that_was_interrupted_as_it_computed(
+    store, is_stored, monkeypatch
+):
+    def crash(self):
+        raise Crash
+
+    endless = "n = 2\nwhile n:\n  done.append(done.pop())\nis_over = True"
+    programs = "done = [1]", endless, "answer(n + 0)", "answer(len(done))", "answer(not is_over)"
+    build = programmed(*programs, replan="never", limits=Limits(code_timeout=0.3))
+    agent = build(store=store if is_stored else None)
+    agent.run("Begin.", thread_id="t")
+    with monkeypatch.context() as patch:
+        patch.setattr(Session, "_out_of_time", crash)
+        with pytest.raises(Crash):
+            agent.run("Spin.", thread_id="t")
+    assert agent.run("How many?", thread_id="t").final_answer == "2"
+    assert "done was not kept" in agent.run("Who?", thread_id="t").error
+    assert "is_over was not kept" in agent.run("Over?", thread_id="t").error
 
 
 @pytest.mark.parametrize("is_stored", [False, True])
