@@ -14,7 +14,7 @@ from typing import Any
 from plan_and_execute._cli.output import say
 from plan_and_execute._plan.errors import ConfigurationError, PlanAndExecuteError
 from plan_and_execute._plan.files.json_yaml import read_jsonc, read_scalar
-from plan_and_execute._plan.files.plan_files import read_plan_file
+from plan_and_execute._plan.files.plan_files import read_plan_file, write_plan_file
 from plan_and_execute._plan.files.text_files import read_text
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.result_parts import Done, Pause, Skip
@@ -99,7 +99,7 @@ class Prompter:
             if pause.id in self._drafts:
                 path.write_text(self._drafts[pause.id], encoding="utf-8")
             elif pause.plan is not None:
-                pause.plan.save(path)
+                write_plan_file(pause.plan, path, is_whole=False)
             else:
                 text = json.dumps(_editable(pause.args), ensure_ascii=False, indent=2)
                 path.write_text(visible(text, json.dumps) + "\n", encoding="utf-8")

@@ -79,15 +79,27 @@ def input_digests(inputs: Mapping[str, Any]) -> dict[str, str]:
 
 def without_replaced(plan: Plan, before: Turn) -> Plan:
     """A finished run's plan also lists the steps that a replan replaced. They are not run again."""
-    replaced = {kept.step.id: _work(kept.step) for kept in before.steps if kept.is_replaced}
+    replaced = {
+        kept.step.id: _work(kept.step)
+        for kept in before.steps
+        if kept.is_replaced or _stopped_for_replan(kept, plan)
+    }
     gone = {step.id for step in plan.steps if replaced.get(step.id) == _work(step)}
     for step in plan.steps:
-        if step.id not in gone and step.continues in gone:
+        is_cut_off = step.continues in gone and plan.replaced.get(step.continues or 0) is None
+        if step.id not in gone and is_cut_off:
             raise ConfigurationError(
-                f"Step {step.id} goes on from step {step.continues}, which failed, so reuse= "
-                "cannot bring back its variables. Ask for the change as a follow-up, with after=."
+                f"Step {step.id} goes on from step {step.continues}, which a replan replaced, so "
+                "reuse= cannot bring back its variables. Ask for the change as a follow-up, with "
+                "after=."
             )
     return without(plan, gone)
+
+
+def _stopped_for_replan(kept: KeptStep, plan: Plan) -> bool:
+    """Code that called `replan`, and that cannot simply be kept without the call."""
+    has_called = kept.transcript is not None and kept.transcript.ending.replan is not None
+    return has_called and plan.replaced.get(kept.step.id, [kept.step.id]) != [kept.step.id]
 
 
 def check_repeats_nothing(plan: Plan, before: Turn, has_own_code: bool) -> None:

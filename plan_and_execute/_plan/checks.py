@@ -107,8 +107,14 @@ class Checker:
         known = {**self.failed, **earlier} if step.continues is not None else {}
         if step.continues is not None:
             before = known.get(step.continues)
-            if before is None or before.code is None or step.code is None:
-                yield "continues must be in a code step, and name an earlier one."
+            if step.code is None:
+                yield "only a code step can have continues. Remove it."
+                return
+            if before is None or before.code is None:
+                yield (
+                    f"it continues step {step.continues}, which is not an earlier code step. Add "
+                    "that step, or remove continues and have this code set its own variables."
+                )
                 return
             if (step.depends_on, step.for_each, before.for_each) != (None, None, None):
                 yield "continues cannot go with depends_on or for_each."

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from pydantic import BaseModel, ConfigDict, Field
 
 from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.python.excerpts import without_closing_replan
 from plan_and_execute._plan.references import replace_in_code, repoint
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.text import json_fallback
@@ -27,6 +28,7 @@ class Plan(BaseModel):
     """Of a run that was replanned: each step that it gave up, with those that took its place.
 
     They are left out when the plan is saved or run. `None` marks one that the rest depends on.
+    One that takes its own place stays, and loses only the `replan(...)` that it ended with.
     """
 
     @classmethod
@@ -44,8 +46,8 @@ class Plan(BaseModel):
         """Write the plan atomically, in the format that the file's extension names.
 
         Raises:
-            PlanError: That format cannot hold this plan, a step that a replan replaced cannot be
-                left out, or the file cannot be written.
+            PlanError: That format cannot hold this plan, it builds on steps that it lacks, a step
+                that a replan replaced cannot be left out, or the file cannot be written.
         """
         from plan_and_execute._plan.files.plan_files import write_plan_file
 
@@ -73,19 +75,23 @@ def repeatable(plan: Plan) -> Plan:
     """Only what it took to succeed, each effect once. Raises `PlanError` if that cannot be had."""
     ids = {step.id for step in plan.steps}
     for step_id, successors in plan.replaced.items():
-        if step_id in ids and (successors is None or not ids.issuperset(successors)):
+        if successors is None or (step_id in ids and not ids.issuperset(successors)):
             raise PlanError(
                 f"This plan's run was replanned, and step {step_id} can be neither repeated nor "
-                "left out. Run the task again for a new plan, or choose the steps yourself, with "
-                "Plan(steps=..., answer=...)."
+                "left out. Run the task again for a new plan, or mend the steps of its first plan "
+                "and pass them to Plan(steps=..., answer=...)."
             )
     if not plan.replaced:
         return plan
-    return without(plan, plan.replaced).model_copy(update={"replaced": {}})
+    gone = [n for n, successors in plan.replaced.items() if successors != [n]]
+    return without(plan, gone).model_copy(update={"replaced": {}})
 
 
 def without(plan: Plan, gone: Collection[int]) -> Plan:
-    """A copy that lacks these steps. The calls after one of them still wait for those before."""
+    """A copy that lacks these steps, and each closing `replan(...)` that has been answered.
+
+    The calls after a step that is gone still wait for those before it.
+    """
     steps: list[Step] = []
     before: list[int] = []
     for step in plan.steps:
@@ -98,6 +104,8 @@ def without(plan: Plan, gone: Collection[int]) -> Plan:
             waits_for = [n for n in dict.fromkeys(waits_for) if n not in gone]
         continues = None if step.continues in gone else step.continues
         steps.append(step.model_copy(update={"depends_on": waits_for, "continues": continues}))
+        if step.code is not None and plan.replaced.get(step.id) == [step.id]:
+            steps[-1].code = without_closing_replan(step.code)
     return plan.model_copy(update={"steps": steps})
 
 

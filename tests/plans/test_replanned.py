@@ -49,10 +49,17 @@ WHOLE = {
     "extended": [{"steps": [*steps("ann")["steps"], {"replan": True}]}, steps("bo", first=3)],
     "straight code": ['send("ann")\nsend("full")\nanswer(1)', 'send("ann")\nsend("bo")\nanswer(1)'],
     "a loop": [loop("ann", "full"), loop("ann", "bo")],
+    "a closing replan": ["to = send('ann').lower()\nreplan(to)", "send(to + '2')\nanswer(1)"],
+    "only a replan": ["to = send('ann')\nreplan(to)", "send(to.title())\nanswer(1)"],
+    "an effect in a replan": ["to = 'é'; replan(send(to * 2))", "send(to * 3)\nanswer(1)"],
+    "a replan, then words": ["for to in 'ab':\n    send(to)\nreplan()", "answer('Sent.')"],
+    "the same names": [f"import json\n{loop('ann', to)}\njson" for to in ("full", "bo")],
 }
 ENTANGLED = {
     "half a loop": [loop("ann", "full"), loop("bo")],
     "a failed step's variable": ["for to in ['bo']:\n    send('full')", "send(to)\nanswer(1)"],
+    "a failed step's count": ["n = 5\nsend('full' * (n - 4))", "n += 1\nsend(str(n))"],
+    "a replan halfway": ["for to in 'ab':\n    send(to)\n    replan()", loop("b")],
     "restated and referred to": [steps("ann", "full"), steps("ann", "${1}", first=3)],
     "unfinished": [steps("ann", "full"), steps("full", "ann", first=3), {"answer": "No."}],
 }
@@ -102,3 +109,105 @@ def test_an_example_shows_only_what_worked():
     model = ScriptedModel('{"answer": "Ok."}')
     Planner(model, examples=[("Send.", Mail(WHOLE["restated"]).result.plan)]).plan("Go.")
     assert [model.calls[0].text.count(f'"{to}"') for to in ("ann", "full", "bo")] == [1, 0, 1]
+
+
+@pytest.mark.parametrize("case", ["a closing replan", "only a replan", "an effect in a replan"])
+def test_a_program_that_ended_with_replan_can_be_reused_or_saved_as_python(case, tmp_path):
+    mail = Mail(WHOLE[case])
+    reused = mail.agent.run("Send.", plan=mail.result.plan, reuse=mail.result)
+    assert (reused.status, mail.sent) == ("completed", [])
+    reused.plan.save(tmp_path / "job.py")
+    assert mail.again(Plan.load(tmp_path / "job.py")) == mail.sent_at_first
+
+
+def test_reuse_does_not_pass_off_a_remainder_as_the_whole_job(tmp_path):
+    mail = Mail([loop("ann", "full"), 'send("bo")\nanswer("Sent.")'])
+    reused = mail.agent.run("Send.", plan=mail.result.plan, reuse=mail.result)
+    with pytest.raises(PlanError, match="was replanned"):
+        reused.plan.save(tmp_path / "job.json")
+
+
+FILING = """
+names = sorted(inbox())
+count = 0
+for name in names:
+    size = {"a": 1, "c": 3}[name]
+    file(name, size)
+    count += 1
+answer(f"Filed {count}.")
+"""
+MENDED = FILING.replace("[name]", ".get(name, 0)")
+
+
+def filing(*programs):
+    waiting, filed = ["a", "b", "c"], []
+
+    def inbox() -> list[str]:
+        """List what is waiting."""
+        return list(waiting)
+
+    def file(name: str, size: int) -> None:
+        """Take one out of the inbox."""
+        filed.append(waiting.pop(waiting.index(name)))
+
+    model = ScriptedModel(planner=list(programs))
+    options = {"llm": model, "plan_format": "python", "read_only": ["inbox"]}
+    return create_plan_and_execute_agent([inbox, file], **options), filed
+
+
+@pytest.mark.parametrize("name", ["job.py", "job.json"])
+@pytest.mark.parametrize(
+    "repair", [MENDED, "usual = 7\n" + MENDED.replace("name, size", "name, size or usual")]
+)
+def test_the_same_loop_over_a_fresh_listing_stands_alone(repair, name, tmp_path):
+    filing(FILING, repair)[0].run("File.").plan.save(tmp_path / name)
+    agent, filed = filing()
+    assert agent.run("File.", plan=Plan.load(tmp_path / name)).final_answer == "Filed 3."
+    assert filed == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("in names", "in names[-2:]"),
+        ("sorted(inbox())", "['b', 'c']"),
+        ("names = sorted(inbox())", "names = names[1:]"),
+        ("names = sorted(inbox())", "file('b', 2)\nnames = sorted(inbox())"),
+        ("count = 0", "count = 0\nnames = [n for n in names if n != 'a']"),
+        ("count = 0", ""),
+        ("    size =", "    if name == 'a':\n        continue\n    size ="),
+    ],
+)
+def test_a_repair_that_may_be_only_the_remainder_is_refused(old, new, tmp_path):
+    agent, filed = filing(FILING, MENDED.replace(old, new))
+    result = agent.run("File.")
+    assert (result.status, filed) == ("completed", ["a", "b", "c"])
+    with pytest.raises(PlanError, match="was replanned"):
+        result.plan.save(tmp_path / "job.json")
+
+
+@pytest.mark.parametrize("name", ["job.py", "job.json", "job.yaml"])
+def test_a_follow_up_is_saved_only_if_it_stands_alone(name, tmp_path):
+    agent, _ = filing("names = sorted(inbox())\nanswer(names)", "answer(len(names))", MENDED)
+    first = agent.run("List.")
+    with pytest.raises(PlanError, match=r"uses names from step 2.*in one run"):
+        agent.run("Count.", after=first).plan.save(tmp_path / name)
+    assert list(tmp_path.iterdir()) == []
+    agent.run("File.", after=first).plan.save(tmp_path / name)
+    assert filing()[0].run("File.", plan=Plan.load(tmp_path / name)).final_answer == "Filed 3."
+
+
+@pytest.mark.parametrize("name", ["job.py", "job.json", "job.yaml", "job.md"])
+def test_a_plan_that_would_not_load_is_not_saved(name, tmp_path):
+    with pytest.raises(PlanError, match=r"does not refer to an earlier step.*in one run"):
+        Plan(steps=[{"id": 2, "description": "Send ${1}"}]).save(tmp_path / name)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("first", [FILING, "if inbox():\n    replan()"])
+def test_a_repair_that_stands_alone_can_be_reused(first):
+    agent, filed = filing(first, MENDED)
+    result = agent.run("File.")
+    reused = agent.run("File.", plan=result.plan, reuse=result)
+    assert (reused.status, reused.final_answer) == ("completed", result.final_answer)
+    assert filed == ["a", "b", "c"]

@@ -38,11 +38,15 @@ from plan_and_execute._plan.files.text_files import (
     unfenced,
     write_atomically,
 )
+from plan_and_execute._plan.python.excerpts import heirs_of, variables_from_outside
 from plan_and_execute._plan.python.syntax import parse
 from plan_and_execute._plan.python.writing import write_program
+from plan_and_execute._plan.references import steps_referred_to, templates_of
 from plan_and_execute._plan.step import PlanLike
+from plan_and_execute._plan.values.text import listed
 
 _USE_FIELDS = "Use a .json or .yaml file."
+_ONE_RUN = "For a follow-up, ask for the whole task in one run, and save that run's plan."
 _VERSION_LINE = re.compile(r"^(?:<!--|#) *+plan format: *+([\d.]++)", re.IGNORECASE | re.MULTILINE)
 _FRONT_MATTER = re.compile(r"\A---\n\w++:.*?\n---\n", re.DOTALL)
 # Code is matched only to step over what looks like a comment in it.
@@ -63,26 +67,21 @@ def read_plan_file(path: str | os.PathLike[str], *, is_whole: bool = True) -> Pl
     form = _format_of(path)
     text = read_text(path)
     try:
-        if not text.strip():
-            raise PlanError("It is empty.")
-        plan = from_document(form.read(unfenced(text)))
+        return _read(text, form, is_whole)
     except PlanError as error:
         raise PlanError(f"{os.fspath(path)}: {error}") from None
-    if is_whole and (problems := Checker().problems(plan)):
-        raise PlanError(f"{os.fspath(path)}: {' '.join(problems)}")
-    return plan
 
 
-def write_plan_file(plan: PlanLike, path: str | os.PathLike[str]) -> None:
-    """See `Plan.save`."""
+def write_plan_file(plan: PlanLike, path: str | os.PathLike[str], *, is_whole: bool = True) -> None:
+    """See `Plan.save`, and `read_plan_file` for `is_whole`."""
     form = _format_of(path)
     try:
-        document = to_document(plan)
+        document = to_document(_standing_alone(plan) if is_whole else plan)
         text = form.write(document)
-        if form is _PYTHON:  # it reads back as one step that means the same
-            read_program(text)
-        else:
-            _check_reads_back(text, form, document)
+        check_size(text)
+        again = _read(plain_lines(text), form, is_whole)
+        if form is not _PYTHON:  # which reads back as one step that means the same
+            _check_same(document, to_document(again))
         write_atomically(path, text.encode())
     except (OSError, ValueError) as error:
         reason = f"{error.strerror}." if isinstance(error, OSError) else error
@@ -103,14 +102,43 @@ def _format_of(path: str | os.PathLike[str]) -> _Format:
     return form
 
 
-def _check_reads_back(text: str, form: _Format, document: dict[str, Any]) -> None:
-    check_size(text)
-    again = to_document(from_document(form.read(plain_lines(text))))
+def _read(text: str, form: _Format, is_whole: bool) -> PlanFields:
+    if not text.strip():
+        raise PlanError("It is empty.")
+    plan = from_document(form.read(unfenced(text)))
+    if is_whole and (problems := Checker().problems(plan)):
+        raise PlanError(" ".join(problems))
+    return plan
+
+
+def _standing_alone(plan: PlanLike) -> PlanFields:
+    """The plan, continuing no step that it lacks. Raises `PlanError` if no format would load it."""
+    ids, steps = {step.id for step in plan.steps}, []
+    for step in plan.steps:
+        if step.continues is None or step.continues in ids:
+            steps.append(step)
+        elif needed := variables_from_outside(heirs_of(step.continues, plan.steps)):
+            raise PlanError(
+                f"The code uses {listed(sorted(needed))} from step {step.continues}, which is not "
+                f"in this plan. Have step {step.id} set its own variables. {_ONE_RUN}"
+            )
+        else:
+            steps.append(step.model_copy(update={"continues": None}))
+    alone = PlanFields(steps, plan.answer, plan.fallback)
+    if problems := Checker().problems(alone):
+        used = steps_referred_to([plan.answer, *map(templates_of, steps)])
+        raise PlanError(" ".join(problems if ids.issuperset(used) else [*problems, _ONE_RUN]))
+    return alone
+
+
+def _check_same(document: dict[str, Any], again: dict[str, Any]) -> None:
     for step, read in zip_longest(document["steps"], again["steps"]):
         if step != read:
             raise PlanError(
                 f"Step {(step or read)['id']} would not read back as it is. Use a .json file."
             )
+    if document != again:
+        raise PlanError("The answer would not read back as it is. Use a .json file.")
 
 
 def read_list(text: str) -> list[dict[str, Any]]:
