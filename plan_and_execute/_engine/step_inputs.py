@@ -21,14 +21,13 @@ from plan_and_execute._plan.resolving import (
     ReferenceResolver,
     fields_of,
     from_json_text,
-    is_large,
     is_list,
+    is_passed_whole,
     is_record,
     shape,
 )
 from plan_and_execute._plan.step import Step, continued_by
 from plan_and_execute._plan.values.blocks import MAX_MEDIA, media_in, readable
-from plan_and_execute._plan.values.figures import is_figure
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.tables import Table, is_table
 
@@ -179,7 +178,7 @@ def _passable(step: Step, sees: tuple[int, ...], run: RunState) -> list[int]:
         for schema in tool.parameters.values()
     )
     results = ((n, run.outputs[n]) for n in sees if takes_data and n in run.outputs)
-    return [n for n, v in results if is_figure(v) or (is_large(v) and not isinstance(v, str))]
+    return [n for n, v in results if is_passed_whole(v)]
 
 
 def list_items(step: Step, resolver: ReferenceResolver, most: int) -> list[Any]:

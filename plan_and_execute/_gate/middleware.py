@@ -38,8 +38,8 @@ from plan_and_execute._models.sending import with_distinct_call_ids, within_budg
 from plan_and_execute._models.tool_calling import AskModel, ModelCaller, ToolCalling, valid_calls
 from plan_and_execute._plan.arguments import accepts_text, fit_arguments, unknown_arguments
 from plan_and_execute._plan.errors import PlanError
-from plan_and_execute._plan.references import Reference, references_in, split
-from plan_and_execute._plan.resolving import ReferenceResolver, copy_data
+from plan_and_execute._plan.references import Reference, split
+from plan_and_execute._plan.resolving import ReferenceResolver, copy_data, is_passed_whole
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.text import excerpt, listed
@@ -337,7 +337,10 @@ class ToolGateMiddleware(_SyncAsyncMiddleware):
 def with_real_values(
     args: Mapping[str, Any], tool: ToolSpec, context: JobContext
 ) -> dict[str, Any]:
-    """The arguments, with the real value for each whole reference where text would not do.
+    """The arguments, with the real value for each whole reference.
+
+    Where text would do, `${1}` may be meant as text, as in a regular expression's replacement.
+    It is then a reference only to a result that the model was to pass on whole.
 
     Raises:
         PlanError: It is to a step that this one does not depend on, or its path leads nowhere.
@@ -345,9 +348,10 @@ def with_real_values(
     sees, real = context.step_job.sees if context.step_job else (), dict(args)
     for name, given in args.items():
         pieces = split(given.strip()) if isinstance(given, str) else ()
-        is_reference = len(pieces) == 1 and isinstance(pieces[0], Reference)
-        if is_reference and not accepts_text(tool.parameters.get(name, {})):
-            [found] = references_in(given)
+        if len(pieces) != 1 or not isinstance(found := pieces[0], Reference):
+            continue
+        is_offered = found.root in sees and is_passed_whole(context.run.outputs.get(found.root))
+        if is_offered or not accepts_text(tool.parameters.get(name, {})):
             if found.root not in sees:
                 raise PlanError(
                     f"{found.text} is not available. You can use steps: {listed(sees)}."

@@ -195,6 +195,11 @@ def is_large(value: Any) -> bool:
     return size > _LARGE_CHARS
 
 
+def is_passed_whole(value: Any) -> bool:
+    """Whether a step's model is to pass this result on by reference, and not write it out."""
+    return is_figure(value) or (is_large(value) and not isinstance(value, str))
+
+
 def from_json_text(value: Any) -> Any:
     """The list or object that a string holds, if it holds one; otherwise the value itself."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):

@@ -162,6 +162,7 @@ def test_an_agent_step_passes_a_table_by_reference(place, middleware):
         return text
 
     calls = [tool_call("total", table="${7}"), tool_call("note", text="${1}")]
+    calls.append(tool_call("note", text="${7}"))
     model = ScriptedModel([*calls, tool_call("total", table="${1}"), "Five."])
     tools = [Spy("load", lambda x: pd.DataFrame(ROWS)).tool, total, note]
 
@@ -172,7 +173,8 @@ def test_an_agent_step_passes_a_table_by_reference(place, middleware):
     assert paused.pause.args["table"].equals(pd.DataFrame(ROWS))
     assert place.resume(True).final_answer == "Five." and '"${1}"' in model.calls[0].text
     refused, *results = model.calls[-1].tool_results
-    assert "${7} is not available" in refused and results == ["${1}", "5"]
+    assert "${7} is not available" in refused
+    assert results[0].startswith("| region | units | price |\n") and results[1:] == ["${7}", "5"]
 
 
 def test_models_see_the_columns_the_size_and_whole_rows(place):
