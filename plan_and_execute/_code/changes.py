@@ -11,6 +11,7 @@ from plan_and_execute._plan.python.syntax import (
     Comprehension,
     Function,
     bindings,
+    called_name,
     names_read,
     outside_functions,
 )
@@ -65,12 +66,24 @@ def jumps_from(parts: Sequence[ast.AST]) -> set[type[ast.AST]]:
     return found
 
 
+def may_call(name: str, scope: Scope) -> bool:
+    """Whether the name is the code's own, for a function that may lead to a tool or `ask`."""
+    if scope.helper(name) is None:
+        return name in scope.bound and scope.library_name(ast.Name(name)) is None
+    names = [name]
+    for each in names:
+        if helper := scope.helper(each):
+            names += names_read(helper).difference(names)
+    return any(each == ASK or scope.tool(each) for each in names)
+
+
 def _can_be_left_out(node: ast.AST, scope: Scope, reads: Collection[str]) -> bool:
     match node:
         case ast.Raise() | ast.Assert() | ast.Global() | ast.Nonlocal():
             return False
         case ast.Expr():
-            return not scope.is_call(node.value)
+            name = called_name(node.value)
+            return not (scope.is_call(node.value) or (name and may_call(name, scope)))
         case ast.Call(ast.Name(name)) if name == ASK:
             lent = tools_of_ask(node)
             return lent is not None and all(_is_read(each, scope, reads) for each in lent)

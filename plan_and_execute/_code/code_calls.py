@@ -14,6 +14,7 @@ from plan_and_execute._code.code_requests import (
     job_for,
     may_overlap,
     system_value,
+    writes_none,
 )
 from plan_and_execute._code.crossing import Crossed
 from plan_and_execute._code.dry_run import ReadAhead
@@ -36,7 +37,7 @@ _PATIENCE_SECONDS = 0.003
 """A read that is quicker than this is not worth a dry run."""
 _SLOWDOWN = 4
 """About how many times as long as the code itself a dry run takes to compute the same."""
-_NONE_IN_TEXT = "An f-string wrote None into an argument of {}. Test for the missing value first."
+_NONE_IN_TEXT = "The code wrote None into an argument of {}. Test for the missing value first."
 
 
 class _BackOff:
@@ -85,11 +86,12 @@ class Calls:
         place, has_effects = at.key, is_effect(request, self._settings)
         known = self.recorded.result(place) or self._foreseen(at)
         # An effect goes to the gate again, unless this process has seen that it is the same call.
-        seen, asked = self._context.journal.transcript.seen_by_code, (request.name, request.given)
+        transcript = self._context.journal.transcript
+        seen, asked = transcript.seen_by_code, (request.name, request.given)
         is_checked = request.kind != "tool" or not has_effects or seen.get(place) == asked
         if known is not None and is_checked and place not in self.parts:
             return known
-        if known is None and request.has_none:
+        if known is None and writes_none(request, self._job, transcript, self._settings.inputs):
             raise FailureError(Failure(_NONE_IN_TEXT.format(request.name)))
         if request.kind == "system":
             return self._record(place, ToolResult(self._system_value(request)))

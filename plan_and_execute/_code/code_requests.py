@@ -1,16 +1,20 @@
 """What a request from code means: the small job that answers it, and the way back for a result."""
 
+import ast
 import builtins
 import random
+import re
 import secrets
 import time
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, datetime
 from typing import Any
 
+from plan_and_execute._code.crossing import Crossed
 from plan_and_execute._code.session import Finished, Request, Session
-from plan_and_execute._engine.jobs import Failure, StepJob, ToolResult
+from plan_and_execute._engine.jobs import EarlierCode, Failure, StepJob, ToolResult, Transcript
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.shortening import Shortener
 from plan_and_execute._engine.step_inputs import room_for_turn, task_line
@@ -18,7 +22,7 @@ from plan_and_execute._plan.arguments import fit_arguments, shape_problems
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.python.library import ASK
-from plan_and_execute._plan.python.scope import functions_of, named_arguments
+from plan_and_execute._plan.python.scope import functions_of, named_arguments, outline
 from plan_and_execute._plan.python.syntax import literal
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.blocks import media_in
@@ -27,6 +31,7 @@ from plan_and_execute._runtime.failures import FailureError
 
 SLEEP, SEED = "time.sleep", "os.urandom"
 _CLOCK_READINGS_PER_ITEM = 10
+_IN_A_PRINTED_DICT = "': None"
 
 
 def overlapping(settings: RunSettings) -> frozenset[str]:
@@ -56,6 +61,32 @@ def count_request(made: Counter[str], request: Request, limits: Limits) -> None:
     made[name] += 1
     if made[name] > most * (_CLOCK_READINGS_PER_ITEM if is_system else 1):
         raise FailureError(Failure(f"Stopped at max_items={most}: too many calls of {name}."))
+
+
+def writes_none(request: Request, job: StepJob, transcript: Transcript, inputs: object) -> bool:
+    """Whether an argument has a `None` that the code formatted, and that no known text explains."""
+    if request.has_none or not request.suspects:
+        return request.has_none
+    sources = [inputs]
+    for each in (*job.earlier, EarlierCode(job.step, job.args, transcript)):
+        nodes = ast.walk(outline(each.step.code or "").tree)
+        sources += [node.value for node in nodes if isinstance(node, ast.Constant)]
+        sources += [each.args, *(result.value for result in each.transcript.results.values())]
+    known = {text.strip() for text in _texts_in(Crossed.of(sources, "").data) if "None" in text}
+    longest_first = sorted([*known, _IN_A_PRINTED_DICT], key=len, reverse=True)
+    whole = re.compile("|".join(map(re.escape, longest_first)))
+    return any(
+        "None" in whole.sub(" ", text) and (text == "None" or not any(text in k for k in known))
+        for text in request.suspects
+    )
+
+
+def _texts_in(data: object) -> Iterator[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list | tuple):
+        for each in data.items() if isinstance(data, dict) else data:
+            yield from _texts_in(each)
 
 
 def job_for(request: Request, given: list[Any], whole: StepJob, settings: RunSettings) -> StepJob:

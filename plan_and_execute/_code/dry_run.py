@@ -22,6 +22,7 @@ from plan_and_execute._code.code_requests import (
     overlapping,
     system_value,
     tools_in,
+    writes_none,
 )
 from plan_and_execute._code.places import Place, Places, statement_of
 from plan_and_execute._code.replay import Bookmark, EvaluatorEnded, Recorded, in_session, prepare
@@ -89,7 +90,8 @@ class _DryRun(ABC):
             state = self._answer(session, state)
 
     def _answer(self, session: Session, request: Request) -> Request | Finished:
-        if request.kind in ("answer", "replan") or request.has_none:
+        has_none = writes_none(request, self._job, self._transcript, self._settings.inputs)
+        if request.kind in ("answer", "replan") or has_none:
             raise CannotForesee
         place = self._places.next(request, is_effect=is_effect(request, self._settings))
         return self._answer_at(session, request, place)

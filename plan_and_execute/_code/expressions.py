@@ -62,11 +62,13 @@ def guarded(body: list[ast.stmt], handler: list[ast.stmt]) -> ast.Try:
 _OWN_VERSIONS = {"re.sub": "re_sub", "itertools.islice": "islice"}
 _OWN_METHODS = frozenset(
     {"get", "sort", "extend", "sub", "isocalendar", "utcnow", "strptime", "model_dump", "dict"}
+    | {"format"}
 )
-_TAKE_A_PATTERN = frozenset(
-    {"re.compile", "re.findall", "re.finditer", "re.fullmatch", "re.match", "re.search"}
-    | {"re.split", "re.sub"}
-)
+_TAKE_A_PATTERN = ("compile", "findall", "finditer", "fullmatch", "match", "search", "split", "sub")
+_FIRST_GOES_THROUGH = {
+    **{f"re.{name}": "with_pythons_dollar" for name in _TAKE_A_PATTERN},
+    **dict.fromkeys(["str", "format"], "to_be_text"),
+}
 _MAPPING_METHODS = ("items", "keys", "values")
 # These read a generator to its end, and the evaluator cannot call a tool from inside them.
 _READ_TO_THE_END = ("list", "tuple", "set", "frozenset", "dict", "bytes")
@@ -144,6 +146,8 @@ class ExpressionRewriter(ast.NodeTransformer):
         self.generic_visit(operation)
         if isinstance(operation.op, ast.Add | ast.Mult):
             _refuse_columns(operation.left, operation.right)
+        if isinstance(operation.op, ast.Mod) and not isinstance(operation.right, ast.Constant):
+            return call("modulo", operation.left, operation.right)
         if self._scope.has_durations and isinstance(operation.op, ast.Mult | ast.Div):
             name = "times" if isinstance(operation.op, ast.Mult) else "divided"
             return call(name, operation.left, operation.right)
@@ -176,8 +180,8 @@ class ExpressionRewriter(ast.NodeTransformer):
             or method in _METHODS_THAT_READ_TO_THE_END
         ):
             made.args = [self._read_out(arg) for arg in made.args]
-        if own in _TAKE_A_PATTERN and made.args and not isinstance(made.args[0], ast.Starred):
-            made.args[0] = call("with_pythons_dollar", made.args[0])
+        if own in _FIRST_GOES_THROUGH and made.args and not isinstance(made.args[0], ast.Starred):
+            made.args[0] = call(_FIRST_GOES_THROUGH[own], made.args[0])
         if own in _OWN_VERSIONS:
             made.func = ours(_OWN_VERSIONS[own])
         elif name == ANSWER:  # which may be a variable too

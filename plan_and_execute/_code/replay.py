@@ -124,7 +124,8 @@ class Recorded:
         functions = functions_of(self._settings.tools or ()).items()
         tools = {name: tool.name for name, tool in functions if name in new}
         seen = transcript.seen_with_inputs if INPUTS in given else transcript.seen_by_code
-        session.define(values.crossed(seen, f"{self._step.id} args", None, given), tools)
+        earlier = values.used_with(outline(code).read) & (values.names - values.fixed)
+        session.define(values.crossed(seen, f"{self._step.id} args", None, given), tools, earlier)
         values.names |= {*given, *tools}
         values.fixed = values.fixed.union(tools).difference(given)
         for name in given:

@@ -72,7 +72,9 @@ class Request:
     begins_turn: int = 0
     """In a look ahead: the line of the `while` loop, if this is the first call of a turn."""
     has_none: bool = False
-    """An f-string wrote `None` into one of its arguments."""
+    """An argument has the whole of a text into which the code formatted `None`."""
+    suspects: tuple[str, ...] = ()
+    """Once the code has formatted `None`: the texts among the arguments that have that word."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,11 +158,15 @@ class Session:
         with self._reading_errors():
             self._waiting = self._session.load_snapshot(saved.state, print_callback=self._print)
 
-    def define(self, variables: Crossed, tools: Mapping[str, str]) -> None:
-        """Give the code its variables, and its tools by their names in code."""
+    def define(self, variables: Crossed, tools: Mapping[str, str], earlier: set[str]) -> None:
+        """Give the code its variables, and its tools by their names in code.
+
+        `earlier` are the variables of earlier steps that it reads.
+        """
         lines = [f"{OURS}given = {OURS}unpacked({OURS}given)"]
         lines += [f"{name} = {OURS}tool({tool!r})" for name, tool in tools.items()]
         lines += [f"{name} = {OURS}given[{name!r}]" for name in variables.data]
+        lines += [f"{OURS}take_over_nones({_getters(earlier)})"]
         self.start("\n".join(lines), {f"{OURS}given": variables.sent})
 
     def begin_step(self) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Container, Sequence
 from itertools import count
 from typing import Any
 
-from plan_and_execute._code.changes import HAVE_STATE, Changes, changes_of, jumps_from
+from plan_and_execute._code.changes import HAVE_STATE, Changes, changes_of, jumps_from, may_call
 from plan_and_execute._code.expressions import (
     assign,
     call,
@@ -27,7 +27,7 @@ from plan_and_execute._code.expressions import (
 from plan_and_execute._plan.python import library
 from plan_and_execute._plan.python.library import OWN_NAMES
 from plan_and_execute._plan.python.scope import Scope
-from plan_and_execute._plan.python.syntax import OURS, Comprehension, names_kept
+from plan_and_execute._plan.python.syntax import OURS, Comprehension, called_name, names_kept
 
 UNKNOWN = f"<{OURS}unknown>"
 
@@ -143,6 +143,13 @@ class PastUnknowns(ast.NodeTransformer):
     def visit_FunctionDef(self, part: ast.FunctionDef) -> ast.stmt:
         part.args = self.visit(part.args)
         part.body = self._block(part.body, ast.Return, "return @another_unknown()")
+        return part
+
+    def visit_Expr(self, part: ast.Expr) -> ast.stmt:
+        name = called_name(part.value)
+        self.generic_visit(part)
+        if name and not self._scope.tool(name) and may_call(name, self._scope):
+            part.value = call("end_check", call("begin_check", name), part.value)
         return part
 
     def visit_If(self, part: ast.If) -> ast.stmt:

@@ -44,6 +44,9 @@ groups = {} ⏎ for i in range(4): ⏎   groups.setdefault(get(i), []).append(i)
 for i in range(4): ⏎   whole, rest = divmod(get(i), 2)
 import datetime ⏎ [get(i) < datetime.date.today().year for i in range(4)]
 for i in range(4): ⏎   get(i)
+def guard(i): ⏎   return get(i) ⏎ for i in range(4): ⏎   guard(i)
+def job(): ⏎   print([get(i) for i in range(4)]) ⏎ job()
+def show(i): ⏎   print(i) ⏎ for i in range(4): ⏎   show(get(i))
 """  # noqa: E501
 IN_TURN = """
 for i in range(4): ⏎   if get(i) == 2: ⏎     break
@@ -142,6 +145,10 @@ def test_a_dry_run_makes_only_the_reads_that_cpython_makes(eager_dry_runs, lines
         "[check(n) for n in [1, 2]]\nread(1)",
         "check(1)\nx = ask('Say')",
         "for n in [1, 2]:\n    check(n)\n    x = read(n)",
+        "def guard(n):\n    return check(n)\nfor n in [1, 2]:\n    guard(n)\n    x = read(n)",
+        "def guard(n):\n    x = check(n)\nfor n in [1, 2]:\n    guard(n)\n    x = read(n)",
+        "guard = lambda: check(1)\nfor n in [1]:\n    if ok():\n        guard()\n    x = read(n)",
+        "guard = check\nfor n in [1, 2]:\n    guard(n)\n    x = read(n)",
         "def job():\n    check(1)\n    return [read(n) for n in [1, 2]]\njob()",
         "def guard():\n    if ok():\n        check(1)\ndef job():\n    guard()\n    read(1)\njob()",
     ],

@@ -248,6 +248,42 @@ def test_a_missing_value_is_not_written_into_an_argument(place, step):
     assert (result.status != "completed", mail.calls) == (True, [])
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "n = f'{u.name}'\nmail(f'Hi {n}')",
+        "mail(f'  Hi {u.name} '.strip())",
+        "mail('Hi ' + f'{u.name}')",
+        "mail('Hi ' + str(u.name))",
+        "mail('Hi {}'.format(u.name))",
+        "mail('Hi {name}'.format(**u).replace('Hi', 'Dear'))",
+        "mail('Hi %s' % u.name)",
+        "mail(' '.join(map(str, ['Hi', u.name])))",
+        "mail(u.note + f'{u.name}')",
+        "if u.note != 'None':\n  mail(f'Hi {u.name}')",
+        "mail(ask(f'Write to {u.name}'))",
+    ],
+)
+def test_none_is_found_however_it_was_written(code):
+    mail = Spy("mail")
+    result = run_code(code, [mail.tool], args={"u": {"name": None, "note": "None left. "}})
+    assert ("wrote None" in result.error, mail.calls) == (True, [])
+
+
+def test_a_none_that_the_data_or_the_code_spells_out_is_sent():
+    mail, note = Spy("mail"), Spy("note", "None of it came", read_only=True)
+    code = "u = {'a': None}\nprint(f'{u.a}')\nn = note()\nmail('Re: ' + n)\nmail(n[:7])\n"
+    value_of(code + "mail('%s' % u)\nmail('{b}'.format(b=7 % len(n), **u))", [mail.tool, note.tool])
+    assert mail.calls == ["Re: None of it came", "None of", "{'a': None}", "7"]
+
+
+def test_an_earlier_turns_none_counts_only_in_a_variable_that_is_read():
+    mail = Spy("mail")
+    programs = "x = None\nt = f'{x}'", "mail('No' + 'ne'.lower())", "mail('Hi ' + t.strip())"
+    assert "wrote None" in thread(*programs, tools=[mail])[2].error
+    assert mail.calls == ["None"]
+
+
 def test_none_may_be_printed_passed_whole_or_spelt_out():
     mail = Spy("mail")
     code = "x = None\nmail(x)\ntext = f'{x}'\nmail(f'{x!r}.')\nmail('None left')\ntext"
