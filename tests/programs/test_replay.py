@@ -122,7 +122,15 @@ def test_what_it_could_not_change_is_kept():
     assert agent.run("Go.", inputs={"n": 1}).final_answer == "7"
 
 
-@pytest.mark.parametrize("maybe", ["if limit > 9:\n  done = []", "for done in []:\n  pass"])
+@pytest.mark.parametrize(
+    "maybe",
+    [
+        "if limit > 9:\n  done = []",
+        "for done in []:\n  pass",
+        "done: list = done + [1]",
+        "len(done := done + [1])",
+    ],
+)
 def test_a_variable_stays_lost_until_it_is_given_a_value(maybe):
     stopped, count = STOPPED.replace("NOTE", "done.append(who)"), "answer(len(done))"
     surely = f"if limit:\n  done = [1]\n{count}"

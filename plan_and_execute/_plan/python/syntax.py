@@ -140,6 +140,8 @@ def names_needed(node: ast.AST, bound: set[str]) -> Iterator[str]:
         bound = set(bound)
         if isinstance(node, ast.For):
             parts = [node.iter, ast.Module(node.orelse, []), node.target, *node.body]
+        elif isinstance(node, ast.AnnAssign | ast.NamedExpr):
+            parts.reverse()
         elif isinstance(node, Comprehension):
             parts.sort(key=lambda part: not isinstance(part, ast.comprehension))
         elif isinstance(node, ast.If | ast.Try):
