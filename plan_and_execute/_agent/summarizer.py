@@ -68,10 +68,11 @@ class Summarizer:
             )
         elif replies.is_small(self.llm) and not self._system_prompt:
             question += "\n\nBe brief."  # or it may repeat itself until it is cut off
+        media = context.job.media if isinstance(context.job, SummaryJob) else ()
         messages = [
             SystemMessage(system),
             *history_of(context.settings),
-            HumanMessage(question),
+            HumanMessage([{"type": "text", "text": question}, *media] if media else question),
         ]
         try:
             text = await self._ask(mode, context, messages)

@@ -1,5 +1,6 @@
 """A code step, from its first statement to its output."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import dropwhile
@@ -15,15 +16,20 @@ from plan_and_execute._code.statements import Rewriting, Runnable, Statement, re
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import CodeEnding, Failure, StepJob, ToolResult
 from plan_and_execute._engine.records import CodeEnded
+from plan_and_execute._engine.run_prompts import SEES_NO_MEDIA
 from plan_and_execute._engine.shortening import Shortener
-from plan_and_execute._plan.python.library import ANSWER, INPUTS
+from plan_and_execute._plan.python.library import ANSWER, ASK, INPUTS
+from plan_and_execute._plan.python.scope import outline
 from plan_and_execute._plan.python.syntax import OURS, at_line
-from plan_and_execute._plan.values.blocks import readable
+from plan_and_execute._plan.resolving import is_large
+from plan_and_execute._plan.values.blocks import media_in, readable
+from plan_and_execute._plan.values.tables import is_table
 from plan_and_execute._plan.values.text import excerpt, length_cap, sure_digits, to_text
 from plan_and_execute._runtime.context import JobContext, PausedError
 from plan_and_execute._runtime.failures import FailureError, safe_message
 
 _MAX_VARIABLES_SHOWN = 30
+_LONGEST_SHAPE = 2000
 _PAUSED = "paused"
 _SHARE_OF_USED = 6
 
@@ -62,7 +68,7 @@ class _CodeRun:
         """What the code is being unwound for, with its line."""
         self._has_ended = False
         """It has called `answer` or `replan`."""
-        self._noted: list[tuple[Request, ToolResult]] = []
+        self._noted: list[tuple[Request, ToolResult, str]] = []
         self._reached: dict[str, bool] = {}
         """The place of each request so far, with whether it has effects."""
         self._stopped_by: str | None = None
@@ -84,17 +90,16 @@ class _CodeRun:
         finally:
             self._calls.parts.abandon()
         has_value = failure is None and (code.statements[-1].is_result or self._has_ended)
-        shortener = Shortener(self._context.settings)
-        notes = self._notes(code, has_value, shortener) if self._may_be_told else ""
-        is_cut = self._ending.is_cut or shortener.has_cut
-        ending = replace(self._ending, notes=notes, variables=self._variables(code), is_cut=is_cut)
+        if self._may_be_told:
+            self._write_notes(code, has_value, has_failed=failure is not None)
+        ending = replace(self._ending, variables=self._variables(code))
         journal = self._context.journal
         journal.transcript.seen_with_inputs.pop(LOOK, None)
         journal.write(CodeEnded(*journal.work, ending))
         if failure is not None:
             raise FailureError(failure)
-        is_shown = self._output is not None or not notes
-        return ToolResult(self._output, readable(self._output) if is_shown else notes)
+        is_shown = self._output is not None or not ending.notes
+        return ToolResult(self._output, readable(self._output) if is_shown else ending.notes)
 
     def _run(self, code: Runnable) -> Failure | None:
         for number, statement in [*enumerate(code.statements)][self._places.statement :]:
@@ -130,7 +135,7 @@ class _CodeRun:
         return tuple(key for key in failed if key.place not in self._reached)
 
     def _explained(self, error: CodeError) -> str:
-        if "None" in str(error) and any(result.is_skipped for _, result in self._noted):
+        if "None" in str(error) and any(result.is_skipped for _, result, _ in self._noted):
             return f"{error}. The user skipped a call, and a skipped call gives None."
         return str(error)
 
@@ -185,7 +190,7 @@ class _CodeRun:
             why = f"{request.name} gave other data than before, and its first result was not kept."
             raise CodeError(why, is_limit=True)
         if request.is_bare or self._reached[place]:
-            self._noted.append((request, result))
+            self._noted.append((request, result, place))
         return self._calls.recorded.give(session, request, place, result)
 
     def _end(self, request: Request) -> None:
@@ -197,7 +202,9 @@ class _CodeRun:
         else:
             shortener = Shortener(settings := self._context.settings)
             text = question_text(given, settings.stored_chars, shortener)
-            self._ending = CodeEnding(replan=text, is_cut=shortener.has_cut)
+            if has_media := bool(media_in(given)):
+                text += f"\n{SEES_NO_MEDIA}"
+            self._ending = CodeEnding(replan=text, is_cut=shortener.has_cut or has_media)
 
     def _at(self, line: int, failure: Failure) -> Failure:
         message = safe_message(at_line(self._job.step.code or "", line, failure.message))
@@ -222,32 +229,79 @@ class _CodeRun:
         names.pop(ANSWER, None)
         return self._session.shapes([*names][-_MAX_VARIABLES_SHOWN:])
 
-    def _notes(self, code: Runnable, has_value: bool, shortener: Shortener) -> str:
-        """What the step did that its output does not show."""
-        budget = self._context.settings.stored_chars
-        lines: list[tuple[str, bool]] = []  # each with whether the code went on to use it
+    def _write_notes(self, code: Runnable, has_value: bool, *, has_failed: bool) -> None:
+        """Add to the ending what the step did that its output does not show."""
+        shortener, budget = Shortener(self._context.settings), self._context.settings.stored_chars
+        lines = self._call_lines(code, has_value)
+        if printed := "".join(self._session.printed).strip():
+            lines.append((f"Printed: {printed}", False))
+        if not has_value or self._ending.answer or self._context.settings.writes_programs:
+            last = code.statements[self._places.statement]
+            was_asked = last.reads if has_failed and ASK in last.reads else ()
+            for name, is_used in _usage(code.statements).items():
+                if (text := self._preview(name, is_used or has_failed, shortener)) is not None:
+                    lines.append((f"{name} = {text}", is_used))
+                    shortener.has_cut |= name in was_asked and len(text) > budget
+        share = length_cap([len(line) for line, used in lines if used], budget // _SHARE_OF_USED)
+        unused = iter(shortener.shared([line for line, used in lines if not used], budget))
+        shown = (excerpt(line, max(share, 200)) if used else next(unused) for line, used in lines)
+        notes, whole = "\n".join(shown), "\n".join(line for line, _ in lines)
+        is_cut = self._ending.is_cut or shortener.has_cut
+        self._ending = replace(
+            self._ending,
+            notes=notes,
+            is_cut=is_cut,
+            whole_notes=whole if whole != notes and shortener.size(whole) <= budget else "",
+            data_names=self._data_names() if is_cut else (),
+        )
+
+    def _call_lines(self, code: Runnable, has_value: bool) -> list[tuple[str, bool]]:
+        """Each noted call as it was made, with whether the code went on to use its result."""
+        decisions = self._context.journal.transcript.decisions.items()
+        edits = {key.place: each.value for key, each in decisions if each.is_edit}
         is_all_said = has_value and len(code.statements) == 1 and not self._has_ended
-        for request, result in [] if is_all_said and len(self._noted) < 2 else self._noted:
+        lines = []
+        for request, result, place in [] if is_all_said and len(self._noted) < 2 else self._noted:
             positional, named = self._values.restored(request.given)
+            if request.kind == "tool" and place in edits:
+                positional, named = [], edits[place]
             args = [*map(readable, positional)]
             args += [f"{k}={readable(v)}" for k, v in named.items() if request.kind == "tool"]
             came = "skipped" if result.is_skipped else readable(result.value)
             came = f"failed: {result.failure.message}" if result.failure else came
             call = f"{request.name}({excerpt(', '.join(args), 200)})"
             lines.append((f"{call} -> {came}", not request.is_bare))
-        if printed := "".join(self._session.printed).strip():
-            lines.append((f"Printed: {printed}", False))
-        if not has_value or self._ending.answer or self._context.settings.writes_programs:
-            names = dict.fromkeys(name for each in code.statements for name in each.assigns)
-            names.pop(ANSWER if self._ending.answer else "", None)
-            read = {name for each in code.statements for name in each.reads}
-            for name in [*names][:_MAX_VARIABLES_SHOWN]:
-                if (text := self._session.preview(name, budget)) is not None:
-                    lines.append((f"{name} = {text}", name in read))
-        share = length_cap([len(line) for line, used in lines if used], budget // _SHARE_OF_USED)
-        whole = iter(shortener.shared([line for line, used in lines if not used], budget))
-        shown = (excerpt(line, max(share, 200)) if used else next(whole) for line, used in lines)
-        return "\n".join(shown)
+        return lines
+
+    def _preview(self, name: str, may_be_shape: bool, shortener: Shortener) -> str | None:
+        """The evaluator gives only the shape of a long table, so its rows are written here."""
+        if name not in self._values.names or (name == ANSWER and self._ending.answer):
+            return None
+        text = self._session.preview(name, self._context.settings.stored_chars)
+        if text is None or may_be_shape or len(text) > _LONGEST_SHAPE:
+            return text
+        return shortener.text_of(value) if is_table(value := self._value(name)) else text
+
+    def _data_names(self) -> tuple[str, ...]:
+        names = sorted(outline(self._job.step.code).names & self._values.names)
+        values = ((n, self._value(n)) for n in names if self._session.preview(n, 1) is not None)
+        return tuple(name for name, value in values if is_large(value) or media_in([value]))
+
+    def _value(self, name: str) -> Any:
+        """`None` if the variable's value cannot leave the evaluator."""
+        with suppress(CodeError):
+            return self._values.restored(self._session.value_of(f"{OURS}packed({name})"))
+        return None
+
+
+def _usage(statements: Sequence[Statement]) -> dict[str, bool]:
+    """Each variable that the code sets or changes, with whether it was read after that."""
+    is_used: dict[str, bool] = {}
+    for each in statements:
+        is_used |= dict.fromkeys([*each.assigns, *(each.changes or ())], False)
+        for name in is_used.keys() & (each.reads | each.binds):
+            is_used[name] = each.changes is not None and name not in {*each.binds, *each.changes}
+    return is_used
 
 
 def _answer_text(value: object) -> str | None:

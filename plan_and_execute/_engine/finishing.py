@@ -9,8 +9,10 @@ from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.records import RunEnded, SummaryRequested
 from plan_and_execute._engine.run_prompts import (
     departures,
+    has_read_anew,
     skipped_calls,
     summary_prompt,
+    unused_media,
     was_planned_from_a_part,
 )
 from plan_and_execute._engine.shortening import Shortener
@@ -18,10 +20,15 @@ from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._engine.steps import StepRules
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.references import references_in
+from plan_and_execute._plan.values.blocks import MAX_MEDIA
 from plan_and_execute.events import AnswerToken
 
 NO_OTHER_WAY = "The planner found no other way."
-_FROM_A_PART = "The answer rests on only a part of the results, which exceed max_context_chars={}."
+_FROM_A_PART = (
+    "The answer rests on only a part of the results: they exceed max_context_chars={}, or hold "
+    "pictures that the model was not shown. Have the plan pass them to a tool, to code, or to a "
+    "model one piece at a time. If the model can read more, raise Limits(max_context_chars=...)."
+)
 
 
 class FinishingRules:
@@ -36,16 +43,19 @@ class FinishingRules:
             self._outbox.record(records.FailureChanged(failed.failure_text))
             self.give_up(NO_OTHER_WAY, template)
             return
+        doubt = self._doubt_about(template)
         if self._run.has_skips or (self._has_words(template) and departures(self._run)):
-            self._answer_afresh()
+            self._answer_afresh(doubt)
             return
         try:
             answer, problem = self._filled(template), None
         except PlanError as error:
             answer, problem = None, f"The plan's answer does not fit the results. {error}"
             self.forget_cached_plan()
-        if self._run.round and self._has_words(template) and was_planned_from_a_part(self._run):
-            self.end(RunEnded(answer or "", _FROM_A_PART.format(self._settings.context_chars)))
+        if doubt and answer is None and self._settings.has_summarizer:
+            self._request_summary(error=doubt)
+        elif doubt:
+            self.end(RunEnded(answer or "", doubt))
         elif self._settings.structured or (answer is None and self._settings.has_summarizer):
             self._request_summary(answer or "")
         elif answer is None and problem is None:
@@ -54,19 +64,27 @@ class FinishingRules:
         else:
             self.end(RunEnded(answer or "", problem))
 
+    def _doubt_about(self, template: str | None) -> str | None:
+        """The error, if a replan has answered from the part of the data that it was shown."""
+        run = self._run
+        if not (run.round and self._settings.edition > 2 and was_planned_from_a_part(run)):
+            return None
+        is_sound = not self._has_words(template) and has_read_anew(run, template)
+        return None if is_sound else _FROM_A_PART.format(self._settings.context_chars)
+
     def _has_words(self, template: str | None) -> bool:
         """Whether the answer has words of its own, which only hold if all went as foreseen."""
         is_result = [found.text for found in references_in(template)] == [(template or "").strip()]
         return bool(template) and not is_result and self._settings.edition > 2
 
-    def _answer_afresh(self) -> None:
+    def _answer_afresh(self, error: str | None) -> None:
         """An answer that was written beforehand would claim calls that were not made."""
         if self._settings.has_summarizer:
-            self._request_summary()
+            self._request_summary(error=error)
             return
         skipped, changed = skipped_calls(self._run), chain(*departures(self._run).values())
         title = "Done, except for what the user skipped:" if skipped else "Done, with changes:"
-        self.end(RunEnded("\n".join([title, *skipped, *changed])))
+        self.end(RunEnded("\n".join([title, *skipped, *changed]), error))
 
     def give_up(self, why: str | None = None, template: str | None = None) -> None:
         """End with the failure, and with what can be said from the work that did finish."""
@@ -99,8 +117,15 @@ class FinishingRules:
             results += "\n\nSay which calls the user skipped."
         is_structured = self._settings.structured and request.error is None
         answer = request.answer if self._settings.screens_answer else ""
-        is_cut = shortener.has_cut and (is_structured or not answer)
-        return SummaryJob(results=results, structured=is_structured, answer=answer, is_cut=is_cut)
+        media = unused_media(self._run)
+        is_cut = (shortener.has_cut or len(media) > MAX_MEDIA) and (is_structured or not answer)
+        return SummaryJob(
+            results=results,
+            structured=is_structured,
+            answer=answer,
+            is_cut=is_cut,
+            media=media[:MAX_MEDIA],
+        )
 
     def on_summary(self, outcome: Outcome) -> None:
         request = self._run.summary_request

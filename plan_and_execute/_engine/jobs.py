@@ -135,6 +135,11 @@ class Decision:
     times: int = 1
     """How often they have been asked at this key."""
 
+    @property
+    def is_edit(self) -> bool:
+        """Whether `value` is the arguments that they put in place of a call's own."""
+        return self.request.tool is not None and isinstance(self.value, dict)
+
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
@@ -175,6 +180,10 @@ class CodeEnding:
     """Of a program: what each variable holds, in a few words, for the planner of a later turn."""
     is_cut: bool = False
     """`notes` or `replan` has only a part of something that the code did not go on to use."""
+    whole_notes: str = ""
+    """`notes` with nothing left out, where that differs and fits the budget."""
+    data_names: tuple[str, ...] = ()
+    """If `is_cut`: its variables that hold much data, or pictures."""
 
 
 @dataclass(slots=True)
@@ -304,6 +313,8 @@ class SummaryJob(Job):
     """An answer that is already written, which middleware has yet to screen."""
     is_cut: bool = False
     """`results` has only a part of some result that no step has used."""
+    media: tuple[Any, ...] = ()
+    """As in `StepJob`."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -3,16 +3,19 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from plan_and_execute._engine.jobs import Transcript
 from plan_and_execute._engine.settings import KeptStep, RunSettings, undeleted
 from plan_and_execute._engine.shortening import Entry, Shortener, shortened
-from plan_and_execute._engine.state import RunState
+from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._plan.drawing.plain import count
+from plan_and_execute._plan.python.library import ASK
+from plan_and_execute._plan.python.scope import outline
 from plan_and_execute._plan.python.writing import as_python
 from plan_and_execute._plan.references import needs, steps_referred_to, templates_of
 from plan_and_execute._plan.resolving import is_large, shape
 from plan_and_execute._plan.result_parts import Skip
 from plan_and_execute._plan.step import Step, step_label
-from plan_and_execute._plan.values.blocks import readable
+from plan_and_execute._plan.values.blocks import media_in, readable
 from plan_and_execute._plan.values.tables import is_table
 from plan_and_execute._plan.values.text import TABLE_CHARS, call_text, excerpt, to_text
 
@@ -26,6 +29,7 @@ SPLIT_THE_WORK = (
     "Split the work: give the whole result to a tool or to code, or give a model one piece at a "
     "time, with for_each or a loop."
 )
+SEES_NO_MEDIA = "You cannot see pictures or files, so have a model in the plan look at them."
 
 
 def earlier_results(settings: RunSettings, *, as_variables: bool = False) -> str:
@@ -61,8 +65,14 @@ def _named(kept: KeptStep, as_variables: bool) -> Iterator[tuple[str, str, bool]
         is_data = is_table(kept.value) or is_large(kept.value)
         holds = shape(kept.value) if is_data else excerpt(readable(kept.value), _WHOLE_CHARS)
         name = (as_variables and step.variable) or f"${{{step.id}}}"
-        label = " ".join(excerpt(step_label(step).strip(), _SOURCE_CHARS).split())
+        label = " ".join(excerpt(_label(step, kept.departures), _SOURCE_CHARS).split())
         yield name, f"{holds} (from {label})", is_data
+
+
+def is_listed_whole(value: Any) -> bool:
+    """Whether its line in `earlier_results` has all of a value."""
+    is_data = is_table(value) or is_large(value) or media_in([value])
+    return not is_data and len(readable(value)) <= _WHOLE_CHARS
 
 
 def first_prompt(run: RunState) -> str:
@@ -116,6 +126,9 @@ def _happened(run: RunState, shortener: Shortener, before: int | None = None) ->
     entries = _entries(run, shortener, before)
     entries += _skips([*skipped_calls(run), *_unreached_skips(run)])
     text = shortener.within(entries, max(budget, shortener.budget // _SHARE_OF_CONTEXT))
+    if run.plan_request.cause == "replan step" and unused_media(run, before):
+        shortener.has_cut = True
+        return f"{text}\n\n{SEES_NO_MEDIA}"
     if not shortener.has_cut:
         return text
     text = shortener.within(entries, run.settings.brief_chars)  # a longer part is of no more use
@@ -128,15 +141,38 @@ def was_planned_from_a_part(run: RunState) -> bool:
     return shortener.has_cut
 
 
+def has_read_anew(run: RunState, answer: str | None) -> bool:
+    """Whether the newest plan has fetched data for its answer, as with a narrower query."""
+    steps = [state.step for state in run.current_steps]
+    fed = {*used_by(steps), *steps_referred_to(answer)} if answer else {step.id for step in steps}
+    fed &= {step.id for step in steps}
+    calls = (call for call in run.log.calls if call.start.step in fed)
+    return any(call.start.is_read or is_large(call.result.value) for call in calls)
+
+
+def unused_media(run: RunState, before: int | None = None) -> tuple[Any, ...]:
+    """The pictures and files that no step has worked on, or only those of rounds `before` one."""
+    done = run.with_status("completed")
+    used = used_by([state.step for state in done])
+    unused = [
+        s.step for s in done if s.step.id not in used and (before is None or s.round < before)
+    ]
+    unasked = {step.id for step in unused if step.code and ASK not in outline(step.code).read}
+    in_code = [call.result.value for call in run.log.calls if call.start.step in unasked]
+    return media_in([*(run.outputs.get(s.id) for s in unused), *in_code])
+
+
 def summary_prompt(run: RunState, shortener: Shortener) -> str:
     """The results and the failures, and any answer that is already written."""
     entries = _entries(run, shortener)
     if not entries and undeleted(run.settings.turns[-1:]):  # it asks about what was found before
         before = [kept for kept in run.settings.turns[-1].steps if kept.status == "completed"]
         used = used_by([kept.step for kept in before])
-        entries = [result_entry(k.step, k.value, k.shown, used, shortener) for k in before]
+        entries = [result_entry(k.step, k.value, k.shown, used, shortener, run) for k in before]
     skipped = (state.step for state in run.current_steps if state.status == "skipped")
-    entries += [Entry(heading(step), "Not run.") for step in skipped] + _skips(skipped_calls(run))
+    entries += [Entry(heading(step, run), "Not run.") for step in skipped] + _skips(
+        skipped_calls(run)
+    )
     if not (answer := run.summary_request.answer):
         return shortener.within(entries, shortener.budget)
     entries = [e._replace(brief="See the answer.") if e.text in answer else e for e in entries]
@@ -178,11 +214,15 @@ def departures(run: RunState) -> dict[int, list[str]]:
             line = f"{call_text(start.tool, start.args)} failed: {failure.message}"
             lines.setdefault(start.step, []).insert(0, line)
     for (step_id, _), transcript in run.log.transcripts.items():
-        for decision in transcript.decisions.values():
-            if decision.request.tool is not None and isinstance(decision.value, dict):
-                edited = call_text(decision.request.tool, decision.value)
-                lines.setdefault(step_id, []).append(f"The user changed a call to {edited}.")
+        for line in _edit_lines(transcript):
+            lines.setdefault(step_id, []).append(line)
     return lines
+
+
+def _edit_lines(transcript: Transcript) -> list[str]:
+    edits = (each for each in transcript.decisions.values() if each.is_edit)
+    made = (call_text(edit.request.tool or "", edit.value) for edit in edits)
+    return [f"The user changed a call to {call}." for call in made]
 
 
 def _unreached_skips(run: RunState) -> Iterator[str]:
@@ -212,15 +252,17 @@ def used_by(steps: Sequence[Step]) -> set[int]:
     return used
 
 
-def result_entry(step: Step, value: Any, text: str, used: set[int], shortener: Shortener) -> Entry:
+def result_entry(
+    step: Step, value: Any, text: str, used: set[int], shortener: Shortener, run: RunState
+) -> Entry:
     """A step's result for a prompt. If it has been used, its shape may stand in for it."""
     if step.id not in used:
         for part in value if step.for_each is not None and isinstance(value, list) else [value]:
             text = shortener.text_of(part, text)
-        return Entry(heading(step), text)
+        return Entry(heading(step, run), text)
     brief = excerpt(text, _LINE_CHARS) if value is None else f"Too long to show: {shape(value)}"
     is_part = is_table(value) and len(text) > TABLE_CHARS
-    return Entry(heading(step), brief if is_part else text, brief)
+    return Entry(heading(step, run), brief if is_part else text, brief)
 
 
 def _entries(run: RunState, shortener: Shortener, before: int | None = None) -> list[Entry]:
@@ -233,27 +275,62 @@ def _entries(run: RunState, shortener: Shortener, before: int | None = None) -> 
             continue
         is_outdated = ending.answer is not None and (run.has_skips or bool(departed))
         text = "" if state.text == ending.notes or is_outdated else state.text or ""
-        spare = {step.id} if state.failure else used
-        title, text, brief = result_entry(step, run.outputs.get(step.id), text, spare, shortener)
-        shortener.has_cut |= ending.is_cut and step.id not in spare
+        is_taken_up = ending.is_cut and _is_taken_up(state, run)
+        spare = {step.id} if state.failure or is_taken_up else used
+        title, text, brief = result_entry(
+            step, run.outputs.get(step.id), text, spare, shortener, run
+        )
+        shortener.has_cut |= ending.is_cut and not is_taken_up
         failed = f"FAILED: {state.failure.message}" if state.failure else None
         lines = [*departed.get(step.id, ()), failed]
         if brief is not None:
             brief = _joined([*lines, excerpt(ending.notes, _CODE_CHARS), brief])
+        elif ending.whole_notes:
+            brief = _joined([*lines, ending.notes, text])
         if step.code is not None and state.failure:  # the planner is to mend it
             title = f"Step {step.id}:\n{excerpt(step.code.strip(), _CODE_CHARS)}"
-        entries.append(Entry(title, _joined([*lines, ending.notes, text]), brief))
+        notes = ending.whole_notes or ending.notes
+        entries.append(Entry(title, _joined([*lines, notes, text]), brief))
     return entries
+
+
+def _is_taken_up(state: StepState, run: RunState) -> bool:
+    """Whether a later step has worked on a code step's data, or has fetched it again.
+
+    It is not enough that code continues it, as all later code of a program does.
+    """
+    inputs = ((n, run.outputs.get(n)) for n in needs(state.step))
+    sources = {state.step.id, *(n for n, value in inputs if is_large(value) or media_in([value]))}
+    so_far = {each.step.id for each in run if each.position <= state.position}
+    calls = (call for call in run.log.calls if call.start.step in so_far)
+    tools = {call.start.tool for call in calls if is_large(call.result.value)}
+    names = run.code_ending(state).data_names
+    return any(
+        sources.intersection(steps_referred_to(templates_of(later.step)))
+        or tools.intersection(later.tools_used)
+        or (later.step.code and outline(later.step.code).read.intersection(names))
+        for later in run.with_status("completed")
+        if later.position > state.position
+    )
 
 
 def _joined(lines: list[str | None]) -> str:
     return "\n".join(filter(None, lines))
 
 
-def heading(step: Step) -> str:
-    label = step_label(step)
+def _label(step: Step, changes: Sequence[str]) -> str:
+    """What a step did. The arguments in the plan are not those of a call that was edited."""
+    if changes and step.tool is not None and step.for_each is None:
+        return changes[-1]
     if step.tool is not None and step.description:
-        label += f" [{call_text(step.tool, step.args)}]"
+        return f"{step.description} [{call_text(step.tool, step.args)}]"
+    return step_label(step).strip()
+
+
+def heading(step: Step, run: RunState) -> str:
+    kept = run.reused.get(step.id) or run.settings.earlier.get(step.id)
+    own = run.log.transcripts.get((step.id, None)) if step.tool else None
+    label = _label(step, kept.departures if kept else _edit_lines(own) if own else ())
     if step.variable is not None:
         label = f"{step.variable} = {label}"
     return f"Step {step.id}: {excerpt(label, _LABEL_CHARS)}"

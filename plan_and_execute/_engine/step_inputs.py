@@ -10,7 +10,13 @@ from typing import Any
 
 from plan_and_execute._engine.jobs import EarlierCode, Failure, LaterItem, Transcript
 from plan_and_execute._engine.records import WorkId
-from plan_and_execute._engine.run_prompts import earlier_results, heading, result_entry, used_by
+from plan_and_execute._engine.run_prompts import (
+    earlier_results,
+    heading,
+    is_listed_whole,
+    result_entry,
+    used_by,
+)
 from plan_and_execute._engine.shortening import Entry, Shortener
 from plan_and_execute._engine.state import RunState, StepState, WorkItem
 from plan_and_execute._plan.arguments import accepts_text, json_types
@@ -33,6 +39,10 @@ from plan_and_execute._plan.values.tables import Table, is_table
 
 _SEVERITY = {"limit": 2, "final": 1}
 _MAX_NAMED = 5
+_ONLY_SHAPES = (
+    "You see only the shape of a result that is too long to show. If you need what it holds and no "
+    'tool can get that, reply "FAILED: " and say so.'
+)
 _DEFAULT_PLAN = (
     "A planner wrote no usable plan for this task. {}\n"
     "If it declined, lacked a tool or asked the user something, do not work round that: call no "
@@ -54,7 +64,9 @@ def step_prompt(work: WorkItem, run: RunState) -> dict[str, Any]:
         return {"description": description, "context": task_line(settings.task)}
     seen = _seen_by(step, run)
     used = used_by(_steps_of(sorted(_waited_for(step, run)), run))
-    entries = [result_entry(source, value, text, used, shortener) for source, text, value in seen]
+    entries = [
+        result_entry(source, value, text, used, shortener, run) for source, text, value in seen
+    ]
     shown = [(entry, value) for entry, (_, _, value) in zip(entries, seen, strict=True)]
     mentions_item = any(found.root == "item" for found in references_in(step.description))
     if step.for_each is not None and step.kind != "tool" and not mentions_item:
@@ -71,10 +83,18 @@ def step_prompt(work: WorkItem, run: RunState) -> dict[str, Any]:
         if source.id in passable and brief is None and shortener.size(text) > budget:
             must_pass.append(source.id)
             shown[at] = Entry(title, f"Too long to show, so pass it on: {shape(value)}"), None
+    has_shapes = False
     if shown:
         spare = None if step.for_each is None else settings.brief_chars
         results = shortener.within([entry for entry, _ in shown], max(budget, 0), spare)
         parts.append(f"Results so far:\n{results}")
+        budget -= shortener.size(results)
+        has_shapes |= any(e.brief and v is not None and e.brief in results for e, v in shown)
+    if step.kind != "tool" and step.depends_on is None:
+        recalled, is_all = _recalled(step, run, budget, shortener)
+        parts += [f"{entry.title}\n{entry.text}" for entry, _ in recalled]
+        shown, has_shapes = shown + recalled, has_shapes or not is_all
+    parts.append(_ONLY_SHAPES * has_shapes)
     if passable:
         example = f'"${{{(must_pass or passable)[-1]}}}"'
         parts.append(
@@ -90,6 +110,29 @@ def step_prompt(work: WorkItem, run: RunState) -> dict[str, Any]:
         "is_cut": shortener.has_cut and step.kind != "tool",
         "must_pass": tuple(must_pass),
     }
+
+
+def _recalled(
+    step: Step, run: RunState, room: int, shortener: Shortener
+) -> tuple[list[tuple[Entry, Any]], bool]:
+    """The long results of earlier turns that fit, the newest first, and whether that is all."""
+    settings, named = run.settings, steps_referred_to([step.description, step.for_each])
+    if step.for_each is not None:
+        room = min(room, settings.brief_chars)
+    elif settings.usable_by(step):  # its own calls need room too
+        room //= 2
+    recalled, is_all = [], True
+    for kept in reversed(settings.remembered):
+        source, value = kept.step, kept.value
+        if source.id in named or source.id not in run.outputs or is_listed_whole(value):
+            continue
+        title, text, _ = result_entry(source, value, kept.shown, set(), shortener, run)
+        if len(text) <= room and (size := shortener.size(f"\n\n{title}\n{text}")) <= room:
+            recalled.append((Entry(title, text, brief=""), value))
+            room -= size
+        else:
+            is_all = False
+    return recalled, is_all
 
 
 def _media(named: list[Any], shown: list[tuple[Entry, Any]], budget: int) -> tuple[Any, ...]:
@@ -153,7 +196,7 @@ def _digest_of(seen: list[Entry], step: Step, run: RunState) -> str:
     """The same for a step that a replan asks again, although it now sees what came of it before."""
     earlier = (state for state in run if state.round < run.round)
     since = dropwhile(lambda state: state.step.description != step.description, earlier)
-    its_own = {heading(state.step) for state in since}
+    its_own = {heading(state.step, run) for state in since}
     texts = sorted({text for title, text, _ in seen if title not in its_own})
     return digest(texts) if texts else ""
 

@@ -125,7 +125,8 @@ FORMS = {
     ),
     "code_ending": form(
         jobs.CodeEnding,
-        "notes answer replan stopped_at failed_at unreached after_failure variables is_cut",
+        "notes answer replan stopped_at failed_at unreached after_failure variables is_cut "
+        "whole_notes data_names",
     ),
     # The journal.
     "time": form(records.TimePassed, "at"),
@@ -184,7 +185,7 @@ FORMS = {
     ),
     "earlier_code": form(jobs.EarlierCode, "step args transcript inputs tools"),
     "later_item": form(jobs.LaterItem, "item args transcript"),
-    "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured answer is_cut"),
+    "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured answer is_cut media"),
     "cache_job": form(jobs.CacheJob, f"{_JOB} cache_key text"),
     "transcript": form(jobs.Transcript, "replies model_calls results asked decisions ending"),
     "decision": form(jobs.Decision, "request value times"),

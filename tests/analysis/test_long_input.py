@@ -159,3 +159,135 @@ def test_a_model_may_go_on_from_an_excerpt_that_it_fetched_and_the_caller_is_tol
     reply = agent_with([Spy("load", lambda x: value).tool], model).as_tool().invoke({"task": "t"})
     assert reply.startswith("Seen.\n\nWarning: Step 1 saw only a part")
     assert "truncated" in model.calls[-1].tool_results[0]
+
+
+def page(n: int) -> str:
+    """Read a page."""
+    return "word " * 4_000 + f"<page {n}>" + " word" * 4_000
+
+
+PHOTO = {"type": "image", "base64": "iVBORw==", "mime_type": "image/png"}
+LOAD_PHOTO = Spy("load", lambda x: {"name": "a", "photo": [PHOTO]}, read_only=True).tool
+
+
+@pytest.mark.parametrize(("pages", "status"), [(4, "completed"), (6, "partial")])
+@pytest.mark.parametrize(
+    "program",
+    [
+        "docs = []\nfor n in range(N):\n    docs.append(page(n))",
+        "t = ''\nfor n in range(N):\n    t += page(n)",
+        "t = ''.join(page(n) for n in range(N))\nt = t.strip()",
+        "rows = [{'n': n} for n in range(N)]\nfor r in rows:\n    r['text'] = page(r['n'])",
+    ],
+    ids=range(4),
+)
+def test_what_code_only_gathers_is_read_whole_or_the_run_is_partial(program, pages, status):
+    result, model = run_program(program.replace("N", str(pages)), tools=[page])
+    assert result.status == status, result.error
+    if status == "completed":
+        assert all(page(n).strip() in model.calls[-1].text for n in range(pages))
+    else:
+        assert "one piece at a time" in result.error and "raise Limits(" in result.error
+
+
+@pytest.mark.parametrize("pages", [4, 6])
+def test_a_used_variable_is_shown_whole_while_it_fits(pages):
+    program = f"t = ''.join(page(n) for n in range({pages}))\nsize = len(t)"
+    result, model = run_program(program, tools=[Spy("page", page, read_only=True).tool])
+    assert result.status == "completed"
+    assert (page(2) in model.calls[-1].text) == (pages == 4)
+
+
+@pytest.mark.parametrize(("rows", "status"), [(3_000, "completed"), (30_000, "partial")])
+def test_a_table_that_code_leaves_unused_is_read_whole(rows, status):
+    load = Spy("load", lambda x: pd.DataFrame({"n": [f"r{n:05}" for n in range(rows)]})).tool
+    result, model = run_program("for _ in [1]:\n    table = load()", tools=[load])
+    assert result.status == status and "r01500" in model.calls[-1].text
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "text = load()\nreplan(text)",
+        "for _ in [1]:\n    text = load()\nreplan(text)",
+        "for _ in [1]:\n    text = load()\nanswer(ask('Read', text))",
+    ],
+    ids=range(3),
+)
+@pytest.mark.parametrize(
+    ("second", "status"),
+    [
+        ("answer(note('None odd'))", "partial"),
+        ("v = 'none odd'\nanswer(v.upper())", "partial"),
+        ("note('None odd')", "partial"),
+        ("answer(search('odd'))", "completed"),
+        ("answer(ask('Read', text.count('odd')))", "completed"),
+        ("again = load()\nanswer(again.count('odd'))", "completed"),
+        ("seen = [ask('Read', text[:150000]), ask('Read', text[150000:])]", "completed"),
+    ],
+    ids=range(7),
+)
+def test_a_replan_that_saw_a_part_must_go_back_to_the_data(first, second, status):
+    tools = [LOAD_HUGE, Spy("note").tool, Spy("search", read_only=True).tool]
+    result, _ = run_program(first, second, tools=tools)
+    assert result.status == status, result.error
+
+
+@pytest.mark.parametrize("text", [page(2), HUGE], ids=range(2))
+def test_a_step_sees_an_earlier_turns_result_or_is_told_that_it_cannot(text):
+    model = ScriptedModel("Seen.")
+    agent = agent_with([Spy("load", text).tool], model)
+    first = agent.run("Load", plan=plan(call("load"), answer="Loaded."))
+    agent.run("Look", plan=plan(think("Read"), answer="${1}"), after=first)
+    asked = calls_to(model, "executor")[0].text
+    assert (text in asked, "only the shape" in asked) == (text != HUGE, text == HUGE)
+
+
+def test_a_step_is_told_when_it_sees_only_a_shape():
+    model = ScriptedModel("Seen.")
+    steps = plan(call("load"), {"code": "len(${1})"}, think("Read", tools=[]), answer="${3}")
+    agent_with([LOAD_HUGE], model).run("t", plan=steps)
+    assert "only the shape" in model.calls[0].text
+
+
+@pytest.mark.parametrize(
+    "programs",
+    [
+        ["x = load()"],
+        ["for _ in [1]:\n    x = load()"],
+        ["answer(ask('Describe', load()))"],
+        ["x = load()\nreplan(x)", "answer(ask('Describe', x))"],
+    ],
+    ids=range(4),
+)
+def test_the_model_that_answers_gets_the_picture(programs):
+    result, model = run_program(*programs, tools=[LOAD_PHOTO])
+    assert result.status == "completed" and PHOTO in model.calls[-1].messages[-1].content
+
+
+def test_a_summary_of_too_many_pictures_is_partial(place):
+    load = Spy("load", lambda x: [PHOTO | {"base64": f"P{n}"} for n in range(21)]).tool
+    model = ScriptedModel("Cats.")
+    result = place.run(lambda **o: agent_with([load], model, **o), plan=plan(call("load")))
+    assert result.status == "partial" and len(model.calls[0].messages[-1].content) == 1 + 20
+
+
+@pytest.mark.parametrize("first", ["replan(load())", "x = load()\nreplan()"])
+def test_a_replan_cannot_answer_from_a_picture(first):
+    result, model = run_program(first, "answer('A cat.')", tools=[LOAD_PHOTO])
+    assert result.status == "partial" and "cannot see pictures" in model.calls[-1].text
+
+
+@pytest.mark.parametrize("first", ["note('old')", "for x in ['o' + 'ld']:\n    note(x)"])
+def test_models_are_shown_an_edited_call_as_it_was_made(first):
+    result, model = run_program(
+        f"{first}\nreplan()",
+        "size = 1",
+        tools=[Spy("note", "ok").tool],
+        confirm=True,
+        on_pause=lambda pause: {"x": "new"},
+    )
+    assert result.status == "completed" and len(model.calls) == 3
+    for asked in model.calls[1:]:
+        assert 'note(x="new")' in asked.text
+        assert "note(old)" not in asked.text and 'note(x="old")' not in asked.text

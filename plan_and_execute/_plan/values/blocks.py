@@ -45,14 +45,14 @@ def has_media(value: Any) -> bool:
     return any(map(is_media, value))
 
 
-def media_in(values: Iterable[Any], depth: int = 3) -> tuple[Any, ...]:
-    """The pictures and files among results, or in lists of them."""
+def media_in(values: Iterable[Any], depth: int = 6) -> tuple[Any, ...]:
+    """The pictures and files among results, or in their lists and dicts."""
     found: list[Any] = []
     for value in values:
         if is_media(value) and is_inline(value):
             found.append(value)
-        elif isinstance(value, list) and depth:
-            found += media_in(value, depth - 1)
+        elif isinstance(value, list | tuple | dict) and depth:
+            found += media_in(value.values() if isinstance(value, dict) else value, depth - 1)
     return tuple({id(block): block for block in found}.values())
 
 
