@@ -50,7 +50,7 @@ def changes_of(parts: Sequence[ast.AST], scope: Scope, reads: Collection[str]) -
     own |= {n.target for part in parts for n in ast.walk(part) if isinstance(n, ast.NamedExpr)}
     assigned = {name for part in parts for name, binder in bindings(part) if binder in own}
     variables = [name for name in sorted(read) if not _is_fixed(ast.Name(name), scope)]
-    return Changes(sorted(assigned), variables, _objects_changed(trees, scope))
+    return Changes(sorted(assigned), variables, objects_changed(trees, scope))
 
 
 def jumps_from(parts: Sequence[ast.AST]) -> set[type[ast.AST]]:
@@ -105,7 +105,7 @@ def _is_fixed(node: ast.expr, scope: Scope) -> bool:
     )
 
 
-def _objects_changed(trees: list[ast.AST], scope: Scope) -> list[str] | None:
+def objects_changed(trees: list[ast.AST], scope: Scope) -> list[str] | None:
     """As `Changes.changed`."""
     owners: list[ast.expr] = []
     not_aliases: set[ast.AST] = set()

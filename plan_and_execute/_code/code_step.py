@@ -1,11 +1,11 @@
 """A code step, from its first statement to its output."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import dropwhile
 from typing import Any
 
+from plan_and_execute._code.changes import objects_changed
 from plan_and_execute._code.code_calls import Calls
 from plan_and_execute._code.code_requests import count_request, is_effect, question_text
 from plan_and_execute._code.dry_run import LOOK
@@ -19,7 +19,7 @@ from plan_and_execute._engine.records import CodeEnded
 from plan_and_execute._engine.run_prompts import SEES_NO_MEDIA
 from plan_and_execute._engine.shortening import Shortener
 from plan_and_execute._plan.python.library import ANSWER, ASK, INPUTS
-from plan_and_execute._plan.python.scope import outline
+from plan_and_execute._plan.python.scope import Scope, outline
 from plan_and_execute._plan.python.syntax import OURS, at_line
 from plan_and_execute._plan.resolving import is_large
 from plan_and_execute._plan.values.blocks import media_in, readable
@@ -238,7 +238,7 @@ class _CodeRun:
         if not has_value or self._ending.answer or self._context.settings.writes_programs:
             last = code.statements[self._places.statement]
             was_asked = last.reads if has_failed and ASK in last.reads else ()
-            for name, is_used in _usage(code.statements).items():
+            for name, is_used in _usage(code, self._scope).items():
                 if (text := self._preview(name, is_used or has_failed, shortener)) is not None:
                     lines.append((f"{name} = {text}", is_used))
                     shortener.has_cut |= name in was_asked and len(text) > budget
@@ -294,13 +294,14 @@ class _CodeRun:
         return None
 
 
-def _usage(statements: Sequence[Statement]) -> dict[str, bool]:
+def _usage(code: Runnable, scope: Scope) -> dict[str, bool]:
     """Each variable that the code sets or changes, with whether it was read after that."""
     is_used: dict[str, bool] = {}
-    for each in statements:
-        is_used |= dict.fromkeys([*each.assigns, *(each.changes or ())], False)
+    for each, tree in zip(code.statements, scope.trees[-1].body, strict=True):
+        changed = objects_changed([tree], scope)
+        is_used |= dict.fromkeys([*each.assigns, *(changed or ())], False)
         for name in is_used.keys() & (each.reads | each.binds):
-            is_used[name] = each.changes is not None and name not in {*each.binds, *each.changes}
+            is_used[name] = changed is not None and name not in {*each.binds, *changed}
     return is_used
 
 
