@@ -10,8 +10,9 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
-from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.settings import RunSettings, name_of_input
 from plan_and_execute._plan.errors import ConfigurationError
+from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._runtime.langchain_internals import callers_own, graph_context
 
 
@@ -33,11 +34,18 @@ class Brought:
     @property
     def names(self) -> tuple[str, ...]:
         """Each as the caller would pass it."""
-        return (
-            *["context"] * (self.context is not None),
-            *(f'config["configurable"][{name!r}]' for name in self.configurable),
-            *(f"inputs[{name!r}]" for name, value in self.inputs.items() if value is not None),
-        )
+        inputs = (name for name, value in self.inputs.items() if value is not None)
+        return (*self._for_every_tool, *map(name_of_input, inputs))
+
+    @property
+    def caller(self) -> dict[str, tuple[str, Any]]:
+        """Whom the run acts for. Each digest has its value, since it may hold only an address."""
+        return {name: (digest(value), value) for name, value in self._for_every_tool.items()}
+
+    @property
+    def _for_every_tool(self) -> dict[str, Any]:
+        named = {f'config["configurable"][{n!r}]': value for n, value in self.configurable.items()}
+        return named if self.context is None else {"context": self.context, **named}
 
     def over(self, kept: "Brought | None") -> "Brought":
         """These values, and the kept ones in place of those that were left out."""

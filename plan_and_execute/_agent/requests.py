@@ -46,7 +46,12 @@ class StartRequest:
     as_message: bool = False
     """The caller passed messages, and so wants one back."""
 
-    def settings(self, options: AgentOptions, last: RunResult | None = None) -> RunSettings:
+    def settings(
+        self,
+        options: AgentOptions,
+        last: RunResult | None = None,
+        caller: Mapping[str, tuple[str, Any]] | None = None,
+    ) -> RunSettings:
         """Raises if the run cannot work, before any of it does. `last` is the thread's."""
         self.check_types()
         turns, reuse = self._turns(last)
@@ -70,9 +75,11 @@ class StartRequest:
             inherited=self.reuse._conversation.inheritance() if self.reuse else Inheritance(),
             edition=EDITION,
             nonce=secrets.token_hex(4),
+            caller=dict(caller or {}),
         )
-        if reuse is not None:
-            settings = replace(settings, reuse=_still_valid(reuse, settings, options))
+        if self.reuse is not None and reuse is not None:
+            valid = _for_this_caller(reuse, self.reuse._conversation, settings)
+            settings = replace(settings, reuse=_still_valid(valid, settings, options))
         if self.plan is None:
             return settings
         check_enforceable(self.plan, settings.can_scope_tools)
@@ -176,6 +183,22 @@ def _check_thread_id(value: object) -> None:
         raise ConfigurationError(
             f"thread_id is 1 to {_MAX_THREAD_ID} printable characters, not {value!r:.80}."
         )
+
+
+def _for_this_caller(old: Turn, before: Conversation, new: RunSettings) -> Turn:
+    """The reused turn, in which no step is finished if it may have acted for someone else."""
+    then = {name: each and each[0] for name, each in before.caller.items()}
+    now = {name: each[0] for name, each in new.caller.items()}
+    if then == now:
+        return old
+    if new.inherited.calls:
+        name = min(name for name, _ in then.items() ^ now.items())
+        raise ConfigurationError(
+            f"The run in reuse= made effects, and its {name} is not known to be the same now. "
+            "Leave out reuse to make its effects anew, or go on with retry or after=."
+        )
+    steps = tuple(replace(kept, status="pending") for kept in old.steps)
+    return replace(old, steps=steps, digest=None)
 
 
 def _still_valid(old: Turn, new: RunSettings, options: AgentOptions) -> Turn:

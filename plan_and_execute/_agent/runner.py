@@ -140,6 +140,8 @@ class Runner:
         settings.injected.update(
             {n: v for n, v in brought.inputs.items() if n in settings.injected}
         )
+        if not self._start:
+            settings.caller.update(brought.caller)
         if self._view is None and agent.verbose:
             self._view = open_view()
         traced = {"input": settings.task}
@@ -186,7 +188,9 @@ class Runner:
             after, reuse = request.after, request.reuse
             if after is not None or reuse is not None:
                 after, reuse = await self._mode.call(brought_up_to_date, None, self._kept, request)
-            settings = replace(request, after=after, reuse=reuse).settings(self._options, last)
+            caller = Brought.of(request.context, self._config, {}).caller
+            request = replace(request, after=after, reuse=reuse)
+            settings = request.settings(self._options, last, caller)
             needs_whole_plan = settings.approve or settings.plan_only or settings.custom_executor
             start_early = isinstance(runs, MemoryRuns) and not needs_whole_plan
             limits = _within(settings.limits, self._config)

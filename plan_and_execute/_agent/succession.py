@@ -24,6 +24,8 @@ def brought_up_to_date(
     while (by := getattr(_conversation(reuse), "taken_up_by", None)) and runs.has(by):
         if not (successor := runs.read(by))._conversation.is_replacement:
             break
+        if reuse and reuse._conversation.inheritance().calls:  # only the same caller gets these
+            successor._conversation.caller = reuse._conversation.caller
         reuse = successor
     return _as_it_stands(runs, request.after), reuse
 
@@ -38,6 +40,7 @@ def _as_it_stands(runs: Runs, old: RunResult | None) -> RunResult | None:
     if not (is_same_run and has_moved_on):
         return old
     new._conversation.turns[-1].injected = then.turns[-1].injected  # a store has no values
+    new._conversation.caller = then.caller
     return new
 
 

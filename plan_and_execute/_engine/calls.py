@@ -57,6 +57,8 @@ class Confirm:
     """A person has decided on this request, though not as it now stands."""
     is_repeat: bool = False
     """It is the very call in `made_before`, but things may have changed since."""
+    is_restated: bool = False
+    """It may be the call in `made_before`, worked out again from data that has changed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,7 +187,8 @@ def _judge_effect(
             return Replay(earlier.start.slot, earlier.result)
     # Middleware or a person may have made something else of the same request.
     differing = next((earlier for earlier in own if earlier.is_finished_effect), None)
-    source = differing or offer
+    restated = None if differing or offer else log.offers.restated_by(call)
+    source = differing or offer or restated
     if decision is not None and isinstance(done := decision.value, Done):
         if source is None or (done.value is not None and source.result.value is not done.value):
             return Replay(slot, given_by_hand(done))
@@ -193,6 +196,8 @@ def _judge_effect(
             Replay(slot, source.result) if differing else Reuse(slot, source.number, source.result)
         )
     if decision is None and source is not None:
+        if restated:
+            return Confirm(slot, made_before=_text(source), is_restated=True)
         # With no id we did not see it being made, and know only what was asked for.
         if differing or (source.start.fingerprint != call.fingerprint and source.start.key):
             return Confirm(slot, made_before=_text(source))
@@ -288,7 +293,9 @@ def ask_if_undone(settings: RunSettings, log: Ledger) -> PauseRequest | None:
     return _about(
         reuse,
         f"Step {reuse.start.step} reused an earlier {_text(reuse)}, but {_text(undoer)} "
-        f"came after that and may have undone it.{more} Make the call again?",
+        f"came after that and may have undone it.{more} Make the call again?"
+        + " Done() does not make it, and uses the old result."
+        * (settings.edition > 2),
     )
 
 

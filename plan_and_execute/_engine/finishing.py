@@ -21,6 +21,7 @@ from plan_and_execute._engine.steps import StepRules
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.references import references_in
 from plan_and_execute._plan.values.blocks import MAX_MEDIA
+from plan_and_execute._plan.values.text import call_text
 from plan_and_execute.events import AnswerToken
 
 NO_OTHER_WAY = "The planner found no other way."
@@ -178,32 +179,47 @@ def _joined(*sentences: str | None) -> str:
 def unrepaired(run: RunState) -> StepState | None:
     """The failed step that later plans have not got round, if there is one.
 
-    Only a new effect makes up for one that failed. Any call or reply can make up for a read, and
-    any code for a fault of earlier code.
+    Only a new effect makes up for one that failed, and not one that was to follow it anyway. Any
+    call or reply can make up for a read, and any code for a fault of earlier code.
     """
     has_tried = False
+    made: set[str] = set()
     is_unseen = run.settings.custom_executor or run.settings.edition == 2
-    for _, group in groupby(reversed(list(run)), key=lambda state: state.round):
+    for number, group in groupby(reversed(list(run)), key=lambda state: state.round):
+        if made and made - run.log.unreached[number]:
+            return None
         states = list(group)
         for state in (state for state in states if state.failure):
             works = (w for w in state.works.values() if w.item is None or run.settings.edition > 2)
             ended_at_call = any(run.log.transcripts[work.id].ending.failed_at for work in works)
             is_own_fault = state.step.kind == "code" and not ended_at_call
-            if not is_own_fault and (not has_tried or _lacks_effect(state, run)):
+            if not is_own_fault and (not has_tried or _failed_effects(state, run)):
                 return state
         for state in states:
             calls = _calls_of(state, run)
             has_tried |= bool(calls or state.spend.calls) or state.step.kind != "code"
-            if (has_tried and is_unseen) or any(call.is_finished_effect for call in calls):
+            made |= {call.start.asked for call in calls if call.is_finished_effect}
+            if has_tried and is_unseen:
                 return None
     return None
 
 
-def _lacks_effect(state: StepState, run: RunState) -> bool:
-    """Whether its last try at some effect failed. A model may try again in other words."""
+def never_made(run: RunState) -> list[str]:
+    """A warning for each failed effect that a replan left. Another call may or may not serve."""
+    made = {call.start.asked for call in run.log.calls if call.status in ("completed", "skipped")}
+    replaced = (state for state in run if state.failure and state.round < run.round)
+    starts = (call.start for state in replaced for call in _failed_effects(state, run))
+    left = {
+        each.asked: call_text(each.tool, each.args) for each in starts if each.asked not in made
+    }
+    return [f"{call} failed, and the replan did not make that call." for call in left.values()]
+
+
+def _failed_effects(state: StepState, run: RunState) -> list[Call]:
+    """Each last try at an effect that failed. A model may try again in other words."""
     effects = (call for call in _calls_of(state, run) if not call.start.is_read)
     last = {c.start.tool if c.start.key.turn >= 0 else c.start.asked: c for c in effects}
-    return any(call.status == "failed" for call in last.values())
+    return [call for call in last.values() if call.status == "failed"]
 
 
 def _calls_of(state: StepState, run: RunState) -> list[Call]:

@@ -6,6 +6,7 @@ of those before it, a retry those that followed its failure, and a run with `reu
 run that it replaces. `calls.py` has the rules.
 """
 
+from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
@@ -37,7 +38,8 @@ from plan_and_execute._engine.records import (
     WorkId,
     WorkRetried,
 )
-from plan_and_execute._engine.settings import EDITION, Inheritance, KeptCall
+from plan_and_execute._engine.rereads import Change, is_adjusted, name_of_read, reading_of
+from plan_and_execute._engine.settings import EDITION, Inheritance, KeptCall, Reading
 from plan_and_execute._plan.result_parts import Done, Skip
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.text import to_text
@@ -70,9 +72,13 @@ class Call:
         return self.is_given_by_hand or call.fingerprint in (self.start.fingerprint, self.shown)
 
     @cached_property
+    def digests(self) -> dict[str, str]:
+        return {name: digest(value) for name, value in self.start.args.items()}
+
+    @cached_property
     def traits(self) -> list[str]:
         """Its tool and its arguments' values. Calls that share one may bear on each other."""
-        return [f"tool {self.start.tool}", *map(digest, self.start.args.values())]
+        return [f"tool {self.start.tool}", *self.digests.values()]
 
     @property
     def is_finished_effect(self) -> bool:
@@ -113,6 +119,12 @@ class Offers:
         """False once steps have retraced side by side, when their order says nothing."""
         self.replies: defaultdict[str, deque[ModelReplied]] = defaultdict(deque)
         """What models said on the way to those effects, by the question."""
+        self.readings: dict[str, list[Reading]] = {}
+        """What was read on the way to them, by name, oldest first."""
+        self.changes: defaultdict[Call, dict[str, Change]] = defaultdict(dict)
+        """For each: the reads that came before it, and have since given something else."""
+        self.cleared: set[str] = set()
+        """The tools that a person has said to call in spite of those."""
         for effect in effects:
             self.add(effect)
         for reply in replies:
@@ -143,6 +155,31 @@ class Offers:
                 return each
         alike = (each for each in self._left(call.asked) if isinstance(each, Call))
         return next((each for each in alike if each.start.tool in (call.tool, "")), None)
+
+    def note_read(self, call: Call) -> None:
+        """Compare a new read with the last one like it before each effect."""
+        if not self.readings or not (old := self.readings.get(name_of_read(call.start))):
+            return
+        now = reading_of(call.start, call.result, call.number)
+        ends = [*(each.number for each in old[1:]), call.number]
+        for then, end in zip(old, ends, strict=True):
+            if then.entries != now.entries:
+                change = Change(then, now)
+                for effect in (each for each in self.effects if then.number <= each.number < end):
+                    self.changes[effect][now.name] = change
+
+    def restated_by(self, call: CallStarted) -> Call | None:
+        """The oldest effect on offer that this call may be, worked out again from changed data."""
+        if not self.changes or call.tool in self.cleared:
+            return None
+        new = {name: digest(value) for name, value in call.args.items()}
+        for effect in sorted(self.changes, key=lambda effect: effect.number):
+            if effect.start.tool == call.tool and effect not in self.taken:
+                shared = {value for _, value in new.items() & effect.digests.items()}
+                adjusted = is_adjusted(effect.start.args, call.args)
+                if any(c.may_explain(shared, adjusted) for c in self.changes[effect].values()):
+                    return effect
+        return None
 
     def note_made(self, call: AnyCall, *, spends_offer: bool = True) -> None:
         """A call was made anew, in the place of a gap or of an offer that a person passed over."""
@@ -194,6 +231,8 @@ class Ledger:
         self.standing_doubt: PauseRequest | None = None
         """The question about one of those that a person has yet to answer."""
         self.offers = self._on_offer(())
+        self.unreached: list[frozenset[str]] = []
+        """For each plan that was replaced: as in `PlanAdopted`."""
         self._earlier_offers: list[Offers] = []
         self._places: defaultdict[WorkId, dict[CallId, list[Call]]] = defaultdict(dict)
 
@@ -252,6 +291,7 @@ class Ledger:
         self, record: PlanAdopted, completed: Collection[int], broken_off: Collection[int]
     ) -> None:
         self._earlier_offers.append(self.offers)
+        self.unreached.append(frozenset(record.unreached))
         self.offers = self._on_offer(completed)
         self.offers.leave_gaps(record.due, after=record.restated)
         # Of code or a model that failed among equal calls, nobody knows how many were to come.
@@ -272,18 +312,26 @@ class Ledger:
             for calls in places.values()
             for call in calls
         }
-        calls = []
+        calls, numbers = [], []
         for call in self.calls:
             if call.is_finished_effect or call in self.unsettled:
                 at = stands_on.get(call.number, replace(call.start, step=EARLIER_RUN))
                 start = replace(call.start, step=at.step, item=at.item, key=at.key, planned=())
                 status: Any = call.status
                 calls.append(KeptCall(replace(start, is_listed=False), status, call.result))
-        return Inheritance(tuple(calls), self._fed_effects(completed))
+                numbers.append(call.number)
+        readings = (replace(r, number=bisect_left(numbers, r.number)) for r in self._readings())
+        return Inheritance(tuple(calls), self._fed_effects(completed), tuple(readings))
 
     def undo_plan(self) -> None:
-        """The newest plan, which made no call, is forgotten."""
+        """The newest plan is forgotten. Its effects are offered to the one before."""
         self.offers = self._earlier_offers.pop()
+        self.unreached.pop()
+        kept = {call for work in self._places for call in self.of(work)}
+        for call in self.calls:
+            is_new = call not in self.offers.effects and call not in kept
+            if call.is_finished_effect and is_new:
+                self.offers.add(call)
 
     def retry(self, record: WorkRetried) -> None:
         transcript = self.transcripts[record.work]
@@ -368,7 +416,19 @@ class Ledger:
 
     def _on_offer(self, completed: Collection[int]) -> Offers:
         effects = (call for call in self.calls if call.is_finished_effect)
-        return Offers(effects, self._fed_effects(completed))
+        offers = Offers(effects, self._fed_effects(completed))
+        for reading in self._readings():
+            offers.readings.setdefault(reading.name, []).append(reading)
+        return offers
+
+    def _readings(self) -> list[Reading]:
+        """Those that a finished effect followed."""
+        last = max((call.number for call in self.calls if call.is_finished_effect), default=0)
+        reads = (c for c in self.calls[:last] if c.start.is_read and self._edition > 2)
+        return [
+            *self._inherited.readings,
+            *(reading_of(c.start, c.result, c.number) for c in reads),
+        ]
 
     def _fed_effects(self, completed: Collection[int]) -> tuple[ModelReplied, ...]:
         """The replies that a finished effect followed: in their own step, or after it completed."""
@@ -430,6 +490,9 @@ class Ledger:
             call.edit, call.shown = decision.value, decision.request.fingerprint
         if record.is_made:
             self.unchecked = []
+            is_asked = decision is not None and decision.request.kind == "unknown"
+            if is_asked and self.offers.first(record) is None and self.offers.restated_by(record):
+                self.offers.cleared.add(record.tool)
         elif record.reuses is not None:
             self._reuse(call, self.calls[record.reuses], transcript)
 
@@ -450,6 +513,8 @@ class Ledger:
             self.made[call.start.tool] -= 1
         elif record.status in ("unknown", "partial"):
             self.unsettled.append(call)
+        if record.status == "completed" and call.start.is_read:
+            self.offers.note_read(call)
         if record.status in ("completed", "unknown", "partial") and not call.start.is_read:
             self.offers.fresh, self.offers.vouched = set(), set()
             before = self.at(call.start.work, call.start.key)[: call.start.slot]

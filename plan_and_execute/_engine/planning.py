@@ -260,7 +260,7 @@ class PlanningRules:
             return records.PlanAdopted(plan)
         for replan_step in run.with_status("running"):
             steps.end(replan_step, text="The planner has written the steps that follow.")
-        return records.PlanAdopted(plan, *steps.count_repeats(plan))
+        return steps.adoption_of(plan)
 
     def _refuse_replan(self) -> None:
         start = self._run.log.unknown[0].start

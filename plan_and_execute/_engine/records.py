@@ -65,6 +65,8 @@ class PlanAdopted:
     """How many repeats of a finished call the plan before had yet to make."""
     restated: dict[str, int] = field(default_factory=dict)
     """How many more times this plan has such a call. Those come first, and are reused."""
+    unreached: tuple[str, ...] = ()
+    """The effects that the plan before had yet to try, as far as they are known."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -338,7 +340,7 @@ class CacheUpdated:
 class RunRetried:
     """The error is set aside, and the unfinished steps of plan number `round` wait again.
 
-    Any later plans, which made no call, are forgotten.
+    Any later plans, which repaired nothing, are forgotten.
     """
 
     round: int = 0

@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from plan_and_execute._engine.finishing import never_made
 from plan_and_execute._engine.jobs import Foreseen, TokenUsage, Transcript
 from plan_and_execute._engine.ledger import EARLIER_RUN, Call
 from plan_and_execute._engine.outlook import AnyCall, name_of
 from plan_and_execute._engine.records import RunEnded
 from plan_and_execute._engine.replaced import replaced_steps
 from plan_and_execute._engine.run_prompts import departures, effect_lines, skipped_calls
-from plan_and_execute._engine.settings import Conversation, KeptStep, Turn, latest
+from plan_and_execute._engine.settings import Conversation, KeptStep, Turn, latest, name_of_input
 from plan_and_execute._engine.state import RunState, StepState, WaitingPause
 from plan_and_execute._plan.drawing.plain import count, fallback_text, inert
 from plan_and_execute._plan.plan import Plan
@@ -168,7 +169,11 @@ def result_of(run: RunState, *, is_live: bool = False) -> RunResult:
     turns = (*run.settings.turns, _turn_of(run, as_message(result)))
     inheritance = partial(run.log.inheritance, {*run.outputs})
     nonce, is_replacement = run.settings.nonce, run.settings.reuse is not None
-    result._conversation = Conversation(turns, nonce, is_replacement, inheritance, run.taken_up_by)
+    injected = {name_of_input(name) for name in run.settings.injected}
+    caller = {n: run.settings.caller.get(n) for n in run.settings.brought if n not in injected}
+    result._conversation = Conversation(
+        turns, nonce, is_replacement, inheritance, run.taken_up_by, caller
+    )
     return result
 
 
@@ -245,7 +250,8 @@ def _warnings(run: RunState) -> list[str]:
     readers += ["The summarizer"] * run.summary_request.is_cut
     limit = f"max_context_chars={run.settings.context_chars}"
     cuts = [f"{who} saw only a part of its input, which was cut to fit {limit}." for who in readers]
-    return cuts + ([fallback_text(run.plan.fallback)] if run.plan and run.plan.fallback else [])
+    fallback = [fallback_text(run.plan.fallback)] if run.plan and run.plan.fallback else []
+    return cuts + fallback + never_made(run)
 
 
 def _the_same(value: Any) -> Any:

@@ -172,15 +172,18 @@ class StepRules:
             self._outbox.cancel(key)
         return self.schedule.rebuild()
 
-    def count_repeats(self, plan: Plan) -> tuple[dict[str, int], dict[str, int]]:
-        """The two counts of `PlanAdopted`, for a plan that is about to replace the newest."""
+    def adoption_of(self, plan: Plan) -> records.PlanAdopted:
+        """The record for a plan that is about to replace the newest."""
         left = [state for state in self._run.current_steps if state.status != "completed"]
         unmade = [call for state in left for call in self._planned_calls(state.step, state)]
+        failed = {call.start.asked for call in self._run.log.calls if call.status == "failed"}
+        untried = {call.asked for call in unmade} - failed
+        unreached = tuple(sorted(untried)) if failed and self._settings.edition > 2 else ()
         if not (due := repeats_due(unmade, self._run.log)):
-            return {}, {}
+            return records.PlanAdopted(plan, unreached=unreached)
         planned = Counter(call.asked for step in plan.steps for call in self._planned_calls(step))
         restated = {call: planned[call] - due[call] for call in due if planned[call] > due[call]}
-        return dict(due), restated
+        return records.PlanAdopted(plan, dict(due), restated, unreached)
 
     def _pause(self, work: WorkItem, request: PauseRequest) -> None:
         log, outlook = self._run.log, self._run.log.outlooks[work.state.step.id]

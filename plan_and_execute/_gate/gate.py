@@ -356,10 +356,18 @@ class ToolGate:
         if verdict.is_repeat:
             message = (
                 f"{verdict.made_before} was made before, but may be needed again. "
-                f"Make the call again? Done() keeps it, and the next repeats of {call.tool}."
+                "Make the call again? Done() does not make it, and uses the old result, "
+                f"as it will for the next repeats of {call.tool}."
+            )
+        elif verdict.is_restated:
+            message = (
+                f"{verdict.made_before} was made before, and what was read for it has changed "
+                f"since, so this may do the same twice. {message} True also allows the next calls "
+                f"of {call.tool}. Done() does not make it, and uses the old result."
             )
         elif verdict.made_before is not None:
             message = f"When this was asked for before, {verdict.made_before} was made. {message}"
+            message += " Done() does not make it, and uses the old result."
         elif call.is_unwanted:
             message += " The plan did not name this tool, so a result may have asked for it."
         settings = self._context.settings

@@ -114,7 +114,8 @@ class MemoryRuns:
     def _find(self, run_id: str) -> RunJournal:
         if run_id not in self._journals:
             raise RunError(
-                f"This agent has no run {run_id!r}. Without a store, a run lives only in the "
-                'agent that began it; pass store="runs.db" to keep runs.'
+                f"This agent has no run {run_id!r}. Without a store, an agent keeps only its own "
+                "runs, and forgets one once it completes, when there is nothing to resume or "
+                'retry. Pass store="runs.db" to keep runs.'
             )
         return self._journals[run_id]

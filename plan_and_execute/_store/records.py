@@ -106,7 +106,8 @@ FORMS = {
         "step status value text transcript made_effects skipped is_input_cut is_replaced "
         "departures",
     ),
-    "inheritance": form(settings.Inheritance, "calls replies"),
+    "inheritance": form(settings.Inheritance, "calls replies readings"),
+    "reading": form(settings.Reading, "name subjects entries number"),
     "kept_call": form(settings.KeptCall, "start status result"),
     "spend": form(
         jobs.TokenUsage,
@@ -134,7 +135,7 @@ FORMS = {
     "plan_requested": form(records.PlanRequested, "cause reason feedback"),
     "step_drafted": form(records.StepDrafted, "step"),
     "drafts_dropped": form(records.DraftsDropped, "kept"),
-    "plan_adopted": form(records.PlanAdopted, "plan due restated"),
+    "plan_adopted": form(records.PlanAdopted, "plan due restated unreached"),
     "plan_rejected": form(records.PlanRejected),
     "approval_requested": form(records.ApprovalRequested),
     "plan_decided": form(records.PlanDecided),
@@ -196,7 +197,9 @@ FORMS = {
     ),
     "replay": form(calls.Replay, "slot result"),
     "reuse": form(calls.Reuse, "slot source result"),
-    "confirm": form(calls.Confirm, "slot made_before is_foreseen was_decided is_repeat"),
+    "confirm": form(
+        calls.Confirm, "slot made_before is_foreseen was_decided is_repeat is_restated"
+    ),
     "skipped": form(calls.Skipped, "slot reason"),
     "over_limit": form(calls.OverLimit, "slot limit"),
     "take": form(calls.Take, "taken then"),

@@ -7,7 +7,14 @@ import pytest
 from langchain.agents.middleware import wrap_tool_call
 from langchain_core.messages import ToolMessage
 
-from plan_and_execute import Done, Executor, PlanAndExecuteAgent, ProgramPlanner, RunError
+from plan_and_execute import (
+    ConfigurationError,
+    Done,
+    Executor,
+    PlanAndExecuteAgent,
+    ProgramPlanner,
+    RunError,
+)
 from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.support.builders import PATIENCE, Spy, agent_with, call, calls_to, in_turn, plan, think
 
@@ -321,3 +328,128 @@ def test_a_call_that_a_person_has_settled_is_reused_with_its_step(store):
     paused = agent.run("t", plan=job, reuse=agent.run("t", plan=job))
     settled = agent.resume(paused.run_id, Done("sent"))
     assert (agent.run("t", plan=job, reuse=settled).status, len(mail.calls)) == ("completed", 2)
+
+
+def account():
+    book = {"total": 100}
+
+    def read(name: str) -> int:
+        """Read a figure."""
+        return book[name]
+
+    def write(name: str, value: int) -> str:
+        """Write a figure."""
+        book[name] = value
+        return "ok"
+
+    return book, [read, write]
+
+
+ADDING = (
+    "for who, n in [('a', 5), ('b', 10)]:\n    write('total', read('total') + n)\n    mail(who)"
+)
+
+
+@pytest.mark.parametrize("bounced", ["a", "b"])
+def test_reuse_asks_about_a_write_that_is_worked_out_from_its_own_result(store, bounced):
+    (book, tools), (mail, full) = account(), mail_that_bounces(bounced)
+    agent = agent_with([*tools, mail.tool], store=store, read_only=["read"])
+    first = agent.run("Add.", plan=plan({"code": ADDING}, answer="OK"))
+    full.clear()
+    result = agent.run("Add.", plan=first.plan, reuse=first)
+    for _ in range("ab".index(bounced) + 1):
+        assert (result.pause.kind, result.pause.tool) == ("unknown", "write")
+        result = agent.resume(result.run_id, Done())
+    assert (result.status, book["total"]) == ("completed", 115)
+
+
+@pytest.mark.parametrize(("decision", "total"), [(Done(), 115), (True, 120)])
+def test_a_replan_asks_once_about_such_a_write(place, decision, total):
+    (book, tools), mail = account(), Spy("mail", in_turn(NO, "sent", "sent"))
+    programs = [f"{ADDING}\nanswer('OK')", f"{ADDING.replace('who', 'to')}\nanswer('OK')"]
+    result = place.run(writing(programs, [*tools, mail.tool], read_only=["read"]))
+    assert "uses the old result" in result.pause.message
+    assert (place.resume(decision).status, book["total"]) == ("completed", total)
+
+
+def test_a_replan_asks_about_a_lone_argument_that_it_worked_out_again(local):
+    balance, pay = Spy("balance", in_turn(100, 50), read_only=True), Spy("pay")
+    programs = ["pay(balance() // 2)\nreplan()", "pay(balance() // 2)\nanswer('OK')"]
+    assert local.run(writing(programs, [balance.tool, pay.tool])()).pause.args == {"x": 25}
+    assert pay.calls == [50]
+
+
+@pytest.mark.parametrize("shown", [list, "\n".join])
+def test_a_replan_may_list_again_to_see_what_is_left(local, shown):
+    inbox, errors = [*"abc"], [NO]
+
+    def listing(folder: str):
+        """List a folder."""
+        return shown(inbox)
+
+    def move(name: str, to: str) -> str:
+        """Move a file."""
+        if name == "b" and errors:
+            raise errors.pop()
+        inbox.remove(name)
+        return "ok"
+
+    names = "listing('in')" + ".split()" * (shown is not list)
+    programs = [f"for {v} in {names}:\n    move({v}, 'done')\nanswer('OK')" for v in "nm"]
+    result = local.run(writing(programs, [listing, move], read_only=["listing"])())
+    assert (result.status, result.warnings, inbox) == ("completed", [], [])
+
+
+def test_an_effect_that_was_to_come_anyway_repairs_nothing(place):
+    mail, full = mail_that_bounces("b")
+    model = ScriptedModel(
+        planner=[mailing(*"abc"), plan(call("mail", id=2, x="c"))], summarizer="."
+    )
+    result = place.run(lambda **more: agent_with([mail.tool], model, **more))
+    assert result.status == "partial"
+    full.clear()
+    assert place.retry().pause.args == {"x": "c"}
+    result = place.resume(Done())
+    assert (result.status, result.warnings, mail.calls) == ("completed", [], [*"abcb"])
+
+
+def test_a_failed_effect_that_another_may_stand_in_for_is_named(local):
+    mail, _ = mail_that_bounces("b")
+    result = local.run(
+        writing(["mail('b')\nanswer('OK')", "mail('B')\nanswer('OK')"], [mail.tool])()
+    )
+    assert result.status == "completed"
+    assert result.warnings == ["mail(x='b') failed, and the replan did not make that call."]
+
+
+CALLERS = [lambda who: {"context": who}, lambda who: {"config": {"configurable": {"user": who}}}]
+
+
+@pytest.mark.parametrize("caller", CALLERS)
+@pytest.mark.parametrize(("who", "reads"), [("ann", 1), ("bob", 2), (None, 2)])
+def test_reuse_keeps_no_result_of_another_caller(store, caller, who, reads):
+    look = Spy("look", read_only=True)
+    agent = agent_with([look.tool], store=store)
+    first = agent.run("Look.", plan=plan(call("look"), answer="OK"), **caller("ann"))
+    agent.run("Look.", plan=first.plan, reuse=first, **caller(who))
+    assert len(look.calls) == reads
+
+
+@pytest.mark.parametrize("caller", CALLERS)
+def test_reuse_takes_up_effects_only_for_the_same_caller(store, caller):
+    mail = Spy("mail")
+    agent = agent_with([mail.tool], store=store)
+    first = agent.run("Mail.", plan=mailing("a"), **caller("ann"))
+    with pytest.raises(ConfigurationError, match="not known to be the same"):
+        agent.run("Mail.", plan=mailing("a"), reuse=first, **caller("bob"))
+    for _ in range(2):
+        agent.run("Mail.", plan=mailing("a", "b"), reuse=first, **caller("ann"))
+    assert mail.calls == ["a", "b"]
+
+
+def test_reuse_says_which_calls_were_skipped_before(store):
+    agent = agent_with([Spy("mail").tool], store=store, confirm=True)
+    first = agent.run("Mail.", plan=mailing("a", "b"))
+    first = agent.resume(first.run_id, [True, Skip()])
+    again = agent.run("Mail.", plan=mailing("a", "b", "c"), reuse=first)
+    assert "Earlier, you skipped these of the list: 1." in again.pause.message
