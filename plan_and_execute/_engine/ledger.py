@@ -222,7 +222,7 @@ class Ledger:
         self.transcripts: defaultdict[WorkId, Transcript] = defaultdict(Transcript)
         self.outlooks: defaultdict[int, Outlook] = defaultdict(Outlook)
         """By the step's id."""
-        self.ever_skipped: set[str] = set()
+        self.ever_skipped = set(inherited.skipped)
         """The `name_of` each call that a person has said to skip."""
         self.unsettled = [call for call in self.calls if not call.is_finished_effect]
         """Effects that may have happened, or did in part, on which nobody has decided."""
@@ -321,7 +321,8 @@ class Ledger:
                 calls.append(KeptCall(replace(start, is_listed=False), status, call.result))
                 numbers.append(call.number)
         readings = (replace(r, number=bisect_left(numbers, r.number)) for r in self._readings())
-        return Inheritance(tuple(calls), self._fed_effects(completed), tuple(readings))
+        skipped = tuple(sorted(self.ever_skipped))
+        return Inheritance(tuple(calls), self._fed_effects(completed), tuple(readings), skipped)
 
     def undo_plan(self) -> None:
         """The newest plan is forgotten. Its effects are offered to the one before."""

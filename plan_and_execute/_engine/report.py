@@ -251,7 +251,7 @@ def _warnings(run: RunState) -> list[str]:
     limit = f"max_context_chars={run.settings.context_chars}"
     cuts = [f"{who} saw only a part of its input, which was cut to fit {limit}." for who in readers]
     fallback = [fallback_text(run.plan.fallback)] if run.plan and run.plan.fallback else []
-    return cuts + fallback + never_made(run)
+    return cuts + fallback + (never_made(run) if run.settings.edition > 2 else [])
 
 
 def _the_same(value: Any) -> Any:

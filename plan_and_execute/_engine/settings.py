@@ -75,6 +75,8 @@ class Inheritance:
     calls: tuple[KeptCall, ...] = ()
     replies: tuple[ModelReplied, ...] = ()
     readings: tuple[Reading, ...] = ()
+    skipped: tuple[str, ...] = ()
+    """As in `Ledger.ever_skipped`."""
 
 
 @dataclass(eq=False)

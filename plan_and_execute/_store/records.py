@@ -106,7 +106,7 @@ FORMS = {
         "step status value text transcript made_effects skipped is_input_cut is_replaced "
         "departures",
     ),
-    "inheritance": form(settings.Inheritance, "calls replies readings"),
+    "inheritance": form(settings.Inheritance, "calls replies readings skipped"),
     "reading": form(settings.Reading, "name subjects entries number"),
     "kept_call": form(settings.KeptCall, "start status result"),
     "spend": form(

@@ -14,6 +14,7 @@ from plan_and_execute import (
     PlanAndExecuteAgent,
     ProgramPlanner,
     RunError,
+    Skip,
 )
 from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.support.builders import PATIENCE, Spy, agent_with, call, calls_to, in_turn, plan, think
@@ -419,7 +420,7 @@ def test_a_failed_effect_that_another_may_stand_in_for_is_named(local):
         writing(["mail('b')\nanswer('OK')", "mail('B')\nanswer('OK')"], [mail.tool])()
     )
     assert result.status == "completed"
-    assert result.warnings == ["mail(x='b') failed, and the replan did not make that call."]
+    assert result.warnings == ['mail(x="b") failed, and the replan did not make that call.']
 
 
 CALLERS = [lambda who: {"context": who}, lambda who: {"config": {"configurable": {"user": who}}}]
