@@ -10,7 +10,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
-from plan_and_execute._engine.settings import RunSettings, name_of_input
+from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._runtime.langchain_internals import callers_own, graph_context
@@ -35,7 +35,7 @@ class Brought:
     def names(self) -> tuple[str, ...]:
         """Each as the caller would pass it."""
         inputs = (name for name, value in self.inputs.items() if value is not None)
-        return (*self._for_every_tool, *map(name_of_input, inputs))
+        return (*self._for_every_tool, *(f"inputs[{name!r}]" for name in inputs))
 
     @property
     def caller(self) -> dict[str, tuple[str, Any]]:

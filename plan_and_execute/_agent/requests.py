@@ -75,10 +75,9 @@ class StartRequest:
             inherited=self.reuse._conversation.inheritance() if self.reuse else Inheritance(),
             edition=EDITION,
             nonce=secrets.token_hex(4),
-            caller=dict(caller or {}),
         )
         if self.reuse is not None and reuse is not None:
-            valid = _for_this_caller(reuse, self.reuse._conversation, settings)
+            valid = _for_this_caller(reuse, self.reuse._conversation, settings, caller or {})
             settings = replace(settings, reuse=_still_valid(valid, settings, options))
         if self.plan is None:
             return settings
@@ -185,17 +184,17 @@ def _check_thread_id(value: object) -> None:
         )
 
 
-def _for_this_caller(old: Turn, before: Conversation, new: RunSettings) -> Turn:
+def _for_this_caller(
+    old: Turn, before: Conversation, new: RunSettings, caller: Mapping[str, tuple[str, Any]]
+) -> Turn:
     """The reused turn, in which no step is finished if it may have acted for someone else."""
-    then = {name: each and each[0] for name, each in before.caller.items()}
-    now = {name: each[0] for name, each in new.caller.items()}
-    if then == now:
+    then = {name: each[0] for name, each in before.caller.items()}
+    if not (changed := [name for name, each in caller.items() if each[0] != then.get(name)]):
         return old
     if new.inherited.calls:
-        name = min(name for name, _ in then.items() ^ now.items())
         raise ConfigurationError(
-            f"The run in reuse= made effects, and its {name} is not known to be the same now. "
-            "Leave out reuse to make its effects anew, or go on with retry or after=."
+            f"The run in reuse= made effects, and its {changed[0]} is not known to be the same "
+            "now. Leave out reuse to make its effects anew, or go on with retry or after=."
         )
     steps = tuple(replace(kept, status="pending") for kept in old.steps)
     return replace(old, steps=steps, digest=None)

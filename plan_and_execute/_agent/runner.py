@@ -65,6 +65,7 @@ class Runner:
         self._journal: RunJournal | None = None
         self._loop: RunLoop | None = None
         self._span: Span | None = None
+        self._caller: dict[str, tuple[str, Any]] = {}
 
     async def result(self, once_open: Callable[[str], Awaitable[None]] | None = None) -> RunResult:
         """`once_open` gets the run's id when the run is kept, and before it does anything."""
@@ -140,8 +141,7 @@ class Runner:
         settings.injected.update(
             {n: v for n, v in brought.inputs.items() if n in settings.injected}
         )
-        if not self._start:
-            settings.caller.update(brought.caller)
+        self._caller = brought.caller
         if self._view is None and agent.verbose:
             self._view = open_view()
         traced = {"input": settings.task}
@@ -188,7 +188,7 @@ class Runner:
             after, reuse = request.after, request.reuse
             if after is not None or reuse is not None:
                 after, reuse = await self._mode.call(brought_up_to_date, None, self._kept, request)
-            caller = Brought.of(request.context, self._config, {}).caller
+            caller = Brought.of(request.context, self._config, {}).caller if reuse else {}
             request = replace(request, after=after, reuse=reuse)
             settings = request.settings(self._options, last, caller)
             needs_whole_plan = settings.approve or settings.plan_only or settings.custom_executor
@@ -267,6 +267,7 @@ class Runner:
         with self._journal.lock:
             self._journal.mend()
             result = result_of(self._journal.run)
+            result._conversation.caller = self._caller
         resume = partial(self._options.agent.resume, context=self._request.context)
         with_controls(result, partial(resume, config=self._config))
         outer, log = current_context(), self._journal.run.log

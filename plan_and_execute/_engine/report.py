@@ -12,7 +12,7 @@ from plan_and_execute._engine.outlook import AnyCall, name_of
 from plan_and_execute._engine.records import RunEnded
 from plan_and_execute._engine.replaced import replaced_steps
 from plan_and_execute._engine.run_prompts import departures, effect_lines, skipped_calls
-from plan_and_execute._engine.settings import Conversation, KeptStep, Turn, latest, name_of_input
+from plan_and_execute._engine.settings import Conversation, KeptStep, Turn, latest
 from plan_and_execute._engine.state import RunState, StepState, WaitingPause
 from plan_and_execute._plan.drawing.plain import count, fallback_text, inert
 from plan_and_execute._plan.plan import Plan
@@ -169,11 +169,7 @@ def result_of(run: RunState, *, is_live: bool = False) -> RunResult:
     turns = (*run.settings.turns, _turn_of(run, as_message(result)))
     inheritance = partial(run.log.inheritance, {*run.outputs})
     nonce, is_replacement = run.settings.nonce, run.settings.reuse is not None
-    injected = {name_of_input(name) for name in run.settings.injected}
-    caller = {n: run.settings.caller.get(n) for n in run.settings.brought if n not in injected}
-    result._conversation = Conversation(
-        turns, nonce, is_replacement, inheritance, run.taken_up_by, caller
-    )
+    result._conversation = Conversation(turns, nonce, is_replacement, inheritance, run.taken_up_by)
     return result
 
 

@@ -119,8 +119,8 @@ class Conversation:
     inheritance: Callable[[], Inheritance] = Inheritance
     taken_up_by: str | None = None
     """The run that has gone on with this one's work, and may have made effects since."""
-    caller: dict[str, tuple[str, Any] | None] = field(default_factory=dict)
-    """As in `RunSettings`, with `None` for a value that is not known."""
+    caller: dict[str, tuple[str, Any]] = field(default_factory=dict)
+    """As in `Brought.caller`. Only the result that the caller was given has it."""
 
     def __deepcopy__(self, memo: object) -> "Conversation":
         return self
@@ -138,11 +138,6 @@ def latest(turns: Sequence[Turn], reuse: Turn | None) -> Turn:
 def inputs_of(turns: Iterable[Turn]) -> dict[str, Any]:
     """Inputs live on from turn to turn, until one of the same name is given."""
     return {name: value for turn in turns for name, value in turn.inputs.items()}
-
-
-def name_of_input(name: str) -> str:
-    """As it stands in `RunSettings.brought`."""
-    return f"inputs[{name!r}]"
 
 
 def undeleted(turns: Iterable[Turn]) -> list[Turn]:
@@ -223,8 +218,6 @@ class RunSettings:
     """An effect that the model's first plan did not name must be one that the task may need."""
     confirms_by_default: bool = False
     """The user passed no `confirm`, and the model is a small one."""
-    caller: dict[str, tuple[str, Any]] = field(default_factory=dict, compare=False)
-    """As in `Brought.caller`. It is never saved, so a run that was read back has none."""
 
     @property
     def context_chars(self) -> int:

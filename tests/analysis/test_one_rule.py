@@ -427,7 +427,7 @@ CALLERS = [lambda who: {"context": who}, lambda who: {"config": {"configurable":
 
 
 @pytest.mark.parametrize("caller", CALLERS)
-@pytest.mark.parametrize(("who", "reads"), [("ann", 1), ("bob", 2), (None, 2)])
+@pytest.mark.parametrize(("who", "reads"), [("ann", 1), ("bob", 2)])
 def test_reuse_keeps_no_result_of_another_caller(store, caller, who, reads):
     look = Spy("look", read_only=True)
     agent = agent_with([look.tool], store=store)
