@@ -290,15 +290,14 @@ def ask_if_undone(settings: RunSettings, log: Ledger) -> PauseRequest | None:
     (reuse, undoer), more = doubts[0], ""
     if len(doubts) > 1 and settings.edition > 2:
         more = f" So it is with {count(len(doubts) - 1, 'later call')}, which Done() keeps too."
+    if_done = " Done() does not make it, and uses the old result." * (settings.edition > 2)
     source = log.calls[reuse.start.reuses or 0]
     if source.start.fingerprint != reuse.start.fingerprint and settings.edition > 2:
         more = f" When this was asked for before, {_text(source)} was made.{more}"
     return _about(
         reuse,
         f"Step {reuse.start.step} reused an earlier {_text(reuse)}, but {_text(undoer)} "
-        f"came after that and may have undone it.{more} Make the call again?"
-        + " Done() does not make it, and uses the old result."
-        * (settings.edition > 2),
+        f"came after that and may have undone it.{more} Make the call again?{if_done}",
     )
 
 

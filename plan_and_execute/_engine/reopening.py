@@ -51,6 +51,7 @@ def _has_unseen_effects(work: WorkItem, run: RunState) -> bool:
 def _what_to_forget(work: WorkItem, run: RunState) -> records.WorkRetried:
     transcript = run.log.transcripts[work.id]
     unknown = [c.start.key for c in run.log.unknown if c.start.work == work.id]
+    unknown = unknown if run.settings.edition > 2 else []
     step, ending, replies, tell_at = work.state.step, transcript.ending, 0, None
     failed = [key for key, result in transcript.results.items() if result.failure is not None]
     if step.kind == "tool":
@@ -65,9 +66,7 @@ def _what_to_forget(work: WorkItem, run: RunState) -> records.WorkRetried:
         results = []
         for key in filter(None, [ending.failed_at, *ending.unreached]):
             results += [key] * (key in failed) + _of_ask(key.place, transcript, failed)
-    for key in (
-        unknown if run.settings.edition > 2 else ()
-    ):  # the step may have gone on from it, so a person is asked on the way
+    for key in unknown:  # the step may have gone on from it, so a person is asked on the way
         if key not in results:
             results += [key, *(_of_ask(key.place, transcript, failed) if key.place else ())]
             results += [CallId.direct(key.place)] * bool(key.place)

@@ -170,9 +170,8 @@ def summary_prompt(run: RunState, shortener: Shortener) -> str:
         used = used_by([kept.step for kept in before])
         entries = [result_entry(k.step, k.value, k.shown, used, shortener, run) for k in before]
     skipped = (state.step for state in run.current_steps if state.status == "skipped")
-    entries += [Entry(heading(step, run), "Not run.") for step in skipped] + _skips(
-        skipped_calls(run)
-    )
+    entries += [Entry(heading(step, run), "Not run.") for step in skipped]
+    entries += _skips(skipped_calls(run))
     if not (answer := run.summary_request.answer):
         return shortener.within(entries, shortener.budget)
     entries = [e._replace(brief="See the answer.") if e.text in answer else e for e in entries]
