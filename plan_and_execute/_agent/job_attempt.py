@@ -3,6 +3,7 @@
 import asyncio
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -39,7 +40,7 @@ from plan_and_execute._runtime.context import JobContext, SharedRunData
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
 from plan_and_execute._runtime.journal import JobJournal
 from plan_and_execute._runtime.loop import Post
-from plan_and_execute._runtime.modes import Mode, run_blocking
+from plan_and_execute._runtime.modes import AbandonedError, Mode, run_blocking
 from plan_and_execute._runtime.overrides import call_hook, is_overridden
 from plan_and_execute.events import AnswerToken
 
@@ -189,8 +190,9 @@ class JobAttempt:
             )
             return Outcome(failure=Failure(message, "final"))
         if needs_look(self._context, request):
-            ahead = await mode.call(look_ahead, None, self._context, request)
-            request = replace(request, ahead=ahead)
+            with suppress(AbandonedError):  # the caller is to get the interrupt that caused it
+                ahead = await mode.call(look_ahead, None, self._context, request)
+                request = replace(request, ahead=ahead)
         return Outcome(request=request)
 
     def _with_usage(self, outcome: Outcome) -> Outcome:

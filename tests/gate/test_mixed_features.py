@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import threading
+import time
 from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,6 +21,8 @@ from langchain_core.messages import AIMessage
 import plan_and_execute
 from plan_and_execute import Done, Executor, Plan, PlanAndExecuteAgent, Planner, RunError, Skip
 from plan_and_execute._engine.state import RunState
+from plan_and_execute._runtime.journal import SharedJobJournal
+from plan_and_execute._runtime.modes import AbandonedError
 from plan_and_execute._store.store import Lease
 from plan_and_execute.testing import ScriptedModel
 from tests.gate.builders import Crash, wait_for_abandoned_jobs
@@ -224,6 +227,26 @@ def test_every_effect_was_approved_is_made_once_and_reads_back(
     read_back = (shop.agent(store) if store else agent).get_run(run_id).to_dict()
     assert read_back == result.to_dict()
     assert "middleware" not in features or "4111" not in str(result.outputs)
+
+
+def test_a_look_ahead_that_is_given_up_does_not_hide_the_interrupt(monkeypatch):
+    has_looked = threading.Event()
+
+    def given_up(journal):
+        has_looked.set()
+        raise AbandonedError
+
+    def interrupted(_):
+        has_looked.wait(10)
+        time.sleep(0.2)  # so that the other job's end arrives first
+        raise Crash
+
+    monkeypatch.setattr(SharedJobJournal, "later_items", given_up)
+    tools = [Spy("pay").tool, Spy("read", interrupted, read_only=True).tool]
+    steps = plan(call("read"), call("pay", for_each=[1, 2], x="${item}", depends_on=[]))
+    with pytest.raises(Crash):
+        agent_with(tools, confirm=["pay"]).run("Pay.", plan=steps)
+    assert has_looked.is_set()
 
 
 @pytest.mark.parametrize("store", [None, "runs.db"])
