@@ -37,7 +37,9 @@ def depth(lake: str) -> float:
 
 
 def test_it_plans_and_runs_a_tool_step_with_one_model_call(llm):
-    result = create_plan_and_execute_agent([depth], llm=llm).run("How deep is Lake Ost?")
+    result = create_plan_and_execute_agent([depth], read_only=["depth"], llm=llm).run(
+        "How deep is Lake Ost?"
+    )
     assert (result.status, result["plan"].fallback) == ("completed", None)
     assert result["plan"].steps[0].tool == "depth"
     assert "731" in result["final_answer"]
@@ -45,8 +47,14 @@ def test_it_plans_and_runs_a_tool_step_with_one_model_call(llm):
     assert result.usage.input_tokens > result.usage.output_tokens > 0
 
 
+def test_a_tool_that_is_not_declared_read_only_waits_for_approval(llm):
+    plan = Plan(steps=[Step(id=1, tool="depth", args={"lake": "Ost"})])
+    paused = create_plan_and_execute_agent([depth], llm=llm).run("How deep is it?", plan=plan)
+    assert paused.pause.tool == "depth" and "read_only" in paused.pause.message
+
+
 def test_it_plans_from_any_event_loop(llm):
-    agent = create_plan_and_execute_agent([depth], llm=llm)
+    agent = create_plan_and_execute_agent([depth], read_only=["depth"], llm=llm)
     for _ in range(2):
         assert 731 in asyncio.run(agent.arun("How deep is Lake Ost?")).outputs.values()
 
@@ -92,7 +100,9 @@ def test_an_agent_step_gets_its_tools_as_text(llm):
 
 
 def test_the_answer_streams(llm):
-    agent = create_plan_and_execute_agent([depth], llm=llm, limits=Limits(retries=0))
+    agent = create_plan_and_execute_agent(
+        [depth], read_only=["depth"], llm=llm, limits=Limits(retries=0)
+    )
     plan = Plan(steps=[Step(id=1, tool="depth", args={"lake": "Ost"})])
     *events, last = agent.events("How deep is Lake Ost?", plan=plan)
     pieces = [event.text for event in events if isinstance(event, AnswerToken)]
