@@ -182,6 +182,8 @@ def unrepaired(run: RunState) -> StepState | None:
     Only a new effect makes up for one that failed, and not one that was to follow it anyway. Any
     call or reply can make up for a read, and any code for a fault of earlier code.
     """
+    if not any(state.failure for state in run):
+        return None
     has_tried = False
     made: set[str] = set()
     is_unseen = run.settings.custom_executor or run.settings.edition == 2
@@ -206,8 +208,9 @@ def unrepaired(run: RunState) -> StepState | None:
 
 def never_made(run: RunState) -> list[str]:
     """A warning for each failed effect that a replan left. Another call may or may not serve."""
+    if not (replaced := [state for state in run if state.failure and state.round < run.round]):
+        return []
     made = {call.start.asked for call in run.log.calls if call.status in ("completed", "skipped")}
-    replaced = (state for state in run if state.failure and state.round < run.round)
     starts = (call.start for state in replaced for call in _failed_effects(state, run))
     left = {
         each.asked: call_text(each.tool, each.args) for each in starts if each.asked not in made

@@ -183,6 +183,8 @@ class Offers:
 
     def note_made(self, call: AnyCall, *, spends_offer: bool = True) -> None:
         """A call was made anew, in the place of a gap or of an offer that a person passed over."""
+        if not self._queues:  # as in every run's first plan
+            return
         head = next(self._left(call.asked), None)
         if spent := head if isinstance(head, _Gap) else spends_offer and self.first(call):
             self.taken[spent] = None
