@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from plan_and_execute._plan.errors import ConfigurationError
-from plan_and_execute._plan.limits import LOCAL_CONTEXT_TOKENS
+from plan_and_execute._plan.limits import OLLAMA_CONTEXT_TOKENS
 from plan_and_execute._plan.values.redaction import redact
 
 if TYPE_CHECKING:
@@ -99,7 +99,8 @@ def connect(provider: Provider, model: str | None, settings: Mapping[str, str]) 
             options["extra_body"] = dict(DEEPSEEK.no_thinking)
         return _client(model, url, key, max_tokens=max_tokens, organization=organization, **options)
     if provider is OLLAMA:  # it drops what does not fit in silence, and does not tell its window
-        options["metadata"] = {"plan_and_execute": {"context_tokens": LOCAL_CONTEXT_TOKENS}}
+        window = read_number(settings, "OLLAMA_CONTEXT_LENGTH", int) or OLLAMA_CONTEXT_TOKENS
+        options["metadata"] = {"plan_and_execute": {"context_tokens": window}}
     # ChatOpenAI would rename the limit to `max_completion_tokens`, which these ignore.
     body = {**provider.no_thinking, **({"max_tokens": max_tokens} if max_tokens else {})}
     return separate_client(model, url, key, extra_body=body or None, **options)

@@ -24,7 +24,12 @@ from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.shortening import Shortener
 from plan_and_execute._engine.step_inputs import room_for_turn
 from plan_and_execute._models.replies import model_hints, visible_text
-from plan_and_execute._plan.limits import BRIEF_CHARS, LOCAL_CONTEXT_TOKENS, USUAL_CONTEXT_CHARS
+from plan_and_execute._plan.limits import (
+    BRIEF_CHARS,
+    LOCAL_CONTEXT_TOKENS,
+    OLLAMA_CONTEXT_TOKENS,
+    USUAL_CONTEXT_CHARS,
+)
 from plan_and_execute._plan.references import map_strings
 from plan_and_execute._plan.values.blocks import is_media
 from plan_and_execute._plan.values.classes import is_one_of
@@ -188,7 +193,7 @@ def _budgets(model: Any) -> list[int | None]:
         return [budget for each in model.runnables for budget in _budgets(each)]
     local = model_hints(model).get("context_tokens")
     if is_one_of(model, ["ChatOllama", "OllamaLLM"]):
-        local = model.num_ctx or LOCAL_CONTEXT_TOKENS
+        local = model.num_ctx or OLLAMA_CONTEXT_TOKENS
     if local:
         return [local * BRIEF_CHARS // LOCAL_CONTEXT_TOKENS]
     window = (getattr(model, "profile", None) or {}).get("max_input_tokens")

@@ -7,6 +7,8 @@ from plan_and_execute._plan.errors import ConfigurationError
 USUAL_CONTEXT_CHARS = 200_000
 """The budget of a model whose context window is unknown."""
 LOCAL_CONTEXT_TOKENS = 8192
+OLLAMA_CONTEXT_TOKENS = 4096
+"""The least that Ollama gives a model by default."""
 BRIEF_CHARS = 24_000
 """What suits that local window, and is enough wherever a part will do."""
 _MAY_BE_ZERO = ("max_replans", "retries", "max_model_calls")

@@ -61,6 +61,14 @@ def test_a_local_model_has_a_budget_of_its_own():
     assert sees_all("word " * 4_700, model) and not sees_all("word " * 4_900, model)
 
 
+@pytest.mark.parametrize(("window", "words"), [("", 2_400), ("8192", 4_800)])
+def test_ollamas_window_is_its_least_unless_a_setting_says_more(window, words, monkeypatch):
+    monkeypatch.setenv("OLLAMA_CONTEXT_LENGTH", window)
+    model = ScriptedModel("Seen.")
+    model.metadata = agent_with([], "ollama:any").executor.llm.metadata
+    assert sees_all("word " * (words - 100), model) and not sees_all("word " * (words + 100), model)
+
+
 @pytest.mark.parametrize(
     "reader", [think("Read"), think("Read ${1}"), {"code": "ask('Read', ${1})"}], ids=range(3)
 )
