@@ -14,7 +14,9 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 
+from plan_and_execute._agent.requests import StartRequest
 from plan_and_execute._plan.errors import ConfigurationError, RunError
+from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._runtime import langchain_internals as internals
 from plan_and_execute._runtime.modes import Mode
 
@@ -31,7 +33,7 @@ class GraphTask:
         given = config.get("configurable", {})
         if not (task := given.get("checkpoint_ns")):
             raise ConfigurationError("as_node() works inside a graph. Elsewhere, call the agent.")
-        if not internals.is_first_in_node(config):
+        if internals.times_before_in_node(config, "as_node"):
             raise ConfigurationError(
                 "A node can call as_node() once, since its run is found again by the node's task. "
                 "Give each call a node of its own, or use Send."
@@ -113,6 +115,22 @@ class GraphTask:
             lambda place: list(saver.list(place, **query)), alisted, {"configurable": where}
         )
         return any(each.checkpoint["id"] > saved.checkpoint["id"] for each in newest)
+
+
+def run_id_in_task(config: RunnableConfig, start: StartRequest) -> str | None:
+    """For a run that a node starts without `as_node()`: an id that it gets again on each entry.
+
+    It names the task, the request, and how many equal requests the node has made before it.
+    """
+    if start.run_id is not None or start.plan_only or internals.node_attempt(config) is None:
+        return None
+    start.check_types()
+    earlier = [getattr(each, "run_id", None) for each in (start.after, start.reuse)]
+    history = [(message.type, message.content) for message in start.messages()]
+    asked = digest([start.task, start.plan, start.inputs, history, start.thread_id, start.tools])
+    asked = _digest(asked, earlier)
+    task = config["configurable"].get("thread_id"), config["configurable"]["checkpoint_ns"]
+    return _digest(task) + _digest(asked, internals.times_before_in_node(config, asked))
 
 
 def _is_update(saved: CheckpointTuple | None) -> bool:

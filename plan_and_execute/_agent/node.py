@@ -87,7 +87,7 @@ class _Visit:
     async def _start_or_go_on(self, earlier: str | None) -> RunResult:
         run_id = earlier or self._task.run_id
         if await self._mode.call(self._agent._runs.has, None, run_id):
-            return await self._run(ResumeRequest(run_id, inputs=self._injected()))
+            return await self._run(self._start.again(run_id, AgentOptions.of(self._agent).injected))
         if earlier or await self._has_paused_before():  # starting afresh would repeat effects
             raise RunError(
                 f"The graph is waiting for run {run_id!r}, which this agent no longer has. It was "
@@ -95,12 +95,6 @@ class _Visit:
                 "new input to start afresh."
             )
         return await self._run(replace(self._start, run_id=run_id))
-
-    def _injected(self) -> dict[str, Any]:
-        given = self._start.inputs or {}
-        return {
-            name: given[name] for name in AgentOptions.of(self._agent).injected if name in given
-        }
 
     async def _run(self, request: StartRequest | ResumeRequest) -> RunResult:
         runner = self._agent._runner(self._mode, replace(request, as_message=True), self._config)

@@ -45,6 +45,8 @@ class StartRequest:
     plan_only: bool = False
     as_message: bool = False
     """The caller passed messages, and so wants one back."""
+    clears_error: bool = False
+    """The caller passed a graph's state, whose `error` must not outlive this run."""
 
     def settings(
         self,
@@ -67,7 +69,7 @@ class StartRequest:
             injected=injected,
             dropped_inputs=tuple(dropped),
             input_digests=input_digests(inputs),
-            history=reuse.history if reuse and self.history is None else self._messages(),
+            history=reuse.history if reuse and self.history is None else self.messages(),
             plan_only=self.plan_only,
             thread_id=None if self.plan_only else self.thread_id,
             turns=turns,
@@ -77,8 +79,9 @@ class StartRequest:
             nonce=secrets.token_hex(4),
         )
         if self.reuse is not None and reuse is not None:
-            valid = _for_this_caller(reuse, self.reuse._conversation, settings, caller or {})
-            settings = replace(settings, reuse=_still_valid(valid, settings, options))
+            then = self.reuse._conversation.caller
+            changed = [n for n, now in (caller or {}).items() if then.get(n, "?")[0] != now[0]]
+            settings = replace(settings, reuse=_still_valid(reuse, settings, options, changed))
         if self.plan is None:
             return settings
         check_enforceable(self.plan, settings.can_scope_tools)
@@ -88,6 +91,13 @@ class StartRequest:
             plan = without_replaced(plan, reuse)
             check_repeats_nothing(plan, reuse, settings.custom_executor)
         return replace(settings, plan=checked(plan, settings))
+
+    def again(self, run_id: str, injected: set[str], *, is_retry: bool = False) -> "ResumeRequest":
+        """The request to take up the run that this one has already started."""
+        inputs = {name: value for name, value in (self.inputs or {}).items() if name in injected}
+        return ResumeRequest(
+            run_id, None, None, self.context, inputs, is_retry, self.as_message, self.clears_error
+        )
 
     def _inputs(self, held: list[Turn], for_tools: set[str]) -> tuple[dict[str, Any], ...]:
         """The inputs that a plan can use and the injected ones, with those that live on."""
@@ -117,7 +127,7 @@ class StartRequest:
             )
         return reused.turns[:-1], reused.turns[-1]
 
-    def _messages(self) -> tuple[Any, ...]:
+    def messages(self) -> tuple[Any, ...]:
         try:
             return tuple(convert_to_messages(self.history or ()))
         except (NotImplementedError, TypeError, ValueError) as error:
@@ -164,6 +174,7 @@ class ResumeRequest:
     inputs: Mapping[str, Any] | None = None
     is_retry: bool = False
     as_message: bool = False
+    clears_error: bool = False
 
 
 def check_listing(status: Any, thread_id: Any, limit: Any) -> None:
@@ -184,35 +195,27 @@ def _check_thread_id(value: object) -> None:
         )
 
 
-def _for_this_caller(
-    old: Turn, before: Conversation, new: RunSettings, caller: Mapping[str, tuple[str, Any]]
-) -> Turn:
-    """The reused turn, in which no step is finished if it may have acted for someone else."""
-    then = {name: each[0] for name, each in before.caller.items()}
-    if not (changed := [name for name, each in caller.items() if each[0] != then.get(name)]):
-        return old
-    if new.inherited.calls:
-        raise ConfigurationError(
-            f"The run in reuse= made effects, and its {changed[0]} is not known to be the same "
-            "now. Leave out reuse to make its effects anew, or go on with retry or after=."
-        )
-    steps = tuple(replace(kept, status="pending") for kept in old.steps)
-    return replace(old, steps=steps, digest=None)
+def _still_valid(old: Turn, new: RunSettings, options: AgentOptions, of_caller: list[str]) -> Turn:
+    """The reused turn, in which no step is finished that may have acted for someone else.
 
-
-def _still_valid(old: Turn, new: RunSettings, options: AgentOptions) -> Turn:
-    """The reused turn, in which no step is finished that may have had another injected input."""
+    `of_caller` names what has changed for every tool. An injected input counts for its own tools.
+    """
     then, now = old.inputs | old.injected, new.injected
     changed = {n for n in options.injected if digest(then.get(n)) != digest(now.get(n))}
-    if not (tools := options.tools_taking(changed)):
+    tools = options.tools_taking(changed)
+    if not (tools or of_caller):
         return old
-    if made := tools & {call.start.tool for call in new.inherited.calls}:
-        raise ConfigurationError(
-            f"The run in reuse= called {min(made)!r}, and its injected inputs are not known to be "
-            "the same now. Leave out reuse to make its effects anew, or go on with after=."
-        )
+    for tool in (call.start.tool for call in new.inherited.calls):
+        if of_caller or tool in tools:
+            what = f"{of_caller[0]} is" if of_caller else "injected inputs are"
+            raise ConfigurationError(
+                f"The run in reuse= called {tool!r}, and its {what} not known to be the same now. "
+                "Leave out reuse to make its effects anew, or go on with retry or after=."
+            )
     steps = (
-        replace(kept, status="pending") if tools.intersection(new.usable_by(kept.step)) else kept
+        replace(kept, status="pending")
+        if of_caller or tools & {*new.usable_by(kept.step)}
+        else kept
         for kept in old.steps
     )
     return replace(old, steps=tuple(steps), digest=None)

@@ -89,7 +89,9 @@ def read_input(given: Any, options: Mapping[str, Any]) -> StartRequest:
     if isinstance(given, list | BaseMessage):
         given = {"messages": given}
     elif isinstance(given, BaseModel) or dataclasses.is_dataclass(given):  # a graph's state
-        given = {name: getattr(given, name, None) for name in ("input", "messages")}
+        given = {name: getattr(given, name, None) for name in ("input", "messages", "error")}
+    if isinstance(given, Mapping) and given.get("error") is not None:
+        options = {**options, "clears_error": True}
     if isinstance(given, Mapping) and given.get("input") is not None:
         beside = {name: given[name] for name in ("inputs", "history") if name in given}
         return StartRequest(given["input"], **{**beside, **options})

@@ -12,6 +12,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.constants import TAG_NOSTREAM
 
 from plan_and_execute._agent.brought import Brought
+from plan_and_execute._agent.graph_task import run_id_in_task
 from plan_and_execute._agent.job_attempt import JobAttempt
 from plan_and_execute._agent.options import AgentOptions, Runs
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest
@@ -24,7 +25,7 @@ from plan_and_execute._agent.succession import (
 )
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import plan_of, result_of
-from plan_and_execute._plan.errors import PlanError, RunError
+from plan_and_execute._plan.errors import ConfigurationError, PlanError, RunError
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.result import RunResult
@@ -33,6 +34,7 @@ from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.callbacks import Span
 from plan_and_execute._runtime.context import SharedRunData, current_context
 from plan_and_execute._runtime.journal import Hold, RunJournal
+from plan_and_execute._runtime.langchain_internals import node_attempt
 from plan_and_execute._runtime.loop import AsyncioDriver, RunLoop, ThreadDriver
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._store.memory import MemoryRuns
@@ -132,7 +134,14 @@ class Runner:
 
     async def _open(self, is_watched: bool) -> Event:
         options, agent = self._options, self._options.agent
+        config = ensure_config(self._config)
+        is_entered_again = await self._find_again(config)
         journal = await self._acquire_run()
+        if is_entered_again and (pause := journal.run.shown_pause) and pause.number > 1:
+            raise ConfigurationError(
+                f"The graph has entered this node again, and run {journal.run.settings.run_id!r} "
+                "is at a later pause, which an old answer must not decide. Use agent.as_node()."
+            )
         run, settings = journal.run, journal.run.settings
         inputs = dict(settings.injected if self._start else self._request.inputs or {})
         brought = Brought.of(self._request.context, self._config, inputs).over(journal.brought)
@@ -145,7 +154,6 @@ class Runner:
         if self._view is None and agent.verbose:
             self._view = open_view()
         traced = {"input": settings.task}
-        config = ensure_config(self._config)
         config["configurable"] = {**config["configurable"], **brought.configurable}
         span = self._span = await Span.root(
             self._mode, config, agent.get_name(), traced, brought.context
@@ -178,6 +186,16 @@ class Runner:
         is_retry = isinstance(self._request, ResumeRequest) and self._request.is_retry
         self._loop.open(decision, is_retry=is_retry)
         return started
+
+    async def _find_again(self, config: RunnableConfig) -> bool:
+        """A graph may enter a node twice. If so, take up the run that the node began before."""
+        if (start := self._start) is None or not (run_id := run_id_in_task(config, start)):
+            return False
+        self._request = self._start = replace(start, run_id=run_id)
+        if await self._mode.call(self._runs.has, None, run_id):
+            is_retry, self._start = node_attempt(config) != 1, None
+            self._request = start.again(run_id, self._options.injected, is_retry=is_retry)
+        return self._start is None
 
     async def _acquire_run(self) -> RunJournal:
         request, runs, hold = self._request, self._runs, self._hold
@@ -281,6 +299,8 @@ class Runner:
     async def _finish(self) -> RunFinished:
         await self._let_go()
         result = self._result()
+        if self._request.clears_error:
+            result.setdefault("error", None)
         if self._reply is not None:
             result["messages"] = [self._reply.message(result, self._options.safeguards)]
             if self._options.agent.response_format is not None:

@@ -131,15 +131,21 @@ def last_interrupts(checkpoint: Any) -> list[Any]:
     return [each.value for _, name, asked in writes if name == "__interrupt__" for each in asked]
 
 
-_first_calls: WeakKeyDictionary[Any, dict[int, object]] = WeakKeyDictionary()
+_asked: WeakKeyDictionary[Any, dict[tuple[int, str], Iterator[int]]] = WeakKeyDictionary()
 
 
-def is_first_in_node(config: RunnableConfig) -> bool:
-    """Whether this is the first time that it is asked, in this attempt of a graph's task."""
-    given, mine = config["configurable"], object()
+def node_attempt(config: RunnableConfig) -> int | None:
+    """Which try of its `RetryPolicy` a graph's task is at, from 1. `None` outside a task."""
+    info = config.get("configurable", {}).get(_RUNTIME, DEFAULT_RUNTIME).execution_info
+    is_task = info is not None and config["configurable"].get("checkpoint_ns")
+    return info.node_attempt if is_task else None
+
+
+def times_before_in_node(config: RunnableConfig, question: str) -> int:
+    """How often this was asked before, in this attempt of a graph's task."""
     # Of a task's own objects, this is one that can be referred to weakly.
-    by_attempt = _first_calls.setdefault(given["__pregel_scratchpad"].get_null_resume, {})
-    return by_attempt.setdefault(given[_RUNTIME].execution_info.node_attempt, mine) is mine
+    counts = _asked.setdefault(config["configurable"]["__pregel_scratchpad"].get_null_resume, {})
+    return next(counts.setdefault((node_attempt(config) or 0, question), count()))
 
 
 def is_graph_node(tags: Sequence[str] | None) -> bool:

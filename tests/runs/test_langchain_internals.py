@@ -72,7 +72,7 @@ def test_a_node_can_find_its_checkpoint_and_what_was_asked_there():
 
     def ask(state, config):
         places.extend(internals.current_checkpoints(config))
-        firsts.extend(internals.is_first_in_node(config) for _ in range(2))
+        firsts.extend(internals.times_before_in_node(config, "ask") for _ in range(2))
         return {"answer": interrupt("Well?")}
 
     graph = StateGraph(dict).add_node(ask).add_edge(START, "ask").compile(InMemorySaver())
@@ -80,7 +80,7 @@ def test_a_node_can_find_its_checkpoint_and_what_was_asked_there():
     [(saver, place)] = places
     assert internals.last_interrupts(saver.get_tuple(place)) == ["Well?"]
     graph.invoke(Command(resume="Yes."), thread)
-    assert firsts == [True, False, True, False]
+    assert firsts == [0, 1, 0, 1]
 
 
 def test_the_parameters_that_a_graph_fills_are_known():
