@@ -20,7 +20,7 @@ from pydantic import BaseModel
 from plan_and_execute._plan.resolving import fields_of, is_record
 from plan_and_execute._plan.values.figures import figure_mark, is_figure
 from plan_and_execute._plan.values.fingerprints import PRINTS_WHOLE, digest
-from plan_and_execute._plan.values.tables import NoRows, Table, is_table, plain
+from plan_and_execute._plan.values.tables import Table, TableRows, is_table, plain
 from plan_and_execute._plan.values.text import excerpt, to_text
 
 SMALL_TABLE_CELLS = 20_000
@@ -56,6 +56,8 @@ class Crossed:
         if id(value) in within or len(within) > _MAX_DEPTH:
             return self._opaque(value)
         inside = (*within, id(value))
+        if isinstance(value, TableRows):  # so that `with_sources` finds its table
+            self._label(value)
         if isinstance(value, list | deque):
             return [self._tagged(item, inside) for item in value]
         if isinstance(value, Mapping):
@@ -159,7 +161,7 @@ def restored(data: Any, originals: Mapping[str, tuple[Any, Any]]) -> Any:
         table, before = originals[data[1]]
         if inside is None or (not is_table(before) and inside == before):
             return table
-        return restored(inside, originals) or NoRows(table)
+        return restored(inside, originals) or TableRows.of(table)
     if tag == "record":
         return _record(*originals[data[1]], inside, originals)
     items = restored(inside, originals)

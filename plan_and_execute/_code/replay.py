@@ -25,6 +25,7 @@ from plan_and_execute._plan.python.scope import Scope, functions_of, outline
 from plan_and_execute._plan.python.syntax import reference_names
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.tools import ToolSpec
+from plan_and_execute._plan.values.rebuilding import with_sources
 from plan_and_execute._runtime.context import JobContext
 
 T = TypeVar("T")
@@ -66,7 +67,7 @@ class Values:
         return kept[1]
 
     def restored(self, data: Any) -> Any:
-        return restored(data, self.originals)
+        return with_sources(restored(data, self.originals), self.originals)
 
     def lost_in(self, statement: Statement) -> str | None:
         """A lost variable that a statement reads, itself or through a function."""

@@ -7,10 +7,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.references import references_in
 from plan_and_execute._plan.resolving import fields_of, from_json_text, is_record
 from plan_and_execute._plan.tools import ToolSpec
-from plan_and_execute._plan.values.tables import NoRows, Table, data_class, is_table, plain
+from plan_and_execute._plan.values.rebuilding import rebuilt
+from plan_and_execute._plan.values.tables import Table, TableRows, data_class, is_table, plain
 from plan_and_execute._plan.values.text import WrittenFloat, excerpt, listed, to_text, whole_text
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -132,7 +134,7 @@ def coerce(value: Any, schema: Any) -> Any:
         return float(value)
     if isinstance(value, BaseModel) and types == {"object"} and "properties" not in schema:
         return value.model_dump()
-    if type(value) is list and "items" in schema:
+    if type(value) in (list, TableRows) and "items" in schema:
         return [coerce(item, schema["items"]) for item in value]
     if type(value) is dict and "object" in types:
         known, others = schema.get("properties", {}), schema.get("additionalProperties")
@@ -151,14 +153,20 @@ def _as_table(value: Any, wanted: list[str], types: set[str]) -> Any:
     rows = from_json_text(value)
     if not isinstance(rows, list) or "array" in types:
         return value
-    if isinstance(rows, NoRows) and not rows and ".".join(data_class(rows.table)) in wanted:
-        return rows.table
+    source = rows if isinstance(rows, TableRows) else None
+    if source is not None and not rows and ".".join(data_class(source.table)) in wanted:
+        return source.table
     rows = [fields_of(row) if is_record(row) else row for row in rows]
-    options = {"infer_schema_length": None} if wanted[0] == "polars.DataFrame" else {}
+    has_columns = name == "DataFrame" and all(isinstance(row, dict) and row for row in rows)
     try:
+        if rows and (has_columns or name == "Series"):
+            return rebuilt(library, name, rows, source)
+        options = {"infer_schema_length": None} if wanted[0] == "polars.DataFrame" else {}
         return getattr(import_module(library), name.replace("ndarray", "array"))(rows, **options)
-    except Exception:  # the tool then refuses the list, and says what it takes
-        return value
+    except Exception as error:
+        if isinstance(error, PlanError) and source is not None:
+            raise
+        return value  # the tool then refuses the list, and says what it takes
 
 
 def _from_text(text: str, types: set[str]) -> Any:

@@ -18,7 +18,7 @@ from plan_and_execute._plan.references import Reference, map_strings, split
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.blocks import readable
 from plan_and_execute._plan.values.figures import figure_mark, is_figure
-from plan_and_execute._plan.values.tables import Table, is_table
+from plan_and_execute._plan.values.tables import Table, TableRows, is_table
 from plan_and_execute._plan.values.text import MAX_DEPTH, excerpt, to_text, whole_text
 
 _CALCULATES = re.compile(r"calc|math|arithmetic|计算|^eval", re.IGNORECASE)
@@ -30,7 +30,7 @@ _GROUPED = re.compile(r"\s*+[-+]?[$€£¥]?\d{1,3}(?:,\d{3})+(?:\.\d+)?\s*+")
 _MAX_CHARS = 200
 _MISSING = object()
 _LARGE_CHARS = 500
-_CONTAINERS = (list, dict, set, bytearray, deque, OrderedDict, defaultdict, Counter)
+_CONTAINERS = (list, dict, set, bytearray, deque, OrderedDict, defaultdict, Counter, TableRows)
 
 
 def is_calculator(tool: ToolSpec) -> bool:

@@ -25,7 +25,7 @@ import pydantic
 from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.result import RunResult
 from plan_and_execute._plan.values.figures import Picture
-from plan_and_execute._plan.values.tables import NoRows
+from plan_and_execute._plan.values.tables import TableRows
 from plan_and_execute._plan.values.text import WrittenFloat
 from plan_and_execute._store import tables
 from plan_and_execute._store.instances import KINDS, find_class, kind_of, name_class
@@ -122,7 +122,9 @@ _SCALARS = [
     Scalar("Fraction", Fraction, lambda f: [*f.as_integer_ratio()], lambda parts: Fraction(*parts)),
     Scalar("Path", type(Path()), str, Path),
     Scalar("WrittenFloat", WrittenFloat, lambda number: number.text, WrittenFloat),
-    Scalar("NoRows", NoRows, lambda rows: [rows.table, [*rows]], lambda parts: NoRows(*parts)),
+    Scalar(
+        "NoRows", TableRows, lambda r: [r.table, [*r], r.inexact], lambda parts: TableRows(*parts)
+    ),
     *(Scalar(kind.__name__, kind, str, kind) for kind in _WRITTEN_AS_TEXT),
 ]
 SCALAR_BY_TYPE = {scalar.type: scalar for scalar in _SCALARS}

@@ -4,6 +4,7 @@ They are known by the names of their classes, so no library is imported that the
 """
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, time
 from functools import lru_cache
@@ -12,6 +13,9 @@ from typing import Any
 _LIBRARIES = ("pandas", "polars", "numpy")
 _TABLES = ("DataFrame", "Series", "Index", "ndarray", "ExtensionArray")
 _CELLS_AT_ONCE = 2000
+_IN_NANOSECONDS = re.compile(
+    r"(datetime|time(stamp|delta)|duration)(64)?(\[|\(time_unit=')ns", re.I
+)
 TABLE_END = "rows)"
 """How the last line of a table's text ends."""
 
@@ -50,12 +54,28 @@ def plain(value: Any) -> Any:
     return str(value) if name in ("Period", "Interval") else value
 
 
-class NoRows(list[Any]):
-    """The empty list that is left of a table, which still has the columns for a tool to find."""
+class TableRows(list[Any]):
+    """Rows that code made of a table, with an empty copy of it, by which a tool gets its types.
 
-    def __init__(self, table: Any, added: Sequence[Any] = ()) -> None:
-        super().__init__(added)
-        self.table = getattr(table, "iloc", table)[:0]
+    `inexact` names the columns whose cells were finer than Python's own values.
+    """
+
+    def __init__(self, table: Any, rows: Sequence[Any] = (), inexact: Sequence[str] = ()) -> None:
+        super().__init__(rows)
+        self.table, self.inexact = getattr(table, "iloc", table)[:0], list(inexact)
+
+    @classmethod
+    def of(cls, table: Any) -> "TableRows":
+        """No rows of it."""
+        return cls(table, (), [n for n, c in Table(table).by_name.items() if _has_nanoseconds(c)])
+
+
+def _has_nanoseconds(column: Any) -> bool:
+    if not _IN_NANOSECONDS.match(str(column.dtype)):
+        return False
+    if data_class(column)[0] == "polars":
+        return bool((column.to_physical() % 1000 != 0).any())
+    return hasattr(column, "dropna") and bool((column.dropna().astype("int64") % 1000 != 0).any())
 
 
 class Table(Sequence[Any]):
@@ -67,8 +87,9 @@ class Table(Sequence[Any]):
 
     def __init__(self, source: Any) -> None:
         self.source = source
-        self._columns = _columns_of(source)
-        self.names = list(self._columns)
+        self.by_name = _columns_of(source)
+        """The library's own object for each column."""
+        self.names = list(self.by_name)
         self.width = len(self.names) or math.prod(getattr(source, "shape", ())[1:]) or 1
         """How many cells a row has."""
 
@@ -92,16 +113,16 @@ class Table(Sequence[Any]):
     def rows(self, start: int = 0, stop: int | None = None) -> list[Any]:
         if not self.names:
             return _cells(self.source, start, stop)
-        columns = [_cells(column, start, stop) for column in self._columns.values()]
+        columns = [_cells(column, start, stop) for column in self.by_name.values()]
         return [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     @property
     def columns(self) -> list[Any]:
         """The library's own objects: each column, or the whole if it has none."""
-        return list(self._columns.values()) or [self.source]
+        return list(self.by_name.values()) or [self.source]
 
     def column(self, name: str) -> list[Any]:
-        return _cells(self._columns[name], 0, None)
+        return _cells(self.by_name[name], 0, None)
 
     @property
     def is_labelled_series(self) -> bool:
@@ -111,7 +132,7 @@ class Table(Sequence[Any]):
         """Its size, and its columns with their types."""
         if not self.names:
             return f"an array of {len(self):,} values ({self.source.dtype})"
-        shown = [f"{name} ({column.dtype})" for name, column in [*self._columns.items()][:60]]
+        shown = [f"{name} ({column.dtype})" for name, column in [*self.by_name.items()][:60]]
         more = f" and {len(self.names) - 60:,} more" if len(self.names) > 60 else ""
         return f"a table of {len(self):,} rows with the columns {', '.join(shown)}{more}"
 
@@ -119,6 +140,7 @@ class Table(Sequence[Any]):
 def _columns_of(source: Any) -> dict[str, Any]:
     library, name = data_class(source)
     found: list[tuple[Any, Any]] = []
+    of_index = 0
     if library == "numpy":
         found = [(field, source[field]) for field in source.dtype.names or ()]
     elif library == "polars" and name == "DataFrame":
@@ -128,18 +150,19 @@ def _columns_of(source: Any) -> dict[str, Any]:
         if not _numbers_the_rows(index):
             levels = enumerate(index.names)
             found = [("index" if n is None else n, index.get_level_values(at)) for at, n in levels]
+            of_index = len(found)
         if name == "DataFrame":
             found += source.items()
         elif found:
             found.append(("value" if source.name is None else source.name, source))
-    columns: dict[str, Any] = {}
-    for label, column in found:
-        parts = label if isinstance(label, tuple) else [label]
+    names: dict[str, int] = {}
+    for at in [*range(of_index, len(found)), *range(of_index)]:  # real columns choose first
+        parts = label if isinstance(label := found[at][0], tuple) else [label]
         text = "_".join(filter(None, map(str, parts)))
-        while text in columns:
+        while text in names:
             text += "_"
-        columns[text] = column
-    return columns
+        names[text] = at
+    return {text: found[names[text]][1] for text in sorted(names, key=names.__getitem__)}
 
 
 def _numbers_the_rows(index: Any) -> bool:
@@ -161,7 +184,7 @@ def _cells(column: Any, start: int, stop: int | None) -> list[Any]:
         return [{} for _ in range(len(part))]
     if type(part.dtype).__module__.startswith("numpy"):
         return _cells_of_array(part.to_numpy())
-    return [_cell(each) for each in part.tolist()]
+    return [as_cell(each) for each in part.tolist()]
 
 
 def _cells_of_array(array: Any) -> list[Any]:
@@ -172,14 +195,14 @@ def _cells_of_array(array: Any) -> list[Any]:
         array = array.astype(str).astype(float)
     cells: list[Any] = array.tolist()
     has_gaps = kind == "O" or (kind == "f" and (array != array).any())
-    return _each(_cell, cells, array.ndim) if has_gaps else cells
+    return _each(as_cell, cells, array.ndim) if has_gaps else cells
 
 
 def _each(change: Callable[[Any], Any], cells: list[Any], depth: int) -> list[Any]:
     return [change(cell) if depth == 1 else _each(change, cell, depth - 1) for cell in cells]
 
 
-def _cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     if type(value) is str:
         return value
     if isinstance(value, float):
