@@ -5,7 +5,6 @@ Needs SERPAPI_API_KEY and the `community` extra.
 
 import os
 import sys
-import threading
 
 from dotenv import find_dotenv, load_dotenv
 from langchain_classic.chains import LLMMathChain
@@ -20,23 +19,13 @@ if not os.getenv("SERPAPI_API_KEY"):
     sys.exit("This example searches the web. Set SERPAPI_API_KEY, in the environment or in .env.")
 
 llm = Planner().llm  # the configured model
-serpapi, one_at_a_time = SerpAPIWrapper(), threading.Lock()
+search = SerpAPIWrapper()
 # LLMMathChain sends `stop`, which some models reject and which it can do without.
 math = LLMMathChain.from_llm(RunnableLambda(lambda prompt, stop=None: llm.invoke(prompt)))
 
-
-def search(query):
-    with one_at_a_time:  # two SerpAPIWrapper searches at once can close sys.stdout
-        return serpapi.run(query)
-
-
-def calculate(question):
-    return math.invoke(question)["answer"].removeprefix("Answer:").strip()
-
-
 tools = [
-    Tool(name="Search", func=search, description="Search the web for current facts and prices."),
-    Tool(name="Calculator", func=calculate, description="Work out a sum. Gives a number."),
+    Tool(name="Search", func=search.run, description="Search the web for facts and prices."),
+    Tool(name="Calculator", func=math.run, description="Work out a sum. Gives a number."),
 ]
 agent = create_plan_and_execute_agent(tools, llm=llm, read_only=True, verbose=True)
 result = agent.run("在中国，100 人民币能买几束玫瑰花？请用中文回答问题")

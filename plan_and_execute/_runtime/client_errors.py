@@ -61,10 +61,18 @@ _STATUS_IN_STREAM = {
     "timeout_error": 504,
 }
 _BEDROCK_OPERATIONS = ("Converse", "InvokeModel")
-_MCP_TIMEOUT, _MCP_CLOSED = -32001, -32000
-_UNREADABLE_RESULT = re.compile(
-    r"Invalid structured content|Tool .* did not return structured content|Converting MCP audio"
+_MCP_TIMEOUT, _MCP_CLOSED, _MCP_UNPARSED = -32001, -32000, -32700
+# The SDK gives its own errors the codes of a server's, so only their words tell them apart.
+_MCP_HTTP_ERROR = "Server returned an error response"
+_MCP_UNREADABLE = re.compile(
+    r"Invalid (structured content|schema for tool)|Converting MCP audio|Unknown MCP content"
+    r"|Tool .* (did not return structured content|ran, but)|\d+ validation errors? for .*CallTool"
+    r"|SSE stream failed|Unexpected content type|server answered a request with 202"
 )
+
+
+class UnreadableResultError(Exception):
+    """A tool has returned, and what it returned cannot be read."""
 
 
 def unwrapped(model: Any) -> Any:
@@ -110,7 +118,9 @@ def _client_attempts(model: Any) -> int:
 
 
 def is_refusal(error: BaseException) -> bool:
-    """Whether a provider refused the key, or does not know the model."""
+    """Whether a provider refused the key, has no credit for it, or does not know the model."""
+    if getattr(error, "code", None) == "insufficient_quota":
+        return True
     if isinstance(error, REFUSED_BY_PROVIDER) or is_one_of(error, ["AuthenticationError"]):
         return True
     if str(getattr(error, "operation_name", "")).startswith(_BEDROCK_OPERATIONS):
@@ -128,7 +138,7 @@ def is_transient(error: BaseException) -> bool:
         return True
     if (status := status_of(error)) is not None:
         return status in (408, 425, 429) or (status >= 500 and status != 501)
-    if is_timeout(error) or is_lost_connection(error):
+    if is_timeout(error) or is_lost_connection(error) or _has_lost_its_status(error):
         return True
     reason = getattr(error, "reason", None) or error.__cause__
     if isinstance(reason, BaseException) and is_one_of(reason, ["MCPError"]):
@@ -142,15 +152,23 @@ def may_have_happened(error: BaseException) -> bool:
     linked = list(causes(error))
     if any(is_timeout(cause) or status_of(cause) in (408, 502, 504, 520, 524) for cause in linked):
         return True
-    if any(_is_unreadable_result(cause) for cause in linked):
+    if any(_is_unreadable_result(cause) or _has_lost_its_status(cause) for cause in linked):
         return True
     never_connected = any(is_one_of(cause, _NEVER_CONNECTED) for cause in linked)
     return not never_connected and any(map(is_lost_connection, linked))
 
 
 def _is_unreadable_result(error: BaseException) -> bool:
-    """An MCP server has carried the call out, and the client refuses its reply."""
-    return isinstance(error, RuntimeError) and bool(_UNREADABLE_RESULT.match(str(error)))
+    """The call has been carried out, and the client refuses its reply."""
+    if isinstance(error, UnreadableResultError) or _has_mcp_code(error, _MCP_UNPARSED, ""):
+        return True
+    is_of_sdk = is_one_of(error, ["MCPError", "RuntimeError", "ValueError"])
+    return is_of_sdk and bool(_MCP_UNREADABLE.match(str(error)))
+
+
+def _has_lost_its_status(error: BaseException) -> bool:
+    """The MCP SDK reports a busy server and a gateway's timeout alike."""
+    return is_one_of(error, ["MCPError"]) and str(error) == _MCP_HTTP_ERROR
 
 
 def is_timeout(error: BaseException) -> bool:

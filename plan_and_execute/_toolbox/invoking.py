@@ -5,8 +5,9 @@ import inspect
 import itertools
 import re
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
+from functools import partial
 from types import GeneratorType
 from typing import Any
 
@@ -26,6 +27,8 @@ from plan_and_execute._runtime.langchain_internals import (
     running,
 )
 from plan_and_execute._runtime.modes import AbandonedError, Mode, abandoned
+from plan_and_execute._toolbox.adapting import adaptations_of, adapted, unadapted
+from plan_and_execute._toolbox.classic import protect_stdout, without_label
 from plan_and_execute._toolbox.mcp import as_ours, is_mcp_tool
 from plan_and_execute._toolbox.toolbox import RegisteredTool
 
@@ -126,15 +129,17 @@ async def invoke_tool(
     config: RunnableConfig | None,
 ) -> ToolResult:
     """Raises what the tool raises, or `FailureError` if it returns an error."""
+    protect_stdout()  # an earlier call may have been the first to import what threatens it
+    adaptations = adaptations_of(entry.tool)
     # Plain arguments keep the real value. Only a tool call gives artifacts and handled errors.
-    tool, raw = entry.tool, list[Any]()
+    tool, raw = unadapted(entry.tool) if adaptations else entry.tool, list[Any]()
     args = {name: _HugeInt(value) if _is_huge(value) else value for name, value in args.items()}
     if "config" in args and isinstance(tool, StructuredTool):
         # Its `_run` would take an argument of that name for LangChain's own.
         tool = running(tool, tool.func, tool.coroutine)
     has_artifact = tool.response_format == "content_and_artifact"
     given: Any = args
-    if has_artifact or entry.injected or tool.handle_tool_error or tool.handle_validation_error:
+    if has_artifact or entry.needs_call or tool.handle_tool_error or tool.handle_validation_error:
         given = {
             "type": "tool_call",
             "name": tool.name,
@@ -151,7 +156,16 @@ async def invoke_tool(
         failure = to_failure(cause) if cause else Failure("")
         raise FailureError(replace(failure, message=safe_message(text_of(output), tool))) from cause
     result = read_result(await _finished(mode, raw[-1] if raw and not has_artifact else output))
-    return as_ours(result) if is_mcp_tool(tool) else result
+    result = as_ours(result, tool) if is_mcp_tool(tool) else result
+    if adaptations and result.failure is None:
+        result = await adapted(result, entry.tool, partial(_applied, mode))
+    if result.message is None and (plain := without_label(result.value, tool)) is not result.value:
+        return ToolResult(plain, readable(plain))
+    return result
+
+
+async def _applied(mode: Mode, function: Callable[[Any], Any], value: Any) -> Any:
+    return await _finished(mode, await mode.call(function, None, value))
 
 
 async def _finished(mode: Mode, value: Any) -> Any:

@@ -16,6 +16,7 @@ from plan_and_execute._plan.arguments import has_other_fields
 from plan_and_execute._plan.tools import ToolSpec, type_text
 from plan_and_execute._plan.values.tables import library_class
 from plan_and_execute._runtime.langchain_internals import function_of, injected_parameters
+from plan_and_execute._toolbox.adapting import adaptations_of
 from plan_and_execute._toolbox.mcp import is_mcp_tool, output_schema_of
 
 
@@ -101,6 +102,8 @@ def injected_arguments(tool: BaseTool, spec: ToolSpec) -> tuple[str, ...]:
 
 
 def _output_schema(tool: BaseTool) -> Mapping[str, Any] | None:
+    if declared := [each.returns for each in adaptations_of(tool) if each.returns is not None]:
+        return None if declared[-1] is Any else _schema_of(declared[-1])
     if (listed := output_schema_of(tool)) is not None:
         return _inlined(listed)
     if is_mcp_tool(tool):  # its annotation is the adapter's own

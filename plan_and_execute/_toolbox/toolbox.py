@@ -18,7 +18,9 @@ from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.langchain_internals import has_own_async, has_own_sync
-from plan_and_execute._toolbox.mcp import has_own_server, hints_of
+from plan_and_execute._toolbox.adapting import adaptations_of
+from plan_and_execute._toolbox.classic import protect_stdout
+from plan_and_execute._toolbox.mcp import has_own_server, hints_of, is_from_mcp_tools
 from plan_and_execute._toolbox.schemas import describe, injected_arguments
 
 ToolLike: TypeAlias = BaseTool | Callable[..., Any] | Runnable[Any, Any]
@@ -96,6 +98,16 @@ class RegisteredTool:
         return injected_arguments(self.tool, self.spec)
 
     @cached_property
+    def needs_call(self) -> bool:
+        """Whether it is to be invoked with a whole tool call, and not only its arguments."""
+        return bool(self.injected) or is_from_mcp_tools(self.tool)
+
+    @cached_property
+    def has_fails_if(self) -> bool:
+        """Whether `adapt` was told which of its results are failures, so that no other is one."""
+        return any(each.fails_if for each in adaptations_of(self.tool))
+
+    @cached_property
     def runs_blocking(self) -> bool:
         return has_own_sync(self.tool)
 
@@ -141,6 +153,7 @@ class Toolbox:
     """Tools by name, each with its description for plans. Raises if two share a name."""
 
     def __init__(self, tools: Iterable[ToolLike], read_only: bool | Collection[str] = ()) -> None:
+        protect_stdout()
         self.entries: dict[str, RegisteredTool] = {}
         for tool in as_tools(tools):
             if tool.name in self.entries:

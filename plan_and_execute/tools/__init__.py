@@ -1,17 +1,19 @@
-"""Ready-made tools. Each is loaded when it is first asked for."""
+"""Ready-made tools, and `adapt` for other people's. Each is loaded when it is first asked for."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from plan_and_execute.tools._adapt import adapt
     from plan_and_execute.tools._ask_user import ask_user
     from plan_and_execute.tools._calculator import calculator
     from plan_and_execute.tools._mcp import mcp_tools
     from plan_and_execute.tools._search import web_search
 
-__all__ = ["ask_user", "calculator", "mcp_tools", "web_search"]
+__all__ = ["adapt", "ask_user", "calculator", "mcp_tools", "web_search"]
 
 _MODULES = {
+    "adapt": "_adapt",
     "ask_user": "_ask_user",
     "calculator": "_calculator",
     "mcp_tools": "_mcp",

@@ -205,6 +205,15 @@ def test_a_refusal_is_the_clients_own_error_with_the_work_so_far(
     assert caught.value.result.outputs == ({1: "Thought."} if role == 2 else {})
 
 
+@any_role
+def test_a_spent_quota_is_raised_and_not_tried_again(serve, local, role):
+    spent = Fail(429, {"error": {"message": "No credit.", "code": "insufficient_quota"}})
+    mock = serve(Chat, *with_faults(role, spent))
+    with pytest.raises(openai.RateLimitError, match="No credit"):
+        local.run(agent_with([], mock.model()))
+    assert len(mock.requests) == role + 1
+
+
 def test_a_planner_subclass_cannot_hide_a_refused_key(serve, local):
     class Forgiving(Planner):
         def plan(self, input_str):

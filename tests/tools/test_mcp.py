@@ -1,9 +1,11 @@
 import asyncio
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,8 +13,10 @@ import pytest
 from langchain_core.tools import ToolException
 
 from plan_and_execute._plan.errors import ConfigurationError
+from plan_and_execute._toolbox.toolbox import Toolbox
 from plan_and_execute.tools import mcp_tools
 from plan_and_execute.tools._mcp.config import ServerConfig, read_servers
+from tests.support.builders import PATIENCE
 
 SCRIPT = str(Path(__file__).with_name("mcp_server.py"))
 SHOP = {"command": sys.executable, "args": [SCRIPT], "env": {"SHOP_LOGIN": "open-sesame"}}
@@ -40,6 +44,8 @@ def test_one_session_serves_sync_async_and_a_running_loop(tools):
 
 def test_results_are_structured_else_text(tools):
     assert tools["verdict"].invoke({}) == {"result": "fine"}
+    specs = Toolbox([tools["verdict"], tools["pid"]]).specs
+    assert [spec.returns for spec in specs] == ["{result: str}", "int"]
     assert tools["greet"].invoke({}) == "你好"
 
 
@@ -69,6 +75,16 @@ def test_a_server_that_died_is_started_again(tools):
     with pytest.raises(ToolException, match="unavailable"):
         tools["crash"].invoke({})
     assert tools["pid"].invoke({}) != before
+
+
+def test_a_server_that_died_while_idle_is_started_for_the_next_call(tools):
+    before = tools["pid"].invoke({})
+    session = tools["pid"]._hold.session._session.result()
+    os.kill(before, signal.SIGTERM)
+    deadline = time.monotonic() + PATIENCE
+    while session.client.session._dispatcher._running and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert tools["add"].invoke({"config": "a"}) == ["a"]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="hands a socket to a child")

@@ -1,6 +1,5 @@
 """The tools of MCP servers, as ordinary tools."""
 
-import asyncio
 import math
 import os
 import weakref
@@ -9,12 +8,15 @@ from collections.abc import Mapping
 from fnmatch import filter as matching
 from typing import Any
 
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from pydantic import PrivateAttr
 
 from plan_and_execute._plan.errors import ConfigurationError
+from plan_and_execute._plan.values.blocks import readable
 from plan_and_execute._plan.values.text import listed, to_json_data
 from plan_and_execute._runtime import threads
+from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._toolbox.mcp import has_own_server, hints_of, output_schema_of
 from plan_and_execute.tools._mcp.config import ServerConfig, read_servers
 from plan_and_execute.tools._mcp.session import ServerConnection
@@ -101,13 +103,22 @@ class _MCPTool(BaseTool):
         tool._mcp_output_schema = output_schema_of(remote)
         return tool
 
-    def _run(self, /, **arguments: Any) -> Any:
+    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> Any:
+        return (tool_call_id,), super()._to_args_and_kwargs(tool_input, tool_call_id)[1]
+
+    def _run(self, call_id: str | None, /, **arguments: Any) -> Any:
+        return run_blocking(self._call(Mode.BLOCKING, call_id, arguments))
+
+    async def _arun(self, call_id: str | None, /, **arguments: Any) -> Any:
+        return await self._call(Mode.ASYNC, call_id, arguments)
+
+    async def _call(self, mode: Mode, call_id: str | None, arguments: dict[str, Any]) -> Any:
+        """The value. A tool call gets a message instead if the server wrote more than that."""
         call = self._hold.session.call(self._remote_name, to_json_data(arguments, math.inf))
         try:
-            return threads.result(call)
+            result = await mode.wait(call)
         finally:
-            call.cancel()  # after Ctrl-C, tell the server to stop
-
-    async def _arun(self, /, **arguments: Any) -> Any:
-        call = self._hold.session.call(self._remote_name, to_json_data(arguments, math.inf))
-        return await asyncio.wrap_future(call)
+            call.cancel()  # after Ctrl-C or a timeout, tell the server to stop
+        if call_id is None or result.value is None or result.text == readable(result.value):
+            return result.value
+        return ToolMessage(result.text, artifact=result.value, tool_call_id=call_id, name=self.name)

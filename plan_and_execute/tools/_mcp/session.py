@@ -12,18 +12,26 @@ import os
 import tempfile
 from collections.abc import Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import IO, Any, TypeVar
 
 from langchain_core.tools import BaseTool, ToolException
 
+from plan_and_execute._engine.jobs import ToolResult
 from plan_and_execute._plan.errors import ConfigurationError, import_extra
-from plan_and_execute._plan.values.blocks import blocks_text
+from plan_and_execute._plan.values.classes import is_one_of
 from plan_and_execute._plan.values.redaction import redact
 from plan_and_execute._plan.values.text import excerpt
-from plan_and_execute._runtime.client_errors import is_lost_connection, may_have_happened
+from plan_and_execute._runtime.client_errors import (
+    causes,
+    is_lost_connection,
+    may_have_happened,
+    retry_after,
+)
 from plan_and_execute._runtime.langchain_internals import without_beta_warnings
 from plan_and_execute._runtime.threads import background_loop
-from plan_and_execute._toolbox.mcp import unwrapped_content
+from plan_and_execute._toolbox.mcp import hints_of, read_reply
 from plan_and_execute.tools._mcp.config import ServerConfig
 
 _T = TypeVar("_T")
@@ -34,9 +42,6 @@ logger = logging.getLogger(__name__)
 _START_TIMEOUT = 120  # seconds; `npx` and `uvx` may first have to download the server
 _CALL_TIMEOUT = 300
 _LOG_TAIL = 4000  # bytes
-
-_Offer = dict[str, Any]
-"""A server's tools by name, as `langchain.mcp` adapts them."""
 
 
 def submit(work: Coroutine[Any, Any, _T]) -> concurrent.futures.Future[_T]:
@@ -76,7 +81,25 @@ async def _end_tasks() -> None:
 
 
 class NoAnswerError(ToolException, ConnectionError):
-    """The call timed out or its server was lost, so it may have been carried out."""
+    """The call timed out, or its server or its reply was lost, so it may have been carried out."""
+
+
+class TurnedAwayError(ToolException):
+    """The call was not carried out, and may work later."""
+
+    is_retryable = True
+    retry_after: float | None = None
+
+
+class _ExpiredError(ToolException):
+    """The server has forgotten the session, so the call was not carried out."""
+
+
+@dataclass
+class _Session:
+    client: Any
+    tools: dict[str, Any] | None = None
+    """By name, as `langchain.mcp` adapts them. `None` if the server has yet to be asked."""
 
 
 class ServerConnection:
@@ -88,81 +111,115 @@ class ServerConnection:
     def __init__(self, server: ServerConfig) -> None:
         with without_beta_warnings():
             self._adapter = import_extra("langchain.mcp", "mcp")
+        self._clients = import_extra("plan_and_execute.tools._mcp.client", "mcp")
         self.name = server.name
         self._server = server
+        self._hints: dict[str, dict[str, bool]] = {}  # as they were when the tools were loaded
         self._connection: asyncio.Task[None] | None = None
-        self._offer: asyncio.Future[_Offer | str]  # or why there is none
+        self._session: asyncio.Future[_Session | str]  # or why there is none
 
     def start(self) -> Future[list[BaseTool]]:
         """Connect, and list the server's tools, which can only be called through `call`."""
         return submit(self._list())
 
-    def call(self, name: str, arguments: dict[str, Any]) -> Future[Any]:
-        """The tool's structured content, else its text; or `ToolException`."""
+    def call(self, name: str, arguments: dict[str, Any]) -> Future[ToolResult]:
+        """The tool's result, or `ToolException`."""
         return submit(self._call(name, arguments))
 
     def close(self) -> None:
         """Stop the server, without waiting for it."""
-        submit(self._disconnect(self._connection))
+        submit(self._close())
+
+    async def _close(self) -> None:
+        self._disconnect(self._connection)
 
     async def _list(self) -> list[BaseTool]:
-        offer = await self._connect()
-        if isinstance(offer, str):
-            raise ConfigurationError(offer)
-        return list(offer.values())
-
-    async def _call(self, name: str, arguments: dict[str, Any]) -> Any:
-        offer = await self._connect()
-        if isinstance(offer, str):
-            raise ToolException(offer)
-        if name not in offer:
-            raise ToolException(f"MCP server {self.name!r} no longer has the tool {name!r}.")
-        connection = self._connection
         try:
-            blocks, artifact = await offer[name].coroutine(**arguments)
+            tools, _ = await self._tools()
+        except TurnedAwayError as error:
+            raise ConfigurationError(str(error)) from None
+        self._hints = {name: hints_of(tool) for name, tool in tools.items()}
+        return list(tools.values())
+
+    async def _call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+        with suppress(_ExpiredError):
+            return await self._send(name, arguments)
+        return await self._send(name, arguments)
+
+    async def _send(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+        tools, connection = await self._tools()
+        if (tool := tools.get(name)) is None:
+            raise ToolException(f"MCP server {self.name!r} no longer has the tool {name!r}.")
+        for hint, holds in hints_of(tool).items():
+            if self._hints[name][hint] and not holds:  # plans rely on it
+                raise ToolException(f"MCP server {self.name!r} no longer calls {name!r} {hint}.")
+        self._clients.deliveries.set(posted := list[Any]())
+        try:
+            reply = await tool.coroutine(**arguments)
         except Exception as error:
-            message = str(error)
-            if getattr(cause := error.__cause__, "code", None) is not None:
-                message += f" {cause}"
-            kind = NoAnswerError if may_have_happened(error) else ToolException
-            if _is_disconnection(cause):
-                logger.warning("MCP server %r was lost; the next call starts anew.", self.name)
-                await self._disconnect(connection)
+            failure = _failure(error, posted[-1] if posted else None, self._server.secrets)
+            if isinstance(failure, _ExpiredError) or is_lost_connection(error.__cause__ or error):
+                self._disconnect(connection, is_lost=True)
         else:
-            text = blocks_text(blocks)
-            return unwrapped_content(artifact["structured_content"], text) if artifact else text
+            return read_reply(tool, *reply)
         # Raised out here so that the original, which may quote a key, is not even its context.
-        raise kind(redact(message, self._server.secrets))
+        raise failure
 
-    async def _connect(self) -> _Offer | str:
+    async def _tools(self) -> tuple[dict[str, Any], asyncio.Task[None]]:
+        """The server's present tools, and their connection. Raises `TurnedAwayError`."""
+        session, connection = await self._connect()
+        if not self._clients.is_open(session.client):
+            self._disconnect(connection, is_lost=True)
+            session, connection = await self._connect()
+        try:
+            return session.tools or await self._list_anew(session), connection
+        except Exception as error:
+            self._disconnect(connection, is_lost=True)
+            why = redact(str(error), self._server.secrets)
+        raise TurnedAwayError(f"MCP server {self.name!r} did not list its tools: {why}")
+
+    async def _list_anew(self, session: _Session) -> dict[str, Any]:
+        client, adapt = session.client, self._adapter.as_langchain_tool
+        session.tools = {tool.name: await adapt(tool, client) for tool in await client.list_tools()}
+        return session.tools
+
+    async def _connect(self) -> tuple[_Session, asyncio.Task[None]]:
         if self._connection is None or self._connection.done():
-            self._offer = asyncio.get_running_loop().create_future()
-            self._connection = keep_running(self._stay_connected(self._offer))
-        return await asyncio.shield(self._offer)
+            self._session = asyncio.get_running_loop().create_future()
+            self._connection = keep_running(self._stay_connected(self._session))
+        connection = self._connection
+        if isinstance(session := await asyncio.shield(self._session), str):
+            raise TurnedAwayError(session)
+        return session, connection
 
-    async def _disconnect(self, connection: asyncio.Task[None] | None) -> None:
+    def _disconnect(self, connection: asyncio.Task[None] | None, *, is_lost: bool = False) -> None:
+        """Calls that are under way keep its client open until they end."""
         if connection is not None:
             cancel_once(connection)
         if connection is self._connection:
             self._connection = None
+            if is_lost:
+                logger.warning("The session with MCP server %r was lost.", self.name)
 
-    async def _stay_connected(self, offer: asyncio.Future[_Offer | str]) -> None:
+    async def _stay_connected(self, ready: asyncio.Future[_Session | str]) -> None:
+        def forget_tools() -> None:
+            session.tools = None
+
         # The server's stderr goes to a file: a notebook's own has no descriptor to hand down.
         with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as log:
             try:
-                async with _client(self._server, log) as client:
-                    offer.set_result(
-                        {
-                            tool.name: await self._adapter.as_langchain_tool(tool, client)
-                            for tool in await client.list_tools()
-                        }
-                    )
+                timeouts = {"timeout": _CALL_TIMEOUT, "init_timeout": _START_TIMEOUT}
+                client = self._clients.new_client(self._server, log, forget_tools, **timeouts)
+                session = _Session(client)
+                async with client:
+                    await self._list_anew(session)
+                    ready.set_result(session)
                     await asyncio.Event().wait()
             except Exception as error:
-                if not offer.done():
-                    offer.set_result(self._why_not_started(error, log))
+                if not ready.done():
+                    ready.set_result(self._why_not_started(error, log))
             finally:
-                offer.cancel()
+                ready.cancel()
 
     def _why_not_started(self, error: Exception, log: IO[str]) -> str:
         log.seek(max(log.seek(0, os.SEEK_END) - _LOG_TAIL, 0))
@@ -175,33 +232,21 @@ class ServerConnection:
         return f"MCP server {self.name!r} could not {what}: {reason}"
 
 
-def _client(server: ServerConfig, log: Any) -> Any:
-    from fastmcp.client import Client, transports
-    from mcp.types import AudioContent, TextContent
-
-    class ClientWithoutAudio(Client[Any]):
-        """`langchain.mcp` raises at a sound, which would fail a call that has been carried out."""
-
-        async def call_tool(self, *args: Any, **kwargs: Any) -> Any:
-            result = await super().call_tool(*args, **kwargs)
-            for position, block in enumerate(result.content):
-                if isinstance(block, AudioContent):
-                    mark = blocks_text([{"type": "audio", "mime_type": block.mime_type}])
-                    result.content[position] = TextContent(type="text", text=mark)
-            return result
-
-    transport: transports.ClientTransport
-    if server.command:
-        transport = transports.StdioTransport(
-            server.command, server.args, server.env, server.cwd, keep_alive=False, log_file=log
-        )
-    elif server.is_sse:
-        transport = transports.SSETransport(server.url, headers=server.headers)
-    else:
-        transport = transports.StreamableHttpTransport(server.url, headers=server.headers)
-    return ClientWithoutAudio(transport, timeout=_CALL_TIMEOUT, init_timeout=_START_TIMEOUT)
-
-
-def _is_disconnection(cause: BaseException | None) -> bool:
-    """A tool's own failure has no cause, and a JSON-RPC error's cause has a code."""
-    return cause is not None and (getattr(cause, "code", None) is None or is_lost_connection(cause))
+def _failure(error: Exception, delivery: Any, secrets: list[str]) -> ToolException:
+    """What a call's error means, given its HTTP response, or the reason that it had none."""
+    message, cause = str(error), error.__cause__
+    if getattr(cause, "code", None) is not None:
+        message += f" {cause}"
+    status = getattr(delivery, "status_code", 200)
+    message = redact(message + (f" (HTTP {status})" if status >= 400 else ""), secrets)
+    if status in (400, 404) and "mcp-session-id" in delivery.request.headers:
+        return _ExpiredError(message)  # MCP asks for 404, and many servers give 400
+    if status in (425, 429, 503) or is_one_of(delivery, ["ConnectError", "ConnectTimeout"]):
+        busy = TurnedAwayError(message)
+        busy.retry_after = retry_after(delivery)
+        return busy
+    if 400 <= status < 500 and status != 408:
+        return ToolException(message)
+    # One call that cannot connect ends the session, and gives its error to those under way.
+    is_lost = status == 408 or status > 500 or any(map(is_lost_connection, causes(error)))
+    return NoAnswerError(message) if is_lost or may_have_happened(error) else ToolException(message)

@@ -1,0 +1,34 @@
+"""The habits of two tools from LangChain 0.x, `SerpAPIWrapper` and `LLMMathChain`."""
+
+import re
+import sys
+from contextlib import nullcontext
+from typing import Any
+
+from langchain_core.tools import BaseTool
+
+from plan_and_execute._runtime.langchain_internals import function_of
+
+_ABOUT_SUMS = re.compile(r"calc|math|arithmetic|\bsums?\b|计算|数学|算术", re.IGNORECASE)
+_LABELLED = re.compile(r"Answer: *([-+($€£¥.]{0,3}\d.{0,200}?|True|False|-?inf|nan)\s*")
+
+
+def protect_stdout() -> None:
+    """Stop `SerpAPIWrapper` from swapping `sys.stdout` while it searches.
+
+    That hides what other threads print, and two searches at once close the real stream. A lock
+    would not do, since any function may have a wrapper inside it.
+    """
+    if module := sys.modules.get("langchain_community.utilities.serpapi"):
+        vars(module)["HiddenPrints"] = nullcontext
+
+
+def without_label(value: Any, tool: BaseTool) -> Any:
+    """A calculator's `Answer: 29` as `29`. Any other value is given back itself."""
+    if type(value) is dict and value.keys() == {"question", "answer"}:  # from a chain's `invoke`
+        answer = without_label(value["answer"], tool)
+        return value if answer is value["answer"] else {**value, "answer": answer}
+    if type(value) is not str or not (found := _LABELLED.fullmatch(value)):
+        return value
+    owner = type(getattr(function_of(tool), "__self__", None)).__name__
+    return found[1] if _ABOUT_SUMS.search(f"{tool.name} {tool.description} {owner}") else value
