@@ -3,7 +3,10 @@
 import logging
 import os
 import secrets
+import sys
 import threading
+import time
+import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +16,7 @@ from plan_and_execute._models.env import read_settings
 from plan_and_execute._models.providers import SLOW_TIMEOUT, read_number, separate_client
 from plan_and_execute._plan.errors import ConfigurationError, import_extra
 from plan_and_execute._plan.limits import LOCAL_CONTEXT_TOKENS
+from plan_and_execute._runtime.context import JobContext, current_context
 
 if TYPE_CHECKING:
     from langchain_openai import ChatOpenAI
@@ -22,6 +26,33 @@ logger = logging.getLogger(__name__)
 _SMALL_BELOW = 5e9  # parameters
 _REPLY_TOKENS = 1024
 _PROMPT_CACHE_MIB = 2048
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+class _Queue:
+    """The server answers one request at a time. A step's wait for it is not the step's own time."""
+
+    def __init__(self) -> None:
+        self._waiting: weakref.WeakKeyDictionary[Any, JobContext] = weakref.WeakKeyDictionary()
+        self._lock = threading.Lock()
+
+    def join(self, request: Any) -> None:
+        if (context := current_context()) is not None:
+            with self._lock:
+                self._waiting[request] = context
+
+    def move_up(self, response: Any) -> None:
+        """A reply has begun, so `step_timeout` begins again for the requests behind it."""
+        with self._lock:
+            self._waiting.pop(response.request, None)
+            for context in self._waiting.values():
+                context.last_try_began = time.monotonic()
+
+    async def ajoin(self, request: Any) -> None:
+        self.join(request)
+
+    async def amove_up(self, response: Any) -> None:
+        self.move_up(response)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +64,7 @@ class _Server:
     parameters: int
     supports_tools: bool
     context_tokens: int = LOCAL_CONTEXT_TOKENS
+    queue: _Queue = field(default_factory=_Queue)
 
 
 _servers: dict[Path, _Server] = {}
@@ -106,7 +138,16 @@ def _start(path: Path, settings: Mapping[str, str]) -> _Server:
 def _default_threads() -> int:
     """About one per physical core that this process may use: more only slow llama.cpp down."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, max(4, (usable or 1) // 2), 16)
+    return min(usable or 1, max(4, (usable or 1) // 2), _quota(), 16)
+
+
+def _quota() -> int:
+    """How many cores' time a container may use, however many it sees."""
+    try:
+        allowed, period = map(int, _CPU_QUOTA.read_text().split())
+    except (OSError, ValueError):  # there is none, or it is "max"
+        return sys.maxsize
+    return max(allowed // period, 1)
 
 
 def _connect(server: _Server, name: str, max_tokens: int) -> "ChatOpenAI":
@@ -119,6 +160,8 @@ def _connect(server: _Server, name: str, max_tokens: int) -> "ChatOpenAI":
     }
     # No proxy may come between us and loopback, and no connection may outlive its event loop.
     direct: dict[str, Any] = {"trust_env": False, "headers": {"Connection": "close"}}
+    hooks: Any = {"request": [server.queue.join], "response": [server.queue.move_up]}
+    async_hooks: Any = {"request": [server.queue.ajoin], "response": [server.queue.amove_up]}
     return separate_client(
         name,
         f"{server.url}/v1",
@@ -129,6 +172,6 @@ def _connect(server: _Server, name: str, max_tokens: int) -> "ChatOpenAI":
         stream_chunk_timeout=SLOW_TIMEOUT,
         metadata={"plan_and_execute": traits},
         http_socket_options=(),
-        http_client=openai.DefaultHttpxClient(**direct),
-        http_async_client=openai.DefaultAsyncHttpxClient(**direct),
+        http_client=openai.DefaultHttpxClient(**direct, event_hooks=hooks),
+        http_async_client=openai.DefaultAsyncHttpxClient(**direct, event_hooks=async_hooks),
     )
