@@ -94,6 +94,7 @@ def _delete(parser: argparse.ArgumentParser) -> None:
 def _worker(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("agent", metavar="MODULE:AGENT", help="the agent to serve")
     parser.add_argument("--max-jobs", metavar="N", type=int, help="jobs to do at once")
+    parser.add_argument("--plain-inputs", action="store_true", help="injected inputs are no secret")
     _temporal(parser)
 
 

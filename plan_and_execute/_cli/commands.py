@@ -249,6 +249,7 @@ def worker(options: Namespace) -> int:
         )
     named = {name: getattr(options, name) for name in ("namespace", "task_queue", "max_jobs")}
     given = {name: value for name, value in named.items() if value is not None}
+    given["plain_inputs"] = options.plain_inputs
     with TemporalWorker(agent, options.temporal, **given) as serving:
         output.say(f"Serving the {serving}. Ctrl-C stops.")
         serving.run()

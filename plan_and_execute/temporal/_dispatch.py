@@ -21,6 +21,8 @@ MAX_EVENTS = 47_000
 MAX_HISTORY_BYTES = 30_000_000
 MAX_DECISIONS = 1990
 MAX_SIGNALS = 9000
+ROOMY_BYTES = 20_000_000
+"""Past this, code's large arguments and results are kept only as excerpts, so that it can go on."""
 
 LOST = Failure("Its worker was lost, so it may or may not have run.", "lost")
 
@@ -35,6 +37,12 @@ def if_small(data: Any) -> Any:
     A large value that a thousand jobs need would otherwise be in the history a thousand times.
     """
     return data if size(pack(data)) <= _INLINE_BYTES else None
+
+
+def room_left(signals: int) -> dict[str, Any]:
+    """For a job that is under way: the bytes left for large values, and why it must stop, if so."""
+    spare = ROOMY_BYTES - workflow.info().get_current_history_size()
+    return {"bytes": spare, "why_none": history_limit_reached(0, signals)}
 
 
 def history_limit_reached(decisions: int, signals: int) -> str | None:

@@ -38,6 +38,7 @@ from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.resolving import is_large
 from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.values.text import excerpt, to_text
 from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.callbacks import Span
 from plan_and_execute._runtime.context import SharedRunData
@@ -56,7 +57,7 @@ from plan_and_execute._store.records import (
 from plan_and_execute._store.user_state import StateChanges, decoded
 from plan_and_execute.events import Event
 from plan_and_execute.temporal import _payloads
-from plan_and_execute.temporal._dispatch import LOST
+from plan_and_execute.temporal._dispatch import LOST, ROOMY_BYTES
 from plan_and_execute.temporal._payloads import Handle, error_record, pack, read, size, too_large
 
 T = TypeVar("T")
@@ -66,6 +67,11 @@ _MAX_READ_BYTES = 50_000
 """Of a read's value inside an agent step, where only its text is needed to go on."""
 _TRUSTED_SECONDS = 5
 """After the server has said that the job is still ours, for how long a read takes its word."""
+_BYTES_UNSEEN, _SIGNALS_UNSEEN = 1_000_000, 20
+"""How much a job adds to the history before it asks what room is left."""
+_EXCERPT_CHARS = 200
+_SMALL_ENTRY_BYTES = 2000
+_NO_ROOM = f"Temporal's history had no room for it. {_payloads.REMEDY}"
 
 
 class ActivityJournal(JobJournal):
@@ -106,6 +112,10 @@ class ActivityJournal(JobJournal):
         self._is_closed = False
         self._has_kept_replies: bool = job_input.get("has_kept_replies", False)
         self._needs: dict[str, bool] | None = job_input.get("needs")
+        self._room: int = job_input.get("room", ROOMY_BYTES)
+        self._bytes_unseen = self._signals_unseen = 0
+        self.why_full: str | None = None
+        """The history is near a limit, so the job makes no further call."""
 
     def judge(self, call: CallStarted) -> Verdict | Take:
         if self._own_log is not None:
@@ -150,10 +160,14 @@ class ActivityJournal(JobJournal):
         record, data = storable_record(record, max_chars)
         if size(packed := pack(data)) > most:
             why = f"It is {too_large(packed) or 'too large to keep in the history.'}"
-            data = to_record(record := as_text_only(record, why, max_chars))
+            packed = pack(data := to_record(record := as_text_only(record, why, max_chars)))
         with self.lock:
             if self._is_closed:
                 raise AbandonedError
+            has_room = size(packed) <= max(self._room - self._bytes_unseen, _SMALL_ENTRY_BYTES)
+            if not has_room and self._job.step.kind == "code":
+                packed = pack(data := to_record(record := _as_excerpt(record)))
+            self._bytes_unseen += size(packed)
             self._entries.append({"record": data})
             if self._own_log is not None and record.work == self.work:
                 self._own_log.apply(record)
@@ -170,8 +184,25 @@ class ActivityJournal(JobJournal):
                 self.transcript.results[record.key] = result
 
     async def save(self, mode: Mode, *, is_for_effect: bool = True) -> None:
+        is_due = self._bytes_unseen > _BYTES_UNSEEN or self._signals_unseen >= _SIGNALS_UNSEEN
+        if is_due and not self._job.is_one_call:
+            await mode.call(self._look_at_room, None)
+        if self.why_full is not None:
+            raise RunError(self.why_full)
         if is_for_effect or time.monotonic() - self._confirmed_at > _TRUSTED_SECONDS:
             await mode.call(self._save, None, is_for_effect)
+
+    def _look_at_room(self) -> None:
+        """The workflow checks only between jobs, and one job can fill a history."""
+        with self._sending:
+            seen = self._bytes_unseen
+            self._wait_for(self.send())
+            room = self._wait_for(read(self._handle, "room"))
+            with self.lock:
+                self._room, self._signals_unseen = room["bytes"], 0
+                self._bytes_unseen -= seen
+        if room["why_none"] is not None:
+            self.why_full = f"The run was stopped: {room['why_none']}"
 
     def _save(self, is_for_effect: bool) -> None:
         with self._sending:
@@ -195,6 +226,7 @@ class ActivityJournal(JobJournal):
                     )
                 entries = entries[: len(entries) // 2]
             await self._handle.signal(_payloads.WRITE, packed)
+            self._signals_unseen += 1
             self._sent = max(self._sent, first + len(entries))
 
     def close(self) -> None:
@@ -214,6 +246,16 @@ class ActivityJournal(JobJournal):
         except (AsyncActivityCancelledError, RPCError):
             self.is_lost = True
             raise AbandonedError from None
+
+
+def _as_excerpt(record: JobRecord) -> JobRecord:
+    """The running code has the values, and only a replay would miss them."""
+    if isinstance(record, CallStarted):
+        large = {name: to_text(value) for name, value in record.args.items() if is_large(value)}
+        shown = {name: excerpt(text, _EXCERPT_CHARS) for name, text in large.items()}
+        return replace(record, args=record.args | shown)
+    is_result = isinstance(record, CallEnded | CallAnswered)
+    return as_text_only(record, _NO_ROOM, _EXCERPT_CHARS) if is_result else record
 
 
 class RemoteJob:
@@ -280,6 +322,11 @@ class RemoteJob:
         try:
             while not working.done() and (left := attempt.seconds_left()) != 0:
                 await asyncio.wait([working], timeout=left)
+            if self._journal is not None and (why_full := self._journal.why_full):
+                has_outcome = working.done() and working.exception() is None
+                outcome = working.result() if has_outcome else attempt.abandon()
+                stopped = failed(outcome, Failure(why_full, "final"))
+                return replace(stopped, may_be_running=outcome.may_be_running)
             return working.result() if working.done() else attempt.abandon()
         except asyncio.CancelledError:
             outcome, why = attempt.abandon("The run was stopped."), activity.cancellation_details()

@@ -142,6 +142,7 @@ class WorkflowLoop:
             given["needs_run"] = bool((job.has_effects and has_past) or has_own_past or is_counted)
             given["has_kept_replies"] = any(log.offers.replies.values())
             given["needs"] = self.run.needs
+            given["room"] = _dispatch.room_left(self.signals)["bytes"]
             given["transcript"] = to_record(log.transcripts[work])
         return given
 

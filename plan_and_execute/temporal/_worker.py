@@ -35,6 +35,8 @@ class TemporalWorker:
         task_queue: By default `TEMPORAL_TASK_QUEUE`, else `"plan-and-execute"`.
         max_jobs: Steps, items, plans and summaries that this worker does at once, of all runs.
         grace: Seconds that jobs get to finish when the worker stops. Then they count as lost.
+        plain_inputs: Serve tools that take injected inputs although the client has no payload
+            codec. What a client sends for them is then in the run's history as plain text.
     """
 
     def __init__(
@@ -46,6 +48,7 @@ class TemporalWorker:
         task_queue: str | None = None,
         max_jobs: int = 100,
         grace: float = 25,
+        plain_inputs: bool = False,
     ) -> None:
         # Here and below: a program that only uses the client never loads LangChain's agents.
         from plan_and_execute._agent.agent import PlanAndExecuteAgent
@@ -59,6 +62,7 @@ class TemporalWorker:
         if not isinstance(grace, int | float) or not 0 <= grace < 10**9:
             raise ConfigurationError(f"grace must be a number of seconds, not {grace!r}.")
         self._agent, self._max_jobs, self._grace = agent, max_jobs, grace
+        self._plain_inputs = plain_inputs
         self._server = TemporalServer(address, namespace, task_queue)
         self._serving: tuple[Worker, asyncio.Task[None]] | None = None
 
@@ -106,9 +110,19 @@ class TemporalWorker:
             await self._stop()
 
     def _build(self, client: Client) -> Worker:
+        from plan_and_execute._agent.options import AgentOptions
         from plan_and_execute.temporal._activities import HEARTBEAT_SECONDS, Activities
         from plan_and_execute.temporal._workflow import RunWorkflow
 
+        # Only a worker knows which inputs are injected, and by a run's start they have been sent.
+        injected = AgentOptions.of(self._agent).injected
+        if injected and not (self._plain_inputs or client.data_converter.payload_codec):
+            raise ConfigurationError(
+                f"A tool takes the injected input {min(injected)!r}, and Temporal would keep it as "
+                "plain text. Give workers and clients a temporalio Client with a payload codec "
+                "that encrypts. If clients send no secret in inputs, pass plain_inputs=True, or "
+                "--plain-inputs."
+            )
         activities = Activities(self._agent)
         return Worker(
             client,

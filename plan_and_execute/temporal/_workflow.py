@@ -122,6 +122,8 @@ class RunWorkflow:
                 return to_record(run.log.kept_reply(detail))
             case "need":
                 return run.is_needed(*detail)
+            case "room":
+                return _dispatch.room_left(loop.signals)
             case "later items":
                 return to_record(later_items(run, tuple(detail)))
             case "journal":

@@ -348,6 +348,9 @@ def test_an_injected_input_reaches_its_tool_and_no_model(drive):
 
     model = ScriptedModel(planner={"steps": [{"tool": "whoami"}], "answer": "${1}"})
     agent = create_plan_and_execute_agent([whoami], llm=model)
+    with pytest.raises(ConfigurationError, match=r"'user'.*plain text"):
+        drive.serve(agent)
+    drive.serve(agent, plain_inputs=True)
     assert drive.run(agent, "t", inputs={"user": "zq81"}).final_answer == "4"
     assert "zq81" not in model.calls[0].text
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from plan_and_execute import Limits, current_run
+from plan_and_execute import Executor, Limits, PlanAndExecuteAgent, current_run
 from plan_and_execute.temporal import _dispatch
 from tests.temporal.agents import agent_with, call, double, plan_of
 from tests.temporal.histories import history_of
@@ -94,3 +94,37 @@ def test_a_run_ends_before_temporal_would_refuse_its_decisions(drive, monkeypatc
     result = drive.resume(agent, paused.run_id, True)
     assert result.outputs == {1: 2}
     assert "Decide with on_pause" in result.error
+
+
+def history_bytes(drive, result):
+    return sum(event.ByteSize() for event in history_of(drive.address, result.run_id).events)
+
+
+@pytest.mark.parametrize("is_read", [True, False], ids=["reads", "effects"])
+def test_code_goes_on_when_the_history_has_no_room_for_its_values(drive, monkeypatch, is_read):
+    monkeypatch.setattr(_dispatch, "ROOMY_BYTES", 1_500_000)
+    agent = PlanAndExecuteAgent(None, Executor(None, [blob, measure], read_only=is_read))
+    plan = plan_of({"id": 1, "code": "sum(measure(blob(200_000 + n)) for n in range(20))"})
+    result = drive.run(agent, "task", plan=plan)
+    assert (result.error, result.outputs) == (None, {1: 4_000_190})
+    assert history_bytes(drive, result) < 2_500_000
+
+
+@pytest.mark.parametrize(("limit", "most"), [("MAX_SIGNALS", 30), ("MAX_EVENTS", 60)])
+def test_one_step_stops_short_of_a_limit_and_a_retry_goes_on(drive, monkeypatch, limit, most):
+    made = []
+
+    def send(n: int) -> int:
+        """Send."""
+        made.append(n)
+        return n
+
+    monkeypatch.setattr(_dispatch, limit, most)
+    code = "for n in range(35):\n  try:\n    send(n)\n  except Exception:\n    pass\n'sent'"
+    agent = PlanAndExecuteAgent(None, Executor(None, [send]))
+    result = drive.run(agent, "task", plan=plan_of({"id": 1, "code": code}))
+    assert "near Temporal's limit" in result.error and 0 < len(made) < 35
+    assert [each.status for each in result.calls] == ["completed"] * len(made)
+    for _ in range(4):
+        result = drive.client.retry(result.run_id)
+    assert (result.error, result.outputs, made) == (None, {1: "sent"}, list(range(35)))
