@@ -102,11 +102,12 @@ class Turn:
     injected: dict[str, Any] = field(default_factory=dict)
     """As in `RunSettings`, those of earlier turns included."""
     is_deleted: bool = False
-    """No model is told of it. What is left is for the later turns' code, which may build on it."""
+    """All that is left of it is its counts, for the limits on a thread."""
     run_id: str = field(default="", compare=False)
 
     def delete(self) -> None:
         self.task, self.reply, self.history, self.done, self.is_deleted = "", "", (), (), True
+        self.steps, self.inputs, self.input_digests = (), {}, {}
 
 
 @dataclass(slots=True)
@@ -234,6 +235,11 @@ class RunSettings:
     def stored_chars(self) -> int:
         """The budget for a text that is recorded for a model to read. It must fit in a payload."""
         return min(self.context_chars, USUAL_CONTEXT_CHARS)
+
+    @property
+    def held(self) -> list[Turn]:
+        """The turns that it follows, and the one that it replaces."""
+        return [*self.turns, *filter(None, [self.reuse])]
 
     @cached_property
     def earlier(self) -> dict[int, KeptStep]:

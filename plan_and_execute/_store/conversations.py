@@ -2,7 +2,7 @@
 
 A run's settings name their turns by digest. So a table that the first turn loaded is saved once
 more, and not once for each later turn. A digest begins with the mark of the turn's run. Deleting
-that run erases the turn's words, and leaves the results that later turns may have built on.
+that run erases the turn.
 """
 
 import hashlib
@@ -17,8 +17,11 @@ from sqlalchemy.exc import IntegrityError
 from plan_and_execute._engine.settings import RunSettings, Turn
 from plan_and_execute._plan.errors import RunError, thread_is_busy
 from plan_and_execute._plan.values.text import to_text
-from plan_and_execute._store.database import Database, threads, turns, turns_used
+from plan_and_execute._store.database import Database, tasks, threads, turns, turns_used
 from plan_and_execute._store.records import from_record, to_record
+
+_DIGEST_CHARS = 64
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Conversations:
@@ -39,7 +42,7 @@ class Conversations:
         self, settings: RunSettings, turn: int
     ) -> tuple[dict[str, Any], Callable[[sql.Connection], None] | None]:
         """A run's settings in their stored form, and what must be saved together with them."""
-        held = [*settings.turns, *filter(None, [settings.reuse])]
+        held = settings.held
         settings = replace(settings, injected=dict.fromkeys(settings.injected))
         if not held and settings.thread_id is None:
             return to_record(settings), None
@@ -82,10 +85,36 @@ class Conversations:
             connection.execute(turns.delete().where(~is_used))
             own = sql.select(turns).where(turns.c.digest.startswith(_mark(run_id)))
             for digest, body in connection.execute(own).all():
-                # As data, since the classes of its results may not be loaded here.
-                data = json.loads(body.partition(" ")[2]) | {"history": [], "done": []}
-                erased = _signed(data | {"task": "", "reply": "", "is_deleted": True})
-                connection.execute(turns.update().where(turns.c.digest == digest), {"body": erased})
+                turn: Turn = from_record(json.loads(body.partition(" ")[2]), lenient=True)
+                turn.delete()
+                erased = {"body": _signed(to_record(turn))}
+                connection.execute(turns.update().where(turns.c.digest == digest), erased)
+
+    def holders(self, run_id: str, task: str) -> list[tuple[str, str | None]]:
+        """The runs that hold this one's turn, the newest first, each with the turn's digest.
+
+        A turn from before digests had a mark cannot be erased, since equal turns share it. It
+        comes with `None`, for each later run that holds a turn of this task in no other thread.
+        """
+        start = _to_json(to_record(Turn(task, ""))).rpartition('"reply"')[0]
+        own = sql.select(tasks.c.number).where(tasks.c.run_id == run_id).scalar_subquery()
+        thread = sql.select(threads.c.thread_id).where(threads.c.run_id == run_id)
+        is_marked = turns.c.digest.startswith(_mark(run_id))
+        may_be_own = sql.and_(
+            sql.func.substr(turns.c.body, 1, _DIGEST_CHARS + 1 + len(start))
+            == turns.c.digest + f" {start}",
+            threads.c.thread_id.is_(None) | threads.c.thread_id.in_(thread.correlate(None)),
+        )
+        query = (
+            sql.select(tasks.c.run_id, sql.case((is_marked, turns.c.digest)))
+            .select_from(turns.join(turns_used).join(tasks, tasks.c.run_id == turns_used.c.run_id))
+            .outerjoin(threads, threads.c.run_id == tasks.c.run_id)
+            .where(tasks.c.number > own.correlate(None), is_marked | may_be_own)
+            .order_by(tasks.c.number.desc())
+        )
+        with self._database.transaction() as connection:
+            has_turns = self._database.has_thread_tables(connection)
+            return [(row[0], row[1]) for row in connection.execute(query)] if has_turns else []
 
     def _add_to_thread(self, connection: sql.Connection, settings: RunSettings, turn: int) -> None:
         if settings.thread_id is not None:
@@ -122,7 +151,7 @@ def _body(turn: Turn) -> str:
 
 
 def _signed(data: Any) -> str:
-    text = json.dumps(data, separators=(",", ":"))
+    text = _to_json(data)
     return f"{_digest(text)} {text}"
 
 

@@ -2,15 +2,17 @@
 
 import json
 import os
+import re
 import sqlite3
 import threading
 import time
 import weakref
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import sqlalchemy as sql
 from sqlalchemy import (
@@ -93,6 +95,7 @@ _TABLES_LOCK = 0x706C616E  # any number that every process agrees on
 _NOT_OURS = "is not a plan-and-execute store, and was left as it is. Choose another path."
 # Without these, a server that vanishes is waited for until the system gives up, minutes later.
 _POSTGRES_TIMEOUTS = {"connect_timeout": "10", "keepalives_idle": "10", "tcp_user_timeout": "30000"}
+_SEVERAL_HOSTS = re.compile(r"(?P<before>[^/]*//([^/@]*@)?)(?P<hosts>[^/@?]*,[^/@?]*)(?=[/?]|$)")
 _POOL_OPTIONS = {"pool_size": 1, "max_overflow": 0, "pool_timeout": 1}  # each with its least value
 
 
@@ -141,10 +144,10 @@ def open_database(location: str | os.PathLike[str], *, create: bool) -> "Databas
     if not isinstance(location, str) or "://" not in location:
         return _SQLite(os.fspath(location), create=create)
     try:
-        url = sql.make_url(location.strip())
+        url = _read_url(location.strip())
     except (ArgumentError, ValueError):
         url = None
-    if url is None or "@" in f"{url.host}{url.database if url.host else ''}":
+    if url is None or "@" in f"{url.host}{url.database if url.host or 'host' in url.query else ''}":
         raise ConfigurationError(
             "The store's URL cannot be read. Write postgresql://user:password@host:port/database, "
             "with special characters in the password percent-encoded."
@@ -155,6 +158,17 @@ def open_database(location: str | os.PathLike[str], *, create: bool) -> "Databas
     if backend in ("postgres", "postgresql"):
         return _PostgreSQL(url, create=create)
     raise ConfigurationError(f"A store is a SQLite path or a postgresql:// URL, not {backend}://.")
+
+
+def _read_url(text: str) -> sql.URL:
+    """SQLAlchemy takes libpq's `host1:port,host2:port` only in the query."""
+    if (found := _SEVERAL_HOSTS.match(text)) is None:
+        return sql.make_url(text)
+    servers = [urlsplit(f"//{each}") for each in found["hosts"].split(",")]
+    hosts = ",".join(each.hostname or "" for each in servers)
+    ports = ",".join(str(each.port or "") for each in servers)
+    url = sql.make_url(found["before"] + text[found.end() :])
+    return url.update_query_dict({"host": hosts, "port": ports})
 
 
 class Database:
@@ -170,16 +184,13 @@ class Database:
         self._secrets: list[str] = []
         self._turn: AbstractContextManager[Any] = nullcontext()
         self._is_ready = self._has_threads = False
-        self._process = os.getpid()
         # Not at exit, when a daemon thread may still be using a connection.
-        weakref.finalize(self, _dispose_own, engine, self._process).atexit = False
+        weakref.finalize(self, engine.dispose).atexit = False
+        _forks.add(self)
 
     @contextmanager
     def transaction(self) -> Iterator[sql.Connection]:
         """Commit at the end, or roll back and raise `RunError`."""
-        if self._process != os.getpid():  # a forked child must not use its parent's connections
-            self._engine.dispose(close=False)
-            self._process = os.getpid()
         try:
             with self._turn:
                 if not self._is_ready:
@@ -195,6 +206,12 @@ class Database:
         with self._turn:
             self._engine.dispose()
             self._is_ready = self._has_threads = False
+
+    def before_fork(self, held: ExitStack) -> None:
+        """Get ready to be copied. What is put in `held` lasts until the fork is over."""
+
+    def after_fork_in_child(self) -> None:
+        """Let go of the parent's connections, and leave them open for it."""
 
     def _prepare(self) -> None:
         with self._engine.begin() as connection:
@@ -233,8 +250,36 @@ class Database:
         return f"The store {self.name} cannot be used: {detail}. What was already saved is kept."
 
 
-def _dispose_own(engine: sql.Engine, process: int) -> None:
-    engine.dispose(close=process == os.getpid())
+class _Forks:
+    """Takes this process's databases through a fork. No connection may be used on both sides."""
+
+    def __init__(self) -> None:
+        self._databases: weakref.WeakSet[Database] = weakref.WeakSet()
+        self._lock, self._held = threading.RLock(), ExitStack()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(
+                before=self._before, after_in_parent=self._after, after_in_child=self._in_child
+            )
+
+    def add(self, database: Database) -> None:
+        with self._lock:
+            self._databases.add(database)
+
+    def _before(self) -> None:
+        self._held.enter_context(self._lock)
+        for database in self._databases:
+            database.before_fork(self._held)
+
+    def _in_child(self) -> None:
+        for database in self._databases:
+            database.after_fork_in_child()
+        self._after()
+
+    def _after(self) -> None:
+        self._held.pop_all().close()  # once the lock is free, another thread's fork may add to it
+
+
+_forks = _Forks()
 
 
 class _SQLite(Database):
@@ -254,12 +299,19 @@ class _SQLite(Database):
         # SQLite has one writer anyway, and its own way of waiting is to sleep and try again.
         self._turn = threading.RLock()
 
+    def before_fork(self, held: ExitStack) -> None:
+        """A child of a process that has the file open takes no locks on it, and loses its work."""
+        held.enter_context(self._turn)
+        if self._path is not None:
+            self.close()
+
     def _prepare(self) -> None:
         if self._path is not None:
             self._check_path(self._path)
         super()._prepare()
         with self._engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA synchronous = FULL")
+            connection.exec_driver_sql("PRAGMA secure_delete = ON").close()
             if self._create:
                 _switch_to_wal(connection)
 
@@ -311,12 +363,16 @@ class _PostgreSQL(Database):
             url.set(drivername="postgresql+psycopg", query=query),
             **_pool_options(url),
             pool_pre_ping=True,
-            connect_args={"prepare_threshold": None},  # a pooler may not keep them
+            # A pooler may not keep prepared statements, and SQL_ASCII would give bytes for text.
+            connect_args={"prepare_threshold": None, "client_encoding": "utf8"},
             isolation_level="READ COMMITTED",
         )
         sql.event.listen(engine, "connect", _limit_lock_waits)
         super().__init__(engine, url.set(query={}).render_as_string(), create=create)
         self._secrets = [url.password or "", *url.normalized_query.get("password", ())]
+
+    def after_fork_in_child(self) -> None:
+        self._engine.dispose(close=False)
 
     def _has_tables(self, connection: sql.Connection) -> bool:
         return sql.inspect(connection).has_table(versions.name)

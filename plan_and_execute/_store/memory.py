@@ -10,6 +10,7 @@ from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.errors import RunError, thread_is_busy
 from plan_and_execute._plan.result import RunResult
 from plan_and_execute._runtime.journal import Hold, RunJournal
+from plan_and_execute._store.deleting import refuse_while_needed, rests_on
 
 _MAX_REMEMBERED = 32
 
@@ -92,11 +93,24 @@ class MemoryRuns:
 
     def delete(self, run_id: str) -> None:
         with self._lock:
+            self._idle(run_id)
+            held = [
+                (journal.run, turn)
+                for journal in reversed(self._journals.copy().values())
+                for turn in journal.run.settings.held
+                if turn.run_id == run_id and not turn.is_deleted
+            ]
+            refuse_while_needed(run_id, (r.settings.run_id for r, t in held if rests_on(r, t)))
             self._forget(run_id)
-            for journal in list(self._journals.values()):
-                for turn in journal.run.settings.turns:
-                    if turn.run_id == run_id:
-                        turn.delete()
+            for run, turn in held:
+                for kept in turn.steps:
+                    run.outputs.pop(kept.step.id, None)
+                    run.settings.earlier.pop(kept.step.id, None)
+                for name, value in turn.inputs.items():
+                    if run.settings.inputs.get(name) is value:
+                        run.settings.inputs.pop(name, None)
+            for _, turn in held:
+                turn.delete()
 
     def _forget(self, run_id: str) -> None:
         with self._lock:

@@ -20,10 +20,12 @@ from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.state import RunState
 from plan_and_execute._plan.errors import RunError, thread_is_busy
 from plan_and_execute._plan.result import RunResult
+from plan_and_execute._plan.values.tables import is_table
 from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.journal import Hold, RunJournal
 from plan_and_execute._runtime.modes import AbandonedError
 from plan_and_execute._store import codec, version1
+from plan_and_execute._store.deleting import refuse_while_needed, rests_on
 from plan_and_execute._store.records import (
     from_record,
     storable_outcome,
@@ -37,6 +39,7 @@ logger = logging.getLogger("plan_and_execute")
 
 _MAX_LISTENED_TO = 32
 _MAX_UNSAVED = 256
+_MAX_PAUSED = 8
 
 
 class Unsaved(NamedTuple):
@@ -55,6 +58,7 @@ class StoredRuns:
         self._releasing: dict[str, Future[None]] = {}
         self._late: dict[str, list[CallEnded]] = {}
         self._unsaved: dict[str, Unsaved] = {}
+        self._paused: dict[str, StoredJournal] = {}
 
     def create(self, settings: RunSettings, hold: Hold, turn: int = 1) -> RunJournal:
         """`turn` is the run's number in its thread, if it has one."""
@@ -71,7 +75,11 @@ class StoredRuns:
 
     def claim(self, run_id: str, hold: Hold) -> RunJournal:
         with _unless_released(hold):
-            hold.lease = self.store.claim(run_id)
+            known = self._paused.pop(run_id, None) if isinstance(run_id, str) else None
+            hold.lease = self.store.claim(run_id, known.lease if known else None)
+            if known is not None and not hold.lease.entries:
+                known.lease, hold.journal = hold.lease, known
+                return known
             settings = self.store.conversations.settings_of(hold.lease.entries[0])
             unsaved = self._unsaved.get(run_id, Unsaved())
             unsaved = unsaved if unsaved.nonce == settings.nonce else Unsaved()
@@ -95,6 +103,8 @@ class StoredRuns:
                         status = status_of(journal.run)
             finally:
                 _give_up(hold.lease, status)
+                if status == "paused":
+                    self._keep_paused(hold.journal)
                 hold.journal = hold.lease = None
 
     def release_soon(self, hold: Hold) -> Future[None]:
@@ -151,9 +161,19 @@ class StoredRuns:
 
     def delete(self, run_id: str) -> None:
         wait(filter(None, [self.released(run_id)]))
+        for run in self.store.runs(run_id):
+            holders = self.store.conversations.holders(run_id, run.task)
+            refuse_while_needed(run_id, (by for by, digest in holders if self._needs(by, digest)))
         self.store.delete(run_id)
-        self._late.pop(run_id, None)
-        self._unsaved.pop(run_id, None)
+        for kept in (self._late, self._unsaved, self._paused):
+            kept.pop(run_id, None)
+
+    def _needs(self, run_id: str, digest: str | None) -> bool:
+        if digest is None:
+            return True
+        run = self.peek(run_id)
+        held = (turn for turn in run.settings.held if turn.digest == digest and not turn.is_deleted)
+        return any(rests_on(run, turn) for turn in held)
 
     def _keep_unsaved(self, journal: RunJournal) -> None:
         assert isinstance(journal, StoredJournal)
@@ -163,6 +183,19 @@ class StoredRuns:
             self._unsaved[run.settings.run_id] = Unsaved(run.settings.nonce, journal.brought, state)
             for run_id in list(self._unsaved)[:-_MAX_UNSAVED]:
                 self._unsaved.pop(run_id, None)
+
+    def _keep_paused(self, journal: RunJournal | None) -> None:
+        """Save the next resume from decoding the journal and replaying its code.
+
+        Not if the caller could change it, through a new run's inputs or a result's tables.
+        """
+        assert isinstance(journal, StoredJournal)
+        run = journal.run
+        is_shared = not journal.was_read or any(map(is_table, run.outputs.values()))
+        if not (is_shared or run.running or journal.obstacle):
+            self._paused[run.settings.run_id] = journal
+            for run_id in list(self._paused)[:-_MAX_PAUSED]:
+                self._paused.pop(run_id, None)
 
     def _listen_for_late_calls(self, journal: RunJournal) -> None:
         if journal.run.running:
@@ -212,8 +245,9 @@ class StoredJournal(RunJournal):
         except LostStateError as error:  # its result can still be had, and its work taken up
             self.obstacle = error
         self.changes = StateChanges(self.user_state)
-        self._lease = lease
+        self.lease = lease
         self._read = len(self.records)
+        self.was_read = bool(self.records)
         self._saved = 0 if version1.is_version_1(lease.entries) else self._read
         self._encoded: dict[int, tuple[Record, Any]] = {}
         self._saving = threading.Lock()
@@ -245,11 +279,11 @@ class StoredJournal(RunJournal):
             if self._failure is not None:
                 raise self._failure
             # Until it is known to have worked: after Ctrl-C in here, nothing may follow the gap.
-            self._failure = RunError(f"Saving run {self._lease.run_id!r} was interrupted.")
+            self._failure = RunError(f"Saving run {self.lease.run_id!r} was interrupted.")
             batch = self.records[self._saved :]
             try:
                 entry = {"records": [*map(self._stored_form, batch)], **self.changes.since_last()}
-                self._lease.append(entry)
+                self.lease.append(entry)
             except RunError as error:
                 self._failure = error
                 raise

@@ -40,6 +40,9 @@ from plan_and_execute._store.database import (
 logger = logging.getLogger(__name__)
 
 _INSERT_ENTRY = entries.insert()
+_STAMP = sql.select(runs.c.created, runs.c.updated, runs.c.length).where(
+    runs.c.run_id == sql.bindparam("run")
+)
 _FEWEST_MISSED_BEATS = 4
 _IDS_AT_ONCE = 200
 
@@ -54,18 +57,25 @@ class Lease:
 
     Attributes:
         run_id: The run.
-        entries: What the journal held when it was created or claimed.
+        entries: What the journal held when it was created or claimed, unless that was known.
+        stamp: Once it is released at a pause: what changes when anyone else goes on.
     """
 
     def __init__(
-        self, heartbeat: "Heartbeat", run_id: str, holder: str, entries: list[dict[str, Any]]
+        self,
+        heartbeat: "Heartbeat",
+        run_id: str,
+        holder: str,
+        entries: list[dict[str, Any]],
+        length: int,
     ) -> None:
         self.run_id = run_id
         self.holder = holder
         self.entries = entries
         self._heartbeat = heartbeat
         self._database = heartbeat.database
-        self._length = len(entries)
+        self.stamp: Any = None
+        self._length = length
         self._lock = threading.Lock()
         self._ours = runs.update().where(runs.c.run_id == run_id, runs.c.holder == holder)
         self._extend = self._ours.where(runs.c.length == sql.bindparam("before")).values(
@@ -99,9 +109,9 @@ class Lease:
             if not self._heartbeat.remove(self):
                 return
             with self._database.transaction() as connection:
-                connection.execute(
-                    self._ours.values(holder=None, status=status, updated=self._database.now)
-                )
+                free = self._ours.values(holder=None, status=status, updated=self._database.now)
+                if connection.execute(free).rowcount == 1 and status == "paused":
+                    self.stamp = connection.execute(_STAMP, {"run": self.run_id}).one()
 
 
 class Heartbeat:
@@ -229,18 +239,22 @@ class Store:
             connection.execute(entries.insert(), entry_row(run_id, 0, first_entry))
             if also is not None:
                 also(connection)
-        return Lease(self._heartbeat, run_id, holder, [first_entry])
+        return Lease(self._heartbeat, run_id, holder, [first_entry], 1)
 
-    def claim(self, run_id: str) -> Lease:
-        """Hold a run that nobody alive is holding. After a crash, waits up to `stale_after`."""
+    def claim(self, run_id: str, last: Lease | None = None) -> Lease:
+        """Hold a run that nobody alive is holding. After a crash, waits up to `stale_after`.
+
+        If the run is just as the lease `last` left it, its entries are not read.
+        """
         holder = uuid.uuid4().hex
         take = runs.update().where(self._once_free(run_id))
         take = take.values(holder=holder, status="running", **self._heartbeat.beat)
         with self._database.transaction() as connection:
             if connection.execute(take).rowcount != 1:
                 raise _alive(run_id)
-            saved = self._read(connection, run_id)
-        return Lease(self._heartbeat, run_id, holder, saved)
+            stamp = connection.execute(_STAMP, {"run": run_id}).one()
+            saved = [] if last and last.stamp == stamp else self._read(connection, run_id)
+        return Lease(self._heartbeat, run_id, holder, saved, stamp.length)
 
     def read(self, run_id: str) -> list[dict[str, Any]]:
         """A run's entries so far, whoever holds it."""

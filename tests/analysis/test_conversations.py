@@ -215,10 +215,39 @@ def test_a_store_keeps_a_turn_once_and_for_as_long_as_it_is_followed(store_locat
     runs += [agent().run("t", plan=plan(answer="."), thread_id="a").run_id for _ in range(5)]
     assert 200_000 < saved() < 250_000
     agent().delete_run(runs.pop(0))
-    assert len(agent().get_run(runs[-1]).outputs[1]) == 100_000
+    assert agent().get_run(runs[-1]).outputs == {} and saved() < 50_000
     for run_id in runs:
         agent().delete_run(run_id)
     assert saved() == 0
+
+
+@pytest.mark.parametrize("used", ["${1}", "${inputs.pin}"])
+def test_a_run_whose_result_or_input_a_later_turn_used_is_not_deleted(agents, used):
+    agent = agents([Spy("load").tool], ScriptedModel())
+    agent.run(
+        "t", plan=plan(call("load"), answer="."), inputs={"pin": 7}, thread_id="a", run_id="1"
+    )
+    agent.run("t", plan=Plan(steps=[call("load", id=2, x=used)], answer="."), thread_id="a")
+    with pytest.raises(RunError, match="was not deleted"):
+        agent.delete_run("1")
+    assert agent.get_run("1").status == "completed"
+
+
+def test_a_turn_that_an_earlier_release_saved_goes_only_with_those_after_it(store_location):
+    agent = agent_with(store=store_location)
+    for thread in "ab":
+        for turn in "12":
+            agent.run(turn, plan=plan(answer="."), thread_id=thread, run_id=thread + turn)
+    # That release named a turn by its checksum alone, so equal turns had one name.
+    body = execute(store_location, "SELECT body FROM plan_and_execute_turns")[0][0]
+    renamed = "SELECT DISTINCT substr(body, 1, 64), body FROM plan_and_execute_turns"
+    execute(store_location, f"INSERT INTO plan_and_execute_turns {renamed}")
+    execute(store_location, f"UPDATE plan_and_execute_turns_used SET digest = '{body[:64]}'")
+    with pytest.raises(RunError, match=r"later runs: a2\. "):
+        agent.delete_run("a1")
+    for run_id in ("a2", "a1"):
+        agent.delete_run(run_id)
+    assert not agent.list_runs(thread_id="a")
 
 
 def test_a_store_from_before_threads_gains_them(store_location):

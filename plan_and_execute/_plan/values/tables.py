@@ -13,9 +13,7 @@ from typing import Any
 _LIBRARIES = ("pandas", "polars", "numpy")
 _TABLES = ("DataFrame", "Series", "Index", "ndarray", "ExtensionArray")
 _CELLS_AT_ONCE = 2000
-_IN_NANOSECONDS = re.compile(
-    r"(datetime|time(stamp|delta)|duration)(64)?(\[|\(time_unit=')ns", re.I
-)
+_IN_NANOSECONDS = re.compile(r"(?i)(datetime|timestamp|timedelta|duration).*\bns\b")
 TABLE_END = "rows)"
 """How the last line of a table's text ends."""
 
