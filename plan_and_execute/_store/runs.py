@@ -187,12 +187,14 @@ class StoredRuns:
     def _keep_paused(self, journal: RunJournal | None) -> None:
         """Save the next resume from decoding the journal and replaying its code.
 
-        Not if the caller could change it, through a new run's inputs or a result's tables.
+        Not if the caller could change it, through a new run's inputs or a result's tables, or if
+        an earlier turn could be erased meanwhile.
         """
         assert isinstance(journal, StoredJournal)
         run = journal.run
         is_shared = not journal.was_read or any(map(is_table, run.outputs.values()))
-        if not (is_shared or run.running or journal.obstacle):
+        may_lose_turn = not all(t.is_deleted or rests_on(run, t) for t in run.settings.held)
+        if not (is_shared or may_lose_turn or run.running or journal.obstacle):
             self._paused[run.settings.run_id] = journal
             for run_id in list(self._paused)[:-_MAX_PAUSED]:
                 self._paused.pop(run_id, None)

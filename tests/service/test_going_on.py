@@ -237,6 +237,22 @@ def test_a_run_that_a_later_turn_built_on_is_deleted_only_after_it(store):
     assert agent.list_runs() == []
 
 
+@in_each_place
+def test_a_paused_run_forgets_a_turn_that_is_deleted_meanwhile(store):
+    def ping(n: int) -> int:
+        """Ping."""
+        return n
+
+    steps = [{"tool": "ping", "args": {"n": n}} for n in (1, "${1}")]
+    model = ScriptedModel("Done.", planner=[{"answer": "Noted."}, {"steps": steps}])
+    agent = create_plan_and_execute_agent([ping], llm=model, store=store, confirm=True)
+    first = agent.run("task-1", thread_id="t")
+    paused = agent.resume(agent.run("task-2", thread_id="t").run_id, True)
+    agent.delete_run(first.run_id)
+    assert agent.resume(paused.run_id, True).final_answer == "Done."
+    assert "task-1" not in model.calls[-1].text
+
+
 def test_state_that_could_not_be_saved_never_starts_again():
     def count() -> int:
         """Count."""
