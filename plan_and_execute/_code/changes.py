@@ -16,7 +16,14 @@ from plan_and_execute._plan.python.syntax import (
     outside_functions,
 )
 
-HAVE_STATE = ("random", "bisect.insort", "time.sleep", "decimal.getcontext")
+HAVE_STATE = (
+    "random",
+    "bisect.insort",
+    "time.sleep",
+    "decimal.getcontext",
+    "heapq.heap",
+    "uuid.uuid4",
+)
 """How the names begin of the library's functions that change something out of sight."""
 
 _NEW_VALUE = Comprehension | ast.List | ast.Dict | ast.Set | ast.Constant | ast.BinOp
@@ -118,7 +125,7 @@ def objects_changed(trees: list[ast.AST], scope: Scope) -> list[str] | None:
                 not_aliases.add(target)
                 owners.append(target)
             case ast.Attribute(owner, name) if name in library.CHANGING_METHODS:
-                owners.append(owner)
+                owners.append(node if scope.library_name(owner) else owner)  # as `list.sort(xs)`
             case ast.Attribute(owner) | ast.Subscript(owner) if not isinstance(node.ctx, ast.Load):
                 owners.append(owner)
     aliases = {name for tree in trees for name, by in bindings(tree) if by not in not_aliases}

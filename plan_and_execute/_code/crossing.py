@@ -2,21 +2,25 @@
 
 Scalars, lists and dicts with text for keys cross as they are. Anything else is a tuple that starts
 with a tag. A model or a dataclass is a dict inside, and any other object only a label; the
-labels are the same on each replay, and lead back to the real things.
+labels are the same on each replay, and lead back to the real things. `real.monty` has what acts for
+an id, a path or a zone.
 """
 
 import copy
 from collections import Counter, deque, namedtuple
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, field
-from datetime import date, datetime, time, timedelta, timezone
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
 from enum import Enum
-from numbers import Integral, Real
+from numbers import Integral, Rational, Real
+from pathlib import Path, PurePath, PurePosixPath
+from string import Template
 from typing import Any
 
 from pydantic import BaseModel
 
+from plan_and_execute._plan.python import library
 from plan_and_execute._plan.resolving import fields_of, is_record
 from plan_and_execute._plan.values.figures import figure_mark, is_figure
 from plan_and_execute._plan.values.fingerprints import PRINTS_WHOLE, digest
@@ -26,8 +30,14 @@ from plan_and_execute._plan.values.text import excerpt, to_text
 SMALL_TABLE_CELLS = 20_000
 _MAX_DEPTH = 50
 _AS_THEY_ARE = frozenset(
-    {int, float, bool, type(None), bytes, Decimal, date, datetime, time, timedelta, timezone}
+    {int, float, complex, bool, type(None), bytes, Decimal, date, timedelta, timezone}
 )
+ZONE = "zone: "
+"""Begins the label of a zone with rules, which is also the name of each of its offsets in code."""
+
+
+class CodePath(PurePosixPath):
+    """A path that code has made. It is the same on any machine, until a tool gets it as a `Path`."""
 
 
 @dataclass(eq=False)
@@ -39,11 +49,14 @@ class Crossed:
     is_untagged: bool = True
     originals: dict[str, tuple[Any, Any]] = field(default_factory=dict)
     """By label: the real thing, and for a record or a table what it then held."""
+    _unnumbered: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+    """More of them. Stored runs know the others by their numbers, so these must not take one."""
 
     @classmethod
     def of(cls, value: Any, name: str) -> "Crossed":
         crossed = cls(name)
         crossed.data = crossed._tagged(value, ())
+        crossed.originals |= crossed._unnumbered
         return crossed
 
     @property
@@ -53,6 +66,8 @@ class Crossed:
     def _tagged(self, value: Any, within: tuple[int, ...]) -> Any:
         if type(value) in _AS_THEY_ARE or _is_text(value):
             return value
+        if type(value) in (datetime, time):
+            return self._moment(value)
         if id(value) in within or len(within) > _MAX_DEPTH:
             return self._opaque(value)
         inside = (*within, id(value))
@@ -61,13 +76,11 @@ class Crossed:
         if isinstance(value, list | deque):
             return [self._tagged(item, inside) for item in value]
         if isinstance(value, Mapping):
-            if all(map(_is_text, value)) and not isinstance(value, Counter):
-                return {key: self._tagged(item, inside) for key, item in value.items()}
-            pairs = [[self._tagged(part, inside) for part in pair] for pair in value.items()]
-            return self._tag("counter" if isinstance(value, Counter) else "dict", pairs)
+            return self._mapping(value, inside)
         if isinstance(value, tuple):
             items = [self._tagged(item, inside) for item in value]
             if names := getattr(value, "_fields", None):
+                self._unnumbered[_label_of_tuples(type(value).__name__, names)] = type(value), None
                 return self._tag("named", type(value).__name__, list(names), items)
             return self._tag("tuple", items)
         if isinstance(value, set | frozenset):  # in an order that another process would give too
@@ -83,6 +96,32 @@ class Crossed:
             return self._tag("record", self._label(value, fields), is_closed, fields)
         simpler = _plain_form(plain(value))
         return self._opaque(value) if simpler is value else self._tagged(simpler, inside)
+
+    def _moment(self, value: datetime | time) -> Any:
+        """The evaluator has only fixed offsets. One that is named for its zone leads back to it."""
+        zone = value.tzinfo
+        if zone is None or zone.utcoffset(None) is not None:
+            return value
+        if isinstance(value, time) or (offset := value.utcoffset()) is None:
+            return self._opaque(value)
+        return value.replace(tzinfo=timezone(offset, self._zone_label(zone)))
+
+    def _zone_label(self, zone: tzinfo) -> str:
+        self._unnumbered[label := f"{ZONE}{zone!r}"] = zone, None
+        return label
+
+    def _mapping(self, value: Mapping[Any, Any], inside: tuple[int, ...]) -> Any:
+        """One with its own way of looking up is a record, which names that way."""
+        data: Any
+        if all(map(_is_text, value)) and not isinstance(value, Counter):
+            data = {key: self._tagged(item, inside) for key, item in value.items()}
+        else:
+            pairs = [[self._tagged(part, inside) for part in pair] for pair in value.items()]
+            data = self._tag("counter" if isinstance(value, Counter) else "dict", pairs)
+        if type(value) in (dict, Counter) or (way := _way_of_looking_up(value)) is None:
+            return data
+        self._unnumbered[label := f"{self.name} mapping {len(self._unnumbered)}"] = value, data
+        return self._tag("record", label, way, data)
 
     def _table(self, table: Table, inside: tuple[int, ...]) -> tuple[Any, ...]:
         """A small table crosses at once. A large one's rows stay here until `rows_for` is asked."""
@@ -103,11 +142,37 @@ class Crossed:
 
     def _opaque(self, value: Any) -> tuple[Any, ...]:
         """Equal ids and paths get one label, and so are equal in code too."""
+        if isinstance(value, tzinfo):
+            return self._tag(
+                "stand-in", self._zone_label(value), "ZoneInfo", str(value), repr(value)
+            )
+        if type(value) is Template:
+            label = self._label(value, label=digest(["Template", value.template]))
+            return self._tag("stand-in", label, "Template", "<Template>", "<Template>")
         if isinstance(value, PRINTS_WHOLE):
-            text = to_text(value).encode(errors="backslashreplace").decode()
+            text = value.as_posix() if isinstance(value, PurePath) else to_text(value)
+            text = text.encode(errors="backslashreplace").decode()
             label = self._label(value, label=digest([type(value).__name__, text]))
-            return self._tag("object", label, text)
+            if (kind := library.kind_of(value)) not in library.STAND_INS:
+                return self._tag("object", label, text)
+            written = f"{'PosixPath' if kind == 'Path' else kind}({text!r})"
+            return self._tag("stand-in", label, kind, text, written)
         return self._tag("object", self._label(value), f"<{excerpt(type(value).__name__, 80)}>")
+
+
+def _way_of_looking_up(mapping: Mapping[Any, Any]) -> str | None:
+    """`"caseless"`, or the name of the built-in type that fills in a missing key, or `"other"`."""
+    if hasattr(mapping, "__missing__") and not isinstance(mapping, Counter):
+        factory = getattr(mapping, "default_factory", object)
+        is_built_in = isinstance(factory, type) and library.kind_of(factory)
+        return factory and (factory.__name__ if is_built_in else "other")
+    keys = [*mapping]
+    others = {key.swapcase() for key in keys if isinstance(key, str)}.difference(keys)
+    return "caseless" if others and all(key in mapping for key in others) else None
+
+
+def _label_of_tuples(name: str, fields: Any) -> str:
+    return f"class {name}({', '.join(fields)})"
 
 
 def _is_text(value: Any) -> bool:
@@ -126,7 +191,7 @@ def _plain_form(value: Any) -> Any:
             return "".join([value, ""])
         case Integral():
             return int(value)
-        case Real():
+        case Real() if not isinstance(value, Rational):  # a float would lose some of a fraction
             return float(value)
         case datetime():
             return datetime.combine(value.date(), value.timetz())
@@ -152,36 +217,69 @@ def restored(data: Any, originals: Mapping[str, tuple[Any, Any]]) -> Any:
         return [restored(item, originals) for item in data]
     if type(data) is dict:
         return {key: restored(item, originals) for key, item in data.items()}
+    if type(data) is datetime and (label := data.tzname() or "").startswith(ZONE):
+        moment = data.replace(tzinfo=originals[label][0])
+        return moment if moment.utcoffset() == data.utcoffset() else moment.replace(fold=1)
     if type(data) is not tuple:
         return data
     tag, inside = data[0], data[-1]
+    if tag == "type":
+        return library.KINDS[inside]
     if tag == "object":
-        return originals[data[1]][0]
+        original = originals[data[1]][0]
+        return Path(original) if isinstance(original, CodePath) else original
     if tag == "table":  # the table itself, unless code has changed its rows
         table, before = originals[data[1]]
-        if inside is None or (not is_table(before) and inside == before):
+        if inside is None or (not is_table(before) and _exactly(inside) == _exactly(before)):
             return table
         return restored(inside, originals) or TableRows.of(table)
     if tag == "record":
         return _record(*originals[data[1]], inside, originals)
     items = restored(inside, originals)
     if tag == "named":
-        kind: Any = namedtuple(data[1], data[2])  # type: ignore[misc]
-        return kind(*items)
+        kind, _ = originals.get(_label_of_tuples(data[1], data[2]), (None, None))
+        return tuple.__new__(kind or namedtuple(data[1], data[2]), items)
     if tag in ("dict", "counter"):
         return dict(items) if tag == "dict" else Counter(dict(items))
     return {"tuple": tuple, "set": set, "frozenset": frozenset}[tag](items)
 
 
-def _record(
-    original: Any, before: Any, now: dict[str, Any], originals: Mapping[str, tuple[Any, Any]]
-) -> Any:
+def _exactly(data: Any) -> Any:
+    """Equal for tagged data, on its way in or out, only if nothing could tell the values apart."""
+    if type(data) is dict:
+        return {key: _exactly(item) for key, item in data.items()}
+    if type(data) is list:
+        return [*map(_exactly, data)]
+    if type(data) is not tuple:
+        return data if type(data) in (str, int) else (repr(data),)
+    if data[0] in ("object", "stand-in"):
+        return "object", data[1]
+    return data[0], data[1] if len(data) > 2 else None, _exactly(data[-1])
+
+
+def _like(old: Any, new: Any) -> Any:
+    """An enum is its value in code, so a field that held members gets members."""
+    if isinstance(old, Enum):
+        return next((each for each in type(old) if each.value == new), new)
+    if isinstance(old, list) and old and isinstance(new, list):
+        return [_like(old[0], item) for item in new]
+    return new
+
+
+def _record(original: Any, before: Any, now: Any, originals: Mapping[str, tuple[Any, Any]]) -> Any:
     """The record itself; a copy if code changed a field; a dict if it added or removed one."""
-    if now.keys() != before.keys():
-        return restored(now, originals)
-    changed = {name: restored(now[name], originals) for name in now if now[name] != before[name]}
-    if not changed:
+    was, exact = _exactly(before), _exactly(now)
+    if exact == was:
         return original
+    if isinstance(original, MutableMapping) and hasattr(original, "copy"):
+        own = original.copy()
+        own.clear()
+        own.update(restored(now, originals))
+        return own
+    if isinstance(original, Mapping) or type(now) is not dict or now.keys() != before.keys():
+        return restored(now, originals)
+    old, names = fields_of(original), [name for name in now if exact[name] != was[name]]
+    changed = {name: _like(old.get(name), restored(now[name], originals)) for name in names}
     if isinstance(original, BaseModel):
         return original.model_copy(update=changed)
     own = copy.copy(original)

@@ -28,7 +28,7 @@ from plan_and_execute._code.places import Place, Places, statement_of
 from plan_and_execute._code.replay import Bookmark, EvaluatorEnded, Recorded, in_session, prepare
 from plan_and_execute._code.session import CodeError, Finished, Request, Saved, Session
 from plan_and_execute._code.statements import Rewriting, Runnable, ready_to_run
-from plan_and_execute._code.unknowns import UNKNOWN
+from plan_and_execute._code.support import UNKNOWN
 from plan_and_execute._engine.jobs import (
     StepJob,
     ToolResult,

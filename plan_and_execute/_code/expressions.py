@@ -6,6 +6,7 @@
 import ast
 from typing import Any
 
+from plan_and_execute._code.support import mended_methods
 from plan_and_execute._plan.python import library
 from plan_and_execute._plan.python.library import ANSWER, ASK
 from plan_and_execute._plan.python.scope import Scope
@@ -59,16 +60,13 @@ def guarded(body: list[ast.stmt], handler: list[ast.stmt]) -> ast.Try:
     return ast.Try(body, [catch], [], [])
 
 
-_OWN_VERSIONS = {"re.sub": "re_sub", "itertools.islice": "islice"}
-_OWN_METHODS = frozenset(
-    {"get", "sort", "extend", "sub", "isocalendar", "utcnow", "strptime", "model_dump", "dict"}
-    | {"format"}
-)
-_TAKE_A_PATTERN = ("compile", "findall", "finditer", "fullmatch", "match", "search", "split", "sub")
 _FIRST_GOES_THROUGH = {
-    **{f"re.{name}": "with_pythons_dollar" for name in _TAKE_A_PATTERN},
     **dict.fromkeys(["str", "format"], "to_be_text"),
+    **dict.fromkeys(["int", "float"], "with_ascii_digits"),
 }
+_REAL_CLASSES = {f"datetime.{name}" for name in library.REAL["datetime"]}
+OPERATORS = {ast.Add: "plus", ast.Sub: "minus", ast.Mult: "times", ast.Div: "divided"}
+"""Those that the evaluator lacks, or has otherwise, for dates in a zone, durations and paths."""
 _MAPPING_METHODS = ("items", "keys", "values")
 # These read a generator to its end, and the evaluator cannot call a tool from inside them.
 _READ_TO_THE_END = ("list", "tuple", "set", "frozenset", "dict", "bytes")
@@ -77,7 +75,7 @@ _METHODS_THAT_READ_TO_THE_END = frozenset(
     {"join", "update", "union", "intersection", "difference", "symmetric_difference", "issubset"}
     | {"fromkeys", "subtract", "extendleft"}
 )
-_READ_A_FIELD = {ours(name).id for name in ("field", "field_or_method", "item")}
+_READ_A_FIELD = {ours(name).id for name in ("field", "item")}
 _NEVER_LAZY = ast.Constant | ast.List | ast.Tuple | ast.Dict | ast.Set | ast.ListComp | ast.BinOp
 
 
@@ -112,10 +110,7 @@ class ExpressionRewriter(ast.NodeTransformer):
         owner, name = self.visit(attribute.value), attribute.attr
         if not isinstance(attribute.ctx, ast.Load):
             return ast.Subscript(call("fields", owner, name), node(name), attribute.ctx)
-        if not (kinds := library.types_with_method(name)):
-            return call("field", owner, name)
-        method = expression(f"lambda @of, *@args, **@named: @of.{name}(*@args, **@named)")
-        return call("field_or_method", owner, name, kinds, method)
+        return call("field", owner, name)
 
     def visit_Subscript(self, part: ast.Subscript) -> ast.expr:
         self.generic_visit(part)
@@ -148,21 +143,30 @@ class ExpressionRewriter(ast.NodeTransformer):
             _refuse_columns(operation.left, operation.right)
         if isinstance(operation.op, ast.Mod) and not isinstance(operation.right, ast.Constant):
             return call("modulo", operation.left, operation.right)
-        if self._scope.has_durations and isinstance(operation.op, ast.Mult | ast.Div):
-            name = "times" if isinstance(operation.op, ast.Mult) else "divided"
-            return call(name, operation.left, operation.right)
-        return operation
+        if not self._may_need_mending(operation.op, operation.left, operation.right):
+            return operation
+        return call(OPERATORS[type(operation.op)], operation.left, operation.right)
+
+    def _may_need_mending(self, operator: ast.operator, *operands: ast.expr) -> bool:
+        if isinstance(operator, ast.Add | ast.Sub):
+            return not any(isinstance(each, ast.Constant | ast.List) for each in operands)
+        is_product = isinstance(operator, ast.Mult) and self._scope.has_durations
+        return is_product or isinstance(operator, ast.Div)
 
     def visit_Compare(self, test: ast.Compare) -> ast.expr:
         self.generic_visit(test)
-        [operator, *more], [among, *_] = test.ops, test.comparators
+        [operator, *more], [other, *_] = test.ops, test.comparators
         if not isinstance(operator, ast.In | ast.NotIn | ast.Is | ast.IsNot):
-            _refuse_columns(test.left, among)
-        is_search = isinstance(operator, ast.In | ast.NotIn) and not more
-        if not (is_search and self._scope.has_generators) or isinstance(among, _NEVER_LAZY):
+            _refuse_columns(test.left, other)
+        constants = [each.value for each in (test.left, other) if isinstance(each, ast.Constant)]
+        may_be_dates = all(isinstance(each, str) and each[:4].isdigit() for each in constants)
+        if isinstance(operator, ast.In | ast.NotIn) and not more:
+            found = call("is_among", test.left, other)
+        elif isinstance(operator, ast.Eq | ast.NotEq) and not more and may_be_dates:
+            found = call("equal", test.left, other)
+        else:
             return test
-        found = call("is_among", test.left, among)
-        return found if isinstance(operator, ast.In) else ast.UnaryOp(ast.Not(), found)
+        return found if isinstance(operator, ast.In | ast.Eq) else ast.UnaryOp(ast.Not(), found)
 
     def visit_Call(self, made: ast.Call) -> ast.expr:
         own, name = self._scope.library_name(made.func), called_name(made)
@@ -172,9 +176,9 @@ class ExpressionRewriter(ast.NodeTransformer):
         for keyword in made.keywords:
             is_shape = name == ASK and keyword.arg == "returns"
             keyword.value = self._shape(keyword.value) if is_shape else self.visit(keyword.value)
-        if own in library.ERRORS and made.args:  # the evaluator's errors take one text
-            made.args = [call("error_text", *made.args)]
-        elif (
+        if own in library.ERRORS:
+            return call("new_error", made.func, *made.args)
+        if (
             own in _READ_TO_THE_END
             or (own or "").startswith(_READ_TO_THE_END_IN)
             or method in _METHODS_THAT_READ_TO_THE_END
@@ -182,8 +186,8 @@ class ExpressionRewriter(ast.NodeTransformer):
             made.args = [self._read_out(arg) for arg in made.args]
         if own in _FIRST_GOES_THROUGH and made.args and not isinstance(made.args[0], ast.Starred):
             made.args[0] = call(_FIRST_GOES_THROUGH[own], made.args[0])
-        if own in _OWN_VERSIONS:
-            made.func = ours(_OWN_VERSIONS[own])
+        if own in _REAL_CLASSES:
+            made.func = call("real_function", own, made.func)
         elif name == ANSWER:  # which may be a variable too
             made.func = ours(f"{ANSWER}_")
         elif isinstance(made.func, ast.Attribute) and method is not None:
@@ -193,9 +197,12 @@ class ExpressionRewriter(ast.NodeTransformer):
         return made
 
     def _rewrite_method(self, made: ast.Call, method: ast.Attribute) -> None:
+        is_on_type = (self._scope.library_name(method.value) or "").split(".")[-1] in library.KINDS
         owner = self.visit(method.value)
-        if method.attr in _OWN_METHODS:
-            made.func, made.args = ours(f"{method.attr}_method"), [owner, *made.args]
+        if is_on_type:
+            made.func = call("field", owner, method.attr)
+        elif method.attr in mended_methods():
+            made.func, made.args = call("method", method.attr), [owner, *made.args]
         else:
             method.value = call("as_data", owner) if method.attr in _MAPPING_METHODS else owner
 

@@ -1,58 +1,25 @@
 """One evaluator: source goes in, and it stops at each request until that is answered."""
 
-import ast
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
 from typing import Any, Literal
 
 from plan_and_execute._code.crossing import Crossed, rows_for
-from plan_and_execute._code.unknowns import UNKNOWN
+from plan_and_execute._code.real import computed
+from plan_and_execute._code.support import UNKNOWN, prelude
 from plan_and_execute._code.workers import monty, options, worker
 from plan_and_execute._plan.limits import USUAL_CONTEXT_CHARS, Limits
-from plan_and_execute._plan.python.library import BUILTINS, ERRORS, NO_PANDAS
-from plan_and_execute._plan.python.syntax import OURS, bindings, outside_functions, python_tree
+from plan_and_execute._plan.python.library import NO_PANDAS
+from plan_and_execute._plan.python.syntax import OURS
 from plan_and_execute._runtime.modes import AbandonedError
 
 HOST = f"{OURS}host"
-_FILES = ("prelude.monty", "tables.monty", "unknowns.monty")
-_BUILTINS = sorted(BUILTINS | {"KeyboardInterrupt", "NotImplementedError"})
-
-
-@cache
-def prelude() -> str:
-    sources = (files(__package__).joinpath(name).read_text("utf-8") for name in _FILES)
-    tree = python_tree("\n".join([f"UNKNOWN = {UNKNOWN!r}", *sources]))
-    classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
-    outside = {
-        part for node in tree.body if node not in classes for part in outside_functions(node)
-    }
-    own = {name for name, binder in bindings(tree) if binder in outside}
-    own |= {kind.name for kind in classes} | {*_BUILTINS, "host", "ERRORS", "MAX_CHARS"}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name) and node.id in own:
-            node.id = OURS + node.id
-        elif isinstance(node, ast.FunctionDef | ast.ClassDef) and node in tree.body:
-            node.name = OURS + node.name
-        elif isinstance(node, ast.alias):
-            node.asname = OURS + node.name
-    errors = ", ".join(f"{name!r}: {name}" for name in sorted(ERRORS))
-    return "\n".join(
-        [
-            *(f"{OURS}{name} = {name}" for name in _BUILTINS),
-            f"{OURS}ERRORS = {{{errors}}}",
-            ast.unparse(tree),
-            *(f"{name[:-1]} = {OURS}{name}" for name in sorted(own) if name.endswith("_")),
-        ]
-    )
-
-
 _CANNOT_WAIT = (
-    "A tool cannot be called from inside this library function. Call it first, in a loop or a list."
+    "A tool, or a function that the evaluator lacks, cannot be called from inside this library "
+    "function. Call it first, in a loop or a list."
 )
 _with_prelude: tuple[dict[str, Any], bytes] = {}, b""
 """The state of the latest session to compile the prelude, beside the options that it holds."""
@@ -119,6 +86,8 @@ class Session:
         self._seconds = 0.0
         """By our clock, which also counts the time that the worker waits for a processor."""
         self._seconds_before = 0.0
+        self._seconds_lent = 0.0
+        """Those of our own processor, in which the real library computed for this step."""
         self.printed: list[str] = []
         self._room = USUAL_CONTEXT_CHARS
 
@@ -171,7 +140,7 @@ class Session:
 
     def begin_step(self) -> None:
         """What came before was replayed, and has had its own time and its own say."""
-        self._seconds, self._seconds_before = 0, self._own_seconds()
+        self._seconds, self._seconds_lent, self._seconds_before = 0, 0, self._own_seconds()
         self.printed, self._room = [], USUAL_CONTEXT_CHARS
 
     def start(self, source: str, inputs: dict[str, Any] | None = None) -> Request | Finished:
@@ -209,8 +178,8 @@ class Session:
 
     def check_time(self) -> None:
         """The evaluator bounds each statement. This bounds them together."""
-        most = self.limits.code_timeout
-        if self._seconds > most and self._own_seconds() - self._seconds_before > most:
+        left = self.limits.code_timeout - self._seconds_lent
+        if self._seconds > left and self._own_seconds() - self._seconds_before > left:
             raise self._out_of_time()
 
     def value_of(self, source: str) -> Any:
@@ -264,11 +233,21 @@ class Session:
                 rows = rows_for(state.args[1], state.args[2], self.originals)
                 self.originals.update(rows.originals)
                 state = state.resume({"return_value": rows.sent})
+            elif state.function_name == HOST and state.args[0] == "real":  # nor here
+                state = state.resume({"return_value": self._computed(*state.args[1:])})
             elif state.function_name == HOST:
                 return Request(*state.args)
             else:
                 state = state.resume_auto()
         return Finished(state.output)
+
+    def _computed(self, name: str, given: Any) -> Any:
+        began = time.thread_time()
+        reply = computed(name, given, self.originals, self.limits.max_code_megabytes * 2**20)
+        self._seconds_lent += time.thread_time() - began
+        if self._seconds_lent > self.limits.code_timeout:
+            raise self._out_of_time()
+        return reply
 
     def _print(self, stream: str, text: str) -> None:
         if self._room > 0:

@@ -8,13 +8,17 @@ from itertools import count
 from typing import Any
 
 from plan_and_execute._code.expressions import (
+    OPERATORS,
     ExpressionRewriter,
     assign,
     call,
+    expression,
     guarded,
+    node,
     ours,
     statements,
 )
+from plan_and_execute._code.support import loading, module_name
 from plan_and_execute._code.unknowns import PastUnknowns
 from plan_and_execute._plan.python import library
 from plan_and_execute._plan.python.library import ANSWER, ASK
@@ -96,10 +100,19 @@ def ready_to_run(wanted: Rewriting) -> Runnable:
             is_result=is_result,
             calls_in_turn=_calls_side_by_side(statement, scope) == 1,
         )
+        support = "".join(map(loading, _packages_to_load(statement)))
         statement = first_pass(number, statement) if first_pass else statement
         rewritten = ast.Module(rewriter.top_level(statement, is_result), [])
-        ready.append(replace(unwritten, source=ast.unparse(ast.fix_missing_locations(rewritten))))
+        source = support + ast.unparse(ast.fix_missing_locations(rewritten))
+        ready.append(replace(unwritten, source=source))
     return Runnable(tuple(ready), keeps_answer)
+
+
+def _packages_to_load(statement: ast.stmt) -> list[str]:
+    parts = list(ast.walk(statement))
+    modules = [alias.name for part in parts if isinstance(part, ast.Import) for alias in part.names]
+    modules += [part.module or "" for part in parts if isinstance(part, ast.ImportFrom)]
+    return sorted({module.partition(".")[0] for module in modules if module_name(module)})
 
 
 def _calls_side_by_side(part: ast.AST, scope: Scope, weight: int = 1) -> int:
@@ -165,7 +178,7 @@ def _assigned(statement: ast.stmt) -> tuple[str, ...]:
 
 
 def _noting_errors(body: list[ast.stmt]) -> ast.Try:
-    return guarded(body, statements("@state['raised'] = @error; raise"))
+    return guarded(body, statements("@note_error(@error); raise"))
 
 
 class _StatementRewriter(ExpressionRewriter):
@@ -219,9 +232,34 @@ class _StatementRewriter(ExpressionRewriter):
         target = statement.target
         self.generic_visit(statement)
         statement.value = self._read_out(statement.value)
+        start: list[ast.stmt] = []
         if isinstance(target, ast.Name) and self._scope.is_deleted(target.id):
-            return [ast.Expr(self.visit(ast.Name(target.id, ast.Load()))), statement]
-        return [statement]
+            start = [ast.Expr(self.visit(ast.Name(target.id, ast.Load())))]
+        key = getattr(target := statement.target, "slice", None)
+        if isinstance(key, ast.Slice) or not self._may_need_mending(statement.op, statement.value):
+            return [*start, statement]
+        if isinstance(target, ast.Subscript):  # which is worked out only once
+            start = [assign(expression("@whole, @part"), node([target.value, target.slice]))]
+            statement.target = target = ast.Subscript(ours("whole"), ours("part"), ast.Store())
+        mended = assign(target, call(OPERATORS[type(statement.op)], target, statement.value))
+        return [*start, ast.If(call("isinstance", target, ours("MENDED")), [mended], [statement])]
+
+    def visit_Import(self, statement: ast.Import) -> list[ast.stmt]:
+        lines = []
+        for alias in statement.names:
+            module = alias.name if alias.asname else alias.name.partition(".")[0]
+            own = module_name(module)
+            lines += [
+                f"{alias.asname or module} = {own}" if own else f"import {ast.unparse(alias)}"
+            ]
+        return statements("\n".join(lines))
+
+    def visit_ImportFrom(self, statement: ast.ImportFrom) -> list[ast.stmt]:
+        if (own := module_name(statement.module or "")) is None:
+            return [statement]
+        return statements(
+            "\n".join(f"{a.asname or a.name} = {own}.{a.name}" for a in statement.names)
+        )
 
     def visit_Delete(self, statement: ast.Delete) -> list[ast.stmt]:
         return [new for target in statement.targets for new in self._deleting(target)]
@@ -258,11 +296,9 @@ class _StatementRewriter(ExpressionRewriter):
 
     def visit_Try(self, attempt: ast.Try) -> ast.stmt:
         kinds = [handler.type for handler in attempt.handlers if handler.type]
-        names_others = any(names_read(kind) & library.CATCHABLE_ONLY for kind in kinds)
         self.generic_visit(attempt)
-        if names_others:
-            attempt.body = [_noting_errors(attempt.body)]
         if attempt.handlers and not any(ours("BaseException").id in names_read(k) for k in kinds):
+            attempt.body = [_noting_errors(attempt.body)]
             attempt.handlers.insert(0, ast.ExceptHandler(ours("UNCATCHABLE"), None, [ast.Raise()]))
         if attempt.finalbody:
             line = f"@line{next(self._numbers)}"

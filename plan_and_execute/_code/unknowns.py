@@ -29,8 +29,6 @@ from plan_and_execute._plan.python.library import OWN_NAMES
 from plan_and_execute._plan.python.scope import Scope
 from plan_and_execute._plan.python.syntax import OURS, Comprehension, called_name, names_kept
 
-UNKNOWN = f"<{OURS}unknown>"
-
 _SHALLOW, _DEEP, _PIECEWISE = "unless_unknown", "unless_partly_unknown", "piecewise"
 _FUNCTION_RULES = {
     **dict.fromkeys(["enumerate", "getattr", "hasattr", "isinstance", "iter", "bool"], _SHALLOW),
@@ -298,6 +296,7 @@ class PastUnknowns(ast.NodeTransformer):
     def _rule_of_function(self, made: ast.Call, name: str) -> str:
         """`name` is the library's, or empty."""
         is_lazy = name.startswith(("itertools.", "bisect.", *HAVE_STATE))
+        is_lazy |= name.rpartition(".")[2] in library.CHANGING_METHODS  # as in `list.sort(xs)`
         rule = _FUNCTION_RULES.get(name, _PIECEWISE if is_lazy else _DEEP)
         if name == "functools.reduce" or (name in ("min", "max") and _has_key(made)):
             changes = self._changes([made])  # its source and its function take turns

@@ -5,11 +5,11 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from datetime import datetime
 from types import ModuleType
 from typing import Any
 
@@ -86,7 +86,7 @@ def _checkout(stack: ExitStack, pool: Any, limits: Limits, stop: Future[None]) -
 
 def options(limits: Limits) -> dict[str, Any]:
     """All that a session is set up with."""
-    offset = datetime.now().astimezone().utcoffset()
+    now = time.localtime()
     return {
         "limits": {
             "max_feed_duration_secs": min(limits.code_timeout, _MAX_SECONDS),
@@ -96,7 +96,7 @@ def options(limits: Limits) -> dict[str, Any]:
         "os_policy": {
             **dict.fromkeys(["datetime", "sleep", "random_start"], "call_host"),
             "process_time": "elapsed",
-            "timezone": {"offset_seconds": int(offset.total_seconds()) if offset else 0},
+            "timezone": {"offset_seconds": now.tm_gmtoff, "name": now.tm_zone},
         },
         "assert_message_annotations": False,
     }

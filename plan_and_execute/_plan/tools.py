@@ -8,6 +8,7 @@ from typing import Any
 
 _NAMES = {"string": "str", "integer": "int", "boolean": "bool", "array": "list", "object": "dict"}
 _PYTHON_NAMES = _NAMES | {"number": "float", "null": "None", "date-time": "datetime"}
+_PYTHON_NAMES |= {"duration": "timedelta", "uuid": "UUID", "path": "Path"}
 _MAX_DEPTH = 4
 
 
@@ -69,6 +70,8 @@ class Notation:
             return "any"
         if choices := schema.get("enum") or ([schema["const"]] if "const" in schema else None):
             return "|".join(json.dumps(each, ensure_ascii=False, default=str) for each in choices)
+        if self.is_python and "x-in-code" in schema:
+            return str(schema["x-in-code"])
         kind = schema.get("type")
         options = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
         if isinstance(kind, list):

@@ -31,6 +31,10 @@ class _AnySchema(GenerateJsonSchema):
         about = {"x-table": f"{library}.{table}"} if table else {}
         return {"x-python-type": getattr(kind, "__name__", "object"), **about}
 
+    def decimal_schema(self, schema: Any) -> JsonSchemaValue:
+        """JSON has a number or a text for it, but code gets neither."""
+        return super().decimal_schema(schema) | {"x-in-code": "Decimal"}
+
     def dict_schema(self, schema: Any) -> JsonSchemaValue:
         """JSON's keys are text, but code gets the real ones."""
         has_int_keys = schema.get("keys_schema", {}).get("type") == "int"

@@ -10,8 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from plan_and_execute import Step
-from plan_and_execute._code.session import prelude
 from plan_and_execute._code.statements import Rewriting, ready_to_run
+from plan_and_execute._code.support import prelude
 from plan_and_execute._plan.python.scope import Scope
 from plan_and_execute._plan.python.syntax import OURS, bindings
 from tests.programs.generated import Writer

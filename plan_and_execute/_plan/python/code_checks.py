@@ -167,11 +167,13 @@ class _CodeChecker:
                 yield f"the input {node.attr!r} was not given. Inputs: {listed(inputs)}."
 
     def _in_call(self, node: ast.Call) -> Iterator[str]:
-        if isinstance(node.func, ast.Attribute) and node.func.attr in library.MISSING_METHODS:
-            yield f"the method {node.func.attr} is not available. Do without it."
-        if isinstance(node.func, ast.Attribute) and node.func.attr in library.PANDAS_METHODS:
-            is_own = self._scope.library_name(node.func.value) in MODULES
-            yield from () if is_own else [f"there is no .{node.func.attr}(). {library.NO_PANDAS}"]
+        if isinstance(method := node.func, ast.Attribute):
+            owner = self._scope.library_name(method.value)
+            is_member = owner in MODULES or getattr(method.value, "id", None) in MODULES
+            if method.attr in library.MISSING_METHODS and not is_member:
+                yield f"the method {method.attr} is not available. Do without it."
+            if method.attr in library.PANDAS_METHODS and not is_member:
+                yield f"there is no .{method.attr}(). {library.NO_PANDAS}"
         name, named = called_name(node), {each.arg: each.value for each in node.keywords}
         if None in named or any(isinstance(arg, ast.Starred) for arg in node.args):
             return
@@ -237,7 +239,8 @@ def _targets(node: Comprehension) -> set[str]:
 
 def _in_import(module: str, member: str | None = None) -> Iterator[str]:
     if module not in MODULES:
-        yield f"the module {module} is not available. Modules: {listed(MODULES)}."
+        modules = ", ".join(library.importable_modules())
+        yield f"the module {module} is not available. Modules: {modules}."
     elif member is not None and member not in MODULES[module]:
         yield f"{module}.{member} is not available. It has: {listed(sorted(MODULES[module]))}."
 

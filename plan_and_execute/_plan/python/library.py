@@ -1,18 +1,30 @@
 """What code can use of Python. A test holds these lists against the evaluator."""
 
 import builtins
-import re
-from collections import Counter, deque
-from datetime import date, datetime, time, timedelta
+from collections import Counter, defaultdict, deque
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
+from inspect import getattr_static
+from pathlib import PurePath
+from string import Template
+from types import ClassMethodDescriptorType
+from urllib.parse import ParseResult, SplitResult
+from uuid import UUID
 
-_MODULES = {
+from plan_and_execute._plan.python.syntax import OURS
+
+
+def _split(table: dict[str, str]) -> dict[str, frozenset[str]]:
+    return {name: frozenset(members.split()) for name, members in table.items()}
+
+
+_NATIVE = {
     "base64": "b16decode b16encode b32decode b32encode b64decode b64encode urlsafe_b64decode "
     "urlsafe_b64encode",
     "bisect": "bisect bisect_left bisect_right insort insort_left insort_right",
     "collections": "Counter defaultdict deque namedtuple",
     "copy": "copy deepcopy",
-    "csv": "DictReader Error reader",
+    "csv": "DictReader DictWriter Error reader writer",
     "datetime": "date datetime time timedelta timezone",
     "decimal": "Decimal DivisionByZero InvalidOperation ROUND_05UP ROUND_CEILING ROUND_DOWN "
     "ROUND_FLOOR ROUND_HALF_DOWN ROUND_HALF_EVEN ROUND_HALF_UP ROUND_UP getcontext",
@@ -20,25 +32,80 @@ _MODULES = {
     "functools": "cache lru_cache partial reduce",
     "hashlib": "blake2b blake2s md5 sha1 sha224 sha256 sha384 sha512",
     "itertools": "accumulate chain combinations combinations_with_replacement compress count cycle "
-    "dropwhile filterfalse groupby islice pairwise permutations product repeat starmap takewhile "
+    "dropwhile filterfalse pairwise permutations product repeat starmap takewhile "
     "tee zip_longest",
     "json": "JSONDecodeError dumps loads",
     "math": "acos acosh asin asinh atan atan2 atanh cbrt ceil comb copysign cos cosh degrees dist "
     "e erf erfc exp exp2 expm1 fabs factorial floor fmod frexp fsum gamma gcd hypot inf isclose "
     "isfinite isinf isnan isqrt lcm ldexp lgamma log log10 log1p log2 modf nan nextafter perm pi "
     "pow prod radians remainder sin sinh sqrt tan tanh tau trunc ulp",
+    "os.path": "basename dirname isabs join normpath split splitext",
     "random": "Random choice choices expovariate gauss getrandbits normalvariate randint random "
     "randrange sample seed shuffle triangular uniform",
-    "re": "A ASCII DOTALL I IGNORECASE M MULTILINE Match Pattern S compile error escape findall "
-    "finditer fullmatch match search split sub",
+    "re": "A ASCII DOTALL I IGNORECASE M MULTILINE S error escape",
     "statistics": "StatisticsError fmean mean median median_high median_low mode multimode pstdev "
     "pvariance quantiles stdev variance",
+    "sys": "float_info maxsize",
     "time": "monotonic perf_counter sleep strftime time time_ns",
     "typing": "Any Callable Dict Iterable Iterator List Literal Mapping Optional Sequence Set "
     "Tuple Union cast",
     "unicodedata": "category combining is_normalized lookup name normalize",
 }
-MODULES = {name: frozenset(members.split()) for name, members in _MODULES.items()}
+_REAL = {
+    "ast": "literal_eval",
+    "calendar": "day_abbr day_name isleap leapdays month_abbr month_name monthcalendar monthrange "
+    "weekday FRIDAY MONDAY SATURDAY SUNDAY THURSDAY TUESDAY WEDNESDAY",
+    "cmath": "cos e exp isclose log phase pi polar rect sin sqrt tan",
+    "datetime": "datetime time timedelta",
+    "html": "escape unescape",
+    "os.path": "basename commonpath commonprefix dirname isabs join normpath sep split splitext",
+    "pathlib": "Path",
+    "statistics": "correlation covariance fmean geometric_mean linear_regression mean median "
+    "pstdev pvariance stdev variance",
+    "string": "Template ascii_letters ascii_lowercase ascii_uppercase capwords digits hexdigits "
+    "octdigits printable punctuation whitespace",
+    "textwrap": "dedent fill indent shorten wrap",
+    "urllib.parse": "parse_qs parse_qsl quote quote_plus unquote unquote_plus urldefrag urlencode "
+    "urljoin urlparse urlsplit urlunparse urlunsplit",
+    "uuid": "NAMESPACE_DNS NAMESPACE_OID NAMESPACE_URL UUID uuid3 uuid5",
+    "zoneinfo": "ZoneInfo",
+}
+_OWN = {
+    "collections": "OrderedDict",
+    "datetime": "UTC",
+    "heapq": "heapify heappop heappush heappushpop heapreplace merge nlargest nsmallest",
+    "io": "StringIO",
+    "itertools": "groupby islice",
+    "operator": "add and_ attrgetter contains eq floordiv ge getitem gt itemgetter le lt mod mul "
+    "ne neg not_ or_ pow sub truediv xor",
+    "pathlib": "PurePath PurePosixPath",
+    "re": "Match Pattern U UNICODE VERBOSE X compile findall finditer fullmatch match search split "
+    "sub subn",
+    "uuid": "uuid4",
+    "zoneinfo": "ZoneInfoNotFoundError",
+}
+NATIVE = _split(_NATIVE)
+"""What the evaluator has."""
+REAL = _split(_REAL)
+"""What `_code/real.py` computes: always, or if it is native too, once the evaluator has failed."""
+OWN = _split(_OWN)
+"""What is written in `_code/modules.monty` and `_code/re.monty`."""
+_PACKAGES = _split({"os": "path", "urllib": "parse"})
+MODULES = {
+    name: frozenset[str]().union(*(each.get(name, ()) for each in (NATIVE, REAL, OWN, _PACKAGES)))
+    for name in sorted({*NATIVE, *REAL, *OWN, *_PACKAGES})
+}
+
+
+def importable_modules() -> list[str]:
+    """The modules that code can import, as a model is told of them."""
+    return [name for name in MODULES if name not in _PACKAGES]
+
+
+def home_of(module: str) -> str:
+    """Paths are POSIX's on every machine, so that a replay gives the same."""
+    return "posixpath" if module == "os.path" else module
+
 
 _FUNCTIONS = """abs all any bin bool bytes chr complex dict divmod enumerate filter float format
     frozenset getattr hasattr hash hex id int isinstance issubclass iter len list map max min next
@@ -60,10 +127,19 @@ CATCHABLE_ONLY = frozenset(
 ASK, ANSWER, REPLAN, INPUTS = "ask", "answer", "replan", "inputs"
 OWN_NAMES = frozenset({ASK, ANSWER, REPLAN})
 
-_MISSING_METHODS = """conjugate ctime difference_update expand format_map from_bytes from_float
-    fromisocalendar intersection_update maketrans scanner subn symmetric_difference_update
-    timetuple to_bytes translate utcfromtimestamp utctimetuple"""
+_MISSING_METHODS = """absolute as_uri cwd exists expanduser fromutc glob home is_dir is_file iterdir
+    mkdir read_bytes read_text rglob scanner timetuple touch unlink utctimetuple write_bytes
+    write_text"""
 MISSING_METHODS = frozenset(_MISSING_METHODS.split())
+LACKS = (
+    r"[Mm]onty",
+    r"^PatternError: Error executing regex",
+    r"^LookupError: unknown (encoding|error handler)",
+    r"^TypeError: first argument must be string or compiled pattern",
+    r"^TypeError: unsupported operand.* (?=.*timedelta')(?=.*'float')",
+    rf"^(Attribute|Type)Error: .*\b{OURS}(module_|Opaque|Path|Template|UUID|ZoneInfo)",
+)
+"""How the evaluator words what it lacks, when it raises an error that code could catch."""
 
 _PANDAS_METHODS = """agg aggregate apply assign astype describe drop drop_duplicates dropna fillna
     group_by groupby head idxmax idxmin isin isna iter_rows iterrows itertuples mean median merge
@@ -76,20 +152,63 @@ NO_PANDAS = (
     "Use loops and builtins, or pass the table to a tool."
 )
 
-_WITH_METHODS = (
-    *(str, bytes, int, float, list, tuple, dict, set, frozenset, Counter, deque, Decimal),
-    *(date, datetime, time, timedelta, re.Pattern, re.Match),
+_BUILT_IN = (
+    *(str, bytes, bool, int, float, complex, list, tuple, range, dict, set, frozenset, Decimal),
+    *(Counter, defaultdict, deque, date, datetime, time, timedelta, timezone),
+    *(ParseResult, SplitResult),
 )
+STAND_INS = {"Path": PurePath, "Template": Template, "UUID": UUID, "ZoneInfo": tzinfo}
+"""The objects that stay with us, while code has something that acts for them."""
+KINDS: dict[str, type] = {kind.__name__: kind for kind in _BUILT_IN} | STAND_INS
+_OF_DATES = "ctime fromisocalendar fromisoformat fromtimestamp replace strftime"
+REAL_METHODS = _split(
+    {
+        "str": "encode maketrans translate",
+        "bytes": "decode",
+        "int": "conjugate from_bytes to_bytes",
+        "float": "conjugate",
+        "Decimal": "from_float",
+        "date": _OF_DATES,
+        "datetime": f"{_OF_DATES} astimezone combine dst strptime timestamp timetz tzname",
+        "time": "fromisoformat replace",
+        "timedelta": "__mul__ __truediv__",
+        "ParseResult": "geturl",
+        "SplitResult": "geturl",
+        "Path": "as_posix is_absolute is_relative_to joinpath relative_to with_name with_stem "
+        "with_suffix",
+        "Template": "safe_substitute substitute",
+        "ZoneInfo": "dst tzname utcoffset",
+    }
+)
+"""As `REAL`, by the name of the kind."""
+ATTRIBUTES = {name: frozenset(dir(kind)) for name, kind in KINDS.items()}
+METHODS = {
+    name: frozenset(each for each in dir(kind) if each[0] != "_" and callable(getattr(kind, each)))
+    for name, kind in KINDS.items()
+}
+_OF_CLASSES = classmethod | staticmethod | ClassMethodDescriptorType
+CLASS_METHODS = {
+    name: {each for each in METHODS[name] if isinstance(getattr_static(kind, each), _OF_CLASSES)}
+    for name, kind in KINDS.items()
+}
+
+
+def kind_of(value: object) -> str | None:
+    """Its name in `KINDS`. A class is of its own kind."""
+    kind = value if isinstance(value, type) else type(value)
+    if KINDS.get(kind.__name__) is kind:
+        return kind.__name__
+    return next((name for name, base in STAND_INS.items() if issubclass(kind, base)), None)
 
 
 def types_with_method(name: str) -> list[str]:
     """The names of the built-in types that have a method of this name."""
-    kinds = [kind.__name__ for kind in _WITH_METHODS if callable(getattr(kind, name, None))]
-    return [*kinds, "defaultdict"] if "dict" in kinds else kinds
+    return [kind for kind in METHODS if name in METHODS[kind] and kind not in STAND_INS]
 
 
 CHANGING_METHODS = frozenset(
     {"add", "append", "appendleft", "clear", "discard", "extend", "extendleft", "insert", "pop"}
     | {"popitem", "popleft", "remove", "reverse", "rotate", "setdefault", "sort", "subtract"}
-    | {"update"}
+    | {"update", "difference_update", "intersection_update", "symmetric_difference_update"}
+    | {"move_to_end"}
 )

@@ -72,7 +72,6 @@ class Outline:
         self.read, self.kept = names_read(tree), names_kept(tree)
         self.names = self.read | {name for name, _ in self.bindings}
         self.has_durations = "timedelta" in code
-        self.has_generators = bool(self.read & {"map", "filter"})
         self.helpers: dict[str, Function] = {}
         self.imports: dict[ast.AST | None, str] = {}
         for node in ast.walk(tree):
@@ -82,11 +81,12 @@ class Outline:
                 case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda() as function):
                     self.helpers[name] = function
                 case ast.Import():
-                    self.imports |= {alias: alias.name for alias in node.names}
+                    for alias in node.names:  # `import os.path` binds `os`
+                        self.imports[alias] = (
+                            alias.name if alias.asname else alias.name.split(".")[0]
+                        )
                 case ast.ImportFrom():
                     self.imports |= {alias: f"{node.module}.{alias.name}" for alias in node.names}
-                case ast.GeneratorExp():
-                    self.has_generators = True
 
 
 outline = lru_cache(maxsize=MAX_CACHED)(Outline)
@@ -104,7 +104,6 @@ class Scope:
         outlines = [outline(step.code or "") for step in steps]
         self.trees = [each.tree for each in outlines]
         self.has_durations = any(each.has_durations for each in outlines)
-        self.has_generators = any(each.has_generators for each in outlines)
         self.bound: defaultdict[str, list[ast.AST | None]] = defaultdict(list)
         """The nodes that bind each name. `None` is a step's `args`."""
         self._helpers: dict[str, Function] = {}
@@ -130,7 +129,7 @@ class Scope:
             is_bound, is_deleted = name in self.bound, self.is_deleted(name)
             self._meanings[name] = tool and tool.name, own, self.helper(name), is_bound, is_deleted
         meanings = tuple(map(self._meanings.get, sorted(names)))
-        return code, self.has_durations, self.has_generators, meanings
+        return code, self.has_durations, meanings
 
     def tool(self, name: str | None) -> ToolSpec | None:
         return None if name in self.bound else self.tools.get(name or "")
