@@ -37,7 +37,7 @@ ZONE = "zone: "
 
 
 class CodePath(PurePosixPath):
-    """A path that code has made. It is the same on any machine, until a tool gets it as a `Path`."""
+    """One that code has made. It is the same on any machine, until a tool gets it as a `Path`."""
 
 
 @dataclass(eq=False)

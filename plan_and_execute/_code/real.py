@@ -43,14 +43,14 @@ def _of_coding(text: str, encoding: str = "", errors: str = "") -> int:
 
 _COSTS: dict[str, Callable[..., int]] = {
     r"\.translate": lambda text, table: len(text) * _longest(table),
-    r"\.(safe_)?substitute": lambda of, /, *a, **k: of.template.count("$") * len(str([a, k])),
-    r"\.to_bytes": lambda number, length=1, *a, **k: length,
+    r"\.(safe_)?substitute": lambda *a, **k: a[0].template.count("$") * len(str([a, k])),
+    r"\.to_bytes": lambda *a, **k: a[1] if a[1:] else k.get("length", 1),
     r"\.(en|de)code": _of_coding,
-    r"\.(parents|(is_)?relative_to)": lambda path, *a, **k: len(path.parts) * len(str(path)),
+    r"\.(parents|(is_)?relative_to)": lambda *a, **k: len(a[0].parts) * len(str(a[0])),
     r"ast\.literal_eval": lambda text: len(text) * 200,
     r"statistics\..*": lambda *a, **k: len(str([a, k])) * _longest([a, k]),
     r"textwrap\..*": _of_wrapping,
-    r"urllib\.parse\.urlencode": lambda query, *a, **k: len(str(query)) * _longest(query) // 100,
+    r"urllib\.parse\.urlencode": lambda *a, **k: str([a, k]).count(",") * _longest([a, k]),
 }
 """About how many bytes a call could take, or steps, by the pattern of its name."""
 

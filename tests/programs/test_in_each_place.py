@@ -1,6 +1,8 @@
 """Programs with the other features, in memory, with a store and on Temporal."""
 
+from datetime import datetime
 from functools import partial
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -39,6 +41,24 @@ for n in range(2):
     assert shown[0][1] < shown[1][1]
     assert [each[3] for each in shown] == [1, 3]  # the look ahead made the read between them
     assert len(look.calls) == 3
+
+
+def test_a_replay_has_the_same_ids_and_zones(place):
+    program = """
+import calendar, datetime, uuid
+start = look()
+for week in range(2):
+    at = start + datetime.timedelta(weeks=week)
+    pay([str(uuid.uuid4()), at.isoformat(), calendar.month_name[at.month]])
+"""
+    start = datetime(2026, 3, 25, 9, tzinfo=ZoneInfo("Europe/Berlin"))
+    pay, look = Spy("pay"), Spy("look", start, read_only=True)
+    build = programmed(program, tools=[pay, look], confirm=["pay"])
+    shown = [place.run(build).pause.args["x"], place.resume(True).pause.args["x"]]
+    result = place.resume(True)
+    assert (result.status, pay.calls, len(result.calls)) == ("completed", shown, 3)
+    assert shown[0][0] != shown[1][0]
+    assert shown[1][1:] == ["2026-04-01T09:00:00+02:00", "April"]
 
 
 @pytest.mark.parametrize(

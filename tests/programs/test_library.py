@@ -10,8 +10,8 @@ import pytest
 from plan_and_execute._plan.python import library
 from tests.programs.running import run_code, value_of
 
-IMPORTS = """import ast, calendar, cmath, csv, heapq, html, io, itertools, json, operator, os.path, re
-import statistics, string, sys, textwrap, urllib.parse, uuid
+IMPORTS = """import ast, calendar, cmath, csv, heapq, html, io, itertools, json, operator
+import os.path, re, statistics, string, sys, textwrap, urllib.parse, uuid
 from collections import OrderedDict, defaultdict
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal

@@ -2,11 +2,19 @@
 
 import dataclasses
 import datetime
+import enum
 import uuid
+from collections import Counter, UserDict, defaultdict, namedtuple
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+from random import Random
+from zoneinfo import ZoneInfo
 
 import pytest
 from pydantic import BaseModel
 
+from plan_and_execute import create_plan_and_execute_agent
 from plan_and_execute.testing import ScriptedModel
 from tests.programs.running import run_code, value_of
 from tests.support.builders import Spy, agent_with, call, plan
@@ -95,3 +103,107 @@ def test_an_ask_that_fails_raises():
     code = "try:\n    r = ask('Say')\nexcept Exception as e:\n    r = str(e)\nr"
     assert "no idea" in value_of(code, model=ScriptedModel("FAILED: no idea"))
     assert "line 1" in run_code("ask('Say')", model=ScriptedModel("FAILED: no idea")).error
+
+
+class Colour(enum.Enum):
+    RED = "red"
+    BLUE = "blue"
+
+
+class Fare(BaseModel):
+    id: uuid.UUID
+    price: Decimal
+    colour: Colour
+
+
+class Headers(UserDict):
+    def __getitem__(self, key):
+        return self.data[key.lower()]
+
+    def __setitem__(self, key, value):
+        self.data[key.lower()] = value
+
+    def __contains__(self, key):
+        return key.lower() in self.data
+
+
+FARE = Fare(id=uuid.UUID(int=0xABC), price=Decimal(5), colour=Colour.RED)
+BERLIN = ZoneInfo("Europe/Berlin")
+SCALARS = [
+    *(None, True, 2**64 + 1, -0.0, 1j, "é", b"\0", Decimal("1.10"), Fraction(1, 3), FARE.id),
+    *(Path("a/b"), BERLIN, datetime.time(9, tzinfo=BERLIN), datetime.timedelta(0, 1, 1)),
+    *(datetime.datetime(2026, 10, 25, 2, 30, tzinfo=BERLIN, fold=fold) for fold in (0, 1)),
+]
+Point = namedtuple("Point", "x")
+HOLDERS = [
+    *(lambda x: [x], lambda x: (x,), lambda x: {"k": x}, lambda x: {1: x}, Point),
+    *(lambda x: Headers(k=x), lambda x: defaultdict(list, {1: x}), lambda x: Parcel(1, x)),
+    lambda x: [Counter("aa"), x],
+]
+
+
+def test_any_value_comes_back_as_it_went_in():
+    random, values = Random(0), []
+    for value in SCALARS * 10:
+        for holder in random.choices(HOLDERS, k=random.randint(0, 3)):
+            value = holder(value)
+        values.append(value)
+    back = value_of("[each for each in load()]", [Spy("load", lambda x: values).tool])
+    assert [(type(each), repr(each)) for each in back] == [(type(v), repr(v)) for v in values]
+
+
+def test_a_changed_field_is_what_cpython_would_hold():
+    code = "from decimal import Decimal\nf = load()\nf.price, f.colour = Decimal('5.00'), 'blue'\nf"
+    changed = value_of(code, [Spy("load", FARE).tool])
+    assert (str(changed.price), changed.colour, changed.id) == ("5.00", Colour.BLUE, FARE.id)
+
+
+def test_an_id_equals_its_text_and_a_path_leaves_as_a_path():
+    code = f"""import pathlib, uuid
+id, path = load()
+text = '{FARE.id}'
+[id == text, id in {{text}}, id == uuid.UUID(text), id != 'x',
+ path == pathlib.Path('a'), path / 'b']"""
+    tool = Spy("load", lambda x: (FARE.id, Path("a"))).tool
+    assert value_of(code, [tool]) == [*[True] * 5, Path("a/b")]
+
+
+def test_a_signature_says_what_code_gets():
+    def fare() -> Fare:
+        """Today's fare."""
+
+    model = ScriptedModel(planner="answer('done')")
+    create_plan_and_execute_agent([fare], llm=model, plan_format="python").run("Go.")
+    assert "id: UUID, price: Decimal" in model.calls[0].text
+
+
+def test_a_mapping_keeps_its_way_of_looking_up():
+    headers, groups = Headers(type="csv", size=1), defaultdict(list)
+    code = """h, g = load()
+g['a'].append(h.pop('SIZE'))
+h['TYPE'] = h['Type'] + h.get('tYPE')
+['Type' in h, h['type'], h, g]"""
+    found = value_of(code, [Spy("load", lambda x: (headers, groups)).tool])
+    assert found == [True, "csvcsv", {"type": "csvcsv"}, {"a": [1]}]
+    assert (type(found[2]), found[3]["b"], len(headers), groups) == (Headers, [], 2, {})
+
+
+@pytest.mark.parametrize(
+    ("value", "use", "words"),
+    [
+        (defaultdict(lambda: 7), "load()['a']", "default of a tool's own mapping"),
+        (Fraction(1, 3), "load() + 1", "unsupported operand"),
+        (1, "load(lambda: 1)", "passing a function"),
+    ],
+)
+def test_what_cannot_cross_is_refused_by_name(value, use, words):
+    code = f"try:\n    {use}\nexcept Exception:\n    pass"
+    assert words in run_code(code, [Spy("load", lambda x: value).tool]).error
+
+
+@pytest.mark.parametrize("use", ["sum(t.price)", "[r for r in t]", "list(t)", "t"])
+def test_a_changed_row_of_a_large_table_is_kept_or_refused(use):
+    table = pytest.importorskip("pandas").DataFrame({"id": range(11_000), "price": 1})
+    tools, code = [Spy("load", lambda x: table).tool], "t = load()\nt[:2][1].price = 50\n"
+    assert value_of(f"{code}[t[1].price, t[-10_999].price, t[0].price]", tools) == [50, 50, 1]
+    assert "changing a row" in run_code(code + use, tools).error

@@ -186,7 +186,7 @@ METHODS = {
     name: frozenset(each for each in dir(kind) if each[0] != "_" and callable(getattr(kind, each)))
     for name, kind in KINDS.items()
 }
-_OF_CLASSES = classmethod | staticmethod | ClassMethodDescriptorType
+_OF_CLASSES = (classmethod, staticmethod, ClassMethodDescriptorType)
 CLASS_METHODS = {
     name: {each for each in METHODS[name] if isinstance(getattr_static(kind, each), _OF_CLASSES)}
     for name, kind in KINDS.items()
