@@ -123,7 +123,10 @@ _SCALARS = [
     Scalar("Path", type(Path()), str, Path),
     Scalar("WrittenFloat", WrittenFloat, lambda number: number.text, WrittenFloat),
     Scalar(
-        "NoRows", TableRows, lambda r: [r.table, [*r], r.inexact], lambda parts: TableRows(*parts)
+        "NoRows",
+        TableRows,
+        lambda r: [r.table, [*r], r.inexact, r.has_index],
+        lambda parts: TableRows(*parts),
     ),
     *(Scalar(kind.__name__, kind, str, kind) for kind in _WRITTEN_AS_TEXT),
 ]

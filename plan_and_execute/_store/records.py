@@ -217,11 +217,12 @@ def to_record(value: Any) -> Any:
     if kind in _NAMES:
         data = {_TAG: _NAMES[kind]}
         value = _without_repeats(value) if kind is jobs.ToolResult else value
-        for name, (attribute, default) in FORMS[_NAMES[kind]].fields.items():
+        _, fields, ids = FORMS[_NAMES[kind]]
+        for name, (attribute, default) in fields.items():
             item = getattr(value, attribute)
-            if item is not default and not _is_equal(item, default):
-                is_id = attribute in FORMS[_NAMES[kind]].ids
-                data[name] = to_record(_with_ids(item, str) if is_id else item)
+            if item is default or (type(item) is type(default) and _is_equal(item, default)):
+                continue
+            data[name] = to_record(_with_ids(item, str) if attribute in ids else item)
         return data
     if kind in (list, tuple) and any(type(item) in _NAMES for item in value):
         return {_TAG: kind.__name__, "items": [to_record(item) for item in value]}
@@ -240,7 +241,7 @@ def _with_ids(held: Any, convert: Callable[[Any], Any]) -> Any:
 
 def _is_equal(item: Any, default: Any) -> bool:
     has_value = isinstance(item, jobs.ToolResult) and item.value is not None  # a table has no `==`
-    return type(item) is type(default) and not has_value and bool(item == default)
+    return not has_value and bool(item == default)
 
 
 def from_record(data: Any, *, lenient: bool = False, forms: Mapping[str, Form] = FORMS) -> Any:

@@ -81,6 +81,12 @@ def test_labels_of_several_levels_and_a_series_come_back():
     assert received(IN_PANDAS, "t.id", kind=pd.Series).tolist() == [BIG, pd.NA, 5]
 
 
+@pytest.mark.parametrize("left", [slice(1, None), [0, 2, 3]])
+def test_the_row_numbers_that_a_filter_left_are_the_index_again(place, left):
+    table = pd.DataFrame({"n": range(4)}).iloc[left]
+    pd.testing.assert_frame_equal(received(table, "t[:2]", place), table[:2])
+
+
 def test_rows_of_a_large_table_keep_their_types():
     table = pd.DataFrame({"n": pd.array(range(30_000), "uint16")})
     pd.testing.assert_frame_equal(received(table, "t[:3]"), table[:3])

@@ -4,7 +4,7 @@ A library that infers types changes values: one gap turns a column of ids into f
 column is built by itself, in the type that it had if that holds its cells exactly.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
@@ -29,9 +29,7 @@ def with_sources(value: Any, originals: Mapping[str, tuple[Any, Any]]) -> Any:
 
     def marked(part: Any, depth: int) -> Any:
         if type(part) is list and part and all(type(row) is dict for row in part):
-            found = _source_of(part[0].keys(), sources())
-            if found is not None:
-                return TableRows(found.table, part, found.inexact)
+            return _with_source(part, sources())
         if depth and type(part) is dict:
             return {key: marked(item, depth - 1) for key, item in part.items()}
         if depth and type(part) in (list, tuple):
@@ -41,11 +39,10 @@ def with_sources(value: Any, originals: Mapping[str, tuple[Any, Any]]) -> Any:
     return marked(value, _DEEPEST_ROWS)
 
 
-def _source_of(fields: Iterable[Any], sources: list[TableRows]) -> TableRows | None:
-    """The table that has the most of these fields. `None` if tables of other types have as many."""
-    wanted = set(fields)
+def _with_source(rows: list[dict[Any, Any]], sources: list[TableRows]) -> list[Any]:
+    """It is the table with the most of their fields, unless one of other types has as many."""
     shared = [
-        {n: column.dtype for n, column in Table(each.table).by_name.items() if n in wanted}
+        {n: column.dtype for n, column in each.layout.by_name.items() if n in rows[0]}
         for each in sources
     ]
     most = max(map(len, shared), default=0)
@@ -53,15 +50,15 @@ def _source_of(fields: Iterable[Any], sources: list[TableRows]) -> TableRows | N
         (each, types) for each, types in zip(sources, shared, strict=True) if len(types) == most
     ]
     if not most or any(repr(types) != repr(best[0][1]) for _, types in best):
-        return None
+        return rows
     inexact = sorted({name for each, _ in best for name in each.inexact})
-    return TableRows(best[0][0].table, (), inexact)
+    return TableRows(best[0][0].table, rows, inexact, best[0][0].has_index)
 
 
 def rebuilt(library: str, kind: str, rows: list[Any], source: TableRows | None) -> Any:
     """A DataFrame or a Series of records or cells. Raises `PlanError` if a column would change."""
     module = import_module(library)
-    table = None if source is None else Table(source.table)
+    table = None if source is None else source.layout
     was = table.by_name if table is not None and data_class(table.source)[0] == library else {}
     is_labelled = table is not None and table.is_labelled_series and list(rows[0]) == list(was)
     if kind == "Series" and not is_labelled:

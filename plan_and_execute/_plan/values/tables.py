@@ -55,17 +55,31 @@ def plain(value: Any) -> Any:
 class TableRows(list[Any]):
     """Rows that code made of a table, with an empty copy of it, by which a tool gets its types.
 
-    `inexact` names the columns whose cells were finer than Python's own values.
+    What that copy cannot show is kept beside it: the columns whose cells were finer than Python's
+    own values, and whether the index counted as columns.
     """
 
-    def __init__(self, table: Any, rows: Sequence[Any] = (), inexact: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        table: Any,
+        rows: Sequence[Any] = (),
+        inexact: Sequence[str] = (),
+        has_index: bool = False,
+    ) -> None:
         super().__init__(rows)
-        self.table, self.inexact = getattr(table, "iloc", table)[:0], list(inexact)
+        self.table = getattr(table, "iloc", table)[:0]
+        self.inexact, self.has_index = list(inexact), has_index
 
     @classmethod
     def of(cls, table: Any) -> "TableRows":
         """No rows of it."""
-        return cls(table, (), [n for n, c in Table(table).by_name.items() if _has_nanoseconds(c)])
+        inexact = [name for name, each in Table(table).by_name.items() if _has_nanoseconds(each)]
+        has_index = hasattr(table, "iloc") and not _numbers_the_rows(table.index)
+        return cls(table, (), inexact, has_index)
+
+    @property
+    def layout(self) -> "Table":
+        return Table(self.table, self.has_index)
 
 
 def _has_nanoseconds(column: Any) -> bool:
@@ -83,9 +97,9 @@ class Table(Sequence[Any]):
     columns, unless it only numbers the rows.
     """
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, has_index: bool = False) -> None:
         self.source = source
-        self.by_name = _columns_of(source)
+        self.by_name = _columns_of(source, has_index)
         """The library's own object for each column."""
         self.names = list(self.by_name)
         self.width = len(self.names) or math.prod(getattr(source, "shape", ())[1:]) or 1
@@ -135,7 +149,7 @@ class Table(Sequence[Any]):
         return f"a table of {len(self):,} rows with the columns {', '.join(shown)}{more}"
 
 
-def _columns_of(source: Any) -> dict[str, Any]:
+def _columns_of(source: Any, has_index: bool) -> dict[str, Any]:
     library, name = data_class(source)
     found: list[tuple[Any, Any]] = []
     of_index = 0
@@ -145,7 +159,7 @@ def _columns_of(source: Any) -> dict[str, Any]:
         found = [(column.name, column) for column in source.get_columns()]
     elif library == "pandas" and name in ("DataFrame", "Series"):
         index = source.index
-        if not _numbers_the_rows(index):
+        if has_index or not _numbers_the_rows(index):
             levels = enumerate(index.names)
             found = [("index" if n is None else n, index.get_level_values(at)) for at, n in levels]
             of_index = len(found)
