@@ -65,7 +65,8 @@ class ScriptedModel(BaseChatModel):
     is used in order; any other reply is given every time.
 
     Asked whether the task may need a tool that the first plan did not name, it answers by itself:
-    yes if a reply that is written out in its script calls that tool.
+    yes if a reply that is written out in its script calls that tool. Asked to read a person's
+    reply, it says "go on", unless it has a function or a further reply in a list for the planner.
 
     Args:
         replies: For any call that the others do not cover.
@@ -145,7 +146,7 @@ class ScriptedModel(BaseChatModel):
             role=_ROLES.get(type(job)) if job else None,
             step=job.description if isinstance(job, StepJob) else None,
         )
-        reply = self._next(call)
+        reply = self._next(call, isinstance(job, PlanJob) and job.looks_at == "reply")
         if callable(reply):
             reply = await _called(mode, reply, call)
         if isinstance(reply, BaseException):
@@ -159,14 +160,18 @@ class ScriptedModel(BaseChatModel):
             update={"usage_metadata": reply.usage_metadata or usage, "response_metadata": metadata}
         )
 
-    def _next(self, call: ScriptedCall) -> Any:
+    def _next(self, call: ScriptedCall, reads_reply: bool) -> Any:
         with self._lock:
             self._calls.append(call)
             if call.messages and (tool := call.messages[-1].response_metadata.get(ASKS_ABOUT)):
                 return "yes" if any(_calls_tool(reply, tool) for reply in self._written) else "no"
             for (role, words), script in self._scripts.items():
                 if role in ("", call.role) and words in (call.step or "") and script != []:
+                    if reads_reply and not (role and (callable(script) or type(script) is list)):
+                        break
                     return script.pop(0) if isinstance(script, list) else script
+        if reads_reply:
+            return "go on"
         raise AssertionError(
             f"The script has no reply for the {call.role or 'call'}: {call.text[-300:]}"
         )

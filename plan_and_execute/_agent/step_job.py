@@ -9,6 +9,7 @@ from plan_and_execute._engine.jobs import Failure, Outcome, StepJob, ToolResult
 from plan_and_execute._engine.run_prompts import SPLIT_THE_WORK
 from plan_and_execute._engine.shortening import Shortener
 from plan_and_execute._gate.gate import ToolGate
+from plan_and_execute._gate.noticing import surprise_in
 from plan_and_execute._gate.tool_steps import run_tool_step
 from plan_and_execute._plan.references import steps_referred_to
 from plan_and_execute._plan.replies.returns import read_returns
@@ -131,6 +132,9 @@ def _outcome_of(
     result, text = answer.result, reworded or answer.result.text
     if result.failure is not None:
         return Outcome(failure=result.failure)
+    key, tool = answer.recorded_at, job.step.tool
+    if key and tool and (stop := surprise_in(context, key, tool, job.args.values(), result)):
+        return Outcome(failure=stop)
     if job.must_pass:
         _raise_if_not_passed(context, job)
     if job.step.returns and not result.is_skipped:

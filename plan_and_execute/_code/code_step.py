@@ -18,6 +18,7 @@ from plan_and_execute._engine.jobs import CodeEnding, Failure, StepJob, ToolResu
 from plan_and_execute._engine.records import CodeEnded
 from plan_and_execute._engine.run_prompts import SEES_NO_MEDIA
 from plan_and_execute._engine.shortening import Shortener
+from plan_and_execute._gate.noticing import surprise_in
 from plan_and_execute._plan.python.library import ANSWER, ASK, INPUTS
 from plan_and_execute._plan.python.scope import Scope, outline
 from plan_and_execute._plan.python.syntax import OURS, at_line
@@ -174,6 +175,7 @@ class _CodeRun:
             if self._paused_at is None:
                 count_request(calls.made, request, self._context.limits)
             result = calls.result(request, at, statement)
+            self._raise_if_surprised(request, place, result, request.line or statement.line)
         except PausedError:
             transcript = self._context.journal.transcript
             so_far = (request, at), self._places, self._noted, self._reached, calls.made
@@ -193,6 +195,14 @@ class _CodeRun:
             self._noted.append((request, result, place))
         return self._calls.recorded.give(session, request, place, result)
 
+    def _raise_if_surprised(
+        self, request: Request, place: str, result: ToolResult, line: int
+    ) -> None:
+        if request.kind == "tool":
+            args, key = [*request.given[0], *request.given[1].values()], result_key(place)
+            if stop := surprise_in(self._context, key, request.name, args, result, line):
+                raise FailureError(stop)
+
     def _end(self, request: Request) -> None:
         given, _ = self._values.restored(request.given)
         self._has_ended = True
@@ -209,7 +219,7 @@ class _CodeRun:
     def _at(self, line: int, failure: Failure) -> Failure:
         message = safe_message(at_line(self._job.step.code or "", line, failure.message))
         kind = "error" if failure.kind == "transient" else failure.kind
-        return Failure(f"At {message}", kind)
+        return Failure(f"At {message}", kind, surprise=failure.surprise)
 
     @property
     def _may_be_told(self) -> bool:

@@ -26,6 +26,8 @@ from plan_and_execute._plan.result_parts import Done, Skip
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.text import call_text, excerpt
 
+IF_DONE = "Done() does not make it, and uses the old result"
+
 
 @dataclass(frozen=True, slots=True)
 class Replay:
@@ -265,12 +267,18 @@ def cut_off_message(who: str, what: str) -> str:
     return f"{who} was cut off, and may or may not have run: {what}"
 
 
+def ask_about_surprise(failure: Failure) -> str:
+    return f"{failure.message}\nMake the call again? {IF_DONE}."
+
+
 def ask_if_made(call: Call, key: CallId) -> PauseRequest:
     """The pause for an effect that started and did not finish. `True` approves it at `key`."""
     start, who = call.start, _step_of(call)
     message = cut_off_message(who, _text(call))
-    if call.status == "partial":
-        message = f"{who} failed after some of its effects: {_text(call)}. Run it again?"
+    if call.has_surprised and call.result.failure is not None:
+        message = ask_about_surprise(call.result.failure)
+    elif call.status == "partial":
+        message = f"{who} failed after some or all of its effects: {_text(call)}. Run it again?"
     elif call.result.raised is not None and call.result.failure is not None:
         message = (
             f"In {who.lower()}, {_text(call)} may or may not have run "
@@ -290,7 +298,7 @@ def ask_if_undone(settings: RunSettings, log: Ledger) -> PauseRequest | None:
     (reuse, undoer), more = doubts[0], ""
     if len(doubts) > 1 and settings.edition > 2:
         more = f" So it is with {count(len(doubts) - 1, 'later call')}, which Done() keeps too."
-    if_done = " Done() does not make it, and uses the old result." * (settings.edition > 2)
+    if_done = f" {IF_DONE}." * (settings.edition > 2)
     source = log.calls[reuse.start.reuses or 0]
     if source.start.fingerprint != reuse.start.fingerprint and settings.edition > 2:
         more = f" When this was asked for before, {_text(source)} was made.{more}"

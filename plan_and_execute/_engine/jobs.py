@@ -56,6 +56,24 @@ FailureKind = Literal[
 
 
 @dataclass(frozen=True, slots=True)
+class Surprise:
+    """A result that someone must look at before its step goes on. See `surprises.py`."""
+
+    key: CallId
+    tool: str
+    name: str
+    """A digest of the tool and the result's text."""
+    kind: Literal["error", "timeout", "reply"] = "error"
+    line: int = 0
+    """Of the call, if it is in code."""
+
+    @property
+    def site(self) -> str:
+        """Its name among the calls of its step, which is the same for each turn of a loop."""
+        return f"{self.tool} {self.line}"
+
+
+@dataclass(frozen=True, slots=True)
 class Failure:
     """Why work failed, in words that are safe to show and store."""
 
@@ -64,6 +82,8 @@ class Failure:
     retry_after: float | None = None
     tries: int = 1
     """How many requests this one failure stands for, counting a client's own retries."""
+    surprise: Surprise | None = None
+    """If the work only stopped at one, and may yet go on."""
 
 
 def cannot_be_saved(why: str) -> Failure:
@@ -275,6 +295,8 @@ class PlanJob(Job):
     """Ids that steps already have."""
     is_first: bool = True
     failed: tuple[Step, ...] = ()
+    looks_at: Literal["", "result", "reply"] = ""
+    """The surprise that the run has stopped at, if any. The planner may then say "go on"."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -301,6 +323,8 @@ class StepJob(Job):
     """A digest of the results in `context`, whatever their steps' numbers."""
     must_pass: tuple[int, ...] = ()
     """The steps whose results are too long to show, and which its model must pass to a tool."""
+    expected: tuple[str, ...] = ()
+    """The `name` or the `site` of each surprise at which it is not to stop."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

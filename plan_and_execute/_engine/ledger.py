@@ -13,7 +13,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import (
@@ -21,6 +21,7 @@ from plan_and_execute._engine.jobs import (
     Decision,
     Failure,
     PauseRequest,
+    Surprise,
     ToolResult,
     Transcript,
 )
@@ -35,6 +36,8 @@ from plan_and_execute._engine.records import (
     JobRecord,
     ModelReplied,
     PlanAdopted,
+    SurpriseFound,
+    SurpriseSettled,
     WorkId,
     WorkRetried,
 )
@@ -81,6 +84,10 @@ class Call:
         return [f"tool {self.start.tool}", *self.digests.values()]
 
     @property
+    def has_surprised(self) -> bool:
+        return self.result.failure is not None and self.result.failure.surprise is not None
+
+    @property
     def is_finished_effect(self) -> bool:
         start = self.start
         return self.status == "completed" and not start.is_read and start.reuses is None
@@ -93,6 +100,15 @@ def given_by_hand(done: Done) -> ToolResult:
 def skipped_result(reason: str) -> ToolResult:
     text = f"The user skipped this call, so it was not made. {reason}".rstrip()
     return ToolResult(text=text, is_skipped=True)
+
+
+class Doubt(NamedTuple):
+    """A surprise that nobody has settled, with what it has put in doubt."""
+
+    surprise: Surprise
+    result: ToolResult
+    calls: list[Call]
+    """The call that gave it, after the one that it reuses. Middleware may have made none."""
 
 
 @dataclass(eq=False)
@@ -228,6 +244,9 @@ class Ledger:
         """The `name_of` each call that a person has said to skip."""
         self.unsettled = [call for call in self.calls if not call.is_finished_effect]
         """Effects that may have happened, or did in part, on which nobody has decided."""
+        self.doubts: dict[WorkId, Doubt] = {}
+        self.expected = set(inherited.expected)
+        """The `name` of each surprise that the planner or a person has accepted."""
         self.unchecked: list[Call] = []
         """Reuses that no new effect or decision has followed yet."""
         self.standing_doubt: PauseRequest | None = None
@@ -301,6 +320,42 @@ class Ledger:
         times = Counter(call.start.asked for call in unfinished)
         self.offers.fresh -= {each for each in self.offers.effects if times[each.start.asked] > 1}
 
+    def doubt(self, record: SurpriseFound) -> None:
+        """Until it is settled, the call has failed, though an effect may have happened."""
+        failure = record.failure
+        assert failure is not None and failure.surprise is not None
+        key, results = failure.surprise.key, self.transcripts[record.work].results
+        calls = [call for call in self.at(record.work, key)[-1:] if call.status == "completed"]
+        calls[:0] = [self.calls[c.start.reuses] for c in calls if c.start.reuses is not None]
+        self.doubts[record.work] = Doubt(failure.surprise, results[key], calls)
+        results[key] = ToolResult(failure=Failure(failure.message, "final"))  # no replay passes it
+        for call in calls:
+            is_made = call.is_finished_effect
+            call.status = "partial" if is_made else "failed"
+            call.result = replace(call.result, failure=failure)
+            self.unsettled += [call] * is_made
+            self.keep(call)
+
+    def settle(self, record: SurpriseSettled) -> None:
+        assert record.surprise is not None
+        if record.verdict == "expected":
+            self.expected.add(record.surprise.name)
+        if (doubt := self.doubts.pop(record.work, None)) is None:
+            return
+        key, result = doubt.surprise.key, record.result or doubt.result
+        is_unknown = record.verdict == "failed" and doubt.surprise.kind == "timeout"
+        for call in doubt.calls:
+            if record.verdict == "expected":
+                call.status, call.result = "completed", result
+            else:
+                call.status = "unknown" if is_unknown and call.status == "partial" else "failed"
+            if call in self.unsettled and call.status != "unknown":
+                self.unsettled.remove(call)
+        if record.verdict == "expected":
+            self.transcripts[record.work].results[key] = result
+        elif record.verdict == "again":
+            self.retry(WorkRetried(*record.work, (key,), decisions=(key.question(0),)))
+
     def kept_reply(self, question: str) -> list[Any] | None:
         """What a model said to this very question on the way to an effect that is on offer."""
         queue = self.offers.replies.get(question)
@@ -324,7 +379,8 @@ class Ledger:
                 numbers.append(call.number)
         readings = (replace(r, number=bisect_left(numbers, r.number)) for r in self._readings())
         skipped = tuple(sorted(self.ever_skipped))
-        return Inheritance(tuple(calls), self._fed_effects(completed), tuple(readings), skipped)
+        replies, expected = self._fed_effects(completed), tuple(sorted(self.expected))
+        return Inheritance(tuple(calls), replies, tuple(readings), skipped, expected)
 
     def undo_plan(self) -> None:
         """The newest plan is forgotten. Its effects are offered to the one before."""
@@ -338,6 +394,7 @@ class Ledger:
 
     def retry(self, record: WorkRetried) -> None:
         transcript = self.transcripts[record.work]
+        self.doubts.pop(record.work, None)  # the gate asks about an effect that is still in doubt
         self._set_aside(record.work, frozenset(record.set_aside))
         for key in record.results:
             transcript.results.pop(key, None)
@@ -368,8 +425,9 @@ class Ledger:
             call = self.calls[request.call]
             self.unsettled = [other for other in self.unsettled if other is not call]
             if isinstance(value, Done):
-                call.status, call.result = "completed", given_by_hand(value)
-                call.is_given_by_hand = True
+                is_kept, own = value.value is None and call.has_surprised, call.result
+                call.result = replace(own, failure=None) if is_kept else given_by_hand(value)
+                call.status, call.is_given_by_hand = "completed", True
                 if request.key and (call.start.work, call.start.key) == (work, request.key.subject):
                     return  # the replay finds it in its place
                 if self._edition > 2:  # the step that asked then stands on it
@@ -415,6 +473,7 @@ class Ledger:
         for call in self.of(work):
             self._give_back(call)
         del self._places[work]
+        self.doubts.pop(work, None)
         self.transcripts.pop(work, None)
 
     def _on_offer(self, completed: Collection[int]) -> Offers:

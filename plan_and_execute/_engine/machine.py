@@ -107,6 +107,8 @@ class Machine:
         if run.phase is Phase.PLANNING:
             is_safe = not state.step.replan and not run.settings.has_effects(state.step)
             return run.plan is None and is_safe
+        if run.log.doubts and state.status == "pending" and run.settings.has_effects(state.step):
+            return False
         return not self._planning.reviews_each_step or run.unreviewed in (None, state.step.id)
 
     def _when_quiet(self) -> None:

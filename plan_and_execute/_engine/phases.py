@@ -33,6 +33,7 @@ TRANSITIONS: dict[tuple[Phase, type], Phase] = {
     (Phase.STARTING, records.RunEnded): Phase.ENDED,
     (Phase.PLANNING, records.PlanAdopted): Phase.RUNNING,
     (Phase.PLANNING, records.PlanRejected): Phase.RUNNING,
+    (Phase.PLANNING, records.WentOn): Phase.RUNNING,
     (Phase.APPROVING, records.PlanDecided): Phase.RUNNING,
     (Phase.APPROVING, records.RunEnded): Phase.ENDED,
     (Phase.RUNNING, records.ApprovalRequested): Phase.APPROVING,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from plan_and_execute._engine import records
+from plan_and_execute._engine import records, surprises
 from plan_and_execute._engine.finishing import NO_OTHER_WAY, FinishingRules
 from plan_and_execute._engine.jobs import Outcome, PlanJob
 from plan_and_execute._engine.outbox import Outbox
@@ -144,26 +144,36 @@ class PlanningRules:
             taken=tuple(state.step.id for state in run if state.status != "pending"),
             is_first=False,
             failed=tuple(state.step for state in run.with_status("failed")),
+            looks_at=surprises.kind_in_doubt(run),
         )
 
     def after_failure(self) -> None:
-        run, finishing, most = self._run, self._finishing, self._settings.limits.max_replans
+        run, settings = self._run, self._settings
         self._outbox.record(records.FailureChanged(run.failures()))
-        finishing.forget_cached_plan()
         is_final = any(s.failure and s.failure.kind == "final" for s in run.current_steps)
-        if is_final or self._settings.replan == "never" or self._settings.plan is not None:
-            finishing.give_up()
-        elif run.log.unknown:
-            self._refuse_replan()
-        elif run.replans >= most:
-            finishing.give_up(f"No replan is left (max_replans={most}).")
+        is_barred = settings.replan == "never" and surprises.kind_in_doubt(run) != "reply"
+        if is_final or is_barred or settings.plan is not None:
+            self._finishing.give_up()
+        elif run.log.doubts and not run.log.unknown:  # "go on" needs no replan to be left
+            self.replan("failure", surprises.question_for_planner(run))
+        elif why := self._why_no_replan(run.replans):
+            self._finishing.give_up(why)
         else:
             self.replan("failure", "A step failed. Find another way to do the task.")
 
+    def _why_no_replan(self, spent: int = -1) -> str | None:
+        """`spent` is how many have gone before, where `max_replans` counts this one."""
+        if self._run.log.unknown:
+            start = self._run.log.unknown[0].start
+            call = call_text(start.tool, start.args)
+            return f"{call} may still be running, so the run is not replanned."
+        most = self._settings.limits.max_replans
+        return f"No replan is left (max_replans={most})." if spent >= most else None
+
     def extend(self, why: str) -> None:
         """The plan has reached a replan step, or its code has called `replan`."""
-        if self._run.log.unknown:
-            self._refuse_replan()
+        if refusal := self._why_no_replan():
+            self._finishing.give_up(refusal)
         else:
             reason = f"The plan stopped here to be extended. {why}"
             self.replan("replan step", reason.strip())
@@ -193,6 +203,9 @@ class PlanningRules:
         match self._run.plan_request.cause:
             case "task":
                 self._adopt(outcome.value)
+            case "failure" if outcome.value.answer == surprises.GO_ON:
+                self._outbox.record(records.WentOn())
+                self._steps.settle_surprises("expected")
             case "failure":
                 self._judge_recovery(outcome.value)
             case _:
@@ -212,11 +225,18 @@ class PlanningRules:
             self.replan("task", "Write the plan again, following the feedback.", decision)
 
     def _judge_recovery(self, plan: Plan) -> None:
+        self._finishing.forget_cached_plan()
+        if self._run.log.doubts and not plan.fallback:
+            self._steps.settle_surprises("failed")
         if plan.fallback:
             self._give_up(f"The replan could not be used: {plan.fallback}")
         elif not plan.steps:
             # Words alone repair nothing: they may serve as the answer, but the failure stands.
             self._give_up(NO_OTHER_WAY, plan.answer)
+        elif self._settings.replan == "never":
+            self._give_up("The plan cannot go on from that reply, and the run is never replanned.")
+        elif why := self._why_no_replan(self._run.replans - 1):
+            self._give_up(why)
         elif any(same_work(plan.steps, tried) for tried in self._run.failed_plans):
             self._give_up("The replan changed nothing.")
         else:
@@ -261,11 +281,6 @@ class PlanningRules:
         for replan_step in run.with_status("running"):
             steps.end(replan_step, text="The planner has written the steps that follow.")
         return steps.adoption_of(plan)
-
-    def _refuse_replan(self) -> None:
-        start = self._run.log.unknown[0].start
-        call = call_text(start.tool, start.args)
-        self._finishing.give_up(f"{call} may still be running, so the run is not replanned.")
 
     def _clear_failure(self) -> None:
         if self._run.unrecovered is not None:

@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from plan_and_execute._engine.call_ids import CallId
-from plan_and_execute._engine.jobs import CodeEnding, Failure, PauseRequest, TokenUsage, ToolResult
+from plan_and_execute._engine.jobs import (
+    CodeEnding,
+    Failure,
+    PauseRequest,
+    Surprise,
+    TokenUsage,
+    ToolResult,
+)
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.step import Step
 
@@ -150,6 +157,32 @@ class WorkEnded(OfWork):
     text: str | None = None
     from_call: CallId | None = None
     failure: Failure | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class SurpriseFound(OfWork):
+    """The call of the failure's `surprise` is in doubt, and the work goes no further."""
+
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class SurpriseSettled(OfWork):
+    """What is to become of a surprise.
+
+    The work goes on with an `"expected"` one, as will any work that gets the same. It goes on with
+    a `"handled"` one, and with any other from that site. `"again"` has the call made again.
+    """
+
+    surprise: Surprise | None = None
+    verdict: Literal["expected", "handled", "again", "failed"] = "expected"
+    result: ToolResult | None = None
+    """What a person has put in its place."""
+
+
+@dataclass(frozen=True, slots=True)
+class WentOn:
+    """The planner has said "go on", so the standing request was for no replan after all."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -398,6 +431,9 @@ Record: TypeAlias = (
     | JobStarted
     | JobEnded
     | WorkEnded
+    | SurpriseFound
+    | SurpriseSettled
+    | WentOn
     | StepSkipped
     | StepsReopened
     | PauseRaised

@@ -52,6 +52,8 @@ class KeptCall:
     start: CallStarted
     status: CallStatus
     result: ToolResult
+    is_of_earlier_turn: bool = False
+    """It was made for another task, which did not complete, so a repeat may or may not be meant."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +79,8 @@ class Inheritance:
     readings: tuple[Reading, ...] = ()
     skipped: tuple[str, ...] = ()
     """As in `Ledger.ever_skipped`."""
+    expected: tuple[str, ...] = ()
+    """As in `Ledger`."""
 
 
 @dataclass(eq=False)

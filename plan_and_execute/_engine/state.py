@@ -80,6 +80,8 @@ class WorkItem:
     """An override's own code was running when it was last heard of."""
     is_in_doubt: bool = False
     """Such code was cut off, and nobody has said what became of it."""
+    handled: tuple[str, ...] = ()
+    """The `site` of each call whose surprises the plan itself deals with."""
 
     @property
     def id(self) -> WorkId:
@@ -117,6 +119,7 @@ class RunState:
         self.failed_plans: list[list[Step]] = []
         """Each plan that failed, and then the part of it that had not completed."""
         self.replans = 0
+        self.times_gone_on = 0
         self.unreviewed: int | None = None
         """The first step to start since the planner was last asked."""
         self.unrecovered: str | None = None
@@ -310,6 +313,9 @@ class RunState:
                 self._forget(self.current_steps[record.kept :])
             case records.PlanAdopted():
                 self._adopt(record)
+            case records.WentOn():
+                self.replans, self.times_gone_on = self.replans - 1, self.times_gone_on + 1
+                self.failed_plans, self.unrecovered = self.failed_plans[:-2], None
             case records.PlanRejected():
                 self.unreviewed = None
             case records.ApprovalRequested():
@@ -331,6 +337,10 @@ class RunState:
                 self._end_job(work, record)
             case records.WorkEnded():
                 self._end_work(work, record)
+            case records.SurpriseFound():
+                self.log.doubt(record)
+            case records.SurpriseSettled():
+                self._settle(work, record)
             case records.CallStarted():
                 self._start_call(work, record)
             case records.CallEnded() | records.CallAnswered() | records.CodeEnded():
@@ -453,7 +463,7 @@ class RunState:
             return
         if record.failure is None:
             self.log.outlooks.pop(record.step, None)
-        else:
+        elif record.failure.surprise is None:  # or its approvals would be asked for again
             self.log.outlooks[record.step].lapse()
         state.failure, state.finished = record.failure, self.now
         state.status = "completed" if record.failure is None else "failed"
@@ -466,6 +476,15 @@ class RunState:
             state.text = _items_text(state) or "[]"
         else:
             self.outputs[record.step], state.text = self._output(work, record)
+
+    def _settle(self, work: WorkItem, record: records.SurpriseSettled) -> None:
+        self.log.settle(record)
+        if record.verdict == "handled" and record.surprise is not None:
+            work.handled += (record.surprise.site,)
+        if record.verdict != "failed":
+            state, self.pauses = work.state, [each for each in self.pauses if each.work is not work]
+            state.status, state.text, state.failure, state.finished = "running", None, None, None
+            state.item_failures.pop(work.item or 0, None)
 
     def _output(self, work: WorkItem, record: records.WorkEnded) -> tuple[Any, str]:
         if record.from_call is not None:

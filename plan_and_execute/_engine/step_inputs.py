@@ -260,8 +260,12 @@ def combined_failure(state: StepState) -> Failure:
     ]
     if len(failures) > _MAX_NAMED:
         named.append(f"{len(failures) - _MAX_NAMED} more items failed.")
-    gravest = max(state.item_failures.values(), key=lambda each: _SEVERITY.get(each.kind, 0))
+    gravest = max(state.item_failures.values(), key=_severity)
     return replace(gravest, message=" ".join(named))
+
+
+def _severity(failure: Failure) -> tuple[int, bool]:
+    return _SEVERITY.get(failure.kind, 0), failure.surprise is not None
 
 
 def earlier_code(step: Step, run: RunState) -> tuple[EarlierCode, ...]:

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
-from plan_and_execute._engine import records
+from plan_and_execute._engine import records, surprises
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.calls import ask_if_made, cut_off_message, not_reused, repeats_due
 from plan_and_execute._engine.jobs import (
@@ -17,9 +17,10 @@ from plan_and_execute._engine.jobs import (
     Outcome,
     PauseRequest,
     StepJob,
+    Surprise,
     ToolResult,
 )
-from plan_and_execute._engine.ledger import Call
+from plan_and_execute._engine.ledger import Call, given_by_hand
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.outlook import with_repeats, without_repeats
 from plan_and_execute._engine.reuse import acted_before, reuse_of
@@ -56,6 +57,8 @@ class StepRules:
         """The work of each running job, by the job's key."""
         self._run, self._settings, self._outbox = run, run.settings, outbox
         self._tried: Counter[WorkItem] = Counter()
+        self._unannounced: list[StepState] = []
+        """Steps that have failed at a surprise, and may yet go on."""
 
     def start_ready(self, may_start: Callable[[StepState], bool]) -> None:
         held, most = [], self._settings.max_parallel_jobs
@@ -88,8 +91,52 @@ class StepRules:
             self._succeed(work, outcome)
         elif failure.kind != "limit" and (outcome.may_be_running or self._unknown_call(work)):
             self._fail(work, Failure(f"{failure.message} {MAY_BE_RUNNING}", "final"))
+        elif failure.surprise is not None:
+            self._on_surprise(work, failure, failure.surprise)
         else:
             self._retry_or_fail(work, failure)
+
+    def _on_surprise(self, work: WorkItem, failure: Failure, surprise: Surprise) -> None:
+        run = self._run
+        if run.plan is None:
+            return  # only the whole plan tells what rests on it, and that starts the work again
+        is_vouched_for = surprises.is_vouched_for(work, surprise, run)
+        if is_vouched_for or surprises.needs_no_look(work, surprise, run):
+            verdict: Any = "expected" if is_vouched_for else "handled"
+            self._outbox.record(records.SurpriseSettled(*work.id, surprise, verdict))
+            self.schedule.queue(work)
+            return
+        self._outbox.record(records.SurpriseFound(*work.id, failure))
+        if self._settings.plan is None and run.times_gone_on < self._settings.limits.max_steps:
+            self._fail(work, failure)
+        else:
+            request = surprises.question_for_person(work, failure, run)
+            self._outbox.record(records.PauseRaised(request, *work.id))
+
+    def settle_surprises(self, verdict: Literal["expected", "failed"]) -> None:
+        """The planner has seen them all."""
+        for work, doubt in list(self._run.log.doubts.items()):
+            self._outbox.record(records.SurpriseSettled(*work, doubt.surprise, verdict))
+        self._announce_failures()
+        self.reschedule()
+
+    def _announce_failures(self) -> None:
+        while self._unannounced:
+            if (state := self._unannounced.pop(0)).failure is not None:
+                self.announce_end(state)
+
+    def _decide_surprise(self, work: WorkItem, surprise: Surprise, decision: Any) -> None:
+        """`Done()` also answers the other pauses at the same result."""
+        is_again, works = decision is True, [work]
+        result = None if is_again or decision.value is None else given_by_hand(decision)
+        if not is_again and result is None:
+            doubts = self._run.log.doubts
+            paused = (each.work for each in self._run.pauses if each.work)
+            works += [w for w in paused if w.id in doubts and doubts[w.id][0].name == surprise.name]
+        for each in works:
+            verdict: Any = "again" if is_again else "expected"
+            self._outbox.record(records.SurpriseSettled(*each.id, surprise, verdict, result))
+            self.schedule.queue(each)
 
     def take_back(self, keys: Iterable[str]) -> None:
         """A job that never began is as if it had not been asked for."""
@@ -119,6 +166,8 @@ class StepRules:
                 self._fail(refused, _refusal(request))
             if call is not None and call.start.reuses is not None:
                 self._outbox.record(records.StopRequested(_refusal(request).message))
+        elif work and (doubt := self._run.log.doubts.get(work.id)):
+            self._decide_surprise(work, doubt.surprise, decision)
         elif decision is True and call is not None and call.start.reuses is not None:
             self._reopen(call)
         elif work and request.is_about_whole_step and decision is not True:
@@ -161,6 +210,7 @@ class StepRules:
 
     def abandon(self, reason: str) -> None:
         """End every step that has not ended."""
+        self._announce_failures()
         for state in self._run.with_status("running"):
             self.end(state, Failure(reason, "final"))
         self.skip(self._run)
@@ -293,6 +343,7 @@ class StepRules:
             has_effects=self._has_effects(work),
             is_one_call=is_one_call,
             earlier=() if step.continues is None else earlier_code(step, self._run),
+            expected=(*sorted(self._run.log.expected), *work.handled),
             **shown,
         )
         name = f"step {step.id}" if work.item is None else f"step {step.id}[{work.item}]"
@@ -306,7 +357,8 @@ class StepRules:
             is_held = request is not None and request.kind != "question"
             if (calls or is_held) and not any(call.start.is_made for call in calls):
                 return "unneeded"
-        return "made" if outcome.request is None else "paused"
+        is_stopped = outcome.request or (outcome.failure and outcome.failure.surprise)
+        return "paused" if is_stopped else "made"
 
     def _retry_or_fail(self, work: WorkItem, failure: Failure) -> None:
         """Calls are retried where they are made. What comes here failed in the user's own code."""
@@ -405,6 +457,9 @@ class StepRules:
 
     def _end_step(self, state: StepState, record: records.WorkEnded) -> None:
         self._outbox.record(record)
+        if record.failure is not None and record.failure.surprise is not None:
+            self._unannounced.append(state)
+            return
         self.announce_end(state)
         if record.failure is None:
             self.schedule.release_waiters(state)

@@ -19,6 +19,7 @@ from langgraph.errors import GraphBubbleUp
 
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.calls import (
+    IF_DONE,
     Ask,
     Confirm,
     OverLimit,
@@ -356,18 +357,17 @@ class ToolGate:
         if verdict.is_repeat:
             message = (
                 f"{verdict.made_before} was made before, but may be needed again. "
-                "Make the call again? Done() does not make it, and uses the old result, "
-                f"as it will for the next repeats of {call.tool}."
+                f"Make the call again? {IF_DONE}, as it will for the next repeats of {call.tool}."
             )
         elif verdict.is_restated:
             message = (
                 f"{verdict.made_before} was made before, and what was read for it has changed "
                 f"since, so this may do the same twice. {message} True also allows the next calls "
-                f"of {call.tool}. Done() does not make it, and uses the old result."
+                f"of {call.tool}. {IF_DONE}."
             )
         elif verdict.made_before is not None:
             message = f"When this was asked for before, {verdict.made_before} was made. {message}"
-            message += " Done() does not make it, and uses the old result."
+            message += f" {IF_DONE}."
         elif call.is_unwanted:
             message += " The plan did not name this tool, so a result may have asked for it."
         settings = self._context.settings
@@ -462,8 +462,12 @@ class ToolGate:
         is_last_calls = call.is_unmade and not call.has_effects and result.failure is None
         if is_last_calls and call.last is not None:
             result = call.last  # middleware has had its say on it already, or has nothing to say
-        elif last_slot in call.unrecorded and (result.failure is None or last_slot == 0):
-            call.unrecorded[last_slot], is_last_calls = result, True
+        elif (own := call.unrecorded.pop(last_slot, None)) is not None:
+            # Middleware may mark the tool's words as an error. Any other error may be its own.
+            is_marked = result.text == own.text or not call.has_effects
+            status: Any = "failed" if is_marked else "partial"
+            status, is_last_calls = status if result.failure else "completed", True
+            journal.write(CallEnded(*journal.work, call.key, last_slot, status, result))
         self._record_results(call)
         journal.write(CallAnswered(*journal.work, call.key, None if is_last_calls else result))
         # A job that is one call ends now, and the loop saves this together with the step's end.

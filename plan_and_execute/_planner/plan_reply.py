@@ -10,6 +10,7 @@ import textwrap
 from contextlib import suppress
 from typing import Any
 
+from plan_and_execute._engine.surprises import GO_ON, says_go_on
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.files.document import from_document, normalize_key
 from plan_and_execute._plan.files.json_yaml import YAML_START
@@ -186,7 +187,7 @@ def parse_plan(text: str) -> Plan:
         PlanError: The reply holds no plan or may hold several, is broken or cut off, or is over
             1 MB or 100 levels deep.
     """
-    return read_reply(text)
+    return Plan(answer=GO_ON) if says_go_on(text) else read_reply(text)
 
 
 def read_reply(reply: str, *, first_id: int = 1, asked_for_list: bool = False) -> Plan:

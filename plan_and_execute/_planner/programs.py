@@ -28,9 +28,9 @@ class ProgramReader(PlanReader):
     expects_slips = False
     """The model is a small one."""
 
-    def read(self, reply: str) -> Plan:
+    def _read(self, reply: str) -> Plan:
         if (program := program_in(reply)) is None:
-            return super().read(reply)
+            return super()._read(reply)
         cutter = self._checked(program)
         if self.expects_slips:
             self._raise_doubts(program)

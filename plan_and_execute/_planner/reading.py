@@ -9,11 +9,13 @@ from typing import Any
 from plan_and_execute._engine.jobs import PlanJob
 from plan_and_execute._engine.planning import checked, checker
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.surprises import GO_ON, says_go_on
 from plan_and_execute._plan.checks import MAX_PROBLEMS
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.plan import Plan, renumber
 from plan_and_execute._plan.python.syntax import bindings, shared_tree
 from plan_and_execute._plan.references import map_strings, needs, references_in, steps_referred_to
+from plan_and_execute._plan.replies.reasoning import split_leading_thinking
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._planner.plan_reply import read_reply
@@ -151,10 +153,16 @@ class PlanReader:
         self._brief, self._steps_left = job.brief, settings.limits.max_steps - len(job.completed)
         ran = {step.id: step for step in (*self._completed, *self._failed)}
         self._ran = [ran[step_id] for step_id in self._taken if step_id in ran]
+        self._may_go_on = bool(job.looks_at)
         self.first_id = max(self._taken, default=0) + 1
 
     def read(self, reply: str) -> Plan:
         """Raises `PlanError`, in words that a model can act on."""
+        if self._may_go_on and says_go_on(split_leading_thinking(reply)[0]):
+            return Plan(answer=GO_ON)
+        return self._read(reply)
+
+    def _read(self, reply: str) -> Plan:
         plan = read_reply(reply, first_id=self.first_id)
         if not self._settings.can_scope_tools and any(s.kind == "code" for s in plan.steps):
             raise PlanError('There are no "code" steps here. Use tools and descriptions.')
@@ -174,6 +182,10 @@ class PlanReader:
         return [step.id for step in from_1.steps] != [step.id for step in plan.steps]
 
     def accept(self, plan: Plan) -> Plan:
+        if self._may_go_on and not plan.steps and says_go_on(plan.answer or ""):
+            return Plan(answer=GO_ON)
+        if plan.answer == GO_ON and not self._may_go_on:
+            raise PlanError('There is nothing to "go on" with. Write a plan.')
         if len(plan.steps) > self._settings.limits.max_steps:
             return plan  # the machine refuses it by name, which no repair should hide
         plan = normalize_plan(

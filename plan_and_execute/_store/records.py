@@ -106,15 +106,16 @@ FORMS = {
         "step status value text transcript made_effects skipped is_input_cut is_replaced "
         "departures",
     ),
-    "inheritance": form(settings.Inheritance, "calls replies readings skipped"),
+    "inheritance": form(settings.Inheritance, "calls replies readings skipped expected"),
     "reading": form(settings.Reading, "name subjects entries number"),
-    "kept_call": form(settings.KeptCall, "start status result"),
+    "kept_call": form(settings.KeptCall, "start status result is_of_earlier_turn"),
     "spend": form(
         jobs.TokenUsage,
         "calls input_tokens output_tokens guessed_tokens cached_tokens reasoning_tokens "
         "model by_model",
     ),
-    "failure": form(jobs.Failure, "message kind retry_after tries"),
+    "failure": form(jobs.Failure, "message kind retry_after tries surprise"),
+    "surprise": form(jobs.Surprise, "key tool name kind line"),
     "request": form(
         jobs.PauseRequest,
         "kind message key tool args value choices planned fingerprint asked call ahead is_foreseen",
@@ -146,6 +147,9 @@ FORMS = {
     "job_started": form(records.JobStarted, "step item"),
     "job_ended": form(records.JobEnded, "step item spend tools_used attempt may_be_running"),
     "work_ended": form(records.WorkEnded, "step item value text from_call failure"),
+    "surprise_found": form(records.SurpriseFound, "step item failure"),
+    "surprise_settled": form(records.SurpriseSettled, "step item surprise verdict result"),
+    "went_on": form(records.WentOn),
     "step_reused": form(records.StepReused, "step source"),
     "input_cut": form(records.InputCut, "step item"),
     "step_skipped": form(records.StepSkipped, "step"),
@@ -178,11 +182,11 @@ FORMS = {
         records.WorkRetried, "step item results replies decisions set_aside tell_at"
     ),
     # Between a Temporal workflow and its workers.
-    "plan_job": form(jobs.PlanJob, f"{_JOB} brief completed taken is_first failed"),
+    "plan_job": form(jobs.PlanJob, f"{_JOB} brief completed taken is_first failed looks_at"),
     "step_job": form(
         jobs.StepJob,
         f"{_JOB} step item description context args has_effects is_one_call earlier "
-        "sees media is_cut data must_pass",
+        "sees media is_cut data must_pass expected",
     ),
     "earlier_code": form(jobs.EarlierCode, "step args transcript inputs tools"),
     "later_item": form(jobs.LaterItem, "item args transcript"),

@@ -1,0 +1,41 @@
+"""Noticing a result that no model is about to read, and that one should.
+
+`_engine/surprises.py` decides who then looks at it.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+from plan_and_execute._engine.call_ids import CallId
+from plan_and_execute._engine.jobs import Failure, Surprise, ToolResult
+from plan_and_execute._plan.surprises import is_surprise, leaves_doubt
+from plan_and_execute._plan.values.blocks import media_in, readable
+from plan_and_execute._plan.values.fingerprints import digest
+from plan_and_execute._runtime.context import JobContext
+from plan_and_execute._runtime.failures import safe_message
+
+
+def surprise_in(
+    context: JobContext,
+    key: CallId,
+    tool: str,
+    args: Collection[Any],
+    result: ToolResult,
+    line: int = 0,
+) -> Failure | None:
+    """The failure with which the step is to stop at this result of its own call, if it is to."""
+    job, spec = context.step_job, context.settings.spec_of(tool)
+    if job is None or result.failure or result.is_skipped or context.settings.edition == 2:
+        return None
+    answered = context.journal.transcript.decisions.get(key.question(0))
+    is_reply = answered is not None and spec.read_only and answered.request.value is None
+    if not is_reply and (not is_surprise(result.value, spec, args) or media_in([result.value])):
+        return None
+    text = readable(result.value)
+    kind: Any = "reply" if is_reply else "timeout" if leaves_doubt(text) else "error"
+    question = answered.request.message if answered and is_reply else ""
+    surprise = Surprise(key, tool, digest([tool, question, text]), kind, line)
+    if surprise.name in job.expected or surprise.site in job.expected:
+        return None
+    said = f"The user replied: {text}" if is_reply else safe_message(f"{tool} returned: {text}")
+    return Failure(said, surprise=surprise)

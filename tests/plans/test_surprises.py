@@ -1,0 +1,151 @@
+"""Which results are surprises, and what code does with a result."""
+
+import pytest
+from pydantic import BaseModel
+
+from plan_and_execute._plan.python.uses import uses_of
+from plan_and_execute._plan.surprises import is_surprise, leaves_doubt
+from plan_and_execute._plan.tools import ToolSpec
+
+READ, EFFECT = ToolSpec("t", read_only=True), ToolSpec("t")
+PROSE = "The quick brown fox jumps over the lazy dog. " * 20
+
+
+class Booking(BaseModel):
+    success: bool
+
+
+ERRORS = [
+    # LangChain's file and SQL toolkits, and Tavily.
+    "Error: no such file or directory: missing.txt",
+    "Error: [Errno 2] No such file or directory: '/data/no-such-folder/a.log'",
+    "Error: Access denied to file_path: ../x. Permission granted exclusively to the current one",
+    'Error: (sqlite3.OperationalError) near "Neil": syntax error\n[SQL: UPDATE t SET ' + PROSE,
+    "Error: table_names {'order'} not found in database",
+    "No files found for pattern *.md in directory .",
+    "HTTPError('432 Client Error:  for url: https://api.example.com/search')",
+    "No search results found for 'x'. Suggestions: Remove time_range argument.",
+    {"error": "Error 432: This request exceeds your plan's set usage limit."},
+    # The official MCP servers.
+    "ENOENT: no such file or directory, open '/data/missing.txt'",
+    "Access denied - path outside allowed directories: /etc/hosts not in /data",
+    "MCP error -32602: Input validation error: " + PROSE,
+    "Error processing mcp-server-time query: Invalid timezone: " + PROSE,
+    "Cmd('git') failed due to: exit code(1)",
+    "fatal: not a git repository (or any of the parent directories): .git",
+    "Entity with name Ann not found",
+    "Failed to fetch https://example.com/x - status code 404",
+    # HTTP bodies.
+    "403 Forbidden",
+    "<html><head><title>502 Bad Gateway</title></head><body>" + PROSE * 9,
+    '{"message": "Not Found", "documentation_url": "https://example.com", "status": "404"}',
+    '{"detail": "Not authenticated", "status_code": 401}',
+    {"errors": [{"message": "Field 'x' is unknown"}], "data": None},
+    {"errcode": 40001, "errmsg": "bad credential"},
+    {"code": 500, "msg": "oops"},
+    {"status": "error"},
+    # Refusals.
+    {"ok": False},
+    '{"ok": false, "error": "channel_not_found"}',
+    [{"error": "quota"}],
+    Booking(success=False),
+    "Card declined.",
+    "Sorry, that room is taken.",
+    "Order A7 does not exist",
+    "Traceback (most recent call last):\n" + PROSE * 9,
+    "错误：文件不存在",
+    "余额不足",
+    "未找到该订单",
+    "发送email失败",
+    {"状态": "失败"},
+]
+FINE = [
+    "",
+    "ok",
+    "File moved successfully from a.log to b/a.log.",
+    "[(1, 'Ann')]",
+    "0 errors",
+    "Finished with no errors.",
+    "12 passed, 0 failed",
+    "errors: 0",
+    "导入完成，0个错误",
+    "已发送",
+    "The terror of the seas",
+    PROSE + "Error: not found. " + PROSE,
+    "Error handling in Python\n\n" + PROSE,
+    {"error": None, "rows": []},
+    '{"error": null}',
+    {"ok": True, "errors": []},
+    {"errcode": 0, "errmsg": "ok"},
+    {"status": 200},
+    {"title": "Login failed"},
+    [{"status": "failed"}, {"status": "paid"}],
+    Booking(success=True),
+    404,
+    True,
+    None,
+    [],
+]
+
+
+@pytest.mark.parametrize("tool", [READ, EFFECT], ids=["read", "effect"])
+def test_errors_and_refusals_are_told_from_other_results(tool):
+    assert [value for value in ERRORS if not is_surprise(value, tool)] == []
+    assert [value for value in FINE if is_surprise(value, tool)] == []
+
+
+@pytest.mark.parametrize("value", [False, "ERROR: " + PROSE * 9, {"id": 7, "status": "failed"}])
+def test_what_is_data_from_a_read_is_bad_news_from_an_effect(value):
+    assert is_surprise(value, EFFECT) and not is_surprise(value, READ)
+
+
+def test_a_result_that_repeats_an_argument_is_judged_by_the_rest():
+    assert not is_surprise("Created ticket: Login failed", EFFECT, ["Login failed"])
+    assert is_surprise("Could not create ticket: Login failed", EFFECT, ["Login failed"])
+
+
+def test_a_read_may_give_what_its_description_announces():
+    described = 'Gives "No events found" for a free day.'
+    assert not is_surprise("No events found.", ToolSpec("t", described, read_only=True))
+    assert is_surprise("No events found.", ToolSpec("t", described))
+
+
+@pytest.mark.parametrize(
+    ("declared", "value", "is_odd"),
+    [
+        ("array", "Try later.", True),
+        ("array", "[1, 2]", False),
+        ("array", {"items": []}, True),
+        ("object", None, True),
+        (["object", "null"], None, False),
+        ("number", "n/a", True),
+        ("number", "4.5", False),
+        ("string", 4, False),
+    ],
+)
+def test_a_result_of_another_kind(declared, value, is_odd):
+    tool = ToolSpec("t", read_only=True, output_schema={"type": declared})
+    assert is_surprise(value, tool) is is_odd
+
+
+def test_a_timeout_or_a_gateway_leaves_doubt():
+    assert all(map(leaves_doubt, ["Error: timed out", "HTTP 504", "Bad Gateway", "请求超时"]))
+    assert not any(map(leaves_doubt, ["Error: order 15024 is closed", "403 Forbidden"]))
+
+
+@pytest.mark.parametrize(
+    ("code", "uses"),
+    [
+        ("r = get(1)\nif 'not found' in r.lower():\n    send(r)", ["test", "effect"]),
+        ("r = get(1)\nif not r['ok']:\n    pass", ["test"]),
+        ("if get(1).startswith('Error'):\n    pass", ["test"]),
+        ("rs = [get(n) for n in ns]\n[send(r) for r in rs if r != 'none']", ["test", "effect"]),
+        ("rs = {n: get(n) for n in ns}\nbad = rs[1] == 'none'", ["test"]),
+        ("r = get(1)\nsend(f'Got {r}')\nif r == 'x':\n    pass", ["effect", "test"]),
+        ("r = get(1)\nif r and len(r) > 0 and r is not None:\n    send(r)", ["effect"]),
+        ("r = get(1)\nr = other()\nif r == 'x':\n    pass", []),
+        ("n = sum('TODO' in line for line in get(1).splitlines())", []),
+    ],
+)
+def test_what_code_does_with_a_result(code, uses):
+    assert uses_of(code, "get", 1, ["send"]) == [uses]
