@@ -146,7 +146,7 @@ class ScriptedModel(BaseChatModel):
             role=_ROLES.get(type(job)) if job else None,
             step=job.description if isinstance(job, StepJob) else None,
         )
-        reply = self._next(call, isinstance(job, PlanJob) and job.looks_at == "reply")
+        reply = self._next(call)
         if callable(reply):
             reply = await _called(mode, reply, call)
         if isinstance(reply, BaseException):
@@ -160,7 +160,8 @@ class ScriptedModel(BaseChatModel):
             update={"usage_metadata": reply.usage_metadata or usage, "response_metadata": metadata}
         )
 
-    def _next(self, call: ScriptedCall, reads_reply: bool) -> Any:
+    def _next(self, call: ScriptedCall) -> Any:
+        reads_reply = getattr(getattr(current_context(), "job", None), "looks_at", "") == "reply"
         with self._lock:
             self._calls.append(call)
             if call.messages and (tool := call.messages[-1].response_metadata.get(ASKS_ABOUT)):

@@ -20,7 +20,9 @@ from plan_and_execute._plan.step import Step
 
 GO_ON = "<go on>"
 """The `answer` of the plan that stands for those words."""
-_GO_ON = re.compile(r"(?:```\w*\n)?\W*(?:answer\(\W+)?(?:go[ _-]?on|continue|继续)\W*", re.IGNORECASE)
+_GO_ON = re.compile(
+    r"(?:```\w*\n)?\W*(?:answer\(\W+)?(?:go[ _-]?on|continue|继续)\W*", re.IGNORECASE
+)
 _IF_FINE = "reply with only the words: go on"
 
 

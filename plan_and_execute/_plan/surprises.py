@@ -58,6 +58,8 @@ _KINDS = {str: "string", list: "array", dict: "object", type(None): "null"}
 
 def is_surprise(value: Any, tool: ToolSpec, args: Iterable[Any] = ()) -> bool:
     """`args` are the call's. What a result merely repeats of them is no news."""
+    if tool.has_fails_if:
+        return False
     if isinstance(value, str) and len(value) <= _MESSAGE_CHARS:
         if _reads_as_error(from_json_text(value), tool.read_only, args):
             stock = value.strip(" \n.。").casefold()

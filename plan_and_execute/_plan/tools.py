@@ -30,6 +30,8 @@ class ToolSpec:
     """The JSON schema of the return annotation, with no `$ref` left in it."""
     idempotent: bool = False
     """Making a call twice leaves things as making it once does."""
+    has_fails_if: bool = False
+    """The user has said which of its results are failures, so no other is a surprise."""
 
 
 @dataclass

@@ -85,7 +85,7 @@ FORMS = {
     "tool": form(
         ToolSpec,
         "name description parameters required returns read_only single_input open_ended "
-        "output_schema idempotent",
+        "output_schema idempotent has_fails_if",
     ),
     "settings": form(
         RunSettings,

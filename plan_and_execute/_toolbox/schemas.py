@@ -56,6 +56,7 @@ def describe(tool: BaseTool, *, read_only: bool, idempotent: bool) -> ToolSpec:
         output_schema=output,
         read_only=read_only,
         idempotent=idempotent,
+        has_fails_if=any(each.fails_if for each in adaptations_of(tool)),
         single_input=is_single,
         open_ended=has_other_fields({"additionalProperties": is_open_by_default, **schema}),
     )

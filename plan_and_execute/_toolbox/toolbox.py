@@ -18,7 +18,6 @@ from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.langchain_internals import has_own_async, has_own_sync
-from plan_and_execute._toolbox.adapting import adaptations_of
 from plan_and_execute._toolbox.classic import protect_stdout
 from plan_and_execute._toolbox.mcp import has_own_server, hints_of, is_from_mcp_tools
 from plan_and_execute._toolbox.schemas import describe, injected_arguments
@@ -101,11 +100,6 @@ class RegisteredTool:
     def needs_call(self) -> bool:
         """Whether it is to be invoked with a whole tool call, and not only its arguments."""
         return bool(self.injected) or is_from_mcp_tools(self.tool)
-
-    @cached_property
-    def has_fails_if(self) -> bool:
-        """Whether `adapt` was told which of its results are failures, so that no other is one."""
-        return any(each.fails_if for each in adaptations_of(self.tool))
 
     @cached_property
     def runs_blocking(self) -> bool:

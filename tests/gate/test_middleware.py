@@ -213,7 +213,7 @@ def test_what_a_rewritten_result_leaves_of_the_value(rewrite, value):
         reply = handler(request)
         return reply.model_copy(update={"content": rewrite.format(reply.text)})
 
-    def five() -> int:
+    def five():
         return 5
 
     agent = create_plan_and_execute_agent([five], llm=ScriptedModel(), middleware=[rewriting])

@@ -16,7 +16,7 @@ from plan_and_execute import (
 )
 from plan_and_execute.events import StepFinished
 from plan_and_execute.testing import ScriptedModel
-from plan_and_execute.tools import ask_user
+from plan_and_execute.tools import adapt, ask_user
 from tests.gate.builders import ask, do, plan, tool
 
 EACH = {"id": 1, "tool": "pay", "args": {"x": "${item}"}, "for_each": [*"abc"]}
@@ -213,6 +213,12 @@ def test_retry_makes_a_call_again_that_middleware_marked_as_failed(place, paying
     desk = Desk(paying, odd={"b": "Nope"}, replan="never", middleware=[mark])
     assert place.run(desk).calls[-1].status == "failed"
     assert (place.retry().status, desk.paid) == ("completed", [*"abbc"])
+
+
+def test_a_tool_with_fails_if_has_no_surprises():
+    desk = Desk(PAYING["steps"], odd={"b": "Error: harmless"})
+    desk.tools[0] = adapt(desk.tools[0], fails_if=lambda text: text == "No.")
+    assert (desk().run("Pay.").final_answer, len(desk.asked)) == ("ok", 1)
 
 
 BOOKING = "pay(ask_user('Which day?'))\nanswer('Booked.')"

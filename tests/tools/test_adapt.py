@@ -110,7 +110,7 @@ def test_adaptations_apply_in_turn_and_may_be_async():
 
     parsed = adapt(plain, parse=json.loads)
     checked = adapt(parsed, fails_if=is_refused, name="checked")
-    assert [entry.has_fails_if for entry in Toolbox([parsed, checked]).entries.values()] == [0, 1]
+    assert [e.spec.has_fails_if for e in Toolbox([parsed, checked]).entries.values()] == [0, 1]
     assert checked.invoke({"item": "a"}) == asyncio.run(checked.ainvoke("a")) == {"item": "a"}
     with pytest.raises(ToolException, match="bad"):
         checked.invoke({"item": "bad"})
