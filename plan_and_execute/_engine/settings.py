@@ -106,12 +106,13 @@ class Turn:
     injected: dict[str, Any] = field(default_factory=dict)
     """As in `RunSettings`, those of earlier turns included."""
     is_deleted: bool = False
-    """All that is left of it is its counts, for the limits on a thread."""
+    """No model is told of it. Its counts are left, and any results that a later run rests on."""
     run_id: str = field(default="", compare=False)
 
-    def delete(self) -> None:
+    def delete(self, *, keeps_results: bool) -> None:
         self.task, self.reply, self.history, self.done, self.is_deleted = "", "", (), (), True
-        self.steps, self.inputs, self.input_digests = (), {}, {}
+        if not keeps_results:
+            self.steps, self.inputs, self.input_digests = (), {}, {}
 
 
 @dataclass(slots=True)

@@ -75,7 +75,7 @@ class Conversations:
         inputs = settings.inputs_from([*before, *filter(None, [reuse])]) | settings.inputs
         return replace(settings, turns=before, reuse=reuse, inputs=inputs)
 
-    def forget(self, connection: sql.Connection, run_id: str) -> None:
+    def forget(self, connection: sql.Connection, run_id: str, keeps_results: bool) -> None:
         """Take a run out of its thread, and remove the turns that no other run follows."""
         if self._database.has_thread_tables(connection):
             self._database.lock_shared_tables(connection)
@@ -85,9 +85,15 @@ class Conversations:
             connection.execute(turns.delete().where(~is_used))
             own = sql.select(turns).where(turns.c.digest.startswith(_mark(run_id)))
             for digest, body in connection.execute(own).all():
-                turn: Turn = from_record(json.loads(body.partition(" ")[2]), lenient=True)
-                turn.delete()
-                erased = {"body": _signed(to_record(turn))}
+                # As data, since the classes of its results may not be loaded here.
+                data = json.loads(body.partition(" ")[2]) | {"task": "", "reply": ""}
+                gone = [
+                    "history",
+                    "done",
+                    *["steps", "inputs", "input_digests"] * (not keeps_results),
+                ]
+                left = {name: value for name, value in data.items() if name not in gone}
+                erased = {"body": _signed(left | {"is_deleted": True})}
                 connection.execute(turns.update().where(turns.c.digest == digest), erased)
 
     def holders(self, run_id: str, task: str) -> list[tuple[str, str | None]]:

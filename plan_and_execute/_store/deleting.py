@@ -1,15 +1,11 @@
-"""When a run may be deleted. Deleting erases its turn, so no later run may rest on that."""
-
-from collections.abc import Iterable
+"""Whether a deleted run's results must stay, since a later run has made them its own."""
 
 from plan_and_execute._engine.settings import Turn
 from plan_and_execute._engine.state import RunState
-from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.python.library import INPUTS
 from plan_and_execute._plan.python.scope import outline
 from plan_and_execute._plan.references import needs, references_in, templates_of
 from plan_and_execute._plan.step import Step
-from plan_and_execute._plan.values.text import listed
 
 
 def rests_on(run: RunState, turn: Turn) -> bool:
@@ -28,11 +24,3 @@ def _reads_inputs(step: Step, turn: Turn) -> bool:
     paths = [each.path for each in references_in(templates_of(step)) if each.root == INPUTS]
     paths += [()] if INPUTS in outline(step.code or "").read else []
     return bool(turn.inputs) and any(not path or path[0] in turn.inputs for path in paths)
-
-
-def refuse_while_needed(run_id: str, needed_by: Iterable[str]) -> None:
-    if later := list(needed_by):
-        raise RunError(
-            f"Run {run_id!r} was not deleted, since its data would have to stay for these later "
-            f"runs: {listed(later)}. Delete them first, the newest first."
-        )

@@ -10,7 +10,7 @@ from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.errors import RunError, thread_is_busy
 from plan_and_execute._plan.result import RunResult
 from plan_and_execute._runtime.journal import Hold, RunJournal
-from plan_and_execute._store.deleting import refuse_while_needed, rests_on
+from plan_and_execute._store.deleting import rests_on
 
 _MAX_REMEMBERED = 32
 
@@ -93,16 +93,15 @@ class MemoryRuns:
 
     def delete(self, run_id: str) -> None:
         with self._lock:
-            self._idle(run_id)
             held = [
                 (journal.run, turn)
                 for journal in reversed(self._journals.copy().values())
                 for turn in journal.run.settings.held
                 if turn.run_id == run_id and not turn.is_deleted
             ]
-            refuse_while_needed(run_id, (r.settings.run_id for r, t in held if rests_on(r, t)))
+            is_needed = any(rests_on(run, turn) for run, turn in held)
             self._forget(run_id)
-            for run, turn in held:
+            for run, turn in () if is_needed else held:
                 for kept in turn.steps:
                     run.outputs.pop(kept.step.id, None)
                     run.settings.earlier.pop(kept.step.id, None)
@@ -110,7 +109,7 @@ class MemoryRuns:
                     if run.settings.inputs.get(name) is value:
                         run.settings.inputs.pop(name, None)
             for _, turn in held:
-                turn.delete()
+                turn.delete(keeps_results=is_needed)
 
     def _forget(self, run_id: str) -> None:
         with self._lock:

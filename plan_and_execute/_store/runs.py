@@ -21,11 +21,12 @@ from plan_and_execute._engine.state import RunState
 from plan_and_execute._plan.errors import RunError, thread_is_busy
 from plan_and_execute._plan.result import RunResult
 from plan_and_execute._plan.values.tables import is_table
+from plan_and_execute._plan.values.text import listed
 from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.journal import Hold, RunJournal
 from plan_and_execute._runtime.modes import AbandonedError
 from plan_and_execute._store import codec, version1
-from plan_and_execute._store.deleting import refuse_while_needed, rests_on
+from plan_and_execute._store.deleting import rests_on
 from plan_and_execute._store.records import (
     from_record,
     storable_outcome,
@@ -161,16 +162,21 @@ class StoredRuns:
 
     def delete(self, run_id: str) -> None:
         wait(filter(None, [self.released(run_id)]))
-        for run in self.store.runs(run_id):
-            holders = self.store.conversations.holders(run_id, run.task)
-            refuse_while_needed(run_id, (by for by, digest in holders if self._needs(by, digest)))
-        self.store.delete(run_id)
+        holders = [
+            holder
+            for run in self.store.runs(run_id)
+            for holder in self.store.conversations.holders(run_id, run.task)
+        ]
+        if later := [by for by, digest in holders if digest is None]:
+            raise RunError(
+                f"Run {run_id!r} was not deleted. An earlier release saved it, so it cannot be "
+                f"erased from these later runs: {listed(later)}. Delete them first."
+            )
+        self.store.delete(run_id, keeps_results=any(self._needs(*holder) for holder in holders))
         for kept in (self._late, self._unsaved, self._paused):
             kept.pop(run_id, None)
 
     def _needs(self, run_id: str, digest: str | None) -> bool:
-        if digest is None:
-            return True
         run = self.peek(run_id)
         held = (turn for turn in run.settings.held if turn.digest == digest and not turn.is_deleted)
         return any(rests_on(run, turn) for turn in held)
@@ -193,7 +199,7 @@ class StoredRuns:
         assert isinstance(journal, StoredJournal)
         run = journal.run
         is_shared = not journal.was_read or any(map(is_table, run.outputs.values()))
-        may_lose_turn = not all(t.is_deleted or rests_on(run, t) for t in run.settings.held)
+        may_lose_turn = not all(turn.is_deleted for turn in run.settings.held)
         if not (is_shared or may_lose_turn or run.running or journal.obstacle):
             self._paused[run.settings.run_id] = journal
             for run_id in list(self._paused)[:-_MAX_PAUSED]:

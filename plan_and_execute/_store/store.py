@@ -306,15 +306,15 @@ class Store:
                 return
             page = query.where(tasks.c.number < rows[-1].number)
 
-    def delete(self, run_id: str) -> None:
-        """Remove a run that nobody alive is holding."""
+    def delete(self, run_id: str, *, keeps_results: bool = False) -> None:
+        """Remove a run that nobody alive is holding. Its turn may keep its inputs and results."""
         remove = runs.delete().where(self._once_free(run_id))
         with self._database.transaction() as connection:
             if connection.execute(remove).rowcount != 1:
                 raise _alive(run_id)
             for table in (tasks, entries):
                 connection.execute(table.delete().where(table.c.run_id == run_id))
-            self.conversations.forget(connection, run_id)
+            self.conversations.forget(connection, run_id, keeps_results)
 
     def close(self) -> None:
         """Release the runs still held, as `"interrupted"`, and disconnect until next used."""

@@ -222,15 +222,16 @@ def test_a_store_keeps_a_turn_once_and_for_as_long_as_it_is_followed(store_locat
 
 
 @pytest.mark.parametrize("used", ["${1}", "${inputs.pin}"])
-def test_a_run_whose_result_or_input_a_later_turn_used_is_not_deleted(agents, used):
+def test_a_result_or_input_that_a_later_turn_used_outlives_its_run(agents, used):
     agent = agents([Spy("load").tool], ScriptedModel())
     agent.run(
         "t", plan=plan(call("load"), answer="."), inputs={"pin": 7}, thread_id="a", run_id="1"
     )
     agent.run("t", plan=Plan(steps=[call("load", id=2, x=used)], answer="."), thread_id="a")
-    with pytest.raises(RunError, match="was not deleted"):
-        agent.delete_run("1")
-    assert agent.get_run("1").status == "completed"
+    [before] = agent.list_runs(limit=1)
+    agent.delete_run("1")
+    [after] = agent.list_runs()
+    assert (after.outputs, after.calls) == (before.outputs, before.calls)
 
 
 def test_a_turn_that_an_earlier_release_saved_goes_only_with_those_after_it(store_location):

@@ -223,18 +223,14 @@ def test_no_model_is_told_of_a_deleted_turn(store):
 
 
 @in_each_place
-def test_a_run_that_a_later_turn_built_on_is_deleted_only_after_it(store):
+def test_a_variable_that_was_built_on_a_deleted_turn_is_still_there(store):
     programs = ["a = [inputs['n']]\nanswer(a)", "b = a + [2]\nanswer(b)", "answer(sum(b))"]
     model = ScriptedModel(planner=programs)
     agent = create_plan_and_execute_agent([], llm=model, store=store, plan_format="python")
     first = agent.run("One.", thread_id="t", inputs={"n": 5})
-    agent.run("Two.", thread_id="t", run_id="two")
-    with pytest.raises(RunError, match=r"was not deleted.*two"):
-        agent.delete_run(first.run_id)
-    assert agent.run("Three.", thread_id="t", run_id="three").final_answer == "7"
-    for run_id in ("three", "two", first.run_id):
-        agent.delete_run(run_id)
-    assert agent.list_runs() == []
+    agent.run("Two.", thread_id="t")
+    agent.delete_run(first.run_id)
+    assert agent.run("Three.", thread_id="t").final_answer == "7"
 
 
 @in_each_place
