@@ -432,8 +432,8 @@ def create_plan_and_execute_agent(
         planner_llm: Plans and summarizes, in place of `llm`.
         executor_llm: Carries out agent steps, in place of `llm`.
         read_only: The names of tools that have no effects, or `True` for all.
-        middleware: LangChain agent middleware, for every step. LangChain's own for PII, call
-            limits and model fallback holds for the whole run.
+        middleware: LangChain agent middleware, for every step. Its `wrap_model_call` also sees
+            the planner and the summarizer, and LangChain's PII and call limits hold for the run.
         plan_format: `"json"` for a `Planner`, or `"python"` for a `ProgramPlanner`. By default,
             Python for a small local model and JSON for any other.
         system_prompt: Your own instructions, for the planner, the steps and the summarizer.
@@ -448,8 +448,7 @@ def create_plan_and_execute_agent(
         )
     if planner_llm is None or executor_llm is None:
         llm = resolve_model(llm)
-    prompt = str(system_prompt.text) if isinstance(system_prompt, SystemMessage) else system_prompt
-    if not isinstance(prompt, str | None):
+    if not isinstance(prompt := system_prompt, str | SystemMessage | None):
         raise ConfigurationError(f"system_prompt must be text, not a {type(prompt).__name__}.")
     planner_llm = llm if planner_llm is None else planner_llm
     planner = stock_planner(planner_llm, plan_format, system_prompt=prompt, cache=cache)

@@ -6,19 +6,20 @@ from typing import Any, get_args
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import merge_configs
 
 from plan_and_execute._engine.jobs import Failure, StepJob, ToolResult
+from plan_and_execute._engine.run_prompts import step_request
 from plan_and_execute._engine.step_inputs import task_line
 from plan_and_execute._gate.gate import ToolGate
 from plan_and_execute._gate.middleware import around
 from plan_and_execute._gate.tool_steps import run_tool_step
-from plan_and_execute._gate.user_middleware import runs_in
+from plan_and_execute._gate.user_middleware import runs_in, toolbox_with
 from plan_and_execute._models.replies import as_message, visible_text, why_no_answer
 from plan_and_execute._models.resolve import Model, resolve_model
-from plan_and_execute._models.sending import history_of
+from plan_and_execute._models.sending import history_of, joined_prompts
 from plan_and_execute._models.tool_calling import ToolCalling
 from plan_and_execute._plan.errors import ConfigurationError, PlanError
 from plan_and_execute._plan.replies.returns import read_returns, request
@@ -61,7 +62,7 @@ class Executor:
     # Class-level defaults let a subclass skip `__init__`.
     llm: Any = None
     tools: Sequence[Any] = ()
-    _system_prompt: str | None = None
+    _system_prompt: str | SystemMessage | None = None
     _middleware: Sequence[AgentMiddleware[Any, Any]] = ()
     _read_only: bool | Collection[str] = ()
     _tool_calling: ToolCalling = "auto"
@@ -74,7 +75,7 @@ class Executor:
         llm: Model | None,
         tools: Sequence[ToolLike] | None = (),
         *,
-        system_prompt: str | None = None,
+        system_prompt: str | SystemMessage | None = None,
         middleware: Sequence[AgentMiddleware[Any, Any]] = (),
         read_only: bool | Collection[str] | None = None,
         tool_calling: ToolCalling = "auto",
@@ -101,7 +102,7 @@ class Executor:
             agent = create_agent(
                 self.llm,
                 toolbox.tools,
-                system_prompt="\n\n".join(filter(None, [_INSTRUCTIONS, self._system_prompt])),
+                system_prompt=joined_prompts(_INSTRUCTIONS, self._system_prompt),
                 middleware=around(self._middleware, toolbox, self._tool_calling),
                 checkpointer=False,
             )
@@ -136,7 +137,10 @@ class Executor:
     def _toolbox(self) -> Toolbox:
         tools, built = list(self.tools or ()), self._built_toolbox
         if built is None or [*map(id, built[0])] != [*map(id, tools)]:
-            built = self._built_toolbox = (tools, Toolbox(tools, self._read_only))
+            built = self._built_toolbox = (
+                tools,
+                toolbox_with(self._middleware, tools, self._read_only),
+            )
         return built[1]
 
     async def _execute(self, mode: Mode, description: str, background: str) -> str:
@@ -260,7 +264,8 @@ def _prompt(context: JobContext, description: str, background: str) -> str:
             parts.insert(0, task_line(context.settings.task))
         if job.step.returns and request(job.step.returns) not in background:
             parts.append(request(job.step.returns))
-    return "\n\n".join([*filter(None, parts), f"Your step: {description}"])
+    parts += step_request(job, description, context.settings.today)
+    return "\n\n".join(filter(None, parts))
 
 
 def _as_text(result: ToolResult, context: JobContext) -> str:

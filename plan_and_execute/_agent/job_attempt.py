@@ -32,6 +32,7 @@ from plan_and_execute._plan.errors import ConfigurationError, PlanError
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._planner import cache
+from plan_and_execute._planner.offer import learn_offer, offered_settings
 from plan_and_execute._planner.reading import PlanReader
 from plan_and_execute._runtime import interrupts, threads
 from plan_and_execute._runtime.callbacks import ROLE_KEY, JobCallbackHandler, Span
@@ -43,8 +44,6 @@ from plan_and_execute._runtime.loop import Post
 from plan_and_execute._runtime.modes import AbandonedError, Mode, run_blocking
 from plan_and_execute._runtime.overrides import call_hook, is_overridden
 from plan_and_execute.events import AnswerToken
-
-_ROLES: dict[type, str] = {StepJob: "executor", SummaryJob: "summarizer"}
 
 
 class JobAttempt:
@@ -101,6 +100,7 @@ class JobAttempt:
         whole = self._context
         journal, post = (whole.journal, whole.post) if look is None else (look[0], lambda _: None)
         part = _Part(self._options, whole.run, span, job, journal, post, place)
+        part._context.offered = whole.offered
         if look is not None:
             part._context.is_looking, part._context.state = True, look[1]
         return part.on(loop)
@@ -131,8 +131,7 @@ class JobAttempt:
     def _config(self, span: Span) -> RunnableConfig:
         config = span.config(JobCallbackHandler(self._context))
         config["recursion_limit"] = RECURSION_LIMIT
-        role = _ROLES.get(type(self._job), "planner")
-        config["metadata"] = {**config.get("metadata", {}), ROLE_KEY: role}
+        config["metadata"] = {**config.get("metadata", {}), ROLE_KEY: self._context.role}
         if isinstance(self._job, StepJob):
             config["configurable"] = config["configurable"] | interrupts.listening(self._context)
         return config
@@ -229,9 +228,11 @@ class JobAttempt:
             )
         entry = cache.entry_for(plan, context.plans_written)
         has_model = getattr(self._options.executor, "llm", True) is not None
-        plan = PlanReader(context.settings, job, has_model).accept(plan)
+        if not context.has_offer:
+            await learn_offer(mode, context, plan)
+        plan = PlanReader(offered_settings(context), job, has_model).accept(plan)
         check_enforceable(plan, context.settings.can_scope_tools)
-        return Outcome(plan, cache_entry=entry)
+        return Outcome(plan, cache_entry=entry, offered=context.offered)
 
     async def _summarize(self, mode: Mode, job: SummaryJob) -> Outcome:
         context, screen = self._context, self._context.safeguards.screen_answer

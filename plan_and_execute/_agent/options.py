@@ -20,6 +20,7 @@ from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._planner.planner import writes_programs
+from plan_and_execute._planner.prompts import today
 from plan_and_execute._runtime.langchain_internals import filled_by_graph
 from plan_and_execute._runtime.overrides import has_hook, is_overridden
 from plan_and_execute._runtime.safeguards import Safeguards
@@ -93,6 +94,7 @@ class AgentOptions:
             has_summarizer=self.summarizer is not None,
             structured=self.agent.response_format is not None,
             writes_programs=writes_programs(self.planner, is_stock_agent),
+            today=today(),
             **of_run,
         )
         models = [getattr(p, "llm", None) for p in (self.planner, self.executor, self.summarizer)]

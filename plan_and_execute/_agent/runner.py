@@ -153,10 +153,9 @@ class Runner:
         self._caller = brought.caller
         if self._view is None and agent.verbose:
             self._view = open_view()
-        traced = {"input": settings.task}
         config["configurable"] = {**config["configurable"], **brought.configurable}
         span = self._span = await Span.root(
-            self._mode, config, agent.get_name(), traced, brought.context
+            self._mode, config, agent.get_name(), settings, brought.context
         )
         if self._reply is not None:
             span = span.tagged(TAG_NOSTREAM)  # a chat shows our reply, not our workings
@@ -306,7 +305,9 @@ class Runner:
             if self._options.agent.response_format is not None:
                 result["structured_response"] = result.structured_response
         span, self._span = self._span, None
-        if span is not None:
+        if span is not None and result.error is not None:
+            await span.fail(self._mode, RunError(result.error))
+        elif span is not None:
             await span.end(self._mode, result)
         return RunFinished(run_id=result.run_id, at=result.duration, result=result)
 

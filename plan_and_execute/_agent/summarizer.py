@@ -4,15 +4,17 @@ import copy
 from functools import partial
 from typing import Any
 
+from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel, ValidationError
 
 from plan_and_execute._engine.jobs import Failure, SummaryJob
+from plan_and_execute._gate.model_calls import ask_model, messages_in, model_in, ready
 from plan_and_execute._models import replies
 from plan_and_execute._models.replies import early_end, visible_text
 from plan_and_execute._models.resolve import Model, resolve_model
-from plan_and_execute._models.sending import history_of, sendable
+from plan_and_execute._models.sending import history_of, joined_prompts
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.replies.json_values import read_json
 from plan_and_execute._plan.replies.reasoning import LeadingThinkingFilter
@@ -36,9 +38,11 @@ class Summarizer:
     """
 
     llm: Any = None
-    _system_prompt: str | None = None
+    _system_prompt: str | SystemMessage | None = None
 
-    def __init__(self, llm: Model | None = None, *, system_prompt: str | None = None) -> None:
+    def __init__(
+        self, llm: Model | None = None, *, system_prompt: str | SystemMessage | None = None
+    ) -> None:
         self.llm = resolve_model(llm)
         self._system_prompt = system_prompt
 
@@ -59,7 +63,6 @@ class Summarizer:
 
     async def _summarize(self, mode: Mode, task: str, results: str) -> str:
         context = current_job(SummaryJob) or JobContext()
-        system = "\n\n".join(filter(None, [_INSTRUCTIONS, self._system_prompt]))
         question = f"Task: {task}\n\nResults:\n{results}"
         schema = wanted_schema(context)
         if schema is not None:
@@ -70,7 +73,7 @@ class Summarizer:
             question += "\n\nBe brief."  # or it may repeat itself until it is cut off
         media = context.job.media if isinstance(context.job, SummaryJob) else ()
         messages = [
-            SystemMessage(system),
+            joined_prompts(_INSTRUCTIONS, self._system_prompt),
             *history_of(context.settings),
             HumanMessage([{"type": "text", "text": question}, *media] if media else question),
         ]
@@ -86,19 +89,23 @@ class Summarizer:
         return text
 
     async def _ask(self, mode: Mode, context: JobContext, messages: list[BaseMessage]) -> str:
-        ask = partial(_reply, mode, context, sendable(messages), _Tokens(context))
-        reply = await context.safeguards.with_fallbacks(self.llm, ask)
+        check_budget(context)
+        send = partial(_reply, context, tokens := _Tokens(context))
+        reply = await ask_model(mode, context, self.llm, messages, send)
         if end := early_end(reply):
             raise FailureError(Failure(end.value))
+        if context.streams and reply.text != tokens.fed:  # middleware has had the last word
+            tokens.begin("Middleware changed the answer.")
+            tokens.feed(reply.text)
         return visible_text(reply)
 
 
 async def _reply(
-    mode: Mode, context: JobContext, messages: list[BaseMessage], tokens: "_Tokens", model: Any
+    context: JobContext, tokens: "_Tokens", mode: Mode, request: ModelRequest[Any]
 ) -> AIMessage:
-    check_budget(context)
+    model, messages = model_in(request), ready(request, messages_in(request, _INSTRUCTIONS))
     reply = None
-    tokens.begin()
+    tokens.begin("The model failed, so it or its fallback is asked.")
     if context.streams and replies.may_stream(model):
         reply = await replies.stream_reply(mode, context, model, messages, tokens.feed)
     if reply is None:
@@ -108,13 +115,13 @@ async def _reply(
     return reply
 
 
-def instructed(summarizer: Any, system_prompt: str) -> Any:
+def instructed(summarizer: Any, system_prompt: str | SystemMessage) -> Any:
     """A model or a `Summarizer` as one that has these instructions too. Any other as it is."""
     if isinstance(summarizer, Runnable | str):
         return Summarizer(summarizer, system_prompt=system_prompt)
     if isinstance(summarizer, Summarizer):
         own, summarizer = summarizer._system_prompt, copy.copy(summarizer)
-        summarizer._system_prompt = "\n\n".join(filter(None, [system_prompt, own]))
+        summarizer._system_prompt = joined_prompts(system_prompt, own)
     return summarizer
 
 
@@ -123,18 +130,19 @@ class _Tokens:
 
     def __init__(self, context: JobContext) -> None:
         self._context, self._tries, self._has_shown = context, 0, False
+        self.fed = ""
 
-    def begin(self) -> None:
-        """Before each model that is tried. A fallback's answer starts afresh."""
+    def begin(self, error: str) -> None:
+        """Before each model that is tried. An answer that replaces another starts afresh."""
         if self._has_shown:
-            error = "The model failed, so its fallback is asked."
             self._context.emit(
                 Retrying, step_id=None, attempt=self._tries + 1, delay=0, error=error
             )
-        self._held, self._filter = "", LeadingThinkingFilter()
+        self.fed, self._held, self._filter = "", "", LeadingThinkingFilter()
         self._tries, self._has_shown = self._tries + 1, False
 
     def feed(self, piece: str) -> None:
+        self.fed += piece
         text = self._held + self._filter.feed(piece)
         shown = text.rstrip()
         self._held = text[len(shown) :]

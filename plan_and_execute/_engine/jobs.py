@@ -269,6 +269,8 @@ class Outcome:
     """It failed in such code, and not in a call or a reply that we saw."""
     is_cut: bool = False
     """It is a summary of only a part of the results."""
+    offered: tuple[str, ...] | None = None
+    """Of a plan: the only tools that middleware let the planner use, if it hid any."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -297,6 +299,8 @@ class PlanJob(Job):
     failed: tuple[Step, ...] = ()
     looks_at: Literal["", "result", "reply"] = ""
     """The surprise that the run has stopped at, if any. The planner may then say "go on"."""
+    conversation: tuple[str, ...] = ()
+    """What `brief` says, as the task and then each plan with what came of it, if that fits."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -325,6 +329,10 @@ class StepJob(Job):
     """The steps whose results are too long to show, and which its model must pass to a tool."""
     expected: tuple[str, ...] = ()
     """The `name` or the `site` of each surprise at which it is not to stop."""
+    offered: tuple[str, ...] | None = None
+    """As in `Outcome`."""
+    question: str = ""
+    """Of an `ask` in code: the start of `description`, which its data follows."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -1,6 +1,7 @@
 """A run's plans: when to ask for another, and whether to take the one that comes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from plan_and_execute._engine import records, surprises
@@ -9,7 +10,7 @@ from plan_and_execute._engine.jobs import Outcome, PlanJob
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import plan_of
-from plan_and_execute._engine.run_prompts import first_prompt, replan_prompt
+from plan_and_execute._engine.run_prompts import first_prompt, replan_prompt, replan_turns
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.state import RunState
 from plan_and_execute._engine.steps import StepRules
@@ -120,6 +121,8 @@ class PlanningRules:
     ) -> None:
         self._run, self._settings, self._outbox = run, run.settings, outbox
         self._steps, self._finishing = steps, finishing
+        self._offered: tuple[str, ...] | None = None
+        """Of the plan that is being judged."""
 
     @property
     def reviews_each_step(self) -> bool:
@@ -143,6 +146,7 @@ class PlanningRules:
             completed=tuple(state.step for state in run.with_status("completed")),
             taken=tuple(state.step.id for state in run if state.status != "pending"),
             is_first=False,
+            conversation=replan_turns(run),
             failed=tuple(state.step for state in run.with_status("failed")),
             looks_at=surprises.kind_in_doubt(run),
         )
@@ -198,6 +202,7 @@ class PlanningRules:
         if outcome.failure is not None:
             self._stop(f"Planning failed: {outcome.failure.message}")
             return
+        self._offered = outcome.offered
         if self._run.plan is None and outcome.cache_entry is not None:
             self._outbox.record(records.CacheEntryChanged(*outcome.cache_entry))
         match self._run.plan_request.cause:
@@ -259,7 +264,8 @@ class PlanningRules:
         if problem := size_problem(plan, None if run.plan is None else run, self._settings):
             self._stop(problem)
             return
-        self._outbox.record(self._make_room(plan))
+        offered = run.offered[run.round] if is_approved else self._offered
+        self._outbox.record(replace(self._make_room(plan), offered=offered))
         blocked = self._steps.reschedule()
         if self._outbox.is_watched:
             self._outbox.emit(PlanReady, plan=plan_of(run))

@@ -74,6 +74,8 @@ class PlanAdopted:
     """How many more times this plan has such a call. Those come first, and are reused."""
     unreached: tuple[str, ...] = ()
     """The effects that the plan before had yet to try, as far as they are known."""
+    offered: tuple[str, ...] | None = None
+    """The only tools that its steps may call, if middleware hid others from its planner."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,17 +1,20 @@
 """What the planner and the summarizer are told of the run so far, and of earlier turns."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
-from plan_and_execute._engine.jobs import Transcript
+from plan_and_execute._engine.jobs import StepJob, Transcript
 from plan_and_execute._engine.settings import KeptStep, RunSettings, undeleted
 from plan_and_execute._engine.shortening import Entry, Shortener, shortened
 from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._plan.drawing.plain import count
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.plan import Plan, plan_json
 from plan_and_execute._plan.python.library import ASK
 from plan_and_execute._plan.python.scope import outline
-from plan_and_execute._plan.python.writing import as_python
-from plan_and_execute._plan.references import needs, steps_referred_to, templates_of
+from plan_and_execute._plan.python.writing import as_python, write_program
+from plan_and_execute._plan.references import needs, references_in, steps_referred_to, templates_of
 from plan_and_execute._plan.resolving import is_large, shape
 from plan_and_execute._plan.result_parts import Skip
 from plan_and_execute._plan.step import Step, step_label
@@ -21,10 +24,12 @@ from plan_and_execute._plan.values.text import TABLE_CHARS, call_text, excerpt, 
 
 _SHARE_OF_CONTEXT = 4
 _SOURCE_CHARS = 120
+_FEW_WORDS = 30
 _WHOLE_CHARS = 200
 _LINE_CHARS = 1500
 _LABEL_CHARS = 200
 _CODE_CHARS = 4000
+_NOT_RUN = ("pending", "skipped")
 SPLIT_THE_WORK = (
     "Split the work: give the whole result to a tool or to code, or give a model one piece at a "
     "time, with for_each or a loop."
@@ -60,7 +65,7 @@ def _named(kept: KeptStep, as_variables: bool) -> Iterator[tuple[str, str, bool]
     """Each name that the step gives, what that holds, and whether it is more than a few words."""
     step, variables = kept.step, kept.transcript.ending.variables if kept.transcript else {}
     if as_variables:
-        yield from ((n, holds, holds.startswith("a ")) for n, holds in variables.items())
+        yield from ((n, holds, len(holds) > _FEW_WORDS) for n, holds in variables.items())
     if kept.status == "completed" and not step.replan and (kept.value is not None or not step.code):
         is_data = is_table(kept.value) or is_large(kept.value)
         holds = shape(kept.value) if is_data else excerpt(readable(kept.value), _WHOLE_CHARS)
@@ -95,8 +100,8 @@ def _earlier_results(run: RunState) -> str:
 
 def replan_prompt(run: RunState) -> str:
     """The task, followed by what has happened."""
-    ran = _happened(run, Shortener(run.settings))
-    waiting = [state.step for state in run.current_steps if state.status in ("pending", "skipped")]
+    ran = _happened(run)
+    waiting = [state.step for state in run.current_steps if state.status in _NOT_RUN]
     parts = [run.settings.task, *filter(None, [_earlier_results(run)])]
     if ran:
         parts.append(f"What has happened:\n{ran}")
@@ -107,27 +112,70 @@ def replan_prompt(run: RunState) -> str:
         parts.append("Planned, but not run:\n" + "\n".join(written))
     parts += [f"The user's feedback on the plan: {words}" for words in run.feedback]
     parts.append(run.plan_request.reason)
-    taken = [*run.settings.earlier, *(s.step.id for s in run if s.status != "pending")]
-    if taken and run.settings.writes_programs:
-        parts.append(
+    return _paragraphs([*parts, _advice(run, run.round)])
+
+
+def replan_turns(run: RunState) -> tuple[str, ...]:
+    """The same as a conversation, to which each replan adds. Empty if something would be cut."""
+    turns, shortener = [first_prompt(run)], Shortener(run.settings)
+    if _is_from_a_part(run, None):
+        return ()
+    feedback = [*run.feedback]
+    for number, plan in enumerate([*run.earlier_plans, run.plan]):
+        if plan is None or (request := run.plan_requests.get(number)) is None:
+            return ()
+        is_last = number == run.round
+        entries = _entries(run, shortener, range(number, number + 1))
+        entries = _without_repeats(entries, run, request.reason) + _all_skips(run) * is_last
+        ran = shortener.within(entries, shortener.budget)
+        steps = (run.steps.get(step.id) for step in plan.steps)
+        is_left = any(not s or s.round != number or s.status in _NOT_RUN for s in steps)
+        words = feedback if is_last else [feedback.pop(0)] if request.feedback is not None else []
+        news = [
+            ran and f"What has happened:\n{ran}",
+            "The rest of the plan was not run." * is_left,
+            *(f"The user's feedback on the plan: {each}" for each in words),
+            # What was asked for then would mislead now, as would the ids that were free.
+            request.reason * (is_last or request.cause != "review"),
+            _advice(run, number) * (is_last or run.settings.writes_programs),
+        ]
+        turns += [_as_written(plan, run.settings), _paragraphs(news)]
+    fits = sum(map(shortener.size, turns)) <= run.settings.stored_chars
+    return tuple(turns) if fits and not shortener.has_cut else ()
+
+
+def _as_written(plan: Plan, settings: RunSettings) -> str:
+    if not settings.writes_programs:
+        return plan_json(plan, ids=True)
+    with suppress(PlanError):
+        return write_program(plan).strip()
+    return "\n".join(map(as_python, plan.steps))
+
+
+def _advice(run: RunState, after_round: int) -> str:
+    begun = (s.step.id for s in run if s.status != "pending" and s.round <= after_round)
+    if not (taken := [*run.settings.earlier, *begun]):
+        return ""
+    if run.settings.writes_programs:
+        return (
             "Write a program for the work that remains. It starts with the variables that have a "
             "value by now. Do not repeat finished calls."
         )
-    elif taken:
-        parts.append(
-            f'Plan all the work that remains, and give each step an "id", from {max(taken) + 1}. '
-            'Refer to completed steps; do not repeat them. If no work remains, give only "answer".'
-        )
-    return "\n\n".join(parts)
+    return (
+        f'Plan all the work that remains, and give each step an "id", from {max(taken) + 1}. '
+        'Refer to completed steps; do not repeat them. If no work remains, give only "answer".'
+    )
 
 
-def _happened(run: RunState, shortener: Shortener, before: int | None = None) -> str:
-    budget = shortener.budget - shortener.size(run.plan_request.reason)
-    entries = _entries(run, shortener, before)
-    entries += _skips([*skipped_calls(run), *_unreached_skips(run)])
-    text = shortener.within(entries, max(budget, shortener.budget // _SHARE_OF_CONTEXT))
-    if run.plan_request.cause == "replan step" and unused_media(run, before):
-        shortener.has_cut = True
+def _paragraphs(parts: Sequence[str]) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def _happened(run: RunState) -> str:
+    shortener = Shortener(run.settings)
+    entries, room = _news(run, shortener, None)
+    text = shortener.within(entries, room)
+    if _awaits_media(run, None):
         return f"{text}\n\n{SEES_NO_MEDIA}"
     if not shortener.has_cut:
         return text
@@ -135,10 +183,61 @@ def _happened(run: RunState, shortener: Shortener, before: int | None = None) ->
     return f"{text}\n\nSome of that is cut short, so draw no answer from it. {SPLIT_THE_WORK}"
 
 
+def _news(run: RunState, shortener: Shortener, before: int | None) -> tuple[list[Entry], int]:
+    """What a replan is told of the steps, and the room that there is for it."""
+    reason = run.plan_request.reason
+    entries = _entries(run, shortener, None if before is None else range(before))
+    room = max(shortener.budget - shortener.size(reason), shortener.budget // _SHARE_OF_CONTEXT)
+    return _without_repeats(entries, run, reason) + _all_skips(run), room
+
+
+def _without_repeats(entries: list[Entry], run: RunState, reason: str) -> list[Entry]:
+    """The entries, less each result that code has passed to `replan`, and so is in the reason."""
+    results = (call.result for call in run.log.calls if len(call.result.text) > _FEW_WORDS)
+    repeats = [form for r in results if r.text in reason for form in (repr(r.value), r.text)]
+
+    def once(text: str) -> str:
+        for repeat in repeats:
+            text = text.replace(repeat, "(shown below)") if len(repeat) > _FEW_WORDS else text
+        return text
+
+    return [Entry(title, once(text), brief and once(brief)) for title, text, brief in entries]
+
+
+def _all_skips(run: RunState) -> list[Entry]:
+    return _skips([*skipped_calls(run), *_unreached_skips(run)])
+
+
+def _awaits_media(run: RunState, before: int | None) -> bool:
+    return run.plan_request.cause == "replan step" and bool(unused_media(run, before))
+
+
+def _is_from_a_part(run: RunState, before: int | None) -> bool:
+    entries, room = _news(run, shortener := Shortener(run.settings), before)
+    texts = (e.text if e.brief is None else min(e.text, e.brief, key=len) for e in entries)
+    least = sum(map(shortener.size, texts)) + sum(shortener.size(e.title) + 3 for e in entries)
+    return shortener.has_cut or least > room or _awaits_media(run, before)
+
+
 def was_planned_from_a_part(run: RunState) -> bool:
     """Whether the newest plan's writer saw only a part of a result that is still unused."""
-    _happened(run, shortener := Shortener(run.settings), before=run.round)
-    return shortener.has_cut
+    return _is_from_a_part(run, run.round)
+
+
+def step_request(job: StepJob | None, description: str, today: str) -> list[str]:
+    """The last paragraphs of a step's prompt.
+
+    The data of an `ask` comes before its question, so that those about one document begin alike.
+    """
+    question, data = description, ""
+    if job is not None:
+        lines = job.step.description.split("\n")
+        while lines and [found.text for found in references_in(lines[-1])] == lines[-1:]:
+            lines.pop()
+        head = job.question or "\n".join(lines)
+        if head and description.startswith(f"{head}\n"):
+            question, data = head, description[len(head) + 1 :]
+    return [data and f"Data:\n{data}", today and f"Today is {today}.", f"Your step: {question}"]
 
 
 def has_read_anew(run: RunState, answer: str | None) -> bool:
@@ -264,13 +363,13 @@ def result_entry(
     return Entry(heading(step, run), brief if is_part else text, brief)
 
 
-def _entries(run: RunState, shortener: Shortener, before: int | None = None) -> list[Entry]:
-    """What came of each step, or of those of the rounds `before` one."""
+def _entries(run: RunState, shortener: Shortener, rounds: range | None = None) -> list[Entry]:
+    """What came of each step, or of those of some rounds."""
     used = used_by([state.step for state in run.with_status("completed")])
     departed, entries = departures(run), []
     for state in run.with_status("completed", "failed"):
         step, ending = state.step, run.code_ending(state)
-        if step.replan or (before is not None and state.round >= before):
+        if step.replan or (rounds is not None and state.round not in rounds):
             continue
         is_outdated = ending.answer is not None and (run.has_skips or bool(departed))
         text = "" if state.text == ending.notes or is_outdated else state.text or ""

@@ -224,6 +224,8 @@ class RunSettings:
     """An effect that the model's first plan did not name must be one that the task may need."""
     confirms_by_default: bool = False
     """The user passed no `confirm`, and the model is a small one."""
+    today: str = ""
+    """The day that it began, as a step is told it. A step's prompt must not change overnight."""
 
     @property
     def context_chars(self) -> int:

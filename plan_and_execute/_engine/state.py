@@ -115,6 +115,10 @@ class RunState:
         """The newest plan."""
         self.round = 0
         self.plan_request = records.PlanRequested()
+        self.plan_requests: dict[int, records.PlanRequested] = {}
+        """By round: the request that ended it."""
+        self.offered: dict[int, tuple[str, ...] | None] = {}
+        """By round, as in `PlanAdopted`."""
         self.feedback: list[str] = []
         self.failed_plans: list[list[Step]] = []
         """Each plan that failed, and then the part of it that had not completed."""
@@ -150,7 +154,7 @@ class RunState:
         self.ending: records.RunEnded | None = None
         self.taken_up_by: str | None = None
 
-        self._earlier_plans: list[Plan] = []
+        self.earlier_plans: list[Plan] = []
         self._positions, self._pause_numbers = count(), count(1)
         self._parsed: dict[str, Any] = {}
         for record in applied:
@@ -362,7 +366,7 @@ class RunState:
                 work.is_in_own_code = record.is_running
 
     def _request_plan(self, record: records.PlanRequested) -> None:
-        self.plan_request = record
+        self.plan_request = self.plan_requests[self.round] = record
         if record.feedback is not None:
             self.feedback.append(record.feedback)
         if record.cause == "failure":
@@ -382,10 +386,10 @@ class RunState:
             self._forget([state for state in self.current_steps if state.status == "pending"])
             self.current_steps, self.round = [], self.round + 1
             self.log.begin_plan(record, self.outputs, broken_off)
-            self._earlier_plans.append(self.plan)
+            self.earlier_plans.append(self.plan)
         for step in record.plan.steps[len(self.current_steps) :]:  # the others were drafted
             self._add(step)
-        self.plan, self.unreviewed = record.plan, None
+        self.plan, self.unreviewed, self.offered[self.round] = record.plan, None, record.offered
 
     def _add(self, step: Step) -> None:
         state = self.steps[step.id] = StepState(step, next(self._positions), self.round)
@@ -523,7 +527,7 @@ class RunState:
         while self.round > record.round:
             self._forget([state for state in self if state.round == self.round])
             self.log.undo_plan()
-            self.plan, self.round = self._earlier_plans.pop(), self.round - 1
+            self.plan, self.round = self.earlier_plans.pop(), self.round - 1
             self.current_steps = [state for state in self if state.round == self.round]
             for step in self.plan.steps:
                 if step.id not in self.steps:

@@ -344,6 +344,7 @@ class StepRules:
             is_one_call=is_one_call,
             earlier=() if step.continues is None else earlier_code(step, self._run),
             expected=(*sorted(self._run.log.expected), *work.handled),
+            offered=self._run.offered.get(self._run.round),
             **shown,
         )
         name = f"step {step.id}" if work.item is None else f"step {step.id}[{work.item}]"

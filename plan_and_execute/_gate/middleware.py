@@ -16,13 +16,15 @@ from langchain.agents.middleware import (
     ModelResponse,
 )
 from langchain.agents.middleware.types import ToolCallRequest
-from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolCall, ToolMessage
 from langgraph.errors import GraphBubbleUp
 
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Failure, StepJob, ToolResult
 from plan_and_execute._engine.records import ModelReplied
 from plan_and_execute._gate.gate import ToolGate
+from plan_and_execute._gate.many_tools import with_shortlist
+from plan_and_execute._gate.model_calls import messages_in, searching_only_in_open_steps
 from plan_and_execute._gate.tool_steps import stand_in_reply
 from plan_and_execute._gate.user_middleware import (
     Layers,
@@ -33,6 +35,7 @@ from plan_and_execute._gate.user_middleware import (
     result_of_reply,
     ungated,
 )
+from plan_and_execute._models.cache_marks import marked, needs_marks
 from plan_and_execute._models.replies import why_no_answer
 from plan_and_execute._models.sending import with_distinct_call_ids, within_budget
 from plan_and_execute._models.tool_calling import AskModel, ModelCaller, ToolCalling, valid_calls
@@ -53,6 +56,7 @@ from plan_and_execute._runtime.failures import to_failure
 from plan_and_execute._runtime.interrupts import note_calls, note_interrupt
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.retrying import retrying
+from plan_and_execute._toolbox.shortlist import are_too_many
 from plan_and_execute._toolbox.toolbox import RegisteredTool, Toolbox
 
 T = TypeVar("T")
@@ -66,7 +70,7 @@ def around(layers: Layers, toolbox: Toolbox, tool_calling: ToolCalling) -> Layer
         if isinstance(layer, HumanInTheLoopMiddleware):
             inner += [_CallUnderReview(len(inner)), layer, _ReplyUnderReview(len(inner))]
         else:
-            inner.append(layer)
+            inner.append(searching_only_in_open_steps(layer))
     return [
         TranscriptMiddleware(toolbox, layers),
         *inner,
@@ -308,7 +312,15 @@ class ToolGateMiddleware(_SyncAsyncMiddleware):
         tools = [tool for tool in request.tools if context.allows(getattr(tool, "name", ""))]
         messages = within_budget(request.messages, context, request.model)
         request = request.override(tools=tools, messages=messages)
-        return await self._caller.turn(mode, context, request, ask)
+
+        def turn(request: ModelRequest[Any]) -> Awaitable[ModelResponse[Any]]:
+            if request.system_message is not None and needs_marks(request.model):
+                system = marked(messages_in(request), 0, request.model, request.model_settings)
+                others = [m for m in request.messages if not isinstance(m, SystemMessage)]
+                request = request.override(system_message=system, messages=[*others])
+            return self._caller.turn(mode, context, request, ask)
+
+        return await with_shortlist(context, self._toolbox, request, turn)
 
     async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
         context, asked = current_context() or JobContext(), request.tool_call
@@ -326,7 +338,8 @@ class ToolGateMiddleware(_SyncAsyncMiddleware):
         """What is wrong with a call, in words that tell a model how to put it right."""
         if entry is None or not context.allows(entry.spec.name):
             usable = [e for name, e in self._toolbox.entries.items() if context.allows(name)]
-            return f"{call['name']!r} is not available. {valid_calls(usable)}"
+            advice = "" if are_too_many(e.spec for e in usable) else valid_calls(usable)
+            return f"{call['name']!r} is not available. {advice}".strip()
         given = {name: value for name, value in call["args"].items() if name not in entry.injected}
         if context.stand_in is None and (unknown := unknown_arguments(given, entry.spec)):
             # LangChain would drop it silently, and call the tool with a default.

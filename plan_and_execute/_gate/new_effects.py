@@ -7,11 +7,12 @@ whether the task may need that tool, and is shown nothing that a result could ha
 from concurrent.futures import Future
 from typing import Any
 
-from langchain_core.messages import HumanMessage
+from langchain.agents.middleware import ModelRequest
+from langchain_core.messages import AIMessage, HumanMessage
 
 from plan_and_execute._engine.records import NeedAnswered
+from plan_and_execute._gate.model_calls import ask_model, messages_in, model_in
 from plan_and_execute._models import replies
-from plan_and_execute._models.sending import sendable
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._runtime.context import JobContext, PendingCall
 from plan_and_execute._runtime.current_run import messages_of
@@ -72,15 +73,16 @@ async def _says_yes(mode: Mode, context: JobContext, tool: ToolSpec) -> bool:
     screened = map(context.safeguards.screen_history, own)
     words = "\n".join(f"<message>\n{message.text}\n</message>" for message in screened)
     text = _QUESTION.format(words=words, tool=tool)
-    question = sendable([HumanMessage(text, response_metadata={ASKS_ABOUT: tool.name})])
+    question = [HumanMessage(text, response_metadata={ASKS_ABOUT: tool.name})]
 
-    async def ask() -> Any:
-        return await context.safeguards.with_fallbacks(
-            model, lambda each: replies.invoke(mode, each, question)
-        )
+    async def send(mode: Mode, request: ModelRequest[Any]) -> AIMessage:
+        output = await replies.invoke(mode, model_in(request), messages_in(request))
+        return replies.as_message(output)
 
     try:
-        reply = replies.as_message(await retrying(mode, context, model, ask))
+        reply = await retrying(
+            mode, context, model, lambda: ask_model(mode, context, model, question, send)
+        )
     except Exception as error:
         if must_raise(error):
             context.error_to_raise = context.error_to_raise or scrubbed(error, model)

@@ -14,6 +14,7 @@ from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Failure, ToolResult, cannot_be_saved
 from plan_and_execute._gate.gate import ToolGate
 from plan_and_execute._gate.user_middleware import Layers, result_of_reply
+from plan_and_execute._models.sending import history_of
 from plan_and_execute._runtime.context import Answer, JobContext, PendingCall, StandIn
 from plan_and_execute._runtime.modes import Mode
 from plan_and_execute._toolbox.invoking import new_call_id
@@ -51,14 +52,17 @@ async def run_tool_step(
 async def _through_graph(
     context: JobContext, layers: Layers, agent: InvokeAgent, call: PendingCall
 ) -> ToolResult:
+    history = history_of(context.settings)
     stand_in = context.stand_in = StandIn(call)
     try:
-        messages = await agent([HumanMessage(context.settings.task)])
+        messages = await agent([*history, HumanMessage(context.settings.task)])
     finally:
         context.stand_in = None
     if stand_in.error is not None:
         raise stand_in.error
-    reply = next((m for m in reversed(messages) if isinstance(m, ToolMessage)), None)
+    old = {message.tool_call_id for message in history if isinstance(message, ToolMessage)}
+    replies = (m for m in reversed(messages) if isinstance(m, ToolMessage))
+    reply = next((m for m in replies if m.tool_call_id not in old), None)
     if reply is None:
         return ToolResult(failure=Failure(f"Middleware ended the step: {messages[-1].text}"))
     return result_of_reply(reply, call.last, layers)

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware import ToolSearchMiddleware
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
@@ -15,14 +15,15 @@ from langgraph.types import Command
 
 from plan_and_execute._engine.jobs import Failure, ToolResult
 from plan_and_execute._gate.gate import ToolGate
+from plan_and_execute._gate.model_calls import Layers as Layers
+from plan_and_execute._gate.model_calls import writes
 from plan_and_execute._runtime.context import JobContext, PendingCall
 from plan_and_execute._runtime.failures import FailureError, safe_message
 from plan_and_execute._runtime.langchain_internals import without_edit_notice
 from plan_and_execute._runtime.modes import Mode, call_in_thread, run_blocking
 from plan_and_execute._toolbox.invoking import content_for, messages_in, read_result, text_of
-from plan_and_execute._toolbox.toolbox import RegisteredTool
+from plan_and_execute._toolbox.toolbox import RegisteredTool, Toolbox, as_tools
 
-Layers: TypeAlias = Sequence[AgentMiddleware[Any, Any]]
 ToolReply: TypeAlias = ToolMessage | Command[Any] | list[Any]
 
 _WRAPPING_HOOKS = ("wrap_model_call", "wrap_tool_call")
@@ -33,14 +34,22 @@ def runs_in(mode: Mode, layers: Layers) -> bool:
     """Middleware that wrote only one twin of a hook decides which way the graph runs."""
     ours, other = ("", "a") if mode is Mode.BLOCKING else ("a", "")
     return not any(
-        _writes(layer, other + hook) and not _writes(layer, ours + hook)
+        writes(layer, other + hook) and not writes(layer, ours + hook)
         for layer in layers
         for hook in (_WRAPPING_HOOKS if mode is Mode.ASYNC else _HOOKS)
     )
 
 
-def _writes(layer: AgentMiddleware[Any, Any], hook: str) -> bool:
-    return getattr(type(layer), hook) is not getattr(AgentMiddleware, hook)
+def toolbox_with(
+    layers: Layers, tools: Sequence[Any], read_only: bool | Collection[str]
+) -> Toolbox:
+    """The user's tools, and those that layers bring. `read_only=True` speaks only of the first."""
+    own = as_tools(tools)
+    names = {tool.name for tool in own}
+    bringing = (layer for layer in layers if not isinstance(layer, ToolSearchMiddleware))
+    brought = {tool.name: tool for layer in bringing for tool in getattr(layer, "tools", ())}
+    others = [tool for name, tool in brought.items() if name not in names]
+    return Toolbox([*own, *others], names if read_only is True else read_only)
 
 
 def reply_for(result: ToolResult, call_id: str | None, name: str) -> ToolReply:

@@ -23,6 +23,7 @@ from plan_and_execute._engine.jobs import StepJob
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.shortening import Shortener
 from plan_and_execute._engine.step_inputs import room_for_turn
+from plan_and_execute._models.cache_marks import blocks_of
 from plan_and_execute._models.replies import model_hints, visible_text
 from plan_and_execute._plan.limits import (
     BRIEF_CHARS,
@@ -58,11 +59,16 @@ def sendable(messages: Sequence[BaseMessage]) -> list[Any]:
     return [_encodable_message(message) for message in [*system, *others]]
 
 
+def joined_prompts(*prompts: str | SystemMessage | None) -> SystemMessage:
+    """System prompts as one. A user's blocks, and the cache marks on them, are kept."""
+    contents = [each.content if isinstance(each, SystemMessage) else each for each in prompts]
+    return SystemMessage(_joined([*filter(None, contents)]))
+
+
 def _joined(contents: list[Any]) -> Any:
     if all(isinstance(content, str) for content in contents):
         return "\n\n".join(filter(None, contents))
-    lists = ([{"type": "text", "text": c}] if isinstance(c, str) else c for c in contents if c)
-    return [block for blocks in lists for block in blocks]  # these may carry cache marks
+    return [block for content in contents for block in blocks_of(content)]  # with any cache marks
 
 
 def _encodable_message(message: BaseMessage) -> BaseMessage:

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langchain_core.stores import BaseStore
 
 from plan_and_execute._plan.plan import Plan
@@ -31,6 +32,15 @@ def cache_key(model: Any, asked: Sequence[Any]) -> str:
     ]
     text = json.dumps([identity, asked], sort_keys=True, default=repr)
     return "plan-" + hashlib.sha256(text.encode()).hexdigest()
+
+
+def as_data(given: Any) -> Any:
+    """A prompt in any of its forms, for the cache's key."""
+    if isinstance(given, BaseMessage):
+        return [given.type, given.content, getattr(given, "tool_calls", ())]
+    if isinstance(given, dict):
+        return {name: as_data(value) for name, value in given.items()}
+    return [*map(as_data, given)] if isinstance(given, list) else str(given)
 
 
 def entry_for(chosen: Plan, written: Sequence[tuple[Plan, Entry]]) -> Entry | None:

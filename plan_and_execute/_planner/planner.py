@@ -1,58 +1,52 @@
 """`Planner`: turns a task into a plan, written as JSON or as a program."""
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from collections.abc import Sequence
+from functools import partial
+from itertools import cycle
+from typing import Any, Literal, TypeVar, get_args
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain.agents.middleware import ModelRequest
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.prompt_values import ChatPromptValue
 from langchain_core.prompts import BasePromptTemplate, ChatPromptTemplate, MessagesPlaceholder
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.stores import BaseStore
 
 from plan_and_execute._engine.jobs import PlanJob
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._gate.model_calls import ask_model, messages_in, model_in, ready, wrapping
 from plan_and_execute._models import replies
+from plan_and_execute._models.cache_marks import blocks_of
 from plan_and_execute._models.replies import EarlyEnd, early_end
 from plan_and_execute._models.resolve import Model, resolve_model
-from plan_and_execute._models.sending import encodable, history_of, sendable
+from plan_and_execute._models.sending import encodable, history_of, joined_prompts, sendable
 from plan_and_execute._plan.errors import ConfigurationError, PlanError
 from plan_and_execute._plan.files.text_files import CutOffError
 from plan_and_execute._plan.plan import Plan, plan_json, repeatable
-from plan_and_execute._plan.python.writing import write_program
+from plan_and_execute._plan.python.scope import tools_named_by
 from plan_and_execute._plan.references import escape
 from plan_and_execute._plan.replies.reasoning import split_leading_thinking
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.text import excerpt
 from plan_and_execute._planner import prompts, slips, small_models
-from plan_and_execute._planner.cache import cache_key, keep, recall
+from plan_and_execute._planner.cache import as_data, cache_key, keep, recall
+from plan_and_execute._planner.offer import note_offer, offered_settings, tools_to_offer
 from plan_and_execute._planner.plan_reply import is_json_plan
 from plan_and_execute._planner.programs import ProgramReader
 from plan_and_execute._planner.reading import PlanReader
+from plan_and_execute._planner.work import JSON, PYTHON, PlanSyntax, PlanWork
 from plan_and_execute._runtime.callbacks import check_budget
-from plan_and_execute._runtime.context import JobContext, current_job
+from plan_and_execute._runtime.context import JobContext, current_job, screened
 from plan_and_execute._runtime.failures import safe_message
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.overrides import call_default_or_override, default_hook
 
 PlanFormat = Literal["json", "python"]
 _QUOTED_CHARS = 900
+_TRIES, _LOOKUPS = 2, 3
+M = TypeVar("M", bound=BaseMessage)
 logger = logging.getLogger("plan_and_execute")
-
-
-@dataclass(frozen=True)
-class PlanSyntax:
-    instructions: str
-    describe_run: Callable[[RunSettings], str]
-    write_example: Callable[[Plan], str]
-    reader: type[PlanReader]
-
-
-JSON = PlanSyntax(prompts.INSTRUCTIONS, prompts.describe_run, plan_json, PlanReader)
-PYTHON = PlanSyntax(
-    prompts.PROGRAM_INSTRUCTIONS, prompts.describe_run_in_python, write_program, ProgramReader
-)
 
 
 class Planner:
@@ -70,7 +64,7 @@ class Planner:
 
     # Class-level defaults let a subclass skip `__init__`.
     llm: Any = None
-    _system_prompt: str | None = None
+    _system_prompt: str | SystemMessage | None = None
     _examples: Sequence[tuple[str, str]] = ()
     _cache: BaseStore[str, Any] | None = None
     _own_prompt: BasePromptTemplate[Any] | None = None
@@ -81,7 +75,7 @@ class Planner:
         self,
         llm: Model | None = None,
         *,
-        system_prompt: str | None = None,
+        system_prompt: str | SystemMessage | None = None,
         examples: Sequence[tuple[str, Plan | str]] | None = None,
         cache: BaseStore[str, Any] | None = None,
     ) -> None:
@@ -100,9 +94,9 @@ class Planner:
             return self._own_prompt
         # As defaults, these also serve a subclass that calls `self.chain` with `input` alone.
         return _PROMPT.partial(
-            instructions=lambda: _joined(self._syntax_now().instructions, self._system_prompt),
+            instructions=lambda: _joined(self._syntax_now().instructions, self._system_prompt).text,
             examples=_turns(self._examples),
-            tools=lambda: self._syntax_now().describe_run(_settings_now()),
+            tools=self._describe_run,
             history=lambda: history_of(_settings_now()),
         )
 
@@ -113,7 +107,15 @@ class Planner:
     @property
     def chain(self) -> Runnable[Any, Any]:
         """`prompt | llm`, unless it is replaced. It may give a message, text or a `Plan`."""
-        return self.prompt | self.llm if self._own_chain is None else self._own_chain
+        context = current_job(PlanJob)
+        if self._own_chain is not None or context is None or not wrapping(context):
+            return self.prompt | self.llm if self._own_chain is None else self._own_chain
+
+        async def ask(variables: dict[str, Any], mode: Mode = Mode.ASYNC) -> AIMessage | Plan:
+            work = PlanWork(context, None, self._syntax_now(), variables=variables)
+            return await self._ask(mode, work, self._conversation(work, variables["input"]))
+
+        return RunnableLambda(lambda variables: run_blocking(ask(variables, Mode.BLOCKING)), ask)
 
     @chain.setter
     def chain(self, chain: Runnable[Any, Any]) -> None:
@@ -134,95 +136,155 @@ class Planner:
     async def _plan(self, mode: Mode, input_str: str) -> Plan:
         context = current_job(PlanJob) or JobContext()
         job = context.job if isinstance(context.job, PlanJob) else None
-        reader = self._syntax_now().reader(context.settings, job)
-        if isinstance(reader, ProgramReader):
-            reader.expects_slips = replies.is_small(self.llm)
+        work = PlanWork(context, job, self._syntax_now())
+        work.cache = None if work.is_replan else self._cache
+        steps = [*job.completed, *job.failed] if job else []
+        work.wanted = {n for s in steps for n in tools_named_by(s, context.settings.tools or ())}
         try:
-            if self._cache is None or (job and not job.is_first):
-                return await self._write(mode, context, reader, input_str)
-            return await self._recall_or_write(mode, context, reader, input_str, self._cache)
+            plan = await self._write(mode, work, input_str)
         except Exception as error:
             context.record_error(error, self.llm)
             raise
-
-    async def _recall_or_write(
-        self,
-        mode: Mode,
-        context: JobContext,
-        reader: PlanReader,
-        task: str,
-        cache: BaseStore[str, Any],
-    ) -> Plan:
-        variables = self._variables(context, task)
-        chain = self._own_chain
-        asked = [self.prompt.invoke(variables).to_string(), variables["tools"], repr(chain)]
-        history = [[m.type, m.content, getattr(m, "tool_calls", ())] for m in variables["history"]]
-        key = cache_key(self.llm, [*asked, history])
-        plan = await recall(mode, cache, key) or await self._write(mode, context, reader, task)
-        if plan.fallback is None and (plan.steps or plan.answer):
-            context.plans_written.append((plan, (entry := (key, plan_json(plan, ids=True)))))
-            if context.job is None:  # in a run, it is kept once it has worked
-                await keep(mode, cache, *entry)
+        if (
+            work.cache is not None
+            and work.key
+            and plan.fallback is None
+            and (plan.steps or plan.answer)
+        ):
+            context.plans_written.append((plan, (entry := (work.key, plan_json(plan, ids=True)))))
+            if job is None:  # in a run, it is kept once it has worked
+                await keep(mode, work.cache, *entry)
         return plan
 
-    async def _write(
-        self, mode: Mode, context: JobContext, reader: PlanReader, input_str: str
-    ) -> Plan:
-        asked, said = input_str, []
-        is_replan = isinstance(context.job, PlanJob) and not context.job.is_first
-        for is_second_try in (is_replan, True):
-            reply = await self._ask(mode, context, reader, asked, is_second_try)
+    async def _write(self, mode: Mode, work: PlanWork, input_str: str) -> Plan:
+        *earlier, first = self._conversation(work, input_str)
+        asked, said, lookups = first, list[str](), 0
+        may_decline = not replies.is_small(self.llm)
+        while len(said) < _TRIES:
+            work.is_second_try = work.is_replan or bool(said)
+            reply = await self._ask(mode, work, [*earlier, asked])
             end = None if isinstance(reply, Plan) else early_end(reply)
             if end is EarlyEnd.FILTERED:  # the default plan would only ask the same again
                 raise PlanError(end.value)
+            text = plan_json(reply, ids=True) if isinstance(reply, Plan) else reply.text
+            words, tools = split_leading_thinking(text)[0].strip(), work.catalogue()
+            problem = advice = prompts.LOOKED_UP
             try:
-                return self._read(context, reader, reply)
+                if (unseen := tools.asked_for(words)) is None:
+                    plan = self._read(work.context, self._reader(work), reply)
+                    if work.is_recalled or not (unseen := tools.unseen_in(plan.steps)):
+                        return plan
+                    problem = advice = prompts.NOT_SEEN
             except CutOffError as error:
-                problem = (end or EarlyEnd.CUT_OFF).value
+                problem, unseen = (end or EarlyEnd.CUT_OFF).value, set()
                 advice = "It was cut off, so make it shorter." if end else str(error)
             except PlanError as error:
                 problem = advice = str(error)
-            text = plan_json(reply, ids=True) if isinstance(reply, Plan) else reply.text
-            said.append(split_leading_thinking(text)[0].strip())
-            will_be_warmer = self._is_guided(reader) and not is_second_try
+                unseen = tools.unseen_in_text(words)
+            work.wanted |= unseen
+            if unseen and lookups < _LOOKUPS:  # it could not have known better
+                lookups += 1
+            else:
+                said.append(words)
+            will_be_warmer = self._is_guided(work) and not work.is_second_try and not unseen
             if not will_be_warmer or slips.is_worth_mending(text):
-                may_decline = not replies.is_small(self.llm)
-                asked = prompts.repair_request(input_str, text, advice, may_decline)
+                asked = prompts.repair_request(first, text, advice, may_decline)
         why = safe_message(problem)
         logger.warning("The planner wrote no usable plan: %r", why)
-        if any(said) and not is_replan:
+        if any(said) and not work.is_replan:
             quotes = (excerpt(text, _QUOTED_CHARS) for text in dict.fromkeys(said) if text)
             why += "\nThe planner said: " + safe_message("\nThen: ".join(quotes))
-        task = context.settings.task or input_str
-        return Plan(steps=[Step(id=reader.first_id, description=escape(task))], fallback=why)
+        task = escape(work.context.settings.task or input_str)
+        return Plan(steps=[Step(id=self._reader(work).first_id, description=task)], fallback=why)
 
-    async def _ask(
-        self, mode: Mode, context: JobContext, reader: PlanReader, asked: str, is_second_try: bool
-    ) -> AIMessage | Plan:
+    def _conversation(self, work: PlanWork, input_str: str) -> list[str]:
+        """The turns from the task on. They are one, unless a replan can add to the first plan's."""
+        if not self._is_stock or self._is_guided(work):
+            return [input_str]
+        safeguards, job, turns = work.context.safeguards, work.job, [input_str]
+        is_told_in_turns = not (safeguards.selects_tools or replies.is_small(self.llm))
+        if job and job.conversation and is_told_in_turns and input_str == screened(job.brief):
+            turns = [*map(screened, job.conversation)]
+        return [f"{work.notes}\n\n{turns[0]}", *turns[1:]]
+
+    async def _ask(self, mode: Mode, work: PlanWork, turns: list[str]) -> AIMessage | Plan:
+        """Middleware sees the tools in the request's `tools`. `_send` then writes them out."""
+        context = work.context
         check_budget(context)
-        variables = self._variables(context, asked)
-        if is_guided := self._is_guided(reader):
+        if not self._is_stock:  # the notes end up in its `{tools}`, but may need masking
+            opening: list[BaseMessage] = [HumanMessage(work.notes)]
+        elif self._is_guided(work):
+            system = _joined(small_models.INSTRUCTIONS, self._system_prompt)
+            opening = [system, *_turns([small_models.introduction(work.notes)])]
+        else:
+            opening = [_joined(work.syntax.instructions, self._system_prompt)]
+            opening += _turns(self._examples)
+        said = (kind(text) for kind, text in zip(cycle([HumanMessage, AIMessage]), turns))
+        messages = [*opening, *history_of(context.settings), *said]
+        work.asked, work.given, work.is_recalled, work.shown = turns, None, False, None
+        send = partial(self._send, work)
+        reply = await ask_model(mode, context, self.llm, messages, send, tools_to_offer(context))
+        is_as_given = work.given is not None and reply.text == plan_json(work.given, ids=True)
+        return work.given if work.given is not None and is_as_given else reply
+
+    async def _send(self, work: PlanWork, mode: Mode, request: ModelRequest[Any]) -> AIMessage:
+        context, model = work.context, model_in(request)
+        note_offer(context, request)
+        work.shown = None
+        given = await self._prompt_for(mode, work, request)
+        work.given = None
+        if work.cache is not None and work.key is None:
+            # Masking may make two tasks look alike, so the key has both forms.
+            earlier = [work.notes, repr(self._own_chain), as_data(history_of(context.settings))]
+            work.key = cache_key(self.llm, [work.asked, *earlier, as_data(given)])
+            work.given = await recall(mode, work.cache, work.key)
+        work.is_recalled = work.given is not None
+        if self._is_guided(work) and replies.is_small(model):
+            model = small_models.held_to_programs(model, is_second_try=work.is_second_try)
+        streams, context.streams = context.streams, False  # only a first reply starts steps
+        if work.given is None and self._own_chain is None and streams and replies.may_stream(model):
+            feed = self._reader(work).drafts(work.poster())
+            if reply := await replies.stream_reply(mode, context, model, given, feed):
+                return reply
+        if work.given is None:
+            output = await replies.invoke(mode, self._own_chain or model, given)
+            if not isinstance(output, Plan):
+                return replies.as_reply(context, output)
+            work.given = output
+        return AIMessage(plan_json(work.given, ids=True))
+
+    async def _prompt_for(self, mode: Mode, work: PlanWork, request: ModelRequest[Any]) -> Any:
+        """What the model is sent, or a chain of the user's own, now that the tools are known."""
+        tools = work.catalogue()
+        if not self._is_stock:
+            *earlier, last = request.messages
+            told = _lines(tools.text, *(m.text for m in earlier[:1]))
+            variables = work.variables | encodable({"input": last.text, "tools": told})
+            variables["history"] = [*filter(None, [request.system_message]), *earlier[1:]]
+            if self._own_chain is not None:
+                return variables
+            given = await mode.method(self.prompt, "invoke", variables)
+            return sendable(given.messages) if isinstance(given, ChatPromptValue) else given
+        if self._is_guided(work):
             # The tools come last, so that the model's prompt cache serves all before them.
-            tools = encodable(small_models.describe_run(context.settings))
-            examples = [*small_models.EXAMPLES, small_models.introduction(tools)]
-            variables["instructions"] = _joined(small_models.INSTRUCTIONS, self._system_prompt)
-            variables |= {"tools": "", "examples": _turns(examples)}
-        if self._own_chain is not None:
-            return await _invoke(mode, context, self._own_chain, variables)
-        given = await mode.method(self.prompt, "invoke", variables)
-        given = sendable(given.messages) if isinstance(given, ChatPromptValue) else given
+            system, first, *rest = messages_in(request, small_models.INSTRUCTIONS)
+            listed = tools.text if tools.is_partial else small_models.describe_tools(tools.settings)
+            introduction = HumanMessage(_lines(listed, first.text))
+            system = _with_text(system, "\n")
+            return sendable([system, *_turns(small_models.EXAMPLES), introduction, *rest])
+        system, *rest = messages_in(request, work.syntax.instructions)
+        system, *rest = ready(request, [_with_text(system, f"\n{tools.fixed}"), *rest])
+        if tools.for_task:
+            system = _with_text(system, f"\n{tools.for_task}")
+        if tools.for_request:
+            rest[-1] = _with_text(rest[-1], f"\n\n{tools.for_request}")
+        return sendable([system, *rest])
 
-        async def ask(model: Any) -> AIMessage | Plan:
-            if is_guided and replies.is_small(model):
-                model = small_models.held_to_programs(model, is_second_try=is_second_try)
-            streams, context.streams = context.streams, False  # only a first reply starts steps
-            if streams and replies.may_stream(model):
-                feed = reader.drafts(context.post)
-                if reply := await replies.stream_reply(mode, context, model, given, feed):
-                    return reply
-            return await _invoke(mode, context, model, given)
-
-        return await context.safeguards.with_fallbacks(self.llm, ask)
+    def _reader(self, work: PlanWork) -> PlanReader:
+        reader = work.syntax.reader(offered_settings(work.context), work.job)
+        if isinstance(reader, ProgramReader):
+            reader.expects_slips = replies.is_small(self.llm)
+        return reader
 
     def _read(self, context: JobContext, reader: PlanReader, reply: AIMessage | Plan) -> Plan:
         if isinstance(reply, Plan):
@@ -239,12 +301,16 @@ class Planner:
         return reader.read(text)
 
     @property
-    def _needs_worked_examples(self) -> bool:
-        is_stock = self._own_prompt is None and self._own_chain is None and not self._examples
-        return is_stock and replies.is_small(self.llm)
+    def _is_stock(self) -> bool:
+        has_prompt = self._own_prompt is not None or type(self).prompt is not Planner.prompt
+        return not has_prompt and self._own_chain is None
 
-    def _is_guided(self, reader: PlanReader) -> bool:
-        return self._needs_worked_examples and isinstance(reader, ProgramReader)
+    @property
+    def _needs_worked_examples(self) -> bool:
+        return self._is_stock and not self._examples and replies.is_small(self.llm)
+
+    def _is_guided(self, work: PlanWork) -> bool:
+        return self._needs_worked_examples and work.syntax is PYTHON
 
     def _syntax(self, can_run_code: bool) -> PlanSyntax:
         """A small model loses its way in numbered steps, but has read a great deal of Python."""
@@ -256,10 +322,9 @@ class Planner:
         settings = _settings_now()
         return self._syntax(settings.can_scope_tools and settings.tools is not None)
 
-    def _variables(self, context: JobContext, input_str: str) -> dict[str, Any]:
-        tools = self._syntax_now().describe_run(context.settings)
-        history = history_of(context.settings)
-        return {"input": encodable(input_str), "tools": encodable(tools), "history": history}
+    def _describe_run(self) -> str:
+        work = PlanWork(current_job(PlanJob) or JobContext(), None, self._syntax_now())
+        return _lines(work.catalogue().text, work.notes)
 
     def _example(self, example: tuple[str, Plan | str]) -> tuple[str, str]:
         syntax = self._fixed_syntax or JSON
@@ -298,11 +363,6 @@ def writes_programs(planner: Any, can_run_code: bool) -> bool:
     return isinstance(planner, Planner) and planner._syntax(can_run_code) is PYTHON
 
 
-async def _invoke(mode: Mode, context: JobContext, chain: Any, given: Any) -> AIMessage | Plan:
-    output = await replies.invoke(mode, chain, given)
-    return output if isinstance(output, Plan) else replies.as_reply(context, output)
-
-
 def _settings_now() -> RunSettings:
     return (current_job(PlanJob) or JobContext()).settings
 
@@ -327,8 +387,20 @@ _PROMPT = _StockPrompt.from_messages(
 )
 
 
-def _joined(ours: str, theirs: str | None) -> str:
-    return f"{ours}\n\n{theirs}\n" if theirs else ours
+def _joined(ours: str, theirs: str | SystemMessage | None) -> SystemMessage:
+    return _with_text(joined_prompts(ours, theirs), "\n") if theirs else SystemMessage(ours)
+
+
+def _lines(*texts: str | None) -> str:
+    return "\n".join(filter(None, texts))
+
+
+def _with_text(message: M, text: str) -> M:
+    """The message with more at its end. Claude refuses a block of only white space."""
+    if isinstance(message.content, str):
+        return message.model_copy(update={"content": message.content + text})
+    blocks = blocks_of(text) if text.strip() else []
+    return message.model_copy(update={"content": [*message.content, *blocks]})
 
 
 def _turns(examples: Sequence[tuple[str, str]]) -> list[BaseMessage]:

@@ -1,5 +1,6 @@
 """What the planner is told. Every word is paid for on every task, and the fixed part is first."""
 
+from collections.abc import Iterable, Mapping
 from datetime import date
 
 from plan_and_execute._engine.settings import RunSettings
@@ -37,6 +38,10 @@ End with answer(text), in the user's language. Omit it if results need interpret
 no: a reply is then written from them.
 replan(*data) shows you data, if the rest cannot be written yet."""
 
+_HEADINGS = "Read-only tools:", "Tools (for_each calls these one at a time):"
+_PYTHON_HEADINGS = "Tools:", "Tools to call only if the task tells you to:"
+NOT_SEEN = "You had not seen the description of each tool in it. Check it against those below."
+LOOKED_UP = "The tools that you asked for are described by now, if they exist. Write the plan."
 _TABLES = (
     "Pass a table (DataFrame) whole to tools. Otherwise it is a list of records, with no pandas "
     "methods, and its .name is a column."
@@ -44,44 +49,48 @@ _TABLES = (
 _INPUT_CHARS = 200
 
 
-def describe_run(settings: RunSettings) -> str:
-    """The tools, and whatever else about this run a plan in JSON must respect."""
+def describe_tools(
+    settings: RunSettings,
+    is_python: bool,
+    *,
+    marks_effects: bool = False,
+    written: Mapping[str, ToolSpec] | None = None,
+) -> str:
+    """The run's tools, under their `written` names if those are not the usual ones.
+
+    In a program, effects can be marked only if some tools are known to be reads.
+    """
+    if settings.tools is None:
+        is_told = settings.run_id and not is_python
+        return "The tools are not known, so write steps with a description." if is_told else ""
+    notation = Notation(is_python=True, spell=identifier) if is_python else Notation()
+    notation.name_shapes(settings.tools)
+    tools = written or (functions_of(settings.tools) if is_python else settings.tool_named)
+    is_split = not is_python or (marks_effects and settings.read_only)
+    effects = {name: tool for name, tool in tools.items() if is_split and not tool.read_only}
+    others = {name: tool for name, tool in tools.items() if name not in effects}
+    first, second = _PYTHON_HEADINGS if is_python else _HEADINGS
+    lines = [*_listed(first, others, notation), *_listed(second, effects, notation)]
+    return "\n".join([*notation.definitions, *lines]) or "There are no tools."
+
+
+def only_named(names: Iterable[str]) -> str:
+    return (
+        "These tools are listed by name. To use one that is not described, first reply with only "
+        f"TOOLS: name, name\n{', '.join(names)}"
+    )
+
+
+def describe_run(settings: RunSettings, is_python: bool) -> str:
+    """What else about this run a plan must respect. It changes from run to run."""
     lines = []
-    if settings.tools is not None:
-        (notation := Notation()).name_shapes(settings.tools)
-        reads = {tool.name: tool for tool in settings.tools if tool.read_only}
-        others = {tool.name: tool for tool in settings.tools if not tool.read_only}
-        lines += notation.definitions
-        lines += _listed("Read-only tools:", reads, notation)
-        lines += _listed("Tools (for_each calls these one at a time):", others, notation)
-        lines = lines or ["There are no tools."]
-    elif settings.run_id:
-        lines.append("The tools are not known, so write steps with a description.")
-    if not settings.can_scope_tools:
+    if not settings.can_scope_tools and not is_python:
         lines.append('Do not use "tools" or "code".')
     if settings.replan == "never":
-        lines.append('Do not use "replan".')
-    lines += [f"${{{path}}} is {value}" for path, value in _inputs(settings)]
-    return "\n".join([*lines, *_about_tables(settings), _today()])
-
-
-def describe_run_in_python(settings: RunSettings, *, marks_effects: bool = False) -> str:
-    """The same, for a program. Effects can be marked only if some tools are known to be reads."""
-    (notation := Notation(is_python=True, spell=identifier)).name_shapes(settings.tools or ())
-    tools = functions_of(settings.tools or ())
-    is_split = marks_effects and settings.read_only
-    effects = {name: tool for name, tool in tools.items() if is_split and not tool.read_only}
-    lines = [
-        *notation.definitions,
-        *_listed("Tools:", {n: tool for n, tool in tools.items() if n not in effects}, notation),
-        *_listed("Tools to call only if the task tells you to:", effects, notation),
-    ]
-    if not lines and settings.tools is not None:
-        lines.append("There are no tools.")
-    if settings.replan == "never":
-        lines.append("Do not use replan.")
-    lines += [f"{path} is {value}" for path, value in _inputs(settings)]
-    return "\n".join([*lines, *_about_tables(settings), _today()])
+        lines.append("Do not use replan." if is_python else 'Do not use "replan".')
+    for path, value in _inputs(settings):
+        lines.append(f"{path} is {value}" if is_python else f"${{{path}}} is {value}")
+    return "\n".join([*lines, *_about_tables(settings), f"Today is {today()}."])
 
 
 def _listed(heading: str, tools: dict[str, ToolSpec], notation: Notation) -> list[str]:
@@ -109,10 +118,9 @@ def _about_tables(settings: RunSettings) -> list[str]:
     return [_TABLES] if is_returned or any(map(is_table, values)) else []
 
 
-def _today() -> str:
+def today() -> str:
     """It is part of the cache's key too, so no plan outlives the dates that it worked out."""
-    today = date.today()
-    return f"Today is {today:%A} {today}."
+    return f"{date.today():%A %Y-%m-%d}"
 
 
 def repair_request(input_str: str, reply: str, problem: str, may_decline: bool) -> str:

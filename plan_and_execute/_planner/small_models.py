@@ -35,10 +35,10 @@ def held_to_programs(model: Any, *, is_second_try: bool) -> Any:
     return model.bind(extra_body={"grammar": _GRAMMAR}, **(_SECOND_TRY if is_second_try else {}))
 
 
-def describe_run(settings: RunSettings) -> str:
+def describe_tools(settings: RunSettings) -> str:
     """With no calculator, since a small model would put its Python into the expression."""
     tools = settings.tools and tuple(t for t in settings.tools if t.name.lower() != "calculator")
-    return prompts.describe_run_in_python(replace(settings, tools=tools), marks_effects=True)
+    return prompts.describe_tools(replace(settings, tools=tools), True, marks_effects=True)
 
 
 def introduction(tools: str) -> tuple[str, str]:

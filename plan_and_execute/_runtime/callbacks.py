@@ -23,6 +23,7 @@ from langgraph.errors import GraphBubbleUp
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Failure, TokenUsage, ToolResult
 from plan_and_execute._engine.records import CallEnded, CallStarted
+from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.resolving import copy_data
 from plan_and_execute._plan.values.redaction import secrets_in
@@ -36,6 +37,7 @@ from plan_and_execute._runtime.modes import AbandonedError, Mode
 
 ROLE_KEY = "plan_and_execute_role"
 """In the metadata of a model call or a streamed token: the role that wrote it."""
+_RUN_KEY = "plan_and_execute_run_id"
 _CHARS_PER_TOKEN = 4
 
 
@@ -52,10 +54,13 @@ class Span:
         mode: Mode,
         config: RunnableConfig | None,
         name: str,
-        inputs: dict[str, Any],
+        settings: RunSettings,
         context: Any = None,
     ) -> "Span":
-        config = ensure_config(config)
+        config, inputs = ensure_config(config), {"input": settings.task}
+        # A graph's server, or a run that this one is a tool of, may have a `run_id` of its own.
+        own = settings.run_id
+        config["metadata"] = {"run_id": own, **config["metadata"], _RUN_KEY: own}
         name, run_id = config.pop("run_name", "") or name, config.pop("run_id", None)
         config["configurable"] = outside_graph(config.get("configurable", {}), context)
         if mode is Mode.ASYNC:

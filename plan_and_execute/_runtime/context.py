@@ -20,6 +20,7 @@ from plan_and_execute._engine.jobs import (
     Outcome,
     PauseRequest,
     StepJob,
+    SummaryJob,
     TokenUsage,
     ToolResult,
 )
@@ -34,6 +35,9 @@ from plan_and_execute._runtime.journal import JobJournal
 from plan_and_execute._runtime.modes import AbandonedError, abandoned
 from plan_and_execute._runtime.safeguards import NO_SAFEGUARDS
 from plan_and_execute.events import Event
+
+Role = Literal["planner", "executor", "summarizer"]
+_ROLES: dict[type, Role] = {StepJob: "executor", SummaryJob: "summarizer"}
 
 
 class PausedError(Exception):
@@ -127,6 +131,8 @@ class Exchange:
     """Resolved when an effect has had its turn, with whether it is waiting."""
     found: list[str] = field(default_factory=list)
     """A few words on each result, for the error of a step that runs out of calls."""
+    loaded: dict[str, None] = field(default_factory=dict)
+    """If its tools are too many: the names of those that its model is shown, in order."""
     direct: Answer | None = None
     """The latest answer of a `return_direct` tool, whose real value its message cannot carry."""
 
@@ -211,6 +217,12 @@ class JobContext:
         self.job, self.safeguards = job, NO_SAFEGUARDS
         self.planner_model: Any = None
         self.step_job = job if isinstance(job, StepJob) else None
+        self.offered = self.step_job.offered if self.step_job else None
+        """The only tools that middleware let the planner use, if it hid any."""
+        self.has_offer = False
+        """The planner's request has come out of the middleware, so `offered` is known."""
+        self.held_back: set[str] = set()
+        """The tools that `ToolSearchMiddleware` would have a model search for."""
         self.journal = journal or JobJournal()
         self.post = post or (lambda message: None)
         self.state = self.run.state
@@ -251,6 +263,10 @@ class JobContext:
         """Of a part: the request that it answers, which is in each of its calls' ids."""
         self.start_part: StartPart | None = None
         self.is_in_parts = False
+
+    @property
+    def role(self) -> Role:
+        return _ROLES.get(type(self.job), "planner")
 
     @cached_property
     def exchange(self) -> Exchange:
@@ -316,10 +332,14 @@ class JobContext:
         return bool(self.requests or self.unanswered)
 
     def allows(self, tool: str) -> bool:
-        if self.settings.hides(tool):
+        if self.settings.hides(tool) or self.withholds(tool):
             return False
         step = self.step_job.step if self.step_job else None
         return step is None or step.tools is None or tool in step.tools or tool == step.tool
+
+    def withholds(self, tool: str) -> bool:
+        is_listed = self.offered is not None and tool in self.settings.tool_named
+        return is_listed and tool not in (self.offered or ())
 
     def guards(self, tool: str) -> bool:
         """Whether a call of the tool must not go round our checks."""

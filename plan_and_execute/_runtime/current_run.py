@@ -10,7 +10,7 @@ from plan_and_execute._engine.shortening import shortened
 from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.step import Step
-from plan_and_execute._runtime.context import JobContext, current_context
+from plan_and_execute._runtime.context import JobContext, Role, current_context
 
 _SHARE_OF_CONTEXT = 2
 _SHARE_OF_TURN = 6
@@ -37,10 +37,16 @@ class RunContext:
 
     def __init__(self, context: JobContext) -> None:
         self._run, self._job, self._state = context.run, context.step_job, context.state
+        self._context = context
 
     @property
     def run_id(self) -> str:
         return self._run.settings.run_id
+
+    @property
+    def role(self) -> Role:
+        """Whose work the calling code is part of. A tool's is the executor's."""
+        return self._context.role
 
     @property
     def task(self) -> str:
@@ -63,7 +69,7 @@ class RunContext:
 
     @property
     def tools(self) -> list[BaseTool]:
-        return list(self._run.tools)
+        return [tool for tool in self._run.tools if not self._context.withholds(tool.name)]
 
     @property
     def history(self) -> list[BaseMessage]:

@@ -1,19 +1,18 @@
 """LangChain's guarding middleware, made to hold for a whole run.
 
 In `create_agent` one graph makes every call. Here each step has a graph of its own, and the
-planner and the summarizer have none. So we call the hooks of these layers for those two, and count
-calls ourselves.
+planner and the summarizer have none. `_gate/model_calls.py` takes their calls through any
+`wrap_model_call`. PII and call limits work in other hooks, so we screen and count ourselves.
 """
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain.agents.middleware import (
+    LLMToolSelectorMiddleware,
     ModelCallLimitMiddleware,
     ModelFallbackMiddleware,
-    ModelRequest,
     PIIDetectionError,
     PIIMiddleware,
     ToolCallLimitMiddleware,
@@ -24,24 +23,21 @@ from langgraph.runtime import Runtime
 from plan_and_execute._engine.settings import CallLimit
 from plan_and_execute._plan.limits import Limits
 
-T = TypeVar("T")
 _WITHHELD = "(Withheld, since it has personal data.)"
 
 
 class Safeguards:
-    """What the layers for PII, call limits and model fallback ask, among an executor's layers."""
+    """What the layers for PII and call limits ask, among an executor's layers."""
 
     def __init__(self, layers: Sequence[Any] = ()) -> None:
-        self._layers = layers
+        self.layers = layers
 
     def _of(self, kind: type) -> list[Any]:
-        return [layer for layer in self._layers if isinstance(layer, kind)]
+        return [layer for layer in self.layers if isinstance(layer, kind)]
 
     def screen_input(self, text: str) -> str:
         """The text as a model may see it. Raises if a layer's strategy is to block."""
-        return (
-            str(self._screened("before_model", HumanMessage(text)).text) if self._layers else text
-        )
+        return str(self._screened("before_model", HumanMessage(text)).text) if self.layers else text
 
     def screen_notes(self, text: str) -> str:
         """What the planner is told beside the task. A line that is blocked is withheld."""
@@ -85,14 +81,10 @@ class Safeguards:
     def fallback_models(self) -> list[Any]:
         return [model for layer in self._of(ModelFallbackMiddleware) for model in layer.models]
 
-    async def with_fallbacks(self, model: Any, ask: Callable[[Any], Awaitable[T]]) -> T:
-        """`ask` the model, and on an error that a layer handles, that layer's models in turn."""
-        if not (layers := self._of(ModelFallbackMiddleware)):
-            return await ask(model)
-        handler: Callable[[Any], Awaitable[T]] = lambda request: ask(request.model)  # noqa: E731
-        for layer in reversed(layers):  # it waits only for its handler, so it suits either mode
-            handler = partial(ModelFallbackMiddleware.awrap_model_call, layer, handler=handler)  # type: ignore[arg-type, assignment]
-        return await handler(ModelRequest(model=model, messages=[]))
+    @property
+    def selects_tools(self) -> bool:
+        """Whether a layer chooses tools by the last message alone, which must then say it all."""
+        return bool(self._of(LLMToolSelectorMiddleware))
 
     @property
     def has_thread_limit(self) -> bool:

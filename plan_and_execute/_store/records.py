@@ -93,7 +93,7 @@ FORMS = {
         "can_scope_tools start_early plan_only has_summarizer structured shares_budget "
         "writes_programs confirms_all confirms_in_turn thread_id turns reuse input_digests "
         "is_scoped call_limits screens_answer inherited edition nonce budget_from "
-        "injected brought dropped_inputs checks_new_effects confirms_by_default",
+        "injected brought dropped_inputs checks_new_effects confirms_by_default today",
     ),
     "call_limit": form(CallLimit, "tool most ends_run"),
     "turn": form(
@@ -136,7 +136,7 @@ FORMS = {
     "plan_requested": form(records.PlanRequested, "cause reason feedback"),
     "step_drafted": form(records.StepDrafted, "step"),
     "drafts_dropped": form(records.DraftsDropped, "kept"),
-    "plan_adopted": form(records.PlanAdopted, "plan due restated unreached"),
+    "plan_adopted": form(records.PlanAdopted, "plan due restated unreached offered"),
     "plan_rejected": form(records.PlanRejected),
     "approval_requested": form(records.ApprovalRequested),
     "plan_decided": form(records.PlanDecided),
@@ -182,11 +182,11 @@ FORMS = {
         records.WorkRetried, "step item results replies decisions set_aside tell_at"
     ),
     # Between a Temporal workflow and its workers.
-    "plan_job": form(jobs.PlanJob, f"{_JOB} brief completed taken is_first failed looks_at"),
+    "plan_job": form(jobs.PlanJob, f"{_JOB} brief completed taken is_first failed looks_at conversation"),
     "step_job": form(
         jobs.StepJob,
         f"{_JOB} step item description context args has_effects is_one_call earlier "
-        "sees media is_cut data must_pass expected",
+        "sees media is_cut data must_pass expected offered question",
     ),
     "earlier_code": form(jobs.EarlierCode, "step args transcript inputs tools"),
     "later_item": form(jobs.LaterItem, "item args transcript"),
@@ -197,7 +197,7 @@ FORMS = {
     "outcome": form(
         jobs.Outcome,
         "value text failure request spend tools_used cache_entry from_call may_be_running "
-        "is_own_failure is_cut",
+        "is_own_failure is_cut offered",
     ),
     "replay": form(calls.Replay, "slot result"),
     "reuse": form(calls.Reuse, "slot source result"),

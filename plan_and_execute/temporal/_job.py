@@ -13,7 +13,6 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
 
-from langchain_core.runnables import RunnableConfig
 from temporalio import activity
 from temporalio.client import AsyncActivityCancelledError
 from temporalio.common import RawValue
@@ -303,9 +302,7 @@ class RemoteJob:
         )
 
     async def _attempt(self, options: AgentOptions, run: SharedRunData, job: Job) -> Outcome:
-        config: RunnableConfig = {"metadata": {"run_id": run.settings.run_id}}
-        traced = {"input": run.settings.task}
-        span = await Span.root(Mode.BLOCKING, config, self._agent.get_name(), traced)
+        span = await Span.root(Mode.BLOCKING, None, self._agent.get_name(), run.settings)
         attempt = JobAttempt(options, run, span, job, self._journal or JobJournal(), self._post)
 
         def work() -> Outcome:

@@ -171,11 +171,11 @@ def test_a_filter_that_a_model_invents_is_sent_back(key, more):
 
 
 @pytest.mark.parametrize("plan_format", ["json", "python"])
-def test_a_prompt_names_a_shape_once_and_ends_with_the_date(plan_format):
+def test_a_prompt_names_a_shape_once_and_has_the_date_with_the_task(plan_format):
     agent, model = agent_writing('{"answer": "Hi"}', plan_format=plan_format)
     agent.run("Go.")
-    system = model.calls[0].messages[0].text
-    assert system.count("customer") == 1 and system.endswith(f"{datetime.date.today()}.")
+    system, task = (message.text for message in model.calls[0].messages)
+    assert system.count("customer") == 1 and task.endswith(f"{datetime.date.today()}.\n\nGo.")
     assert "-> Invoice|" in system and "-> dict[str, " in system
 
 

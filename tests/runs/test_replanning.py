@@ -29,8 +29,8 @@ def run(local, spies):
 def test_the_planner_sees_what_happened_and_new_steps_refer_to_old(run):
     first = plan(call("look", x="a"), call("bad"), call("pay", x="never"))
     result, asked = run(first, {"steps": [call("pay", x="${1}")], "answer": "${4}"})
-    brief = asked[1].messages[-1].text
-    assert brief.startswith("The task.") and "look:a" in brief and "it is closed" in brief
+    task, _, brief = (message.text for message in asked[1].messages[1:])
+    assert task.endswith("The task.") and "look:a" in brief and "it is closed" in brief
     assert (result.status, result.final_answer) == ("completed", "pay:look:a")
     assert statuses(result) == ["completed", "failed", "skipped", "completed"]
 

@@ -312,7 +312,7 @@ def test_each_model_call_says_its_role():
 def sending(send, *steps, **options):
     """A node whose run sends the text of its task, and then takes these steps."""
     planner = lambda asked: {  # noqa: E731
-        "steps": [call("send", x=asked.messages[-1].text), *steps],
+        "steps": [call("send", x=asked.text.splitlines()[-1]), *steps],
         "answer": "Sent.",
     }
     tools = [send.tool, *options.pop("tools", ())]
