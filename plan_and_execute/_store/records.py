@@ -182,7 +182,9 @@ FORMS = {
         records.WorkRetried, "step item results replies decisions set_aside tell_at"
     ),
     # Between a Temporal workflow and its workers.
-    "plan_job": form(jobs.PlanJob, f"{_JOB} brief completed taken is_first failed looks_at conversation"),
+    "plan_job": form(
+        jobs.PlanJob, f"{_JOB} brief completed taken is_first failed looks_at conversation"
+    ),
     "step_job": form(
         jobs.StepJob,
         f"{_JOB} step item description context args has_effects is_one_call earlier "
