@@ -74,7 +74,7 @@ class StartRequest:
             thread_id=None if self.plan_only else self.thread_id,
             turns=turns,
             reuse=reuse,
-            inherited=self.reuse._conversation.inheritance() if self.reuse else Inheritance(),
+            inherited=self._inheritance(last),
             edition=EDITION,
             nonce=secrets.token_hex(4),
         )
@@ -98,6 +98,12 @@ class StartRequest:
         return ResumeRequest(
             run_id, None, None, self.context, inputs, is_retry, self.as_message, self.clears_error
         )
+
+    def _inheritance(self, last: RunResult | None) -> Inheritance:
+        if self.reuse is not None:
+            return _conversation_of(self.reuse, "reuse").inheritance()
+        before = last if self.after is None else self.after
+        return Inheritance() if before is None else _conversation_of(before, "after").left_over()
 
     def _inputs(self, held: list[Turn], for_tools: set[str]) -> tuple[dict[str, Any], ...]:
         """The inputs that a plan can use and the injected ones, with those that live on."""

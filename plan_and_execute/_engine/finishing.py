@@ -1,12 +1,12 @@
 """How a run ends: with its answer, with a failure and what can still be said, or stopped short."""
 
-from itertools import chain, groupby
+from itertools import chain
 
 from plan_and_execute._engine import records
 from plan_and_execute._engine.jobs import Outcome, SummaryJob
-from plan_and_execute._engine.ledger import Call
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.records import RunEnded, SummaryRequested
+from plan_and_execute._engine.repairs import unrepaired
 from plan_and_execute._engine.run_prompts import (
     departures,
     has_read_anew,
@@ -16,12 +16,11 @@ from plan_and_execute._engine.run_prompts import (
     was_planned_from_a_part,
 )
 from plan_and_execute._engine.shortening import Shortener
-from plan_and_execute._engine.state import RunState, StepState
+from plan_and_execute._engine.state import RunState
 from plan_and_execute._engine.steps import StepRules
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.references import references_in
 from plan_and_execute._plan.values.blocks import MAX_MEDIA
-from plan_and_execute._plan.values.text import call_text
 from plan_and_execute.events import AnswerToken
 
 NO_OTHER_WAY = "The planner found no other way."
@@ -174,56 +173,3 @@ def _joined(*sentences: str | None) -> str:
             stop = "" if not text or text.endswith(tuple(".!?。！？")) else "."
             text = f"{text}{stop} {sentence}".strip()
     return text
-
-
-def unrepaired(run: RunState) -> StepState | None:
-    """The failed step that later plans have not got round, if there is one.
-
-    Only a new effect makes up for one that failed, and not one that was to follow it anyway. Any
-    call or reply can make up for a read, and any code for a fault of earlier code.
-    """
-    if not any(state.failure for state in run):
-        return None
-    has_tried = False
-    made: set[str] = set()
-    is_unseen = run.settings.custom_executor or run.settings.edition == 2
-    for number, group in groupby(reversed(list(run)), key=lambda state: state.round):
-        if made and made - run.log.unreached[number]:
-            return None
-        states = list(group)
-        for state in (state for state in states if state.failure):
-            works = (w for w in state.works.values() if w.item is None or run.settings.edition > 2)
-            ended_at_call = any(run.log.transcripts[work.id].ending.failed_at for work in works)
-            is_own_fault = state.step.kind == "code" and not ended_at_call
-            if not is_own_fault and (not has_tried or _failed_effects(state, run)):
-                return state
-        for state in states:
-            calls = _calls_of(state, run)
-            has_tried |= bool(calls or state.spend.calls) or state.step.kind != "code"
-            made |= {call.start.asked for call in calls if call.is_finished_effect}
-            if has_tried and is_unseen:
-                return None
-    return None
-
-
-def never_made(run: RunState) -> list[str]:
-    """A warning for each failed effect that a replan left. Another call may or may not serve."""
-    if not (replaced := [state for state in run if state.failure and state.round < run.round]):
-        return []
-    made = {call.start.asked for call in run.log.calls if call.status in ("completed", "skipped")}
-    starts = (call.start for state in replaced for call in _failed_effects(state, run))
-    left = {
-        each.asked: call_text(each.tool, each.args) for each in starts if each.asked not in made
-    }
-    return [f"{call} failed, and the replan did not make that call." for call in left.values()]
-
-
-def _failed_effects(state: StepState, run: RunState) -> list[Call]:
-    """Each last try at an effect that failed. A model may try again in other words."""
-    effects = (call for call in _calls_of(state, run) if not call.start.is_read)
-    last = {c.start.tool if c.start.key.turn >= 0 else c.start.asked: c for c in effects}
-    return [call for call in last.values() if call.status == "failed"]
-
-
-def _calls_of(state: StepState, run: RunState) -> list[Call]:
-    return [call for work in state.works.values() for call in run.log.of(work.id)]

@@ -2,8 +2,8 @@
 
 `Ledger.find` is the one answer to that. A step that is replayed finds its own call by its id. Other
 work finds what it has been offered by its fingerprint: a new plan is offered the finished effects
-of those before it, a retry those that followed its failure, and a run with `reuse=` those of the
-run that it replaces. `calls.py` has the rules.
+of those before it, a retry those that followed its failure, a run with `reuse=` those of the
+run that it replaces, and a turn those of the unfinished turns before it. `calls.py` has the rules.
 """
 
 from bisect import bisect_left
@@ -67,6 +67,8 @@ class Call:
     is_given_by_hand: bool = False
     is_retried: bool = False
     """It failed, and a retry has asked for it to be made again."""
+    is_of_earlier_turn: bool = False
+    """As in `KeptCall`, until this run has reused it or made it again."""
     transcript_before: tuple[int, int, int] = (0, 0, 0)
     """How many replies, results and decisions its step had when it started."""
 
@@ -152,7 +154,8 @@ class Offers:
 
     def add(self, effect: Call) -> None:
         self.effects[effect] = None
-        self.fresh.add(effect)
+        if not effect.is_of_earlier_turn:
+            self.fresh.add(effect)
         for name in {effect.start.fingerprint, effect.start.asked} - {""}:
             self._queues.setdefault(name, []).append(effect)
 
@@ -197,13 +200,14 @@ class Offers:
                     return effect
         return None
 
-    def note_made(self, call: AnyCall, *, spends_offer: bool = True) -> None:
-        """A call was made anew, in the place of a gap or of an offer that a person passed over."""
+    def note_made(self, call: AnyCall, *, spends_offer: bool = True) -> Call | None:
+        """A call was made anew, in the place of a gap or of an offer, which is returned."""
         if not self._queues:  # as in every run's first plan
-            return
+            return None
         head = next(self._left(call.asked), None)
         if spent := head if isinstance(head, _Gap) else spends_offer and self.first(call):
             self.taken[spent] = None
+        return spent if isinstance(spent, Call) else None
 
     def forecast(
         self, calls: Iterable[AnyCall], after: AnyCall | None = None
@@ -232,6 +236,8 @@ class Ledger:
             Call(number, replace(kept.start, step=EARLIER_RUN), kept.status, kept.result)
             for number, kept in enumerate(inherited.calls)
         ]
+        for call, kept in zip(self.calls, inherited.calls, strict=True):
+            call.is_of_earlier_turn = kept.is_of_earlier_turn
         self._inherited, self._edition = inherited, edition
         self._replies: list[tuple[ModelReplied, int]] = []
         """Each new reply of a model, with how many calls came before it."""
@@ -265,8 +271,8 @@ class Ledger:
 
     @property
     def unknown(self) -> list[Call]:
-        """The unsettled effects that may still be running."""
-        return [call for call in self.unsettled if call.status == "unknown"]
+        """The unsettled effects that may still be running, and that hold this run up."""
+        return [c for c in self.unsettled if c.status == "unknown" and not c.is_of_earlier_turn]
 
     @property
     def skipped(self) -> list[Call]:
@@ -371,11 +377,13 @@ class Ledger:
         }
         calls, numbers = [], []
         for call in self.calls:
-            if call.is_finished_effect or call in self.unsettled:
+            is_cut_off = call.status == "running" and not call.start.is_read
+            if call.is_finished_effect or call in self.unsettled or is_cut_off:
                 at = stands_on.get(call.number, replace(call.start, step=EARLIER_RUN))
                 start = replace(call.start, step=at.step, item=at.item, key=at.key, planned=())
-                status: Any = call.status
-                calls.append(KeptCall(replace(start, is_listed=False), status, call.result))
+                status: Any = "unknown" if is_cut_off else call.status
+                start = replace(start, is_listed=False)
+                calls.append(KeptCall(start, status, call.result, call.is_of_earlier_turn))
                 numbers.append(call.number)
         readings = (replace(r, number=bisect_left(numbers, r.number)) for r in self._readings())
         skipped = tuple(sorted(self.ever_skipped))
@@ -428,6 +436,7 @@ class Ledger:
                 is_kept, own = value.value is None and call.has_surprised, call.result
                 call.result = replace(own, failure=None) if is_kept else given_by_hand(value)
                 call.status, call.is_given_by_hand = "completed", True
+                call.is_of_earlier_turn = False
                 if request.key and (call.start.work, call.start.key) == (work, request.key.subject):
                     return  # the replay finds it in its place
                 if self._edition > 2:  # the step that asked then stands on it
@@ -566,7 +575,7 @@ class Ledger:
             self.unchecked.append(call)
         else:  # a person has said to keep it
             self.offers.vouched.add(call.start.tool)
-        self.offers.taken[source] = None
+        self.offers.taken[source], source.is_of_earlier_turn = None, False
 
     def _end(self, call: Call, record: CallEnded) -> None:
         call.status, call.result = record.status, record.result
@@ -581,7 +590,8 @@ class Ledger:
             self.offers.fresh, self.offers.vouched = set(), set()
             before = self.at(call.start.work, call.start.key)[: call.start.slot]
             if not any(other.is_finished_effect for other in before):
-                self.offers.note_made(call.start, spends_offer=self._edition > 2)
+                spent = self.offers.note_made(call.start, spends_offer=self._edition > 2)
+                (spent or call).is_of_earlier_turn = False
 
     def _give_back(self, call: Call) -> None:
         if call.start.reuses is not None:

@@ -10,9 +10,9 @@ from typing import Any
 
 from plan_and_execute._engine import records
 from plan_and_execute._engine.call_ids import CallId
-from plan_and_execute._engine.finishing import unrepaired
 from plan_and_execute._engine.jobs import Transcript
 from plan_and_execute._engine.outbox import Outbox
+from plan_and_execute._engine.repairs import unrepaired
 from plan_and_execute._engine.state import RunState, WorkItem
 from plan_and_execute._engine.steps import StepRules
 from plan_and_execute._plan.result_parts import Done, Skip

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from plan_and_execute._engine.finishing import never_made
 from plan_and_execute._engine.jobs import Foreseen, TokenUsage, Transcript
 from plan_and_execute._engine.ledger import EARLIER_RUN, Call
 from plan_and_execute._engine.outlook import AnyCall, name_of
 from plan_and_execute._engine.records import RunEnded
+from plan_and_execute._engine.repairs import never_made
 from plan_and_execute._engine.replaced import replaced_steps
+from plan_and_execute._engine.reuse import inputs_used_by
 from plan_and_execute._engine.run_prompts import departures, effect_lines, skipped_calls
 from plan_and_execute._engine.settings import Conversation, KeptStep, Turn, latest
 from plan_and_execute._engine.state import RunState, StepState, WaitingPause
@@ -170,6 +171,7 @@ def result_of(run: RunState, *, is_live: bool = False) -> RunResult:
     inheritance = partial(run.log.inheritance, {*run.outputs})
     nonce, is_replacement = run.settings.nonce, run.settings.reuse is not None
     result._conversation = Conversation(turns, nonce, is_replacement, inheritance, run.taken_up_by)
+    result._conversation.is_completed = result.status == "completed"
     return result
 
 
@@ -247,7 +249,20 @@ def _warnings(run: RunState) -> list[str]:
     limit = f"max_context_chars={run.settings.context_chars}"
     cuts = [f"{who} saw only a part of its input, which was cut to fit {limit}." for who in readers]
     fallback = [fallback_text(run.plan.fallback)] if run.plan and run.plan.fallback else []
-    return cuts + fallback + (never_made(run) if run.settings.edition > 2 else [])
+    return cuts + fallback + (never_made(run) + _unused(run) if run.settings.edition > 2 else [])
+
+
+def _unused(run: RunState) -> list[str]:
+    """A warning for each new input that a given plan does not read."""
+    settings = run.settings
+    if settings.plan is None or not (given := settings.inputs_beyond(settings.turns)):
+        return []
+    if settings.custom_executor or any(may_replan(state.step) for state in run):
+        return []
+    answer = Step(id=0, description=settings.plan.answer or "")
+    used = [inputs_used_by(step, run) for step in (*settings.plan.steps, answer)]
+    unused = (name for name in given if not any(name in each for each in used))
+    return [f"The plan never uses the input {name!r}." for name in unused]
 
 
 def _the_same(value: Any) -> Any:

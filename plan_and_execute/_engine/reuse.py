@@ -12,10 +12,11 @@ from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.plan import Plan, repointed, without
 from plan_and_execute._plan.python.library import INPUTS
-from plan_and_execute._plan.python.scope import inputs_read_by, outline
+from plan_and_execute._plan.python.scope import inputs_read_by, outline, tools_named_by
 from plan_and_execute._plan.references import needs, references_in, templates_of
 from plan_and_execute._plan.resolving import is_record
 from plan_and_execute._plan.step import Step, continued_by
+from plan_and_execute._plan.surprises import is_surprise
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.tables import is_table
 
@@ -63,9 +64,35 @@ def _unchanged(state: StepState, run: RunState) -> KeptStep | None:
     for kept in sorted(free, key=lambda kept: kept.step.id != step.id):
         may_move = step.kind != "code"  # code's recorded calls are tied to its id
         if (may_move or kept.step.id == step.id) and _work(kept.step) == work:
-            is_same = _sees_the_same(state, kept, run)
+            is_same = _sees_the_same(state, kept, run) and not _must_read_again(kept, run)
             return kept if is_same and not _follows_other_effects(state, kept, run) else None
     return None
+
+
+def _must_read_again(kept: KeptStep, run: RunState) -> bool:
+    """Whether it read an error, or code has since acted on it and is now to read afresh."""
+    settings, step = run.settings, kept.step
+    assert settings.reuse is not None
+    if kept.made_effects or step.kind == "agent" or settings.edition == 2:
+        return False
+    if step.tool is not None and is_surprise(kept.value, settings.spec_of(step.tool)):
+        return True
+    fed, has_read = {step.id}, bool(tools_named_by(step, settings.tools or ()))
+    for old in settings.reuse.steps if has_read else ():
+        if not fed.isdisjoint([*needs(old.step), old.step.continues]):
+            fed.add(old.step.id)
+            if old.step.code and old.made_effects and _sees_its_effects(old, run):
+                return True
+    return False
+
+
+def _sees_its_effects(old: KeptStep, run: RunState) -> bool:
+    """Whether code runs again that broke off, or that was edited and reads."""
+    if old.status != "completed":
+        return not old.is_replaced
+    is_kept = any(_work(state.step) == _work(old.step) for state in run.current_steps)
+    named = tools_named_by(old.step, run.settings.tools or ())
+    return not is_kept and not named.isdisjoint(run.settings.read_only)
 
 
 def input_digests(inputs: Mapping[str, Any]) -> dict[str, str]:
@@ -122,19 +149,23 @@ def _work(step: Step) -> dict[str, Any]:
     return work | {"args": digest(step.args)}
 
 
+def inputs_used_by(step: Step, run: RunState) -> set[str]:
+    """The run's inputs that a step may read."""
+    paths = [found.path for found in references_in(templates_of(step)) if found.root == "inputs"]
+    in_code = _inputs_in_code(step, run)
+    named = {*(str(path[0]) for path in paths if path), *(in_code or ())}
+    return {n for n in run.settings.inputs if in_code is None or () in paths or n in named}
+
+
 def _uses_changed_input(step: Step, run: RunState) -> bool:
     settings = run.settings
     assert settings.reuse is not None
     old, new = inputs_of([*settings.turns, settings.reuse]), settings.inputs
-    paths = [found.path for found in references_in(templates_of(step)) if found.root == "inputs"]
-    in_code = _inputs_in_code(step, run)
-    named = {*(str(path[0]) for path in paths if path), *(in_code or ())}
-    used = new.keys() if in_code is None or () in paths else new.keys() & named
     then, now = settings.reuse.input_digests, settings.input_digests
     return any(
         name not in old
         or (then.get(name) or digest(old[name])) != (now.get(name) or digest(new[name]))
-        for name in used
+        for name in inputs_used_by(step, run)
     )
 
 

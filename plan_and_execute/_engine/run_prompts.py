@@ -290,7 +290,7 @@ def skipped_calls(run: RunState, step_id: int | None = None) -> list[str]:
 
 def effect_lines(run: RunState) -> Iterator[str]:
     """A line for each effect that was made, or may have been."""
-    for call in run.log.calls:
+    for call in (call for call in run.log.calls if not call.is_of_earlier_turn):
         if call.start.tool and (call.is_finished_effect or call in run.log.unsettled):
             doubt = "" if call.is_finished_effect else " (it may or may not have run)"
             yield call_text(call.start.tool, call.start.args) + doubt

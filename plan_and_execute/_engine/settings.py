@@ -1,7 +1,7 @@
 """What is fixed when a run begins, its earlier turns included."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -127,6 +127,14 @@ class Conversation:
     """The run that has gone on with this one's work, and may have made effects since."""
     caller: dict[str, tuple[str, Any]] = field(default_factory=dict)
     """As in `Brought.caller`. Only the result that the caller was given has it."""
+    is_completed: bool = True
+
+    def left_over(self) -> Inheritance:
+        """What the next turn must not repeat unasked: the effects of unfinished turns."""
+        whole = self.inheritance()
+        left = (call for call in whole.calls if call.is_of_earlier_turn or not self.is_completed)
+        calls = tuple(replace(call, is_of_earlier_turn=True) for call in left)
+        return Inheritance(calls) if self.is_completed else replace(whole, calls=calls, expected=())
 
     def __deepcopy__(self, memo: object) -> "Conversation":
         return self

@@ -454,3 +454,62 @@ def test_reuse_says_which_calls_were_skipped_before(store):
     first = agent.resume(first.run_id, [True, Skip()])
     again = agent.run("Mail.", plan=mailing("a", "b", "c"), reuse=first)
     assert "Earlier, you skipped these of the list: 1." in again.pause.message
+
+
+@pytest.mark.parametrize("error", [NO, TimeoutError()], ids=["refused", "unknown"])
+def test_a_turn_asks_before_it_repeats_an_effect_of_an_unfinished_one(error):
+    errors = [error]
+    mail = Spy("mail", lambda x: errors.pop() if x == "b" and errors else "sent")
+    job = "mail('a')\nmail('b')\nanswer('OK')"
+    turns = [job, "answer('It broke.')", job, job]
+    build, pauses = writing(turns, [mail.tool]), []
+    options = {
+        "replan": "never",
+        "on_pause": lambda pause: pauses.append(pause.args["x"]) or Done(),
+    }
+    for task in ("Mail them.", "What happened?", "Try again."):
+        result = build(store="runs.db", **options).run(task, thread_id="t")
+    wanted = (["a"], [*"abb"]) if error is NO else ([*"ab"], [*"ab"])
+    assert (result.status, (pauses, mail.calls)) == ("completed", wanted)
+    build(store="runs.db", **options).run("Once more.", thread_id="t")
+    assert (pauses, mail.calls) == (wanted[0], [*wanted[1], *"ab"])
+
+
+@pytest.mark.parametrize("items", ["['a', 'b', 'c']", "[row['to'] for row in people('all')]"])
+@pytest.mark.parametrize(
+    ("repair", "status"),
+    [
+        ("mail('c')\nlog('done')", "partial"),
+        ("mail('b2')\nmail('c')", "completed"),
+        ("text('b')\nmail('c')", "completed"),
+    ],
+)
+def test_the_rest_of_a_loop_does_not_make_up_for_its_failed_effect(local, items, repair, status):
+    mail, _ = mail_that_bounces("b")
+    people = Spy("people", lambda x: [{"to": name} for name in "abc"])
+    tools = [mail.tool, people.tool, Spy("log").tool, Spy("text").tool]
+    programs = [f"for x in {items}:\n    mail(x)\nlog('done')", repair]
+    build = writing([f"{each}\nanswer('OK')" for each in programs], tools, read_only=["people"])
+    assert local.run(build()).status == status
+
+
+def test_reuse_lists_again_what_mended_code_had_begun_to_move():
+    inbox = dict.fromkeys("abc", "1") | {"b": "1.5"}
+    tools = [
+        Spy("listing", lambda x: [*inbox]).tool,
+        Spy("read", lambda x: inbox[x]).tool,
+        Spy("move", lambda x: inbox.pop(x)).tool,
+    ]
+    program = "names = listing('in')\nfor n in names:\n    int(read(n))\n    move(n)\nanswer('OK')"
+    agent = writing([program], tools, read_only=["listing", "read"])(replan="never")
+    first = agent.run("Move them.")
+    mended = first.plan.model_copy(deep=True)
+    mended.steps[-1].code = mended.steps[-1].code.replace("int(", "float(")
+    assert (agent.run("Move them.", plan=mended, reuse=first).status, inbox) == ("completed", {})
+
+
+def test_an_input_that_a_given_plan_never_uses_is_reported():
+    mail, _ = mail_that_bounces()
+    given = plan(call("mail", x="${inputs.to}"))
+    result = writing([], [mail.tool])().run("Mail.", plan=given, inputs={"to": "a", "cc": "b"})
+    assert result.warnings == ["The plan never uses the input 'cc'."]

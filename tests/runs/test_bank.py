@@ -25,6 +25,9 @@ UNSURE_FAULTS = [
     ConnectionResetError(),
     urllib.error.HTTPError("", 502, "Bad Gateway", {}, None),
 ]
+SURE_FAULTS += ["Error: the account is frozen", {"ok": False}, "余额不足"]
+UNSURE_FAULTS += ["Error: the request timed out", '{"status": 502}']
+FALSE_ALARM = "Done, though the receipt failed to print."
 _stores = itertools.count()
 
 
@@ -35,7 +38,7 @@ class Order:
     amount: int | None
     """`None` is half of the balance, as it is read just before."""
     faults: list
-    """For each try: the error, and whether the bank acts before it raises."""
+    """For each try: the error that it raises or returns, and whether the bank acts first."""
     decision: object
 
 
@@ -71,11 +74,12 @@ class Bank:
     def _try(self, ref, tool, amount):
         faults = self.orders[ref].faults
         error, acts = faults.pop() if faults else (None, True)
+        self.last_said = error
         if acts:
             self.apply(ref, tool, amount)
-        if error is not None:
+        if isinstance(error, Exception):
             raise error
-        return "ok"
+        return error or "ok"
 
     def decide(self, pause):
         """As a person would who looks at the account."""
@@ -107,8 +111,10 @@ def written(orders, form, first_id=1):
     return Plan(steps=[{"id": n, **step} for n, step in enumerate(steps, first_id)], answer="Done.")
 
 
-faults = st.tuples(st.sampled_from(SURE_FAULTS), st.just(False)) | st.tuples(
-    st.sampled_from(UNSURE_FAULTS), st.booleans()
+faults = st.one_of(
+    st.tuples(st.sampled_from(SURE_FAULTS), st.just(False)),
+    st.tuples(st.sampled_from(UNSURE_FAULTS), st.booleans()),
+    st.just((FALSE_ALARM, True)),
 )
 forms = st.sampled_from(["steps", "code", "lines"])
 
@@ -124,7 +130,7 @@ forms = st.sampled_from(["steps", "code", "lines"])
 @given(st.data())
 def test_a_completed_job_leaves_the_balance_that_plain_python_would(data):
     draw = data.draw
-    confirm, reads = draw(st.booleans()), draw(st.booleans())
+    confirm, reads, heeds = (draw(st.booleans()) for _ in range(3))
     # A new plan reads afresh, and so asks for another amount. Only a replay sees the same one.
     ways = ["retry"] if reads else ["retry", "reuse", "turn"]
     decisions = st.sampled_from([True, True, "edit", Skip()] if confirm else [True])
@@ -142,8 +148,10 @@ def test_a_completed_job_leaves_the_balance_that_plain_python_would(data):
     ids = itertools.count(1, 10)
 
     def planner(asked):
-        """A replan restates the whole job. A later turn leaves out what it is told was done."""
-        told = asked.text.partition("Do not make them again:")[2].partition("\n\n")[0]
+        """A replan restates the whole job. A later turn may leave out what it is told was done."""
+        if "go on" in asked.messages[-1].text and bank.last_said == FALSE_ALARM:
+            return "go on"
+        told = asked.text.partition("Do not make them again:")[2].partition("\n\n")[0] * heeds
         sure = "\n".join(line for line in told.splitlines() if "may or may not" not in line)
         rest = [order for order in orders if f"ref={order.ref}," not in sure]
         return written(rest, next(next_forms), next(ids))
@@ -169,8 +177,7 @@ def test_a_completed_job_leaves_the_balance_that_plain_python_would(data):
             )
             continue
         way = draw(st.sampled_from(ways))
-        is_unsure = any(call.status == "unknown" for call in result.calls) or "may" in result.error
-        if way == "retry" or (way == "turn" and is_unsure):
+        if way == "retry":
             result = agent.retry(result.run_id)
             continue
         left_behind.append(result.run_id)

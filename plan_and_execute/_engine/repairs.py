@@ -1,0 +1,127 @@
+"""Whether later plans have made up for a step that failed."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from plan_and_execute._engine.ledger import Call
+from plan_and_execute._engine.state import RunState, StepState
+from plan_and_execute._plan.python.scope import outline, tools_named_by
+from plan_and_execute._plan.python.syntax import called_name
+from plan_and_execute._plan.resolving import from_json_text
+from plan_and_execute._plan.values.text import call_text, to_json_data, to_text
+
+
+def unrepaired(run: RunState) -> StepState | None:
+    """The failed step that later plans have not got round, if there is one.
+
+    Only a new effect makes up for one that failed, and not one that was to follow it anyway. Any
+    call or reply can make up for a read, and any code for a fault of earlier code.
+    """
+    if not any(state.failure for state in run):
+        return None
+    has_tried = False
+    made: list[Call] = []
+    is_unseen = run.settings.custom_executor or run.settings.edition == 2
+    for number, group in groupby(reversed(list(run)), key=lambda state: state.round):
+        states = list(group)
+        new = [call for call in made if call.start.asked not in run.log.unreached[number]]
+        if new and not _were_to_come_in_code(new, states, run):
+            return None
+        for state in (state for state in states if state.failure):
+            works = (w for w in state.works.values() if w.item is None or run.settings.edition > 2)
+            ended_at_call = any(run.log.transcripts[work.id].ending.failed_at for work in works)
+            is_own_fault = state.step.kind == "code" and not ended_at_call
+            if not is_own_fault and (not has_tried or _failed_effects(state, run)):
+                return state
+        for state in states:
+            calls = _calls_of(state, run)
+            has_tried |= bool(calls or state.spend.calls) or state.step.kind != "code"
+            made += [call for call in calls if call.is_finished_effect]
+            if has_tried and is_unseen:
+                return None
+    return None
+
+
+def _were_to_come_in_code(new: list[Call], states: list[StepState], run: RunState) -> bool:
+    """Whether each is of another tool that unfinished code names, or for another of its items."""
+    left = [state.step for state in states if state.step.code and state.status != "completed"]
+    failed = [call for state in states if state.failure for call in _failed_effects(state, run)]
+    if not left or not failed:
+        return False
+    named = {name for step in left for name in tools_named_by(step, run.settings.tools or ())}
+    lists = list(_lists_in_reach([step.code or "" for step in left], run))
+
+    def was_to_come(call: Call) -> bool:
+        alike = (each for each in failed if each.start.tool == call.start.tool)
+        return call.start.tool in named and all(_are_apart(call, each, lists) for each in alike)
+
+    return all(map(was_to_come, new))
+
+
+def _are_apart(one: Call, other: Call, lists: list[set[str]]) -> bool:
+    """Whether the first argument that is a list's item is another of that list in the other."""
+    for name, value in other.start.args.items():
+        own, theirs = to_text(value), to_text(one.start.args.get(name))
+        if holders := [each for each in lists if own in each and len(each) > 1]:
+            return own != theirs and any(theirs in each for each in holders)
+    return False
+
+
+def _lists_in_reach(codes: list[str], run: RunState) -> Iterator[set[str]]:
+    """What code could loop over, as texts: in results, in inputs, and in the code itself."""
+    read = (call.result.value for call in run.log.calls if call.start.is_read)
+    for value in (*run.outputs.values(), *read, *run.settings.inputs.values()):
+        yield from _columns(to_json_data(value))
+    for node in (node for code in codes for node in ast.walk(outline(code).tree)):
+        match node:
+            case ast.List() | ast.Tuple() | ast.Set() | ast.Dict():
+                yield {to_text(n.value) for n in ast.walk(node) if isinstance(n, ast.Constant)}
+            case ast.For(iter=ast.Constant(str(text))):
+                yield set(text)
+            case ast.Attribute(ast.Constant(str(text)), "split"):
+                yield from _columns(text)
+            case ast.Call() if called_name(node) == "range":
+                yield set(map(str, range(run.settings.limits.max_items + 1)))
+
+
+def _columns(data: Any) -> Iterator[set[str]]:
+    if isinstance(data := from_json_text(data), str):
+        yield from (set(data.splitlines()), set(re.split(r"[\s,]+", data)))
+    elif isinstance(data, dict):
+        yield set(map(to_text, data))
+        for each in data.values():
+            yield from _columns(each) if isinstance(each, dict | list) else ()
+    elif isinstance(data, list):
+        columns = defaultdict(set)
+        for row in data:
+            cells = enumerate(row if isinstance(row, list) else [row])
+            for name, cell in row.items() if isinstance(row, dict) else cells:
+                columns[name].add(to_text(cell))
+        yield from columns.values()
+
+
+def never_made(run: RunState) -> list[str]:
+    """A warning for each failed effect that a replan left. Another call may or may not serve."""
+    if not (replaced := [state for state in run if state.failure and state.round < run.round]):
+        return []
+    made = {call.start.asked for call in run.log.calls if call.status in ("completed", "skipped")}
+    starts = (call.start for state in replaced for call in _failed_effects(state, run))
+    left = {
+        each.asked: call_text(each.tool, each.args) for each in starts if each.asked not in made
+    }
+    return [f"{call} failed, and the replan did not make that call." for call in left.values()]
+
+
+def _failed_effects(state: StepState, run: RunState) -> list[Call]:
+    """Each last try at an effect that failed. A model may try again in other words."""
+    effects = (call for call in _calls_of(state, run) if not call.start.is_read)
+    last = {c.start.tool if c.start.key.turn >= 0 else c.start.asked: c for c in effects}
+    return [call for call in last.values() if call.status == "failed"]
+
+
+def _calls_of(state: StepState, run: RunState) -> list[Call]:
+    return [call for work in state.works.values() for call in run.log.of(work.id)]
