@@ -191,7 +191,7 @@ class _CodeRun:
         if not self._calls.is_as_first_seen(place, result):
             why = f"{request.name} gave other data than before, and its first result was not kept."
             raise CodeError(why, is_limit=True)
-        if request.is_bare or self._reached[place]:
+        if request.is_bare or self._reached[place] or result.failure:
             self._noted.append((request, result, place))
         return self._calls.recorded.give(session, request, place, result)
 

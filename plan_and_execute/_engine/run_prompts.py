@@ -428,6 +428,8 @@ def _label(step: Step, changes: Sequence[str]) -> str:
 def heading(step: Step, run: RunState) -> str:
     kept = run.reused.get(step.id) or run.settings.earlier.get(step.id)
     own = run.log.transcripts.get((step.id, None)) if step.tool else None
+    if own and step.id not in run.outputs and (made := [*run.log.of((step.id, None))]):
+        step = step.model_copy(update={"args": made[-1].start.args})  # the values that it got
     label = _label(step, kept.departures if kept else _edit_lines(own) if own else ())
     if step.variable is not None:
         label = f"{step.variable} = {label}"

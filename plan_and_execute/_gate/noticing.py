@@ -11,8 +11,11 @@ from plan_and_execute._engine.jobs import Failure, Surprise, ToolResult
 from plan_and_execute._plan.surprises import is_surprise, leaves_doubt
 from plan_and_execute._plan.values.blocks import media_in, readable
 from plan_and_execute._plan.values.fingerprints import digest
+from plan_and_execute._plan.values.text import excerpt
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import safe_message
+
+_ARGUMENT_CHARS = 200
 
 
 def surprise_in(
@@ -37,5 +40,6 @@ def surprise_in(
     surprise = Surprise(key, tool, digest([tool, question, text]), kind, line)
     if surprise.name in job.expected or surprise.site in job.expected:
         return None
-    said = f"The user replied: {text}" if is_reply else safe_message(f"{tool} returned: {text}")
+    call = f"{tool}({excerpt(', '.join(map(readable, args)), _ARGUMENT_CHARS)})"
+    said = f"The user replied: {text}" if is_reply else safe_message(f"{call} returned: {text}")
     return Failure(said, surprise=surprise)

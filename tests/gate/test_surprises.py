@@ -58,7 +58,7 @@ def test_go_on_covers_that_text_and_the_answer_stands(place, paying):
     assert (result.status, result.final_answer, desk.paid) == ("completed", "ok", [*"abc"])
     assert [call.status for call in result.calls] == ["completed"] * 3
     assert [step.attempts for step in result.steps] == [1] * len(paying.steps)
-    assert len(desk.asked) == 2 and "pay returned: Error budget: exceeded" in desk.asked[1]
+    assert len(desk.asked) == 2 and "pay(a) returned: Error budget: exceeded" in desk.asked[1]
 
 
 @each_caller
@@ -83,7 +83,7 @@ def test_a_returned_timeout_is_of_unknown_outcome(place, paying):
 @pytest.mark.parametrize(("decision", "paid"), [(True, "abbc"), (Done(), "abc")])
 def test_with_no_replans_the_step_fails_and_a_retry_asks(place, paying, decision, paid):
     desk = Desk(paying, odd={"b": "Card declined"}, replan="never")
-    assert "pay returned: Card declined" in place.run(desk).error
+    assert "pay(b) returned: Card declined" in place.run(desk).error
     assert (desk.paid, len(desk.asked)) == ([*"ab"], 1)
     assert "Card declined" in place.retry().pause.message
     assert (place.resume(decision).status, desk.paid) == ("completed", [*paid])
@@ -128,7 +128,7 @@ def test_nothing_rests_on_the_error_of_a_read(place, program):
     desk = Desk(program, "answer('It is gone.')", odd={"a": "Not found"}, plan_format="python")
     result = place.run(desk)
     assert (result.final_answer, desk.paid) == ("It is gone.", [])
-    assert "get returned: Not found" in result.error
+    assert "get(a) returned: Not found" in result.error
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,14 @@ from contextlib import closing
 
 import pytest
 from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import StructuredTool
 
 from plan_and_execute import (
     ConfigurationError,
     current_run,
 )
 from plan_and_execute.testing import ScriptedModel, tool_call
-from tests.gate.builders import ask, bare, do, pay_then, plan, raising, tool
+from tests.gate.builders import ask, bare, do, pay_then, plan, planning, raising, tool
 
 # Values
 
