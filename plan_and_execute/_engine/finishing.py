@@ -94,7 +94,8 @@ class FinishingRules:
             answer = None
         error = _joined(self._run.unrecovered, why)
         self._steps.abandon(why or "An earlier step failed.")
-        if answer is None and self._run.has_results and self._settings.has_summarizer:
+        has_news = self._run.has_results or self._run.log.doubts
+        if answer is None and has_news and self._settings.has_summarizer:
             self._request_summary(error=error)
         else:
             self.end(RunEnded(answer or "", error))

@@ -42,7 +42,7 @@ from plan_and_execute._engine.records import (
 )
 from plan_and_execute._engine.steps import EVENT_CHARS
 from plan_and_execute._gate.new_effects import is_unwanted
-from plan_and_execute._plan.arguments import argument_problems, fit_arguments
+from plan_and_execute._plan.arguments import fit_arguments, ill_fitting
 from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.references import map_strings
 from plan_and_execute._plan.resolving import copy_data, is_large, own_argument
@@ -56,7 +56,6 @@ from plan_and_execute._runtime.context import Answer, JobContext, PendingCall
 from plan_and_execute._runtime.failures import (
     builtin_base,
     raised_again,
-    safe_message,
     scrubbed,
     to_failure,
 )
@@ -81,14 +80,6 @@ Through: TypeAlias = Callable[[PendingCall], Awaitable[ToolResult]]
 
 class AwaitingDecision(GraphBubbleUp):
     """The call needs a person first. Middleware that lets interrupts pass lets this pass."""
-
-
-def _naming_arguments(failure: Failure, args: dict[str, Any], spec: ToolSpec) -> Failure:
-    """A server's error may not say which argument was of the wrong type."""
-    unnamed = (name for name in args if name in spec.parameters and name not in failure.message)
-    alone = replace(spec, required=())
-    problems = [each for name in unnamed for each in argument_problems({name: args[name]}, alone)]
-    return replace(failure, message=" ".join([failure.message, *map(safe_message, problems)]))
 
 
 class ToolGate:
@@ -157,8 +148,9 @@ class ToolGate:
         except Exception as error:
             note_interrupt(self._context, error, call)
             result = ToolResult(failure=to_failure(error, entry.tool), raised=builtin_base(error))
-        if result.failure is not None and call.next_slot:
-            result = replace(result, failure=_naming_arguments(result.failure, args, entry.spec))
+        if (failure := result.failure) is not None and call.next_slot:
+            message = " ".join([failure.message, *ill_fitting(args, entry.spec, failure.message)])
+            result = replace(result, failure=replace(failure, message=message))
         if call.is_unknown and result.failure is not None and self._context.is_part:
             result = replace(result, failure=replace(result.failure, kind="final"))  # no `except`
         if self._context.is_waiting_at(call.key):

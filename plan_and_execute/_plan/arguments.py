@@ -194,6 +194,16 @@ def type_mismatch(value: Any, schema: Mapping[str, Any]) -> str | None:
     return None
 
 
+def ill_fitting(args: Mapping[str, Any], tool: ToolSpec, error: str) -> Iterator[str]:
+    """What may be wrong with each argument that a tool's own error does not name."""
+    for name, value in args.items():
+        why = type_mismatch(value, schema := tool.parameters.get(name, {}))
+        if json_types(schema) == {"string"} and isinstance(from_json_text(value), list):
+            why = "takes one text, and was given a list"
+        if why and name not in error:
+            yield f"{tool.name}'s argument {name!r} {why}."
+
+
 def _types_of(value: Any) -> set[str]:
     if isinstance(value, bool):
         return {"boolean"}

@@ -210,11 +210,11 @@ def test_a_read_that_could_not_be_saved_is_read_again_after_a_pause(place):
 
 def test_a_failed_call_is_shown_with_its_values_and_the_argument_at_fault():
     def fetch(**args):
-        raise ValueError("['a7'] is not of type 'string'")
+        raise ValueError("Bad id")
 
     schema = {"type": "object", "properties": {"x": {"type": "string"}}, "required": ["x"]}
     remote = StructuredTool(name="fetch", description="Fetch.", args_schema=schema, func=fetch)
     first = plan(do(1, "find", "q"), do(2, "fetch", "${1}"))
     agent = planning([first, plan(answer="No.")], [tool("find", lambda x: ["a7"]), remote])
     assert "fetch's argument 'x'" in agent.run("Fetch it.").error
-    assert 'fetch(x=["a7"])' in agent.planner.llm.calls[1].text
+    assert r'fetch(x="[\"a7\"]")' in agent.planner.llm.calls[1].text
