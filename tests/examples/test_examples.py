@@ -171,7 +171,7 @@ def test_orders_pipeline_stops_at_a_refused_plan(run_example, monkeypatch):
 def test_two_levels(run_example):
     def model(request):
         task = request["messages"][-1]["content"]
-        if stay := re.fullmatch(r"(\d) nights in (\w+)", task):
+        if stay := re.fullmatch(r"(\d) nights in (\w+)", task.splitlines()[-1]):
             prices = [step(tool, city=stay[2]) for tool in ("hotel_price", "food_price")]
             total = step("calculator", expression=stay[1] + " * (${1} + ${2})")
             return {"steps": [*prices, total], "answer": "It costs ${3} euros."}
