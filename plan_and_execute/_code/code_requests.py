@@ -167,5 +167,5 @@ def give_failure(session: Session, result: ToolResult, call: object) -> Request 
     classes = [kind.__name__ for kind in getattr(builtins, name, Exception).__mro__]
     if name == "KeyError":  # which adds the quotes again
         with suppress(ValueError, SyntaxError):
-            message = str(literal(message))
+            message = literal(message)
     return session.raise_error(classes, message, call)

@@ -217,7 +217,7 @@ def restored(data: Any, originals: Mapping[str, tuple[Any, Any]]) -> Any:
         return [restored(item, originals) for item in data]
     if type(data) is dict:
         return {key: restored(item, originals) for key, item in data.items()}
-    if type(data) is datetime and (label := data.tzname() or "").startswith(ZONE):
+    if type(data) is datetime and (label := data.tzname() or "") in originals:
         moment = data.replace(tzinfo=originals[label][0])
         return moment if moment.utcoffset() == data.utcoffset() else moment.replace(fold=1)
     if type(data) is not tuple:

@@ -158,9 +158,12 @@ class ExpressionRewriter(ast.NodeTransformer):
         [operator, *more], [other, *_] = test.ops, test.comparators
         if not isinstance(operator, ast.In | ast.NotIn | ast.Is | ast.IsNot):
             _refuse_columns(test.left, other)
-        constants = [each.value for each in (test.left, other) if isinstance(each, ast.Constant)]
+        sides = [test.left, *(getattr(other, "elts", None) or [other])]
+        constants = [each.value for each in sides if isinstance(each, ast.Constant)]
         may_be_dates = all(isinstance(each, str) and each[:4].isdigit() for each in constants)
-        if isinstance(operator, ast.In | ast.NotIn) and not more:
+        is_written_out = isinstance(other, ast.Constant | ast.List | ast.Tuple | ast.Set)
+        is_search = isinstance(operator, ast.In | ast.NotIn) and not more
+        if is_search and (may_be_dates or not is_written_out):
             found = call("is_among", test.left, other)
         elif isinstance(operator, ast.Eq | ast.NotEq) and not more and may_be_dates:
             found = call("equal", test.left, other)

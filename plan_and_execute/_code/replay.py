@@ -17,6 +17,7 @@ from plan_and_execute._code.crossing import Crossed, restored
 from plan_and_execute._code.places import Place, Places, result_key
 from plan_and_execute._code.session import CodeError, Finished, Request, Saved, Session
 from plan_and_execute._code.statements import Rewriting, Runnable, Statement, ready_to_run
+from plan_and_execute._code.support import packages_for
 from plan_and_execute._code.workers import options
 from plan_and_execute._engine.jobs import CodeEnding, EarlierCode, StepJob, ToolResult, Transcript
 from plan_and_execute._engine.settings import EDITION, RunSettings
@@ -314,7 +315,8 @@ def prepare(
     held = ((done, cache.get(slot)) for done, cache in reversed([*enumerate(caches, 1)]))
     done, start = next(((n, c) for n, c in held if c and c.leads_to(ways, records)), (0, None))
     values = start.values.copy() if start else Values(session.originals)
-    session.load(Saved(start.state, values.originals) if start else None)
+    packages = packages_for(each.step.code or "" for each in (*job.earlier[done:], job))
+    session.load(Saved(start.state, values.originals) if start else None, packages)
     if dry_setup and not start:
         session.start(dry_setup)
     for earlier, given, (then, rewriting) in [*zip(job.earlier, args, replays, strict=True)][done:]:

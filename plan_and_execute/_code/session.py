@@ -1,5 +1,6 @@
 """One evaluator: source goes in, and it stops at each request until that is answered."""
 
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -9,7 +10,7 @@ from typing import Any, Literal
 
 from plan_and_execute._code.crossing import Crossed, rows_for
 from plan_and_execute._code.real import computed
-from plan_and_execute._code.support import UNKNOWN, prelude
+from plan_and_execute._code.support import UNKNOWN, loading, prelude
 from plan_and_execute._code.workers import monty, options, worker
 from plan_and_execute._plan.limits import USUAL_CONTEXT_CHARS, Limits
 from plan_and_execute._plan.python.library import NO_PANDAS
@@ -21,8 +22,9 @@ _CANNOT_WAIT = (
     "A tool, or a function that the evaluator lacks, cannot be called from inside this library "
     "function. Call it first, in a loop or a list."
 )
-_with_prelude: tuple[dict[str, Any], bytes] = {}, b""
-"""The state of the latest session to compile the prelude, beside the options that it holds."""
+_MAX_PRELUDES = 16
+_with_prelude: dict[str, bytes] = {}
+"""The states of sessions that compiled the prelude, by their options and packages."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,18 +104,23 @@ class Session:
             finally:
                 session._waiting = None  # it holds `_print`: a cycle that the collector misses
 
-    def load(self, saved: Saved | None) -> None:
+    def load(self, saved: Saved | None, packages: Sequence[str] = ()) -> None:
         """Compiling the prelude takes half of a short step's time, so it too is loaded as saved."""
-        global _with_prelude
-        wanted, (saved_for, state) = options(self.limits), _with_prelude
+        wanted, support = repr([options(self.limits), packages]), "".join(map(loading, packages))
         with self._reading_errors():
             if saved is not None:
-                state, self.originals = saved.state, saved.originals
-            if saved is not None or saved_for == wanted:
+                self._session.load_session(saved.state)
+                self.originals = saved.originals
+                if support:
+                    self.start(support)
+            elif state := _with_prelude.get(wanted):
                 self._session.load_session(state)
-                return
-            self.start(prelude(), {f"{OURS}MAX_CHARS": self.limits.max_code_megabytes * 2**20})
-            _with_prelude = wanted, self._session.dump()
+            else:
+                most = self.limits.max_code_megabytes * 2**20
+                self.start(f"{prelude()}\n{support}", {f"{OURS}MAX_CHARS": most})
+                if len(_with_prelude) >= _MAX_PRELUDES:
+                    _with_prelude.clear()
+                _with_prelude[wanted] = self._session.dump()
 
     def save(self) -> Saved:
         with self._reading_errors():
@@ -155,9 +162,11 @@ class Session:
     def give_plain(self, value: Any) -> Request | Finished:
         return self._resume({"return_value": value})
 
-    def raise_error(self, classes: list[str], message: str, call: object) -> Request | Finished:
+    def raise_error(self, classes: list[str], message: Any, call: object) -> Request | Finished:
         """Raise an error that the code may catch. `classes` are its own and its bases' names."""
-        return self.give_plain(("error", classes, message.encode(errors="replace").decode(), call))
+        if type(message) is not int:  # as a `KeyError` may have
+            message = str(message).encode(errors="replace").decode()
+        return self.give_plain(("error", classes, message, call))
 
     def failed_call(self) -> Any:
         """The `call` whose error ended the last statement, or led to the error that did."""
@@ -278,14 +287,11 @@ class Session:
             return CodeError(f"The evaluator stopped: {text}", is_limit=True)
         if kind == "NotImplementedError":
             is_wait = "suspend" in message or "external function" in message
-            return CodeError(_CANNOT_WAIT if is_wait else f"This is not available: {message}.")
+            text = _CANNOT_WAIT if is_wait else f"This is not available: {message}."
         if kind == "AttributeError" and message.startswith(f"'{OURS}Table' object"):
-            return CodeError(f"{text.replace(f'{OURS}Table', 'table')}. {NO_PANDAS}")
-        return CodeError(
-            text.replace(f"{OURS}Table", "table")
-            .replace(f"{OURS}Lazy", "generator")
-            .replace(OURS, "")
-        )
+            text = f"{text}. {NO_PANDAS}"
+        text = text.replace(f"{OURS}Table", "table").replace(f"{OURS}Lazy", "generator")
+        return CodeError(re.sub(f"{OURS}(module_([a-z]+_)?)?", "", text))
 
     def _out_of_time(self) -> CodeError:
         return CodeError(f"Stopped at code_timeout={self.limits.code_timeout} s.", is_limit=True)

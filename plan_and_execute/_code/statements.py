@@ -18,7 +18,7 @@ from plan_and_execute._code.expressions import (
     ours,
     statements,
 )
-from plan_and_execute._code.support import loading, module_name
+from plan_and_execute._code.support import module_name
 from plan_and_execute._code.unknowns import PastUnknowns
 from plan_and_execute._plan.python import library
 from plan_and_execute._plan.python.library import ANSWER, ASK
@@ -100,19 +100,10 @@ def ready_to_run(wanted: Rewriting) -> Runnable:
             is_result=is_result,
             calls_in_turn=_calls_side_by_side(statement, scope) == 1,
         )
-        support = "".join(map(loading, _packages_to_load(statement)))
         statement = first_pass(number, statement) if first_pass else statement
         rewritten = ast.Module(rewriter.top_level(statement, is_result), [])
-        source = support + ast.unparse(ast.fix_missing_locations(rewritten))
-        ready.append(replace(unwritten, source=source))
+        ready.append(replace(unwritten, source=ast.unparse(ast.fix_missing_locations(rewritten))))
     return Runnable(tuple(ready), keeps_answer)
-
-
-def _packages_to_load(statement: ast.stmt) -> list[str]:
-    parts = list(ast.walk(statement))
-    modules = [alias.name for part in parts if isinstance(part, ast.Import) for alias in part.names]
-    modules += [part.module or "" for part in parts if isinstance(part, ast.ImportFrom)]
-    return sorted({module.partition(".")[0] for module in modules if module_name(module)})
 
 
 def _calls_side_by_side(part: ast.AST, scope: Scope, weight: int = 1) -> int:

@@ -12,6 +12,7 @@ from importlib.resources import files
 
 from plan_and_execute._code.crossing import ZONE
 from plan_and_execute._plan.python import library
+from plan_and_execute._plan.python.scope import outline
 from plan_and_execute._plan.python.syntax import OURS, bindings, outside_functions, python_tree
 
 UNKNOWN = f"<{OURS}unknown>"
@@ -49,7 +50,7 @@ def _by_kind(table: Mapping[str, Iterable[str]]) -> dict[str, str]:
 
 
 def _prelude_body() -> list[ast.stmt]:
-    given = {"UNKNOWN": UNKNOWN, "ZONE": ZONE, "LACKS": "|".join(library.LACKS)}
+    given = {"OURS": OURS, "UNKNOWN": UNKNOWN, "ZONE": ZONE, "LACKS": "|".join(library.LACKS)}
     tables = ("METHODS", "CLASS_METHODS", "REAL_METHODS", "ATTRIBUTES")
     lines = [f"{name} = {value!r}" for name, value in given.items()]
     lines += [f"{name} = {_by_kind(getattr(library, name))!r}" for name in tables]
@@ -93,6 +94,12 @@ def module_name(module: str) -> str | None:
     """The name of what stands for a module, or `None` if the evaluator's own will do."""
     is_native = library.MODULES.get(module) == library.NATIVE.get(module)
     return None if is_native else f"{OURS}module_{module.replace('.', '_')}"
+
+
+def packages_for(codes: Iterable[str]) -> tuple[str, ...]:
+    """Those that these pieces of code import, and that need `loading`."""
+    imported = {name.split(".")[0] for code in codes for name in outline(code).imports.values()}
+    return tuple(sorted(filter(module_name, imported)))
 
 
 @cache

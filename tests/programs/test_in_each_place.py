@@ -43,6 +43,13 @@ for n in range(2):
     assert len(look.calls) == 3
 
 
+def test_a_later_program_has_the_earlier_modules_and_its_own(place):
+    first = "import re, pathlib\nfound, p = re.match('a', 'a'), pathlib.Path('a')\nreplan()"
+    last = "import heapq, re\nanswer([isinstance(found, re.Match), heapq.nlargest(1, [p.name])])"
+    result = place.run(programmed(first, "x = 1\nreplan()", "y = 2\nreplan()", last))
+    assert result.final_answer == '[true, ["a"]]'
+
+
 def test_a_replay_has_the_same_ids_and_zones(place):
     program = """
 import calendar, datetime, uuid

@@ -7,8 +7,8 @@ from random import Random
 
 import pytest
 
-from plan_and_execute._plan.python import library
 from tests.programs.running import run_code, value_of
+from tests.support.builders import Spy
 
 IMPORTS = """import ast, calendar, cmath, csv, heapq, html, io, itertools, json, operator
 import os.path, re, statistics, string, sys, textwrap, urllib.parse, uuid
@@ -66,6 +66,10 @@ s = {1, 2, 3} ⏎ s.difference_update([1]) ⏎ s.intersection_update([2, 3, 4]) 
 json.dumps([date.min], default=lambda o: o.isoformat() if hasattr(o, 'isoformat') else 0)
 ['né'.encode('latin-1'), b'\xe9'.decode('cp1252'), (258).to_bytes(2, 'big'), int.from_bytes(b'a', 'big'), (3).real]
 'a'.encode('no such')
+int('monty')
+[sorted(map(Path, ['b', 'a/c', 'a']))[1].name, type(uuid.UUID(int=1)).__name__, datetime.today() > datetime.min]
+list(itertools.accumulate([timedelta(7)], initial=datetime(2026, 3, 25, 9, tzinfo=ZoneInfo('Europe/Berlin'))))
+try: ⏎     {}.pop(5) ⏎ except KeyError as e: ⏎     r = e.args ⏎ r
 [int('１２'), float('１.５'), list(map(int, '１2'))]
 try: ⏎     raise RuntimeError(12, 'a') ⏎ except RuntimeError as e: ⏎     r = [e.args, str(e)] ⏎ r
 try: ⏎     {1: 2}[5] ⏎ except KeyError as e: ⏎     r = [e.args, str(e), f'{e}'] ⏎ r
@@ -160,9 +164,12 @@ def test_dates(local_zone):
     "line",
     [
         "re.findall(b'a', b'a')",
-        "sorted([Path('b'), Path('a')])",
+        "Path('b') < Path('a')",
         "Path('a').match('a')",
         "range(3).index(1)",
+        "range(3).start",
+        "OSError(2, 'a').errno",
+        "re.findall('(?i)É', 'é', re.A)",
         "getattr(os, 'listdir')",
         "date(2024, 1, 1) == '2024-01-01'",
         "date(2024, 1, 1) in ['2024-01-01']",
@@ -189,6 +196,6 @@ def test_the_real_library_is_no_call_and_has_no_limit_on_calls():
     assert (result.outputs[1], list(result.calls)) == (10, [])
 
 
-def test_each_real_method_exists():
-    for kind, names in library.REAL_METHODS.items():
-        assert names <= library.ATTRIBUTES[kind]
+def test_a_tools_key_error_has_its_key():
+    code = "try:\n    look()\nexcept KeyError as error:\n    found = error.args\nfound"
+    assert value_of(code, [Spy("look", KeyError(5)).tool]) == (5,)

@@ -147,7 +147,7 @@ def test_code_runs_and_times_out_where_the_evaluator_has_no_cpu_clock(monkeypatc
 
     monkeypatch.setattr(pydantic_monty, "Monty", off_linux)
     monkeypatch.setattr(pools, "_pools", {})
-    monkeypatch.setattr(session, "_with_prelude", ({}, b""))
+    monkeypatch.setattr(session, "_with_prelude", {})
     monkeypatch.setattr(pools, "sys", SimpleNamespace(platform=system))
     assert value_of("6 * 7") == 42
     assert "code_timeout=0.2" in run_code("while True: pass", code_timeout=0.2).error

@@ -80,7 +80,7 @@ rs = [{'id': 1}, {'id': 2}] ⏎ [sum(r['id'] for r in rs), [get(r['id']) for r i
 import re ⏎ [re.findall(r'\w+$', 'a\nb\n'), re.findall(r'\w$', 'a\nb\n', re.M), re.sub(r'\$[$\]]$', '', '$$\n'), bool(re.compile('^a$').match('a\n'))]
 from datetime import datetime ⏎ try: ⏎   d = datetime.strptime('1/2/26', '%d/%m/%Y') ⏎ except ValueError: ⏎   d = datetime.strptime('1/2/26', '%d/%m/%y') ⏎ d
 import heapq ⏎ h = [] ⏎ for i in range(4): ⏎   heapq.heappush(h, get(i)) ⏎   get(h[0] + len(h)) ⏎ h
-import csv, io ⏎ out = io.StringIO(); w = csv.writer(out) ⏎ for i in range(3): ⏎   w.writerow([get(i)]); out.write(str(get(i + 3))); n = get(len(out.getvalue())) ⏎ n
+import csv, io ⏎ out = io.StringIO(); w = csv.writer(out) ⏎ for i in range(3): ⏎   w.writerow([get(i)]); out.write(str(get(i + 3))); n = get(len(out.getvalue()) % 7) ⏎ n
 xs = [] ⏎ for i in range(3): ⏎   list.append(xs, get(i)); n = get(len(xs) + 5) ⏎ n
 import calendar, re ⏎ [get(len(re.sub('1', '', calendar.month_name[get(i) + 1]))) for i in range(3)]
 if __name__ != '': ⏎   r = send(1) ⏎ r

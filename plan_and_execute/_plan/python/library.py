@@ -31,7 +31,7 @@ _NATIVE = {
     "fnmatch": "filter fnmatch fnmatchcase",
     "functools": "cache lru_cache partial reduce",
     "hashlib": "blake2b blake2s md5 sha1 sha224 sha256 sha384 sha512",
-    "itertools": "accumulate chain combinations combinations_with_replacement compress count cycle "
+    "itertools": "chain combinations combinations_with_replacement compress count cycle "
     "dropwhile filterfalse pairwise permutations product repeat starmap takewhile "
     "tee zip_longest",
     "json": "JSONDecodeError dumps loads",
@@ -75,7 +75,7 @@ _OWN = {
     "datetime": "UTC",
     "heapq": "heapify heappop heappush heappushpop heapreplace merge nlargest nsmallest",
     "io": "StringIO",
-    "itertools": "groupby islice",
+    "itertools": "accumulate groupby islice",
     "operator": "add and_ attrgetter contains eq floordiv ge getitem gt itemgetter le lt mod mul "
     "ne neg not_ or_ pow sub truediv xor",
     "pathlib": "PurePath PurePosixPath",
@@ -132,7 +132,8 @@ _MISSING_METHODS = """absolute as_uri cwd exists expanduser fromutc glob home is
     write_text"""
 MISSING_METHODS = frozenset(_MISSING_METHODS.split())
 LACKS = (
-    r"[Mm]onty",
+    r"^RuntimeError: Internal error in monty|^\w+: Monty does not",
+    r"^AttributeError: '[\w.]*(Error|Exception)' object has no attribute",
     r"^PatternError: Error executing regex",
     r"^LookupError: unknown (encoding|error handler)",
     r"^TypeError: first argument must be string or compiled pattern",
