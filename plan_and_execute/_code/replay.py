@@ -315,7 +315,8 @@ def prepare(
     held = ((done, cache.get(slot)) for done, cache in reversed([*enumerate(caches, 1)]))
     done, start = next(((n, c) for n, c in held if c and c.leads_to(ways, records)), (0, None))
     values = start.values.copy() if start else Values(session.originals)
-    packages = packages_for(each.step.code or "" for each in (*job.earlier[done:], job))
+    steps = [*(each.step for each in job.earlier[done:]), job.step]
+    packages = packages_for(step.code or "" for step in steps)
     session.load(Saved(start.state, values.originals) if start else None, packages)
     if dry_setup and not start:
         session.start(dry_setup)

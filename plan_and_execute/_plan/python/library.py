@@ -132,13 +132,13 @@ _MISSING_METHODS = """absolute as_uri cwd exists expanduser fromutc glob home is
     write_text"""
 MISSING_METHODS = frozenset(_MISSING_METHODS.split())
 LACKS = (
-    r"^RuntimeError: Internal error in monty|^\w+: Monty does not",
-    r"^AttributeError: '[\w.]*(Error|Exception)' object has no attribute",
+    r"^RuntimeError: Internal error in monty|^TypeError: Monty does not",
+    r"^AttributeError: '[^']*(Error|Exception)' object has no attribute",
     r"^PatternError: Error executing regex",
     r"^LookupError: unknown (encoding|error handler)",
     r"^TypeError: first argument must be string or compiled pattern",
     r"^TypeError: unsupported operand.* (?=.*timedelta')(?=.*'float')",
-    rf"^(Attribute|Type)Error: .*\b{OURS}(module_|Opaque|Path|Template|UUID|ZoneInfo)",
+    rf"^(Attribute|Type)Error: .*{OURS}(module_|Opaque|Path|Template|UUID|ZoneInfo)",
 )
 """How the evaluator words what it lacks, when it raises an error that code could catch."""
 
