@@ -11,7 +11,8 @@ from plan_and_execute._engine.calls import ask_about_surprise
 from plan_and_execute._engine.jobs import Failure, PauseRequest, Surprise
 from plan_and_execute._engine.state import RunState, WorkItem
 from plan_and_execute._plan.errors import PlanError
-from plan_and_execute._plan.python.scope import functions_of
+from plan_and_execute._plan.python.library import ANSWER
+from plan_and_execute._plan.python.scope import functions_of, outline
 from plan_and_execute._plan.python.uses import uses_of
 from plan_and_execute._plan.python.writing import as_python
 from plan_and_execute._plan.references import needs, steps_referred_to
@@ -100,16 +101,22 @@ def _only_models_read(step: Step, later: list[Step], run: RunState) -> bool:
 
 
 def _is_tested(step: Step, later: list[Step], surprise: Surprise, run: RunState) -> bool:
-    """Whether code tests it before any effect gets it. A reply must never get to one."""
+    """Whether code tests it first, or has no effects and only asks a model about it.
+
+    A reply must never get to an effect, tested or not.
+    """
     functions = functions_of(run.settings.tools or ())
     name = next((name for name, tool in functions.items() if tool.name == surprise.tool), "")
     effects = {name for name, tool in functions.items() if not tool.read_only}
     names = {n: f"result_{n}_" for n in (*run.settings.earlier, *run.steps)}
     own = as_python(step, names) if step.code is None else step.code
-    code = "\n".join([own, *(as_python(each, names) for each in later)])
+    used = ", ".join(names.get(n, "None") for n in steps_referred_to(run.plan and run.plan.answer))
+    code = "\n".join([own, *(as_python(each, names) for each in later), f"{ANSWER}({used})"])
     try:
         uses = uses_of(code, name, surprise.line or 1, effects)
     except PlanError:  # the steps do not read as one program
         return False
-    is_barred = surprise.kind == "reply" and any("effect" in each for each in uses)
-    return bool(uses) and all(each[:1] == ["test"] for each in uses) and not is_barred
+    if not uses or (surprise.kind == "reply" and any("effect" in each for each in uses)):
+        return False
+    only_reads = effects.isdisjoint(outline(code).read)
+    return all(each[:1] == ["test"] or (only_reads and {*each} == {"ask"}) for each in uses)

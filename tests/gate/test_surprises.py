@@ -15,7 +15,7 @@ from plan_and_execute import (
     parse_plan,
 )
 from plan_and_execute.events import StepFinished
-from plan_and_execute.testing import ScriptedModel
+from plan_and_execute.testing import ScriptedModel, tool_call
 from plan_and_execute.tools import adapt, ask_user
 from tests.gate.builders import ask, do, plan, tool
 
@@ -151,6 +151,39 @@ def test_a_read_that_only_a_model_gets_costs_no_call(rest):
     desk = Desk(plan(do(1, "get", "a"), *rest, answer="${2}" * len(rest)), odd={"a": "Not found"})
     assert desk().run("Look.").status == "completed"
     assert len(desk.model.calls) == 2 and "Not found" in desk.model.calls[1].text
+
+
+@pytest.mark.parametrize(
+    "programs",
+    [
+        ["replan(get('a'))", "answer('Words.')"],
+        ["answer([ask('Explain.', get(x)) for x in 'a'][0].strip())"],
+    ],
+)
+def test_nor_does_a_read_that_code_only_shows_to_a_model(programs):
+    desk = Desk(*programs, odd={"a": "Not found"}, plan_format="python")
+    result = desk().run("Look.")
+    assert (result.status, result.final_answer, len(desk.model.calls)) == ("completed", "Words.", 2)
+
+
+def test_an_error_that_a_model_got_is_not_reused_as_a_success(place):
+    desk = Desk(odd={"a": "Error: busy"})
+    plans = [plan(ask(1, "Pay.")), plan(do(2, "pay", "a")), plan({"id": 3, "code": "pay('a')"})]
+    desk.model = ScriptedModel([tool_call("pay", x="a"), "FAILED: busy"], planner=plans)
+    result = place.run(desk)
+    assert result.status == "completed"
+    assert [call.status for call in result.calls] == ["failed", "completed"]
+
+
+@each_caller
+def test_an_override_goes_on_too(paying):
+    class Logging(Executor):
+        def execute_step(self, step_description, context=""):
+            return super().execute_step(step_description, context)
+
+    desk = Desk(paying, "go on", odd={"b": "Declined"})
+    result = PlanAndExecuteAgent(Planner(desk.model), Logging(None, desk.tools)).run("Pay.")
+    assert (result.final_answer, desk.paid, len(desk.asked)) == ("ok", [*"abc"], 2)
 
 
 def test_a_replan_has_the_variables_from_before_the_surprise(place):

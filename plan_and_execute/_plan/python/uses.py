@@ -1,19 +1,22 @@
-"""What code goes on to do with a call's result: test it, or give it to an effect."""
+"""What code goes on to do with a call's result: test it, or pass it on."""
 
 import ast
 from collections.abc import Collection, Iterable
 from typing import Literal
 
+from plan_and_execute._plan.python.library import ANSWER, ASK, REPLAN
 from plan_and_execute._plan.python.syntax import called_name, names_in, shared_tree
 
-Use = Literal["test", "effect"]
+Use = Literal["test", "effect", "ask", "answer"]
+_OWN_USES: dict[str, Use] = {REPLAN: "test", ASK: "ask", ANSWER: "answer"}
 _MIXED = -1
 
 
 def uses_of(code: str, function: str, line: int, effects: Collection[str]) -> list[list[Use]]:
     """For each call of `function` on that line: its result's uses, in the order written.
 
-    Asking only whether it is empty is no test, since an error's text passes that.
+    Asking only whether it is empty is no test, since an error's text passes that. To hand
+    it to the planner is one.
     """
     tree, found = shared_tree(code), []
     for call in ast.walk(tree):
@@ -70,6 +73,9 @@ class _Flow:
         match node:
             case ast.Call() if called_name(node) in self._effects:
                 self.uses.append("effect")
+            case ast.Call(ast.Name(name)) if name in _OWN_USES:
+                self.uses.append(_OWN_USES[name])
+                return None
             case ast.Compare(ops=[op, *_]) if held == 0 and not isinstance(op, ast.Is | ast.IsNot):
                 self.uses.append("test")
             case ast.List() | ast.Tuple() | ast.Set() | ast.Dict():
