@@ -50,7 +50,8 @@ def _by_kind(table: Mapping[str, Iterable[str]]) -> dict[str, str]:
 
 
 def _prelude_body() -> list[ast.stmt]:
-    given = {"OURS": OURS, "UNKNOWN": UNKNOWN, "ZONE": ZONE, "LACKS": "|".join(library.LACKS)}
+    lacks = {kind: "|".join(patterns) for kind, patterns in library.LACKS.items()}
+    given = {"OURS": OURS, "UNKNOWN": UNKNOWN, "ZONE": ZONE, "LACKS": lacks}
     tables = ("METHODS", "CLASS_METHODS", "REAL_METHODS", "ATTRIBUTES")
     lines = [f"{name} = {value!r}" for name, value in given.items()]
     lines += [f"{name} = {_by_kind(getattr(library, name))!r}" for name in tables]

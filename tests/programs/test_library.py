@@ -168,6 +168,7 @@ def test_dates(local_zone):
         "Path('a').match('a')",
         "range(3).index(1)",
         "range(3).start",
+        "re.search('a$', 'x' * 1_100_000 + '\\na\\n')",
         "OSError(2, 'a').errno",
         "re.findall('(?i)É', 'é', re.A)",
         "getattr(os, 'listdir')",

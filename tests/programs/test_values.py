@@ -171,9 +171,11 @@ text = '{FARE.id}'
 def test_a_signature_says_what_code_gets():
     def fare() -> Fare:
         """Today's fare."""
+        return FARE
 
-    model = ScriptedModel(planner="answer('done')")
-    create_plan_and_execute_agent([fare], llm=model, plan_format="python").run("Go.")
+    model = ScriptedModel(planner="f = fare()\nanswer(f'{f.id.hex[-3:]} {f.id.int} {f.price * 2}')")
+    result = create_plan_and_execute_agent([fare], llm=model, plan_format="python").run("Go.")
+    assert result.final_answer == "abc 2748 10"
     assert "id: UUID, price: Decimal" in model.calls[0].text
 
 

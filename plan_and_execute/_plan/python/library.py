@@ -131,15 +131,19 @@ _MISSING_METHODS = """absolute as_uri cwd exists expanduser fromutc glob home is
     mkdir read_bytes read_text rglob scanner timetuple touch unlink utctimetuple write_bytes
     write_text"""
 MISSING_METHODS = frozenset(_MISSING_METHODS.split())
-LACKS = (
-    r"^RuntimeError: Internal error in monty|^TypeError: Monty does not",
-    r"^AttributeError: '[^']*(Error|Exception)' object has no attribute",
-    r"^PatternError: Error executing regex",
-    r"^LookupError: unknown (encoding|error handler)",
-    r"^TypeError: first argument must be string or compiled pattern",
-    r"^TypeError: unsupported operand.* (?=.*timedelta')(?=.*'float')",
-    rf"^(Attribute|Type)Error: .*{OURS}(module_|Opaque|Path|Template|UUID|ZoneInfo)",
-)
+_OUR_CLASSES = f"{OURS}(module_|Opaque|Path|Template|UUID|ZoneInfo)"
+LACKS = {
+    "AttributeError": [_OUR_CLASSES, "^'[^']*(Error|Exception)' object has no attribute"],
+    "LookupError": ["^unknown (encoding|error handler)"],
+    "PatternError": ["^Error executing regex"],
+    "RuntimeError": ["^Internal error in monty"],
+    "TypeError": [
+        _OUR_CLASSES,
+        "^Monty does not",
+        "^first argument must be string or compiled pattern",
+        "^unsupported operand.*('float' and '.*timedelta'|timedelta' and 'float')",
+    ],
+}
 """How the evaluator words what it lacks, when it raises an error that code could catch."""
 
 _PANDAS_METHODS = """agg aggregate apply assign astype describe drop drop_duplicates dropna fillna
