@@ -383,12 +383,21 @@ class Ledger:
                 start = replace(call.start, step=at.step, item=at.item, key=at.key, planned=())
                 status: Any = "unknown" if is_cut_off else call.status
                 start = replace(start, is_listed=False)
-                calls.append(KeptCall(start, status, call.result, call.is_of_earlier_turn))
+                kept = KeptCall(start, status, call.result)
+                calls.append(kept.for_later_turn() if call.is_of_earlier_turn else kept)
                 numbers.append(call.number)
         readings = (replace(r, number=bisect_left(numbers, r.number)) for r in self._readings())
         skipped = tuple(sorted(self.ever_skipped))
         replies, expected = self._fed_effects(completed), tuple(sorted(self.expected))
         return Inheritance(tuple(calls), replies, tuple(readings), skipped, expected)
+
+    def left_by_turn(self, completed: Collection[int]) -> Inheritance:
+        """This run's own part of `inheritance`, without the cost of its readings."""
+        own = (call for call in self.calls if not (call.start.is_read or call.is_of_earlier_turn))
+        made = (c for c in own if c.start.is_made and c.status not in ("failed", "withdrawn"))
+        starts = ((replace(c.start, planned=(), is_listed=False), c.result) for c in made)
+        calls = tuple(KeptCall(start, "completed", result) for start, result in starts)
+        return Inheritance(calls, self._fed_effects(completed)[len(self._inherited.replies) :])
 
     def undo_plan(self) -> None:
         """The newest plan is forgotten. Its effects are offered to the one before."""

@@ -13,7 +13,7 @@ from plan_and_execute._engine.repairs import never_made
 from plan_and_execute._engine.replaced import replaced_steps
 from plan_and_execute._engine.reuse import inputs_used_by
 from plan_and_execute._engine.run_prompts import departures, effect_lines, skipped_calls
-from plan_and_execute._engine.settings import Conversation, KeptStep, Turn, latest
+from plan_and_execute._engine.settings import Conversation, Inheritance, KeptStep, Turn, latest
 from plan_and_execute._engine.state import RunState, StepState, WaitingPause
 from plan_and_execute._plan.drawing.plain import count, fallback_text, inert
 from plan_and_execute._plan.plan import Plan
@@ -213,6 +213,7 @@ def _turn_of(run: RunState, reply: str) -> Turn:
     before = latest(settings.turns, settings.reuse)
     model_calls = before.model_calls + run.total_spend.calls
     tool_calls = dict(Counter(before.tool_calls) + run.log.made)
+    is_over_or_paused = status_of(run) in ("completed", "paused")
     has_code = any(kept.transcript for kept in steps)
     return Turn(
         settings.task,
@@ -227,6 +228,7 @@ def _turn_of(run: RunState, reply: str) -> Turn:
         () if status_of(run) == "completed" else tuple(effect_lines(run)),
         injected=settings.injected,
         run_id=settings.run_id,
+        left=Inheritance() if is_over_or_paused else run.log.left_by_turn(run.outputs),
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, Literal
 
 from plan_and_execute._engine.jobs import ToolResult, Transcript
@@ -54,6 +55,10 @@ class KeptCall:
     result: ToolResult
     is_of_earlier_turn: bool = False
     """It was made for another task, which did not complete, so a repeat may or may not be meant."""
+
+    def for_later_turn(self) -> "KeptCall":
+        """Its values stay with its own turn, which can be erased."""
+        return KeptCall(replace(self.start, args={}), self.status, ToolResult(), True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,9 +113,12 @@ class Turn:
     is_deleted: bool = False
     """No model is told of it. Its counts are left, and any results that a later run rests on."""
     run_id: str = field(default="", compare=False)
+    left: Inheritance = Inheritance()
+    """The calls in `done`, and the replies that led to them."""
 
     def delete(self, *, keeps_results: bool) -> None:
         self.task, self.reply, self.history, self.done, self.is_deleted = "", "", (), (), True
+        self.left = Inheritance()
         if not keeps_results:
             self.steps, self.inputs, self.input_digests = (), {}, {}
 
@@ -133,8 +141,8 @@ class Conversation:
         """What the next turn must not repeat unasked: the effects of unfinished turns."""
         whole = self.inheritance()
         left = (call for call in whole.calls if call.is_of_earlier_turn or not self.is_completed)
-        calls = tuple(replace(call, is_of_earlier_turn=True) for call in left)
-        return Inheritance(calls) if self.is_completed else replace(whole, calls=calls, expected=())
+        calls = tuple(call.for_later_turn() for call in left)
+        return Inheritance(calls, readings=() if self.is_completed else whole.readings)
 
     def __deepcopy__(self, memo: object) -> "Conversation":
         return self
@@ -215,7 +223,7 @@ class RunSettings:
     screens_answer: bool = False
     """Middleware must see the answer first, whoever wrote it."""
     inherited: Inheritance = Inheritance()
-    """From the run in `reuse`."""
+    """From the run in `reuse`, or from earlier turns that did not complete."""
     edition: int = 2
     """Of the rules that it began under. It keeps them, since Temporal replays it through them."""
     nonce: str = ""
@@ -255,6 +263,20 @@ class RunSettings:
     def held(self) -> list[Turn]:
         """The turns that it follows, and the one that it replaces."""
         return [*self.turns, *filter(None, [self.reuse])]
+
+    @property
+    def offered(self) -> Inheritance:
+        """`inherited`, with what the earlier turns still hold of their calls and replies."""
+        held = {call.start.fingerprint: call for turn in self.turns for call in turn.left.calls}
+        calls = (
+            replace(call, start=own.start, result=own.result)
+            if call.is_of_earlier_turn and (own := held.get(call.start.fingerprint))
+            else call
+            for call in self.inherited.calls
+        )
+        unfinished = takewhile(lambda turn: turn.done, reversed(self.turns))
+        replies = (*self.inherited.replies, *(r for turn in unfinished for r in turn.left.replies))
+        return replace(self.inherited, calls=tuple(calls), replies=replies)
 
     @cached_property
     def earlier(self) -> dict[int, KeptStep]:

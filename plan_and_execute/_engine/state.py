@@ -144,7 +144,7 @@ class RunState:
         self.reused: dict[int, KeptStep] = {}
         """For each step that was not done again: the one whose result it has."""
         self.running: dict[WorkItem, None] = {}
-        self.log = Ledger(settings.inherited, settings.edition)
+        self.log = Ledger(settings.offered, settings.edition)
         self.pauses: list[WaitingPause] = []
         """In the order they arose. Only the first is shown."""
         self.first_confirmation: WaitingPause | None = None

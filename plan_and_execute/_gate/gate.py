@@ -470,6 +470,7 @@ class ToolGate:
         is_last_calls = call.is_unmade and not call.has_effects and result.failure is None
         if is_last_calls and call.last is not None:
             result = call.last  # middleware has had its say on it already, or has nothing to say
+            is_last_calls = not context.settings.turns  # or it would go when its turn is erased
         elif (own := call.unrecorded.pop(last_slot, None)) is not None:
             # Middleware may mark the tool's words as an error. Any other error may be its own.
             is_marked = result.text == own.text or not call.has_effects

@@ -90,6 +90,7 @@ class Conversations:
                 gone = [
                     "history",
                     "done",
+                    "left",
                     *["steps", "inputs", "input_digests"] * (not keeps_results),
                 ]
                 left = {name: value for name, value in data.items() if name not in gone}

@@ -99,7 +99,7 @@ FORMS = {
     "turn": form(
         settings.Turn,
         "task reply steps history inputs input_digests model_calls tool_calls tools done "
-        "injected is_deleted",
+        "injected is_deleted left",
     ),
     "kept_step": form(
         settings.KeptStep,

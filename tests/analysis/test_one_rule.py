@@ -1,7 +1,9 @@
 """A finished effect is never made again in silence, nor passed over once something has changed."""
 
+import sqlite3
 import threading
 import urllib.error
+from contextlib import closing
 
 import pytest
 from langchain.agents.middleware import wrap_tool_call
@@ -513,3 +515,17 @@ def test_an_input_that_a_given_plan_never_uses_is_reported():
     given = plan(call("mail", x="${inputs.to}"))
     result = writing([], [mail.tool])().run("Mail.", plan=given, inputs={"to": "a", "cc": "b"})
     assert result.warnings == ["The plan never uses the input 'cc'."]
+
+
+def test_a_deleted_turn_takes_the_values_of_its_effects_with_it():
+    mail = Spy("mail", lambda x: NO if x == "b" else "private-receipt")
+    turns = ["mail('private' + '-address')\nmail('b')", "answer('It broke.')"]
+    build = writing([*turns, turns[0]], [mail.tool])
+    agent = build(store="runs.db", replan="never")
+    first, _ = agent.run("Mail.", thread_id="t"), agent.run("Well?", thread_id="t")
+    assert 'mail(x="private-address") was made' in agent.run("Mail.", after=first).pause.message
+    for run in agent.list_runs(status="paused"):
+        agent.delete_run(run.run_id)
+    agent.delete_run(first.run_id)
+    with closing(sqlite3.connect("runs.db")) as connection:
+        assert "private-" not in "".join(connection.iterdump())
