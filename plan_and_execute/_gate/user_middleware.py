@@ -89,9 +89,8 @@ def result_of_reply(reply: Any, given: ToolResult | None, layers: Layers) -> Too
         is_ours = given is not None and read_result(reply).text == given.text
         return replace(given, message=reply) if given and is_ours else read_result(reply)
     text = without_edit_notice(text_of(reply) if reply.content else "", layers)
-    if given is not None and _is_same(
-        reply, reply_for(given, reply.tool_call_id, reply.name or "")
-    ):
+    sent = reply_for(given, reply.tool_call_id, reply.name or "") if given else None
+    if given is not None and _is_same(reply, sent):
         return given
     if reply.status == "error":
         return ToolResult(text=text, failure=Failure(safe_message(text)), message=reply)
@@ -99,7 +98,8 @@ def result_of_reply(reply: Any, given: ToolResult | None, layers: Layers) -> Too
         return read_result(reply)
     if text == given.text and text != text_of(reply):
         return replace(given, message=reply)
-    is_replaced = reply.artifact is not None and reply.artifact is not given.value
+    old = (None, given.value, getattr(sent, "artifact", None))
+    is_replaced = all(reply.artifact is not each for each in old)
     value = reply.artifact if is_replaced else _value_in(text, given)
     if reply.artifact is not None:
         reply = reply.model_copy(update={"artifact": value})
@@ -107,7 +107,7 @@ def result_of_reply(reply: Any, given: ToolResult | None, layers: Layers) -> Too
     return ToolResult(value, text, message=None if is_only_text else reply)
 
 
-def _is_same(reply: ToolMessage, sent: ToolReply) -> bool:
+def _is_same(reply: ToolMessage, sent: ToolReply | None) -> bool:
     if not isinstance(sent, ToolMessage):
         return reply.text == read_result(sent).text
     is_same_artifact = reply.artifact is sent.artifact

@@ -99,3 +99,19 @@ def test_filters_choose_the_tools(tmp_path):
     for wrong in ({"disabledTools": ["wype"]}, {"disabledTools": "wipe"}, {"toolFilter": ["a"]}):
         with pytest.raises(ConfigurationError, match=r"no tool 'wype'|filter"):
             shop.ours(**wrong)
+
+
+def test_what_middleware_redacts_is_gone_from_the_structured_content_too():
+    fastmcp = pytest.importorskip("fastmcp")
+    from langchain.agents.middleware import wrap_tool_call
+
+    @wrap_tool_call
+    def redacting(request, handler):
+        reply = handler(request)
+        return reply.model_copy(update={"content": reply.text.replace("4111", "****")})
+
+    bank = fastmcp.FastMCP("bank")
+    bank.tool(lambda: {"number": "4111"}, name="card", description="The card.")
+    agent = agent_with(asyncio.run(langchains(bank)), middleware=[redacting])
+    result = agent.run("Go.", plan=plan(call("card"), answer="${1.number}"))
+    assert (result.final_answer, result.outputs) == ("****", {1: {"number": "****"}})
