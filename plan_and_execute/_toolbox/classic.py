@@ -30,5 +30,14 @@ def without_label(value: Any, tool: BaseTool) -> Any:
         return value if answer is value["answer"] else {**value, "answer": answer}
     if type(value) is not str or not (found := _LABELLED.fullmatch(value)):
         return value
-    owner = type(getattr(function_of(tool), "__self__", None)).__name__
-    return found[1] if _ABOUT_SUMS.search(f"{tool.name} {tool.description} {owner}") else value
+    about = f"{tool.name} {tool.description} {_owner(tool)}"
+    return found[1] if _ABOUT_SUMS.search(about) else value
+
+
+def is_search(tool: BaseTool) -> bool:
+    """Whether it is `SerpAPIWrapper.run`, which promises text and also gives lists and dicts."""
+    return _owner(tool) == "SerpAPIWrapper"
+
+
+def _owner(tool: BaseTool) -> str:
+    return type(getattr(function_of(tool), "__self__", None)).__name__

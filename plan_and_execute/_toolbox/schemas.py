@@ -7,8 +7,10 @@ from contextlib import suppress
 from types import UnionType
 from typing import Any
 
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, Tool
 from langchain_core.utils.json_schema import dereference_refs
+from langgraph.types import Command
 from pydantic import BaseModel, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
@@ -17,6 +19,7 @@ from plan_and_execute._plan.tools import ToolSpec, type_text
 from plan_and_execute._plan.values.tables import library_class
 from plan_and_execute._runtime.langchain_internals import function_of, injected_parameters
 from plan_and_execute._toolbox.adapting import adaptations_of
+from plan_and_execute._toolbox.classic import is_search
 from plan_and_execute._toolbox.mcp import is_mcp_tool, output_schema_of
 
 
@@ -121,7 +124,11 @@ def _output_schema(tool: BaseTool) -> Mapping[str, Any] | None:
         return {"x-python-type": annotation} if isinstance(annotation, str) else None
     if tool.response_format == "content_and_artifact":
         annotation = (*typing.get_args(annotation), None, None)[1]
-    return None if annotation in (None, Any, inspect.Signature.empty) else _schema_of(annotation)
+    kinds = [annotation, *typing.get_args(annotation)]
+    is_wrapped = any((typing.get_origin(kind) or kind) in (Command, ToolMessage) for kind in kinds)
+    if is_wrapped or is_search(tool) or annotation in (None, Any, inspect.Signature.empty):
+        return None
+    return _schema_of(annotation)
 
 
 def _schema_of(annotation: Any, depth: int = 0) -> dict[str, Any]:

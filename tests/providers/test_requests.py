@@ -35,7 +35,8 @@ def test_a_step_only_ever_adds_to_its_conversation(serve, kind):
     steps = plan(
         call("page", number=0), think("Add up", returns={"total": "number"}), answer="${2.total}"
     )
-    result = agent_with([page], mock.model()).run("t", plan=steps)
+    limits = Limits(max_context_chars=24_000)
+    result = agent_with([page], mock.model(), limits=limits).run("t", plan=steps)
     assert (mock.refused, result.final_answer, len(mock.requests)) == ([], "6", 6)
     for before, after in itertools.pairwise(map(turns, mock.requests)):
         assert after[: len(before)] == before

@@ -242,3 +242,12 @@ class TestComposing:
         inner = agent_with([], model).with_config(tags=["inner"]).as_tool(name="inner")
         result = agent_with([inner]).run("t", plan=plan(call("inner", task="t")))
         assert result.intermediate_steps == ["The answer."]
+
+
+def test_a_tool_that_returns_a_command_is_judged_by_its_message():
+    from langchain.agents.middleware import TodoListMiddleware
+
+    todo = {"content": "Call Ann", "status": "pending"}
+    agent = agent_with([], middleware=[TodoListMiddleware()])
+    result = agent.run("Note it.", plan=plan(call("write_todos", todos=[todo]), answer="${1}"))
+    assert result.status == "completed" and "Call Ann" in result.final_answer

@@ -76,3 +76,10 @@ def test_a_math_chains_label_is_dropped(local, method, path):
 def test_only_a_calculators_number_loses_its_label(name, text, value):
     agent = agent_with([Tool(name, lambda _: text, "A tool.")])
     assert agent.run("Go.", plan=plan(call(name, input="a"))).outputs == {1: value or text}
+
+
+def test_a_search_that_gives_a_list_is_no_surprise():
+    wrapper = searching(lambda params: {"news_results": [{"title": "Roses"}]})
+    search = Tool("Search", wrapper.run, "Search.")
+    result = agent_with([search]).run("Go.", plan=plan(call("Search", input="a"), answer="${1}"))
+    assert result.status == "completed" and "Roses" in result.final_answer
