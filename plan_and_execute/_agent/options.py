@@ -73,7 +73,11 @@ class AgentOptions:
         is_stock_agent = has_default_agent(self.executor)
         before = latest(of_run.get("turns", ()), of_run.get("reuse"))
         has_small_model = any(is_small(model_of(part)) for part in (self.planner, self.executor))
-        by_default = self.agent.confirm is None and has_small_model and is_stock_agent
+        by_default = self.agent.confirm is None and has_small_model
+        if by_default and not is_stock_agent and _confirmed(True, self.toolbox):
+            why = _UNENFORCEABLE.format("A small model's effects wait for approval. That")
+            raise ConfigurationError(f"{why} Or declare your reads, or pass confirm=False.")
+        by_default = by_default and is_stock_agent
         confirm = _confirmed(True, self.toolbox) if by_default else self.confirm
         has_planner_model = model_of(self.planner) is not None
         settings = RunSettings(

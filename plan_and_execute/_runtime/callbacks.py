@@ -6,7 +6,7 @@ models inside tools.
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
@@ -21,13 +21,15 @@ from langchain_core.runnables.config import (
 from langgraph.errors import GraphBubbleUp
 
 from plan_and_execute._engine.call_ids import CallId
+from plan_and_execute._engine.calls import Confirm, Reuse
 from plan_and_execute._engine.jobs import Failure, TokenUsage, ToolResult
 from plan_and_execute._engine.records import CallEnded, CallStarted
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.resolving import copy_data
+from plan_and_execute._plan.values.fingerprints import fingerprint
 from plan_and_execute._plan.values.redaction import secrets_in
-from plan_and_execute._plan.values.text import excerpt, to_text
+from plan_and_execute._plan.values.text import call_text, excerpt, to_text
 from plan_and_execute._runtime.client_errors import may_have_happened
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import to_failure
@@ -152,7 +154,7 @@ class JobCallbackHandler(BaseCallbackHandler):
         """Of each model call under way: the model's name, and the prompt's length."""
         self._streamed: dict[UUID, dict[Any, list[str]]] = {}
         self._graph_nodes: set[UUID] = set()
-        self._own_tool_calls: dict[UUID, tuple[str, dict[str, Any]]] = {}
+        self._own_tool_calls: dict[UUID, CallStarted] = {}
 
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
@@ -218,11 +220,9 @@ class JobCallbackHandler(BaseCallbackHandler):
             )
             raise context.error_to_raise
         if call is None:
+            args = copy_data(kwargs.get("inputs") or {"input": input_str})
+            self._own_tool_calls[run_id] = _own_call(context, name, args, run_id)
             context.own_code.tools_used.append(name)
-            self._own_tool_calls[run_id] = (
-                name,
-                copy_data(kwargs.get("inputs") or {"input": input_str}),
-            )
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if run_id in self._own_tool_calls:
@@ -240,14 +240,13 @@ class JobCallbackHandler(BaseCallbackHandler):
     def _record_own_call(self, run_id: UUID, result: ToolResult, is_unknown: bool = False) -> None:
         """A call that went round the gate is listed once it has ended, and is never replayed."""
         context, journal = self._context, self._context.journal
-        name, args = self._own_tool_calls.pop(run_id)
-        is_read, key = name in context.settings.read_only, CallId.own(run_id.hex[-12:])
+        start = self._own_tool_calls.pop(run_id)
         status: Any = "failed" if result.failure else "completed"
-        if not is_read and (is_unknown or not result.failure):
+        if not start.is_read and (is_unknown or not result.failure):
             context.own_code.has_made_effect, status = True, "unknown" if is_unknown else status
         with suppress(AbandonedError):
-            journal.write(CallStarted(*journal.work, key, tool=name, args=args, is_read=is_read))
-            journal.write(CallEnded(*journal.work, key, status=status, result=result))
+            journal.write(start)
+            journal.write(CallEnded(*journal.work, start.key, status=status, result=result))
 
     def _begin_call(self, run_id: UUID, model: str, chars: int) -> None:
         context = self._context
@@ -275,6 +274,30 @@ class JobCallbackHandler(BaseCallbackHandler):
     def _add(self, spend: TokenUsage) -> None:
         self._context.models.unrecorded += spend
         self._context.run.spend += spend
+
+
+def _own_call(context: JobContext, name: str, args: dict[str, Any], run_id: UUID) -> CallStarted:
+    """A call that goes round the gate. It cannot be given an old result, so a repeat is refused.
+
+    A tool step's call has been judged already, and so has a step that a person said to run again.
+    """
+    journal, spec, key = context.journal, context.settings.spec_of(name), run_id.hex[-12:]
+    start = CallStarted(
+        *journal.work, CallId.own(key), tool=name, args=args, is_read=spec.read_only
+    )
+    if spec.read_only or spec.idempotent or (context.step_job and context.step_job.step.tool):
+        return start
+    start = replace(start, fingerprint=(mark := fingerprint(args, spec)), asked=mark)
+    verdict = journal.judge(start)
+    is_repeat = isinstance(verdict, Reuse) or (isinstance(verdict, Confirm) and verdict.made_before)
+    if is_repeat and not journal.transcript.decisions:
+        raise context.fail_at_limit(
+            Failure(
+                f"An earlier plan has made {call_text(name, args)}, so it is not made again. Use "
+                "that step's result. If the tool is safe to repeat, declare it read-only."
+            )
+        )
+    return start
 
 
 def ending_of(generation: Generation) -> dict[str, Any]:

@@ -193,3 +193,13 @@ def test_current_run_outside_a_run():
 def test_the_factory_refuses_what_it_does_not_know(options):
     with pytest.raises(ConfigurationError, match=next(iter(options))):
         create_plan_and_execute_agent([], llm=ScriptedModel(), **options)
+
+
+def test_a_small_model_on_a_replaced_agent_must_be_trusted_in_words():
+    pay, model = Spy("pay"), ScriptedModel("Ok.", metadata={"plan_and_execute": {"small": True}})
+    executor = Executor(model, [pay.tool])
+    executor.agent = create_agent(model, [pay.tool])
+    job = plan(think("Go"), answer="Ok.")
+    with pytest.raises(ConfigurationError, match="confirm=False"):
+        agent_of(executor).run("Go.", plan=job)
+    assert agent_of(executor, confirm=False).run("Go.", plan=job).status == "completed"
