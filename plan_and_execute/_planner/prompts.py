@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import date
 
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._plan.python.library import importable_modules
 from plan_and_execute._plan.python.scope import functions_of, identifier
 from plan_and_execute._plan.resolving import shape
 from plan_and_execute._plan.tools import Notation, ToolSpec
@@ -11,32 +12,42 @@ from plan_and_execute._plan.values.tables import is_table
 from plan_and_execute._plan.values.text import excerpt, to_text
 from plan_and_execute._runtime.context import screened
 
-INSTRUCTIONS = """\
-Plan the task. Reply with only compact JSON: {"steps":[...],"answer":"..."}
+_BRIEFLY = """\
+Each word that you write makes the user wait. So use short names and positional arguments, and \
+write no comments, type checks or error handling: if a call fails, or returns an error or a \
+surprise, the run stops before any further effect, and you see why."""
+_IMPORTS = f"You can import only {', '.join(importable_modules())}."
+
+INSTRUCTIONS = f"""\
+Plan the task. Reply with only compact JSON: {{"steps":[...],"answer":"..."}}
 Steps count from 1; omit ids. A step is one of:
-{"tool":"name","args":{...}} calls a tool. Prefer this.
-{"code":"[x.id for x in ${1} if name(x.id).n>5]"} runs Python to filter, count, branch or page. \
-Tools are functions; the last expression is the result.
-{"description":"...","tools":[],"returns":{"field":"number"}} has a model read or judge, \
+{{"tool":"name","args":{{...}}}} calls a tool, if its arguments are known or are references.
+{{"code":"xs=[x for x in find('a') if x.n>5]\\nfor x in xs:drop(x.id)\\n\
+answer(f'Dropped {{len(xs)}}.')"}} runs Python. To filter, count, branch or page, write the whole \
+job as one such step: tools are functions, effects too, and answer(text) ends the run with that \
+reply. Otherwise the last expression is the step's result. {_IMPORTS}
+{{"description":"...","tools":[],"returns":{{"field":"number"}}}} has a model read or judge, \
 with those tools. "returns" names what later steps need; "number?" may be null.
-{"replan":true} comes last if the rest cannot be planned yet.
-Use a result as "${1}" or "${1.key[0]}" in any string; never guess one.
-"for_each":"${1}", or a list, repeats a step for each "${item}".
+{{"replan":true}} comes last if the rest cannot be planned yet.
+Use a result as "${{1}}" or "${{1.key[0]}}" in any string; never guess one.
+"for_each":"${{1}}", or a list, repeats a step for each "${{item}}".
 Steps run in order, but read-only tools overlap. "depends_on":[ids] makes a step wait only for \
 those and its references: give other independent steps [].
-"answer" is the reply in the user's language, with references. Omit it if results need \
-interpreting or may say no: a reply is then written from them. \
-If no tool is needed, give only "answer"."""
+"answer" is a short reply in the user's language, with references. Give it, or call answer in \
+code, unless results need interpreting: a model then writes the reply, which is slow. \
+If no tool is needed, give only "answer".
+{_BRIEFLY}"""
 
-PROGRAM_INSTRUCTIONS = """\
+PROGRAM_INSTRUCTIONS = f"""\
 Do the task with a short, plain Python program. Reply with only the code.
 The tools below are functions: call them, never define them or guess their results. \
-Read fields as x.name.
+Read fields as x.name or x["any key"]. {_IMPORTS}
 ask(question, *data, returns=str) has a model read, judge or write. returns may be a type, or a \
 dict or list of types.
-End with answer(text), in the user's language. Omit it if results need interpreting or may say \
-no: a reply is then written from them.
-replan(*data) shows you data, if the rest cannot be written yet."""
+answer(text) stops the program, with a short reply in the user's language. Omit it only if \
+results need interpreting: a model then writes the reply, which is slow.
+replan(*data) stops it and shows you data, if the rest cannot be written yet.
+{_BRIEFLY}"""
 
 _HEADINGS = "Read-only tools:", "Tools (for_each calls these one at a time):"
 _PYTHON_HEADINGS = "Tools:", "Tools to call only if the task tells you to:"
