@@ -121,6 +121,8 @@ def coerce(value: Any, schema: Any) -> Any:
         return None
     if wanted := _table_classes(schema):
         return _as_table(value, wanted, types)
+    if (types == {"string"} or "x-documented-text" in schema) and _is_one_cell(value):
+        return Table(value)[0] if not types else whole_text(Table(value)[0])
     if types and "array" in types and is_table(value):
         value = Table(value).rows()
     elif types and plain(value) is not None and types != {"string"}:
@@ -140,6 +142,11 @@ def coerce(value: Any, schema: Any) -> Any:
         known, others = schema.get("properties", {}), schema.get("additionalProperties")
         return {key: coerce(item, known.get(key, others)) for key, item in value.items()}
     return value
+
+
+def _is_one_cell(value: Any) -> bool:
+    """A lookup in a DataFrame gives its one match as an array."""
+    return is_table(value) and value.shape == (1,) and not Table(value).names
 
 
 def _table_classes(schema: Mapping[str, Any]) -> list[str]:

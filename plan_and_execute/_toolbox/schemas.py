@@ -1,6 +1,7 @@
 """Reading a tool's parameters and return type."""
 
 import inspect
+import re
 import typing
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -53,7 +54,7 @@ def describe(tool: BaseTool, *, read_only: bool, idempotent: bool) -> ToolSpec:
     return ToolSpec(
         name=tool.name,
         description=tool.description.strip(),
-        parameters={name: p if isinstance(p, dict) else {} for name, p in parameters.items()},
+        parameters={name: _parameter(name, p, tool) for name, p in parameters.items()},
         required=tuple(schema.get("required") or ()),
         returns=None if output is None else type_text(output),
         output_schema=output,
@@ -63,6 +64,14 @@ def describe(tool: BaseTool, *, read_only: bool, idempotent: bool) -> ToolSpec:
         single_input=is_single,
         open_ended=has_other_fields({"additionalProperties": is_open_by_default, **schema}),
     )
+
+
+def _parameter(name: str, schema: Any, tool: BaseTool) -> dict[str, Any]:
+    """One with no annotation may have its type in the docstring, in NumPy's or Google's style."""
+    schema = schema if isinstance(schema, dict) else {}
+    as_text = rf"^\s*{re.escape(name)} ?[:(] ?str(?:, optional)?(?:\):.*)?\s*$"
+    is_text = type_text(schema) == "any" and re.search(as_text, tool.description, re.MULTILINE)
+    return {**schema, "x-documented-text": True} if is_text else dict(schema)
 
 
 _ONE_STRING = {"properties": {"input": {"type": "string"}}, "required": ["input"]}

@@ -330,3 +330,35 @@ def test_a_filter_that_leaves_no_row_keeps_the_columns(library, size, store):
     result = agent_with([load.tool, total], store=store).run("Go.", plan=steps)
     assert result.error is None
     assert [result.final_answer, *(result.outputs[n] for n in (2, 3, 4))] == ["[]", [], 0, 0]
+
+
+@pytest.mark.parametrize("found", [["ann@x.org"], ["ann@x.org", "bo@x.org"]])
+def test_an_array_of_one_cell_is_that_cell_for_a_text_parameter(found):
+    pd = pytest.importorskip("pandas")
+    got = []
+
+    def typed(to: str):
+        """Send."""
+        got.append(to)
+
+    def documented(to):
+        """Send.
+
+        Parameters
+        ----------
+        to : str, optional
+        """
+        got.append(to)
+
+    def either(to):
+        """Send.
+
+        Args:
+            to (str or list): Whom.
+        """
+        got.append(to)
+
+    tools = [Spy("find", pd.Series(found).values).tool, typed, documented, either]
+    calls = (call(tool.__name__, to="${1}") for tool in tools[1:])
+    agent_with(tools).run("Send.", plan=plan(call("find"), *calls, answer="Sent."))
+    assert [isinstance(to, str) and to == found[0] for to in got] == [len(found) == 1] * 2 + [False]
