@@ -63,7 +63,8 @@ class Surprise:
     tool: str
     name: str
     """A digest of the tool and the result's text."""
-    kind: Literal["error", "timeout", "reply"] = "error"
+    kind: Literal["error", "timeout", "reply", "nothing"] = "error"
+    """`"nothing"` is a read that says in words that it has no matches."""
     line: int = 0
     """Of the call, if it is in code."""
 

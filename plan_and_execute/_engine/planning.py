@@ -9,6 +9,7 @@ from plan_and_execute._engine.finishing import NO_OTHER_WAY, FinishingRules
 from plan_and_execute._engine.jobs import Outcome, PlanJob
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.phases import Phase
+from plan_and_execute._engine.repairs import found_nothing, unrepaired
 from plan_and_execute._engine.report import plan_of
 from plan_and_execute._engine.run_prompts import first_prompt, replan_prompt, replan_turns
 from plan_and_execute._engine.settings import RunSettings
@@ -235,6 +236,8 @@ class PlanningRules:
             self._steps.settle_surprises("failed")
         if plan.fallback:
             self._give_up(f"The replan could not be used: {plan.fallback}")
+        elif not plan.steps and plan.answer and self._has_only_found_nothing():
+            self._adopt(plan)
         elif not plan.steps:
             # Words alone repair nothing: they may serve as the answer, but the failure stands.
             self._give_up(NO_OTHER_WAY, plan.answer)
@@ -246,6 +249,10 @@ class PlanningRules:
             self._give_up("The replan changed nothing.")
         else:
             self._adopt(plan)
+
+    def _has_only_found_nothing(self) -> bool:
+        failed = [state for state in self._run.current_steps if state.failure]
+        return bool(failed) and all(map(found_nothing, failed)) and not unrepaired(self._run)
 
     def _judge_revision(self, plan: Plan) -> None:
         is_same = same_work(plan.steps, [state.step for state in self._run.current_steps])

@@ -19,7 +19,8 @@ def unrepaired(run: RunState) -> StepState | None:
     """The failed step that later plans have not got round, if there is one.
 
     Only a new effect makes up for one that failed, and not one that was to follow it anyway. Any
-    call or reply can make up for a read, and any code for a fault of earlier code.
+    call or reply can make up for a read, and any code for a fault of earlier code. A read that
+    found nothing has done its work.
     """
     if not any(state.failure for state in run):
         return None
@@ -35,7 +36,8 @@ def unrepaired(run: RunState) -> StepState | None:
             works = (w for w in state.works.values() if w.item is None or run.settings.edition > 2)
             ended_at_call = any(run.log.transcripts[work.id].ending.failed_at for work in works)
             is_own_fault = state.step.kind == "code" and not ended_at_call
-            if not is_own_fault and (not has_tried or _failed_effects(state, run)):
+            is_excused = is_own_fault or found_nothing(state)
+            if not is_excused and (not has_tried or _failed_effects(state, run)):
                 return state
         for state in states:
             calls = _calls_of(state, run)
@@ -44,6 +46,12 @@ def unrepaired(run: RunState) -> StepState | None:
             if has_tried and is_unseen:
                 return None
     return None
+
+
+def found_nothing(state: StepState) -> bool:
+    """Whether the step stopped only because a read said in words that it had no matches."""
+    surprise = state.failure and state.failure.surprise
+    return bool(surprise and surprise.kind == "nothing") and state.step.for_each is None
 
 
 def _were_to_come_in_code(new: list[Call], states: list[StepState], run: RunState) -> bool:

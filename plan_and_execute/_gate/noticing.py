@@ -8,10 +8,10 @@ from typing import Any
 
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Failure, Surprise, ToolResult
-from plan_and_execute._plan.surprises import is_surprise, leaves_doubt
+from plan_and_execute._plan.surprises import is_surprise, leaves_doubt, says_nothing_matches
 from plan_and_execute._plan.values.blocks import media_in, readable
 from plan_and_execute._plan.values.fingerprints import digest
-from plan_and_execute._plan.values.text import excerpt
+from plan_and_execute._plan.values.text import excerpt, quoted
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import safe_message
 
@@ -36,10 +36,12 @@ def surprise_in(
         return None
     text = readable(result.value)
     kind: Any = "reply" if is_reply else "timeout" if leaves_doubt(text) else "error"
+    if kind == "error" and spec.read_only and says_nothing_matches(text):
+        kind = "nothing"
     question = answered.request.message if answered and is_reply else ""
     surprise = Surprise(key, tool, digest([tool, question, text]), kind, line)
     if surprise.name in job.expected or surprise.site in job.expected:
         return None
-    call = f"{tool}({excerpt(', '.join(map(readable, args)), _ARGUMENT_CHARS)})"
+    call = f"{tool}({excerpt(', '.join(map(quoted, args)), _ARGUMENT_CHARS)})"
     said = f"The user replied: {text}" if is_reply else safe_message(f"{call} returned: {text}")
     return Failure(said, surprise=surprise)

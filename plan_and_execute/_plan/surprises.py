@@ -49,6 +49,11 @@ _IN_DOUBT = re.compile(
     r"|\b(?:408|50[24]|52[04])\b|超时|网关",
     re.IGNORECASE | re.ASCII,
 )
+_NO_MATCHES = re.compile(
+    r"\s*(?:no [\w -]{1,40} (?:found|match(?:ed|es)?)\b|no (?:results?|matches)\b|nothing found"
+    r"|[未没]有?找到(?:任何|相关|匹配|符合)|暂无)",
+    re.IGNORECASE,
+)
 _OUTCOMES = frozenset({"ok", "success", "succeeded", "successful", "成功"})
 _ERRORS = frozenset({"error", "errors", "iserror", "is_error", "error_message", "errcode", "错误"})
 _CODES = frozenset({"status", "status_code", "statuscode", "code"})
@@ -67,6 +72,11 @@ def is_surprise(value: Any, tool: ToolSpec, args: Iterable[Any] = ()) -> bool:
     elif _reads_as_error(value, tool.read_only, args):
         return True
     return tool.output_schema is not None and _is_of_another_kind(value, tool)
+
+
+def says_nothing_matches(text: str) -> bool:
+    """Whether it stands where an empty list might, as "No events found." does."""
+    return len(text) <= _REMARK_CHARS and _NO_MATCHES.match(text) is not None
 
 
 def leaves_doubt(text: str) -> bool:

@@ -22,6 +22,7 @@ from plan_and_execute._plan.python.syntax import (
     names_kept,
     shared_tree,
 )
+from plan_and_execute._plan.python.writing import name_of_result
 from plan_and_execute._plan.references import references_in_code
 from plan_and_execute._plan.step import Step, continued_by
 from plan_and_execute._plan.tools import ToolSpec
@@ -104,6 +105,7 @@ class Cutter:
         self._lines, self._tools = lines_of(program), tools
         self._first_id, self._most = first_id, most
         self._variables = Variables(tools)
+        ran = [_named_if_used(step, program) for step in ran]
         for step in ran:
             if step.kind == "code" and step.for_each is None:
                 self._variables.take_code(outline(step.code).names, outline(step.code).kept)
@@ -271,3 +273,10 @@ def _first_line(statement: ast.stmt) -> int:
 
 def _share_a_line(first: ast.stmt | None, second: ast.stmt | None) -> bool:
     return first is not None and second is not None and first.end_lineno == second.lineno
+
+
+def _named_if_used(step: Step, program: str) -> Step:
+    """A replan is shown a result that had no variable under a name of ours, and may use that."""
+    name = name_of_result(step.id)
+    is_used = step.kind != "code" and step.variable is None and name in outline(program).read
+    return step.model_copy(update={"variable": name}) if is_used else step

@@ -278,3 +278,36 @@ def test_a_reply_that_fits_is_used(place, program, plans):
     place.run(desk)
     assert (place.resume("Monday").final_answer, desk.paid) == ("Booked.", ["Monday"])
     assert len(desk.asked) == plans
+
+
+@pytest.mark.parametrize(
+    ("said", "status"),
+    [
+        ("No events found.", "completed"),
+        ("未找到相关记录", "completed"),
+        ("Error: not found", "failed"),
+    ],
+)
+@pytest.mark.parametrize("reply", ['{"answer": "None."}', 'answer("None.")'])
+def test_only_a_read_that_has_no_matches_may_be_answered_in_words(place, said, status, reply):
+    desk = Desk(
+        'for x in get("a"):\n    pay(x)\nanswer("Paid.")',
+        reply,
+        odd={"a": said},
+        plan_format="python",
+    )
+    result = place.run(desk)
+    assert (result.status, result.final_answer, desk.paid) == (status, "None.", [])
+
+
+def test_finding_nothing_makes_up_for_no_failed_effect():
+    programs = 'pay("a")\nanswer("Paid.")', 'pay(get("b"))\nanswer("Paid.")', 'answer("Paid.")'
+    desk = Desk(*programs, odd={"a": "Error: no", "b": "No cards found."}, plan_format="python")
+    assert desk().run("Pay.").status != "completed"
+
+
+def test_a_replan_can_use_a_result_by_the_name_that_it_was_shown():
+    programs = 'pay(get("a"))\nanswer("Paid.")', 'pay(result_1[1])\nanswer("Paid.")'
+    desk = Desk(*programs, odd={"<a>": "Error: no"}, plan_format="python")
+    assert desk().run("Pay.").status == "completed"
+    assert "result_1 = get(" in desk.asked[1] and (desk.got, desk.paid) == (["a"], ["<a>", "a"])

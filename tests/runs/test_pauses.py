@@ -52,7 +52,7 @@ class TestApproval:
     def test_feedback_goes_to_the_planner(self, local, pay):
         agent, paused, model = self.paused(local, pay, plan(call("pay", x=2)))
         again = local.resume(agent, paused.run_id, "Pay two.")
-        assert "Pay two." in model.calls[1].text and '"x": 1' in model.calls[1].text
+        assert "Pay two." in model.calls[1].text and '"x":1' in model.calls[1].text
         assert again.pause.id != paused.pause.id
         assert local.resume(agent, paused.run_id, True).outputs == {1: "pay:2"}
 

@@ -31,6 +31,11 @@ def text_in_plan(value):
 _TYPE_NAMES = ("str", "int", "float", "bool", "list", "dict")
 
 
+def name_of_result(step_id: int) -> str:
+    """For the output of a step that has no variable."""
+    return f"result_{step_id}"
+
+
 def as_python(step: Step, names: Mapping[int, str] | None = None) -> str:
     """What a step does. `names` has the variables that hold steps' outputs."""
     return _written(step, names, _Writer(names or {}))
@@ -55,7 +60,7 @@ def write_program(plan: PlanLike) -> str:
     names = {
         step.id: step.variable
         if step.variable and variables.count(step.variable) == 1
-        else f"result_{step.id}"
+        else name_of_result(step.id)
         for step in plan.steps
         if step.id in used or step.variable
     }
@@ -100,7 +105,7 @@ class _Writer:
     def reference(self, found: Reference) -> str:
         root = {"item": "each_item", "inputs": "inputs"}.get(str(found.root))
         if isinstance(found.root, int):
-            root = self._names.get(found.root, f"result_{found.root}")
+            root = self._names.get(found.root, name_of_result(found.root))
         return f"{root}{''.join(f'[{key!r}]' for key in found.path)}"
 
     def value(self, value: Any) -> str:

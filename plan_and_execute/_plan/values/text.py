@@ -213,10 +213,10 @@ def call_text(tool: str, args: Mapping[str, Any], limit: int = 300) -> str:
     The longest arguments are shortened to fit about `limit` characters, and none is left out.
     """
     labels = {name: "" if name == "__arg1" else f"{name}=" for name in args}  # LangChain's for none
-    shown = [labels[name] + _quoted(value) for name, value in args.items()]
+    shown = [labels[name] + quoted(value) for name, value in args.items()]
     cap = max(length_cap([len(each) for each in shown], limit), min(limit, _SHORTEST_CUT))
     return visible(f"{tool}({', '.join(excerpt(each, cap) for each in shown)})")
 
 
-def _quoted(value: Any) -> str:
+def quoted(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else to_text(value)
