@@ -21,6 +21,7 @@ from plan_and_execute._engine.settings import (
     undeleted,
 )
 from plan_and_execute._plan.errors import ConfigurationError, RunError
+from plan_and_execute._plan.inputs import with_inputs
 from plan_and_execute._plan.plan import Plan, renumber, repeatable
 from plan_and_execute._plan.result import RunResult, RunStatus
 from plan_and_execute._plan.values.fingerprints import digest
@@ -59,6 +60,10 @@ class StartRequest:
         turns, reuse = self._turns(last)
         held = [*turns, *filter(None, [reuse])]
         inputs, injected = self._inputs(held, options.injected)
+        given = self.plan
+        if given is not None:
+            kept = reuse.inputs if reuse else ()
+            given, inputs = with_inputs(given, inputs, self.inputs or (), kept)
         deleted = inputs_of(turn for turn in held if turn.is_deleted)
         dropped = (name for name in inputs_of(held) if name in deleted or name in injected)
         settings = options.settings(
@@ -82,10 +87,10 @@ class StartRequest:
             then = self.reuse._conversation.caller
             changed = [n for n, now in (caller or {}).items() if then.get(n, "?")[0] != now[0]]
             settings = replace(settings, reuse=_still_valid(reuse, settings, options, changed))
-        if self.plan is None:
+        if given is None:
             return settings
-        check_enforceable(self.plan, settings.can_scope_tools)
-        plan = repeatable(self.plan) if reuse is None else self.plan
+        check_enforceable(given, settings.can_scope_tools)
+        plan = repeatable(given) if reuse is None else given
         plan = renumber(plan, settings.earlier) if settings.earlier else plan
         if reuse is not None:
             plan = without_replaced(plan, reuse)

@@ -5,7 +5,7 @@ import io
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from plan_and_execute._agent.agent import PlanAndExecuteAgent
@@ -16,6 +16,7 @@ from plan_and_execute._cli.loading import load_model, load_tools
 from plan_and_execute._cli.prompts import Prompter, has_terminal
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.errors import ConfigurationError, PlanError
+from plan_and_execute._plan.inputs import parameter_types
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.library import ASK, REPLAN
 from plan_and_execute._plan.python.syntax import names_read, shared_tree
@@ -53,7 +54,7 @@ from plan_and_execute._progress.report import check_report_path, write_report
 if TYPE_CHECKING:
     from plan_and_execute._store.runs import StoredRuns
 
-_OF_THE_AGENT = ("model", "tools", "mcp", "approve", "confirm", "confirm_all", "store", "plan_only")
+_OF_THE_AGENT = "model tools mcp routines approve confirm confirm_all no_confirm store plan_only"
 
 Request: TypeAlias = StartRequest | ResumeRequest
 RunFunction: TypeAlias = Callable[[Request, View | None], RunResult]
@@ -96,7 +97,7 @@ def here(
 def temporal_client(options: Namespace) -> "TemporalClient":
     from plan_and_execute.temporal import TemporalClient
 
-    for name in _OF_THE_AGENT:
+    for name in _OF_THE_AGENT.split():
         if getattr(options, name, None):
             raise ConfigurationError(
                 f"--{name.replace('_', '-')} cannot be used with --temporal: "
@@ -159,15 +160,16 @@ def _showing(options: Namespace) -> Iterator[View | None]:
 
 def task(options: Namespace) -> int:
     plan = Plan.load(options.plan) if options.plan else None
-    inputs = unique_keys([_named_value(each) for each in options.input])
+    typed = parameter_types(plan)
+    inputs = unique_keys([_named_value(each, typed) for each in options.input])
     start = StartRequest(
         _task_text(options), plan, inputs, run_id=options.run_id, plan_only=options.plan_only
     )
     if options.temporal:
         return output.finish(see_through(on_temporal(options), start, options), options)
-    if options.confirm_all and options.confirm:
-        raise ConfigurationError("Give either --confirm or --confirm-all.")
-    confirm = options.confirm_all or options.confirm or None
+    if sum(map(bool, [options.confirm, options.confirm_all, options.no_confirm])) > 1:
+        raise ConfigurationError("Give either --confirm, --confirm-all or --no-confirm.")
+    confirm = False if options.no_confirm else options.confirm_all or options.confirm or None
     if (options.approve or confirm) and not has_terminal():
         options.store = options.store or DEFAULT_STORE  # the pause must outlive this process
     runner = here(options, plan, approve=options.approve, confirm=confirm)
@@ -301,12 +303,13 @@ def _standard_input() -> str:
     return text
 
 
-def _named_value(written: str) -> tuple[str, Any]:
+def _named_value(written: str, typed: Collection[str] = ()) -> tuple[str, Any]:
+    """The value of a name in `typed` stays text, for the run to read as its parameter's type."""
     name, has_value, value = written.partition("=")
     if not has_value or not name.strip():
         raise ConfigurationError(f"--input takes NAME=VALUE, not {written!r}.")
     try:
-        return name.strip(), read_scalar(value)
+        return name.strip(), value if name.strip() in typed else read_scalar(value)
     except PlanError as error:
         raise ConfigurationError(f"--input {name}: {error}") from None
 

@@ -17,6 +17,7 @@ from plan_and_execute._plan.references import (
 from plan_and_execute._plan.resolving import ReferenceResolver
 from plan_and_execute._plan.step import PlanLike, Step, continued_by
 from plan_and_execute._plan.tools import ToolSpec
+from plan_and_execute._plan.values.classes import is_type
 from plan_and_execute._plan.values.text import listed
 
 MAX_PROBLEMS = 10
@@ -97,6 +98,8 @@ class Checker:
             elif reference.root == "item" and not has_item:
                 yield f"{reference.text} can only be used in a step that has for_each."
             elif reference.root == "inputs" and self.inputs is not None:
+                if any(is_type(self.inputs.get(str(name))) for name in reference.path[:1]):
+                    continue  # its value is still to come
                 try:
                     ReferenceResolver({}, self.inputs).lookup(reference)
                 except PlanError:

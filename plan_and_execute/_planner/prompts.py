@@ -8,9 +8,11 @@ from plan_and_execute._plan.python.library import importable_modules
 from plan_and_execute._plan.python.scope import functions_of, identifier
 from plan_and_execute._plan.resolving import shape
 from plan_and_execute._plan.tools import Notation, ToolSpec
+from plan_and_execute._plan.values.classes import is_type
 from plan_and_execute._plan.values.tables import is_table
 from plan_and_execute._plan.values.text import excerpt, to_text
 from plan_and_execute._runtime.context import screened
+from plan_and_execute._toolbox.schemas import schema_of
 
 _BRIEFLY = """\
 Each word that you write makes the user wait. So use short names and positional arguments, and \
@@ -117,6 +119,10 @@ def _inputs(settings: RunSettings) -> list[tuple[str, str]]:
     for name, value in settings.inputs.items():
         text = shape(value) if is_table(value) else to_text(value)
         path = f".{name}" if name.isidentifier() else f'["{name}"]'
+        if settings.plan_only and is_type(value):
+            kind = Notation(is_python=True).type_text(schema_of(value))
+            described.append((f"inputs{path}", f"of type {kind}, and is given later. Use it."))
+            continue
         described.append(
             (f"inputs{path}", screened(text if len(text) <= _INPUT_CHARS else shape(value)))
         )

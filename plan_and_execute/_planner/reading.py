@@ -12,6 +12,7 @@ from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.surprises import GO_ON, says_go_on
 from plan_and_execute._plan.checks import MAX_PROBLEMS
 from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.inputs import unused_inputs
 from plan_and_execute._plan.plan import Plan, renumber
 from plan_and_execute._plan.python.syntax import bindings, shared_tree
 from plan_and_execute._plan.references import map_strings, needs, references_in, steps_referred_to
@@ -194,6 +195,9 @@ class PlanReader:
         plan = checked(plan, self._settings, self._completed, self._failed)
         if problems := list(self._placeholders(plan)):
             raise PlanError("\n".join(problems[:MAX_PROBLEMS]))
+        if self._settings.plan_only and (unused := unused_inputs(plan, self._settings.inputs)):
+            names = ", ".join(f"inputs.{name}" for name in unused)
+            raise PlanError(f"The plan does not use {names}. It must work for any value of each.")
         return plan
 
     def _placeholders(self, plan: Plan) -> Iterator[str]:

@@ -120,7 +120,7 @@ def injected_arguments(tool: BaseTool, spec: ToolSpec) -> tuple[str, ...]:
 
 def _output_schema(tool: BaseTool) -> Mapping[str, Any] | None:
     if declared := [each.returns for each in adaptations_of(tool) if each.returns is not None]:
-        return None if declared[-1] is Any else _schema_of(declared[-1])
+        return None if declared[-1] is Any else schema_of(declared[-1])
     if (listed := output_schema_of(tool)) is not None:
         return _inlined(listed)
     if is_mcp_tool(tool):  # its annotation is the adapter's own
@@ -137,18 +137,18 @@ def _output_schema(tool: BaseTool) -> Mapping[str, Any] | None:
     is_wrapped = any((typing.get_origin(kind) or kind) in (Command, ToolMessage) for kind in kinds)
     if is_wrapped or is_search(tool) or annotation in (None, Any, inspect.Signature.empty):
         return None
-    return _schema_of(annotation)
+    return schema_of(annotation)
 
 
-def _schema_of(annotation: Any, depth: int = 0) -> dict[str, Any]:
+def schema_of(annotation: Any, depth: int = 0) -> dict[str, Any]:
     with suppress(Exception):  # Pydantic has many ways to refuse a type
         adapter = TypeAdapter(annotation)
         return dereference_refs(adapter.json_schema(schema_generator=_AnySchema, by_alias=False))
     # On Python 3.11, that includes any type with a `typing.TypedDict` in it.
     origin, name = typing.get_origin(annotation), getattr(annotation, "__name__", None)
-    inside = [_schema_of(each, depth) for each in typing.get_args(annotation)]
+    inside = [schema_of(each, depth) for each in typing.get_args(annotation)]
     if typing.is_typeddict(annotation) and depth < 3:
-        fields = {name: _schema_of(kind, depth + 1) for name, kind in _hints(annotation).items()}
+        fields = {name: schema_of(kind, depth + 1) for name, kind in _hints(annotation).items()}
         required = [name for name in fields if name in annotation.__required_keys__]
         return {"type": "object", "title": name, "properties": fields, "required": required}
     if origin in (typing.Union, UnionType):

@@ -1,7 +1,7 @@
 """Loading and saving plans, in the format that a file's extension names.
 
 JSON and YAML hold any plan. A `.md` or `.txt` file holds a list of plain sentences, and a `.py`
-file a program.
+file a program or a routine.
 """
 
 import os
@@ -31,6 +31,7 @@ from plan_and_execute._plan.files.json_yaml import (
     write_yaml,
 )
 from plan_and_execute._plan.files.lists import TextList, find_lists, is_aside, marker_of
+from plan_and_execute._plan.files.routine_files import as_program
 from plan_and_execute._plan.files.text_files import (
     check_size,
     plain_lines,
@@ -67,6 +68,8 @@ def read_plan_file(path: str | os.PathLike[str], *, is_whole: bool = True) -> Pl
     form = _format_of(path)
     text = read_text(path)
     try:
+        if form is _PYTHON:
+            text = as_program(unfenced(text), Path(path).parent)
         return _read(text, form, is_whole)
     except PlanError as error:
         raise PlanError(f"{os.fspath(path)}: {error}") from None

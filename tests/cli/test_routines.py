@@ -1,0 +1,28 @@
+from pathlib import Path
+
+from plan_and_execute._cli import commands
+from tests.cli.test_command import PAY, command  # noqa: F401
+
+PAY_DAYS = '''
+from datetime import date
+
+def pay_days(code: str, since: date, days: int = 1):
+    """Pay for some days."""
+    return pay(f"{code.zfill(4)} {since.year} {days + 1}")
+'''
+ROUTINE = ["--tools", "paying.py", "--plan", "pay_days.py", "--input", "code=12"]
+
+
+def test_a_routines_file_takes_typed_inputs_and_no_model(command):  # noqa: F811
+    Path("pay_days.py").write_text(PAY_DAYS)
+    code, out, _ = command(*ROUTINE, "--input", "since=2025-03-01", "--input", "days=2")
+    assert (code, out) == (0, "paid 0012 2025 3\n")
+    code, _, err = command(*ROUTINE)
+    assert code == 1 and "needs a value in inputs for since" in err
+
+
+def test_no_confirm_is_confirm_false(command, monkeypatch):  # noqa: F811
+    given, here = [], commands.here
+    monkeypatch.setattr(commands, "here", lambda *a, **k: given.append(k) or here(*a, **k))
+    assert command(*PAY, "--no-confirm")[0] == 0 and given[0]["confirm"] is False
+    assert "either" in command(*PAY, "--no-confirm", "--confirm-all")[2]
