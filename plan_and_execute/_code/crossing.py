@@ -7,6 +7,7 @@ an id, a path or a zone.
 """
 
 import copy
+import re
 from collections import Counter, deque, namedtuple
 from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, field
@@ -29,9 +30,8 @@ from plan_and_execute._plan.values.text import excerpt, to_text
 
 SMALL_TABLE_CELLS = 20_000
 _MAX_DEPTH = 50
-_AS_THEY_ARE = frozenset(
-    {int, float, complex, bool, type(None), bytes, Decimal, date, timedelta, timezone}
-)
+_AS_THEY_ARE = frozenset({int, float, complex, bool, type(None), bytes, Decimal, timezone})
+MAY_BE_JSON = re.compile(r"\s*[\[{]")
 ZONE = "zone: "
 """Begins the label of a zone with rules, which is also the name of each of its offsets in code."""
 
@@ -47,6 +47,9 @@ class Crossed:
     name: str
     data: Any = None
     is_untagged: bool = True
+    needs_care: bool = False
+    """It holds more than containers, records, texts and numbers."""
+    has_json: bool = False
     originals: dict[str, tuple[Any, Any]] = field(default_factory=dict)
     """By label: the real thing, and for a record or a table what it then held."""
     _unnumbered: dict[str, tuple[Any, Any]] = field(default_factory=dict)
@@ -60,13 +63,17 @@ class Crossed:
         return crossed
 
     @property
-    def sent(self) -> tuple[Any, bool]:
-        return self.data, self.is_untagged
+    def sent(self) -> tuple[Any, bool, bool, bool]:
+        return self.data, self.is_untagged, self.needs_care, self.has_json
 
     def _tagged(self, value: Any, within: tuple[int, ...]) -> Any:
-        if type(value) in _AS_THEY_ARE or _is_text(value):
+        if type(value) in _AS_THEY_ARE:
             return value
-        if type(value) in (datetime, time):
+        if _is_text(value):
+            self.has_json = self.has_json or MAY_BE_JSON.match(value) is not None
+            return value
+        if type(value) in (date, timedelta, datetime, time):
+            self.needs_care = True
             return self._moment(value)
         if id(value) in within or len(within) > _MAX_DEPTH:
             return self._opaque(value)
@@ -97,9 +104,9 @@ class Crossed:
         simpler = _plain_form(plain(value))
         return self._opaque(value) if simpler is value else self._tagged(simpler, inside)
 
-    def _moment(self, value: datetime | time) -> Any:
+    def _moment(self, value: Any) -> Any:
         """The evaluator has only fixed offsets. One that is named for its zone leads back to it."""
-        zone = value.tzinfo
+        zone = getattr(value, "tzinfo", None)
         if zone is None or zone.utcoffset(None) is not None:
             return value
         if isinstance(value, time) or (offset := value.utcoffset()) is None:
@@ -121,6 +128,7 @@ class Crossed:
         if type(value) in (dict, Counter) or (way := _way_of_looking_up(value)) is None:
             return data
         self._unnumbered[label := f"{self.name} mapping {len(self._unnumbered)}"] = value, data
+        self.needs_care = True
         return self._tag("record", label, way, data)
 
     def _table(self, table: Table, inside: tuple[int, ...]) -> tuple[Any, ...]:
@@ -133,6 +141,7 @@ class Crossed:
 
     def _tag(self, *parts: Any) -> tuple[Any, ...]:
         self.is_untagged = False
+        self.needs_care |= parts[0] in ("table", "stand-in")
         return parts
 
     def _label(self, value: Any, fields: Any = None, label: str = "") -> str:

@@ -1,12 +1,16 @@
 """Rewriting expressions so that the evaluator gives them CPython's meaning, and records' fields.
 
-`prelude.monty` has the functions that the new expressions call.
+`prelude.monty` has the functions that the new expressions call. They are slow, so an expression
+that can bring in no new value is also written as it is, for as long as all values are plain.
 """
 
 import ast
+from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
-from plan_and_execute._code.support import mended_methods
+from plan_and_execute._code.crossing import MAY_BE_JSON
+from plan_and_execute._code.support import SHORT_TEXT, mended_methods
 from plan_and_execute._plan.python import library
 from plan_and_execute._plan.python.library import ANSWER, ASK
 from plan_and_execute._plan.python.scope import Scope
@@ -63,6 +67,7 @@ def guarded(body: list[ast.stmt], handler: list[ast.stmt]) -> ast.Try:
 _FIRST_GOES_THROUGH = {
     **dict.fromkeys(["str", "format"], "to_be_text"),
     **dict.fromkeys(["int", "float"], "with_ascii_digits"),
+    "bool": "tested",
 }
 _REAL_CLASSES = {f"datetime.{name}" for name in library.REAL["datetime"]}
 OPERATORS = {ast.Add: "plus", ast.Sub: "minus", ast.Mult: "times", ast.Div: "divided"}
@@ -75,17 +80,26 @@ _METHODS_THAT_READ_TO_THE_END = frozenset(
     {"join", "update", "union", "intersection", "difference", "symmetric_difference", "issubset"}
     | {"fromkeys", "subtract", "extendleft"}
 )
+_LOOP_OVER_ALL = ("itertools.chain", "itertools.compress", "itertools.zip_longest")
+_LOOP_OVER = {
+    **{f"itertools.{name}": 1 for name in ("dropwhile", "filterfalse", "starmap", "takewhile")},
+    **{f"itertools.{name}": 0 for name in ("combinations", "cycle", "pairwise", "permutations")},
+    **{f"itertools.{name}": 0 for name in ("combinations_with_replacement", "tee")},
+    **{f"random.{name}": 0 for name in ("choice", "choices", "sample")},
+    "functools.reduce": 1,
+}
+"""The evaluator's own functions that loop over an argument, with its position."""
+_BRING_IN_NOTHING = ("abs", "float", "int", "len", "ord", "round", "str")
+_HAS_OWN_CODE = ast.Lambda | ast.NamedExpr | ast.comprehension
+_OPERATIONS = ast.BinOp | ast.BoolOp | ast.Compare | ast.Subscript
 _READ_A_FIELD = {ours(name).id for name in ("field", "item")}
 _NEVER_LAZY = ast.Constant | ast.List | ast.Tuple | ast.Dict | ast.Set | ast.ListComp | ast.BinOp
 
 
-def _refuse_columns(*operands: ast.expr) -> None:
-    """`table.price * 2` and `table.status == "late"` would run, but not as they do in pandas."""
-    for operand in operands:
-        if isinstance(operand, ast.Call) and called_name(operand) in _READ_A_FIELD:
-            owner, name = operand.args[:2]
-            if isinstance(name, ast.Constant) and isinstance(name.value, str):
-                operand.args[0] = call("unless_table", owner)
+def _unless(test: ast.expr, quick: ast.expr, careful: ast.expr) -> ast.expr:
+    """Both hold the same operands, so nesting this would double the code at each level."""
+    is_nested = any(isinstance(each, ast.IfExp) for each in ast.walk(quick))
+    return careful if is_nested else ast.IfExp(test, careful, quick)
 
 
 class ExpressionRewriter(ast.NodeTransformer):
@@ -93,6 +107,77 @@ class ExpressionRewriter(ast.NodeTransformer):
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
+        self._is_plain: bool | None = None
+        """Which form of an expression is being written, if it gets two."""
+
+    def visit(self, part: ast.AST) -> Any:
+        is_operation = isinstance(part, _OPERATIONS) or called_name(part) == "len"
+        if is_operation and isinstance(getattr(part, "ctx", ast.Load()), ast.Load):
+            return self._in_two_forms(part, super().visit)
+        return super().visit(part)
+
+    def _in_two_forms(self, part: Any, rewrite: Callable[[Any], ast.expr]) -> ast.expr:
+        if self._is_plain is not None or any(map(self._may_bring_in, ast.walk(part))):
+            return rewrite(part)
+        forms = []
+        for self._is_plain in (True, False):
+            forms.append(rewrite(deepcopy(part)))
+        self._is_plain = None
+        is_same = ast.dump(forms[0]) == ast.dump(forms[1])
+        return forms[0] if is_same else ast.IfExp(ours("is_plain"), *forms)
+
+    def _may_bring_in(self, part: ast.AST) -> bool:
+        if isinstance(part, ast.Call):
+            return self._scope.library_name(part.func) not in _BRING_IN_NOTHING
+        return isinstance(part, _HAS_OWN_CODE)
+
+    def _test(self, test: ast.expr) -> ast.expr:
+        """An expression whose truth is wanted."""
+        if isinstance(test, ast.Compare | ast.UnaryOp | ast.Constant) or self._is_plain:
+            rewritten: ast.expr = self.visit(test)
+            return rewritten
+        if isinstance(test, ast.BoolOp):
+            return ast.BoolOp(test.op, [*map(self._test, test.values)])
+        return self._in_two_forms(
+            test,
+            lambda each: self.visit(each) if self._is_plain else call("tested", self.visit(each)),
+        )
+
+    def _with_test(self, part: Any, name: str = "test") -> Any:
+        test = getattr(part, name)
+        setattr(part, name, None)
+        self.generic_visit(part)
+        setattr(part, name, test and self._test(test))
+        return part
+
+    visit_If = visit_IfExp = visit_Assert = _with_test
+
+    def visit_match_case(self, case: ast.match_case) -> Any:
+        return self._with_test(case, "guard")
+
+    def visit_UnaryOp(self, operation: ast.UnaryOp) -> Any:
+        is_test = isinstance(operation.op, ast.Not)
+        return self._with_test(operation, "operand") if is_test else self.generic_visit(operation)
+
+    def visit_BoolOp(self, choice: ast.BoolOp) -> ast.expr:
+        *tests, last = choice.values
+        return ast.BoolOp(choice.op, [*map(self._test, tests), self.visit(last)])
+
+    def visit_For(self, loop: ast.For) -> ast.stmt:
+        self.generic_visit(loop)
+        loop.iter = call("looped", loop.iter)
+        return loop
+
+    def visit_comprehension(self, clause: ast.comprehension) -> ast.comprehension:
+        source, tests = call("looped", self.visit(clause.iter)), [*map(self._test, clause.ifs)]
+        return ast.comprehension(self.visit(clause.target), source, tests, 0)
+
+    def visit_Constant(self, constant: ast.Constant) -> ast.expr:
+        """`json_text.monty` says why."""
+        text = constant.value
+        if isinstance(text, str) and len(text) < SHORT_TEXT and MAY_BE_JSON.match(text):
+            return ast.Call(ast.Attribute(node(""), "join", ast.Load()), [node([text])], [])
+        return constant
 
     def _read_out(self, value: ast.expr) -> ast.expr:
         if isinstance(value, _NEVER_LAZY | ast.Starred):
@@ -120,6 +205,7 @@ class ExpressionRewriter(ast.NodeTransformer):
                 "slice", *(bound or node(None) for bound in (key.lower, key.upper, key.step))
             )
         is_read = isinstance(part.ctx, ast.Load) and not isinstance(key, ast.Tuple)
+        is_read &= not self._is_plain or isinstance(getattr(key, "value", None), str)
         return call("item", part.value, key) if is_read else part
 
     def visit_Starred(self, starred: ast.Starred) -> ast.expr:
@@ -140,12 +226,24 @@ class ExpressionRewriter(ast.NodeTransformer):
     def visit_BinOp(self, operation: ast.BinOp) -> ast.expr:
         self.generic_visit(operation)
         if isinstance(operation.op, ast.Add | ast.Mult):
-            _refuse_columns(operation.left, operation.right)
+            self._refuse_columns(operation.left, operation.right)
         if isinstance(operation.op, ast.Mod) and not isinstance(operation.right, ast.Constant):
-            return call("modulo", operation.left, operation.right)
-        if not self._may_need_mending(operation.op, operation.left, operation.right):
+            careful, right = call("modulo", operation.left, operation.right), operation.right
+            is_text = ast.UnaryOp(ast.Not(), call("isinstance", right, ours("int")))
+            return _unless(is_text, operation, careful) if isinstance(right, ast.Name) else careful
+        if self._is_plain or not self._may_need_mending(
+            operation.op, operation.left, operation.right
+        ):
             return operation
         return call(OPERATORS[type(operation.op)], operation.left, operation.right)
+
+    def _refuse_columns(self, *operands: ast.expr) -> None:
+        """`table.price * 2` and `table.status == "late"` would run, but not as in pandas."""
+        for operand in () if self._is_plain else operands:
+            if isinstance(operand, ast.Call) and called_name(operand) in _READ_A_FIELD:
+                owner, name = operand.args[:2]
+                if isinstance(name, ast.Constant) and isinstance(name.value, str):
+                    operand.args[0] = call("unless_table", owner)
 
     def _may_need_mending(self, operator: ast.operator, *operands: ast.expr) -> bool:
         if isinstance(operator, ast.Add | ast.Sub):
@@ -157,7 +255,7 @@ class ExpressionRewriter(ast.NodeTransformer):
         self.generic_visit(test)
         [operator, *more], [other, *_] = test.ops, test.comparators
         if not isinstance(operator, ast.In | ast.NotIn | ast.Is | ast.IsNot):
-            _refuse_columns(test.left, other)
+            self._refuse_columns(test.left, other)
         sides = [test.left, *(getattr(other, "elts", None) or [other])]
         constants = [each.value for each in sides if isinstance(each, ast.Constant)]
         may_be_dates = all(isinstance(each, str) and each[:4].isdigit() for each in constants)
@@ -165,7 +263,12 @@ class ExpressionRewriter(ast.NodeTransformer):
         is_search = isinstance(operator, ast.In | ast.NotIn) and not more
         if is_search and (may_be_dates or not is_written_out):
             found = call("is_among", test.left, other)
+            if self._is_plain and isinstance(other, ast.Name):
+                quick = ast.Compare(test.left, [ast.In()], [other])
+                found = _unless(call("isinstance", other, ours("Lazy")), quick, found)
         elif isinstance(operator, ast.Eq | ast.NotEq) and not more and may_be_dates:
+            if self._is_plain:
+                return test
             found = call("equal", test.left, other)
         else:
             return test
@@ -186,11 +289,18 @@ class ExpressionRewriter(ast.NodeTransformer):
             or (own or "").startswith(_READ_TO_THE_END_IN)
             or method in _METHODS_THAT_READ_TO_THE_END
         ):
-            made.args = [self._read_out(arg) for arg in made.args]
+            most = {"fromkeys": 1, "bytes": len(made.args) == 1}.get(method or own or "")
+            made.args[:most] = map(self._read_out, made.args[:most])
+        for place, arg in enumerate(made.args):
+            is_looped = own in _LOOP_OVER_ALL or _LOOP_OVER.get(own or "") == place
+            if is_looped and not isinstance(arg, ast.Starred):
+                made.args[place] = call("looped", arg)
         if own in _FIRST_GOES_THROUGH and made.args and not isinstance(made.args[0], ast.Starred):
             made.args[0] = call(_FIRST_GOES_THROUGH[own], made.args[0])
         if own in _REAL_CLASSES:
             made.func = call("real_function", own, made.func)
+        elif own == "len" and self._is_plain:
+            made.func = ours("len")
         elif name == ANSWER:  # which may be a variable too
             made.func = ours(f"{ANSWER}_")
         elif isinstance(made.func, ast.Attribute) and method is not None:
@@ -239,7 +349,7 @@ class ExpressionRewriter(ast.NodeTransformer):
         """The evaluator's own generators are eager. Ours take one turn at a time."""
         first, *inner = whole.generators
         value = self.visit(ast.GeneratorExp(whole.elt, inner) if inner else whole.elt)
-        tests = [self.visit(test) for test in first.ifs]
+        tests = [*map(self._test, first.ifs)]
         once = ast.comprehension(self.visit(first.target), node([ours("each")]), tests, 0)
         turn = function(ast.ListComp(value, [once]), f"{OURS}each")
         return call("Lazy", self.visit(first.iter), turn, True, bool(inner))

@@ -8,6 +8,7 @@ size of its arguments. `_COSTS` has those for which it does not. `real.monty` ha
 import builtins
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from decimal import Decimal
 from importlib import import_module
 from pathlib import PurePath
@@ -78,7 +79,7 @@ def computed(name: str, given: Any, originals: dict[str, tuple[Any, Any]], most:
         return "error", classes, str(text).encode(errors="replace").decode(), None
     crossed = Crossed.of(value, name)
     originals.update(crossed.originals)
-    return "value", crossed.sent
+    return "value", replace(crossed, has_json=False).sent  # such text is the code's own
 
 
 def _member(name: str, args: list[Any]) -> Any:

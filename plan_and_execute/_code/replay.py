@@ -59,14 +59,6 @@ class Values:
     def copy(self) -> "Values":
         return Values(*(copy(getattr(self, each.name)) for each in fields(self)))
 
-    def crossed(self, seen: dict[str, Any], name: str, source: Any, value: Any) -> Crossed:
-        """A value as the code first saw it. `source` is the result that it came in."""
-        kept: tuple[Any, Crossed] | None = seen.get(name)
-        if kept is None or kept[0] is not source:
-            kept = seen[name] = source, Crossed.of(value, name)
-        self.originals |= kept[1].originals
-        return kept[1]
-
     def restored(self, data: Any) -> Any:
         return with_sources(restored(data, self.originals), self.originals)
 
@@ -127,7 +119,7 @@ class Recorded:
         tools = {name: tool.name for name, tool in functions if name in new}
         seen = transcript.seen_with_inputs if INPUTS in given else transcript.seen_by_code
         earlier = values.used_with(outline(code).read) & (values.names - values.fixed)
-        session.define(values.crossed(seen, f"{self._step.id} args", None, given), tools, earlier)
+        session.define(self._crossed(seen, f"{self._step.id} args", None, given), tools, earlier)
         values.names |= {*given, *tools}
         values.fixed = values.fixed.union(tools).difference(given)
         for name in given:
@@ -156,7 +148,16 @@ class Recorded:
         source = self._transcript.results.get(result_key(place), result)
         name = f"{self._step.id} {place}"
         seen = self._transcript.seen_by_code
-        return session.give(self._values.crossed(seen, name, source, result.value))
+        return session.give(self._crossed(seen, name, source, result.value))
+
+    def _crossed(self, seen: dict[str, Any], name: str, source: Any, value: Any) -> Crossed:
+        """A value as the code first saw it. `source` is the result that it came in."""
+        kept: tuple[Any, Crossed] | None = seen.get(name)
+        if kept is None or kept[0] is not source:
+            kept = seen[name] = source, Crossed.of(value, name)
+            kept[1].has_json &= self._settings.edition > 2  # stored runs looped over its characters
+        self._values.originals |= kept[1].originals
+        return kept[1]
 
     def replay(self, session: Session, code: Runnable, until: int | None, since: int = 0) -> bool:
         """Run statements again, as far as they got. It makes no call.

@@ -200,7 +200,7 @@ class Session:
 
     def line(self) -> int | None:
         """Where the code has got to."""
-        line: int | None = self.value_of(f"{OURS}at[0]")
+        line: int | None = self.value_of(f"{OURS}at")
         return line
 
     def preview(self, variable: str, most: int) -> str | None:

@@ -195,7 +195,7 @@ class _StatementRewriter(ExpressionRewriter):
             return part
         if not isinstance(part, ast.stmt):
             return super().visit(part)
-        mark = statements(f"@at[0] = {part.lineno}")
+        mark = statements(f"@at = {part.lineno}")
         rewritten = super().visit(part)
         return [*mark, *(rewritten if isinstance(rewritten, list) else [rewritten])]
 
@@ -222,7 +222,8 @@ class _StatementRewriter(ExpressionRewriter):
     def visit_AugAssign(self, statement: ast.AugAssign) -> list[ast.stmt]:
         target = statement.target
         self.generic_visit(statement)
-        statement.value = self._read_out(statement.value)
+        if isinstance(statement.op, ast.BitOr):
+            statement.value = self._read_out(statement.value)
         start: list[ast.stmt] = []
         if isinstance(target, ast.Name) and self._scope.is_deleted(target.id):
             start = [ast.Expr(self.visit(ast.Name(target.id, ast.Load())))]
@@ -232,8 +233,11 @@ class _StatementRewriter(ExpressionRewriter):
         if isinstance(target, ast.Subscript):  # which is worked out only once
             start = [assign(expression("@whole, @part"), node([target.value, target.slice]))]
             statement.target = target = ast.Subscript(ours("whole"), ours("part"), ast.Store())
-        mended = assign(target, call(OPERATORS[type(statement.op)], target, statement.value))
-        return [*start, ast.If(call("isinstance", target, ours("MENDED")), [mended], [statement])]
+        is_sum = isinstance(statement.op, ast.Add)
+        name = "plus_in_place" if is_sum else OPERATORS[type(statement.op)]
+        is_mended = call("isinstance", target, ours("MENDED_SUMS" if is_sum else "MENDED"))
+        mended = assign(target, call(name, target, statement.value))
+        return [*start, ast.If(is_mended, [mended], [statement])]
 
     def visit_Import(self, statement: ast.Import) -> list[ast.stmt]:
         lines = []
@@ -269,8 +273,8 @@ class _StatementRewriter(ExpressionRewriter):
     def visit_FunctionDef(self, definition: ast.FunctionDef) -> ast.stmt:
         definition.returns = None
         self.generic_visit(definition)
-        start, end = statements("@caller = @at[0]; @at[0] = @caller")
-        definition.body = [start, *definition.body, end]
+        *start, end = statements("global @at; @caller = @at; @at = @caller")
+        definition.body = [*start, *definition.body, end]
         return definition
 
     def visit_arg(self, parameter: ast.arg) -> ast.arg:
@@ -281,8 +285,8 @@ class _StatementRewriter(ExpressionRewriter):
         return ast.Return(call("back_at", value, ours("caller")))
 
     def visit_While(self, loop: ast.While) -> ast.stmt:
-        self.generic_visit(loop)
-        loop.test = ast.BoolOp(ast.And(), [call("back_at", True, loop.lineno), loop.test])
+        self._with_test(loop)
+        loop.test = ast.BoolOp(ast.And(), [expression(f"(@at := {loop.lineno})"), loop.test])
         return loop
 
     def visit_Try(self, attempt: ast.Try) -> ast.stmt:
@@ -291,9 +295,11 @@ class _StatementRewriter(ExpressionRewriter):
         if attempt.handlers and not any(ours("BaseException").id in names_read(k) for k in kinds):
             attempt.body = [_noting_errors(attempt.body)]
             attempt.handlers.insert(0, ast.ExceptHandler(ours("UNCATCHABLE"), None, [ast.Raise()]))
+        if any(handler.name for handler in attempt.handlers):  # a `KeyError` must have its key
+            attempt.body[:0] = statements("@take_care()")
         if attempt.finalbody:
             line = f"@line{next(self._numbers)}"
-            start, end = statements(f"{line} = @at[0]; @at[0] = {line}")
+            start, end = statements(f"{line} = @at; @at = {line}")
             attempt.finalbody = [start, *attempt.finalbody, end]
         return attempt
 

@@ -17,6 +17,8 @@ from plan_and_execute._plan.python.syntax import OURS, bindings, outside_functio
 
 UNKNOWN = f"<{OURS}unknown>"
 """Is in each placeholder of a dry run."""
+SHORT_TEXT = 16
+"""A computed text of fewer bytes has no identity of its own in the evaluator."""
 _BUILTINS = sorted(library.BUILTINS | {"KeyboardInterrupt", "NotImplementedError", "eval"})
 _METHOD = "_method"
 
@@ -36,6 +38,8 @@ def _renamed(body: list[ast.stmt], names: Mapping[str, str]) -> str:
     for node in ast.walk(tree := ast.Module(body, [])):
         if isinstance(node, ast.Name):
             node.id = names.get(node.id, node.id)
+        elif isinstance(node, ast.Global):
+            node.names = [names[name] for name in node.names]
         elif isinstance(node, ast.alias):
             node.asname = names[node.name]
         elif isinstance(node, ast.FunctionDef | ast.ClassDef):
@@ -51,12 +55,18 @@ def _by_kind(table: Mapping[str, Iterable[str]]) -> dict[str, str]:
 
 def _prelude_body() -> list[ast.stmt]:
     lacks = {kind: "|".join(patterns) for kind, patterns in library.LACKS.items()}
-    given = {"OURS": OURS, "UNKNOWN": UNKNOWN, "ZONE": ZONE, "LACKS": lacks}
+    given = {
+        "OURS": OURS,
+        "UNKNOWN": UNKNOWN,
+        "ZONE": ZONE,
+        "LACKS": lacks,
+        "SHORT_TEXT": SHORT_TEXT,
+    }
     tables = ("METHODS", "CLASS_METHODS", "REAL_METHODS", "ATTRIBUTES")
     lines = [f"{name} = {value!r}" for name, value in given.items()]
     lines += [f"{name} = {_by_kind(getattr(library, name))!r}" for name in tables]
     tree: ast.Module = python_tree(
-        "\n".join([*lines, _read("prelude", "real", "tables", "unknowns")])
+        "\n".join([*lines, _read("prelude", "json_text", "real", "tables", "unknowns")])
     )
     return tree.body
 

@@ -367,7 +367,7 @@ def _check_for_unpacking(targets: list[ast.expr]) -> str | None:
 
 def _turns(source: ast.expr, target: ast.expr) -> ast.expr:
     check = _check_for_unpacking([target])
-    return call("map_", ours(check), source) if check else call("iter", source)
+    return call("map_", ours(check), source) if check else call("iter_", source)
 
 
 def _conjuncts(test: ast.expr) -> list[ast.expr]:

@@ -52,7 +52,9 @@ def test_a_result_that_was_not_stored_is_the_same_or_stops_the_code(store, secon
 def test_an_effect_that_has_changed_is_not_taken_for_the_one_before(monkeypatch):
     pay, which = Spy("pay"), iter([1, 2])
     monkeypatch.setattr(  # whatever may make a replay differ
-        replay.Values, "crossed", lambda _, seen, name, source, value: crossed(name, value, which)
+        replay.Recorded,
+        "_crossed",
+        lambda _, seen, name, source, value: crossed(name, value, which),
     )
     agent = agent_with([pay.tool, ask_user])
     paused = agent.run("Pay.", plan=code_plan("pay(n)\nask_user('?')", args={"n": 0}))
