@@ -32,6 +32,7 @@ from plan_and_execute._plan.result import RunResult, RunStatus
 from plan_and_execute._plan.result_parts import Pause
 from plan_and_execute._planner.planner import PlanFormat, stock_planner
 from plan_and_execute._progress.view import View, with_controls
+from plan_and_execute._routines.storage import RoutinesOption
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._toolbox.toolbox import ToolLike
 from plan_and_execute.events import Event
@@ -421,6 +422,7 @@ def create_plan_and_execute_agent(
     plan_format: PlanFormat | None = None,
     system_prompt: str | SystemMessage | None = None,
     cache: BaseStore[str, Any] | None = None,
+    routines: RoutinesOption | None = None,
     **options: Any,
 ) -> PlanAndExecuteAgent:
     """An agent with the stock planner and executor.
@@ -438,6 +440,8 @@ def create_plan_and_execute_agent(
             Python for a small local model and JSON for any other.
         system_prompt: Your own instructions, for the planner, the steps and the summarizer.
         cache: A LangChain store that takes bytes, in which plans that worked are kept.
+        routines: Where functions that worked are kept for later tasks, as for `ProgramPlanner`.
+            It implies `plan_format="python"`.
         **options: Any option of `PlanAndExecuteAgent`.
     """
     known = inspect.getfullargspec(PlanAndExecuteAgent.__init__).kwonlyargs
@@ -451,7 +455,7 @@ def create_plan_and_execute_agent(
     if not isinstance(prompt := system_prompt, str | SystemMessage | None):
         raise ConfigurationError(f"system_prompt must be text, not a {type(prompt).__name__}.")
     planner_llm = llm if planner_llm is None else planner_llm
-    planner = stock_planner(planner_llm, plan_format, system_prompt=prompt, cache=cache)
+    planner = stock_planner(planner_llm, plan_format, routines, system_prompt=prompt, cache=cache)
     if prompt:
         given = options.get("summarizer")
         options["summarizer"] = instructed(planner.llm if given is None else given, prompt)

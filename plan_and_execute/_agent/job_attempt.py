@@ -20,6 +20,7 @@ from plan_and_execute._engine.jobs import (
     CacheJob,
     Failure,
     Job,
+    LearnJob,
     Outcome,
     PlanJob,
     StepJob,
@@ -28,12 +29,15 @@ from plan_and_execute._engine.jobs import (
     run_timeout_message,
 )
 from plan_and_execute._engine.planning import check_enforceable
+from plan_and_execute._models.replies import is_small
 from plan_and_execute._plan.errors import ConfigurationError, PlanError
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._planner import cache
 from plan_and_execute._planner.offer import learn_offer, offered_settings
+from plan_and_execute._planner.planner import routines_of
 from plan_and_execute._planner.reading import PlanReader
+from plan_and_execute._routines.learning import learn
 from plan_and_execute._runtime import interrupts, threads
 from plan_and_execute._runtime.callbacks import ROLE_KEY, JobCallbackHandler, Span
 from plan_and_execute._runtime.client_errors import may_have_happened
@@ -208,6 +212,13 @@ class JobAttempt:
                 return await self._plan(mode, self._job)
             case SummaryJob():
                 return replace(await self._summarize(mode, self._job), is_cut=self._job.is_cut)
+            case LearnJob() if (source := routines_of(self._role)) is not None:
+                keeps, settings = not is_small(model_of(self._role)), self._context.settings
+                return Outcome(
+                    await learn(mode, source, self._job, settings, keeps_functions=keeps)
+                )
+            case LearnJob():  # another agent has resumed the run
+                pass
             case CacheJob() if (store := getattr(self._role, "_cache", None)) is not None:
                 await cache.keep(mode, store, self._job.cache_key, self._job.text)
         return Outcome()

@@ -19,7 +19,7 @@ from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.tools import ToolSpec
-from plan_and_execute._planner.planner import writes_programs
+from plan_and_execute._planner.planner import routines_of, writes_programs
 from plan_and_execute._planner.prompts import today
 from plan_and_execute._runtime.langchain_internals import filled_by_graph
 from plan_and_execute._runtime.overrides import has_hook, is_overridden
@@ -99,6 +99,7 @@ class AgentOptions:
             structured=self.agent.response_format is not None,
             writes_programs=writes_programs(self.planner, is_stock_agent),
             today=today(),
+            has_routines=routines_of(self.planner) is not None and not of_run.get("plan_only"),
             **of_run,
         )
         models = [getattr(p, "llm", None) for p in (self.planner, self.executor, self.summarizer)]

@@ -1,5 +1,6 @@
 """A code step, from its first statement to its output."""
 
+import ast
 from contextlib import suppress
 from dataclasses import replace
 from itertools import dropwhile
@@ -67,6 +68,7 @@ class _CodeRun:
         self._output: Any = None
         self._stop: Failure | None = None
         """What the code is being unwound for, with its line."""
+        self._failed_line = 0
         self._has_ended = False
         """It has called `answer` or `replan`."""
         self._noted: list[tuple[Request, ToolResult, str]] = []
@@ -78,6 +80,8 @@ class _CodeRun:
         self._paused_at: tuple[Request, Place] | None = None
         if mark is None:
             calls.recorded.define(session, args)
+            if job.earlier:
+                session.start(f"{OURS}functions_called.clear()")
         else:
             self._paused_at, self._places, self._noted, self._reached, *spent = mark.progress
             calls.made, calls.slept = spent
@@ -94,6 +98,9 @@ class _CodeRun:
         if self._may_be_told:
             self._write_notes(code, has_value, has_failed=failure is not None)
         ending = replace(self._ending, variables=self._variables(code))
+        if any(isinstance(each, ast.FunctionDef) for t in self._scope.trees for each in t.body):
+            called = tuple(self._session.value_of(f"[*{OURS}functions_called]") or ())
+            ending = replace(ending, called=called, failed_line=self._failed_line * bool(called))
         journal = self._context.journal
         journal.transcript.seen_with_inputs.pop(LOOK, None)
         journal.write(CodeEnded(*journal.work, ending))
@@ -112,6 +119,7 @@ class _CodeRun:
                     return None
                 self._ending = self._failed_ending(error, number)
                 line = self._session.line() or statement.line
+                self._failed_line = 0 if self._stop or self._ending.failed_at else line
                 return self._stop or self._at(line, Failure(self._explained(error)))
         if code.keeps_answer and self._session.preview(ANSWER, 1) is not None:
             answer = self._values.restored(self._session.value_of(f"{OURS}packed({ANSWER})"))

@@ -272,8 +272,10 @@ class _StatementRewriter(ExpressionRewriter):
 
     def visit_FunctionDef(self, definition: ast.FunctionDef) -> ast.stmt:
         definition.returns = None
+        is_documented = ast.get_docstring(definition) is not None
         self.generic_visit(definition)
         *start, end = statements("global @at; @caller = @at; @at = @caller")
+        start += statements(f"@functions_called[{definition.name!r}] = 1" * is_documented)
         definition.body = [*start, *definition.body, end]
         return definition
 

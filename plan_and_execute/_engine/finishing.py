@@ -153,7 +153,7 @@ class FinishingRules:
         self._outbox.record(ending)
         if ending.answer and not was_streamed:
             self._outbox.emit(AnswerToken, text=ending.answer)
-        if self._run.cache_entry is not None:
+        if self._run.cache_entry is not None or self._settings.has_routines:
             self._outbox.record(records.CacheUpdateRequested())
 
     def forget_cached_plan(self) -> None:

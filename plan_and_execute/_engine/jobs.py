@@ -205,6 +205,10 @@ class CodeEnding:
     """`notes` with nothing left out, where that differs and fits the budget."""
     data_names: tuple[str, ...] = ()
     """If `is_cut`: its variables that hold much data, or pictures."""
+    called: tuple[str, ...] = ()
+    """The documented functions that it called."""
+    failed_line: int = 0
+    """Where the code itself failed, if it did so and called such a function."""
 
 
 @dataclass(slots=True)
@@ -356,6 +360,22 @@ class CacheJob(Job):
 
     cache_key: str
     text: str | None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class LearnJob(CacheJob):
+    """Bring the planner's routines up to date. The value is the run's warnings about them."""
+
+    cache_key: str = ""
+    text: str | None = None
+    program: str = ""
+    """The run's code, if its functions may be kept."""
+    called: tuple[str, ...] = ()
+    linked: tuple[str, ...] = ()
+    """The functions in it that are routines already."""
+    worked: dict[str, str] = field(default_factory=dict)
+    failed: dict[str, str] = field(default_factory=dict)
+    """Both have routines' versions by their names."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,7 @@ from plan_and_execute._engine.jobs import (
     TokenUsage,
     run_timeout_message,
 )
+from plan_and_execute._engine.lessons import learn_job
 from plan_and_execute._engine.outbox import Command, Outbox
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.planning import PlanningRules
@@ -96,7 +97,8 @@ class Machine:
             return self._planning.job()
         if self.run.phase is Phase.SUMMARIZING:
             return self._finishing.job()
-        assert self.run.cache_entry is not None
+        if self.run.cache_entry is None:
+            return learn_job(self.run)
         return CacheJob(cache_key=self.run.cache_entry.key, text=self.run.cache_entry.text)
 
     def _may_start(self, state: StepState) -> bool:
@@ -145,7 +147,7 @@ class Machine:
     def _on_own_job_finished(self, outcome: Outcome) -> None:
         phase, self._job_key = self.run.phase, None
         if phase is Phase.CACHING:
-            self._outbox.record(records.CacheUpdated())
+            self._outbox.record(records.CacheUpdated(tuple(outcome.value or ())))
             return
         self._count(_ROLES[phase], outcome.spend)
         if (failure := outcome.failure) is not None:

@@ -365,7 +365,7 @@ class CacheUpdateRequested:
 
 @dataclass(frozen=True, slots=True)
 class CacheUpdated:
-    pass
+    warnings: tuple[str, ...] = ()
 
 
 # Going on after an error

@@ -7,6 +7,7 @@ from typing import Any
 
 from plan_and_execute._engine.jobs import Foreseen, TokenUsage, Transcript
 from plan_and_execute._engine.ledger import EARLIER_RUN, Call
+from plan_and_execute._engine.lessons import routines_called
 from plan_and_execute._engine.outlook import AnyCall, name_of
 from plan_and_execute._engine.records import RunEnded
 from plan_and_execute._engine.repairs import never_made
@@ -159,7 +160,8 @@ def result_of(run: RunState, *, is_live: bool = False) -> RunResult:
         steps=[_step_record(state, run, own) for state in run],
         calls=[_call_record(call, own) for call in calls],
         outputs={n: own(run.outputs[n]) for n in ids if n in run.outputs},
-        warnings=_warnings(run),
+        warnings=[*_warnings(run), *run.cache_warnings],
+        routines=routines_called(run),
         usage=usage,
         duration=run.now,
         answer=ending.answer,

@@ -242,6 +242,8 @@ class RunSettings:
     """The user passed no `confirm`, and the model is a small one."""
     today: str = ""
     """The day that it began, as a step is told it. A step's prompt must not change overnight."""
+    has_routines: bool = False
+    """Its planner has `routines=`, which is brought up to date when the run ends."""
 
     @property
     def context_chars(self) -> int:

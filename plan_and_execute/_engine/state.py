@@ -128,6 +128,7 @@ class RunState:
         """The first step to start since the planner was last asked."""
         self.unrecovered: str | None = None
         self.cache_entry: records.CacheEntryChanged | None = None
+        self.cache_warnings: tuple[str, ...] = ()
         self.needs: dict[str, bool] | None = None
         """By tool: whether the task may need it, as the first plan or a model has said.
 
@@ -331,6 +332,8 @@ class RunState:
                 self.unrecovered = record.failure
             case records.CacheEntryChanged():
                 self.cache_entry = record
+            case records.CacheUpdated():
+                self.cache_warnings = record.warnings
 
     def _apply_to_work(self, work: WorkItem, record: Record) -> None:
         match record:

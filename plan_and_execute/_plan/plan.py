@@ -30,6 +30,8 @@ class Plan(BaseModel):
     They are left out when the plan is saved or run. `None` marks one that the rest depends on.
     One that takes its own place stays, and loses only the `replan(...)` that it ended with.
     """
+    routines: dict[str, str] = Field(default_factory=dict, exclude_if=operator.not_)
+    """The kept routines whose source is in its code, each with a digest of that source."""
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Plan":
@@ -113,6 +115,7 @@ def plan_json(plan: Plan, *, ids: bool = False) -> str:
     """A plan as a model should write it: compact, and without ids that merely count from 1."""
     counts = not ids and [step.id for step in plan.steps] == list(range(1, len(plan.steps) + 1))
     left_out = {"steps": {"__all__": {"status", "id"} if counts else {"status"}}, "fallback": True}
+    left_out["routines"] = True
     data = plan.model_dump(exclude_defaults=True, exclude=left_out)  # type: ignore[arg-type]
     return json.dumps(data, ensure_ascii=False, separators=(",", ":"), default=json_fallback)
 

@@ -38,6 +38,8 @@ class RunResult(dict[str, Any]):
     """Every tool call, in the order they started. A reused result is not a call."""
     warnings: Sequence[str] = ()
     """A sentence for each model that was shown only a part of its input."""
+    routines: Sequence[str] = ()
+    """The names of the kept routines that it called, in the order of their first calls."""
     usage: Usage
     pause: Pause | None
     structured_response: Any
@@ -115,6 +117,7 @@ def make_result(
     duration: float,
     calls: Sequence[CallRecord] = (),
     warnings: Sequence[str] = (),
+    routines: Sequence[str] = (),
     thread_id: str | None = None,
     answer: str = "",
     error: str | None = None,
@@ -129,6 +132,7 @@ def make_result(
     result.outputs, result.steps, result.usage = outputs, steps, usage
     result.calls, result.warnings, result.thread_id = list(calls), list(warnings), thread_id
     result.structured_response, result.duration = structured_response, duration
+    result.routines = list(routines)
     return result
 
 
@@ -150,6 +154,7 @@ class _ResultData(BaseModel):
     steps: list[StepRecord]
     calls: list[CallRecord] = []
     warnings: list[str] = []
+    routines: list[str] = []
     thread_id: str | None = None
     outputs: dict[int, Any]
     usage: Usage

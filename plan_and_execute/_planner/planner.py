@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import cycle
 from typing import Any, Literal, TypeVar, get_args
@@ -32,10 +33,14 @@ from plan_and_execute._plan.values.text import excerpt
 from plan_and_execute._planner import prompts, slips, small_models
 from plan_and_execute._planner.cache import as_data, cache_key, keep, recall
 from plan_and_execute._planner.offer import note_offer, offered_settings, tools_to_offer
-from plan_and_execute._planner.plan_reply import is_json_plan
+from plan_and_execute._planner.plan_reply import is_json_plan, program_in
 from plan_and_execute._planner.programs import ProgramReader
 from plan_and_execute._planner.reading import PlanReader
+from plan_and_execute._planner.routines import on_offer
 from plan_and_execute._planner.work import JSON, PYTHON, PlanSyntax, PlanWork
+from plan_and_execute._routines.prompts import NONE_FITS, says_none_fits
+from plan_and_execute._routines.shelf import Source
+from plan_and_execute._routines.storage import RoutinesOption, storage_at
 from plan_and_execute._runtime.callbacks import check_budget
 from plan_and_execute._runtime.context import JobContext, current_job, screened
 from plan_and_execute._runtime.failures import safe_message
@@ -67,6 +72,7 @@ class Planner:
     _system_prompt: str | SystemMessage | None = None
     _examples: Sequence[tuple[str, str]] = ()
     _cache: BaseStore[str, Any] | None = None
+    _routines: Source | None = None
     _own_prompt: BasePromptTemplate[Any] | None = None
     _own_chain: Runnable[Any, Any] | None = None
     _fixed_syntax: PlanSyntax | None = None
@@ -140,8 +146,13 @@ class Planner:
         work.cache = None if work.is_replan else self._cache
         steps = [*job.completed, *job.failed] if job else []
         work.wanted = {n for s in steps for n in tools_named_by(s, context.settings.tools or ())}
+        if self._routines is not None:
+            is_small, context.streams = replies.is_small(self.llm), False
+            work.routines = await on_offer(mode, self._routines, context.settings, is_small)
+            work.wanted |= work.routines.tools
         try:
-            plan = await self._write(mode, work, input_str)
+            plan = await self._call_routines(mode, work, input_str)
+            plan = plan or await self._write(mode, work, input_str)
         except Exception as error:
             context.record_error(error, self.llm)
             raise
@@ -155,6 +166,27 @@ class Planner:
             if job is None:  # in a run, it is kept once it has worked
                 await keep(mode, work.cache, *entry)
         return plan
+
+    async def _call_routines(self, mode: Mode, work: PlanWork, input_str: str) -> Plan | None:
+        """A plan from a short request that shows no tools, if one is worth a try and gives one."""
+        routines, settings = work.routines, work.context.settings
+        if routines is None or work.is_replan or not self._is_stock or not routines.may_suffice:
+            return None
+        routines.are_alone = True
+        reply = await self._ask(mode, work, self._conversation(work, input_str))
+        routines.are_alone = False
+        if (
+            isinstance(reply, Plan)
+            or early_end(reply)
+            or says_none_fits(replies.visible_text(reply))
+        ):
+            return None
+        with suppress(PlanError):
+            plan = self._read(work.context, self._reader(work), reply)
+            own = Step(id=0, code=program_in(reply.text))
+            if plan.routines and own.code and not tools_named_by(own, settings.tools or ()):
+                return plan
+        return None
 
     async def _write(self, mode: Mode, work: PlanWork, input_str: str) -> Plan:
         *earlier, first = self._conversation(work, input_str)
@@ -217,8 +249,8 @@ class Planner:
             system = _joined(small_models.INSTRUCTIONS, self._system_prompt)
             opening = [system, *_turns([small_models.introduction(work.notes)])]
         else:
-            opening = [_joined(work.syntax.instructions, self._system_prompt)]
-            opening += _turns(self._examples)
+            opening = [_joined(work.instructions, self._system_prompt)]
+            opening += _turns(() if work.shows_only_routines else self._examples)
         said = (kind(text) for kind, text in zip(cycle([HumanMessage, AIMessage]), turns))
         messages = [*opening, *history_of(context.settings), *said]
         work.asked, work.given, work.is_recalled, work.shown = turns, None, False, None
@@ -231,6 +263,10 @@ class Planner:
         context, model = work.context, model_in(request)
         note_offer(context, request)
         work.shown = None
+        if work.routines is not None:
+            request = work.routines.without_hidden(request, context.offered)
+            if work.shows_only_routines and not work.routines.shown:
+                return AIMessage(NONE_FITS)
         given = await self._prompt_for(mode, work, request)
         work.given = None
         if work.cache is not None and work.key is None:
@@ -272,7 +308,9 @@ class Planner:
             introduction = HumanMessage(_lines(listed, first.text))
             system = _with_text(system, "\n")
             return sendable([system, *_turns(small_models.EXAMPLES), introduction, *rest])
-        system, *rest = messages_in(request, work.syntax.instructions)
+        system, *rest = messages_in(request, work.instructions)
+        if work.shows_only_routines:
+            return sendable(ready(request, [system, *rest]))
         system, *rest = ready(request, [_with_text(system, f"\n{tools.fixed}"), *rest])
         if tools.for_task:
             system = _with_text(system, f"\n{tools.for_task}")
@@ -284,6 +322,7 @@ class Planner:
         reader = work.syntax.reader(offered_settings(work.context), work.job)
         if isinstance(reader, ProgramReader):
             reader.expects_slips = replies.is_small(self.llm)
+            reader.routines = work.routines.shown if work.routines else None
         return reader
 
     def _read(self, context: JobContext, reader: PlanReader, reply: AIMessage | Plan) -> Plan:
@@ -340,20 +379,47 @@ class ProgramPlanner(Planner):
     """A `Planner` whose model writes the whole plan as Python, which is then cut into steps.
 
     It takes the same arguments. In `examples`, a program's text may stand for a `Plan`.
+
+    Args:
+        routines: Where functions that worked are kept, for later tasks to call: a folder, a
+            LangChain store that takes bytes, or a function from the run's `context` to either.
     """
 
     _fixed_syntax = PYTHON
 
+    def __init__(
+        self,
+        llm: Model | None = None,
+        *,
+        system_prompt: str | SystemMessage | None = None,
+        examples: Sequence[tuple[str, Plan | str]] | None = None,
+        cache: BaseStore[str, Any] | None = None,
+        routines: RoutinesOption | None = None,
+    ) -> None:
+        if routines is not None and cache is not None:
+            raise ConfigurationError(
+                "Pass routines or cache, not both: a cached plan would outlive a routine's edit."
+            )
+        super().__init__(llm, system_prompt=system_prompt, examples=examples, cache=cache)
+        if routines is not None:
+            self._routines = routines if callable(routines) else storage_at(routines)
+
 
 def stock_planner(
-    llm: Model | None, plan_format: PlanFormat | None = None, **options: Any
+    llm: Model | None,
+    plan_format: PlanFormat | None = None,
+    routines: RoutinesOption | None = None,
+    **options: Any,
 ) -> Planner:
     """The planner for a format. With none given, a small local model writes Python."""
     if plan_format not in (None, *get_args(PlanFormat)):
         raise ConfigurationError(f'plan_format must be "json" or "python", not {plan_format!r}.')
+    if plan_format == "json" and routines is not None:
+        raise ConfigurationError('Routines are Python, so leave out plan_format="json".')
     llm = resolve_model(llm)
-    if plan_format == "python" or (plan_format is None and replies.is_small(llm)):
-        return ProgramPlanner(llm, **options)
+    is_implied = plan_format is None and (routines is not None or replies.is_small(llm))
+    if plan_format == "python" or is_implied:
+        return ProgramPlanner(llm, routines=routines, **options)
     planner = Planner(llm, **options)
     planner._fixed_syntax = JSON if plan_format else None
     return planner
@@ -361,6 +427,10 @@ def stock_planner(
 
 def writes_programs(planner: Any, can_run_code: bool) -> bool:
     return isinstance(planner, Planner) and planner._syntax(can_run_code) is PYTHON
+
+
+def routines_of(planner: Any) -> Source | None:
+    return planner._routines if isinstance(planner, Planner) else None
 
 
 def _settings_now() -> RunSettings:

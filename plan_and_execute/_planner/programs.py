@@ -8,13 +8,15 @@ from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.code_checks import code_problems
 from plan_and_execute._plan.python.library import ANSWER
-from plan_and_execute._plan.python.scope import Scope
+from plan_and_execute._plan.python.scope import Scope, outline
 from plan_and_execute._plan.python.writing import as_python
 from plan_and_execute._plan.step import Step
 from plan_and_execute._planner import reading, slips
 from plan_and_execute._planner.cutting import Cutter
 from plan_and_execute._planner.plan_reply import program_in
 from plan_and_execute._planner.reading import PlanReader
+from plan_and_execute._routines.linking import linked
+from plan_and_execute._routines.routine import Routine
 from plan_and_execute._runtime.context import screened
 
 _ANSWER = f"{ANSWER}("
@@ -27,15 +29,20 @@ class ProgramReader(PlanReader):
 
     expects_slips = False
     """The model is a small one."""
+    routines: dict[str, Routine] | None = None
+    """Those that the model was shown, if the planner has `routines=`."""
 
     def _read(self, reply: str) -> Plan:
         if (program := program_in(reply)) is None:
             return super()._read(reply)
-        cutter = self._checked(program)
+        whole, versions = program, dict[str, str]()
+        if self.routines:
+            whole, versions = linked(program, self.routines, self._ran, self._settings.earlier)
+        cutter = self._checked(whole)
         if self.expects_slips:
             self._raise_doubts(program)
         cut = cutter.cut()
-        return self.accept(Plan(steps=cut.steps, answer=cut.answer))
+        return self.accept(Plan(steps=cut.steps, answer=cut.answer, routines=versions))
 
     def _checked(self, program: str) -> Cutter:
         settings = self._settings
@@ -47,6 +54,8 @@ class ProgramReader(PlanReader):
         )
         # Steps are kept in hand for replans, which may need only one each.
         most = max(left - min(left // 5, 10), 1)
+        if self.routines is not None and outline(program).helpers:
+            most = 1  # a function stays with its call, so that a failure's line says whose it is
         usable = [step for step in self._ran if step.kind == "code" or step in self._completed]
         cutter = Cutter(
             program, settings.tool_named, usable, self.first_id, most, settings.start_early

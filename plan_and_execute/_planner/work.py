@@ -15,6 +15,7 @@ from plan_and_execute._planner.catalogue import Catalogue
 from plan_and_execute._planner.offer import offered_settings
 from plan_and_execute._planner.programs import ProgramReader
 from plan_and_execute._planner.reading import PlanReader
+from plan_and_execute._planner.routines import RoutinesOnOffer
 from plan_and_execute._runtime.context import JobContext
 
 
@@ -41,6 +42,7 @@ class PlanWork:
     """Those that a subclass has passed to `chain`."""
     wanted: set[str] = field(default_factory=set)
     """The tools to describe, whether or not they match the task."""
+    routines: RoutinesOnOffer | None = None
 
     # Of the latest request.
     asked: Sequence[str] = ()
@@ -56,7 +58,17 @@ class PlanWork:
 
     @property
     def notes(self) -> str:
-        return prompts.describe_run(self.context.settings, self.syntax is PYTHON)
+        notes = prompts.describe_run(self.context.settings, self.syntax is PYTHON)
+        return notes if self.routines is None else self.routines.text + notes
+
+    @property
+    def instructions(self) -> str:
+        ours = self.syntax.instructions
+        return ours if self.routines is None else self.routines.instructions(ours)
+
+    @property
+    def shows_only_routines(self) -> bool:
+        return self.routines is not None and self.routines.are_alone
 
     def catalogue(self) -> Catalogue:
         settings, held_back = offered_settings(self.context), self.context.held_back

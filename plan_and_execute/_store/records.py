@@ -93,7 +93,7 @@ FORMS = {
         "can_scope_tools start_early plan_only has_summarizer structured shares_budget "
         "writes_programs confirms_all confirms_in_turn thread_id turns reuse input_digests "
         "is_scoped call_limits screens_answer inherited edition nonce budget_from "
-        "injected brought dropped_inputs checks_new_effects confirms_by_default today",
+        "injected brought dropped_inputs checks_new_effects confirms_by_default today has_routines",
     ),
     "call_limit": form(CallLimit, "tool most ends_run"),
     "turn": form(
@@ -128,7 +128,7 @@ FORMS = {
     "code_ending": form(
         jobs.CodeEnding,
         "notes answer replan stopped_at failed_at unreached after_failure variables is_cut "
-        "whole_notes data_names",
+        "whole_notes data_names called failed_line",
     ),
     # The journal.
     "time": form(records.TimePassed, "at"),
@@ -175,7 +175,7 @@ FORMS = {
     "summary_requested": form(records.SummaryRequested, "answer error is_cut"),
     "run_ended": form(records.RunEnded, "answer error structured"),
     "cache_update_requested": form(records.CacheUpdateRequested),
-    "cache_updated": form(records.CacheUpdated),
+    "cache_updated": form(records.CacheUpdated, "warnings"),
     "run_retried": form(records.RunRetried, "round"),
     "run_taken_up": form(records.RunTakenUp, "by"),
     "work_retried": form(
@@ -194,6 +194,7 @@ FORMS = {
     "later_item": form(jobs.LaterItem, "item args transcript"),
     "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured answer is_cut media"),
     "cache_job": form(jobs.CacheJob, f"{_JOB} cache_key text"),
+    "learn_job": form(jobs.LearnJob, f"{_JOB} cache_key text program called linked worked failed"),
     "transcript": form(jobs.Transcript, "replies model_calls results asked decisions ending"),
     "decision": form(jobs.Decision, "request value times"),
     "outcome": form(

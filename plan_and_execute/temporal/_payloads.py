@@ -184,6 +184,7 @@ def result_record(result: RunResult) -> dict[str, Any]:
         "steps": [_fields(step) for step in result.steps],
         "calls": _call_records(result.calls),
         "warnings": list(result.warnings),
+        **({"routines": list(result.routines)} if result.routines else {}),
         "pause": pause_record(result.pause),
         "plan": to_record(result.plan),
         "outputs": to_record(result.outputs),

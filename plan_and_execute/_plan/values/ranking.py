@@ -22,13 +22,13 @@ def best_matches(query: str, texts: Iterable[str]) -> list[int]:
     """
     index = _index(tuple(texts))
     scores: defaultdict[int, float] = defaultdict(float)
-    for word in dict.fromkeys(_words(query)):
+    for word in dict.fromkeys(words_of(query)):
         for position, weight in index.get(word, ()):
             scores[position] += weight
     return sorted(scores, key=lambda position: (-scores[position], position))
 
 
-def _words(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     """Names are split at their humps, and unspaced text gives each character and each pair."""
     words = []
     for found in _WORD.finditer(_HUMP.sub(" ", unicodedata.normalize("NFKC", text)).casefold()):
@@ -42,7 +42,7 @@ def _words(text: str) -> list[str]:
 @lru_cache(maxsize=8)
 def _index(texts: tuple[str, ...]) -> dict[str, list[tuple[int, float]]]:
     """By word: each text that has it, and what it adds to that text's score."""
-    counts = [Counter(_words(text)) for text in texts]
+    counts = [Counter(words_of(text)) for text in texts]
     having = Counter(word for count in counts for word in count)
     usual_length = sum(count.total() for count in counts) / max(len(texts), 1) or 1
     index = defaultdict(list)

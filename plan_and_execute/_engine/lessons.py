@@ -1,0 +1,66 @@
+"""What a run that has ended says of its functions: which were called, worked, or failed."""
+
+import ast
+
+from plan_and_execute._engine.jobs import LearnJob
+from plan_and_execute._engine.run_prompts import departures
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.state import RunState, StepState
+from plan_and_execute._plan.python.scope import outline
+
+
+def routines_of(run: RunState) -> dict[str, str]:
+    """The version of each routine that the run's plans hold."""
+    plans = filter(None, [*run.earlier_plans, run.plan])
+    return {name: version for plan in plans for name, version in plan.routines.items()}
+
+
+def routines_called(run: RunState) -> list[str]:
+    routines = routines_of(run)
+    return [name for name in _called(run) if name in routines] if routines else []
+
+
+def may_keep_functions(settings: RunSettings) -> bool:
+    """Not if the planner has read a result, even of an earlier turn: a tool wrote that text."""
+    has_results = any(turn.steps for turn in settings.turns)
+    has_replies = any(message.type not in ("human", "system") for message in settings.history)
+    return settings.plan is None and not (has_results or has_replies or settings.plan_only)
+
+
+def learn_job(run: RunState) -> LearnJob:
+    routines, has_worked = routines_of(run), _went_as_written(run)
+    codes = (state.step.code for state in run if state.step.code)
+    failed = filter(None, (_failed_function(run, state) for state in run))
+    return LearnJob(
+        program="\n".join(codes) if has_worked and may_keep_functions(run.settings) else "",
+        called=tuple(_called(run)),
+        linked=tuple(routines),
+        worked={name: routines[name] for name in routines_called(run) if has_worked},
+        failed={name: routines[name] for name in failed if name in routines},
+    )
+
+
+def _called(run: RunState) -> dict[str, None]:
+    return {name: None for state in run for name in run.code_ending(state).called}
+
+
+def _went_as_written(run: RunState) -> bool:
+    decisions = (each for own in run.log.transcripts.values() for each in own.decisions.values())
+    is_overruled = any(d.value is not True and d.request.kind != "question" for d in decisions)
+    was_replanned = run.round or run.replans or run.times_gone_on
+    has_departed = run.has_skips or departures(run) or run.log.expected
+    return not (run.has_failed or was_replanned or has_departed or is_overruled)
+
+
+def _failed_function(run: RunState, state: StepState) -> str | None:
+    """The function whose own code failed, unless a person may have caused that."""
+    ending, settings = run.code_ending(state), run.settings
+    may_be_edited = settings.plan is not None or (settings.approve and state.round > 0)
+    if not ending.failed_line or may_be_edited or run.has_skips:
+        return None
+    code = outline(state.step.code or "")
+    if not code.helpers.keys() >= {*ending.called}:  # the line may be one of an earlier step
+        return None
+    functions = (each for each in code.tree.body if isinstance(each, ast.FunctionDef))
+    around = (f.name for f in functions if f.lineno < ending.failed_line <= (f.end_lineno or 0))
+    return next(around, None)

@@ -1,0 +1,86 @@
+"""The functions of a program that worked, made into routines that stand by themselves."""
+
+import ast
+import logging
+import textwrap
+from collections import Counter
+from collections.abc import Collection
+
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.python.library import ASK, BUILTINS, CATCHABLE_ONLY
+from plan_and_execute._plan.python.scope import functions_of, outline
+from plan_and_execute._plan.python.syntax import bindings, lines_of, names_read, outside_functions
+from plan_and_execute._plan.values.text import to_text
+from plan_and_execute._routines.particulars import Particulars
+from plan_and_execute._routines.routine import Import, Routine, globals_of, top_level
+from plan_and_execute._routines.shelf import with_callees
+from plan_and_execute._runtime.context import screened
+
+logger = logging.getLogger("plan_and_execute")
+_INPUT_CHARS = 200
+
+
+def routines_in(
+    program: str, called: Collection[str], linked: Collection[str], settings: RunSettings
+) -> list[Routine]:
+    """Those that can be kept, each after the ones that it calls. `linked` are routines already."""
+    tree = outline(program).tree
+    own = {s.name: s for s in tree.body if isinstance(s, ast.FunctionDef) and s.name not in linked}
+    inner = {name: function for name, function in own.items() if name not in called}
+    times_bound = Counter(n for n, node in top_level(tree) if not isinstance(node, ast.alias))
+    known = {*BUILTINS, *CATCHABLE_ONLY, ASK, *functions_of(settings.tools or ())}
+    known = (known - {name for name, _ in top_level(tree)}) | {*linked}
+    particulars, fit = _particulars(tree, settings), {}
+    for name in (name for name in own if name in called):
+        try:
+            routine = Routine.of(_source(program, own[name], inner))
+            if value := particulars.held_by(routine):
+                raise PlanError(f"It holds {value!r}, which is particular to its task.")
+            if unused := {n for n, _ in bindings(own[name].args)} - names_read(own[name]):
+                raise PlanError(f"It does not use its parameter {min(unused)}.")
+            if any(times_bound[each] > 1 for each in outline(routine.source).names & own.keys()):
+                raise PlanError("The program gives one of its names two meanings.")
+            fit[name] = routine
+        except PlanError as error:
+            logger.info("%s is not kept as a routine. %s", name, error)
+    kept: dict[str, Routine] = {}
+    while ready := {n: r for n, r in fit.items() if n not in kept and r.needs <= known | {*kept}}:
+        kept |= ready
+    for name in fit.keys() - kept.keys():
+        lacking = {n for each in with_callees([name], fit).values() for n in each.needs} - known
+        logger.info("%s is not kept as a routine. It needs %s.", name, ", ".join(sorted(lacking)))
+    return [*kept.values()]
+
+
+def _source(program: str, function: ast.FunctionDef, inner: dict[str, ast.FunctionDef]) -> str:
+    """With its imports. A helper that is no routine, being undocumented or untried, goes inside."""
+    lines, tree = lines_of(program), outline(program).tree
+    first = min([function.lineno, *(each.lineno for each in function.decorator_list)])
+    split = function.body[0].end_lineno
+    head, rest = lines[first - 1 : split], lines[split : function.end_lineno]
+    helpers: dict[str, str] = {}
+    while True:
+        text = "\n".join([*head, *helpers.values(), *rest])
+        needs = globals_of(ast.unparse(outline(text).tree))
+        if not (more := sorted(needs & inner.keys() - helpers.keys())):
+            break
+        indent = lines[function.body[0].lineno - 1][: function.body[0].col_offset]
+        helpers |= {name: textwrap.indent(ast.unparse(inner[name]), indent) for name in more}
+    imports = set()
+    for statement in (each for each in tree.body if isinstance(each, Import)):
+        start = f"from {statement.module} " if isinstance(statement, ast.ImportFrom) else ""
+        wanted = (alias for name, alias in bindings(statement) if name in needs)
+        imports |= {f"{start}import {ast.unparse(alias)}" for alias in wanted}
+    return "\n\n\n".join(filter(None, ["\n".join(sorted(imports, reverse=True)), text]))
+
+
+def _particulars(tree: ast.Module, settings: RunSettings) -> Particulars:
+    outside = (node for node in outside_functions(tree) if isinstance(node, ast.Constant))
+    values = (to_text(value) for value in settings.inputs.values())
+    given = [screened(settings.task), *(message.text for message in settings.history)]
+    given += [f"'{text}'" for text in values if len(text) <= _INPUT_CHARS]
+    general = " ".join(
+        f"{t.name} {t.description} {t.parameters} {t.returns}" for t in settings.tools or ()
+    )
+    return Particulars(settings.task, given, [node.value for node in outside], general)

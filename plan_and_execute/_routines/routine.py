@@ -1,0 +1,90 @@
+"""`Routine`: one documented function, with its imports."""
+
+import ast
+import symtable
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.python.scope import Outline
+from plan_and_execute._plan.python.syntax import OURS, bindings, outside_functions, parse
+from plan_and_execute._plan.values.fingerprints import digest
+
+Import = ast.Import | ast.ImportFrom
+
+
+@dataclass(frozen=True)
+class Routine:
+    name: str
+    source: str
+    about: str
+    """Its name, parameters and docstring, by which it is matched to a task."""
+    imports: Mapping[str, str]
+    """What each name that it imports stands for."""
+    needs: frozenset[str]
+    """The other names that it takes from outside: tools, routines and Python's own."""
+
+    @classmethod
+    def of(cls, source: str) -> "Routine":
+        """Raises `PlanError` if the source is anything else."""
+        code = Outline(source)
+        body = code.tree.body[ast.get_docstring(code.tree) is not None :]
+        match [statement for statement in body if not isinstance(statement, Import)]:
+            case [ast.FunctionDef(name) as function] if words := ast.get_docstring(function):
+                pass
+            case _:
+                raise PlanError("It must hold one function with a docstring, and its imports.")
+        own = {*(alias for each in body if isinstance(each, Import) for alias in each.names)}
+        imports = {bound: code.imports[node] for bound, node in code.bindings if node in own}
+        for bound, node in code.bindings:
+            if bound in imports and code.imports.get(node) != imports[bound]:
+                raise PlanError(f"{bound} is imported, and is also the name of something else.")
+        if any(isinstance(node, ast.Global) for node in ast.walk(function)):
+            raise PlanError("It must have no global variable.")
+        if any(each.startswith(OURS) for each in code.read):
+            raise PlanError("It must not refer to a step.")
+        about = " ".join([name, name, *(each for each, _ in bindings(function.args)), words])
+        needs = globals_of(source) - imports.keys() - {name}
+        return cls(name, source.strip("\n") + "\n", about, imports, frozenset(needs))
+
+    @property
+    def version(self) -> str:
+        """Any edit changes it."""
+        return digest(self.source)
+
+    def is_like(self, other: "Routine") -> bool:
+        """Whether the two differ only in layout and comments."""
+        return ast.dump(parse(self.source)) == ast.dump(parse(other.source))
+
+    def renamed(self, names: Mapping[str, str]) -> "Routine":
+        """With other names for itself, its imports or the routines that it calls."""
+        outer = {self.name, *self.imports, *self.needs}
+        if not (names := {old: new for old, new in names.items() if old in outer and old != new}):
+            return self
+        used = globals_of(self.source) & names.keys()
+        for node in ast.walk(tree := parse(self.source)):
+            match node:
+                case ast.Name(name) if name in used:
+                    node.id = names[name]
+                case ast.FunctionDef(name) if name in used or node in tree.body:
+                    node.name = names.get(name, name)
+                case ast.alias(name, other) if (other or name) in names:
+                    node.asname = names[other or name]
+        return Routine.of(ast.unparse(tree))
+
+
+def globals_of(source: str) -> set[str]:
+    """The names that code reads from the top level."""
+    return set(_globals_in(symtable.symtable(source, "<code>", "exec")))
+
+
+def _globals_in(table: symtable.SymbolTable) -> Iterator[str]:
+    yield from (s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced())
+    for child in table.get_children():
+        yield from _globals_in(child)
+
+
+def top_level(tree: ast.Module) -> Iterator[tuple[str, ast.AST]]:
+    """Each name that code binds outside its functions, with the node that binds it."""
+    outside = set(outside_functions(tree))
+    return ((name, node) for name, node in bindings(tree) if node in outside)
