@@ -48,7 +48,8 @@ class Crossed:
     data: Any = None
     is_untagged: bool = True
     needs_care: bool = False
-    """It holds more than containers, records, texts and numbers."""
+    """It holds a table, a zone, or something else that the evaluator has no type for."""
+    has_dates: bool = False
     has_json: bool = False
     originals: dict[str, tuple[Any, Any]] = field(default_factory=dict)
     """By label: the real thing, and for a record or a table what it then held."""
@@ -63,8 +64,8 @@ class Crossed:
         return crossed
 
     @property
-    def sent(self) -> tuple[Any, bool, bool, bool]:
-        return self.data, self.is_untagged, self.needs_care, self.has_json
+    def sent(self) -> tuple[Any, ...]:
+        return self.data, self.is_untagged, self.needs_care, self.has_dates, self.has_json
 
     def _tagged(self, value: Any, within: tuple[int, ...]) -> Any:
         if type(value) in _AS_THEY_ARE:
@@ -73,7 +74,7 @@ class Crossed:
             self.has_json = self.has_json or MAY_BE_JSON.match(value) is not None
             return value
         if type(value) in (date, timedelta, datetime, time):
-            self.needs_care = True
+            self.has_dates = True
             return self._moment(value)
         if id(value) in within or len(within) > _MAX_DEPTH:
             return self._opaque(value)
@@ -114,6 +115,7 @@ class Crossed:
         return value.replace(tzinfo=timezone(offset, self._zone_label(zone)))
 
     def _zone_label(self, zone: tzinfo) -> str:
+        self.needs_care = True
         self._unnumbered[label := f"{ZONE}{zone!r}"] = zone, None
         return label
 

@@ -66,7 +66,7 @@ def guarded(body: list[ast.stmt], handler: list[ast.stmt]) -> ast.Try:
 
 _FIRST_GOES_THROUGH = {
     **dict.fromkeys(["str", "format"], "to_be_text"),
-    **dict.fromkeys(["int", "float"], "with_ascii_digits"),
+    **dict.fromkeys(["complex", "float", "int"], "with_ascii_digits"),
     "bool": "tested",
 }
 _REAL_CLASSES = {f"datetime.{name}" for name in library.REAL["datetime"]}
@@ -77,7 +77,7 @@ _MAPPING_METHODS = ("items", "keys", "values")
 _READ_TO_THE_END = ("list", "tuple", "set", "frozenset", "dict", "bytes")
 _READ_TO_THE_END_IN = ("statistics.", "collections.", "math.", "csv.", "itertools.product")
 _METHODS_THAT_READ_TO_THE_END = frozenset(
-    {"join", "update", "union", "intersection", "difference", "symmetric_difference", "issubset"}
+    {"join", "update", "symmetric_difference", "isdisjoint", "issubset", "issuperset"}
     | {"fromkeys", "subtract", "extendleft"}
 )
 _LOOP_OVER_ALL = ("itertools.chain", "itertools.compress", "itertools.zip_longest")
@@ -92,6 +92,7 @@ _LOOP_OVER = {
 _BRING_IN_NOTHING = ("abs", "float", "int", "len", "ord", "round", "str")
 _HAS_OWN_CODE = ast.Lambda | ast.NamedExpr | ast.comprehension
 _OPERATIONS = ast.BinOp | ast.BoolOp | ast.Compare | ast.Subscript
+_MIND_DATES = {ours(name).id for name in ("equal", "is_among", "times", "divided")}
 _READ_A_FIELD = {ours(name).id for name in ("field", "item")}
 _NEVER_LAZY = ast.Constant | ast.List | ast.Tuple | ast.Dict | ast.Set | ast.ListComp | ast.BinOp
 
@@ -123,8 +124,10 @@ class ExpressionRewriter(ast.NodeTransformer):
         for self._is_plain in (True, False):
             forms.append(rewrite(deepcopy(part)))
         self._is_plain = None
-        is_same = ast.dump(forms[0]) == ast.dump(forms[1])
-        return forms[0] if is_same else ast.IfExp(ours("is_plain"), *forms)
+        if ast.dump(forms[0]) == ast.dump(forms[1]):
+            return forms[0]
+        minds_dates = not _MIND_DATES.isdisjoint(map(called_name, ast.walk(forms[1])))
+        return ast.IfExp(ours("is_plain_and_dateless" if minds_dates else "is_plain"), *forms)
 
     def _may_bring_in(self, part: ast.AST) -> bool:
         if isinstance(part, ast.Call):
@@ -150,7 +153,11 @@ class ExpressionRewriter(ast.NodeTransformer):
         setattr(part, name, test and self._test(test))
         return part
 
-    visit_If = visit_IfExp = visit_Assert = _with_test
+    def visit_If(self, choice: ast.If) -> Any:
+        return self._with_test(choice)
+
+    def visit_IfExp(self, choice: ast.IfExp) -> Any:
+        return self._with_test(choice)
 
     def visit_match_case(self, case: ast.match_case) -> Any:
         return self._with_test(case, "guard")
@@ -262,7 +269,7 @@ class ExpressionRewriter(ast.NodeTransformer):
         is_written_out = isinstance(other, ast.Constant | ast.List | ast.Tuple | ast.Set)
         is_search = isinstance(operator, ast.In | ast.NotIn) and not more
         if is_search and (may_be_dates or not is_written_out):
-            found = call("is_among", test.left, other)
+            found: ast.expr = call("is_among", test.left, other)
             if self._is_plain and isinstance(other, ast.Name):
                 quick = ast.Compare(test.left, [ast.In()], [other])
                 found = _unless(call("isinstance", other, ours("Lazy")), quick, found)
@@ -307,7 +314,7 @@ class ExpressionRewriter(ast.NodeTransformer):
             self._rewrite_method(made, made.func)
         else:
             made.func = self.visit(made.func)
-        return made
+        return call("as_ordered", made) if (own or "").startswith(library.ORDERED) else made
 
     def _rewrite_method(self, made: ast.Call, method: ast.Attribute) -> None:
         is_on_type = (self._scope.library_name(method.value) or "").split(".")[-1] in library.KINDS

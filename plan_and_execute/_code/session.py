@@ -23,7 +23,7 @@ _CANNOT_WAIT = (
     "function. Call it first, in a loop or a list."
 )
 _MAX_PRELUDES = 16
-_with_prelude: dict[str, bytes] = {}
+_with_prelude: dict[str, "Saved"] = {}
 """The states of sessions that compiled the prelude, by their options and packages."""
 
 
@@ -113,14 +113,15 @@ class Session:
                 self.originals = saved.originals
                 if support:
                     self.start(support)
-            elif state := _with_prelude.get(wanted):
-                self._session.load_session(state)
+            elif ready := _with_prelude.get(wanted):
+                self._session.load_session(ready.state)
+                self.originals.update(ready.originals)
             else:
                 most = self.limits.max_code_megabytes * 2**20
                 self.start(f"{prelude()}\n{support}", {f"{OURS}MAX_CHARS": most})
                 if len(_with_prelude) >= _MAX_PRELUDES:
                     _with_prelude.clear()
-                _with_prelude[wanted] = self._session.dump()
+                _with_prelude[wanted] = Saved(self._session.dump(), {**self.originals})
 
     def save(self) -> Saved:
         with self._reading_errors():

@@ -241,7 +241,7 @@ class _StatementRewriter(ExpressionRewriter):
 
     def visit_Import(self, statement: ast.Import) -> list[ast.stmt]:
         lines = []
-        for alias in statement.names:
+        for alias in (each for each in statement.names if each.name not in library.UNUSABLE):
             module = alias.name if alias.asname else alias.name.partition(".")[0]
             own = module_name(module)
             lines += [
@@ -250,6 +250,8 @@ class _StatementRewriter(ExpressionRewriter):
         return statements("\n".join(lines))
 
     def visit_ImportFrom(self, statement: ast.ImportFrom) -> list[ast.stmt]:
+        if statement.module in library.UNUSABLE:
+            return []
         if (own := module_name(statement.module or "")) is None:
             return [statement]
         return statements(
@@ -285,6 +287,12 @@ class _StatementRewriter(ExpressionRewriter):
     def visit_Return(self, statement: ast.Return) -> ast.stmt:
         value = statement.value and self.visit(statement.value)
         return ast.Return(call("back_at", value, ours("caller")))
+
+    def visit_Assert(self, statement: ast.Assert) -> ast.stmt:
+        """The evaluator's own takes only a text for its message."""
+        given = [self.visit(statement.msg)] if statement.msg else []
+        failing = ast.Raise(call("new_error", ours("AssertionError"), *given))
+        return ast.If(self._test(statement.test), [ast.Pass()], [failing])
 
     def visit_While(self, loop: ast.While) -> ast.stmt:
         self._with_test(loop)

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from plan_and_execute import create_plan_and_execute_agent
+from plan_and_execute.testing import ScriptedModel
 from tests.programs.running import run_code, value_of
 from tests.support.builders import Spy
 
@@ -76,3 +78,20 @@ def test_a_dry_run_reads_for_its_items(eager_dry_runs):
     code = "[n for n in ids if look(n)]"
     assert value_of(code, [look], read_only=["look"], args={"ids": "[1, 0, 2]"}) == [0]
     assert sorted(asked) == [0, 1, 2]
+
+
+def test_in_a_later_step_and_after_a_pause(store):
+    program = "t = read(1)\ns = str(t)\nreplan(s)"
+    later = "pay(len(s))\npay(3 if t else 4)\nanswer('ok')"
+    pay = Spy("pay")
+
+    def agent(*programs):
+        model = ScriptedModel(planner=list(programs), summarizer="Paid.")
+        tools = [Spy("read", "[]").tool, pay.tool]
+        return create_plan_and_execute_agent(
+            tools, llm=model, plan_format="python", store=store, read_only=["read"], confirm=["pay"]
+        )
+
+    paused = agent(program, later).run("Pay.")
+    assert agent("").resume(paused.run_id, [True, True]).status == "completed"
+    assert pay.calls == [2, 4]

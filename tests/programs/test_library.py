@@ -12,7 +12,8 @@ from tests.support.builders import Spy
 
 IMPORTS = """import ast, calendar, cmath, csv, heapq, html, io, itertools, json, operator
 import os.path, re, statistics, string, sys, textwrap, urllib.parse, uuid
-from collections import OrderedDict, defaultdict
+import bisect, copy, functools, hashlib, math, random, typing
+from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from pathlib import PurePosixPath as Path
@@ -106,8 +107,9 @@ def test_regular_expressions():
     ]
     for _ in range(400):
         chosen = random.sample(atoms, random.randint(1, 3))
-        pattern = "".join(each + random.choice(["", "", "+", "+?", "{1,2}"]) for each in chosen)
-        pattern = random.choice(["", "", "^", r"\b", "(?a)", "(?i)"]) + pattern
+        repeats = ["", "", "+", "+?", "{1,2}", "*", "*?", "?"]
+        pattern = "".join(each + random.choice(repeats) for each in chosen)
+        pattern = random.choice(["", "", "^", r"\b", "(?<!a)", "|", "(?a)", "(?i)"]) + pattern
         pattern += random.choice(["", "", "$", r"\b", r"\B", r"\Z"])
         text = "".join(random.choices("aaabbA1_ -\n\x1cü²\uff11कि", k=random.randint(1, 9)))
         bounds = random.choice(["", "", ", 1", ", 2", ", 2, 6"])
@@ -119,6 +121,11 @@ def test_regular_expressions():
         ]
     assert_as_in_cpython(cases[:200])
     assert_as_in_cpython(cases[200:])
+
+
+def test_a_modules_constant_is_there_in_each_run():
+    code = "import uuid\nuuid.uuid5(uuid.NAMESPACE_DNS, 'a').version"
+    assert [value_of(code), value_of(code)] == [5, 5]
 
 
 def test_a_dollar_on_a_long_text():
@@ -163,7 +170,7 @@ def test_dates(local_zone):
 @pytest.mark.parametrize(
     "line",
     [
-        "re.findall(b'a', b'a')",
+        "re.findall('a'.encode(), b'a')",
         "Path('b') < Path('a')",
         "Path('a').match('a')",
         "range(3).index(1)",

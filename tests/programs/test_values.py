@@ -209,3 +209,5 @@ def test_a_changed_row_of_a_large_table_is_kept_or_refused(use):
     tools, code = [Spy("load", lambda x: table).tool], "t = load()\nt[:2][1].price = 50\n"
     assert value_of(f"{code}[t[1].price, t[-10_999].price, t[0].price]", tools) == [50, 50, 1]
     assert "changing a row" in run_code(code + use, tools).error
+    code = "t = load()\nfor row in t:\n    row.price = 50\n    break\n"
+    assert "changing a row" in run_code(code + use, tools).error

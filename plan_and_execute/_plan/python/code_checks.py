@@ -103,7 +103,9 @@ class _CodeChecker:
 
     def problems(self) -> Iterator[tuple[int, str]]:
         for node in ast.walk(self._tree):
-            yield from ((getattr(node, "lineno", 1), problem) for problem in self._in_node(node))
+            placed = node.target if isinstance(node, ast.comprehension) else node
+            line = getattr(placed, "lineno", 1)
+            yield from ((line, problem) for problem in self._in_node(node))
         for name, node in bindings(self._tree):
             is_local = isinstance(node, ast.arg) or node in self._loop_variables
             is_ours = name in (ASK, REPLAN) or (name == ANSWER and not isinstance(node, ast.Name))
@@ -129,6 +131,8 @@ class _CodeChecker:
                 yield from self._in_attribute(node)
             case ast.Call():
                 yield from self._in_call(node)
+            case ast.comprehension(target) if any(map(_is_part, ast.walk(target))):
+                yield "a comprehension can only assign to names. Use a for loop."
             case ast.GeneratorExp():
                 yield from self._in_generator(node)
             case ast.Try() if any(map(_jumps_out, node.finalbody)):
@@ -138,6 +142,8 @@ class _CodeChecker:
         name, scope = node.id, self._scope
         if name == REPLAN and not self._may_replan:
             yield 'replan is not allowed (replan="never"). Plan the whole task.'
+        for module in library.UNUSABLE & scope.modules_behind(name):
+            yield _no_module(module)
         known = {*scope.bound, *scope.tools, *library.BUILTINS, *OWN_NAMES, INPUTS, "__name__"}
         is_caught = node in self._caught and name in library.CATCHABLE_ONLY
         if name in known or name.startswith(OURS) or is_caught:
@@ -157,7 +163,7 @@ class _CodeChecker:
 
     def _in_attribute(self, node: ast.Attribute) -> Iterator[str]:
         owner = self._scope.library_name(node.value)
-        if node.attr.startswith("__") and node.attr != "__name__":
+        if node.attr.startswith("__") and node.attr not in library.SPECIAL_NAMES:
             yield f"{node.attr} is not available."
         elif owner in MODULES:
             yield from _in_import(owner, node.attr)
@@ -175,6 +181,7 @@ class _CodeChecker:
             if method.attr in library.PANDAS_METHODS and not is_member:
                 yield f"there is no .{method.attr}(). {library.NO_PANDAS}"
         name, named = called_name(node), {each.arg: each.value for each in node.keywords}
+        yield from self._in_library_call(node)
         if None in named or any(isinstance(arg, ast.Starred) for arg in node.args):
             return
         if name == ASK and not (node.args and named.keys() <= {"returns", "tools"}):
@@ -188,6 +195,19 @@ class _CodeChecker:
                 yield str(error)
             else:
                 yield from argument_problems({k: _literal(v) for k, v in args.items()}, tool)
+
+    def _in_library_call(self, node: ast.Call) -> Iterator[str]:
+        own, named = self._scope.library_name(node.func) or "", {k.arg for k in node.keywords}
+        for name in sorted(library.LACKING_KEYWORDS.get(own, frozenset()) & named):
+            yield f"{own} with {name}= is not available."
+        has_lone_fold = named & {"fold", "tzinfo"} == {"fold"}
+        if has_lone_fold and own in ("datetime.datetime", "datetime.time"):
+            yield "fold= is not available without tzinfo=."
+        if own.startswith("re.") and node.args and isinstance(_literal(node.args[0]), bytes):
+            yield "a pattern of bytes is not available. Decode the data first."
+        kinds = ast.walk(node.args[-1]) if own == "isinstance" and node.args else ()
+        if library.ORDERED in map(self._scope.library_name, kinds):
+            yield "isinstance with OrderedDict is not available. Use dict."
 
     def _in_generator(self, node: ast.GeneratorExp) -> Iterator[str]:
         if _shares_variables(node, self._uses, self._sort_keys):
@@ -239,10 +259,18 @@ def _targets(node: Comprehension) -> set[str]:
 
 def _in_import(module: str, member: str | None = None) -> Iterator[str]:
     if module not in MODULES:
-        modules = ", ".join(library.importable_modules())
-        yield f"the module {module} is not available. Modules: {modules}."
+        yield from [_no_module(module)] if module not in library.UNUSABLE or member == "*" else ()
     elif member is not None and member not in MODULES[module]:
         yield f"{module}.{member} is not available. It has: {listed(sorted(MODULES[module]))}."
+
+
+def _no_module(name: str) -> str:
+    modules = ", ".join(library.importable_modules())
+    return f"the module {name} is not available. Modules: {modules}."
+
+
+def _is_part(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute | ast.Subscript)
 
 
 def _jumps_out(statement: ast.stmt) -> bool:

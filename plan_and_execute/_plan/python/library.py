@@ -95,6 +95,15 @@ MODULES = {
     name: frozenset[str]().union(*(each.get(name, ()) for each in (NATIVE, REAL, OWN, _PACKAGES)))
     for name in sorted({*NATIVE, *REAL, *OWN, *_PACKAGES})
 }
+UNUSABLE = frozenset({"array", "dataclasses", "difflib", "enum", "fractions", "numbers", "pprint"})
+"""Modules that are often imported and then not used. Only a use is refused."""
+ORDERED = "collections.OrderedDict"
+LACKING_KEYWORDS = _split(
+    {
+        "json.dumps": "check_circular cls",
+        "json.loads": "cls object_hook object_pairs_hook parse_constant strict",
+    }
+)
 
 
 def importable_modules() -> list[str]:
@@ -133,16 +142,23 @@ _MISSING_METHODS = """absolute as_uri cwd exists expanduser fromutc glob home is
 MISSING_METHODS = frozenset(_MISSING_METHODS.split())
 _OUR_CLASSES = f"{OURS}(module_|Opaque|Path|Template|UUID|ZoneInfo)"
 LACKS = {
-    "AttributeError": [_OUR_CLASSES, "^'[^']*(Error|Exception)' object has no attribute"],
+    "AttributeError": [
+        _OUR_CLASSES,
+        "^'([^']*(Error|Exception)|function|Random|_?(csv|functools|hashlib)[^']*)' object has no",
+        "has no attribute '_(asdict|make|replace)'|^cannot set .* on a function",
+    ],
+    "JSONDecodeError": ["^recursion limit|hex escape|surrogate"],
     "LookupError": ["^unknown (encoding|error handler)"],
-    "PatternError": ["^Error executing regex"],
+    "OverflowError": ["to convert to C ssize_t"],
+    "PatternError": ["^Error (executing|compiling) regex|too deeply nested"],
     "RuntimeError": ["^Internal error in monty"],
     "TypeError": [
         _OUR_CLASSES,
-        "^Monty does not",
-        "^first argument must be string or compiled pattern",
+        "^Monty does not|^JSON..coder.__init__|^a number is required|^cannot pickle",
+        "^isinstance.. arg 2|unhashable type: 'itertools|^cannot unpack non-iterable str",
         "^unsupported operand.*('float' and '.*timedelta'|timedelta' and 'float')",
     ],
+    "ValueError": ["^pow.. 2nd|^chr.. arg|whole number of seconds|for a Decimal coefficient"],
 }
 """How the evaluator words what it lacks, when it raises an error that code could catch."""
 
@@ -187,8 +203,14 @@ REAL_METHODS = _split(
 )
 """As `REAL`, by the name of the kind."""
 ATTRIBUTES = {name: frozenset(dir(kind)) for name, kind in KINDS.items()}
+SPECIAL_NAMES = frozenset({"__add__", "__contains__", "__getitem__", "__len__", "__name__"})
+"""The only names with two leading underscores that code may use."""
 METHODS = {
-    name: frozenset(each for each in dir(kind) if each[0] != "_" and callable(getattr(kind, each)))
+    name: frozenset(
+        each
+        for each in dir(kind)
+        if (each[0] != "_" or each in SPECIAL_NAMES) and callable(getattr(kind, each))
+    )
     for name, kind in KINDS.items()
 }
 _OF_CLASSES = (classmethod, staticmethod, ClassMethodDescriptorType)

@@ -145,6 +145,10 @@ class Scope:
         nodes = self.bound.get(name, ())
         return any(isinstance(getattr(node, "ctx", None), ast.Del) for node in nodes)
 
+    def modules_behind(self, name: str) -> set[str]:
+        """The packages from which any import binds the name."""
+        return {self._imports.get(each, "").split(".")[0] for each in self.bound.get(name, ())}
+
     def library_name(self, node: ast.AST) -> str | None:
         """Such as `len`, `re` or `re.sub`, if the node is one of Python's own."""
         if isinstance(node, ast.Attribute):
