@@ -29,7 +29,9 @@ from plan_and_execute._plan.errors import ConfigurationError, PlanError, RunErro
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.result import RunResult
+from plan_and_execute._planner.planner import routines_of
 from plan_and_execute._progress.view import View, open_view, with_controls
+from plan_and_execute._routines.shapes import with_shapes
 from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.callbacks import Span
 from plan_and_execute._runtime.context import SharedRunData, current_context
@@ -211,7 +213,9 @@ class Runner:
             needs_whole_plan = settings.approve or settings.plan_only or settings.custom_executor
             start_early = isinstance(runs, MemoryRuns) and not needs_whole_plan
             limits = _within(settings.limits, self._config)
-            names = Brought.of(request.context, self._config, settings.injected).names
+            brought = Brought.of(request.context, self._config, settings.injected)
+            routines, names = routines_of(self._options.planner), brought.names
+            settings = await with_shapes(self._mode, routines, brought.context, settings)
             settings = replace(settings, start_early=start_early, limits=limits, brought=names)
             hold.run_id, take = settings.run_id, partial(runs.create, settings, hold, turns + 1)
             if old := run_taken_up(settings, reuse, after or last, self._options.safeguards):

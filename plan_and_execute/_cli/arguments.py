@@ -109,6 +109,7 @@ def _agent(parser: argparse.ArgumentParser) -> None:
     add("--model", help='such as "openai:MODEL" or "local"; by default, from the environment')
     add("--tools", metavar="FILE_OR_MODULE", action="append", default=[], help="your own tools")
     add("--mcp", metavar="FILE", action="append", default=[], help="an mcpServers JSON file")
+    add("--routines", metavar="FOLDER", help="keep functions that worked here, and call them again")
 
 
 def _output(parser: argparse.ArgumentParser) -> None:

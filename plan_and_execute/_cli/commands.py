@@ -88,7 +88,7 @@ def here(
     # Last, so that a mistake in the arguments is heard of before a long download.
     may_need_model = needs_model(plan) or options.model or agent.approve or may_summarize
     if may_need_model and (llm := load_model(options, is_needed=needs_model(plan))):
-        agent.planner, executor.llm = stock_planner(llm), llm
+        agent.planner, executor.llm = stock_planner(llm, routines=options.routines), llm
     return lambda request, view: run_blocking(
         agent._runner(Mode.BLOCKING, request, None, view).result()
     )

@@ -142,7 +142,7 @@ def read_numbers(text: str | None, most: int) -> set[int]:
 
 def read_edited_plan(path: str | Path) -> Plan:
     """A replan may refer to steps that are not in its file, so the run checks its references."""
-    return Plan(**read_plan_file(path, is_whole=False)._asdict())
+    return Plan(**read_plan_file(path, is_whole=False)[0]._asdict())
 
 
 def read_arguments(text: str) -> dict[str, Any]:

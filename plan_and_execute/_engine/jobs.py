@@ -6,6 +6,7 @@ from typing import Any, Literal
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.values.fingerprints import digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +68,10 @@ class Surprise:
     """`"nothing"` is a read that says in words that it has no matches."""
     line: int = 0
     """Of the call, if it is in code."""
+
+    @staticmethod
+    def name_of(tool: str, text: str, question: str = "") -> str:
+        return digest([tool, question, text])
 
     @property
     def site(self) -> str:
@@ -376,6 +381,8 @@ class LearnJob(CacheJob):
     worked: dict[str, str] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)
     """Both have routines' versions by their names."""
+    shapes: dict[str, str] = field(default_factory=dict)
+    """By tool: the `Shape` of its results in this run, as JSON."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -71,6 +71,8 @@ class Call:
     """As in `KeptCall`, until this run has reused it or made it again."""
     transcript_before: tuple[int, int, int] = (0, 0, 0)
     """How many replies, results and decisions its step had when it started."""
+    times: tuple[float, ...] = ()
+    """When a call in code started and ended. They are only for display, and are not recorded."""
 
     def answers(self, call: CallStarted) -> bool:
         """Whether this is the same call, met again on a replay of its step."""

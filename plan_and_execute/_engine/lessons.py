@@ -1,12 +1,18 @@
-"""What a run that has ended says of its functions: which were called, worked, or failed."""
+"""What a run that has ended says of its functions and of its tools' results."""
 
 import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 
 from plan_and_execute._engine.jobs import LearnJob
+from plan_and_execute._engine.ledger import EARLIER_RUN
 from plan_and_execute._engine.run_prompts import departures
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._plan.python.scope import outline
+from plan_and_execute._plan.surprises import is_error
+from plan_and_execute._plan.values.shapes import shape_of
 
 
 def routines_of(run: RunState) -> dict[str, str]:
@@ -37,7 +43,26 @@ def learn_job(run: RunState) -> LearnJob:
         linked=tuple(routines),
         worked={name: routines[name] for name in routines_called(run) if has_worked},
         failed={name: routines[name] for name in failed if name in routines},
+        shapes=dict(_shapes(run)),
     )
+
+
+def _shapes(run: RunState) -> Iterator[tuple[str, str]]:
+    """Of each tool that declares no fields. A person's reply or result is not the tool's."""
+    calls = defaultdict(list)
+    for call in run.log.calls:
+        start, result = call.start, call.result
+        tool = run.settings.tool_named.get(start.tool)
+        if tool is None or "{" in (tool.returns or "") or start.step == EARLIER_RUN:
+            continue
+        is_answered = start.key.question(0) in run.log.transcripts[start.work].decisions
+        is_own = start.is_made and not (call.is_given_by_hand or is_answered or result.missing)
+        has_returned = call.status == "completed" or (call.has_surprised and start.is_read)
+        if is_own and has_returned and not is_error(result.value, tool, start.args.values()):
+            calls[tool.name].append((start.args, result.value))
+    for name, own in calls.items():
+        with suppress(Exception):  # a result may be any object, and the run has already ended
+            yield name, shape_of(run.settings.tool_named[name], own).model_dump_json()
 
 
 def _called(run: RunState) -> dict[str, None]:

@@ -79,9 +79,18 @@ def needs_no_look(work: WorkItem, surprise: Surprise, run: RunState) -> bool:
             return True
     elif surprise.tool not in settings.read_only:
         return False
-    elif step.kind == "tool" and _only_models_read(step, later, run):
+    elif _was_foretold(surprise, run) or (
+        step.kind == "tool" and _only_models_read(step, later, run)
+    ):
         return True
     return _is_tested(step, later, surprise, run)
+
+
+def _was_foretold(surprise: Surprise, run: RunState) -> bool:
+    """Whether it is a stock text that the planner was shown. A routine may be older than that."""
+    texts = run.settings.spec_of(surprise.tool).seen_texts
+    is_new_code = run.plan is not None and not run.plan.routines
+    return is_new_code and any(surprise.name == Surprise.name_of(surprise.tool, t) for t in texts)
 
 
 def _acts(step: Step, run: RunState) -> bool:

@@ -10,7 +10,6 @@ from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Failure, Surprise, ToolResult
 from plan_and_execute._plan.surprises import is_surprise, leaves_doubt, says_nothing_matches
 from plan_and_execute._plan.values.blocks import media_in, readable
-from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.text import excerpt, quoted
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import safe_message
@@ -39,7 +38,7 @@ def surprise_in(
     if kind == "error" and spec.read_only and says_nothing_matches(text):
         kind = "nothing"
     question = answered.request.message if answered and is_reply else ""
-    surprise = Surprise(key, tool, digest([tool, question, text]), kind, line)
+    surprise = Surprise(key, tool, Surprise.name_of(tool, text, question), kind, line)
     if surprise.name in job.expected or surprise.site in job.expected:
         return None
     call = f"{tool}({excerpt(', '.join(map(quoted, args)), _ARGUMENT_CHARS)})"

@@ -37,12 +37,15 @@ class Plan(BaseModel):
     def load(cls, path: str | os.PathLike[str]) -> "Plan":
         """Read a plan from JSON, YAML, a program in a `.py` file, or a list in `.md` or `.txt`.
 
+        A routine's parameters are the run's inputs, and what it returns is the answer.
+
         Raises:
             PlanError: The file is missing, too large, or not exactly a plan.
         """
         from plan_and_execute._plan.files.plan_files import read_plan_file
 
-        return Plan(**read_plan_file(path)._asdict())
+        fields, routines = read_plan_file(path)
+        return Plan(**fields._asdict(), routines=routines)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan atomically, in the format that the file's extension names.

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from plan_and_execute._plan.drawing.run_view import RunView
+from plan_and_execute._plan.drawing.run_view import RunView, TimedCall
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.result_parts import CallRecord, Pause, StepRecord, Usage
 from plan_and_execute._plan.values.figures import figure_mark, is_figure
@@ -22,7 +23,9 @@ class RunResult(dict[str, Any]):
     """
 
     # Apart from `vars`, which holds the public data.
-    __slots__ = ("__dict__", "__weakref__", "_controls", "_conversation")
+    __slots__ = ("__dict__", "__weakref__", "_call_times", "_controls", "_conversation")
+    _call_times: list[tuple[float, ...]]
+    """For the timeline: as in `TimedCall`, for each of `calls`."""
     _conversation: Any
     """What `after=` and `reuse=` take up."""
     _controls: Callable[["RunResult"], dict[str, Any]] | None
@@ -101,6 +104,8 @@ def view_of(result: RunResult, view: RunView | None = None) -> RunView:
         for n, value in result.outputs.items()
         if n in view.records or (is_figure(value) and figure_mark(value) in view.answer)
     }
+    times = chain(getattr(result, "_call_times", ()), repeat(()))
+    view.routines, view.calls = result.routines, [*map(TimedCall, result.calls, times)]
     view.calls_finished = Counter(call.step_id for call in result.calls)
     return view
 

@@ -71,7 +71,16 @@ def is_surprise(value: Any, tool: ToolSpec, args: Iterable[Any] = ()) -> bool:
             return not (tool.read_only and stock in tool.description.casefold())
     elif _reads_as_error(value, tool.read_only, args):
         return True
-    return tool.output_schema is not None and _is_of_another_kind(value, tool)
+    return bool(tool.output_schema or tool.seen_types) and _is_of_another_kind(value, tool)
+
+
+def is_error(value: Any, tool: ToolSpec, args: Iterable[Any] = ()) -> bool:
+    """Whether it reads as one, whatever the tool declares. A read that finds nothing is none."""
+    if isinstance(value, str) and len(value) <= _MESSAGE_CHARS:
+        if tool.read_only and says_nothing_matches(value):
+            return False
+        value = from_json_text(value)
+    return _reads_as_error(value, tool.read_only, args)
 
 
 def says_nothing_matches(text: str) -> bool:
@@ -132,6 +141,7 @@ def _is_error_status(code: int | str) -> bool:
 def _is_of_another_kind(value: Any, tool: ToolSpec) -> bool:
     """Numbers pass for anything, and an effect need not return what it says that it will."""
     kind, declared = _KINDS.get(type(value)), json_types(tool.output_schema or {})
+    declared |= {*tool.seen_types}
     if kind is None or not declared or kind in declared or (value is None and not tool.read_only):
         return False
     if isinstance(value, str) and declared & {"integer", "number"}:

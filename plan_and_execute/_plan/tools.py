@@ -32,6 +32,11 @@ class ToolSpec:
     """Making a call twice leaves things as making it once does."""
     has_fails_if: bool = False
     """The user has said which of its results are failures, so no other is a surprise."""
+    seen: str = ""
+    """What it has really returned, in words, if routines are kept and it declares no fields."""
+    seen_types: tuple[str, ...] = ()
+    seen_texts: tuple[str, ...] = ()
+    """The JSON types and the stock texts in those words."""
 
 
 @dataclass
@@ -65,6 +70,8 @@ class Notation:
         """For example `search(query: str, limit?: int) -> list[str]`."""
         parameters = self._fields(tool.parameters, tool.required, 0, self.spell)
         returns = self.type_text(tool.output_schema) if tool.output_schema else tool.returns
+        if tool.seen:
+            returns = f"{returns or 'any'}, so far {tool.seen}"
         return f"{name}({parameters})" + (f" -> {returns}" if returns else "")
 
     def type_text(self, schema: Any, depth: int = 0) -> str:

@@ -8,6 +8,8 @@ from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.code_checks import code_problems
 from plan_and_execute._plan.python.library import ANSWER
+from plan_and_execute._plan.python.linking import linked
+from plan_and_execute._plan.python.routine import Routine
 from plan_and_execute._plan.python.scope import Scope, outline
 from plan_and_execute._plan.python.writing import as_python
 from plan_and_execute._plan.step import Step
@@ -15,8 +17,6 @@ from plan_and_execute._planner import reading, slips
 from plan_and_execute._planner.cutting import Cutter
 from plan_and_execute._planner.plan_reply import program_in
 from plan_and_execute._planner.reading import PlanReader
-from plan_and_execute._routines.linking import linked
-from plan_and_execute._routines.routine import Routine
 from plan_and_execute._runtime.context import screened
 
 _ANSWER = f"{ANSWER}("

@@ -9,16 +9,15 @@ from langchain.agents.middleware import ModelRequest
 
 from plan_and_execute._engine.lessons import may_keep_functions
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._plan.python.routine import Routine, with_callees
 from plan_and_execute._planner.prompts import describe_tools
 from plan_and_execute._routines import prompts
-from plan_and_execute._routines.routine import Routine
 from plan_and_execute._routines.shelf import (
     Shelf,
     Source,
     may_add,
     storage_for,
     tools_of,
-    with_callees,
 )
 from plan_and_execute._runtime.context import screened
 from plan_and_execute._runtime.failures import to_failure

@@ -60,7 +60,7 @@ class EventFormatter:
             case events.PlanReady():
                 return self._plan()
             case events.StepStarted():
-                label = self.view.records[event.step_id].description
+                label = self.view.label(self.view.records[event.step_id])
                 return [Line("started", f"Step {event.step_id} started: ", _short(label))]
             case events.StepFinished():
                 return [self._step_finished(event)]
@@ -94,6 +94,7 @@ class EventFormatter:
         if result.pause is not None and not pause_told:
             lines += labelled("warning", "Paused", run_view.pause_text(result.pause))
         lines += [Line("warning", "Note: ", _short(warning)) for warning in result.warnings]
+        lines += [Line("quiet", run_view.routines_text(result.routines))] if result.routines else []
         cost = f"{plain.seconds(result.duration)}, {run_view.usage_text(result.usage)}"
         lines.append(Line("quiet", f"Run {result.status}: {cost}"))
         if self._answer and result.error is not None:

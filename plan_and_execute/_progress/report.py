@@ -53,6 +53,7 @@ _PAGE = """\
 def result_to_markdown(result: RunResult) -> str:
     summary = f"{plain.seconds(result.duration)}, {run_view.usage_text(result.usage)}"
     blocks = [f"# Run {_code(result.run_id)}", f"**{result.status.capitalize()}**: {summary}"]
+    blocks += [f"Routines: {_code(', '.join(result.routines))}"] if result.routines else []
     blocks += ["## Task", _prose(result.input)]
     if result.error is not None:
         blocks += ["## Error", _fenced(result.error)]

@@ -210,7 +210,7 @@ class TerminalView:
         busy = [(view.activity(), _short(detail), began)]
         for record in view.records.values():
             if record.status == "running":
-                label = f"Step {record.id}: {_short(record.description)}"
+                label = f"Step {record.id}: {_short(view.label(record))}"
                 since = began + (view.at if record.started is None else record.started)
                 busy.append((label, _short(view.step_activity(record.id)), since))
         return busy

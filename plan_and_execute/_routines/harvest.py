@@ -9,12 +9,17 @@ from collections.abc import Collection
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.python.library import ASK, BUILTINS, CATCHABLE_ONLY
+from plan_and_execute._plan.python.routine import (
+    Import,
+    Routine,
+    globals_of,
+    top_level,
+    with_callees,
+)
 from plan_and_execute._plan.python.scope import functions_of, outline
 from plan_and_execute._plan.python.syntax import bindings, lines_of, names_read, outside_functions
 from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._routines.particulars import Particulars
-from plan_and_execute._routines.routine import Import, Routine, globals_of, top_level
-from plan_and_execute._routines.shelf import with_callees
 from plan_and_execute._runtime.context import screened
 
 logger = logging.getLogger("plan_and_execute")

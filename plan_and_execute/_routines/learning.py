@@ -5,8 +5,9 @@ from itertools import count
 
 from plan_and_execute._engine.jobs import LearnJob
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._plan.python.routine import Routine
 from plan_and_execute._routines.harvest import routines_in
-from plan_and_execute._routines.routine import Routine
+from plan_and_execute._routines.shapes import keep_shapes
 from plan_and_execute._routines.shelf import Shelf, Source, may_add, storage_for
 from plan_and_execute._routines.storage import MAX_FILE_BYTES, Storage
 from plan_and_execute._runtime.failures import to_failure
@@ -39,6 +40,7 @@ async def learn(
         warnings.extend(f"The routine {file!r} cannot be used. {why}" for file, why in problems)
         if adds:
             _learn(shelf, job, settings, keeps_functions)
+        warnings.extend(keep_shapes(storage, settings, job.shapes if adds else {}))
 
     try:
         if (storage := await storage_for(mode, source, settings)) is not None:

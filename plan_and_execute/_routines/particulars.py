@@ -7,8 +7,8 @@ import ast
 import re
 from collections.abc import Iterator
 
+from plan_and_execute._plan.python.routine import Routine
 from plan_and_execute._plan.python.syntax import bindings, called_name, parse
-from plan_and_execute._routines.routine import Routine
 
 _QUOTED = re.compile(r"""(?<!\w)(['"])(.+?)\1(?!\w)|[“‘「『《](.+?)[”’」』》]""")
 _CODED = re.compile(r"(?a)[\w.+-]*[\d@](?:[\w.:@/+-]*\w)?")

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from plan_and_execute._plan.python.routine import Routine
 from plan_and_execute._plan.values.ranking import words_of
-from plan_and_execute._routines.routine import Routine
 
 WRITING = '''\
 If one of the routines shown does just what the task asks, only call it: answer(name("value")). \

@@ -15,11 +15,11 @@ from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.files.text_files import plain_lines
 from plan_and_execute._plan.python.code_checks import code_problems
 from plan_and_execute._plan.python.library import BUILTINS, INPUTS, OWN_NAMES
+from plan_and_execute._plan.python.routine import Routine, with_callees
 from plan_and_execute._plan.python.scope import functions_of, tools_named_by
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.ranking import best_matches
-from plan_and_execute._routines.routine import Routine
 from plan_and_execute._routines.storage import (
     LEARNED,
     MAX_CACHED_FILES,
@@ -38,9 +38,14 @@ _SHOWN_CHARS = 8000
 
 async def storage_for(mode: Mode, source: Source, settings: RunSettings) -> Storage | None:
     """That of the current job's run. A function may give `None`, for a run that has none."""
+    context = get_runtime().context if callable(source) and settings.run_id else None
+    return await storage_in(mode, source, context)
+
+
+async def storage_in(mode: Mode, source: Source, context: Any) -> Storage | None:
+    """The same for a run with this context."""
     if not callable(source):
         return source
-    context = get_runtime().context if settings.run_id else None
     place = await mode.settle(await mode.call(source, None, context))
     return None if place is None else storage_at(place)
 
@@ -130,16 +135,6 @@ class Shelf:
 
     def note_failure(self, name: str, version: str) -> None:
         self.storage.put(_note_key(version), json.dumps({"routine": name, "failed": True}).encode())
-
-
-def with_callees(names: Iterable[str], routines: dict[str, Routine]) -> dict[str, Routine]:
-    """The routines of these names, and all that they call."""
-    found: dict[str, Routine] = {}
-    for name in (waiting := [*names]):
-        if name in routines and name not in found:
-            found[name] = routines[name]
-            waiting += sorted(routines[name].needs)
-    return found
 
 
 def tools_of(routines: Iterable[Routine], settings: RunSettings) -> set[str]:

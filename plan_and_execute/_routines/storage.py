@@ -36,12 +36,20 @@ class Folder:
             return {entry.name: _content(entry) for entry in entries if _is_program(entry.name)}
 
     def get(self, key: str) -> bytes | None:
-        path = self.path / key
-        return path.read_bytes() if path.exists() else None
+        try:
+            return (self.path / key).read_bytes()
+        except FileNotFoundError:
+            return None
 
     def put(self, key: str, data: bytes) -> None:
         (path := self.path / key).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, data)
+
+    def keys(self, folder: str) -> list[str]:
+        return [f"{folder}/{path.name}" for path in (self.path / folder).glob("*.json")]
+
+    def delete(self, key: str) -> None:
+        (self.path / key).unlink(missing_ok=True)
 
     def add(self, key: str, data: bytes) -> bool:
         """Like `put`, but it does nothing, and gives `False`, if the key is taken."""
@@ -71,6 +79,12 @@ class Store:
 
     def put(self, key: str, data: bytes) -> None:
         self.store.mset([(key, data)])
+
+    def keys(self, folder: str) -> list[str]:
+        return [key.replace(os.sep, "/") for key in self.store.yield_keys(prefix=folder)]
+
+    def delete(self, key: str) -> None:
+        self.store.mdelete([key])
 
     def add(self, key: str, data: bytes) -> bool:
         """A store has no lock, so each writer first makes a claim. Only a lone one writes."""

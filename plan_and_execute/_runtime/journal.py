@@ -141,12 +141,18 @@ class JobJournal:
 
 
 class SharedJobJournal(JobJournal):
-    """For a job in the process that holds the run."""
+    """For a job in the process that holds the run. With a `clock`, it times the job's calls."""
 
-    def __init__(self, journal: RunJournal, work: WorkId, is_wanted: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        journal: RunJournal,
+        work: WorkId,
+        is_wanted: Callable[[], bool],
+        clock: Callable[[], float] | None = None,
+    ) -> None:
         self.work, self.lock = work, journal.lock
         self.transcript = journal.run.log.transcripts[work]
-        self._journal, self._is_wanted = journal, is_wanted
+        self._journal, self._is_wanted, self._clock = journal, is_wanted, clock
 
     def judge(self, call: CallStarted) -> Verdict | Take:
         with self.lock:
@@ -174,6 +180,9 @@ class SharedJobJournal(JobJournal):
                 self._journal.late.append(record)
             self._raise_if_given_up()
             self._journal.append(record)
+            if self._clock is not None and isinstance(record, CallStarted | CallEnded):
+                for call in self._journal.run.log.at(record.work, record.key)[record.slot :][:1]:
+                    call.times += (self._clock(),)
 
     async def save(self, mode: Mode, *, is_for_effect: bool = True) -> None:
         if self._journal.has_unsaved:

@@ -287,8 +287,9 @@ class RunLoop:
                 post(error)
 
         if isinstance(job, StepJob):
+            clock = self._now if job.step.code else None
             journal: JobJournal = SharedJobJournal(
-                self._journal, (job.step.id, job.item), is_wanted
+                self._journal, (job.step.id, job.item), is_wanted, clock
             )
             self._job_will_save = job.is_one_call
         else:

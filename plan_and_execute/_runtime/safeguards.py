@@ -57,6 +57,10 @@ class Safeguards:
             content = _WITHHELD
         return message.model_copy(update={"content": content})
 
+    def detects(self, text: str) -> bool:
+        """Whether a layer finds personal data in the text, wherever that layer is set to look."""
+        return any(layer.detector(text) for layer in self._of(PIIMiddleware))
+
     @property
     def screens_answer(self) -> bool:
         return any(layer.apply_to_output for layer in self._of(PIIMiddleware))

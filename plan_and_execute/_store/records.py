@@ -85,7 +85,7 @@ FORMS = {
     "tool": form(
         ToolSpec,
         "name description parameters required returns read_only single_input open_ended "
-        "output_schema idempotent has_fails_if",
+        "output_schema idempotent has_fails_if seen seen_types seen_texts",
     ),
     "settings": form(
         RunSettings,
@@ -194,7 +194,9 @@ FORMS = {
     "later_item": form(jobs.LaterItem, "item args transcript"),
     "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured answer is_cut media"),
     "cache_job": form(jobs.CacheJob, f"{_JOB} cache_key text"),
-    "learn_job": form(jobs.LearnJob, f"{_JOB} cache_key text program called linked worked failed"),
+    "learn_job": form(
+        jobs.LearnJob, f"{_JOB} cache_key text program called linked worked failed shapes"
+    ),
     "transcript": form(jobs.Transcript, "replies model_calls results asked decisions ending"),
     "decision": form(jobs.Decision, "request value times"),
     "outcome": form(

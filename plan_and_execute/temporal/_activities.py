@@ -16,6 +16,8 @@ from temporalio.common import RawValue
 
 from plan_and_execute._agent.options import AgentOptions
 from plan_and_execute._agent.requests import StartRequest
+from plan_and_execute._planner.planner import routines_of
+from plan_and_execute._routines.shapes import with_shapes
 from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.loop import ask
 from plan_and_execute._runtime.modes import Mode, run_blocking
@@ -84,6 +86,8 @@ class Activities:
         fields = {name: from_record(record) for name, record in start.items()}
         is_watched = fields.pop("is_watched", False)
         settings = StartRequest(**fields).settings(AgentOptions.of(self._agent))
+        routines = routines_of(self._agent.planner)
+        settings = run_blocking(with_shapes(Mode.BLOCKING, routines, None, settings))
         at_once = min(settings.limits.max_concurrency, MAX_JOBS_AT_ONCE)
         limits = replace(settings.limits, max_concurrency=at_once)
         reply = {

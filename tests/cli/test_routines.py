@@ -26,3 +26,12 @@ def test_no_confirm_is_confirm_false(command, monkeypatch):  # noqa: F811
     monkeypatch.setattr(commands, "here", lambda *a, **k: given.append(k) or here(*a, **k))
     assert command(*PAY, "--no-confirm")[0] == 0 and given[0]["confirm"] is False
     assert "either" in command(*PAY, "--no-confirm", "--confirm-all")[2]
+
+
+def test_routines_are_kept_in_a_folder_and_called_again(command):  # noqa: F811
+    flags = ["--tools", "paying.py", "--routines", "kept"]
+    function = 'def settle(amount):\n    """Settle a bill."""\n    return pay(amount)\n'
+    assert command("Please pay 12.", *flags, replies=[function + 'answer(settle("12"))'])[0] == 0
+    assert Path("kept/settle.py").read_text() == function
+    code, out, err = command("Please pay 30.", *flags, replies=['answer(settle("30"))'])
+    assert (code, out) == (0, "paid 30\n") and "Used the routine settle" in err

@@ -173,3 +173,10 @@ def test_the_default_plan_does_not_stand_in_for_one_that_uses_the_inputs(send):
     agent = create_plan_and_execute_agent([send], llm=model, plan_format="python")
     with pytest.raises(PlanError, match=r"does not use inputs\.names"):
         agent.plan("Greet them.", inputs={"names": list[str]})
+
+
+def test_routines_may_import_other_things_under_one_name(agent):
+    load('import datetime\ndef day():\n    "A day."\n    return datetime.date(2025, 3, 1)', "day")
+    source = 'def job():\n    "Both."\n    return f"{day()} {datetime(2024, 1, 1).year}"'
+    result = agent.run("Go.", plan=load(f"from datetime import datetime\n{source}"))
+    assert (result.final_answer, result.routines) == ("2025-03-01 2024", ["job", "day"])

@@ -58,6 +58,7 @@ def run_to_html(view: RunView, *, unfold_plan: bool = False, has_controls: bool 
     with_plan = unfolded or (plan.steps and view.status != "running")
     return card(
         _header(view),
+        div(MUTED, as_text(run_view.routines_text(view.routines))) if view.routines else "",
         _outcome(view, has_controls),
         _exhibits(view),
         fallback_panel(view.plan),
@@ -151,11 +152,20 @@ def _timeline(view: RunView) -> str:
             _row(_row_label(record, view), _bar(record, view, start, end), _row_time(record)),
             _step_body(record, view, limit),
         )
+        + "".join(_call_row(call, view, start, end) for call in view.call_records(record.id))
         for record in records
     ]
     axis = span("", "0") + span("float:right", plain.seconds(end - start))
     heading = _row(span("font-weight:600", "Steps"), axis if end > start else "", "")
     return div("margin-top:12px", div(f"{MUTED};margin:0 0 2px 16px", heading), *rows)
+
+
+def _call_row(call: StepRecord, view: RunView, start: float, end: float) -> str:
+    mark = f"margin-left:34px;font-weight:700;color:{COLOURS[call.status]}"
+    text = call.description + (f" → {call.error}" if call.error else "")
+    label = span(mark, MARKS[call.status]) + span("", as_text(plain.one_line(text, 200)))
+    row = _row(label, _bar(call, view, start, end), _row_time(call))
+    return div("margin:0 0 2px 16px;font-size:12px", row)
 
 
 def _end(record: StepRecord, view: RunView) -> float:
@@ -175,7 +185,7 @@ def _row_label(record: StepRecord, view: RunView) -> str:
     mark = f"display:inline-block;width:14px;font-weight:700;color:{COLOURS[record.status]}"
     number = f"{MUTED};display:inline-block;min-width:16px;text-align:right"
     label = span(mark, MARKS[record.status]) + span(number, str(record.id))
-    label += span("margin-left:4px", as_text(plain.one_line(record.description, 200)))
+    label += span("margin-left:4px", as_text(plain.one_line(view.label(record), 200)))
     running = record.status == "running"
     glimpse = view.step_activity(record.id) if running else record.error or record.result
     if is_table(value := view.outputs.get(record.id)):

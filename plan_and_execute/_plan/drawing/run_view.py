@@ -1,9 +1,10 @@
 """What is known of a run so far, and its lines of text."""
 
+import ast
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from plan_and_execute._plan.drawing.plain import (
     count,
@@ -17,11 +18,14 @@ from plan_and_execute._plan.drawing.plain import (
     seconds,
 )
 from plan_and_execute._plan.plan import Plan
-from plan_and_execute._plan.result_parts import ComingCall, Pause, StepRecord, Usage
+from plan_and_execute._plan.python.syntax import lines_of, shared_tree
+from plan_and_execute._plan.result_parts import CallRecord, ComingCall, Pause, StepRecord, Usage
 from plan_and_execute._plan.step import Step
-from plan_and_execute._plan.values.text import excerpt
+from plan_and_execute._plan.values.text import call_text, excerpt
 
+_Preamble = ast.Import | ast.ImportFrom | ast.FunctionDef
 _NOTES_KEPT = 5
+_CALLS_SHOWN = 12
 _RESULT_CHARS = 2_000
 _COLUMN_CHARS = 40
 """A longer value is shown whole, and pushes the rest of its line along."""
@@ -32,6 +36,12 @@ _DECISIONS = {
     "question": ('"your reply"', "False"),
     "unknown": ("True", "False, or Done(its_result) if it did happen"),
 }
+
+
+class TimedCall(NamedTuple):
+    call: CallRecord
+    times: tuple[float, ...] = ()
+    """When it started and ended. Only the process that made the call knows."""
 
 
 @dataclass
@@ -57,6 +67,9 @@ class RunView:
     outputs: dict[int, Any] = field(default_factory=dict)
     """Of its own steps once it has a result, and the earlier figures that its answer names."""
     warnings: Sequence[str] = ()
+    routines: Sequence[str] = ()
+    calls: Sequence[TimedCall] = ()
+    """Both are known once it has a result."""
 
     def step(self, step_id: int) -> Step | None:
         return next((step for step in self.plan.steps if step.id == step_id), None)
@@ -64,6 +77,28 @@ class RunView:
     def is_tool_step(self, step_id: int) -> bool:
         step = self.step(step_id)
         return step is not None and step.kind == "tool"
+
+    def label(self, record: StepRecord) -> str:
+        """A step's description. Code that opens with functions is known by what follows them."""
+        step = self.step(record.id)
+        if step is None or step.code is None or step.description or "def " not in step.code:
+            return record.description
+        body = shared_tree(step.code).body  # it has been checked
+        first = next((each for each in body if not isinstance(each, _Preamble)), body[0])
+        return "\n".join(lines_of(step.code)[first.lineno - 1 :])
+
+    def call_records(self, step_id: int) -> list[StepRecord]:
+        """The first calls of a code step, each as if it were a step. Any more are summed up."""
+        step = self.step(step_id)
+        calls = [c for c in self.calls if c.call.step_id == step_id] if step and step.code else []
+        records = [_as_record(each) for each in calls[:_CALLS_SHOWN]]
+        if rest := calls[_CALLS_SHOWN:]:
+            worst = next((c.call for c in rest if c.call.status != "completed"), rest[0].call)
+            times = sorted(time for each in rest for time in each.times)
+            last = _as_record(TimedCall(worst, tuple(times)))
+            words = f"and {count(len(rest), 'more call')}"
+            records.append(last.model_copy(update={"description": words}))
+        return records
 
     def activity(self) -> str:
         """What an unfinished run is busy with."""
@@ -82,6 +117,22 @@ class RunView:
         if step is None or step.kind != "tool":
             return self.latest_call.get(step_id, "")
         return "" if step.for_each is None else f"{self.calls_finished[step_id]:,} done"
+
+
+def _as_record(timed: TimedCall) -> StepRecord:
+    call, times = timed
+    return StepRecord(
+        id=call.step_id,
+        description=call_text(call.tool, call.args),
+        status="failed" if call.status == "unknown" else call.status,
+        error="It may or may not have happened." if call.status == "unknown" else call.error,
+        started=times[0] if times else None,
+        finished=times[-1] if times else None,
+    )
+
+
+def routines_text(names: Sequence[str]) -> str:
+    return f"Used the routine{'s' * (len(names) > 1)} {one_line(', '.join(names), 300)}"
 
 
 def usage_text(usage: Usage) -> str:
@@ -167,10 +218,13 @@ def run_lines(view: RunView) -> list[str]:
         *labelled("Task", view.task),
         *labelled("Usage", usage_text(view.usage or Usage())),
     ]
+    lines += [routines_text(view.routines)] if view.routines else []
     if view.plan.fallback is not None:
         lines.append(fallback_text(view.plan.fallback))
     for record in view.records.values():
-        lines += _record_lines(record)
+        lines += _record_lines(record, view.label(record))
+        for call in view.call_records(record.id):
+            lines.append(f"   [{outcome_text(call)}] {one_line(call.description, 300)}")
     for warning in view.warnings:
         lines += labelled("Note", warning)
     if view.error is not None:
@@ -184,9 +238,9 @@ def run_lines(view: RunView) -> list[str]:
     return lines
 
 
-def _record_lines(record: StepRecord) -> list[str]:
+def _record_lines(record: StepRecord, label: str) -> list[str]:
     number = f"{record.id}. "
-    lines = [f"{number}[{outcome_text(record)}] {one_line(record.description, 300)}"]
+    lines = [f"{number}[{outcome_text(record)}] {one_line(label, 300)}"]
     for name, text in [*record_facts(record), ("result", record.result), ("error", record.error)]:
         if text:
             lines += labelled(" " * len(number) + name, excerpt(text, _RESULT_CHARS))

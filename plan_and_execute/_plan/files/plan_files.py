@@ -63,14 +63,20 @@ _DONE = re.compile(r"(?:[-*+]|\d++[.)])?\s*+(?:\[[xX✓✔]\](?![(\[])|[✅☑�
 _FIELD = re.compile(r"(?:[-*] )?(?:tools?|args|depends_on|for_each|replan|answer): ", re.IGNORECASE)
 
 
-def read_plan_file(path: str | os.PathLike[str], *, is_whole: bool = True) -> PlanFields:
-    """See `Plan.load`. A replan is not whole: it may refer to steps that are not in its file."""
+def read_plan_file(
+    path: str | os.PathLike[str], *, is_whole: bool = True
+) -> tuple[PlanFields, dict[str, str]]:
+    """See `Plan.load`. With the plan come the versions of the routines in it.
+
+    A replan is not whole: it may refer to steps that are not in its file.
+    """
     form = _format_of(path)
     text = read_text(path)
     try:
-        if form is _PYTHON:
-            text = as_program(unfenced(text), Path(path).parent)
-        return _read(text, form, is_whole)
+        if form is not _PYTHON:
+            return _read(text, form, is_whole), {}
+        program, routines = as_program(unfenced(text), Path(path).parent)
+        return _read(program, form, is_whole), routines
     except PlanError as error:
         raise PlanError(f"{os.fspath(path)}: {error}") from None
 

@@ -1,43 +1,34 @@
-"""A routine's file, which is one documented function with its imports, and its use as a plan."""
+"""A routine's file as a plan."""
 
-import ast
 from pathlib import Path
 
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.files.text_files import read_text
 from plan_and_execute._plan.python.library import ANSWER, INPUTS
-from plan_and_execute._plan.python.scope import outline
+from plan_and_execute._plan.python.linking import linked
+from plan_and_execute._plan.python.routine import Routine, function_in
 from plan_and_execute._plan.python.syntax import shared_tree
 
 
-def routine_in(source: str) -> ast.FunctionDef | None:
-    """The function, if the source is a routine. Raises `PlanError` if it is not Python."""
-    tree = shared_tree(source)
-    body = tree.body[ast.get_docstring(tree) is not None :]
-    match [each for each in body if not isinstance(each, ast.Import | ast.ImportFrom)]:
-        case [ast.FunctionDef(decorator_list=[]) as function] if ast.get_docstring(function):
-            return function
-    return None
-
-
-def as_program(source: str, folder: Path) -> str:
+def as_program(source: str, folder: Path) -> tuple[str, dict[str, str]]:
     """A routine, after those that it calls from `folder`, and then its call with the inputs.
 
-    Any other source stays as it is. Raises `PlanError` if one of those files cannot be read.
+    The version of each routine comes with it. Any other source stays as it is.
+
+    Raises:
+        PlanError: One of those files cannot be used.
     """
-    if (function := routine_in(source)) is None:
-        return source
-    sources, waiting = {function.name: source}, [source]
-    beside = {path.stem: path for path in folder.glob("*.py")}
-    for caller in map(outline, waiting):
-        outside = caller.read - {name for name, _ in caller.bindings} - sources.keys()
-        for name in sorted(outside & beside.keys()):
+    if function_in(shared_tree(source)) is None:
+        return source, {}
+    first = Routine.of(source)
+    routines, beside = {first.name: first}, {path.stem: path for path in folder.glob("*.py")}
+    for caller in (waiting := [first]):
+        for name in sorted(caller.needs & beside.keys() - routines.keys()):
             try:
-                called = routine_in(text := read_text(beside[name]))
+                function = function_in(shared_tree(text := read_text(beside[name])))
+                if function is not None and function.name == name:
+                    routines[name] = Routine.of(text)
+                    waiting.append(routines[name])
             except PlanError as error:
                 raise PlanError(f"It calls {beside[name].name}: {error}") from None
-            if called is not None and called.name == name:
-                sources[name] = text
-                waiting.append(text)
-    pieces = [text.strip() for text in reversed(sources.values())]
-    return "\n\n\n".join([*pieces, f"{ANSWER}({function.name}(**{INPUTS}))"])
+    return linked(f"{ANSWER}({first.name}(**{INPUTS}))", routines, (), ())

@@ -2,7 +2,7 @@
 
 import ast
 import symtable
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from plan_and_execute._plan.errors import PlanError
@@ -28,12 +28,9 @@ class Routine:
     def of(cls, source: str) -> "Routine":
         """Raises `PlanError` if the source is anything else."""
         code = Outline(source)
-        body = code.tree.body[ast.get_docstring(code.tree) is not None :]
-        match [statement for statement in body if not isinstance(statement, Import)]:
-            case [ast.FunctionDef(name) as function] if words := ast.get_docstring(function):
-                pass
-            case _:
-                raise PlanError("It must hold one function with a docstring, and its imports.")
+        if (function := function_in(code.tree)) is None:
+            raise PlanError("It must hold one function with a docstring, and its imports.")
+        name, words, body = function.name, ast.get_docstring(function) or "", code.tree.body
         own = {*(alias for each in body if isinstance(each, Import) for alias in each.names)}
         imports = {bound: code.imports[node] for bound, node in code.bindings if node in own}
         for bound, node in code.bindings:
@@ -71,6 +68,25 @@ class Routine:
                 case ast.alias(name, other) if (other or name) in names:
                     node.asname = names[other or name]
         return Routine.of(ast.unparse(tree))
+
+
+def function_in(tree: ast.Module) -> ast.FunctionDef | None:
+    """The documented function, if the code holds nothing else but imports and a docstring."""
+    body = tree.body[ast.get_docstring(tree) is not None :]
+    match [statement for statement in body if not isinstance(statement, Import)]:
+        case [ast.FunctionDef() as function] if ast.get_docstring(function):
+            return function
+    return None
+
+
+def with_callees(names: Iterable[str], routines: dict[str, Routine]) -> dict[str, Routine]:
+    """The routines of these names, and all that they call."""
+    found: dict[str, Routine] = {}
+    for name in (waiting := [*names]):
+        if name in routines and name not in found:
+            found[name] = routines[name]
+            waiting += sorted(routines[name].needs)
+    return found
 
 
 def globals_of(source: str) -> set[str]:

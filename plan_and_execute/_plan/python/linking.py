@@ -5,10 +5,9 @@ from collections.abc import Collection, Sequence
 from itertools import count
 
 from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.python.routine import Routine, top_level, with_callees
 from plan_and_execute._plan.python.scope import outline
 from plan_and_execute._plan.step import Step
-from plan_and_execute._routines.routine import Routine, top_level
-from plan_and_execute._routines.shelf import with_callees
 
 
 def linked(
