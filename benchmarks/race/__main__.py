@@ -1,18 +1,20 @@
 """Race us against `create_agent` and other agents, on a simulated model.
 
-python -m benchmarks.race [--rounds 3] [--chart docs/images/benchmark.svg]
+python -m benchmarks.race [--rounds 3] [--repeats-only] [--chart docs/images/benchmark.svg]
 """
 
 import argparse
 import importlib.util
 import math
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.race.chart import draw
 from benchmarks.race.entries import PACKAGES, RACERS
 from benchmarks.race.model import UnfairRaceError
+from benchmarks.race.repeating import race_repeats, report_repeats
 from benchmarks.race.tables import Results, report
 from benchmarks.race.track import Lane
 from benchmarks.race.workloads import WORKLOADS
@@ -35,7 +37,7 @@ def race(scale: float) -> Results:
 def best_of(rounds: list[Results]) -> Results:
     return {
         name: [min(laps) for laps in zip(*(results[name] for results in rounds), strict=True)]
-        for name in RACERS
+        for name in rounds[0]
     }
 
 
@@ -44,20 +46,27 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--scale", type=float, default=1, help="real seconds to a simulated one")
     parser.add_argument("--rounds", type=int, default=1, help="each racer's best round counts")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="where to save an SVG chart")
+    parser.add_argument("--repeats-only", action="store_true", help="only the one that repeats")
     args = parser.parse_args(argv)
     if not 0 < args.scale < math.inf or args.rounds < 1:
         parser.error("--scale and --rounds must be above 0")
     if missing := [name for name in PACKAGES if importlib.util.find_spec(name) is None]:
         parser.error(f'{missing[0]} is missing: pip install ".[dev]"')
-    print(f"Racing for about {115 * args.scale * args.rounds:.0f} s.", file=sys.stderr)
-    try:
-        race(NO_WAITING)  # so that nobody pays for a first import
-        results = best_of([race(args.scale) for _ in range(args.rounds)])
-    except UnfairRaceError as error:
-        sys.exit(f"The race is void. {error}")
-    print(report(results))
-    if args.chart:
-        args.chart.write_text(draw(results), encoding="utf-8")
+    seconds = (45 if args.repeats_only else 160) * args.scale * args.rounds
+    print(f"Racing for about {seconds:.0f} s.", file=sys.stderr)
+
+    def best(heat: Callable[[float], Results]) -> Results:
+        try:
+            heat(NO_WAITING)  # so that nobody pays for a first import
+            return best_of([heat(args.scale) for _ in range(args.rounds)])
+        except UnfairRaceError as error:
+            sys.exit(f"The race is void. {error}")
+
+    if not args.repeats_only:
+        print(report(results := best(race)), end="\n\n")
+        if args.chart:
+            args.chart.write_text(draw(results), encoding="utf-8")
+    print(report_repeats(best(race_repeats)))
 
 
 if __name__ == "__main__":

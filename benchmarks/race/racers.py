@@ -33,6 +33,7 @@ class Ours:
     read_only: bool = True
     says_depends_on: bool = False
     writes_python: bool = False
+    routines: str | None = None
 
     def moves(self, workload: Workload) -> list[Reply]:
         plan = (workload.undeclared_plan if self.says_depends_on else None) or workload.plan
@@ -51,6 +52,7 @@ class Ours:
             read_only=[tool.name for tool in tools if self.read_only and tool.name not in EFFECTS],
             limits=Limits(max_concurrency=AT_ONCE),
             plan_format="python" if self.writes_python else "json",
+            routines=self.routines,
         )
 
         def solve(task: str) -> str:

@@ -14,6 +14,10 @@ Json = dict[str, Any]
 
 QUERIES = list(world.FINDINGS)[:8]
 CUSTOMERS = ["Alder Ltd", "Birch Ltd", "Cedar Ltd"]
+FLAGGED = (
+    "I went through the open invoices and found {count} that are for more than {amount} and over "
+    "{days} days late. All of them are now flagged for the collections team to follow up."
+)
 
 
 @dataclass(frozen=True)
@@ -261,17 +265,14 @@ def single() -> Workload:
     )
 
 
-def filtering() -> Workload:
+def filtering(amount: int = 500, days: int = 30) -> Workload:
     listing = call(world.open_invoices, 0.5)
-    ids = [i["id"] for i in listing.result if i["amount"] > 500 and i["days_late"] > 30]
-    words = (
-        "I went through the open invoices and found {} that are for more than 500 and over 30 "
-        "days late. All of them are now flagged for the collections team to follow up."
-    )
-    chosen = "[i.id for i in {} if i.amount>500 and i.days_late>30]"
+    ids = [i["id"] for i in listing.result if i["amount"] > amount and i["days_late"] > days]
+    words = FLAGGED.format(count="{}", amount=amount, days=days)
+    chosen = f"[i.id for i in {{}} if i.amount>{amount} and i.days_late>{days}]"
     return Workload(
         name="filter",
-        task="Flag the open invoices over 500 that are more than 30 days late.",
+        task=f"Flag the open invoices over {amount} that are more than {days} days late.",
         rounds=[[replace(listing, least=compact(ids))], [call(world.flag_invoices, 0.3, ids=ids)]],
         answer=words.format(len(ids)),
         words=words,

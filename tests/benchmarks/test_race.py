@@ -12,6 +12,7 @@ from benchmarks.race.__main__ import NO_WAITING, main
 from benchmarks.race.entries import PACKAGES, RACERS
 from benchmarks.race.model import Reply, SimulatedModel, UnfairRaceError
 from benchmarks.race.racers import Ours, ToolLoop
+from benchmarks.race.repeating import REQUESTS, ROUTINES, WithRoutines, race_repeats
 from benchmarks.race.track import Lane
 from benchmarks.race.workloads import WORKLOADS, exchange, single, step, wide, written_out
 
@@ -45,6 +46,14 @@ def test_other_tool_calls_void_the_race(change, complaint):
     plan = {"steps": change(written_out(workload.calls)), "answer": workload.answer}
     with pytest.raises(UnfairRaceError, match=complaint):
         Lane(Ours(), replace(workload, plan=plan), NO_WAITING).run()
+
+
+def test_a_routine_is_paid_for_once_and_must_then_be_shown():
+    laps = race_repeats(NO_WAITING)
+    assert [lap.model_calls for lap in laps[ROUTINES]] == [1] * 10
+    assert laps[ROUTINES][0].tokens > laps["programs"][0].tokens
+    with pytest.raises(UnfairRaceError, match="never shown 'def flag_late"):
+        Lane(WithRoutines(writes_python=True, routines="empty"), REQUESTS[1], NO_WAITING).run()
 
 
 def test_a_peer_is_checked_too():
