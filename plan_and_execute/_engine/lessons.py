@@ -36,13 +36,14 @@ def may_keep_functions(settings: RunSettings) -> bool:
 def learn_job(run: RunState) -> LearnJob:
     routines, has_worked = routines_of(run), _went_as_written(run)
     codes = (state.step.code for state in run if state.step.code)
-    failed = filter(None, (_failed_function(run, state) for state in run))
+    plans = [plan.routines if plan else {} for plan in [*run.earlier_plans, run.plan]]
+    failed = ((_failed_function(run, state), plans[state.round]) for state in run)
     return LearnJob(
         program="\n".join(codes) if has_worked and may_keep_functions(run.settings) else "",
         called=tuple(_called(run)),
         linked=tuple(routines),
         worked={name: routines[name] for name in routines_called(run) if has_worked},
-        failed={name: routines[name] for name in failed if name in routines},
+        failed={name: held[name] for name, held in failed if name and name in held},
         shapes=dict(_shapes(run)),
     )
 

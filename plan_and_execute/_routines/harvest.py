@@ -32,6 +32,9 @@ def routines_in(
     """Those that can be kept, each after the ones that it calls. `linked` are routines already."""
     tree = outline(program).tree
     own = {s.name: s for s in tree.body if isinstance(s, ast.FunctionDef) and s.name not in linked}
+    # Where an error may have been caught, a function that was called may not have worked.
+    if not own or any(isinstance(node, ast.Try) for node in outside_functions(tree)):
+        return []
     inner = {name: function for name, function in own.items() if name not in called}
     times_bound = Counter(n for n, node in top_level(tree) if not isinstance(node, ast.alias))
     known = {*BUILTINS, *CATCHABLE_ONLY, ASK, *functions_of(settings.tools or ())}

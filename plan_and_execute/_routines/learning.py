@@ -18,6 +18,7 @@ _ONLY_READS = (
     "context, a thread_id, configurable values or an injected input. To let it learn, pass "
     "routines= a function from its context to a folder or a store."
 )
+_FAILED = "The routine {} failed in its own code, and is not offered until its file is edited."
 _MAX_WARNINGS = 10
 _MAX_NAME_BYTES = 100
 _DEVICES = {"con", "prn", "aux", "nul", *(f"{p}{n}" for p in ("com", "lpt") for n in range(10))}
@@ -40,6 +41,7 @@ async def learn(
         warnings.extend(f"The routine {file!r} cannot be used. {why}" for file, why in problems)
         if adds:
             _learn(shelf, job, settings, keeps_functions)
+            warnings.extend(map(_FAILED.format, job.failed))
         warnings.extend(keep_shapes(storage, settings, job.shapes if adds else {}))
 
     try:
@@ -70,7 +72,7 @@ def _keep(shelf: Shelf, routine: Routine, siblings: set[str]) -> str:
     # A routine that calls a deleted one must not come to call this one.
     missed = {name for each in shelf.routines.values() for name in each.needs}
     taken = {*(file[:-3].casefold() for file in shelf.files), *_DEVICES}
-    others = (shelf.reserved | siblings | missed | routine.needs) - ({routine.name} - missed)
+    others = shelf.reserved | missed | routine.needs | (siblings - {routine.name})
     for number in count(1):
         name = stem if number == 1 else f"{stem}_{number}"
         own, there = routine.renamed({routine.name: name}), shelf.routines.get(name)

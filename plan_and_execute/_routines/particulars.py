@@ -6,6 +6,7 @@ A false alarm only means that the next such task is planned afresh.
 import ast
 import re
 from collections.abc import Iterator
+from datetime import date
 
 from plan_and_execute._plan.python.routine import Routine
 from plan_and_execute._plan.python.syntax import bindings, called_name, parse
@@ -15,8 +16,8 @@ _CODED = re.compile(r"(?a)[\w.+-]*[\d@](?:[\w.:@/+-]*\w)?")
 _CAPITALISED = re.compile(r"(?<=[^.!?\n]\s)[A-ZÀ-Þ]\w+")
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 _NUMBER_WORDS = "two three four five six seven eight nine ten eleven twelve"
-_DATE = re.compile(r"(?<!\d)(?:(?:19|20)\d\d[-/.年]\d|\d[/.](?:19|20)\d\d(?!\d))")
-_YEARS = range(2001, 2040)
+_DATE_OR_ADDRESS = re.compile(r"(?<!\d)(?:19|20)\d\d[-/.年]\d|/(?:19|20)\d\d\b|\w@\w+\.\w")
+_YEARS_AROUND = 10
 
 
 class Particulars:
@@ -35,9 +36,10 @@ class Particulars:
         quoted = [found[2] or found[3] for found in _QUOTED.finditer(told)]
         coded = [text for text in _CODED.findall(told) if text not in ("0", "1")]
         self._named = [*quoted, *_CAPITALISED.findall(_QUOTED.sub("…", told))]
-        self._marked = coded + [text for text in self._named if not _has(general, text)]
-        self._numbers = {float(number.replace(",", "")) for number in _NUMBER.findall(told)}
+        self._marked = {*coded, *(text for text in {*self._named} if not _has(general, text))}
+        self._numbers = _numbers_in(told)
         self._numbers |= {n for n, word in enumerate(_NUMBER_WORDS.split(), 2) if _has(told, word)}
+        self._passed_numbers = _numbers_in(" ".join(map(str, passed)))
         self._numbers |= {n / 100 for n in self._numbers if "%" in told}
 
     def held_by(self, routine: Routine) -> str | None:
@@ -47,20 +49,22 @@ class Particulars:
         words = "\n".join([routine.name, *texts, *re.findall("#.*", routine.source)])
         names = " ".join(name for name, _ in bindings(tree))
         found = [
-            *_DATE.findall(words),
+            *_DATE_OR_ADDRESS.findall(words),
             *(text for text in self._marked if _has(f"{words}\n{names}", text)),
-            *(text for text in self._arguments(nodes) if _has(words, text)),
+            *(text for text in self._arguments(nodes, words) if _has(words, text)),
             *map(str, self._constants(nodes)),
             *[self._task] * _has(words, self._task.strip(" \n.!?。")),
         ]
         return next(iter(found), None)
 
-    def _arguments(self, nodes: list[ast.AST]) -> Iterator[str]:
+    def _arguments(self, nodes: list[ast.AST], words: str) -> Iterator[str]:
         """Those that came from the task, less the choices that the function tells apart."""
-        choices = _choices(nodes)
+        choices, plain = _choices(nodes), re.sub(r"""["'|/]|\bor\b""", " ", words)
         for text in self._passed:
             if isinstance(text, str) and len(text) > 1 and _has(self._told, text):
-                yield from [text] * (text not in choices and not self._is_general(text))
+                pairs = (pair for each in choices for pair in (f"{text} {each}", f"{each} {text}"))
+                is_choice = text in choices or any(_has(plain, pair) for pair in pairs)
+                yield from [text] * (not is_choice and not self._is_general(text))
 
     def _constants(self, nodes: list[ast.AST]) -> Iterator[object]:
         """Those that stand where a parameter should."""
@@ -83,14 +87,20 @@ class Particulars:
                     yield value
             elif isinstance(value, int | float) and not isinstance(value, bool):
                 # A parameter carries a number that is passed, so the same one here is chance.
-                is_chance = value in self._passed or (value in (0, 1) and node not in needed)
+                is_chance = value in self._passed_numbers or (
+                    value in (0, 1) and node not in needed
+                )
                 is_own = value in self._numbers and (node in defaults or not is_chance)
-                yield from [value] * (is_own or value in _YEARS)
+                yield from [value] * (is_own or abs(value - date.today().year) < _YEARS_AROUND)
 
     def _is_general(self, text: str) -> bool:
         """Whether it is a word of the tools' own, such as a field's name."""
         is_named = any(text.casefold() == each.casefold() for each in self._named)
         return _has(self._general, text) and not is_named
+
+
+def _numbers_in(text: str) -> set[float]:
+    return {float(number.replace(",", "")) for number in _NUMBER.findall(text)}
 
 
 def _choices(nodes: list[ast.AST]) -> set[object]:
@@ -103,7 +113,7 @@ def _choices(nodes: list[ast.AST]) -> set[object]:
                 parts += (part for other in others for part in ast.walk(other))
             case ast.Dict(keys):
                 parts += keys
-    return {part.value for part in parts if isinstance(part, ast.Constant)}
+    return {part.value for part in parts if isinstance(part, ast.Constant) and part.value}
 
 
 def _arguments_of_calls(nodes: list[ast.AST]) -> set[ast.expr]:

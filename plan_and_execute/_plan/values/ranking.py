@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -18,14 +18,20 @@ _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75  # BM25's usual k1 and b
 def best_matches(query: str, texts: Iterable[str]) -> list[int]:
     """The positions of the texts that share a word with the query, best first, by BM25.
 
-    Ties keep their order. The same texts are indexed only once.
+    Ties keep their order. Each text is read only once, however the others change.
     """
-    index = _index(tuple(texts))
-    scores: defaultdict[int, float] = defaultdict(float)
-    for word in dict.fromkeys(words_of(query)):
-        for position, weight in index.get(word, ()):
-            scores[position] += weight
-    return sorted(scores, key=lambda position: (-scores[position], position))
+    wanted, counts = set(words_of(query)), [*map(_counted, texts)]
+    shared = [wanted.intersection(count) for count in counts]
+    having = Counter(word for words in shared for word in words)
+    rarity = {word: math.log((len(counts) + 1) / (n + 0.5)) for word, n in having.items()}
+    usual_length = sum(count.total() for count in counts) / max(len(counts), 1) or 1
+
+    def score(position: int) -> float:
+        count = counts[position]
+        damping = _SATURATION * (1 + _LENGTH_WEIGHT * (count.total() / usual_length - 1))
+        return math.fsum(rarity[w] * count[w] / (count[w] + damping) for w in shared[position])
+
+    return sorted((at for at, words in enumerate(shared) if words), key=score, reverse=True)
 
 
 def words_of(text: str) -> list[str]:
@@ -39,16 +45,6 @@ def words_of(text: str) -> list[str]:
     return words
 
 
-@lru_cache(maxsize=8)
-def _index(texts: tuple[str, ...]) -> dict[str, list[tuple[int, float]]]:
-    """By word: each text that has it, and what it adds to that text's score."""
-    counts = [Counter(words_of(text)) for text in texts]
-    having = Counter(word for count in counts for word in count)
-    usual_length = sum(count.total() for count in counts) / max(len(texts), 1) or 1
-    index = defaultdict(list)
-    for position, count in enumerate(counts):
-        damping = _SATURATION * (1 + _LENGTH_WEIGHT * (count.total() / usual_length - 1))
-        for word, times in count.items():
-            rarity = math.log((len(texts) + 1) / (having[word] + 0.5))
-            index[word].append((position, rarity * times / (times + damping)))
-    return index
+@lru_cache(maxsize=20_000)
+def _counted(text: str) -> Counter[str]:
+    return Counter(words_of(text))
