@@ -80,7 +80,7 @@ _METHODS_THAT_READ_TO_THE_END = frozenset(
     {"join", "update", "symmetric_difference", "isdisjoint", "issubset", "issuperset"}
     | {"fromkeys", "subtract", "extendleft"}
 )
-_LOOP_OVER_ALL = ("itertools.chain", "itertools.compress", "itertools.zip_longest")
+_LOOP_OVER_ALL = {f"itertools.{name}" for name in ("chain", "compress", "product", "zip_longest")}
 _LOOP_OVER = {
     **{f"itertools.{name}": 1 for name in ("dropwhile", "filterfalse", "starmap", "takewhile")},
     **{f"itertools.{name}": 0 for name in ("combinations", "cycle", "pairwise", "permutations")},
@@ -299,9 +299,12 @@ class ExpressionRewriter(ast.NodeTransformer):
             most = {"fromkeys": 1, "bytes": len(made.args) == 1}.get(method or own or "")
             made.args[:most] = map(self._read_out, made.args[:most])
         for place, arg in enumerate(made.args):
-            is_looped = own in _LOOP_OVER_ALL or _LOOP_OVER.get(own or "") == place
-            if is_looped and not isinstance(arg, ast.Starred):
-                made.args[place] = call("looped", arg)
+            if own in _LOOP_OVER_ALL and isinstance(arg, ast.Starred):
+                arg.value = call("read_out", call("map_", ours("looped"), arg.value))
+            elif own == "itertools.chain.from_iterable":
+                made.args[place] = call("map_", ours("looped"), arg)
+            elif own in _LOOP_OVER_ALL or _LOOP_OVER.get(own or "") == place:
+                made.args[place] = arg if isinstance(arg, ast.Starred) else call("looped", arg)
         if own in _FIRST_GOES_THROUGH and made.args and not isinstance(made.args[0], ast.Starred):
             made.args[0] = call(_FIRST_GOES_THROUGH[own], made.args[0])
         if own in _REAL_CLASSES:

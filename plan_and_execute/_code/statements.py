@@ -168,6 +168,11 @@ def _assigned(statement: ast.stmt) -> tuple[str, ...]:
     return tuple(name for target in targets for name, _ in bindings(target))
 
 
+def _takes_items(target: ast.expr) -> bool:
+    is_slice = isinstance(getattr(target, "slice", None), ast.Slice)
+    return is_slice or isinstance(target, ast.Tuple | ast.List)
+
+
 def _noting_errors(body: list[ast.stmt]) -> ast.Try:
     return guarded(body, statements("@note_error(@error); raise"))
 
@@ -210,7 +215,7 @@ class _StatementRewriter(ExpressionRewriter):
         if _answer_target(statement) and not self._keeps_answer:
             return ast.Expr(call(f"{ANSWER}_", self.visit(statement.value)))
         self.generic_visit(statement)
-        if all(isinstance(target, ast.Tuple | ast.List) for target in statement.targets):
+        if all(map(_takes_items, statement.targets)):
             statement.value = self._read_out(statement.value)
         return statement
 

@@ -17,9 +17,11 @@ list(enumerate(t)); list(zip(t, t)); list(map(str, t)); list(filter(None, t)); a
 max(t, default=0); next(iter(t), 0); not t; bool(t); 1 if t else 0; bool(t or 0); bool(t and 1)
 [1 for x in [t] if x]; any([t]); all([t]); len(list(filter(None, [t]))); list(map(bool, [t]))
 list(itertools.chain(t, t)); dict(collections.Counter(list(t))); dict.fromkeys(t, 0); total(t)
-functools.reduce(lambda a, b: b, t, 0); list(itertools.pairwise(t)); 1 if read() else 0"""
+functools.reduce(lambda a, b: b, t, 0); list(itertools.pairwise(t)); 1 if read() else 0
+list(itertools.chain(*[t, t])); list(itertools.chain.from_iterable([t]))"""
 TOTAL = """def total(values):
     found = []
+    found[:] = values
     found += values
     for each in values:
         found.append(each)

@@ -128,6 +128,11 @@ def test_a_modules_constant_is_there_in_each_run():
     assert [value_of(code), value_of(code)] == [5, 5]
 
 
+def test_empty_matches_in_a_long_text():
+    code = "import re\nlen(re.findall('.*', text))"
+    assert value_of(code, args={"text": ("x" * 99 + "\n") * 1000}, max_code_megabytes=32) == 2001
+
+
 def test_a_dollar_on_a_long_text():
     code = "import re\n[re.search(r'total: (\\d+)$', text + end)[1] for end in ('', '\\n')]"
     assert value_of(code, args={"text": "x" * 1_100_000 + "total: 5"}) == ["5", "5"]
