@@ -74,7 +74,7 @@ def _went_as_written(run: RunState) -> bool:
     decisions = (each for own in run.log.transcripts.values() for each in own.decisions.values())
     is_overruled = any(d.value is not True and d.request.kind != "question" for d in decisions)
     was_replanned = run.round or run.replans or run.times_gone_on
-    has_departed = run.has_skips or departures(run) or run.log.expected
+    has_departed = run.has_skips or run.has_refusal or departures(run) or run.log.expected
     return not (run.has_failed or was_replanned or has_departed or is_overruled)
 
 

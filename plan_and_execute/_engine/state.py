@@ -149,6 +149,8 @@ class RunState:
         self.pauses: list[WaitingPause] = []
         """In the order they arose. Only the first is shown."""
         self.first_confirmation: WaitingPause | None = None
+        self.has_refusal = False
+        """A person has refused a call, even if a retry has since asked them again."""
 
         self.stop_reason: str | None = None
         self.summary_request = records.SummaryRequested()
@@ -514,6 +516,7 @@ class RunState:
             log.standing_doubt = log.standing_doubt or request
 
     def _decide(self, pause: WaitingPause, decision: Any) -> None:
+        self.has_refusal |= decision is False and pause.request.kind != "question"
         number = pause.request.call
         if number is not None:  # parallel steps may each have stopped at the same call
             self.pauses = [other for other in self.pauses if other.request.call != number]

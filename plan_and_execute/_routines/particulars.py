@@ -13,11 +13,12 @@ from plan_and_execute._plan.python.syntax import bindings, called_name, parse
 
 _QUOTED = re.compile(r"""(?<!\w)(['"])(.+?)\1(?!\w)|[“‘「『《](.+?)[”’」』》]""")
 _CODED = re.compile(r"(?a)[\w.+-]*[\d@](?:[\w.:@/+-]*\w)?")
-_CAPITALISED = re.compile(r"(?<=[^.!?\n]\s)[A-ZÀ-Þ]\w+")
+_CAPITALISED = re.compile(r"(?<=[^.!?\s] )[A-ZÀ-Þ]\w+")
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 _NUMBER_WORDS = "two three four five six seven eight nine ten eleven twelve"
 _DATE_OR_ADDRESS = re.compile(r"(?<!\d)(?:19|20)\d\d[-/.年]\d|/(?:19|20)\d\d\b|\w@\w+\.\w")
 _YEARS_AROUND = 10
+_TABLE = 5
 
 
 class Particulars:
@@ -35,8 +36,11 @@ class Particulars:
         self._told = told = "\n".join([task, *given])
         quoted = [found[2] or found[3] for found in _QUOTED.finditer(told)]
         coded = [text for text in _CODED.findall(told) if text not in ("0", "1")]
-        self._named = [*quoted, *_CAPITALISED.findall(_QUOTED.sub("…", told))]
-        self._marked = {*coded, *(text for text in {*self._named} if not _has(general, text))}
+        unquoted = _QUOTED.sub("…", told)
+        self._wording = {text for text in quoted if " " in text and _has(unquoted, text)}
+        """Quotations that are also among the words for the job itself."""
+        self._named = {*quoted, *_CAPITALISED.findall(unquoted)} - self._wording
+        self._marked = {*coded, *(text for text in self._named if not _has(general, text))}
         self._numbers = _numbers_in(told)
         self._numbers |= {n for n, word in enumerate(_NUMBER_WORDS.split(), 2) if _has(told, word)}
         self._passed_numbers = _numbers_in(" ".join(map(str, passed)))
@@ -48,14 +52,24 @@ class Particulars:
         texts = [n.value for n in nodes if isinstance(n, ast.Constant) and type(n.value) is str]
         words = "\n".join([routine.name, *texts, *re.findall("#.*", routine.source)])
         names = " ".join(name for name, _ in bindings(tree))
+        exempt = self._wording | self._in_tables(nodes)
         found = [
             *_DATE_OR_ADDRESS.findall(words),
-            *(text for text in self._marked if _has(f"{words}\n{names}", text)),
-            *(text for text in self._arguments(nodes, words) if _has(words, text)),
-            *map(str, self._constants(nodes)),
+            *(text for text in self._marked - exempt if _has(f"{words}\n{names}", text)),
+            *(text for text in {*self._arguments(nodes, words)} - exempt if _has(words, text)),
+            *map(str, {*self._constants(nodes)} - self._in_tables(nodes)),
             *[self._task] * _has(words, self._task.strip(" \n.!?。")),
         ]
         return next(iter(found), None)
+
+    def _in_tables(self, nodes: list[ast.AST]) -> set[str]:
+        """The texts in lists of which the task names only a few, such as the days of the week."""
+        found: set[str] = set()
+        for items in (node.elts for node in nodes if isinstance(node, ast.List | ast.Tuple)):
+            texts = [str(item.value) for item in items if isinstance(item, ast.Constant)]
+            if sum(not _has(self._told, text) for text in texts) >= _TABLE:
+                found.update(texts, map(str.capitalize, texts))
+        return found
 
     def _arguments(self, nodes: list[ast.AST], words: str) -> Iterator[str]:
         """Those that came from the task, less the choices that the function tells apart."""

@@ -20,6 +20,7 @@ def test_a_routine_is_shown_and_called(place, office):
     assert result.routines == result.to_dict()["routines"] == ["cancel_next_meeting"]
     assert CANCEL in office.model.calls[0].messages[-1].text
     assert CANCEL in result.plan.steps[0].code
+    assert place.get_run().routines == result.routines
 
 
 def test_an_edit_changes_no_run_under_way(place, office):
@@ -37,6 +38,13 @@ def test_only_a_run_that_went_as_written_teaches(place, office, decision, is_kep
     assert not kept()
     place.resume(decision)
     assert bool(kept()) == is_kept
+
+
+def test_a_refusal_is_not_forgotten_in_a_retry(place, office):
+    place.run(office.builder(WRITES, confirm=True))
+    place.resume(False)
+    place.retry()
+    assert (place.resume(True).status, kept()) == ("completed", {})
 
 
 def test_its_reads_overlap(place, office):

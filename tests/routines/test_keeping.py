@@ -8,11 +8,15 @@ from pathlib import Path
 
 import pytest
 from langchain_core.stores import InMemoryByteStore
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import MessagesState, StateGraph
 
 from plan_and_execute import ConfigurationError
 from plan_and_execute._routines.storage import Folder, Store
 from tests.routines.office import AGAIN, CALLS, CANCEL, TASK, WRITES, kept, write
 from tests.support.builders import Spy
+
+DAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 
 
 def function(body, parameters="x", doc="Do a job.", name="job"):
@@ -57,6 +61,12 @@ def test_a_function_that_is_not_general_is_not_kept(office, task, source, argume
     [
         ("Who has the most?", function("return x == 'fewest'", doc="x: most or fewest."), "'most'"),
         ("Those before noon", function("return {'before': 1, 'after': 2}[x]"), "'before'"),
+        (
+            "Mail any late tasks as 'Late tasks'",
+            function("return x", doc="Mail late tasks."),
+            "'Late tasks'",
+        ),
+        ("Book Fri", function(f"return {DAYS}.index(x)"), "'Fri'"),
         ("Book 10:30 with Raj", function("return x[:10]"), "'10:30'"),
         ("Drop meeting 1 with Raj", function("return meetings(x)[1]['id']"), "'Raj'"),
         ("Raj's id, please", function("return [m.get('id') for m in meetings(x)]"), "'Raj'"),
@@ -178,6 +188,13 @@ def test_a_run_that_may_be_one_of_many_only_reads(office, of_one_user):
     assert "adds nothing" in warning
     assert agent.run(TASK, **of_one_user).routines == ["job"]
     assert os.listdir("routines") == ["job.py"]
+
+
+def test_so_does_a_run_in_a_graphs_thread(office):
+    graph = StateGraph(MessagesState).add_node("agent", office.agent(WRITES).as_node())
+    graph = graph.set_entry_point("agent").compile(InMemorySaver())
+    graph.invoke({"messages": [TASK]}, {"configurable": {"thread_id": "ann"}})
+    assert (office.cancelled, kept()) == ([11], {})
 
 
 def test_a_function_gives_each_user_a_place(office):
