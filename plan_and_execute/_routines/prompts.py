@@ -16,10 +16,11 @@ def verb_noun(who, days):
 answer(verb_noun("Ann", 7))
 Each value from the task is a parameter, with no default: names, texts, numbers, dates, and \
 choices such as a status or most or fewest. Put none of them, and no example, in its body, \
-docstring or name, and get today from date.today(). Outside it, write only imports and the call. \
-If there is nothing to do, return a text that says so. Call routines for its parts. A part \
-that other jobs will need, such as finding a person or a free slot, is a small documented \
-function of its own.'''
+docstring or name, and get today from datetime's date.today(). Its name says the job. Outside it, \
+write only imports and the call. If there is nothing to do, return a text that says so. Call \
+routines for its parts. A part that other jobs will need, such as finding a person or a free \
+slot, is a small documented function of its own. With no tool to call, or once you have seen \
+results, write no function.'''
 
 NONE_FITS = "NONE"
 CALLING = f"""\
