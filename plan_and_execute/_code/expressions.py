@@ -110,6 +110,8 @@ class ExpressionRewriter(ast.NodeTransformer):
         self._scope = scope
         self._is_plain: bool | None = None
         """Which form of an expression is being written, if it gets two."""
+        self._only_compared: set[ast.expr] = set()
+        """No text that these make can reach a tool."""
 
     def visit(self, part: ast.AST) -> Any:
         is_operation = isinstance(part, _OPERATIONS) or called_name(part) == "len"
@@ -234,7 +236,8 @@ class ExpressionRewriter(ast.NodeTransformer):
         self.generic_visit(operation)
         if isinstance(operation.op, ast.Add | ast.Mult):
             self._refuse_columns(operation.left, operation.right)
-        if isinstance(operation.op, ast.Mod) and not isinstance(operation.right, ast.Constant):
+        is_harmless = operation in self._only_compared or isinstance(operation.right, ast.Constant)
+        if isinstance(operation.op, ast.Mod) and not is_harmless:
             careful, right = call("modulo", operation.left, operation.right), operation.right
             is_text = ast.UnaryOp(ast.Not(), call("isinstance", right, ours("int")))
             return _unless(is_text, operation, careful) if isinstance(right, ast.Name) else careful
@@ -259,6 +262,7 @@ class ExpressionRewriter(ast.NodeTransformer):
         return is_product or isinstance(operator, ast.Div)
 
     def visit_Compare(self, test: ast.Compare) -> ast.expr:
+        self._only_compared.add(test.left)
         self.generic_visit(test)
         [operator, *more], [other, *_] = test.ops, test.comparators
         if not isinstance(operator, ast.In | ast.NotIn | ast.Is | ast.IsNot):
