@@ -165,3 +165,10 @@ def test_writers_that_do_not_see_each_other_lose_nothing(make, monkeypatch):
     first.add(tool, shape_of(tool, [({}, {"id": 1})]))
     second.add(tool, shape_of(tool, [({}, {"title": "x"})]))
     assert in_words(shapes.Shapes(storage).of(tool)) == "{id?: int, title?: str}"
+
+
+def test_a_routines_file_runs_in_each_place_and_teaches(place, office):
+    job = Plan.load(write('def count(n: int):\n    "Count."\n    return n + len(meetings("Bo"))'))
+    result = place.run(office.builder(), plan=job, inputs={"n": "2"})
+    assert (result.final_answer, result.routines, office.model.calls) == ("3", ["count"], [])
+    assert SEEN in office.shown()

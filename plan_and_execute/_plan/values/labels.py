@@ -66,7 +66,8 @@ class Vocabulary:
     def __init__(self, tool: ToolSpec, arguments: Iterable[Any] = ()) -> None:
         self._about = about = f"{tool.name} {tool.description} {tool.parameters}"
         self._known = _COMMON.union(_words(about))
-        self._given = {each.casefold() for each in arguments if isinstance(each, str)}
+        texts = (each[:200] for each in arguments if isinstance(each, str))
+        self._given = {word for text in texts for word in _words(text)} - self._known
 
     def fields(self, record: Mapping[Any, Any], *, is_one_of_many: bool) -> dict[str, Any]:
         """The entries whose keys name fields. The other keys are data, such as names or dates.
@@ -79,7 +80,7 @@ class Vocabulary:
         known = [key for key in keys if _is_field(key) and self._is_known(key)]
         others = [key for key in keys if key not in known]
         likely = [key for key in others if _is_field(key) and _AS_IN_CODE.fullmatch(key)]
-        likely = [key for key in likely if key.casefold() not in self._given]
+        likely = [key for key in likely if self._given.isdisjoint(_words(key))]
         kinds = {_kind(record[key]) for key in others} - {type(None)}
         is_row = is_one_of_many and bool(known) and kinds <= {str}
         is_tally = len(others) >= len(known) and len(kinds) <= 1 and not is_row
@@ -97,14 +98,15 @@ class Vocabulary:
 
     def may_be_stock(self, text: str) -> bool:
         """Whether a whole result reads as a remark, such as "No events found.", and not a name."""
-        if not is_label(text):
+        if not is_label(text) or not self._given.isdisjoint(_words(text)):
             return False
         first, *rest = _WORD.findall(text)
-        if any(word[0].isupper() and not self._is_known(word) for word in rest):
-            return False
-        has_outcome = not _OUTCOMES.isdisjoint(_words(text)) or _CHINESE_OUTCOME.search(text)
-        is_begun_plainly = self._is_known(first) or first.casefold() not in self._given
-        return bool(has_outcome and is_begun_plainly) or (bool(rest) and self._is_known(first))
+        if _UNSPACED.match(first):
+            found = _CHINESE_OUTCOME.search(text)
+            is_named = any(word in text for word in self._given if _UNSPACED.match(word))
+            return found is not None and text[: found.start()] in self._about and not is_named
+        may_be_names = [first, *(word for word in rest if word[0].isupper())]
+        return all(map(self._is_known, may_be_names)) and bool(rest or first.lower() in _OUTCOMES)
 
     def _is_known(self, text: str) -> bool:
         words = _words(text)

@@ -23,7 +23,7 @@ MAX_VALUES = 12
 _MAX_PLACES, _MAX_DEPTH, _MAX_SAMPLE, _MAX_PARSED, _MAX_CHARS = 120, 6, 200, 1_000_000, 1000
 _MANY_RECORDS, _FEW = 8, 20
 _TOP, _ITEM, _KEY, _VALUE, _PARSED = "result", "[]", "{key}", "{value}", "(json)"
-_MISSING, _RECORD, _JSON = "missing", "record", "JSON text"
+_MISSING, _RECORD, _MORE, _JSON = "missing", "record", "more-keys", "JSON text"
 _DATE_TIME = re.compile(r"\d{4}([-/])\d\d\1\d\d(?:([ T])\d\d:\d\d(:\d\d)?(\.\d+)?(Z|[-+][\d:]+)?)?")
 _FORMATS = {
     "empty": re.compile(""),
@@ -168,14 +168,13 @@ def _opened(
             own = {name: each for name, each in fields_of(value).items() if name not in extra}
             inside[_RECORD].append(declared_fields(own))
         elif isinstance(value, Mapping):
-            fields = words.fields(value, is_one_of_many=are_rows)
-            if fields:
-                kinds.add(_RECORD)
+            if fields := words.fields(value, is_one_of_many=are_rows):
+                kinds.update([_RECORD], [_MORE] * (len(fields) < len(value)))
                 inside[_RECORD].append(fields)
-            if (rest := [key for key in islice(value, _FEW) if key not in fields]) or not fields:
+            else:
                 kinds.add("dict")
-                inside[_KEY] += rest
-                inside[_VALUE] += [value[key] for key in rest]
+                inside[_KEY] += islice(value, _FEW)
+                inside[_VALUE] += islice(value.values(), _FEW)
         elif is_table(value) or is_list(value):
             kinds.add("DataFrame" if is_table(value) else "list")
             inside[_ITEM] += Table(value)[:room] if is_table(value) else _sample(value, room)
@@ -239,14 +238,14 @@ def _described(shape: Shape, path: str, depth: int) -> str:
             names = [n for parent, _, n in paths if parent == path and re.fullmatch(FIELD, n)]
             marks = ("?" * (_MISSING in shape.kinds[f"{path}.{name}"]) for name in names)
             fields = (f"{n}{m}: {inside(f'.{n}')}" for n, m in zip(names, marks, strict=True))
-            options.append(f"{{{', '.join(fields) or '...'}}}")
+            options.append(f"{{{', '.join([*fields, *['...'] * (_MORE in kinds)]) or '...'}}}")
         elif kind in ("list", "DataFrame"):
             options.append(f"{kind}[{inside(_ITEM)}]")
         elif kind == "dict":
             options.append(f"dict[{inside(_KEY)}, {inside(_VALUE)}]")
         elif kind == _JSON:
             options.append(f"str(JSON of {inside(_PARSED)})")
-        elif kind not in (_MISSING, "str") and not kind.startswith("text "):
+        elif kind not in (_MISSING, _MORE, "str") and not kind.startswith("text "):
             options.append(kind)
     notes = [f"e.g. {json.dumps(quoted, ensure_ascii=False)[1:-1]}"] if quoted else []
     if notes or "str" not in kinds:  # beside any other text, a format says nothing
