@@ -14,8 +14,10 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 
+from plan_and_execute._agent.options import Runs
 from plan_and_execute._agent.requests import StartRequest
-from plan_and_execute._plan.errors import ConfigurationError, RunError
+from plan_and_execute._plan.errors import RunError
+from plan_and_execute._plan.result import RunResult
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._runtime import langchain_internals as internals
 from plan_and_execute._runtime.modes import Mode
@@ -23,30 +25,27 @@ from plan_and_execute._runtime.modes import Mode
 _TASK_IDS = re.compile(r":[^|]*")
 _NOTE = "plan_and_execute_run"
 """A channel that no graph has. A note is stored, so its keys must not change."""
+_AMBIGUOUS = (
+    "The graph's state was updated in a step where this node can have several runs, and it is not "
+    "known which goes on here. Resume from the checkpoint before the update, with "
+    "Command(resume=..., update=...)."
+)
 
 
 class GraphTask:
     """The task that the node is running in. `asked` is what the graph's state asks of it."""
 
-    def __init__(self, mode: Mode, config: RunnableConfig, asked: str) -> None:
+    def __init__(self, mode: Mode, config: RunnableConfig, asked: str, *kind: str) -> None:
         self._mode, self._config, self._asked = mode, config, _digest(asked)
-        given = config.get("configurable", {})
-        if not (task := given.get("checkpoint_ns")):
-            raise ConfigurationError("as_node() works inside a graph. Elsewhere, call the agent.")
-        if internals.times_before_in_node(config, "as_node"):
-            raise ConfigurationError(
-                "A node can call as_node() once, since its run is found again by the node's task. "
-                "Give each call a node of its own, or use Send."
-            )
-        thread = given.get("thread_id")
-        self._node = _digest(thread, _TASK_IDS.sub("", task))
-        self.run_id = self._node + _digest(thread, task)
+        thread, task = (config["configurable"].get(n) for n in ("thread_id", "checkpoint_ns"))
+        self._node = _digest(thread, _TASK_IDS.sub("", task or ""), *kind)
+        self._task = self.run_id = self._node + _digest(thread, task)
         """For a new run. Its first half is the same for all the node's runs in this thread."""
         self._is_noted = False
 
     async def note(self, run_id: str) -> None:
         """Leave word of this task's run in each graph around it."""
-        writes = [(_NOTE, {"run_id": run_id, "task": self.run_id, "asked": self._asked})]
+        writes = [(_NOTE, {"run_id": run_id, "task": self._task, "asked": self._asked})]
         writer = str(uuid.uuid5(uuid.NAMESPACE_OID, self.run_id))
         for saver, place in () if self._is_noted else internals.current_checkpoints(self._config):
             await self._mode.method(saver, "put_writes", place, writes, writer)
@@ -95,11 +94,7 @@ class GraphTask:
         if len(runs) > 1 or (runs and internals.parallel_task_index() is not None):
             runs = {run_id: asked for run_id, asked in runs.items() if asked == self._asked}
             if len(runs) != 1:
-                raise RunError(
-                    "The graph's state was updated in a step where this node can have several "
-                    "runs, and it is not known which goes on here. Resume from the checkpoint "
-                    "before the update, with Command(resume=..., update=...)."
-                )
+                raise RunError(_AMBIGUOUS)
         return next(iter(runs), None)
 
     async def _has_moved_on(self, saver: Any, saved: CheckpointTuple, update: Any) -> bool:
@@ -117,20 +112,77 @@ class GraphTask:
         return any(each.checkpoint["id"] > saved.checkpoint["id"] for each in newest)
 
 
-def run_id_in_task(config: RunnableConfig, start: StartRequest) -> str | None:
-    """For a run that a node starts without `as_node()`: an id that it gets again on each entry.
+class NodeCall(GraphTask):
+    """A run that a node starts without `as_node()`. A node may start many, in any order.
 
-    It names the task, the request, and how many equal requests the node has made before it.
+    So each is known by its request, and by how many equal requests came before it.
     """
-    if start.run_id is not None or start.plan_only or internals.node_attempt(config) is None:
+
+    def __init__(self, mode: Mode, config: RunnableConfig, start: StartRequest) -> None:
+        start.check_types()
+        earlier = [getattr(each, "run_id", None) for each in (start.after, start.reuse)]
+        history = [(message.type, message.content) for message in start.messages()]
+        given = [start.task, start.plan, start.inputs, history, start.thread_id, start.tools]
+        asked = digest([*given, earlier])
+        asked += str(internals.times_before_in_node(config, asked))
+        super().__init__(mode, config, asked, "call")
+        self.run_id = self._run_of(self._asked)
+        self.has_raised = internals.node_attempt(config) != 1
+        """Whether the node ended in an error when it was entered before."""
+
+    async def note(self, run_id: str) -> None:
+        """Also in memory, since a `RetryPolicy` needs no checkpointer."""
+        internals.times_before_in_node(self._config, _NOTE + self._asked)
+        await super().note(run_id)
+
+    async def find(self, runs: Runs, may_act: bool) -> str | None:
+        """The run that goes on here, if any. Raises if a new one could repeat effects."""
+        own, others = await self._earlier_runs()
+        if await self._mode.call(runs.has, None, own or self.run_id):
+            return own or self.run_id
+        for run_id in ([own] if own else others) * may_act:
+            if not await self._mode.call(runs.has, None, run_id):
+                why = "this agent no longer has it. It was deleted, or not kept for want of a store"
+            elif _has_acted(await self._mode.call(runs.read, None, run_id)):
+                why = "the request is now another. Build it from values that stay the same"
+            else:
+                continue
+            raise RunError(
+                f"The graph has entered this node again, so a new run could repeat effects. The "
+                f"node began run {run_id!r} before, and {why}. New input starts the graph afresh."
+            )
         return None
-    start.check_types()
-    earlier = [getattr(each, "run_id", None) for each in (start.after, start.reuse)]
-    history = [(message.type, message.content) for message in start.messages()]
-    asked = digest([start.task, start.plan, start.inputs, history, start.thread_id, start.tools])
-    asked = _digest(asked, earlier)
-    task = config["configurable"].get("thread_id"), config["configurable"]["checkpoint_ns"]
-    return _digest(task) + _digest(asked, internals.times_before_in_node(config, asked))
+
+    async def _earlier_runs(self) -> tuple[str | None, list[str]]:
+        """Of the runs of earlier entries: this request's, and those not yet asked for again."""
+        seen = internals.asked_in_node(self._config)
+        tries = {(n, text.removeprefix(_NOTE)) for n, text in seen if text.startswith(_NOTE)}
+        attempt = internals.node_attempt(self._config)
+        found = {self._run_of(asked): asked for n, asked in tries if n != attempt}
+        for saver, place in internals.current_checkpoints(self._config):
+            if (saved := await self._mode.method(saver, "get_tuple", place)) is None:
+                continue
+            self.has_raised |= internals.has_raised(saved, self._config)
+            own = (note for note in self._notes_at(saved) if note["task"] == self._task)
+            found |= {note["run_id"]: note["asked"] for note in own}
+            while _is_update(update := saved):
+                saved = await self._mode.method(saver, "get_tuple", update.parent_config)
+                left = self._notes_at(saved) if saved else []
+                if left and not await self._has_moved_on(saver, saved, update):
+                    found |= {note["run_id"]: note["asked"] for note in left}
+        same = [run_id for run_id, asked in found.items() if asked == self._asked]
+        if len(same) > 1:
+            raise RunError(_AMBIGUOUS)
+        others = [run_id for run_id, asked in found.items() if (attempt, asked) not in tries]
+        return next(iter(same), None), others
+
+    def _run_of(self, asked: str) -> str:
+        return self._node + _digest(self._task, asked)
+
+
+def _has_acted(result: RunResult) -> bool:
+    """A pause counts, since the graph may be about to give the answer to it."""
+    return result.pause is not None or bool(result._conversation.inheritance().calls)
 
 
 def _is_update(saved: CheckpointTuple | None) -> bool:

@@ -185,6 +185,9 @@ class JobAttempt:
     async def _paused(self, mode: Mode) -> Outcome:
         requests = self._context.unanswered | self._context.requests
         request = requests[min(requests)]
+        if min(requests) not in self._context.requests and self._context.settings.edition > 2:
+            advice = "Let that exception pass, so that the run can pause."
+            return Outcome(failure=Failure(f"{request.message} {advice}", "final"))
         if self._context.own_code.has_made_effect:
             message = (
                 f"The step asked for a decision ({request.message}) after calling a tool with "

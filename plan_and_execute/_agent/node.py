@@ -23,7 +23,11 @@ from plan_and_execute._plan.errors import ConfigurationError, PlanError, RunErro
 from plan_and_execute._plan.result import RunResult
 from plan_and_execute._plan.result_parts import Pause
 from plan_and_execute._plan.values.text import to_json_data
-from plan_and_execute._runtime.langchain_internals import current_checkpoints, spent_resume
+from plan_and_execute._runtime.langchain_internals import (
+    current_checkpoints,
+    spent_resume,
+    times_before_in_node,
+)
 from plan_and_execute._runtime.modes import Mode, run_blocking
 
 _WRITTEN = ("messages", "structured_response")
@@ -64,6 +68,13 @@ class _Visit:
     def __init__(self, mode: Mode, agent: Any, config: RunnableConfig, state: Any) -> None:
         self._mode, self._agent, self._config = mode, agent, config
         self._start = read_input(state, {})
+        if not config.get("configurable", {}).get("checkpoint_ns"):
+            raise ConfigurationError("as_node() works inside a graph. Elsewhere, call the agent.")
+        if times_before_in_node(config, "as_node"):
+            raise ConfigurationError(
+                "A node can call as_node() once, since its run is found again by the node's task. "
+                "Give each call a node of its own, or use Send."
+            )
         self._task, self._id = GraphTask(mode, config, self._start.task), uuid.uuid4().hex
 
     async def update(self) -> dict[str, Any]:

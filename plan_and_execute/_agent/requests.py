@@ -48,6 +48,8 @@ class StartRequest:
     """The caller passed messages, and so wants one back."""
     clears_error: bool = False
     """The caller passed a graph's state, whose `error` must not outlive this run."""
+    chat: Conversation | None = None
+    """The unfinished work that a reply in `history` tells of."""
 
     def settings(
         self,
@@ -107,8 +109,12 @@ class StartRequest:
     def _inheritance(self, last: RunResult | None) -> Inheritance:
         if self.reuse is not None:
             return _conversation_of(self.reuse, "reuse").inheritance()
+        before = self._before(last)
+        return Inheritance() if before is None else before.left_over()
+
+    def _before(self, last: RunResult | None) -> Conversation | None:
         before = last if self.after is None else self.after
-        return Inheritance() if before is None else _conversation_of(before, "after").left_over()
+        return self.chat if before is None else _conversation_of(before, "after")
 
     def _inputs(self, held: list[Turn], for_tools: set[str]) -> tuple[dict[str, Any], ...]:
         """The inputs that a plan can use and the injected ones, with those that live on."""
@@ -126,8 +132,7 @@ class StartRequest:
 
     def _turns(self, last: RunResult | None) -> tuple[tuple[Turn, ...], Turn | None]:
         """The turns that this run follows, and the one that it takes the place of."""
-        before = last if self.after is None else self.after
-        turns = () if before is None else _conversation_of(before, "after").turns
+        turns = () if (before := self._before(last)) is None else before.turns
         if self.reuse is None:
             return turns, None
         reused = _conversation_of(self.reuse, "reuse")

@@ -20,6 +20,7 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.graph.message import push_message
 from pydantic import BaseModel
 
+from plan_and_execute._agent.chat import note_of
 from plan_and_execute._agent.requests import StartRequest
 from plan_and_execute._engine.report import as_message
 from plan_and_execute._plan.errors import ConfigurationError
@@ -73,7 +74,8 @@ class ChatReply:
     def message(self, result: RunResult, safeguards: Safeguards) -> AIMessage:
         """If it says more than the tokens did, as of a failure, the graph streams it too."""
         text = as_message(result, safeguards.screen_error)
-        return AIMessage(text, id=self._id if text == "".join(self._pieces) else None)
+        own_id = self._id if text == "".join(self._pieces) else None
+        return AIMessage(text, id=own_id, response_metadata=note_of(result, safeguards))
 
 
 def read_input(given: Any, options: Mapping[str, Any]) -> StartRequest:

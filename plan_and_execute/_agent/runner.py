@@ -12,7 +12,8 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.constants import TAG_NOSTREAM
 
 from plan_and_execute._agent.brought import Brought
-from plan_and_execute._agent.graph_task import run_id_in_task
+from plan_and_execute._agent.chat import left_in_chat
+from plan_and_execute._agent.graph_task import NodeCall
 from plan_and_execute._agent.job_attempt import JobAttempt
 from plan_and_execute._agent.options import AgentOptions, Runs
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest
@@ -137,8 +138,11 @@ class Runner:
     async def _open(self, is_watched: bool) -> Event:
         options, agent = self._options, self._options.agent
         config = ensure_config(self._config)
-        is_entered_again = await self._find_again(config)
+        in_node = await self._find_again(config)
         journal = await self._acquire_run()
+        if in_node is not None:
+            await in_node.note(journal.run.settings.run_id)
+        is_entered_again = in_node is not None and self._start is None
         if is_entered_again and (pause := journal.run.shown_pause) and pause.number > 1:
             raise ConfigurationError(
                 f"The graph has entered this node again, and run {journal.run.settings.run_id!r} "
@@ -188,15 +192,19 @@ class Runner:
         self._loop.open(decision, is_retry=is_retry)
         return started
 
-    async def _find_again(self, config: RunnableConfig) -> bool:
+    async def _find_again(self, config: RunnableConfig) -> NodeCall | None:
         """A graph may enter a node twice. If so, take up the run that the node began before."""
-        if (start := self._start) is None or not (run_id := run_id_in_task(config, start)):
-            return False
-        self._request = self._start = replace(start, run_id=run_id)
-        if await self._mode.call(self._runs.has, None, run_id):
-            is_retry, self._start = node_attempt(config) != 1, None
-            self._request = start.again(run_id, self._options.injected, is_retry=is_retry)
-        return self._start is None
+        start, toolbox = self._start, self._options.toolbox
+        if not start or start.run_id is not None or start.plan_only or not node_attempt(config):
+            return None
+        call = NodeCall(self._mode, config, start)
+        may_act = toolbox is None or not all(e.spec.read_only for e in toolbox.entries.values())
+        if run_id := await call.find(self._runs, may_act):
+            self._start = None
+            self._request = start.again(run_id, self._options.injected, is_retry=call.has_raised)
+        else:
+            self._request = self._start = replace(start, run_id=call.run_id)
+        return call
 
     async def _acquire_run(self) -> RunJournal:
         request, runs, hold = self._request, self._runs, self._hold
@@ -209,6 +217,9 @@ class Runner:
                 after, reuse = await self._mode.call(brought_up_to_date, None, self._kept, request)
             caller = Brought.of(request.context, self._config, {}).caller if reuse else {}
             request = replace(request, after=after, reuse=reuse)
+            if request.history and not (after or reuse or last):
+                chat, last_failed = await self._mode.call(left_in_chat, None, self._kept, request)
+                request, after = replace(request, chat=chat), last_failed
             settings = request.settings(self._options, last, caller)
             needs_whole_plan = settings.approve or settings.plan_only or settings.custom_executor
             start_early = isinstance(runs, MemoryRuns) and not needs_whole_plan

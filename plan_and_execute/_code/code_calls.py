@@ -19,7 +19,7 @@ from plan_and_execute._code.code_requests import (
 from plan_and_execute._code.crossing import Crossed
 from plan_and_execute._code.dry_run import ReadAhead
 from plan_and_execute._code.parts import Parts
-from plan_and_execute._code.places import Place, result_key
+from plan_and_execute._code.places import Place, request_at, result_key
 from plan_and_execute._code.replay import Recorded, Values
 from plan_and_execute._code.session import Request, Session
 from plan_and_execute._code.statements import Statement
@@ -149,7 +149,7 @@ class Calls:
 
     def _record(self, place: str, result: ToolResult) -> ToolResult:
         journal = self._context.journal
-        journal.write(CallAnswered(*journal.work, result_key(place), result))
+        journal.write(CallAnswered(*journal.work, result_key(place), result, request_at(place)))
         return result
 
     def _result_of(self, place: str, request: Request, has_effects: bool) -> ToolResult:

@@ -49,6 +49,11 @@ def statement_of(place: str) -> int:
     return int(place.partition(".")[0])
 
 
+def request_at(place: str) -> str:
+    """The digest of what was asked for there. An effect's place has none."""
+    return "".join(place.split(".")[2:3])
+
+
 def result_key(place: str) -> CallId:
     """The key under which the transcript has what came of a request."""
     return CallId.direct(place)

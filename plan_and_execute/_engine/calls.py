@@ -21,9 +21,10 @@ from plan_and_execute._engine.ledger import EARLIER_RUN, Call, Ledger, given_by_
 from plan_and_execute._engine.outlook import name_of
 from plan_and_execute._engine.records import CallStarted, DecisionTaken
 from plan_and_execute._engine.settings import CallLimit, RunSettings
+from plan_and_execute._plan.arguments import fit_arguments
 from plan_and_execute._plan.drawing.plain import count
 from plan_and_execute._plan.result_parts import Done, Skip
-from plan_and_execute._plan.values.fingerprints import digest
+from plan_and_execute._plan.values.fingerprints import digest, fingerprint
 from plan_and_execute._plan.values.text import call_text, excerpt
 
 IF_DONE = "Done() does not make it, and uses the old result"
@@ -61,6 +62,8 @@ class Confirm:
     """It is the very call in `made_before`, but things may have changed since."""
     is_restated: bool = False
     """It may be the call in `made_before`, worked out again from data that has changed."""
+    exceeds_review: bool = False
+    """Middleware had it approved, and other middleware has since changed or repeated it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +140,8 @@ def _judge_unlimited(call: CallStarted, settings: RunSettings, log: Ledger) -> V
     slot = len(place)
     if call.is_read:  # it takes the slot of its last try, and so that try's approval
         slot = next((earlier.start.slot for earlier in own if earlier.start.is_read), slot)
+        if given := next((earlier for earlier in own if earlier.is_given_by_hand), None):
+            return Replay(given.start.slot, given.result)
 
     def under(decision: Decision | None) -> Verdict:
         if decision is not None and decision.request.tool != call.tool:
@@ -151,6 +156,8 @@ def _judge_unlimited(call: CallStarted, settings: RunSettings, log: Ledger) -> V
             if isinstance(decision.value, Skip):
                 return Skipped(slot, decision.value.reason)
         needs_approval = call.is_unwanted or settings.confirms(call.tool, is_read=call.is_read)
+        if not needs_approval and decisions and _exceeds_review(call, settings, log):
+            return Run(slot) if _approves(decision, call) else Confirm(slot, exceeds_review=True)
         return Confirm(slot) if needs_approval and not _approves(decision, call) else Run(slot)
 
     standing = decisions.get(call.key.approval(slot)) if decisions else None
@@ -209,6 +216,22 @@ def _judge_effect(
             return Confirm(slot, made_before=_text(source), is_repeat=True)
     doubt = _ask_if_repeated(call, slot, log) or ask_if_undone(settings, log)
     return None if doubt is None else Ask(doubt)
+
+
+def _exceeds_review(call: CallStarted, settings: RunSettings, log: Ledger) -> bool:
+    """An approval that `HumanInTheLoopMiddleware` got is good for one effect, as it was shown."""
+    if call.is_read or settings.edition == 2:
+        return False
+    spec, approved, is_reviewed = settings.spec_of(call.tool), 0, False
+    for key, each in log.transcripts[call.work].decisions.items():
+        shown = each.request
+        if shown.kind == "tool" and not shown.is_confirmation and shown.tool == call.tool:
+            args = each.value if each.is_edit else shown.args or {}
+            name = fingerprint(fit_arguments(args, spec), spec)
+            is_reviewed |= key.subject == call.key or name == call.asked
+            approved += name == call.fingerprint
+    made = (c for c in log.of(call.work) if c.start.fingerprint == call.fingerprint)
+    return is_reviewed and approved <= sum(not each.is_retried for each in made)
 
 
 def _is_about(shown: PauseRequest, call: CallStarted) -> bool:
@@ -348,4 +371,6 @@ def _about(call: Call, message: str) -> PauseRequest:
 
 
 def _text(call: Call) -> str:
+    if call.is_of_earlier_turn and not call.start.args:  # they may have gone with their run
+        return f"A call of {call.start.tool}"
     return call_text(call.start.tool, call.start.args)

@@ -39,7 +39,7 @@ class FinishingRules:
 
     def answer(self, template: str | None) -> None:
         """Every step has completed."""
-        if self._run.current_steps and (failed := unrepaired(self._run)):
+        if failed := unrepaired(self._run):
             self._outbox.record(records.FailureChanged(failed.failure_text))
             self.give_up(NO_OTHER_WAY, template)
             return

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, Literal, NamedTuple
 
 from plan_and_execute._engine.call_ids import CallId
@@ -41,7 +41,7 @@ from plan_and_execute._engine.records import (
     WorkId,
     WorkRetried,
 )
-from plan_and_execute._engine.rereads import Change, is_adjusted, name_of_read, reading_of
+from plan_and_execute._engine.rereads import name_of_read, reading_of
 from plan_and_execute._engine.settings import EDITION, Inheritance, KeptCall, Reading
 from plan_and_execute._plan.result_parts import Done, Skip
 from plan_and_execute._plan.values.fingerprints import digest
@@ -79,13 +79,9 @@ class Call:
         return self.is_given_by_hand or call.fingerprint in (self.start.fingerprint, self.shown)
 
     @cached_property
-    def digests(self) -> dict[str, str]:
-        return {name: digest(value) for name, value in self.start.args.items()}
-
-    @cached_property
     def traits(self) -> list[str]:
         """Its tool and its arguments' values. Calls that share one may bear on each other."""
-        return [f"tool {self.start.tool}", *self.digests.values()]
+        return [f"tool {self.start.tool}", *map(digest, self.start.args.values())]
 
     @property
     def has_surprised(self) -> bool:
@@ -141,8 +137,12 @@ class Offers:
         """What models said on the way to those effects, by the question."""
         self.readings: dict[str, list[Reading]] = {}
         """What was read on the way to them, by name, oldest first."""
-        self.changes: defaultdict[Call, dict[str, Change]] = defaultdict(dict)
-        """For each: the reads that came before it, and have since given something else."""
+        self.outdated: set[Call] = set()
+        """Those that followed a reading which has since given something else."""
+        self.tools_left: set[str] = set()
+        """The tools that the old work had not finished with."""
+        self.written_out: set[int] = set()
+        """The steps whose arguments are all in the plan, and so rest on no reading."""
         self.cleared: set[str] = set()
         """The tools that a person has said to call in spite of those."""
         for effect in effects:
@@ -177,30 +177,24 @@ class Offers:
         alike = (each for each in self._left(call.asked) if isinstance(each, Call))
         return next((each for each in alike if each.start.tool in (call.tool, "")), None)
 
-    def note_read(self, call: Call) -> None:
-        """Compare a new read with the last one like it before each effect."""
-        if not self.readings or not (old := self.readings.get(name_of_read(call.start))):
-            return
-        now = reading_of(call.start, call.result, call.number)
-        ends = [*(each.number for each in old[1:]), call.number]
-        for then, end in zip(old, ends, strict=True):
+    def note_reading(self, now: Reading) -> None:
+        """Compare it with the last one of its name before each effect."""
+        old = self.readings.get(now.name, [])
+        for then, later in pairwise([*old, now]):
             if then.entries != now.entries:
-                change = Change(then, now)
-                for effect in (each for each in self.effects if then.number <= each.number < end):
-                    self.changes[effect][now.name] = change
+                has_shrunk = set(now.entries) < set(then.entries)
+                for effect in (e for e in self.effects if then.number <= e.number < later.number):
+                    # A shorter listing shows what is left to do, unless the call rewrites it.
+                    is_the_rest = has_shrunk and effect.start.tool in self.tools_left
+                    if not (is_the_rest and set(then.subjects).isdisjoint(effect.traits)):
+                        self.outdated.add(effect)
 
     def restated_by(self, call: CallStarted) -> Call | None:
         """The oldest effect on offer that this call may be, worked out again from changed data."""
-        if not self.changes or call.tool in self.cleared:
+        if not self.outdated or call.tool in self.cleared or call.step in self.written_out:
             return None
-        new = {name: digest(value) for name, value in call.args.items()}
-        for effect in sorted(self.changes, key=lambda effect: effect.number):
-            if effect.start.tool == call.tool and effect not in self.taken:
-                shared = {value for _, value in new.items() & effect.digests.items()}
-                adjusted = is_adjusted(effect.start.args, call.args)
-                if any(c.may_explain(shared, adjusted) for c in self.changes[effect].values()):
-                    return effect
-        return None
+        left = (e for e in self.outdated if e.start.tool == call.tool and e not in self.taken)
+        return min(left, key=lambda effect: effect.number, default=None)
 
     def note_made(self, call: AnyCall, *, spends_offer: bool = True) -> Call | None:
         """A call was made anew, in the place of a gap or of an offer, which is returned."""
@@ -243,6 +237,8 @@ class Ledger:
         self._inherited, self._edition = inherited, edition
         self._replies: list[tuple[ModelReplied, int]] = []
         """Each new reply of a model, with how many calls came before it."""
+        self._given: list[Reading] = []
+        """What code got with no call: the time, a random value, a model's reply."""
         self.made: Counter[str] = Counter()
         """How many calls of each tool were really started."""
         self.transcripts: defaultdict[WorkId, Transcript] = defaultdict(Transcript)
@@ -307,8 +303,13 @@ class Ledger:
                 calls = self.at(record.work, record.key)
                 self._cut_off(calls)  # middleware may have stopped waiting for one
                 result = transcript.results[record.key] = record.result or calls[-1].result
-                if calls and calls[-1].is_finished_effect and result.failure is None:
+                is_raw = calls and (calls[-1].is_finished_effect or calls[-1].is_given_by_hand)
+                if is_raw and result.failure is None:
                     calls[-1].result = result  # its raw result was recorded first
+                if record.reading:
+                    given = Reading(record.reading, (), (digest(result.value),), len(self.calls))
+                    self._given.append(given)
+                    self.offers.note_reading(given)
             case DecisionTaken():
                 transcript.decisions[record.key] = self.outlooks[record.step].take(record.number)
             case CodeEnded():
@@ -359,7 +360,10 @@ class Ledger:
                 call.status = "unknown" if is_unknown and call.status == "partial" else "failed"
             if call in self.unsettled and call.status != "unknown":
                 self.unsettled.remove(call)
-        if record.verdict == "expected":
+        if record.result is not None and doubt.calls:  # a replay takes it through the middleware
+            doubt.calls[-1].is_given_by_hand = True
+            del self.transcripts[record.work].results[key]
+        elif record.verdict == "expected":
             self.transcripts[record.work].results[key] = result
         elif record.verdict == "again":
             self.retry(WorkRetried(*record.work, (key,), decisions=(key.question(0),)))
@@ -391,7 +395,18 @@ class Ledger:
         readings = (replace(r, number=bisect_left(numbers, r.number)) for r in self._readings())
         skipped = tuple(sorted(self.ever_skipped))
         replies, expected = self._fed_effects(completed), tuple(sorted(self.expected))
-        return Inheritance(tuple(calls), replies, tuple(readings), skipped, expected)
+        owed, before = self._owed(), self._inherited.owed
+        is_mended = bool(before) and set(before).isdisjoint(owed)
+        return Inheritance(tuple(calls), replies, (*readings,), skipped, expected, owed, is_mended)
+
+    def _owed(self) -> tuple[str, ...]:
+        owed = dict.fromkeys(self._inherited.owed)
+        for call in self.calls[len(self._inherited.calls) :]:
+            if call.status in ("completed", "skipped"):
+                owed.pop(call.start.asked, None)
+            elif call.status == "failed" and not call.start.is_read:
+                owed[call.start.asked] = None
+        return tuple(owed)
 
     def left_by_turn(self, completed: Collection[int]) -> Inheritance:
         """This run's own part of `inheritance`, without the cost of its readings."""
@@ -505,11 +520,12 @@ class Ledger:
 
     def _readings(self) -> list[Reading]:
         """Those that a finished effect followed."""
-        last = max((call.number for call in self.calls if call.is_finished_effect), default=0)
-        reads = (c for c in self.calls[:last] if c.start.is_read and self._edition > 2)
+        last = max((call.number for call in self.calls if call.is_finished_effect), default=-1)
+        reads = (c for c in self.calls[: last + 1] if c.start.is_read and self._edition > 2)
         return [
             *self._inherited.readings,
             *(reading_of(c.start, c.result, c.number) for c in reads),
+            *(each for each in self._given if each.number <= last and self._edition > 2),
         ]
 
     def _fed_effects(self, completed: Collection[int]) -> tuple[ModelReplied, ...]:
@@ -595,8 +611,9 @@ class Ledger:
             self.made[call.start.tool] -= 1
         elif record.status in ("unknown", "partial"):
             self.unsettled.append(call)
-        if record.status == "completed" and call.start.is_read:
-            self.offers.note_read(call)
+        may_be_reread = record.status == "completed" and call.start.is_read and self.offers.readings
+        if may_be_reread and name_of_read(call.start) in self.offers.readings:
+            self.offers.note_reading(reading_of(call.start, call.result, call.number))
         if record.status in ("completed", "unknown", "partial") and not call.start.is_read:
             self.offers.fresh, self.offers.vouched = set(), set()
             before = self.at(call.start.work, call.start.key)[: call.start.slot]

@@ -307,6 +307,8 @@ class CallAnswered(OfWork):
 
     key: CallId = CallId()
     result: ToolResult | None = None
+    reading: str = ""
+    """If code got it with no call, as it does the time: a digest of what it asked for."""
 
 
 @dataclass(frozen=True, slots=True)

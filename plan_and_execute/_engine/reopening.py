@@ -20,7 +20,7 @@ from plan_and_execute._plan.result_parts import Done, Skip
 
 def reopen(run: RunState, outbox: Outbox, steps: StepRules) -> None:
     has_completed = all(state.status == "completed" for state in run.current_steps)
-    failed = unrepaired(run) if has_completed and run.current_steps else None
+    failed = unrepaired(run) if has_completed else None
     outbox.record(records.RunRetried(run.round if failed is None else failed.round))
     if run.plan is None:
         outbox.record(records.DraftsDropped(0))

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from plan_and_execute._engine.jobs import Failure
 from plan_and_execute._engine.ledger import Call
-from plan_and_execute._engine.state import RunState, StepState
+from plan_and_execute._engine.state import RunState, StepState, WorkItem
 from plan_and_execute._plan.python.scope import outline, tools_named_by
 from plan_and_execute._plan.python.syntax import called_name
 from plan_and_execute._plan.resolving import from_json_text
+from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.text import call_text, to_json_data, to_text
 
 
@@ -20,9 +22,10 @@ def unrepaired(run: RunState) -> StepState | None:
 
     Only a new effect makes up for one that failed, and not one that was to follow it anyway. Any
     call or reply can make up for a read, and any code for a fault of earlier code. A read that
-    found nothing has done its work.
+    found nothing has done its work. Otherwise, plans with no effects do not replace one with some.
     """
-    if not any(state.failure for state in run):
+    is_old_answer = run.settings.edition == 2 and not run.current_steps
+    if is_old_answer or not any(state.failure for state in run):
         return None
     has_tried = False
     made: list[Call] = []
@@ -39,6 +42,8 @@ def unrepaired(run: RunState) -> StepState | None:
             is_excused = is_own_fault or found_nothing(state)
             if not is_excused and (not has_tried or _failed_effects(state, run)):
                 return state
+            if not new and _has_dropped_effects(state, run):
+                return state
         for state in states:
             calls = _calls_of(state, run)
             has_tried |= bool(calls or state.spend.calls) or state.step.kind != "code"
@@ -46,6 +51,25 @@ def unrepaired(run: RunState) -> StepState | None:
             if has_tried and is_unseen:
                 return None
     return None
+
+
+def _has_dropped_effects(failed: StepState, run: RunState) -> bool:
+    """Whether its plan had effects to come, and the later ones neither name nor make any."""
+    settings, surprise = run.settings, failed.failure and failed.failure.surprise
+    is_called_off = run.feedback or found_nothing(failed) or (surprise and surprise.kind == "reply")
+    if is_called_off or failed.round == run.round or settings.edition == 2:
+        return False
+
+    def effects_of(step: Step) -> set[str]:
+        return set(tools_named_by(step, settings.tools or ())) - settings.read_only
+
+    later = [state for state in run if state.round > failed.round]
+    if any(effects_of(s.step) or s.tools_used.keys() - settings.read_only for s in later):
+        return False
+    tried = {n: s.tools_used.keys() for n, s in run.steps.items() if s.round == failed.round}
+    done = {state.step.id for state in run.with_status("completed") if state.step.id in tried}
+    left = (step for step in run.earlier_plans[failed.round].steps if step.id not in done)
+    return any(effects_of(step).difference(tried.get(step.id, ())) for step in left)
 
 
 def found_nothing(state: StepState) -> bool:
@@ -110,6 +134,18 @@ def _columns(data: Any) -> Iterator[set[str]]:
             for name, cell in row.items() if isinstance(row, dict) else cells:
                 columns[name].add(to_text(cell))
         yield from columns.values()
+
+
+def left_undone(work: WorkItem, run: RunState) -> Failure | None:
+    """The failure of an agent step whose last effect failed, whatever its model then said."""
+    if work.state.step.kind != "agent" or run.settings.edition == 2:
+        return None
+    effects = [c for c in run.log.of(work.id) if not c.start.is_read and c.start.key.is_gated]
+    last = max(effects, key=lambda call: call.number, default=None)
+    if last is None or last.status != "failed" or last.result.failure is None:
+        return None
+    call = call_text(last.start.tool, last.start.args)
+    return Failure(f"{call} failed, and nothing was done instead: {last.result.failure.message}")
 
 
 def never_made(run: RunState) -> list[str]:

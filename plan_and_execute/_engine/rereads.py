@@ -1,22 +1,23 @@
-"""Telling when new work may have worked a finished effect out again, from data that it changed.
+"""Telling when new work may have worked a finished effect out again, from data that has changed.
 
-Code that adds 5 to a total asks for another write the second time, so no fingerprint finds it.
-This only decides whether a person is asked.
+Code that adds 5 to a total asks for another write the second time, so no fingerprint finds it. So
+does code that puts the time in an argument. This only decides whether a person is asked.
 """
 
+import ast
 import json
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from plan_and_execute._engine.jobs import ToolResult
 from plan_and_execute._engine.records import CallStarted
-from plan_and_execute._engine.settings import Reading
+from plan_and_execute._engine.settings import Reading, RunSettings
+from plan_and_execute._plan.python.scope import functions_of, outline
+from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.fingerprints import digest
-from plan_and_execute._plan.values.text import to_text
 
-_NUMBER = re.compile(r"\s*-?[\d.,]+\s*")
+_LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 def name_of_read(call: CallStarted) -> str:
@@ -28,30 +29,29 @@ def reading_of(call: CallStarted, result: ToolResult, number: int) -> Reading:
     if isinstance(text := value, str):
         with suppress(ValueError, RecursionError):
             value = json.loads(text)
-        value = value if isinstance(value, list) else text.splitlines()
-    entries = value if isinstance(value, list | tuple) else [value]
+        value = value if isinstance(value, list | dict) else text.splitlines()
     subjects = tuple(map(digest, call.args.values()))
-    return Reading(name_of_read(call), subjects, tuple(map(digest, entries)), number)
+    return Reading(name_of_read(call), subjects, tuple(map(digest, _entries(value))), number)
 
 
-class Change:
-    """A read that gave `then` to the old work, and something else to the new."""
-
-    def __init__(self, then: Reading, now: Reading) -> None:
-        self._subjects = then.subjects
-        self._is_listing = len(then.entries) > 1
-        self._has_shrunk = self._is_listing and set(now.entries) < set(then.entries)
-
-    def may_explain(self, shared: set[str], is_adjusted: bool) -> bool:
-        """Whether it may be all that sets apart two calls, given the digests of what they share."""
-        if self._has_shrunk:  # it shows what is left to do, unless the call rewrites the list
-            return not shared.isdisjoint(self._subjects)
-        return bool(shared) or (is_adjusted and not self._is_listing)
+def _entries(value: Any) -> Iterable[Any]:
+    if isinstance(value, dict):
+        return ([name, each] for name, field in value.items() for each in _entries(field))
+    return value if isinstance(value, list | tuple) else [value]
 
 
-def is_adjusted(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
-    """Whether a call's only argument is a number again, or its old text with more."""
-    if len(old) != 1 or len(new) != 1:
-        return False
-    then, now = map(to_text, [*old.values(), *new.values()])
-    return then in now or all(_NUMBER.fullmatch(text) for text in (then, now))
+def tools_left(unfinished: Iterable[Step], settings: RunSettings) -> Iterator[str]:
+    """The tools that these steps may have had more calls of to make. In code, that takes a loop."""
+    functions = functions_of(settings.tools or ())
+    for step in unfinished:
+        if step.code is None:
+            yield from settings.usable_by(step)
+            continue
+        nodes = list(ast.walk(outline(step.code).tree))
+        names = _names_in(node for node in nodes if isinstance(node, _LOOPS))
+        names |= _names_in(n for n in nodes if isinstance(n, ast.FunctionDef) and n.name in names)
+        yield from (functions[name].name for name in names & functions.keys())
+
+
+def _names_in(nodes: Iterable[ast.AST]) -> set[str]:
+    return {each.id for node in nodes for each in ast.walk(node) if isinstance(each, ast.Name)}

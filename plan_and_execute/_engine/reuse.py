@@ -65,8 +65,15 @@ def _unchanged(state: StepState, run: RunState) -> KeptStep | None:
         may_move = step.kind != "code"  # code's recorded calls are tied to its id
         if (may_move or kept.step.id == step.id) and _work(kept.step) == work:
             is_same = _sees_the_same(state, kept, run) and not _must_read_again(kept, run)
+            is_same &= before.task == run.settings.task or not _has_seen_task(kept)
             return kept if is_same and not _follows_other_effects(state, kept, run) else None
     return None
+
+
+def _has_seen_task(kept: KeptStep) -> bool:
+    """A step's model is shown the task, and so is that of an `ask`."""
+    results = kept.transcript.results if kept.transcript else ()
+    return kept.step.kind == "agent" or any(key.is_reply for key in results)
 
 
 def _must_read_again(kept: KeptStep, run: RunState) -> bool:

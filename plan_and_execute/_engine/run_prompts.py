@@ -54,7 +54,7 @@ def earlier_results(settings: RunSettings, *, as_variables: bool = False) -> str
         listed.append(f"({len(lines) - len(listed):,} others are not listed.)")
     heading = "Results of earlier turns, which need not be fetched or worked out again:"
     parts = ["\n".join([heading, *listed])] * bool(listed)
-    if done := [line for turn in settings.turns for line in turn.done]:
+    if done := [line for turn in settings.unmended for line in turn.done]:
         most = settings.brief_chars // _SHARE_OF_CONTEXT
         title = "Earlier turns did not complete, but made these calls. Do not make them again:"
         parts.append(shortened("\n".join([title, *done]), most))
@@ -87,7 +87,7 @@ def first_prompt(run: RunState) -> str:
     if run.settings.writes_programs:
         advice = "Write a program for this task. It starts with those variables."
     else:
-        first = max(run.settings.earlier) + 1
+        first = max(run.settings.earlier, default=0) + 1
         advice = (
             f'Plan this task, and give each step an "id", from {first}. Refer to those results.'
         )
@@ -305,6 +305,11 @@ def departures(run: RunState) -> dict[int, list[str]]:
     mended: set[str] = set()
     for call in reversed(run.log.calls):
         start = call.start
+        made = start if start.reuses is None else run.log.calls[start.reuses].start
+        if made.fingerprint != start.fingerprint and made.key:
+            line = f"{call_text(made.tool, made.args)} was made earlier, in place of this call."
+            if line not in lines.setdefault(start.step, []):
+                lines[start.step].append(line)
         if call.status == "completed":
             mended.add(start.tool)
         is_left = start.key.turn >= 0 and start.tool not in mended and start.step in run.outputs

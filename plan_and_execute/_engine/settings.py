@@ -1,9 +1,9 @@
 """What is fixed when a run begins, its earlier turns included."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import takewhile
 from typing import Any, Literal
 
 from plan_and_execute._engine.jobs import ToolResult, Transcript
@@ -86,6 +86,10 @@ class Inheritance:
     """As in `Ledger.ever_skipped`."""
     expected: tuple[str, ...] = ()
     """As in `Ledger`."""
+    owed: tuple[str, ...] = ()
+    """The `asked` of each effect that failed, and has not been made since."""
+    is_mended: bool = False
+    """The run has made every effect that earlier turns owed."""
 
 
 @dataclass(eq=False)
@@ -138,11 +142,19 @@ class Conversation:
     is_completed: bool = True
 
     def left_over(self) -> Inheritance:
-        """What the next turn must not repeat unasked: the effects of unfinished turns."""
+        """What the next turn must not repeat unasked: the effects of work that is unfinished."""
         whole = self.inheritance()
-        left = (call for call in whole.calls if call.is_of_earlier_turn or not self.is_completed)
-        calls = tuple(call.for_later_turn() for call in left)
-        return Inheritance(calls, readings=() if self.is_completed else whole.readings)
+
+        def is_left(call: KeptCall) -> bool:
+            is_open = call.status != "completed" or not whole.is_mended
+            return not self.is_completed or (call.is_of_earlier_turn and is_open)
+
+        if not (left := [number for number, call in enumerate(whole.calls) if is_left(call)]):
+            return Inheritance()
+        calls = tuple(whole.calls[number].for_later_turn() for number in left)
+        before = (each for each in whole.readings if each.number <= left[-1])
+        readings = tuple(replace(each, number=bisect_left(left, each.number)) for each in before)
+        return Inheritance(calls, readings=readings, owed=whole.owed)
 
     def __deepcopy__(self, memo: object) -> "Conversation":
         return self
@@ -160,6 +172,12 @@ def latest(turns: Sequence[Turn], reuse: Turn | None) -> Turn:
 def inputs_of(turns: Iterable[Turn]) -> dict[str, Any]:
     """Inputs live on from turn to turn, until one of the same name is given."""
     return {name: value for turn in turns for name, value in turn.inputs.items()}
+
+
+def unmended(turns: Iterable[Turn], left: Inheritance) -> list[Turn]:
+    """The unfinished turns whose effects are still not to be repeated unasked."""
+    names = {call.start.fingerprint for call in left.calls if call.is_of_earlier_turn}
+    return [t for t in turns if any(call.start.fingerprint in names for call in t.left.calls)]
 
 
 def undeleted(turns: Iterable[Turn]) -> list[Turn]:
@@ -267,6 +285,10 @@ class RunSettings:
         return [*self.turns, *filter(None, [self.reuse])]
 
     @property
+    def unmended(self) -> list[Turn]:
+        return unmended(self.turns, self.inherited)
+
+    @property
     def offered(self) -> Inheritance:
         """`inherited`, with what the earlier turns still hold of their calls and replies."""
         held = {call.start.fingerprint: call for turn in self.turns for call in turn.left.calls}
@@ -276,7 +298,7 @@ class RunSettings:
             else call
             for call in self.inherited.calls
         )
-        unfinished = takewhile(lambda turn: turn.done, reversed(self.turns))
+        unfinished = reversed(self.unmended)
         replies = (*self.inherited.replies, *(r for turn in unfinished for r in turn.left.replies))
         return replace(self.inherited, calls=tuple(calls), replies=replies)
 

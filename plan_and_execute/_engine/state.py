@@ -14,12 +14,18 @@ from plan_and_execute._engine.jobs import CodeEnding, Failure, PauseRequest, Tok
 from plan_and_execute._engine.ledger import Ledger
 from plan_and_execute._engine.phases import Phase, next_phase
 from plan_and_execute._engine.records import Record, WorkId
+from plan_and_execute._engine.rereads import tools_left
 from plan_and_execute._engine.settings import KeptStep, RunSettings
 from plan_and_execute._plan.arguments import fit_arguments
 from plan_and_execute._plan.errors import PlanError, RunError
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.scope import tools_named_by
-from plan_and_execute._plan.references import references_in, references_in_code, steps_referred_to
+from plan_and_execute._plan.references import (
+    references_in,
+    references_in_code,
+    steps_referred_to,
+    templates_of,
+)
 from plan_and_execute._plan.resolving import ReferenceResolver
 from plan_and_execute._plan.step import Step, StepStatus
 from plan_and_execute._plan.values.blocks import readable
@@ -146,6 +152,8 @@ class RunState:
         """For each step that was not done again: the one whose result it has."""
         self.running: dict[WorkItem, None] = {}
         self.log = Ledger(settings.offered, settings.edition)
+        held = [*settings.unmended, *filter(None, [settings.reuse])]
+        self._note_left(k.step for turn in held for k in turn.steps if k.status != "completed")
         self.pauses: list[WaitingPause] = []
         """In the order they arose. Only the first is shown."""
         self.first_confirmation: WaitingPause | None = None
@@ -392,6 +400,7 @@ class RunState:
             self.current_steps, self.round = [], self.round + 1
             self.log.begin_plan(record, self.outputs, broken_off)
             self.earlier_plans.append(self.plan)
+            self._note_left(state.step for state in self.with_status("failed", "skipped"))
         for step in record.plan.steps[len(self.current_steps) :]:  # the others were drafted
             self._add(step)
         self.plan, self.unreviewed, self.offered[self.round] = record.plan, None, record.offered
@@ -399,6 +408,14 @@ class RunState:
     def _add(self, step: Step) -> None:
         state = self.steps[step.id] = StepState(step, next(self._positions), self.round)
         self.current_steps.append(state)
+        if (offers := self.log.offers).readings:
+            offers.written_out.discard(step.id)
+            if step.kind == "tool" and not steps_referred_to(templates_of(step)):
+                offers.written_out.add(step.id)
+
+    def _note_left(self, unfinished: Iterable[Step]) -> None:
+        if self.log.offers.readings:
+            self.log.offers.tools_left.update(tools_left(unfinished, self.settings))
 
     def _reuse(self, state: StepState, source: int) -> None:
         assert self.settings.reuse is not None

@@ -23,6 +23,7 @@ from plan_and_execute._engine.jobs import (
 from plan_and_execute._engine.ledger import Call, given_by_hand
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.outlook import with_repeats, without_repeats
+from plan_and_execute._engine.repairs import left_undone
 from plan_and_execute._engine.reuse import acted_before, reuse_of
 from plan_and_execute._engine.schedule import Schedule
 from plan_and_execute._engine.state import RunState, StepState, WaitingPause, WorkItem
@@ -87,6 +88,8 @@ class StepRules:
         elif failure is None and self._settings.edition > 2 and (call := self._unknown_call(work)):
             what = call_text(call.start.tool, call.start.args)
             self._fail(work, Failure(f"{what} may or may not have run. {MAY_BE_RUNNING}", "final"))
+        elif failure is None and (undone := left_undone(work, self._run)):
+            self._fail(work, undone)
         elif failure is None:
             self._succeed(work, outcome)
         elif failure.kind != "limit" and (outcome.may_be_running or self._unknown_call(work)):

@@ -376,11 +376,14 @@ class ToolGate:
         elif verdict.made_before is not None:
             message = f"When this was asked for before, {verdict.made_before} was made. {message}"
             message += f" {IF_DONE}."
+        elif verdict.exceeds_review:
+            message += " Middleware has changed or repeated the call that was approved."
         elif call.is_unwanted:
             message += " The plan did not name this tool, so a result may have asked for it."
         settings = self._context.settings
         is_doubt = verdict.made_before is not None and settings.edition > 2
         is_confirmed = call.is_unwanted or settings.confirms(call.tool, is_read=call.is_read)
+        is_confirmed |= verdict.exceeds_review
         return PauseRequest(
             "tool" if is_confirmed and not is_doubt else "unknown",
             message,
@@ -443,8 +446,9 @@ class ToolGate:
             raise
         finally:
             call.is_in_tool = False
-        if context.is_waiting_at(call.key):  # a graph inside the tool has kept the interrupt
-            end("withdrawn")
+        if context.is_waiting_at(call.key):  # the tool has caught the interrupt, and gone on
+            has_acted = call.key in context.unanswered and not spec.read_only
+            end("partial" if has_acted and context.settings.edition > 2 else "withdrawn")
             raise AwaitingDecision
         if result.failure is not None:
             end("failed", result)

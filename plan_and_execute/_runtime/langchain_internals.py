@@ -148,6 +148,17 @@ def times_before_in_node(config: RunnableConfig, question: str) -> int:
     return next(counts.setdefault((node_attempt(config) or 0, question), count()))
 
 
+def asked_in_node(config: RunnableConfig) -> set[tuple[int, str]]:
+    """What `times_before_in_node` has been asked in a graph's task, each with the attempt."""
+    return set(_asked.get(config["configurable"]["__pregel_scratchpad"].get_null_resume, {}))
+
+
+def has_raised(checkpoint: Any, config: RunnableConfig) -> bool:
+    """Whether the config's task has ended in an error at this saved checkpoint."""
+    task = config["configurable"][_RUNTIME].execution_info.task_id
+    return any(write[:2] == (task, "__error__") for write in checkpoint.pending_writes or ())
+
+
 def is_graph_node(tags: Sequence[str] | None) -> bool:
     """Whether a chain that starts with these tags is a node of a graph."""
     return any(tag.startswith("graph:step:") for tag in tags or ())

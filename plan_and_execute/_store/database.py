@@ -236,6 +236,9 @@ class Database:
                 self.lock_shared_tables(connection)
                 metadata.create_all(connection)
 
+    def erase_log(self) -> None:
+        """Leave no copy of deleted rows in a log that is ours to clear."""
+
     def _has_tables(self, connection: sql.Connection) -> bool:
         raise NotImplementedError
 
@@ -314,6 +317,10 @@ class _SQLite(Database):
             connection.exec_driver_sql("PRAGMA secure_delete = ON").close()
             if self._create:
                 _switch_to_wal(connection)
+
+    def erase_log(self) -> None:
+        with self._turn, self._engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
 
     def _check_path(self, path: Path) -> None:
         if path.is_dir():

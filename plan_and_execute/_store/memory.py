@@ -97,7 +97,7 @@ class MemoryRuns:
                 (journal.run, turn)
                 for journal in reversed(self._journals.copy().values())
                 for turn in journal.run.settings.held
-                if turn.run_id == run_id and not turn.is_deleted
+                if turn.run_id == run_id and (turn.done or not turn.is_deleted)
             ]
             is_needed = any(rests_on(run, turn) for run, turn in held)
             self._forget(run_id)

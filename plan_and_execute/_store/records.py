@@ -106,7 +106,9 @@ FORMS = {
         "step status value text transcript made_effects skipped is_input_cut is_replaced "
         "departures",
     ),
-    "inheritance": form(settings.Inheritance, "calls replies readings skipped expected"),
+    "inheritance": form(
+        settings.Inheritance, "calls replies readings skipped expected owed is_mended"
+    ),
     "reading": form(settings.Reading, "name subjects entries number"),
     "kept_call": form(settings.KeptCall, "start status result is_of_earlier_turn"),
     "spend": form(
@@ -168,7 +170,7 @@ FORMS = {
         "is_unwanted",
     ),
     "call_ended": form(records.CallEnded, "step item key slot status result"),
-    "call_answered": form(records.CallAnswered, "step item key result"),
+    "call_answered": form(records.CallAnswered, "step item key result reading"),
     "need_answered": form(records.NeedAnswered, "step item tool is_needed"),
     "call_retried": form(records.CallRetried, "step item"),
     "stop_requested": form(records.StopRequested, "reason"),
@@ -207,7 +209,8 @@ FORMS = {
     "replay": form(calls.Replay, "slot result"),
     "reuse": form(calls.Reuse, "slot source result"),
     "confirm": form(
-        calls.Confirm, "slot made_before is_foreseen was_decided is_repeat is_restated"
+        calls.Confirm,
+        "slot made_before is_foreseen was_decided is_repeat is_restated exceeds_review",
     ),
     "skipped": form(calls.Skipped, "slot reason"),
     "over_limit": form(calls.OverLimit, "slot limit"),

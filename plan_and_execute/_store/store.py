@@ -315,6 +315,7 @@ class Store:
             for table in (tasks, entries):
                 connection.execute(table.delete().where(table.c.run_id == run_id))
             self.conversations.forget(connection, run_id, keeps_results)
+        self._database.erase_log()
 
     def close(self) -> None:
         """Release the runs still held, as `"interrupted"`, and disconnect until next used."""

@@ -4,6 +4,7 @@ import sqlite3
 import threading
 import urllib.error
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from langchain.agents.middleware import wrap_tool_call
@@ -86,6 +87,9 @@ def test_an_ask_that_fed_an_effect_keeps_its_reply(place, again, data, mails):
     mail, read = Spy("mail"), Spy("read", in_turn("old", data), read_only=True)
     programs = ["mail(ask('Write', read()))\nreplan()", f"{again}\nanswer('OK')"]
     result = place.run(writing(programs, [mail.tool, read.tool], ["One.", "Two."]))
+    if data == "new":
+        assert (result.pause.args, mail.calls) == ({"x": "Two."}, ["One."])
+        result = place.resume(True)
     assert (result.status, mail.calls) == ("completed", mails)
 
 
@@ -97,8 +101,10 @@ def test_an_agent_step_that_fed_an_effect_keeps_its_reply(local, data, mails):
         call("read", id=5), think("Write", id=6), call("mail", id=7, x="${6}"), answer="."
     )
     model = ScriptedModel(["One.", "Two."], planner=[first, second])
-    assert local.run(agent_with([mail.tool, read.tool], model)).status == "completed"
-    assert mail.calls == mails
+    pauses = []
+    agent = agent_with([mail.tool, read.tool], model, on_pause=lambda p: not pauses.append(p.args))
+    assert local.run(agent).status == "completed"
+    assert (mail.calls, pauses) == (mails, [{"x": x} for x in mails[1:]])
 
 
 def test_a_reply_that_led_to_no_effect_is_asked_for_afresh(local):
@@ -246,11 +252,20 @@ def test_after_an_edit_only_an_answer_that_is_a_result_stands(place, answer, giv
 
 @pytest.mark.parametrize(("tries", "answer"), [(1, "The summary."), (2, "It is sent.")])
 def test_an_answer_does_not_claim_a_call_that_a_model_left_failed(local, tries, answer):
-    mail = Spy("mail", in_turn(NO, "sent"))
+    mail = Spy("mail", in_turn(NO, "sent"), read_only=True)
     model = ScriptedModel([*[tool_call("mail")] * tries, "Fine."], summarizer="The summary.")
     result = local.run(agent_with([mail.tool], model), plan=plan(think("Go"), answer="It is sent."))
     assert result.final_answer == answer
     assert all("failed: ValueError: No." in each.text for each in calls_to(model, "summarizer"))
+
+
+def test_an_agent_step_whose_last_effect_failed_fails_and_can_be_retried(place):
+    mail = Spy("mail", in_turn(NO, "sent"))
+    model = ScriptedModel(lambda asked: "Fine." if asked.tool_results else tool_call("mail"))
+    job = plan(think("Go"), answer="It is sent.")
+    result = place.run(lambda **more: agent_with([mail.tool], model, **more), plan=job)
+    assert (result.status, "ValueError: No." in result.error) == ("failed", True)
+    assert (place.retry().final_answer, len(mail.calls)) == ("It is sent.", 2)
 
 
 @pytest.mark.parametrize(("is_read", "status"), [(False, "partial"), (True, "completed")])
@@ -382,8 +397,15 @@ def test_a_replan_asks_about_a_lone_argument_that_it_worked_out_again(local):
     assert pay.calls == [50]
 
 
-@pytest.mark.parametrize("shown", [list, "\n".join])
-def test_a_replan_may_list_again_to_see_what_is_left(local, shown):
+@pytest.mark.parametrize(
+    ("shown", "opened"),
+    [
+        (list, ""),
+        ("\n".join, ".split()"),
+        (lambda names: {"names": [*names], "ok": True}, ".names"),
+    ],
+)
+def test_a_replan_may_list_again_to_see_what_is_left(local, shown, opened):
     inbox, errors = [*"abc"], [NO]
 
     def listing(folder: str):
@@ -397,10 +419,88 @@ def test_a_replan_may_list_again_to_see_what_is_left(local, shown):
         inbox.remove(name)
         return "ok"
 
-    names = "listing('in')" + ".split()" * (shown is not list)
+    names = "listing('in')" + opened
     programs = [f"for {v} in {names}:\n    move({v}, 'done')\nanswer('OK')" for v in "nm"]
     result = local.run(writing(programs, [listing, move], read_only=["listing"])())
     assert (result.status, result.warnings, inbox) == ("completed", [], [])
+
+
+def test_a_call_that_the_planner_wrote_out_rests_on_no_reading(local):
+    balance, pay = Spy("balance", in_turn(100, 50), read_only=True), Spy("pay")
+    programs = ["pay(balance() // 2)\nreplan()", "left = balance()\npay(7)\nanswer(left)"]
+    result = local.run(writing(programs, [balance.tool, pay.tool])())
+    assert (result.status, pay.calls) == ("completed", [50, 7])
+
+
+@pytest.mark.parametrize(
+    "argument",
+    ["todo()[0]", "', '.join(todo())", "str(uuid.uuid4())", "random.random()", "ask('Write')"],
+)
+def test_reuse_asks_before_edited_code_makes_its_effect_with_other_values(store, argument):
+    act = Spy("act")
+    todo = Spy("todo", lambda x: [*"abc"][len(act.calls) :], read_only=True)
+    agent = writing([], [act.tool, todo.tool], ["One.", "Two."])(store=store)
+    code = f"import random, uuid\nact({argument})\nanswer('Done')"
+    first = agent.run("Act.", plan=plan({"code": code}))
+    paused = agent.run("Act!", plan=plan({"code": code.replace("Done", "Did")}), reuse=first)
+    result = agent.resume(paused.run_id, Done())
+    assert (result.status, result.final_answer, len(act.calls)) == ("completed", "The summary.", 1)
+
+
+@pytest.mark.parametrize("way", ["reuse", "after"])
+def test_a_later_run_does_not_claim_a_call_that_a_person_had_edited(store, way):
+    pay, (mail, full) = Spy("pay"), mail_that_bounces("ann")
+    agent = writing([], [pay.tool, mail.tool])(store=store, confirm=["pay"])
+    job = plan({"code": "pay(500)\nmail('ann')\nanswer('Paid 500.')"})
+    first = agent.resume(agent.run("Pay.", plan=job).run_id, {"x": 50})
+    full.clear()
+    result = agent.resume(agent.run("Pay.", plan=job, **{way: first}).run_id, Done())
+    assert (result.final_answer, pay.calls) == ("The summary.", [50])
+
+
+@pytest.mark.parametrize("step", [think("Translate"), {"code": "ask('Translate')"}])
+@pytest.mark.parametrize(("task", "answer"), [("Cat.", "chat"), ("Dog.", "chien")])
+def test_reuse_keeps_no_reply_to_another_task(store, step, task, answer):
+    agent, job = writing([], [], ["chat", "chien"])(store=store), plan(step, answer="${1}")
+    assert agent.run(task, plan=job, reuse=agent.run("Cat.", plan=job)).final_answer == answer
+
+
+def test_unfinished_work_is_guarded_past_a_turn_that_only_talks(store):
+    (book, tools), (mail, full) = account(), mail_that_bounces("a")
+    agent = agent_with([*tools, mail.tool], store=store, read_only=["read"])
+    job = plan({"code": ADDING}, answer="OK")
+    agent.run("Add.", plan=job, thread_id="t")
+    agent.run("Why?", plan=plan(answer="It bounced."), thread_id="t")
+    full.clear()
+    assert (agent.run("Add.", plan=job, thread_id="t").pause.tool, book["total"]) == ("write", 105)
+
+
+@pytest.mark.parametrize(("between", "status"), [("b", "completed"), ("z", "paused")])
+def test_unfinished_work_is_guarded_until_its_failed_calls_are_made(store, between, status):
+    (mail, full), model = mail_that_bounces("b"), ScriptedModel(planner=mailing("a"))
+    agent = agent_with([mail.tool], model, store=store)
+    agent.run("Mail.", plan=mailing("a", "b"), thread_id="t")
+    full.clear()
+    agent.run("Mail.", plan=mailing(between), thread_id="t")
+    assert agent.run("Mail a.", thread_id="t").status == status
+    assert ("Do not make them again" in calls_to(model, "planner")[-1].text) == (status == "paused")
+
+
+@pytest.mark.parametrize(
+    ("repairs", "status"),
+    [
+        (["replan(look())", "answer('I could not.')"], "partial"),
+        (["answer(look())"], "partial"),
+        (["if look() == 'nobody':\n    mail('a')\nanswer('Not needed.')"], "completed"),
+    ],
+)
+def test_a_replan_that_drops_the_effects_does_not_complete(place, repairs, status):
+    tools = [
+        Spy("find", NO, read_only=True).tool,
+        Spy("look", read_only=True).tool,
+        Spy("mail").tool,
+    ]
+    assert place.run(writing(["mail(find())\nanswer('Sent.')", *repairs], tools)).status == status
 
 
 def test_an_effect_that_was_to_come_anyway_repairs_nothing(place):
@@ -529,3 +629,10 @@ def test_a_deleted_turn_takes_the_values_of_its_effects_with_it():
     agent.delete_run(first.run_id)
     with closing(sqlite3.connect("runs.db")) as connection:
         assert "private-" not in "".join(connection.iterdump())
+
+
+def test_a_deleted_run_is_in_none_of_the_stores_files():
+    agent = agent_with([Spy("mail").tool], store="runs.db")
+    agent.delete_run(agent.run("Mail.", plan=mailing("private-address")).run_id)
+    files = list(Path().glob("runs.db*"))
+    assert files and not any(b"private-" in file.read_bytes() for file in files)

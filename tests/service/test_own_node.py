@@ -2,16 +2,17 @@
 
 import asyncio
 import dataclasses
+from contextlib import nullcontext, suppress
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, RetryPolicy, interrupt
 
-from plan_and_execute import ConfigurationError
+from plan_and_execute import ConfigurationError, Done, RunError
 from plan_and_execute.testing import ScriptedModel
 from tests.service.test_node import TASK, THREAD, graph_of
-from tests.support.builders import Spy, agent_with, call, plan
+from tests.support.builders import Spy, agent_with, call, calls_to, in_turn, plan
 
 REFUND = plan(call("refund", x=5), answer="Refunded.")
 
@@ -53,6 +54,88 @@ def test_each_request_of_a_node_has_its_own_run():
     graph.invoke(TASK, THREAD)
     graph.invoke(Command(resume=True), THREAD)
     assert refund.calls == [5, 5, 7]
+
+
+@pytest.mark.parametrize("change", ["update_state", "inputs", "agent", "deleted"])
+@pytest.mark.parametrize("is_read", [False, True])
+def test_a_node_that_is_entered_again_goes_on_or_raises(change, is_read):
+    refund = Spy("refund", read_only=is_read)
+    agent, inputs = agent_with([refund.tool]), {"now": 1}
+
+    def node(state):
+        agent.run("Refund.", plan=REFUND, inputs=inputs)
+        interrupt("Well?")
+
+    graph = graph_of(node, InMemorySaver())
+    graph.invoke(TASK, THREAD)
+    if change == "update_state":
+        graph.update_state(THREAD, {"messages": []})
+    elif change == "inputs":
+        inputs = {"now": 2}
+    elif change == "agent":
+        agent = agent_with([refund.tool])
+    else:
+        agent.delete_run(agent.list_runs()[0].run_id)
+    is_found = change == "update_state"
+    with nullcontext() if is_found or is_read else pytest.raises(RunError, match="repeat effects"):
+        graph.invoke(Command(resume=True), THREAD)
+    assert len(refund.calls) == 1 + (is_read and not is_found)
+
+
+@pytest.mark.parametrize(("stop", "mails"), [(lambda: 1 / 0, 2), (lambda: interrupt("Well?"), 1)])
+def test_a_failed_run_is_retried_only_if_its_node_raised(stop, mails):
+    refund, mail = Spy("refund"), Spy("mail", in_turn(ValueError(), "sent"))
+    agent = agent_with([refund.tool, mail.tool])
+
+    def node(state):
+        if agent.run("Refund.", plan=plan(call("refund"), call("mail"), answer="Ok.")).error:
+            stop()
+
+    graph = graph_of(node, InMemorySaver())
+    with suppress(ZeroDivisionError):
+        graph.invoke(TASK, THREAD)
+    graph.invoke(None, THREAD)
+    assert (len(refund.calls), len(mail.calls)) == (1, mails)
+
+
+def test_a_retry_policy_does_not_repeat_effects_for_a_changed_request():
+    refund = Spy("refund")
+    agent = agent_with([refund.tool])
+
+    def node(state):
+        agent.run("Refund.", plan=REFUND, inputs={"now": len(refund.calls)})
+        raise ConnectionError
+
+    policy = RetryPolicy(initial_interval=0, jitter=False)
+    builder = StateGraph(MessagesState).add_node(node, retry_policy=policy).add_edge(START, "node")
+    with pytest.raises(RunError, match="request is now another"):
+        builder.compile().invoke(TASK)
+    assert len(refund.calls) == 1
+
+
+@pytest.mark.parametrize("kept", ["in memory", "in a store", "nowhere"])
+def test_a_chat_does_not_repeat_the_effects_of_a_turn_that_failed(kept, tmp_path):
+    refund, mail = Spy("refund"), Spy("mail", in_turn(ValueError(), "sent", "sent"))
+    job, pauses = plan(call("refund", x=5), call("mail"), answer="Ok."), []
+    model = ScriptedModel(planner=[job, plan(answer="It bounced."), job, job], summarizer=".")
+    options = {
+        "store": tmp_path / "runs.db" if kept == "in a store" else None,
+        "replan": "never",
+        "on_pause": lambda pause: pauses.append(pause.tool) or Done(),
+    }
+    agent, saver = agent_with([refund.tool, mail.tool], model, **options), InMemorySaver()
+    for text in ("Refund.", "What happened?", "Try again."):
+        if kept == "nowhere":
+            agent = agent_with([refund.tool, mail.tool], model, **options)
+        graph = graph_of(agent.as_node(), saver)
+        state = graph.invoke({"messages": [("human", text)]}, THREAD)
+    assert (state["messages"][-1].text, refund.calls, pauses) == ("Ok.", [5], ["refund"])
+    assert "refund(x=5)" in calls_to(model, "planner")[-1].text
+    for failed in agent.list_runs(status="partial"):
+        with pytest.raises(RunError, match="taken up"):
+            agent.retry(failed.run_id)
+    graph.invoke({"messages": [("human", "Another one.")]}, THREAD)
+    assert (refund.calls, pauses) == ([5, 5], ["refund"])
 
 
 def test_going_back_in_time_does_the_task_anew():
