@@ -272,12 +272,14 @@ class ExpressionRewriter(ast.NodeTransformer):
         may_be_dates = all(isinstance(each, str) and each[:4].isdigit() for each in constants)
         is_written_out = isinstance(other, ast.Constant | ast.List | ast.Tuple | ast.Set)
         is_search = isinstance(operator, ast.In | ast.NotIn) and not more
-        if is_search and (may_be_dates or not is_written_out):
+        may_be_table = isinstance(test.left, ast.Name) and any(type(c) is str for c in constants)
+        may_differ = may_be_dates or may_be_table
+        if is_search and (may_differ or not is_written_out):
             found: ast.expr = call("is_among", test.left, other)
             if self._is_plain and isinstance(other, ast.Name):
                 quick = ast.Compare(test.left, [ast.In()], [other])
                 found = _unless(call("isinstance", other, ours("Lazy")), quick, found)
-        elif isinstance(operator, ast.Eq | ast.NotEq) and not more and may_be_dates:
+        elif isinstance(operator, ast.Eq | ast.NotEq) and not more and may_differ:
             if self._is_plain:
                 return test
             found = call("equal", test.left, other)

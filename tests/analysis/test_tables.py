@@ -281,6 +281,16 @@ def test_what_pandas_would_do_to_a_column_is_refused_and_not_done_another_way(co
     assert "an operator on a whole column" in error
 
 
+@pytest.mark.parametrize(
+    "code",
+    ["[r for r in ['a', 'b'] if r == t] == ['a']", "t == 'a'", "t in ('b', 'a')", "not t != 'a'"],
+)
+def test_an_array_compares_as_its_one_cell_or_is_refused(code):
+    step = {"code": "t = ${1}\n" + code}
+    assert outputs(pd.Series(["a"]).values, step) is True
+    assert "an operator on a whole column" in outputs(pd.Series(["a", "b"]).values, step)
+
+
 @pytest.mark.parametrize(("code", "part"), [("f'{t}'", "{'n': 29999}]"), ("str(t)", "list(table)")])
 def test_a_large_table_in_a_text_has_its_rows_or_is_refused(code, part):
     text = outputs(pd.DataFrame({"n": range(30_000)}), {"code": "t = ${1}\n" + code})
