@@ -15,6 +15,7 @@ from plan_and_execute._code.workers import monty, options, worker
 from plan_and_execute._plan.limits import USUAL_CONTEXT_CHARS, Limits
 from plan_and_execute._plan.python.library import NO_PANDAS
 from plan_and_execute._plan.python.syntax import OURS
+from plan_and_execute._plan.values.text import excerpt
 from plan_and_execute._runtime.modes import AbandonedError
 
 HOST = f"{OURS}host"
@@ -261,7 +262,7 @@ class Session:
 
     def _print(self, stream: str, text: str) -> None:
         if self._room > 0:
-            self.printed.append(text[: self._room])
+            self.printed.append(excerpt(text, self._room))
             self._room -= len(text)
 
     @contextmanager

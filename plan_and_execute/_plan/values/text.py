@@ -18,6 +18,10 @@ MAX_DEPTH = 200
 TABLE_CHARS = 100_000
 _CHARS_A_CELL = 10
 _SHORTEST_CUT = 100
+_LONGEST_WORD = 254  # as of an email address
+_LINE = re.compile(r".+")
+# With an escape before it, and with the groups of a card's or a telephone's number.
+_WORD = re.compile(r"\\*+(?:[\w.@%+:/=?&#~()-]|(?<=[\d)]) (?=\(?\d{1,6}\b))+", re.ASCII)
 # Fillers, joiners and variation selectors, which Python counts as printable.
 _BLANK = re.compile(
     r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
@@ -151,15 +155,29 @@ def to_json_data(value: Any, most: float = TABLE_CHARS, within: tuple[int, ...] 
 
 
 def excerpt(text: str, limit: int) -> str:
-    """At most `limit` characters: the start and the end, with a mark for what is left out."""
+    """At most `limit` characters: the start and the end, with a mark for what is left out.
+
+    No address or number is cut in two, since middleware that masks it would not know the half.
+    """
     if len(text) <= limit:
         return text
     mark = f" [... truncated: {len(text):,} characters in all ...] "
     room = limit - len(mark)
     if room <= 0:
-        return text[: limit - 1] + "…" if limit > 0 else ""
+        return text[: _uncut(text, limit - 1, 0)[0]] + "…" if limit > 0 else ""
     tail = room // 4
-    return text[: room - tail] + mark + text[len(text) - tail :]
+    end, start = _uncut(text, room - tail, room)[0], _uncut(text, len(text) - tail, room)[1]
+    return text[:end] + mark + text[start:]
+
+
+def _uncut(text: str, at: int, room: int) -> tuple[int, int]:
+    """The span that a cut here would split: a line that is short beside `room`, or else a word."""
+    start = max(at - _LONGEST_WORD - 1, 0)
+    for unit, most in ((_LINE, min(room // 10, _LONGEST_WORD)), (_WORD, _LONGEST_WORD)):
+        for found in unit.finditer(text, start, at + _LONGEST_WORD + 1):
+            if found.start() < at < found.end() and len(found[0]) <= most:
+                return found.span()
+    return at, at
 
 
 def length_cap(lengths: Sequence[int], budget: int) -> int:
