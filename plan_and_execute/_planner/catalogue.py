@@ -10,7 +10,8 @@ from plan_and_execute._plan.step import Step
 from plan_and_execute._planner import prompts
 from plan_and_execute._toolbox.shortlist import are_too_many, looked_up, matching
 
-_ASKING = re.compile(r"[`\s#]*(?:\w*\n)?TOOLS:(.+?)[`\s]*")
+_ASKING = re.compile(r"""(?:```\w*+)?\W*+(?:steps\W++)?(?:answer\W++)?TOOLS:(.+?)[`\s"')}]*""")
+"""Those words alone, or as the answer of a plan or a program that has nothing else."""
 _TURNS_MATCHED = 2
 
 
@@ -53,7 +54,8 @@ class Catalogue:
         if not self._rest:
             return prompts.describe_tools(self.settings, self._is_python)
         names = (name for name, tool in self._written.items() if tool.name not in self._always)
-        return "\n".join(filter(None, [self._whole(self._always), prompts.only_named(names)]))
+        named = prompts.only_named(names, self._is_python)
+        return "\n".join(filter(None, [self._whole(self._always), named]))
 
     @property
     def for_task(self) -> str:

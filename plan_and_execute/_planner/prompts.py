@@ -87,10 +87,11 @@ def describe_tools(
     return "\n".join([*notation.definitions, *lines]) or "There are no tools."
 
 
-def only_named(names: Iterable[str]) -> str:
+def only_named(names: Iterable[str], is_python: bool) -> str:
+    request = "TOOLS: name, name" if is_python else '{"answer":"TOOLS: name, name"}'
     return (
         "These tools are listed by name. To use one that is not described, first reply with only "
-        f"TOOLS: name, name\n{', '.join(names)}"
+        f"{request}\n{', '.join(names)}"
     )
 
 
