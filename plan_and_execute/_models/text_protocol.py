@@ -192,13 +192,14 @@ def write_action(tool: str, input: Any) -> str:
 
 
 def read_action(
-    text: str, tools: Collection[str] | None = None, *, as_in_0x: bool = False
+    text: str, tools: Collection[str] | None = None, *, as_in_0x: bool = False, seen: str = ""
 ) -> Action | Answer:
     """The one action in a reply, outside its reasoning. A reply without one is an answer.
 
     Given the `tools`' names, an object with no "action_input" whose "action" is none of them is
     taken for data. LangChain 0.x made a call after any words, and the first of a run of calls.
     With `as_in_0x` so do we, unless those words announce a quote.
+    If the data that the model has `seen` holds a call of the same tool, its own must stand alone.
 
     Raises:
         ProtocolError: The action is broken or cut off, is one of several, or may be a quote.
@@ -221,7 +222,11 @@ def read_action(
     is_run = as_in_0x and isinstance(action, Action) and not _WORD.search(remarks)
     has_rival = any(isinstance(one, Answer) if is_run else one != action for one in later)
     leads_on = _LEADS_TO_QUOTE if as_in_0x else _LEADS_ON
-    if has_rival or not _stands_apart(written[0], remarks, leads_on):
+    if (
+        has_rival
+        or _may_quote(written[0], remarks, seen)
+        or not _stands_apart(written[0], remarks, leads_on)
+    ):
         raise ProtocolError(_IN_DOUBT)
     return action
 
@@ -338,6 +343,14 @@ def _stands_apart(written: _Written, remarks: str, leads_on: re.Pattern[str] = _
         return not (is_in_sentence and _WORD.search(remarks))
     is_followed = _WORD.search(remarks.partition("\n")[0] if label else remarks)
     return not (is_led_up_to or is_followed or _ANSWER_LABEL.search(f"{lead_in}\n{remarks}"))
+
+
+def _may_quote(written: _Written, remarks: str, seen: str) -> bool:
+    if not isinstance(action := written.action, Action):
+        return False
+    words = _ACTION_LABEL.sub("", _WRAPPER.sub("", written.lead_in)) + remarks
+    call = rf"(?:action|name|tool)\W{{0,9}}:\W{{0,9}}{re.escape(action.tool)}(?!\w)"
+    return bool(_WORD.search(words) and re.search(call, seen, re.IGNORECASE))
 
 
 def _rest_of_turn(written: list[_Written], last_words: str) -> tuple[str, list[object]]:

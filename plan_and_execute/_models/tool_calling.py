@@ -220,8 +220,9 @@ async def _ask_in_text(
         return ModelResponse([reply]), [reply]
     if early_end(reply) is EarlyEnd.FILTERED or (not entries and "action_input" not in reply.text):
         return ModelResponse([reply]), []
+    seen = "\n".join(m.text for m in request.messages if not isinstance(m, AIMessage))
     try:
-        action = text_protocol.read_action(reply.text, [entry.spec.name for entry in entries])
+        action = text_protocol.read_action(reply.text, [e.spec.name for e in entries], seen=seen)
     except text_protocol.ProtocolError as error:
         return ModelResponse([reply]), [reply, HumanMessage(str(error))]
     if isinstance(action, text_protocol.Answer):
