@@ -22,12 +22,14 @@ from plan_and_execute._models.resolve import Model, resolve_model
 from plan_and_execute._models.sending import history_of, joined_prompts
 from plan_and_execute._models.tool_calling import ToolCalling
 from plan_and_execute._plan.errors import ConfigurationError, PlanError
+from plan_and_execute._plan.references import needs, steps_referred_to
 from plan_and_execute._plan.replies.returns import read_returns, request
 from plan_and_execute._plan.step import Returns
 from plan_and_execute._runtime import interrupts
 from plan_and_execute._runtime.callbacks import JobCallbackHandler, out_of_calls
 from plan_and_execute._runtime.context import Answer, JobContext, PausedError, current_job
-from plan_and_execute._runtime.failures import FailureError
+from plan_and_execute._runtime.escapes import reading_escapes
+from plan_and_execute._runtime.failures import FailureError, safe_message
 from plan_and_execute._runtime.langchain_internals import outside_graph
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.overrides import call_default_or_override, default_hook
@@ -87,7 +89,7 @@ class Executor:
         self.llm = None if llm is None else resolve_model(llm)
         self.tools = as_tools(tools)
         self._system_prompt, self._tool_calling = system_prompt, tool_calling
-        self._middleware = tuple(middleware or ())
+        self._middleware = tuple(map(reading_escapes, middleware or ()))
         names = () if isinstance(read_only, bool | None) else tool_names("read_only", read_only)
         self._read_only = read_only is True or names
         self._toolbox.check_names("read_only", names)
@@ -239,6 +241,9 @@ class Executor:
                 continue
             answer = _final_answer(last, context.exchange.direct)
             text = answer.result.text
+            if answer.is_words and has_default_agent(self) and _was_headed_off(context):
+                why = f"Middleware answered for the step's model, and nothing was done: {text}"
+                raise FailureError(Failure(safe_message(why)))
             if not returns or has_corrected or not (problem := _returns_problem(text, returns)):
                 return answer
             messages, has_corrected = [*messages, HumanMessage(problem)], True
@@ -266,6 +271,21 @@ def _prompt(context: JobContext, description: str, background: str) -> str:
             parts.append(request(job.step.returns))
     parts += step_request(job, description, context.settings.today)
     return "\n\n".join(filter(None, parts))
+
+
+def _was_headed_off(context: JobContext) -> bool:
+    """Whether middleware ended a step that was there for an effect, before it had made one.
+
+    It was there for that if it names such a tool, or may use one and nobody reads its words.
+    """
+    job, exchange = context.step_job, context.exchange
+    if job is None or exchange.has_own_answer or exchange.has_acted:
+        return False
+    if not context.settings.calls_effects(job.step):
+        return False
+    plan = context.run.plan()
+    read = {*steps_referred_to(plan.answer), *(n for step in plan.steps for n in needs(step))}
+    return job.step.tools is not None or bool(plan.answer and job.step.id not in read)
 
 
 def _as_text(result: ToolResult, context: JobContext) -> str:

@@ -90,13 +90,10 @@ class Summarizer:
 
     async def _ask(self, mode: Mode, context: JobContext, messages: list[BaseMessage]) -> str:
         check_budget(context)
-        send = partial(_reply, context, tokens := _Tokens(context))
+        send = partial(_reply, context, _Tokens(context))
         reply = await ask_model(mode, context, self.llm, messages, send)
         if end := early_end(reply):
             raise FailureError(Failure(end.value))
-        if context.streams and reply.text != tokens.fed:  # middleware has had the last word
-            tokens.begin("Middleware changed the answer.")
-            tokens.feed(reply.text)
         return visible_text(reply)
 
 
@@ -105,7 +102,7 @@ async def _reply(
 ) -> AIMessage:
     model, messages = model_in(request), ready(request, messages_in(request, _INSTRUCTIONS))
     reply = None
-    tokens.begin("The model failed, so it or its fallback is asked.")
+    tokens.begin()
     if context.streams and replies.may_stream(model):
         reply = await replies.stream_reply(mode, context, model, messages, tokens.feed)
     if reply is None:
@@ -130,19 +127,18 @@ class _Tokens:
 
     def __init__(self, context: JobContext) -> None:
         self._context, self._tries, self._has_shown = context, 0, False
-        self.fed = ""
 
-    def begin(self, error: str) -> None:
+    def begin(self) -> None:
         """Before each model that is tried. An answer that replaces another starts afresh."""
         if self._has_shown:
+            error = "The model failed, so it or its fallback is asked."
             self._context.emit(
                 Retrying, step_id=None, attempt=self._tries + 1, delay=0, error=error
             )
-        self.fed, self._held, self._filter = "", "", LeadingThinkingFilter()
+        self._held, self._filter = "", LeadingThinkingFilter()
         self._tries, self._has_shown = self._tries + 1, False
 
     def feed(self, piece: str) -> None:
-        self.fed += piece
         text = self._held + self._filter.feed(piece)
         shown = text.rstrip()
         self._held = text[len(shown) :]

@@ -177,7 +177,8 @@ class Calls:
     def _tool_result(self, place: str, outcome: Outcome) -> ToolResult:
         kept = self._context.journal.transcript.results.get(result_key(place))
         if outcome.failure is None:
-            return ToolResult(outcome.value, is_skipped=kept is not None and kept.is_skipped)
+            kept = kept or ToolResult()
+            return ToolResult(outcome.value, is_skipped=kept.is_skipped, is_made_up=kept.is_made_up)
         return kept or self._record(place, ToolResult(failure=outcome.failure))
 
     def _wait_for(self, place: str, request: Request, statement: Statement) -> None:

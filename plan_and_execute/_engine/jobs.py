@@ -183,6 +183,8 @@ class ToolResult:
     is_skipped: bool = False
     tells_of_retry: bool = False
     """It is the last that a model saw before a retry, of which it is now to be told."""
+    is_made_up: bool = False
+    """Middleware gave it in place of an effect that was not made, or that failed."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,15 +24,14 @@ from plan_and_execute._engine.jobs import Failure, StepJob, ToolResult
 from plan_and_execute._engine.records import ModelReplied
 from plan_and_execute._gate.gate import ToolGate
 from plan_and_execute._gate.many_tools import with_shortlist
-from plan_and_execute._gate.model_calls import messages_in, searching_only_in_open_steps
+from plan_and_execute._gate.model_calls import Layers, for_runs, messages_in
 from plan_and_execute._gate.tool_steps import stand_in_reply
 from plan_and_execute._gate.user_middleware import (
-    Layers,
     ToolReply,
     gated,
     kept_alike,
     reply_for,
-    result_of_reply,
+    result_of_call,
     ungated,
 )
 from plan_and_execute._models.cache_marks import marked, needs_marks
@@ -60,6 +59,8 @@ from plan_and_execute._toolbox.shortlist import are_too_many
 from plan_and_execute._toolbox.toolbox import RegisteredTool, Toolbox
 
 T = TypeVar("T")
+_BY_MIDDLEWARE = "plan_and_execute_by_middleware"
+"""In the `response_metadata` of a last reply that the model did not give, for a replay to see."""
 AskTool: TypeAlias = Callable[[ToolCallRequest], Awaitable[ToolReply]]
 
 
@@ -70,7 +71,7 @@ def around(layers: Layers, toolbox: Toolbox, tool_calling: ToolCalling) -> Layer
         if isinstance(layer, HumanInTheLoopMiddleware):
             inner += [_CallUnderReview(len(inner)), layer, _ReplyUnderReview(len(inner))]
         else:
-            inner.append(searching_only_in_open_steps(layer))
+            inner.append(for_runs(layer))
     return [
         TranscriptMiddleware(toolbox, layers),
         *inner,
@@ -141,6 +142,8 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
         context.exchange.call_ids = {
             str(call["id"]): context.turn_key.call(n) for n, call in enumerate(reply.tool_calls)
         }
+        is_own = _BY_MIDDLEWARE not in reply.response_metadata
+        context.exchange.has_own_answer = is_own and not reply.tool_calls
         if not reply.tool_calls:
             why = why_no_answer(reply)
             context.last_failure = Failure(why) if why else None
@@ -170,7 +173,7 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
     ) -> ToolResult:
         async def through(call: PendingCall) -> ToolResult:
             reply = await self._pass_on(context, call, request, ask)
-            return result_of_reply(reply, call.last, self._layers)
+            return result_of_call(reply, call, self._layers)
 
         name = request.tool_call["name"]
         entry = self._toolbox.entry_for(request.tool) if request.tool else None
@@ -190,6 +193,7 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
             answer = await gate.call(mode, key, entry, args, through)
         context.exchange.held_calls.pop(key, None)
         if (result := answer.result).failure is None:
+            context.exchange.has_acted |= not (entry.spec.read_only or result.is_made_up)
             context.exchange.found.append(f"{name}: {excerpt(result.text, 500)}")
             if entry.tool.return_direct and result.missing is None:
                 context.exchange.direct = answer
@@ -222,6 +226,7 @@ async def _new_reply(
     mode: Mode, context: JobContext, request: ModelRequest[Any], ask: AskModel
 ) -> list[Any]:
     await ToolGate(context).save(mode, is_for_effect=False)  # is the run still ours?
+    context.exchange.has_own_answer = False
     try:
         response = await retrying(mode, context, request.model, lambda: ask(request))
     except GraphBubbleUp:
@@ -229,7 +234,11 @@ async def _new_reply(
     except Exception as error:
         context.record_error(error, request.model)
         raise
-    return [with_distinct_call_ids(response.result[0]), *response.result[1:]]
+    reply = with_distinct_call_ids(response.result[0])
+    if not (reply.tool_calls or context.exchange.has_own_answer):
+        details = {**reply.response_metadata, _BY_MIDDLEWARE: True}
+        reply = reply.model_copy(update={"response_metadata": details})
+    return [reply, *response.result[1:]]
 
 
 def _question(context: JobContext, request: ModelRequest[Any]) -> str:
@@ -266,15 +275,19 @@ def _unanswered_calls(messages: list[AnyMessage]) -> list[ToolCall]:
     return []
 
 
-class _CallUnderReview(_SyncAsyncMiddleware):
-    """Notes each call as it reaches `HumanInTheLoopMiddleware`, to tie an approval to it."""
+class _Numbered(AgentMiddleware[Any, Any]):
+    """`create_agent` refuses two layers with one name."""
 
     def __init__(self, position: int) -> None:
         self._position = position
 
     @property
     def name(self) -> str:
-        return f"CallUnderReview{self._position}"
+        return f"{type(self).__name__.lstrip('_')}{self._position}"
+
+
+class _CallUnderReview(_Numbered, _SyncAsyncMiddleware):
+    """Notes each call as it reaches `HumanInTheLoopMiddleware`, to tie an approval to it."""
 
     async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
         if (context := current_context()) is not None:
@@ -282,15 +295,8 @@ class _CallUnderReview(_SyncAsyncMiddleware):
         return await ask(request)
 
 
-class _ReplyUnderReview(AgentMiddleware[Any, Any]):
+class _ReplyUnderReview(_Numbered):
     """The same for its batched mode. `after_model` hooks run last to first, so this follows it."""
-
-    def __init__(self, position: int) -> None:
-        self._position = position
-
-    @property
-    def name(self) -> str:
-        return f"ReplyUnderReview{self._position}"
 
     def after_model(self, state: Any, runtime: Any) -> None:
         if (context := current_context()) is not None:
@@ -320,7 +326,9 @@ class ToolGateMiddleware(_SyncAsyncMiddleware):
                 request = request.override(system_message=system, messages=[*others])
             return self._caller.turn(mode, context, request, ask)
 
-        return await with_shortlist(context, self._toolbox, request, turn)
+        response = await with_shortlist(context, self._toolbox, request, turn)
+        context.exchange.has_own_answer = not getattr(response.result[0], "tool_calls", ())
+        return response
 
     async def tool(self, mode: Mode, request: ToolCallRequest, ask: AskTool) -> ToolReply:
         context, asked = current_context() or JobContext(), request.tool_call

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from langchain.agents.middleware import (
     AgentMiddleware,
+    LLMToolSelectorMiddleware,
     ModelRequest,
     ModelResponse,
     PIIMiddleware,
@@ -33,6 +34,20 @@ Layers: TypeAlias = Sequence[AgentMiddleware[Any, Any]]
 Send: TypeAlias = Callable[[Mode, ModelRequest[Any]], Awaitable[AIMessage]]
 _Handler: TypeAlias = Callable[[Mode, ModelRequest[Any]], Coroutine[Any, Any, ModelResponse[Any]]]
 _WRAP = "wrap_model_call"
+_LEAVE_REPLY_ALONE = (
+    "AgentMiddleware.",
+    "AnthropicPromptCachingMiddleware.",
+    "BedrockPromptCachingMiddleware.",
+    "ContextEditingMiddleware.",
+    "LLMToolSelectorMiddleware.",
+    "ModelFallbackMiddleware.",
+    "ModelRetryMiddleware.",
+    "ProviderToolSearchMiddleware.",
+    "TodoListMiddleware.",
+    "ToolSearchMiddleware.",
+    "dynamic_prompt.",
+)
+"""Where the hooks are defined that are known to pass on what a model wrote."""
 
 
 def writes(layer: AgentMiddleware[Any, Any], hook: str) -> bool:
@@ -69,6 +84,11 @@ async def ask_model(
     )
     if not (layers := wrapping(context)):
         return await send(mode, request)
+    # Nothing may be shown, or started, that middleware might yet take back.
+    hooks = (getattr(type(layer), hook) for layer in layers for hook in (_WRAP, f"a{_WRAP}"))
+    context.streams &= all(
+        getattr(hook, "__qualname__", "").startswith(_LEAVE_REPLY_ALONE) for hook in hooks
+    )
     errors: dict[int, Exception] = {}
 
     async def innermost(mode: Mode, request: ModelRequest[Any]) -> ModelResponse[Any]:
@@ -82,7 +102,7 @@ async def ask_model(
     handler: _Handler = innermost
     for layer in reversed(layers):
         if tools or not isinstance(layer, ProviderToolSearchMiddleware):  # which would raise
-            handler = partial(_through, searching_only_in_open_steps(layer), handler)
+            handler = partial(_through, for_runs(layer), handler)
     request = await _with_state(mode, context.safeguards.layers, request)
     response = await handler(mode, request)
     # No model has been asked since, so the reply is only a notice, like `ModelRetryMiddleware`'s.
@@ -133,13 +153,37 @@ async def _with_state(mode: Mode, layers: Layers, request: ModelRequest[Any]) ->
     return replace(request, state=state, runtime=runtime)
 
 
-def searching_only_in_open_steps(layer: AgentMiddleware[Any, Any]) -> AgentMiddleware[Any, Any]:
-    """A `ToolSearchMiddleware` that holds tools back only from a model that can search for them.
+def for_runs(layer: AgentMiddleware[Any, Any]) -> AgentMiddleware[Any, Any]:
+    """The layer. If it narrows down the tools, a copy that does not where a plan has done that."""
+    if isinstance(layer, LLMToolSelectorMiddleware):
+        return _selecting_once(layer)
+    return _searching_in_open_steps(layer) if isinstance(layer, ToolSearchMiddleware) else layer
+
+
+def _selecting_once(layer: AgentMiddleware[Any, Any]) -> AgentMiddleware[Any, Any]:
+    """Its model is not asked for a step that names its tools, nor again for the same plan."""
+
+    def wrap(hook: Callable[..., Any], request: ModelRequest[Any], handler: Any) -> Any:
+        context = current_context() or JobContext()
+        job = context.step_job
+        if not context.has_offer and (job is None or job.step.tools is None):
+            return hook(request, handler)
+        tools = [t for t in request.tools if not context.withholds(getattr(t, "name", ""))]
+        return handler(request.override(tools=tools))
+
+    async def awrap(request: ModelRequest[Any], handler: Any) -> Any:
+        return await wrap(layer.awrap_model_call, request, handler)
+
+    own = copy.copy(layer)
+    vars(own).update(wrap_model_call=partial(wrap, layer.wrap_model_call), awrap_model_call=awrap)
+    return own
+
+
+def _searching_in_open_steps(layer: Any) -> Any:
+    """It holds tools back only from a model that can search for them.
 
     A step that names its tools is offered them. For the planner, we note which they are.
     """
-    if not isinstance(layer, ToolSearchMiddleware):
-        return layer
 
     def prepare_request(request: ModelRequest[Any], catalog: Mapping[str, BaseTool]) -> Any:
         context = current_context() or JobContext()

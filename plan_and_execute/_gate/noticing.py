@@ -31,7 +31,8 @@ def surprise_in(
         return None
     answered = context.journal.transcript.decisions.get(key.question(0))
     is_reply = answered is not None and spec.read_only and answered.request.value is None
-    if not is_reply and (not is_surprise(result.value, spec, args) or media_in([result.value])):
+    needs_look = is_reply or result.is_made_up
+    if not needs_look and (not is_surprise(result.value, spec, args) or media_in([result.value])):
         return None
     text = readable(result.value)
     kind: Any = "reply" if is_reply else "timeout" if leaves_doubt(text) else "error"
@@ -42,5 +43,6 @@ def surprise_in(
     if surprise.name in job.expected or surprise.site in job.expected:
         return None
     call = f"{tool}({excerpt(', '.join(map(quoted, args)), _ARGUMENT_CHARS)})"
+    call += " was not carried out. Middleware" if result.is_made_up else ""
     said = f"The user replied: {text}" if is_reply else safe_message(f"{call} returned: {text}")
     return Failure(said, surprise=surprise)

@@ -13,7 +13,8 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCal
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Failure, ToolResult, cannot_be_saved
 from plan_and_execute._gate.gate import ToolGate
-from plan_and_execute._gate.user_middleware import Layers, result_of_reply
+from plan_and_execute._gate.model_calls import Layers
+from plan_and_execute._gate.user_middleware import result_of_call
 from plan_and_execute._models.sending import history_of
 from plan_and_execute._runtime.context import Answer, JobContext, PendingCall, StandIn
 from plan_and_execute._runtime.modes import Mode
@@ -65,7 +66,7 @@ async def _through_graph(
     reply = next((m for m in replies if m.tool_call_id not in old), None)
     if reply is None:
         return ToolResult(failure=Failure(f"Middleware ended the step: {messages[-1].text}"))
-    return result_of_reply(reply, call.last, layers)
+    return result_of_call(reply, call, layers)
 
 
 def stand_in_reply(stand_in: StandIn) -> AIMessage:

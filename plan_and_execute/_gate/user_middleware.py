@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from langchain.agents.middleware import ToolSearchMiddleware
+from langchain.agents.middleware import LLMToolEmulator, TodoListMiddleware, ToolSearchMiddleware
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
@@ -15,8 +15,7 @@ from langgraph.types import Command
 
 from plan_and_execute._engine.jobs import Failure, ToolResult
 from plan_and_execute._gate.gate import ToolGate
-from plan_and_execute._gate.model_calls import Layers as Layers
-from plan_and_execute._gate.model_calls import writes
+from plan_and_execute._gate.model_calls import Layers, writes
 from plan_and_execute._runtime.context import JobContext, PendingCall
 from plan_and_execute._runtime.failures import FailureError, safe_message
 from plan_and_execute._runtime.langchain_internals import without_edit_notice
@@ -49,7 +48,12 @@ def toolbox_with(
     bringing = (layer for layer in layers if not isinstance(layer, ToolSearchMiddleware))
     brought = {tool.name: tool for layer in bringing for tool in getattr(layer, "tools", ())}
     others = [tool for name, tool in brought.items() if name not in names]
-    return Toolbox([*own, *others], names if read_only is True else read_only)
+    # A to-do list is only in the step's own state.
+    notes = {
+        t.name for layer in layers if isinstance(layer, TodoListMiddleware) for t in layer.tools
+    }
+    reads = names if read_only is True else read_only or ()
+    return Toolbox([*own, *others], {*reads, *(notes - names)})
 
 
 def reply_for(result: ToolResult, call_id: str | None, name: str) -> ToolReply:
@@ -80,7 +84,18 @@ def _answering(reply: Any, call_id: str | None) -> Any:
     return replace(reply, update={**reply.update, "messages": messages})
 
 
-def result_of_reply(reply: Any, given: ToolResult | None, layers: Layers) -> ToolResult:
+def result_of_call(reply: Any, call: PendingCall, layers: Layers) -> ToolResult:
+    """The reply as a result. It is marked if it says that an effect worked and no tool said so."""
+    result = _result_of_reply(reply, call.last, layers)
+    has_worked = call.last is not None and call.last.failure is None
+    if has_worked or not call.asked or result.failure is not None:
+        return result
+    emulators = (layer for layer in layers if isinstance(layer, LLMToolEmulator))
+    is_emulated = any(e.emulate_all or call.tool in e.tools_to_emulate for e in emulators)
+    return replace(result, is_made_up=not is_emulated)
+
+
+def _result_of_reply(reply: Any, given: ToolResult | None, layers: Layers) -> ToolResult:
     """What came out of the middleware, which was `given` a result if it passed the call on.
 
     Middleware has the last word: what it redacted must not live on in the real value.

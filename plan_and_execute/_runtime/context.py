@@ -135,6 +135,10 @@ class Exchange:
     """If its tools are too many: the names of those that its model is shown, in order."""
     direct: Answer | None = None
     """The latest answer of a `return_direct` tool, whose real value its message cannot carry."""
+    has_own_answer: bool = False
+    """The model itself, and not middleware, has made its latest turn one with no call."""
+    has_acted: bool = False
+    """A call with effects has worked."""
 
 
 @dataclass(slots=True)

@@ -125,7 +125,8 @@ FORMS = {
     "ahead": form(jobs.Ahead, "calls is_whole"),
     "foreseen": form(jobs.Foreseen, "tool args fingerprint asked repeated"),
     "result": form(
-        jobs.ToolResult, "value text failure message missing raised is_skipped tells_of_retry"
+        jobs.ToolResult,
+        "value text failure message missing raised is_skipped tells_of_retry is_made_up",
     ),
     "code_ending": form(
         jobs.CodeEnding,

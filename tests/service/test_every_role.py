@@ -9,6 +9,7 @@ from langchain.agents.middleware import (
     LLMToolSelectorMiddleware,
     ModelRetryMiddleware,
     PIIMiddleware,
+    TodoListMiddleware,
     ToolSearchMiddleware,
     dynamic_prompt,
     wrap_model_call,
@@ -58,7 +59,7 @@ def no_mail_in_plans(request, handler):
 
 
 @pytest.mark.parametrize("layer", [mask, async_mask])
-def test_every_role_is_masked_and_still_streams(local, layer):
+def test_every_role_is_masked(local, layer):
     first = {"steps": [call("find"), call("fail")]}
     plans = [first, {"steps": [call("send", id=3), think("Greet Ann", id=4)]}]
     model = ScriptedModel("Hello.", planner=plans, summarizer="A long answer, in many pieces.")
@@ -68,8 +69,6 @@ def test_every_role_is_masked_and_still_streams(local, layer):
     assert events[-1].result.status == "completed"
     assert {asked.role for asked in model.calls} == {"planner", "executor", "summarizer", None}
     assert [asked.role for asked in model.calls if "Ann" in asked.text] == []
-    kinds = [event.kind for event in events]
-    assert "step_planned" in kinds and kinds.count("answer_token") > 1
 
 
 def test_middleware_gets_the_role_the_context_and_its_own_state():
@@ -170,16 +169,23 @@ def test_a_prompt_that_middleware_replaces_keeps_our_rules():
     assert all(part in model.calls[0].text for part in ("Be kind.", "compact JSON", "read("))
 
 
-def test_an_answer_that_middleware_rewrites_is_streamed_afresh():
+def test_nothing_is_shown_or_started_that_middleware_then_changes(local):
     @wrap_model_call
-    def shout(request, handler):
-        return AIMessage(handler(request).result[0].text.upper())
+    def hide(request, handler):
+        return AIMessage(handler(request).result[0].text.replace("SECRET", "***"))
 
-    agent = agent_with([Spy("read").tool], ScriptedModel("quiet"), middleware=[shout])
-    events = list(agent.events("t", plan=plan(call("read"))))
-    again = [event.kind for event in events].index("retrying")
-    tokens = [event.text for event in events[again:] if event.kind == "answer_token"]
-    assert tokens == [events[-1].result.final_answer] == ["QUIET"]
+    steps = [call("read", x="SECRET"), call("read", x="more")]
+    model, read = ScriptedModel(planner={"steps": steps}, summarizer="It is SECRET"), Spy("read")
+    events = local.events(agent_with([read.tool], model, middleware=[hide], read_only=True), "t")
+    assert "SECRET" not in repr(events) and sorted(read.calls) == ["***", "more"]
+    assert [event.text for event in events if event.kind == "answer_token"] == ["It is ***"]
+
+
+def test_middleware_that_leaves_replies_alone_lets_them_stream():
+    layers = [dynamic_prompt(lambda _: "Be kind."), ModelRetryMiddleware(), TodoListMiddleware()]
+    model = ScriptedModel(planner={"steps": [call("read")]}, summarizer="In many pieces. " * 3)
+    kinds = [e.kind for e in agent_with([Spy("read").tool], model, middleware=layers).events("t")]
+    assert "step_planned" in kinds and kinds.count("answer_token") > 1
 
 
 def test_the_notice_of_a_retry_that_gave_up_is_no_answer():
@@ -216,6 +222,25 @@ def test_the_tool_selector_chooses_for_the_planner_and_sees_the_task_in_a_replan
     assert ["Pay." in text for text in asked] == [True, True]
 
 
+def test_the_tool_selector_is_asked_once_a_plan_and_for_open_steps(drive):
+    selector = ScriptedModel(tool_call("ToolSelectionResponse", tools=["pay"]))
+    steps = [think("A", tools=[]), think("B", tools=["pay"]), think("C")]
+    model = ScriptedModel("Done.", planner=["Broken {", {"steps": steps}], summarizer="Paid.")
+    layers = [LLMToolSelectorMiddleware(model=selector)]
+    agent = agent_with([Spy("pay").tool, Spy("mail").tool], model, middleware=layers)
+    assert drive.run(agent, "Pay.").final_answer == "Paid." and len(selector.calls) == 2
+    assert ["mail" in asked.text for asked in calls_to(model, "planner")] == [False, False]
+    assert [asked.tools for asked in calls_to(model, "executor")] == [[], ["pay"], ["pay"]]
+
+
+def test_a_list_of_things_to_do_needs_no_approval():
+    note = tool_call("write_todos", todos=[{"content": "Think", "status": "in_progress"}])
+    agent = agent_with(
+        [], ScriptedModel([note, "Ann"]), middleware=[TodoListMiddleware()], confirm=True
+    )
+    assert agent.run("t", plan=plan(think("Think"), answer="${1}")).final_answer == "Ann"
+
+
 @pytest.mark.parametrize("loading", ["bind", "dispatch"])
 def test_tools_that_a_search_holds_back_are_named_and_may_be_used(loading):
     pay, names = Spy("pay"), ["pay", "mail", "weather"]
@@ -228,6 +253,25 @@ def test_tools_that_a_search_holds_back_are_named_and_may_be_used(loading):
     assert "weather(" in first.text and "pay" in first.text and "pay(" not in first.text
     assert "mail" not in first.text and "tool_search" not in first.text and "pay(" in second.text
     assert (len(pay.calls), named.tools, open_step.tools[0]) == (1, ["pay"], "tool_search")
+
+
+@pytest.mark.parametrize(
+    ("plan_format", "reply"),
+    [
+        ("json", '{"answer":"TOOLS: pay"}'),
+        ("json", '```json\n{"steps": [], "answer": "TOOLS: mail, pay"}\n```'),
+        ("python", 'answer("TOOLS: pay")'),
+    ],
+)
+def test_a_request_for_tools_is_no_answer(plan_format, reply):
+    model = ScriptedModel(planner=[reply, {"steps": [call("pay")], "answer": "Paid."}])
+    layers = [ToolSearchMiddleware(searchable_tools=["pay", "mail"])]
+    options = {"llm": model, "middleware": layers, "plan_format": plan_format}
+    agent = create_plan_and_execute_agent([Spy("pay").tool, Spy("mail").tool], **options)
+    assert agent.run("Settle up.").final_answer == "Paid."
+    first, second = model.calls
+    assert "pay(" not in first.text and "pay(" in second.text
+    assert ('{"answer":"TOOLS: name' in first.text) == (plan_format == "json")
 
 
 @pytest.mark.parametrize("confirm", [True, ["wipe"]])

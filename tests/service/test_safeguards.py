@@ -1,5 +1,8 @@
 """LangChain's guarding middleware holds for a whole run, in every role."""
 
+import json
+import re
+
 import pytest
 from langchain.agents.middleware import (
     ModelCallLimitMiddleware,
@@ -13,6 +16,7 @@ from langchain_core.outputs import ChatGenerationChunk
 from pydantic import BaseModel
 
 from plan_and_execute import Executor, PlanAndExecuteAgent, Planner, create_plan_and_execute_agent
+from plan_and_execute._plan.values.text import excerpt
 from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.support.builders import Spy, agent_with, call, plan, think
 
@@ -36,6 +40,54 @@ def test_no_model_is_shown_an_address_from_anywhere(local, plan_format):
     assert local.run(agent, "Again.", after=first).status == "completed"
     assert {asked.role for asked in model.calls} == {"planner", "executor", "summarizer", None}
     assert [asked.role for asked in model.calls if ADDRESS in asked.text] == []
+
+
+@pytest.mark.parametrize("on_results", [False, True])
+@pytest.mark.parametrize("written", [lambda data: data, repr, lambda d: {"in": json.dumps(d)}])
+@pytest.mark.parametrize(
+    ("kind", "value"), [("credit_card", "4111 1111 1111 1111"), ("ip", "10.1.2.3")]
+)
+def test_nor_a_value_that_follows_an_escape(kind, value, written, on_results):
+    find = Spy("find", written({"text": f"all\n{value}\t{value}\x00{value}"}))
+    steps = [call("find"), think("Read ${1}"), {"code": "x = find('b')"}, {"replan": True}]
+    model = ScriptedModel("Read.", planner=[{"steps": steps}, {"steps": [think("Go", id=5)]}])
+    layers = [PIIMiddleware(kind, apply_to_tool_results=on_results)]
+    assert agent_with([find.tool], model, middleware=layers).run("t").status == "completed"
+    assert [asked.role for asked in model.calls if value in asked.text] == []
+    assert all("[REDACTED_" in asked.text for asked in model.calls[1:3])
+
+
+def test_a_redacted_record_is_still_a_record():
+    find = Spy("find", {"text": f"all\n{ADDRESS}\n{ADDRESS}"})
+    layers = [PIIMiddleware("email", apply_to_tool_results=True)]
+    result = agent_with([find.tool], middleware=layers).run("t", plan=plan(call("find")))
+    assert result.outputs[1] == {"text": "all\n[REDACTED_EMAIL]\n[REDACTED_EMAIL]"}
+
+
+def test_a_backslash_that_is_no_escape_hides_nothing():
+    model = ScriptedModel(planner={"answer": "Hi."})
+    layers = [PIIMiddleware("user", detector=r"tom\d+")]
+    agent_with([], model, middleware=layers).run(r"Who is CORP\tom12?")
+    assert r"CORP\[REDACTED_USER]?" in model.calls[0].text
+
+
+@pytest.mark.parametrize("value", [ADDRESS, "4111 1111 1111 1111", "+1 (555) 123-4567", "::ff:1"])
+@pytest.mark.parametrize("between", [" and ", ",", "\\n", "和"])
+def test_no_cut_leaves_a_part_of_a_value(value, between):
+    for limit in range(2, 200):
+        short = excerpt((between + value) * 60, limit)
+        rest = re.sub(r" \[\.\.\..*\] |…", "", short).replace(value, "")
+        assert len(short) <= limit and set(rest) <= set(between)
+
+
+@pytest.mark.parametrize("shift", range(0, 30, 6))
+def test_nor_of_a_line_in_a_long_result(shift):
+    rows = "x" * shift + "".join(f"\nDr Ann Lee{n} lives here" for n in range(9000))
+    model = ScriptedModel(planner={"steps": [call("find")]}, summarizer="Many.")
+    layers = [PIIMiddleware("name", detector=r"Dr \w+ \w+")]
+    agent_with([Spy("find", rows).tool], model, middleware=layers).run("t")
+    told = model.calls[-1].text
+    assert "truncated" in told and "Ann" not in told and "Lee" not in told
 
 
 def test_nor_is_a_planner_that_calls_its_model_itself():
