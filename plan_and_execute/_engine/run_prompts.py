@@ -84,10 +84,12 @@ def first_prompt(run: RunState) -> str:
     """The task, followed by what earlier turns have left."""
     if not (listed := _earlier_results(run)):
         return run.settings.task
+    if not run.settings.earlier:  # a chat's turn has no results to refer to
+        return f"{listed}\n\nThe task now:\n{run.settings.task}"
     if run.settings.writes_programs:
         advice = "Write a program for this task. It starts with those variables."
     else:
-        first = max(run.settings.earlier, default=0) + 1
+        first = max(run.settings.earlier) + 1
         advice = (
             f'Plan this task, and give each step an "id", from {first}. Refer to those results.'
         )
