@@ -122,6 +122,8 @@ class Shop:
             return [self._choice(**each.args) for each in pause.calls]
         if "lists" in self.features and "asked for before" in pause.message:
             return Done()
+        if "has changed since" in pause.message:  # it is asked about alone, and approved after all
+            self.skipped.discard(shown[0])
         self.approved[shown] += 1
         return True
 
