@@ -132,8 +132,8 @@ def _outcome_of(
     result, text = answer.result, reworded or answer.result.text
     if result.failure is not None:
         return Outcome(failure=result.failure)
-    key, tool = answer.recorded_at, job.step.tool
-    if key and tool and (stop := surprise_in(context, key, tool, job.args.values(), result)):
+    key, (tool, args) = answer.recorded_at, answer.call or (job.step.tool, job.args)
+    if key and tool and (stop := surprise_in(context, key, tool, args.values, result)):
         return Outcome(failure=stop)
     if job.must_pass:
         _raise_if_not_passed(context, job)

@@ -178,6 +178,8 @@ class Calls:
         kept = self._context.journal.transcript.results.get(result_key(place))
         if outcome.failure is None:
             kept = kept or ToolResult()
+            if kept.hides_error:
+                return ToolResult(outcome.value, kept.text, hides_error=True)
             return ToolResult(outcome.value, is_skipped=kept.is_skipped, is_made_up=kept.is_made_up)
         return kept or self._record(place, ToolResult(failure=outcome.failure))
 

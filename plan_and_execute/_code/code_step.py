@@ -206,8 +206,12 @@ class _CodeRun:
     def _raise_if_surprised(
         self, request: Request, place: str, result: ToolResult, line: int
     ) -> None:
+        def args() -> list[Any]:
+            given, named = self._values.restored(request.given)
+            return [*given, *named.values()]
+
         if request.kind == "tool":
-            args, key = [*request.given[0], *request.given[1].values()], result_key(place)
+            key = result_key(place)
             if stop := surprise_in(self._context, key, request.name, args, result, line):
                 raise FailureError(stop)
 

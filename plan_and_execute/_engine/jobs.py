@@ -6,7 +6,6 @@ from typing import Any, Literal
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.step import Step
-from plan_and_execute._plan.values.fingerprints import digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,20 +62,16 @@ class Surprise:
     key: CallId
     tool: str
     name: str
-    """A digest of the tool and the result's text."""
-    kind: Literal["error", "timeout", "reply", "nothing"] = "error"
-    """`"nothing"` is a read that says in words that it has no matches."""
+    """A digest of the tool and the `gist` of the result."""
+    kind: Literal["error", "timeout", "reply", "nothing", "type"] = "error"
+    """`"nothing"` says in words that there are no matches. `"type"` is only of another kind."""
     line: int = 0
     """Of the call, if it is in code."""
-
-    @staticmethod
-    def name_of(tool: str, text: str, question: str = "") -> str:
-        return digest([tool, question, text])
 
     @property
     def site(self) -> str:
         """Its name among the calls of its step, which is the same for each turn of a loop."""
-        return f"{self.tool} {self.line}"
+        return f"{self.name} {self.line}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,6 +180,8 @@ class ToolResult:
     """It is the last that a model saw before a retry, of which it is now to be told."""
     is_made_up: bool = False
     """Middleware gave it in place of an effect that was not made, or that failed."""
+    hides_error: bool = False
+    """`value` was parsed from `text`, which reads as an error."""
 
 
 @dataclass(frozen=True, slots=True)

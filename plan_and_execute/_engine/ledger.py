@@ -353,8 +353,9 @@ class Ledger:
             return
         key, result = doubt.surprise.key, record.result or doubt.result
         is_unknown = record.verdict == "failed" and doubt.surprise.kind == "timeout"
+        was_made = record.verdict == "failed" and doubt.surprise.kind == "type"
         for call in doubt.calls:
-            if record.verdict == "expected":
+            if record.verdict == "expected" or (was_made and call.status == "partial"):
                 call.status, call.result = "completed", result
             else:
                 call.status = "unknown" if is_unknown and call.status == "partial" else "failed"

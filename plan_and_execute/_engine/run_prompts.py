@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from plan_and_execute._engine.jobs import StepJob, Transcript
+from plan_and_execute._engine.records import PlanRequested
 from plan_and_execute._engine.settings import KeptStep, RunSettings, undeleted
 from plan_and_execute._engine.shortening import Entry, Shortener, shortened
 from plan_and_execute._engine.state import RunState, StepState
@@ -113,8 +114,7 @@ def replan_prompt(run: RunState) -> str:
         written = (to_text(step.model_dump(exclude_defaults=True)) for step in waiting)
         parts.append("Planned, but not run:\n" + "\n".join(written))
     parts += [f"The user's feedback on the plan: {words}" for words in run.feedback]
-    parts.append(run.plan_request.reason)
-    return _paragraphs([*parts, _advice(run, run.round)])
+    return _paragraphs([*parts, _request(run.plan_request, _advice(run, run.round))])
 
 
 def replan_turns(run: RunState) -> tuple[str, ...]:
@@ -133,17 +133,23 @@ def replan_turns(run: RunState) -> tuple[str, ...]:
         steps = (run.steps.get(step.id) for step in plan.steps)
         is_left = any(not s or s.round != number or s.status in _NOT_RUN for s in steps)
         words = feedback if is_last else [feedback.pop(0)] if request.feedback is not None else []
+        # What a review asked for then would mislead now, as would the ids that were free.
+        advice = _advice(run, number) * (is_last or run.settings.writes_programs)
         news = [
             ran and f"What has happened:\n{ran}",
             "The rest of the plan was not run." * is_left,
             *(f"The user's feedback on the plan: {each}" for each in words),
-            # What was asked for then would mislead now, as would the ids that were free.
-            request.reason * (is_last or request.cause != "review"),
-            _advice(run, number) * (is_last or run.settings.writes_programs),
+            _request(request, advice) if is_last or request.cause != "review" else advice,
         ]
         turns += [_as_written(plan, run.settings), _paragraphs(news)]
     fits = sum(map(shortener.size, turns)) <= run.settings.stored_chars
     return tuple(turns) if fits and not shortener.has_cut else ()
+
+
+def _request(request: PlanRequested, advice: str) -> str:
+    """After a failure, the advice is part of the reason's last sentence: to find another way."""
+    joint = " " if request.cause == "failure" else "\n\n"
+    return joint.join(filter(None, [request.reason, advice]))
 
 
 def _as_written(plan: Plan, settings: RunSettings) -> str:

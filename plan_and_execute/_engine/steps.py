@@ -117,10 +117,13 @@ class StepRules:
             self._outbox.record(records.PauseRaised(request, *work.id))
 
     def settle_surprises(self, verdict: Literal["expected", "failed"]) -> None:
-        """The planner has seen them all."""
+        """Those that the planner was not shown stay open when it goes on, for the next question."""
+        shown = surprises.shown(self._run)
         for work, doubt in list(self._run.log.doubts.items()):
-            self._outbox.record(records.SurpriseSettled(*work, doubt.surprise, verdict))
-        self._announce_failures()
+            if verdict == "failed" or doubt.surprise.name in shown:
+                self._outbox.record(records.SurpriseSettled(*work, doubt.surprise, verdict))
+        if not self._run.log.doubts:
+            self._announce_failures()
         self.reschedule()
 
     def _announce_failures(self) -> None:

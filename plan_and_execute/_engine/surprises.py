@@ -5,7 +5,7 @@ or a person says to go on, the step is replayed, as after a pause. Otherwise the
 """
 
 import re
-from typing import Literal
+from typing import Any, Literal
 
 from plan_and_execute._engine.calls import ask_about_surprise
 from plan_and_execute._engine.jobs import Failure, PauseRequest, Surprise
@@ -13,22 +13,46 @@ from plan_and_execute._engine.state import RunState, WorkItem
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.python.library import ANSWER
 from plan_and_execute._plan.python.scope import functions_of, outline
-from plan_and_execute._plan.python.uses import uses_of
+from plan_and_execute._plan.python.uses import ANY, uses_of
 from plan_and_execute._plan.python.writing import as_python
 from plan_and_execute._plan.references import needs, steps_referred_to
 from plan_and_execute._plan.result_parts import Done
 from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.values.text import excerpt
 
 GO_ON = "<go on>"
 """The `answer` of the plan that stands for those words."""
 _GO_ON = re.compile(
     r"(?:```\w*\n)?\W*(?:answer\(\W+)?(?:go[ _-]?on|continue|继续)\W*", re.IGNORECASE
 )
+_CLAUSE_END = re.compile(r"[.!,;:\n—]| - ")
+_CLAUSE = re.compile(r"\W*(?:so |please )?go on[\s*\"'`]*", re.IGNORECASE)
+_MORE_THAN_A_REASON = re.compile(
+    r"\{|^\s*[\w.]+(?:\(| =)|^\s*\d+[.)] |\b(?:but|if|unless|except|after|then|instead|with)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
 _IF_FINE = "reply with only the words: go on"
+_MOST_SHOWN = 20
+_SHOWN_CHARS = 500
 
 
 def says_go_on(reply: str) -> bool:
-    return len(reply) < 80 and _GO_ON.fullmatch(reply.strip()) is not None
+    """The words alone, or before or after a reason that holds no plan and no condition."""
+    if len(reply := reply.strip()) > 400:
+        return False
+    clauses = [each for each in _CLAUSE_END.split(reply) if each.strip()]
+    is_said = any(map(_CLAUSE.fullmatch, clauses[:1] + clauses[-1:]))
+    return bool(_GO_ON.fullmatch(reply)) or (is_said and not _MORE_THAN_A_REASON.search(reply))
+
+
+def shown(run: RunState) -> dict[str, str]:
+    """What the planner is told of the open surprises, by name. "Go on" covers no other."""
+    messages: dict[str, str] = {}
+    for work, doubt in run.log.doubts.items():
+        failure = run.log.transcripts[work].results[doubt.surprise.key].failure
+        if failure is not None and len(messages) < _MOST_SHOWN:
+            messages.setdefault(doubt.surprise.name, excerpt(failure.message, _SHOWN_CHARS))
+    return messages
 
 
 def kind_in_doubt(run: RunState) -> Literal["", "result", "reply"]:
@@ -38,14 +62,21 @@ def kind_in_doubt(run: RunState) -> Literal["", "result", "reply"]:
 
 
 def question_for_planner(run: RunState) -> str:
+    """It ends in the middle of the second choice, which the advice on replans completes."""
+    messages = [*shown(run).values()]
+    each = "".join(f"{message}\n" for message in messages) * (len(messages) > 1)
     if kind_in_doubt(run) == "reply":
         return (
-            "The plan stopped for you to read the user's reply. If the rest of the plan can use it "
-            f"as it is, {_IF_FINE}. Otherwise do what the user now wants."
+            f"{each}The plan stopped for you to read the user's reply. Do one of two things.\n"
+            f"- If the rest of the plan can use it as it is, {_IF_FINE}\n"
+            "- Otherwise do what the user now wants."
         )
+    what = "each of those results, which look" if each else "a result that looks"
     return (
-        "The plan stopped at a result that looks wrong. If the call did work, and the rest of the "
-        f"plan can use that result as it is, {_IF_FINE}. Otherwise find another way to do the task."
+        f"{each}The plan stopped at {what} wrong. Do one of two things.\n"
+        "- If the call did work, and the rest of the plan can use the result exactly as it is (a "
+        f"text stays that text, and does not become an empty list), {_IF_FINE}\n"
+        "- Otherwise find another way to do the task."
     )
 
 
@@ -73,24 +104,25 @@ def needs_no_look(work: WorkItem, surprise: Surprise, run: RunState) -> bool:
     """Whether the plan deals with it. That is never so for an effect, on which the status rests."""
     settings, step = run.settings, work.state.step
     later = [each.step for each in run.current_steps if each.position > work.state.position]
+    value = run.log.transcripts[work.id].results[surprise.key].value
     if surprise.kind == "reply":
         has_effects = any(each.kind != "agent" and _acts(each, run) for each in [step, *later])
         if settings.plan is not None or not has_effects:
             return True
     elif surprise.tool not in settings.read_only:
         return False
-    elif _was_foretold(surprise, run) or (
-        step.kind == "tool" and _only_models_read(step, later, run)
+    elif _was_foretold(surprise.tool, value, run) or (
+        step.kind != "code" and _only_models_read(step, later, run)
     ):
         return True
-    return _is_tested(step, later, surprise, run)
+    return _is_tested(step, later, surprise, ANY if surprise.kind == "reply" else value, run)
 
 
-def _was_foretold(surprise: Surprise, run: RunState) -> bool:
+def _was_foretold(tool: str, value: Any, run: RunState) -> bool:
     """Whether it is a stock text that the planner was shown. A routine may be older than that."""
-    texts = run.settings.spec_of(surprise.tool).seen_texts
+    texts = run.settings.spec_of(tool).seen_texts
     is_new_code = run.plan is not None and not run.plan.routines
-    return is_new_code and any(surprise.name == Surprise.name_of(surprise.tool, t) for t in texts)
+    return is_new_code and isinstance(value, str) and value in texts
 
 
 def _acts(step: Step, run: RunState) -> bool:
@@ -109,10 +141,12 @@ def _only_models_read(step: Step, later: list[Step], run: RunState) -> bool:
     return is_read and step.id not in steps_referred_to(answer)
 
 
-def _is_tested(step: Step, later: list[Step], surprise: Surprise, run: RunState) -> bool:
+def _is_tested(
+    step: Step, later: list[Step], surprise: Surprise, value: Any, run: RunState
+) -> bool:
     """Whether code tests it first, or has no effects and only asks a model about it.
 
-    A reply must never get to an effect, tested or not.
+    It must never get to an effect, tested or not.
     """
     functions = functions_of(run.settings.tools or ())
     name = next((name for name, tool in functions.items() if tool.name == surprise.tool), "")
@@ -122,10 +156,10 @@ def _is_tested(step: Step, later: list[Step], surprise: Surprise, run: RunState)
     used = ", ".join(names.get(n, "None") for n in steps_referred_to(run.plan and run.plan.answer))
     code = "\n".join([own, *(as_python(each, names) for each in later), f"{ANSWER}({used})"])
     try:
-        uses = uses_of(code, name, surprise.line or 1, effects)
+        uses = uses_of(code, name, surprise.line or 1, effects, value)
     except PlanError:  # the steps do not read as one program
         return False
-    if not uses or (surprise.kind == "reply" and any("effect" in each for each in uses)):
+    if not uses or any("effect" in each for each in uses):
         return False
     only_reads = effects.isdisjoint(outline(code).read)
     return all(each[:1] == ["test"] or (only_reads and {*each} == {"ask"}) for each in uses)

@@ -47,6 +47,7 @@ from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.references import map_strings
 from plan_and_execute._plan.resolving import copy_data, is_large, own_argument
 from plan_and_execute._plan.result_parts import Done
+from plan_and_execute._plan.surprises import leaves_doubt
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.classes import class_name
 from plan_and_execute._plan.values.fingerprints import digest, fingerprint
@@ -451,7 +452,8 @@ class ToolGate:
             end("partial" if has_acted and context.settings.edition > 2 else "withdrawn")
             raise AwaitingDecision
         if result.failure is not None:
-            end("failed", result)
+            call.is_unknown |= not spec.read_only and leaves_doubt(result.failure.message)
+            end("unknown" if call.is_unknown else "failed", result)
             self._emit(ToolFinished, spec, error=result.failure.message)
         else:
             call.unrecorded[slot] = result
@@ -479,6 +481,8 @@ class ToolGate:
             # Middleware may mark the tool's words as an error. Any other error may be its own.
             is_marked = result.text == own.text or not call.has_effects
             status: Any = "failed" if is_marked else "partial"
+            if result.failure and is_marked and call.has_effects and leaves_doubt(own.text):
+                status, call.is_unknown = "unknown", True
             status, is_last_calls = status if result.failure else "completed", True
             journal.write(CallEnded(*journal.work, call.key, last_slot, status, result))
         self._record_results(call)

@@ -196,7 +196,7 @@ class TranscriptMiddleware(_SyncAsyncMiddleware):
             context.exchange.has_acted |= not (entry.spec.read_only or result.is_made_up)
             context.exchange.found.append(f"{name}: {excerpt(result.text, 500)}")
             if entry.tool.return_direct and result.missing is None:
-                context.exchange.direct = answer
+                context.exchange.direct = answer._replace(call=(name, args))
         return result
 
     def _place_of(
@@ -351,7 +351,7 @@ class ToolGateMiddleware(_SyncAsyncMiddleware):
         given = {name: value for name, value in call["args"].items() if name not in entry.injected}
         if context.stand_in is None and (unknown := unknown_arguments(given, entry.spec)):
             # LangChain would drop it silently, and call the tool with a default.
-            return f"There is no argument {unknown[0]!r}. {valid_calls([entry])}"
+            return f"There is no argument {next(iter(unknown))!r}. {valid_calls([entry])}"
         return ""
 
 

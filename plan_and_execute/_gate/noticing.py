@@ -3,13 +3,22 @@
 `_engine/surprises.py` decides who then looks at it.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Failure, Surprise, ToolResult
-from plan_and_execute._plan.surprises import is_surprise, leaves_doubt, says_nothing_matches
+from plan_and_execute._plan.surprises import (
+    gist,
+    is_of_another_kind,
+    is_surprise,
+    leaves_doubt,
+    reads_as_error,
+    says_nothing_matches,
+)
+from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.blocks import media_in, readable
+from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.text import excerpt, quoted
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import safe_message
@@ -21,7 +30,7 @@ def surprise_in(
     context: JobContext,
     key: CallId,
     tool: str,
-    args: Collection[Any],
+    arguments: Callable[[], Collection[Any]],
     result: ToolResult,
     line: int = 0,
 ) -> Failure | None:
@@ -31,18 +40,31 @@ def surprise_in(
         return None
     answered = context.journal.transcript.decisions.get(key.question(0))
     is_reply = answered is not None and spec.read_only and answered.request.value is None
-    needs_look = is_reply or result.is_made_up
-    if not needs_look and (not is_surprise(result.value, spec, args) or media_in([result.value])):
+    if not (is_reply or result.is_made_up or result.hides_error or is_surprise(result.value, spec)):
         return None
-    text = readable(result.value)
-    kind: Any = "reply" if is_reply else "timeout" if leaves_doubt(text) else "error"
-    if kind == "error" and spec.read_only and says_nothing_matches(text):
-        kind = "nothing"
-    question = answered.request.message if answered and is_reply else ""
-    surprise = Surprise(key, tool, Surprise.name_of(tool, text, question), kind, line)
+    args, text = arguments(), result.text if result.hides_error else readable(result.value)
+    kind: Any = "reply" if is_reply else _kind_of(result, text, spec, args)
+    if kind is None:
+        return None
+    about = [answered.request.message, text] if answered and is_reply else [gist(text, args)]
+    surprise = Surprise(key, tool, digest([tool, *about]), kind, line)
     if surprise.name in job.expected or surprise.site in job.expected:
         return None
+    if is_reply:
+        return Failure(f"The user replied: {text}", surprise=surprise)
     call = f"{tool}({excerpt(', '.join(map(quoted, args)), _ARGUMENT_CHARS)})"
     call += " was not carried out. Middleware" if result.is_made_up else ""
-    said = f"The user replied: {text}" if is_reply else safe_message(f"{call} returned: {text}")
-    return Failure(said, surprise=surprise)
+    did = "was made, but in place of the declared type returned" if kind == "type" else "returned"
+    return Failure(safe_message(f"{call} {did}: {text}"), surprise=surprise)
+
+
+def _kind_of(result: ToolResult, text: str, spec: ToolSpec, args: Collection[Any]) -> str | None:
+    is_error = result.is_made_up or result.hides_error or reads_as_error(result.value, spec, args)
+    is_odd = is_error or is_of_another_kind(result.value, spec)
+    if not result.is_made_up and (not is_odd or media_in([result.value])):
+        return None
+    if leaves_doubt(text):
+        return "timeout"
+    if says_nothing_matches(text if result.hides_error else result.value, spec):
+        return "nothing"
+    return "error" if is_error or spec.read_only else "type"

@@ -50,15 +50,15 @@ def as_received(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
     return {**args, **({} if tool.single_input else defaults)}
 
 
-def unknown_arguments(args: Mapping[str, Any], tool: ToolSpec) -> list[str]:
-    """The names, at any depth, that the tool does not have and so would silently drop."""
+def unknown_arguments(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, list[str]]:
+    """The names, at any depth, that the tool would silently drop, each with those that it knows."""
     schema = {"properties": tool.parameters, "additionalProperties": tool.open_ended}
     if tool.single_input or not (tool.parameters or tool.open_ended):
-        return [] if tool.single_input else list(args)
-    return list(_unknown(dict(args), schema, ""))
+        return {} if tool.single_input else {name: [] for name in args}
+    return dict(_unknown(dict(args), schema, ""))
 
 
-def _unknown(value: Any, schema: Any, path: str) -> Iterator[str]:
+def _unknown(value: Any, schema: Any, path: str) -> Iterator[tuple[str, list[str]]]:
     schema = without_null(schema)
     fields = schema.get("properties")
     if isinstance(value, list) and "items" in schema:
@@ -69,7 +69,7 @@ def _unknown(value: Any, schema: Any, path: str) -> Iterator[str]:
             if name in fields:
                 yield from _unknown(item, fields[name], f"{path}{name}.")
             elif not has_other_fields(schema):
-                yield f"{path}{name}"
+                yield f"{path}{name}", [f"{path}{each}" for each in fields]
 
 
 def has_other_fields(schema: Mapping[str, Any]) -> bool:
@@ -232,8 +232,8 @@ def shape_problems(args: Mapping[str, Any], tool: ToolSpec) -> Iterator[str]:
     for name in tool.required:
         if name not in args:
             yield f"{tool.name} needs the argument {name!r}. {takes}"
-    for name in unknown_arguments(args, tool):
-        yield f"{tool.name} has no argument {name!r}. {takes}"
+    for name, known in unknown_arguments(args, tool).items():
+        yield f"{tool.name} has no argument {name!r}. It takes: {listed(known)}."
 
 
 def _needs_value(schema: Mapping[str, Any], is_required: bool) -> bool:

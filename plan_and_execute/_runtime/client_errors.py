@@ -20,6 +20,7 @@ from langchain_core.exceptions import (
 )
 from langchain_core.runnables.retry import RunnableRetry
 
+from plan_and_execute._plan.surprises import leaves_doubt
 from plan_and_execute._plan.values.classes import is_one_of
 
 _IN_STREAM = ("APIError", "EventStreamError", "OpenAIResponsesServerError")
@@ -73,6 +74,10 @@ _MCP_UNREADABLE = re.compile(
 
 class UnreadableResultError(Exception):
     """A tool has returned, and what it returned cannot be read."""
+
+
+class NotMadeError(Exception):
+    """The cause of a failure that did nothing, whatever its text says."""
 
 
 def unwrapped(model: Any) -> Any:
@@ -154,8 +159,11 @@ def may_have_happened(error: BaseException) -> bool:
         return True
     if any(_is_unreadable_result(cause) or _has_lost_its_status(cause) for cause in linked):
         return True
-    never_connected = any(is_one_of(cause, _NEVER_CONNECTED) for cause in linked)
-    return not never_connected and any(map(is_lost_connection, linked))
+    if any(isinstance(each, NotMadeError) or is_one_of(each, _NEVER_CONNECTED) for each in linked):
+        return False
+    # An error about the arguments quotes them, and one may be called `timeout`.
+    is_misuse = any(is_one_of(cause, ["TypeError", "ValidationError"]) for cause in linked)
+    return any(map(is_lost_connection, linked)) or (not is_misuse and leaves_doubt(str(error)))
 
 
 def _is_unreadable_result(error: BaseException) -> bool:

@@ -116,6 +116,8 @@ class Answer(NamedTuple):
     """Where the step's transcript has that very result, so that it need not be stored again."""
     is_words: bool = False
     """It is a model's reply, with no other value behind its text."""
+    call: tuple[str, dict[str, Any]] | None = None
+    """The `return_direct` tool that gave it, with its arguments."""
 
 
 @dataclass(slots=True)

@@ -1,6 +1,6 @@
 """What `adapt` declares about a tool's results, and how that is applied to one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,9 +8,11 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 
 from plan_and_execute._engine.jobs import Failure, ToolResult
+from plan_and_execute._plan.surprises import reads_as_error, says_nothing_matches
+from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.blocks import readable
 from plan_and_execute._plan.values.text import excerpt
-from plan_and_execute._runtime.client_errors import UnreadableResultError
+from plan_and_execute._runtime.client_errors import NotMadeError, UnreadableResultError
 from plan_and_execute._runtime.failures import FailureError, safe_message
 
 
@@ -56,10 +58,16 @@ async def adapted(result: ToolResult, tool: BaseTool, call: Callable[..., Any]) 
     for each in adaptations_of(tool):
         if each.fails_if and await apply("fails_if", each.fails_if):
             why = result.text or "The tool's empty result counts as a failure."
-            raise FailureError(Failure(safe_message(why, tool)))
+            raise FailureError(Failure(safe_message(why, tool))) from NotMadeError()
         if each.parse:
             result = _with_value(result, await apply("parse", each.parse))
     return result
+
+
+def hides_error(raw: Any, parsed: Any, spec: ToolSpec, args: Collection[Any]) -> bool:
+    """To make an empty list of "No events found." hides nothing."""
+    is_empty = parsed is None or (isinstance(parsed, list | tuple | dict) and not parsed)
+    return reads_as_error(raw, spec, args) and not (is_empty and says_nothing_matches(raw, spec))
 
 
 def _with_value(result: ToolResult, value: Any) -> ToolResult:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from langchain_core.tools import BaseTool
@@ -23,15 +23,31 @@ def protect_stdout() -> None:
         vars(module)["HiddenPrints"] = nullcontext
 
 
-def without_label(value: Any, tool: BaseTool) -> Any:
-    """A calculator's `Answer: 29` as `29`. Any other value is given back itself."""
+def without_label(value: Any, tool: BaseTool, *, as_text: bool) -> Any:
+    """A calculator's `Answer: 29` as the number 29. Any other value is given back itself."""
     if type(value) is dict and value.keys() == {"question", "answer"}:  # from a chain's `invoke`
-        answer = without_label(value["answer"], tool)
+        answer = without_label(value["answer"], tool, as_text=as_text)
         return value if answer is value["answer"] else {**value, "answer": answer}
     if type(value) is not str or not (found := _LABELLED.fullmatch(value)):
         return value
-    about = f"{tool.name} {tool.description} {_owner(tool)}"
-    return found[1] if _ABOUT_SUMS.search(about) else value
+    if not _ABOUT_SUMS.search(f"{tool.name} {tool.description} {_owner(tool)}"):
+        return value
+    return found[1] if as_text else _number(found[1])
+
+
+def _number(text: str) -> Any:
+    """Without the noise of binary fractions, as in 31.900000000000002. Other text stays."""
+    with suppress(ValueError):
+        return text == "True" if text in ("True", "False") else int(text)
+    with suppress(ValueError):
+        rounded = float(f"{float(text):.15g}")
+        return rounded if rounded == float(f"{rounded:.12g}") else float(text)
+    return text
+
+
+def is_calculator(tool: BaseTool) -> bool:
+    """Whether it is `LLMMathChain.run`, and so gives a number."""
+    return _owner(tool) == "LLMMathChain" and function_of(tool).__name__ == "run"
 
 
 def is_search(tool: BaseTool) -> bool:

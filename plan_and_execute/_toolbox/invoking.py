@@ -27,7 +27,7 @@ from plan_and_execute._runtime.langchain_internals import (
     running,
 )
 from plan_and_execute._runtime.modes import AbandonedError, Mode, abandoned
-from plan_and_execute._toolbox.adapting import adaptations_of, adapted, unadapted
+from plan_and_execute._toolbox.adapting import adaptations_of, adapted, hides_error, unadapted
 from plan_and_execute._toolbox.classic import protect_stdout, without_label
 from plan_and_execute._toolbox.mcp import as_ours, is_mcp_tool
 from plan_and_execute._toolbox.toolbox import RegisteredTool
@@ -157,11 +157,16 @@ async def invoke_tool(
         raise FailureError(replace(failure, message=safe_message(text_of(output), tool))) from cause
     result = read_result(await _finished(mode, raw[-1] if raw and not has_artifact else output))
     result = as_ours(result, tool) if is_mcp_tool(tool) else result
-    if adaptations and result.failure is None:
-        result = await adapted(result, entry.tool, partial(_applied, mode))
-    if result.message is None and (plain := without_label(result.value, tool)) is not result.value:
-        return ToolResult(plain, readable(plain))
-    return result
+    if result.message is None:
+        as_text = entry.spec.returns == "str" or any(each.parse for each in adaptations)
+        if (plain := without_label(result.value, tool, as_text=as_text)) is not result.value:
+            result = ToolResult(plain, readable(plain))
+    if not adaptations or result.failure is not None:
+        return result
+    parsed = await adapted(result, entry.tool, partial(_applied, mode))
+    if parsed is not result and hides_error(result.value, parsed.value, entry.spec, args.values()):
+        return replace(parsed, text=result.text, hides_error=True)
+    return parsed
 
 
 async def _applied(mode: Mode, function: Callable[[Any], Any], value: Any) -> Any:

@@ -20,7 +20,7 @@ from plan_and_execute._plan.tools import ToolSpec, type_text
 from plan_and_execute._plan.values.tables import library_class
 from plan_and_execute._runtime.langchain_internals import function_of, injected_parameters
 from plan_and_execute._toolbox.adapting import adaptations_of
-from plan_and_execute._toolbox.classic import is_search
+from plan_and_execute._toolbox.classic import is_calculator, is_search
 from plan_and_execute._toolbox.mcp import is_mcp_tool, output_schema_of
 
 
@@ -125,6 +125,8 @@ def _output_schema(tool: BaseTool) -> Mapping[str, Any] | None:
         return _inlined(listed)
     if is_mcp_tool(tool):  # its annotation is the adapter's own
         return None
+    if is_calculator(tool):
+        return {"type": "number"}
     function = function_of(tool)
     try:
         annotation = typing.get_type_hints(function).get("return")

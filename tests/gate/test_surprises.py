@@ -2,6 +2,7 @@
 
 import pytest
 from langchain.agents.middleware import wrap_tool_call
+from langchain_core.tools import ToolException
 
 from plan_and_execute import (
     Done,
@@ -14,10 +15,11 @@ from plan_and_execute import (
     create_plan_and_execute_agent,
     parse_plan,
 )
+from plan_and_execute._engine.surprises import says_go_on
 from plan_and_execute.events import StepFinished
 from plan_and_execute.testing import ScriptedModel, tool_call
 from plan_and_execute.tools import adapt, ask_user
-from tests.gate.builders import ask, do, plan, tool
+from tests.gate.builders import ask, do, plan, raising, tool
 
 EACH = {"id": 1, "tool": "pay", "args": {"x": "${item}"}, "for_each": [*"abc"]}
 PAYING = {
@@ -58,7 +60,7 @@ def test_go_on_covers_that_text_and_the_answer_stands(place, paying):
     assert (result.status, result.final_answer, desk.paid) == ("completed", "ok", [*"abc"])
     assert [call.status for call in result.calls] == ["completed"] * 3
     assert [step.attempts for step in result.steps] == [1] * len(paying.steps)
-    assert len(desk.asked) == 2 and "pay(a) returned: Error budget: exceeded" in desk.asked[1]
+    assert len(desk.asked) == 2 and 'pay("a") returned: Error budget: exceeded' in desk.asked[1]
 
 
 @each_caller
@@ -83,7 +85,7 @@ def test_a_returned_timeout_is_of_unknown_outcome(place, paying):
 @pytest.mark.parametrize(("decision", "paid"), [(True, "abbc"), (Done(), "abc")])
 def test_with_no_replans_the_step_fails_and_a_retry_asks(place, paying, decision, paid):
     desk = Desk(paying, odd={"b": "Card declined"}, replan="never")
-    assert "pay(b) returned: Card declined" in place.run(desk).error
+    assert 'pay("b") returned: Card declined' in place.run(desk).error
     assert (desk.paid, len(desk.asked)) == ([*"ab"], 1)
     assert "Card declined" in place.retry().pause.message
     assert (place.resume(decision).status, desk.paid) == ("completed", [*paid])
@@ -122,13 +124,16 @@ def test_one_done_answers_for_every_item_with_that_text():
         "text = get('a')\nif text:\n    pay(text)\nanswer('ok')",
         "for x in 'ab':\n    pay(get(x))\nanswer('ok')",
         "answer(get('a'))",
+        "text = get('a')\nif text.strip() and 'TODO' not in text:\n    pay(text)\nanswer('ok')",
+        "text = get('a')\nif 'found' in text:\n    pay(text)\nanswer('ok')",
+        "answer('yes' if 'TODO' in get('a') else 'no')",
     ],
 )
 def test_nothing_rests_on_the_error_of_a_read(place, program):
     desk = Desk(program, "answer('It is gone.')", odd={"a": "Not found"}, plan_format="python")
     result = place.run(desk)
     assert (result.final_answer, desk.paid) == ("It is gone.", [])
-    assert "get(a) returned: Not found" in result.error
+    assert 'get("a") returned: Not found' in result.error
 
 
 @pytest.mark.parametrize(
@@ -137,7 +142,7 @@ def test_nothing_rests_on_the_error_of_a_read(place, program):
         "r = get('a')\nif r != 'Not found':\n    pay(r)\npay(get('b'))\nanswer('ok')",
         "rs = [get(x) for x in ['a', 'b']]\n[pay(r) for r in rs if 'Not' not in r]\nanswer('ok')",
         "rs = {}\nfor x in 'ab':\n    rs[x] = get(x)\n"
-        "for r in rs.values():\n    if r[0] == '<':\n        pay(r)\nanswer('ok')",
+        "for r in rs.values():\n    if not r.startswith('Not'):\n        pay(r)\nanswer('ok')",
         "for x in 'ba':\n    pay(get(x))\n    break\nanswer('ok')",
     ],
 )
@@ -197,7 +202,15 @@ def test_a_replan_has_the_variables_from_before_the_surprise(place):
 @pytest.mark.parametrize("plan_format", ["json", "python"])
 @pytest.mark.parametrize(
     "reply",
-    ["go on", "**Go on**", "```python\ngo on\n```", '{"answer": "go on"}', 'answer("go on")'],
+    [
+        "go on",
+        "**Go on**",
+        "```python\ngo on\n```",
+        '{"answer": "go on"}',
+        'answer("go on")',
+        "Go on. It worked.",
+        "It did work, so go on.",
+    ],
 )
 def test_go_on_is_read_in_either_format(plan_format, reply):
     desk = Desk(PAYING["steps"], reply, odd={"b": "Declined"}, plan_format=plan_format)
@@ -225,7 +238,7 @@ def test_going_on_shows_no_failure_and_keeps_approvals():
 
 
 def test_the_planner_is_asked_no_more_than_max_steps_times():
-    odd = {x: f"Error: {x}" for x in "abc"}
+    odd = {x: f"Error: {x * 2}" for x in "abc"}
     desk = Desk(PAYING["items"], "go on", "go on", odd=odd, limits=Limits(max_steps=2))
     assert desk().run("Pay.").pause.args == {"x": "c"}
 
@@ -311,3 +324,101 @@ def test_a_replan_can_use_a_result_by_the_name_that_it_was_shown():
     desk = Desk(*programs, odd={"<a>": "Error: no"}, plan_format="python")
     assert desk().run("Pay.").status == "completed"
     assert "result_1 = get(" in desk.asked[1] and (desk.got, desk.paid) == (["a"], ["<a>", "a"])
+
+
+@each_caller
+@pytest.mark.parametrize("is_handled", [True, False])
+@pytest.mark.parametrize("said", ["504 Gateway Timeout", "read ECONNRESET", "socket hang up"])
+def test_a_raised_error_leaves_the_same_doubt_as_a_returned_one(paying, is_handled, said):
+    desk = Desk(paying, plan(do(7, "pay", "a")), odd={})
+    desk.tools[0] = tool("pay", raising(ToolException(said)), desk.paid)
+    desk.tools[0].handle_tool_error = is_handled
+    assert (desk().run("Pay.").calls[-1].status, desk.paid) == ("unknown", ["a"])
+
+
+def test_a_timeout_that_middleware_marks_as_an_error_is_unknown(place):
+    @wrap_tool_call
+    def mark(request, handler):
+        return handler(request).model_copy(update={"status": "error"})
+
+    desk = Desk(PAYING["steps"], plan(do(7, "pay", "a")), odd={"a": "Timed out"}, middleware=[mark])
+    assert (place.run(desk).calls[-1].status, desk.paid) == ("unknown", ["a"])
+
+
+def test_fails_if_says_that_even_a_timeout_did_nothing():
+    desk = Desk(PAYING["steps"], plan(do(7, "pay", "a")), odd={"a": "Timed out"})
+    desk.tools[0] = adapt(desk.tools[0], fails_if=lambda text: text == "Timed out")
+    assert (desk().run("Pay.").status, desk.paid) == ("completed", [*"aa"])
+
+
+def test_a_test_for_one_error_lets_no_other_pass(place):
+    program = "for x in 'ab':\n    r = get(x)\n    if 'Not found' not in r:\n        pay(r)"
+    odd = {"a": "Not found", "b": "Error: busy"}
+    desk = Desk(program, "answer('Busy.')", odd=odd, plan_format="python")
+    assert (place.run(desk).final_answer, desk.paid) == ("Busy.", [])
+
+
+@pytest.mark.parametrize("count", [8, 30])
+def test_go_on_covers_only_what_the_planner_was_shown(place, count):
+    odd = {str(n): f"Login failed for {chr(0x3B1 + n)}" for n in range(count)}
+    reading = plan(EACH | {"tool": "get", "for_each": [*odd]}, do(2, "pay", "${1[0]}"))
+    desk = Desk(reading, *["go on"] * count, odd=odd)
+    assert (place.run(desk).status, desk.got and len(desk.got)) == ("completed", count)
+    assert all(text in "".join(desk.asked) for text in odd.values()) and len(desk.asked) < 5
+
+
+def test_go_on_covers_other_arguments_and_numbers():
+    odd = {x: f"Card {x} was declined after {n + 1} tries." for n, x in enumerate("bc")}
+    desk = Desk(PAYING["code"], "go on", odd=odd)
+    assert (desk().run("Pay.").status, len(desk.asked)) == ("completed", 2)
+
+
+@pytest.mark.parametrize(
+    "reply", ["Do not go on.", "Go on, but skip b.", "go on\npay('c')", "It failed. Go on?"]
+)
+def test_more_than_go_on_is_not_go_on(reply):
+    assert not says_go_on(reply)
+
+
+@pytest.mark.parametrize("rest", [["pay('7')"], ["pay(create('a')[-1])", "go on"]])
+def test_an_effect_whose_result_is_only_of_another_kind_was_made(place, rest):
+    made = []
+    programs = "pay(create('a')['id'])\nanswer('ok')", f"{rest[0]}\nanswer('ok')", *rest[1:]
+    desk = Desk(*programs, odd={}, plan_format="python")
+    desk.tools.append(adapt(tool("create", lambda x: "Created 7", made), returns=dict[str, str]))
+    assert (place.run(desk).status, made, desk.paid) == ("completed", ["a"], ["7"])
+
+
+@pytest.mark.parametrize("first", ["answer(len(get('a')))", "x = get('a')\nanswer(len(x))"])
+@pytest.mark.parametrize(
+    ("said", "reply", "answer"),
+    [
+        ("Error: no such folder", "answer('Gone.')", "Gone."),
+        ("Error: no such folder", "go on", "4"),
+        ("No files found.", "answer('Asked.')", "0"),
+    ],
+)
+def test_parse_hides_no_error(place, first, said, reply, answer):
+    desk = Desk(first, reply, odd={"a": said}, plan_format="python")
+    desk.tools[1] = adapt(desk.tools[1], parse=lambda t: [] if t.startswith("No") else t.split())
+    assert place.run(desk).final_answer == answer
+
+
+@pytest.mark.parametrize(("reply", "answer"), [('{"answer": "Full."}', "Full."), ("go on", "ok")])
+def test_the_error_of_a_return_direct_tool_is_read(place, reply, answer):
+    desk = Desk(odd={"a": "Error: mailbox full"})
+    desk.tools[0].return_direct = True
+    desk.model = ScriptedModel([tool_call("pay", x="a")], planner=[plan(ask(1, "Pay.")), reply])
+    assert (place.run(desk).final_answer, desk.paid) == (answer, ["a"])
+
+
+def test_the_planner_has_one_choice_and_sees_a_table_as_one():
+    frame = pytest.importorskip("pandas").DataFrame({"city": ["Oslo"]})
+    desk = Desk(
+        "for n in [1]:\n    save(get('a'))", "go on", odd={"a": [frame]}, plan_format="python"
+    )
+    desk.tools.append(tool("save", lambda x: "Not saved."))
+    desk().run("Save.")
+    said = desk.asked[1].partition("FAILED")[2]
+    assert "Oslo" in said.partition("returned")[0] and '"table"' not in said
+    assert "- Otherwise find another way to do the task. Write a program" in said

@@ -4,7 +4,7 @@ import pytest
 from pydantic import BaseModel
 
 from plan_and_execute._plan.python.uses import uses_of
-from plan_and_execute._plan.surprises import is_surprise, leaves_doubt
+from plan_and_execute._plan.surprises import gist, is_surprise, leaves_doubt, says_nothing_matches
 from plan_and_execute._plan.tools import ToolSpec
 
 READ, EFFECT = ToolSpec("t", read_only=True), ToolSpec("t")
@@ -58,10 +58,22 @@ ERRORS = [
     "未找到该订单",
     "发送email失败",
     {"状态": "失败"},
+    "PERMISSION_DENIED",
+    "NotFound",
+    "KeyError('x')",
+    "Command exited with code 1",
+    "Rate limit exceeded. " + PROSE,
+    {"exit_code": 1, "stdout": ""},
+    {"errorMessage": "x"},
+    {"data": {"error": "denied"}},
+    {"content": "No matches found"},
+    (False, "Too late"),
 ]
 FINE = [
     "",
     "ok",
+    "MESSAGE_SENT",
+    {"exit_code": 0, "stdout": ""},
     "File moved successfully from a.log to b/a.log.",
     "[(1, 'Ann')]",
     "0 errors",
@@ -79,7 +91,6 @@ FINE = [
     {"errcode": 0, "errmsg": "ok"},
     {"status": 200},
     {"title": "Login failed"},
-    [{"status": "failed"}, {"status": "paid"}],
     Booking(success=True),
     404,
     True,
@@ -94,7 +105,25 @@ def test_errors_and_refusals_are_told_from_other_results(tool):
     assert [value for value in FINE if is_surprise(value, tool)] == []
 
 
-@pytest.mark.parametrize("value", [False, "ERROR: " + PROSE * 9, {"id": 7, "status": "failed"}])
+@pytest.mark.parametrize(
+    "value",
+    [
+        False,
+        "ERROR: " + PROSE * 9,
+        {"id": 7, "status": "failed"},
+        [{"status": "failed"}, {"status": "paid"}],
+        "Message not sent",
+        "You don't have access",
+        "No rows were updated.",
+        "slot_taken",
+        "未能发送邮件",
+        {"sent": False},
+        {"order": {"error": "closed"}},
+        "The booking was not made. " + PROSE,
+        "To example.com:a.git\n ! main -> main\nerror: failed to push\n" + PROSE,
+        "Commit: 1a\nAuthor: Ann\nMessage: Error: handling fixed",
+    ],
+)
 def test_what_is_data_from_a_read_is_bad_news_from_an_effect(value):
     assert is_surprise(value, EFFECT) and not is_surprise(value, READ)
 
@@ -102,6 +131,28 @@ def test_what_is_data_from_a_read_is_bad_news_from_an_effect(value):
 def test_a_result_that_repeats_an_argument_is_judged_by_the_rest():
     assert not is_surprise("Created ticket: Login failed", EFFECT, ["Login failed"])
     assert is_surprise("Could not create ticket: Login failed", EFFECT, ["Login failed"])
+    assert is_surprise("Error: the service is down", READ, ["error"])
+
+
+def test_what_a_tool_is_for_is_no_news():
+    assert not is_surprise("Request 7 rejected.", ToolSpec("reject_request"))
+    assert not is_surprise("Request 7 denied.", ToolSpec("close", "Deny a request."))
+    assert is_surprise("Request 7 was not rejected.", ToolSpec("reject_request"))
+    assert is_surprise("Card declined.", ToolSpec("pay", "Pay. Says so if the card is declined."))
+    assert is_surprise("Payment failed.", ToolSpec("retry_failed_payment"))
+
+
+def test_the_gist_keeps_a_status_and_a_zero():
+    assert gist("Order A7 has 12 faults", ["A7"]) == gist("Order B9 has 3 faults", ["B9"])
+    assert gist("HTTP 404", []) != gist("HTTP 500", [])
+    assert gist("0 not sent", []) != gist("2 not sent", [])
+
+
+def test_what_stands_for_an_empty_list():
+    assert says_nothing_matches({"content": "No matches found"}, READ)
+    assert says_nothing_matches("No events found.", ToolSpec("search_events"))
+    assert not says_nothing_matches("No events found.", ToolSpec("find_and_cancel"))
+    assert not says_nothing_matches("No API key found. Set TOKEN.", READ)
 
 
 def test_a_read_may_give_what_its_description_announces():
@@ -131,6 +182,7 @@ def test_a_result_of_another_kind(declared, value, is_odd):
 def test_a_timeout_or_a_gateway_leaves_doubt():
     assert all(map(leaves_doubt, ["Error: timed out", "HTTP 504", "Bad Gateway", "请求超时"]))
     assert not any(map(leaves_doubt, ["Error: order 15024 is closed", "403 Forbidden"]))
+    assert not any(map(leaves_doubt, ["Order 504 is closed", "timeout must be positive"]))
 
 
 @pytest.mark.parametrize(
@@ -149,3 +201,29 @@ def test_a_timeout_or_a_gateway_leaves_doubt():
 )
 def test_what_code_does_with_a_result(code, uses):
     assert uses_of(code, "get", 1, ["send"]) == [uses]
+
+
+MISSING, REFUSED = "Error: not found", {"ok": False, "error": "busy", "items": []}
+
+
+@pytest.mark.parametrize(
+    ("result", "code", "uses"),
+    [
+        (MISSING, "if 'not found' in r.lower():\n    answer('no')\nsend(r)", ["test"]),
+        (MISSING, "if r.startswith(('Error', 'Oops')):\n    r = ''\nsend(r)", ["test"]),
+        (MISSING, "send('' if r == 'Error: not found' else r)", ["test"]),
+        (MISSING, "if not isinstance(r, str) and r:\n    send(r)", ["test"]),
+        (MISSING, "for x, t in zip(xs, [r]):\n    if 'Error' in t:\n        send(x)", ["test"]),
+        (MISSING, "if 'Error' in r:\n    print(1)\nsend(r)", ["test", "effect"]),
+        (MISSING, "if r.strip() and ':' in r and r != 'x':\n    send(r)", ["effect"]),
+        (REFUSED, "if not r['ok']:\n    raise ValueError\nsend(r)", ["test"]),
+        (REFUSED, "if 'error' not in r:\n    send(r)", ["test"]),
+        (REFUSED, "if r.get('error') is None:\n    send(r)", ["test"]),
+        (REFUSED, "if not r.get('subscribed') or not r['items']:\n    send(1)", []),
+        ('{"status": 404}', "if json.loads(r)['status'] == 200:\n    send(r)", ["test"]),
+        ({"content": MISSING}, "if 'TODO' not in r.content:\n    send(1)", []),
+        ({"content": MISSING}, "if 'Error' not in r.content:\n    send(r)", ["test"]),
+    ],
+)
+def test_a_test_counts_only_if_it_singles_out_the_result(result, code, uses):
+    assert uses_of(f"r = get(1)\n{code}", "get", 1, ["send"], result) == [uses]

@@ -9,6 +9,7 @@ import pytest
 from langchain_core.tools import Tool
 
 from plan_and_execute.testing import ScriptedModel
+from plan_and_execute.tools import adapt
 from tests.support.builders import agent_with, call, meeting, plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -67,7 +68,10 @@ def test_a_math_chains_label_is_dropped(local, method, path):
 @pytest.mark.parametrize(
     ("name", "text", "value"),
     [
-        ("Calculator", "Answer: 29", "29"),
+        ("Calculator", "Answer: 29", 29),
+        ("Calculator", "Answer: 31.900000000000002", 31.9),
+        ("Calculator", "Answer: 2.169459462491557", 2.169459462491557),
+        ("Calculator", "Answer: $1,200", "$1,200"),
         ("Calculator", "Answer: 29\nQuestion: Why?", None),
         ("MathNotes", "Answer: use the formula.", None),
         ("ReadFile", "Answer: 29", None),
@@ -76,6 +80,17 @@ def test_a_math_chains_label_is_dropped(local, method, path):
 def test_only_a_calculators_number_loses_its_label(name, text, value):
     agent = agent_with([Tool(name, lambda _: text, "A tool.")])
     assert agent.run("Go.", plan=plan(call(name, input="a"))).outputs == {1: value or text}
+
+
+@pytest.mark.parametrize("parse", [None, float, lambda text: int(text.strip())])
+def test_code_adds_a_math_chains_results_as_numbers(parse):
+    pytest.importorskip("numexpr")
+    from langchain_classic.chains import LLMMathChain
+
+    chain = LLMMathChain.from_llm(ScriptedModel(lambda call: "```text\n3 * 4\n```"))
+    work = adapt(Tool("Work", chain.run, "Works."), parse=parse)
+    result = agent_with([work]).run("Go.", plan=plan({"code": "Work('a') + Work('b')"}))
+    assert result.outputs == {1: 24}
 
 
 def test_a_search_that_gives_a_list_is_no_surprise():
