@@ -178,7 +178,7 @@ class _Reader:
     def _has_bad_item(self, items: list[Any] | tuple[Any, ...], depth: int) -> bool:
         match items:
             case [only]:
-                return self.is_bad(only, depth)
+                return self.is_bad(only, depth + 1)
             case [False, str()] if not depth:
                 return True
             case [None | int(), str(remark)] if not depth:

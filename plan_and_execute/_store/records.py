@@ -126,7 +126,8 @@ FORMS = {
     "foreseen": form(jobs.Foreseen, "tool args fingerprint asked repeated"),
     "result": form(
         jobs.ToolResult,
-        "value text failure message missing raised is_skipped tells_of_retry is_made_up hides_error",
+        "value text failure message missing raised is_skipped tells_of_retry is_made_up "
+        "hides_error",
     ),
     "code_ending": form(
         jobs.CodeEnding,

@@ -35,6 +35,8 @@ from plan_and_execute import (
     Step,
     create_plan_and_execute_agent,
 )
+from plan_and_execute._plan.arguments import shape_problems
+from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.support.builders import Spy, agent_with, call, meeting, plan, think
 from tests.support.openai_mock import Status, openai_mock
@@ -335,3 +337,10 @@ def test_a_tool_that_changes_its_argument_changes_no_result():
 
     assert (result.status, result.final_answer) == ("completed", "0")
     assert result.calls[1].args == {"data": load()} == {"data": result.outputs[1]}
+
+
+def test_an_unknown_nested_argument_is_told_that_objects_fields():
+    edit = {"type": "object", "properties": {"oldText": {}, "newText": {}}}
+    spec = ToolSpec("edit", parameters={"path": {}, "edits": {"type": "array", "items": edit}})
+    [problem] = shape_problems({"edits": [{"old": "a"}]}, spec)
+    assert problem == "edit has no argument 'edits.old'. It takes: edits.oldText, edits.newText."
