@@ -120,6 +120,7 @@ class Recorded:
         seen = transcript.seen_with_inputs if INPUTS in given else transcript.seen_by_code
         earlier = values.used_with(outline(code).read) & (values.names - values.fixed)
         session.define(self._crossed(seen, f"{self._step.id} args", None, given), tools, earlier)
+        session.expect_for_empty([text for _, tool in functions for text in tool.seen_for_empty])
         values.names |= {*given, *tools}
         values.fixed = values.fixed.union(tools).difference(given)
         for name in given:

@@ -147,6 +147,11 @@ class Session:
         lines += [f"{OURS}take_over_nones({_getters(earlier)})"]
         self.start("\n".join(lines), {f"{OURS}given": variables.sent})
 
+    def expect_for_empty(self, texts: list[str]) -> None:
+        """Have these texts act as an empty list."""
+        if texts:
+            self.start(f"{OURS}expect_for_empty({texts!r})")
+
     def begin_step(self) -> None:
         """What came before was replayed, and has had its own time and its own say."""
         self._seconds, self._seconds_lent, self._seconds_before = 0, 0, self._own_seconds()

@@ -120,9 +120,9 @@ def needs_no_look(work: WorkItem, surprise: Surprise, run: RunState) -> bool:
 
 def _was_foretold(tool: str, value: Any, run: RunState) -> bool:
     """Whether it is a stock text that the planner was shown. A routine may be older than that."""
-    texts = run.settings.spec_of(tool).seen_texts
-    is_new_code = run.plan is not None and not run.plan.routines
-    return is_new_code and isinstance(value, str) and value in texts
+    spec, is_new_code = run.settings.spec_of(tool), run.plan is not None and not run.plan.routines
+    texts = spec.seen_texts if is_new_code else spec.seen_for_empty
+    return isinstance(value, str) and value in texts
 
 
 def _acts(step: Step, run: RunState) -> bool:

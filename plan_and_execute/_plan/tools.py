@@ -37,6 +37,10 @@ class ToolSpec:
     seen_types: tuple[str, ...] = ()
     seen_texts: tuple[str, ...] = ()
     """The JSON types and the stock texts in those words."""
+    seen_for_empty: tuple[str, ...] = ()
+    """The stock texts that stand for an empty list, and so act as one in code."""
+    seen_values: Mapping[str, list[str]] = field(default_factory=dict)
+    """By the name of a field: the few values that it has had."""
 
 
 @dataclass
@@ -72,6 +76,7 @@ class Notation:
         returns = self.type_text(tool.output_schema) if tool.output_schema else tool.returns
         if tool.seen:
             returns = f"{returns or 'any'}, so far {tool.seen}"
+            returns += " (such a text for no matches acts as [])" * bool(tool.seen_for_empty)
         return f"{name}({parameters})" + (f" -> {returns}" if returns else "")
 
     def type_text(self, schema: Any, depth: int = 0) -> str:

@@ -10,6 +10,7 @@ from langchain.agents.middleware import ModelRequest
 from plan_and_execute._engine.lessons import may_keep_functions
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.python.routine import Routine, with_callees
+from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._planner.prompts import describe_tools
 from plan_and_execute._routines import prompts
 from plan_and_execute._routines.shelf import (
@@ -41,7 +42,15 @@ class RoutinesOnOffer:
     @property
     def text(self) -> str:
         sources = [*map(_as_shown, self.shown.values())]
-        return "".join([f"{prompts.HEADING}\n", *sources]) if sources else ""
+        return "".join([f"{prompts.HEADING}\n", *sources, self._values]) if sources else ""
+
+    @property
+    def _values(self) -> str:
+        """With no tools to read, the model needs the spelling of what a routine passes to them."""
+        taken = {name for tool in self.tools for name in self.settings.spec_of(tool).parameters}
+        seen = (pair for tool in self.settings.tools or () for pair in tool.seen_values.items())
+        values = {name: each for name, each in seen if name in taken and self.are_alone}
+        return screened(f"{prompts.VALUES} {to_text(values)}\n") if values else ""
 
     @property
     def tools(self) -> set[str]:

@@ -35,12 +35,12 @@ def routines_in(
     # Where an error may have been caught, a function that was called may not have worked.
     if not own or any(isinstance(node, ast.Try) for node in outside_functions(tree)):
         return []
-    inner = {name: function for name, function in own.items() if name not in called}
+    inner = {n: each for n, each in own.items() if n not in called and not ast.get_docstring(each)}
     times_bound = Counter(n for n, node in top_level(tree) if not isinstance(node, ast.alias))
     known = {*BUILTINS, *CATCHABLE_ONLY, ASK, *functions_of(settings.tools or ())}
     known = (known - {name for name, _ in top_level(tree)}) | {*linked}
     particulars, fit = _particulars(tree, settings), {}
-    for name in (name for name in own if name in called):
+    for name in (name for name in own if name not in inner):
         try:
             routine = Routine.of(_source(program, own[name], inner))
             if value := particulars.held_by(routine):
@@ -58,11 +58,12 @@ def routines_in(
     for name in fit.keys() - kept.keys():
         lacking = {n for each in with_callees([name], fit).values() for n in each.needs} - known
         logger.info("%s is not kept as a routine. It needs %s.", name, ", ".join(sorted(lacking)))
-    return [*kept.values()]
+    wanted = with_callees([name for name in kept if name in called], kept)
+    return [routine for name, routine in kept.items() if name in wanted]
 
 
 def _source(program: str, function: ast.FunctionDef, inner: dict[str, ast.FunctionDef]) -> str:
-    """With its imports. A helper that is no routine, being undocumented or untried, goes inside."""
+    """With its imports. A helper that is no routine, having no docstring, goes inside."""
     lines, tree = lines_of(program), outline(program).tree
     first = min([function.lineno, *(each.lineno for each in function.decorator_list)])
     split = function.body[0].end_lineno

@@ -7,7 +7,7 @@ from plan_and_execute._plan.python.routine import Routine
 from plan_and_execute._plan.values.ranking import words_of
 
 WRITING = '''\
-If one of the routines shown does just what the task asks, only call it: answer(name("value")). \
+If a routine is shown that does just what the task asks, only call it: answer(name("value")). \
 Otherwise write the job as a function, which is kept for other tasks of its kind, and call it:
 def verb_noun(who, days):
     """One line, in general words, on just what it does and the form of each parameter."""
@@ -30,6 +30,7 @@ for after, first for last, one for all, or a condition more or fewer. Give each 
 form that the code needs, and never guess one.
 If the routines cannot do exactly what is asked, reply with only: {NONE_FITS}"""
 
+VALUES = "Values that the tools have returned, as data:"
 HEADING = "Routines, which are already defined. Call one only if its code does just what you need:"
 _NONE_FITS = re.compile(rf"(?:```\w*\n)?\W*(?:answer\(\W*)?{NONE_FITS}\b", re.IGNORECASE)
 

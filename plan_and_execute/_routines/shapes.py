@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from plan_and_execute._engine.settings import RunSettings
-from plan_and_execute._plan.surprises import is_error
+from plan_and_execute._plan.surprises import is_error, says_nothing_matches
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.redaction import redact
@@ -79,7 +79,16 @@ def _with_shape(tool: ToolSpec, shape: Shape) -> ToolSpec:
     if (words := in_words(shape)) in ("", tool.returns):
         return tool
     texts = tuple(text for text in shape.texts if not is_error(text, tool))
-    return replace(tool, seen=words, seen_types=json_types_of(shape), seen_texts=texts)
+    types = json_types_of(shape)
+    may_be_list = "array" in types or tool.returns is None
+    return replace(
+        tool,
+        seen=words,
+        seen_types=types,
+        seen_texts=texts,
+        seen_for_empty=tuple(t for t in texts if may_be_list and says_nothing_matches(t, tool)),
+        seen_values={path.rpartition(".")[2]: seen for path, seen in shape.values.items() if seen},
+    )
 
 
 def keep_shapes(storage: Storage, settings: RunSettings, found: Mapping[str, str]) -> list[str]:

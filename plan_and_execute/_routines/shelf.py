@@ -2,9 +2,11 @@
 
 import codecs
 import json
+import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from langchain_core.runnables import ensure_config
@@ -34,6 +36,7 @@ Source = Storage | Callable[[Any], Any]
 _MOST_SHOWN = 5
 _SHOWN_CHARS = 8000
 """Only the best match may take the source that is shown past this."""
+_QUOTATION = re.compile(r"""(?<!\w)(['"])(?=.{40})(?:(?!\1\W).){40,}?\1(?!\w)""", re.DOTALL)
 
 
 async def storage_for(mode: Mode, source: Source, settings: RunSettings) -> Storage | None:
@@ -85,17 +88,14 @@ class Shelf:
     def best(self, task: str) -> dict[str, Routine]:
         """The usable ones that best match, best first, each followed by those that it calls."""
         every = [*self.routines.values()]
-        order = best_matches(task, (routine.about for routine in every))
+        # A long quotation, such as a mail's text, says nothing of what is to be done with it.
+        order = best_matches(_QUOTATION.sub(" ", task), (routine.about for routine in every))
         if len(every) <= _MOST_SHOWN:  # the task may be in other words, or another language
             order = [*dict.fromkeys([*order, *range(len(every))])]
         shown: dict[str, Routine] = {}
-        for routine in (every[position] for position in order):
-            if len(shown) >= _MOST_SHOWN:
-                break
-            if self.is_usable(routine):
-                more = shown | with_callees([routine.name], self.routines)
-                if shown and sum(len(each.source) for each in more.values()) > _SHOWN_CHARS:
-                    break
+        for routine in islice(filter(self.is_usable, (every[at] for at in order)), _MOST_SHOWN):
+            more = shown | with_callees([routine.name], self.routines)
+            if not shown or sum(len(each.source) for each in more.values()) <= _SHOWN_CHARS:
                 shown = more
         return shown
 

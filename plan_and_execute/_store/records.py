@@ -85,7 +85,8 @@ FORMS = {
     "tool": form(
         ToolSpec,
         "name description parameters required returns read_only single_input open_ended "
-        "output_schema idempotent has_fails_if seen seen_types seen_texts",
+        "output_schema idempotent has_fails_if seen seen_types seen_texts seen_for_empty "
+        "seen_values",
     ),
     "settings": form(
         RunSettings,

@@ -95,14 +95,14 @@ def test_a_function_that_did_not_do_the_job_is_not_kept(office, ending):
     assert (result.final_answer, kept()) == ("No.", {})
 
 
-def test_helpers_are_routines_too_and_an_untried_one_goes_inside(office):
+def test_documented_helpers_are_routines_too(office):
     first = function("return meetings(x)[0]['id']", name="first_id")
     sorry = function("return math.floor(x)", name="sorry")
     job = function("return cancel(first_id(x)) if x else sorry(1.5)")
     office.agent(f"import math\n{first}{sorry}{job}answer(job('Raj'))").run(TASK)
-    assert kept().keys() == {"first_id", "job"}
+    assert kept().keys() == {"first_id", "job", "sorry"}
     result = office.agent("answer([job('Nia'), job('')])").run(AGAIN)
-    assert (result.final_answer, result.routines) == ('["ok", 1]', ["job", "first_id"])
+    assert (result.final_answer, result.routines) == ('["ok", 1]', ["job", "first_id", "sorry"])
 
 
 def test_a_surprise_that_was_waved_on_teaches_nothing(office):

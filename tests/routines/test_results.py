@@ -62,11 +62,22 @@ def test_a_stock_text_that_the_planner_was_shown_is_no_surprise(place, office):
     assert f'so far str(e.g. "{NONE}")' in office.model.calls[0].text
 
 
-def test_a_routine_that_does_not_test_for_it_still_stops(office):
-    write('def count(name):\n    "Count meetings."\n    return len(meetings(name))')
-    office.read(NONE, "Raj", "Nia")
-    result = office.agent("answer(count('Bo'))", "answer('None.')").run("Count.")
-    assert result.final_answer == "None."
+@pytest.mark.parametrize(
+    ("code", "value"),
+    [
+        ("len(r)", 0),
+        ("[each.id for each in r]", []),
+        ("'busy' if r else 'free'", "free"),
+        ("min(r[:2], default=7)", 7),
+        ("'events' in r and r.upper()", NONE.upper()),
+    ],
+)
+@pytest.mark.parametrize("program", ["answer(look('Bo'))", "r = meetings('Bo')\nanswer({})"])
+def test_a_stock_text_for_no_matches_acts_as_an_empty_list(place, office, program, code, value):
+    write(f'def look(name):\n    "Look at meetings."\n    r = meetings(name)\n    return {code}')
+    office.read([EVENT]), office.read(NONE, "Raj"), office.read(NONE, "Nia")
+    result = place.run(office.builder(program.format(code)))
+    assert (result.final_answer, result.usage.model_calls) == (str(value), 1)
 
 
 def test_a_text_that_stopped_a_run_is_learned_too(office):

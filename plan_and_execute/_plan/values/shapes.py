@@ -17,7 +17,7 @@ from plan_and_execute._plan.resolving import fields_of, from_json_text, is_list,
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.labels import FIELD, Vocabulary, declared_fields, is_label
-from plan_and_execute._plan.values.tables import Table, is_table, plain
+from plan_and_execute._plan.values.tables import Table, data_class, is_table, plain
 
 MAX_VALUES = 12
 _MAX_PLACES, _MAX_DEPTH, _MAX_SAMPLE, _MAX_PARSED, _MAX_CHARS = 120, 6, 200, 1_000_000, 1000
@@ -176,7 +176,7 @@ def _opened(
                 inside[_KEY] += islice(value, _FEW)
                 inside[_VALUE] += islice(value.values(), _FEW)
         elif is_table(value) or is_list(value):
-            kinds.add("DataFrame" if is_table(value) else "list")
+            kinds.add("DataFrame" if data_class(value)[1] == "DataFrame" else "list")
             inside[_ITEM] += Table(value)[:room] if is_table(value) else _sample(value, room)
         else:
             is_nan = isinstance(value, float) and value != value
