@@ -60,7 +60,8 @@ def surprise_in(
 
 def _kind_of(result: ToolResult, text: str, spec: ToolSpec, args: Collection[Any]) -> str | None:
     is_error = result.is_made_up or result.hides_error or reads_as_error(result.value, spec, args)
-    is_odd = is_error or is_of_another_kind(result.value, spec)
+    is_in_commands = isinstance(result.message, list)  # which is what `-> list` then describes
+    is_odd = is_error or (is_of_another_kind(result.value, spec) and not is_in_commands)
     if not result.is_made_up and (not is_odd or media_in([result.value])):
         return None
     if leaves_doubt(text):

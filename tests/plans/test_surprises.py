@@ -212,6 +212,7 @@ MISSING, REFUSED = "Error: not found", {"ok": False, "error": "busy", "items": [
         (MISSING, "if 'not found' in r.lower():\n    answer('no')\nsend(r)", ["test"]),
         (MISSING, "if r.startswith(('Error', 'Oops')):\n    r = ''\nsend(r)", ["test"]),
         (MISSING, "send('' if r == 'Error: not found' else r)", ["test"]),
+        (MISSING, "if isinstance(r, list):\n    send(r)", ["test"]),
         (MISSING, "if not isinstance(r, str) and r:\n    send(r)", ["test"]),
         (MISSING, "for x, t in zip(xs, [r]):\n    if 'Error' in t:\n        send(x)", ["test"]),
         (MISSING, "if 'Error' in r:\n    print(1)\nsend(r)", ["test", "effect"]),

@@ -222,7 +222,7 @@ def _singles_out(node: ast.AST, held: _Held) -> bool | None:
     with suppress(ValueError, TypeError):  # the other side is not written out, or does not fit
         match node:
             case ast.Call(ast.Name("isinstance"), [_, kinds]):
-                return (isinstance(value, str) and "str" in names_in(kinds)) or None
+                return "str" in names_in(kinds) if isinstance(value, str) else None
             case ast.Call(ast.Attribute(_, "startswith" | "endswith" as name), [given]):
                 parts = each if isinstance(each := ast.literal_eval(given), tuple) else (each,)
                 return getattr(str, name)(value, tuple(filter(_is_wording, parts))) or None
