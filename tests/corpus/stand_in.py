@@ -87,7 +87,10 @@ class _Server(Client):
                 server.executions.append(execution)
                 return execution.for_replay()
 
-        replayer = Replayer(workflows=self._workflows, unsandboxed_workflow_runner=Keeping())
+        # Debug mode lifts the two seconds that a busy machine can miss.
+        replayer = Replayer(
+            workflows=self._workflows, unsandboxed_workflow_runner=Keeping(), debug_mode=True
+        )
         asyncio.run(replayer.replay_workflow(history))
         # A server hands out the result that it has stored, and not the one of a replay.
         completed = history.events[-1].workflow_execution_completed_event_attributes

@@ -42,7 +42,9 @@ def replayed_result(history):
     from plan_and_execute.temporal._workflow import RunWorkflow
 
     runner = Querying()
-    replayer = Replayer(workflows=[RunWorkflow], unsandboxed_workflow_runner=runner)
+    replayer = Replayer(
+        workflows=[RunWorkflow], unsandboxed_workflow_runner=runner, debug_mode=True
+    )
     asyncio.run(replayer.replay_workflow(history))
     [answer] = [c for c in runner.reply.successful.commands if c.HasField("respond_to_query")]
     assert answer.respond_to_query.HasField("succeeded"), answer

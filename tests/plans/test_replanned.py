@@ -2,7 +2,7 @@
 
 import pytest
 
-from plan_and_execute import Plan, PlanError, Planner, create_plan_and_execute_agent
+from plan_and_execute import Limits, Plan, PlanError, Planner, create_plan_and_execute_agent
 from plan_and_execute.events import RunFinished
 from plan_and_execute.testing import ScriptedModel
 
@@ -14,6 +14,7 @@ class Mail:
         self.sent, self.bounces = [], {"full"}
         options["plan_format"] = "python" if isinstance(plans[0], str) else "json"
         model = ScriptedModel(planner=plans, summarizer="Sent.")
+        options.setdefault("limits", Limits(max_concurrency=1))  # so that the order is known
         self.agent = create_plan_and_execute_agent([self.send], llm=model, **options)
         self.result = self.agent.run("Send.")
         self.sent_at_first, self.sent, self.bounces = self.sent, [], set()
