@@ -49,7 +49,7 @@ _BAD_NEWS = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _REFUSAL = re.compile(
-    r"""\b(?: not? | never | nothing | \w+n['’]t | already | must | please | required | missing
+    r"""\b(?: not | no(?!\.?\ ?\d) | never | nothing | \w+n['’]t | already | must | please | required | missing
           | unknown | conflict | aborted | blocked | locked | exists | quota | read.only | is\ full
         )\b | [未没不无]|请先|已被|"""
     + _BAD_NEWS.pattern,

@@ -70,6 +70,7 @@ ERRORS = [
     (False, "Too late"),
 ]
 FINE = [
+    "Invoice no. 12 was sent.",
     "",
     "ok",
     "MESSAGE_SENT",
