@@ -11,7 +11,7 @@ from plan_and_execute._engine.run_prompts import departures
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._plan.python.scope import outline
-from plan_and_execute._plan.surprises import is_error
+from plan_and_execute._plan.surprises import is_error, says_nothing_matches
 from plan_and_execute._plan.values.shapes import shape_of
 
 
@@ -58,7 +58,10 @@ def _shapes(run: RunState) -> Iterator[tuple[str, str]]:
             continue
         is_answered = start.key.question(0) in run.log.transcripts[start.work].decisions
         is_own = start.is_made and not (call.is_given_by_hand or is_answered or result.missing)
-        has_returned = call.status == "completed" or (call.has_surprised and start.is_read)
+        has_returned = call.status == "completed"
+        if call.has_surprised:  # were any other learned, the next outage would be no surprise
+            is_text = start.is_read and isinstance(result.value, str)
+            has_returned = is_text and says_nothing_matches(result.value, tool)
         if is_own and has_returned and not is_error(result.value, tool, start.args.values()):
             calls[tool.name].append((start.args, result.value))
     for name, own in calls.items():
@@ -79,7 +82,7 @@ def _went_as_written(run: RunState) -> bool:
 
 
 def _failed_function(run: RunState, state: StepState) -> str | None:
-    """The function whose own code failed, unless a person may have caused that."""
+    """The function whose own code failed, unless it meant to, or its caller or a person is why."""
     ending, settings = run.code_ending(state), run.settings
     may_be_edited = settings.plan is not None or (settings.approve and state.round > 0)
     if not ending.failed_line or may_be_edited or run.has_skips:
@@ -87,6 +90,11 @@ def _failed_function(run: RunState, state: StepState) -> str | None:
     code = outline(state.step.code or "")
     if not code.helpers.keys() >= {*ending.called}:  # the line may be one of an earlier step
         return None
-    functions = (each for each in code.tree.body if isinstance(each, ast.FunctionDef))
-    around = (f.name for f in functions if f.lineno < ending.failed_line <= (f.end_lineno or 0))
-    return next(around, None)
+    statements = (each for each in ast.walk(code.tree) if isinstance(each, ast.stmt))
+    around = [s for s in statements if s.lineno <= ending.failed_line <= (s.end_lineno or 0)]
+    if not around or not isinstance(function := around[0], ast.FunctionDef):
+        return None
+    later = (each for each in run if each.round > state.round and each.status == "completed")
+    has_worked = any(function.name in run.code_ending(each).called for each in later)
+    is_meant = any(isinstance(each, ast.Raise | ast.Assert) for each in around)
+    return None if has_worked or is_meant else function.name

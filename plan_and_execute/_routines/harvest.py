@@ -2,6 +2,7 @@
 
 import ast
 import logging
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Collection
@@ -23,7 +24,9 @@ from plan_and_execute._routines.particulars import Particulars
 from plan_and_execute._runtime.context import screened
 
 logger = logging.getLogger("plan_and_execute")
-_INPUT_CHARS = 200
+_SHORT_INPUT_CHARS, _INPUT_CHARS = 200, 4000
+_QUOTES_AND_SMALL_NUMBERS = re.compile(r"""["']|(?<![\w@])\d{1,3}(?![\w@])""")
+"""Any table has these, so they say nothing of where a constant came from."""
 
 
 def routines_in(
@@ -86,10 +89,16 @@ def _source(program: str, function: ast.FunctionDef, inner: dict[str, ast.Functi
 
 def _particulars(tree: ast.Module, settings: RunSettings) -> Particulars:
     outside = (node for node in outside_functions(tree) if isinstance(node, ast.Constant))
-    values = (to_text(value) for value in settings.inputs.values())
-    given = [screened(settings.task), *(message.text for message in settings.history)]
-    given += [f"'{text}'" for text in values if len(text) <= _INPUT_CHARS]
+    inputs, given = [*settings.inputs.values()], [screened(settings.task)]
+    given += (message.text for message in settings.history)
+    for turn in settings.turns:
+        given += [turn.task, turn.reply, *(message.text for message in turn.history)]
+        inputs += turn.inputs.values()
+    for text in (to_text(value)[:_INPUT_CHARS] for value in inputs):
+        is_short = len(text) <= _SHORT_INPUT_CHARS
+        given.append(f"'{text}'" if is_short else _QUOTES_AND_SMALL_NUMBERS.sub(" ", text))
     general = " ".join(
-        f"{t.name} {t.description} {t.parameters} {t.returns}" for t in settings.tools or ()
+        f"{t.name} {t.description} {t.parameters} {t.returns} {t.seen}"
+        for t in settings.tools or ()
     )
     return Particulars(settings.task, given, [node.value for node in outside], general)

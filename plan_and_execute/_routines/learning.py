@@ -76,7 +76,8 @@ def _keep(shelf: Shelf, routine: Routine, siblings: set[str]) -> str:
     for number in count(1):
         name = stem if number == 1 else f"{stem}_{number}"
         own, there = routine.renamed({routine.name: name}), shelf.routines.get(name)
-        if there is not None and own.is_like(there) and shelf.is_usable(there):
+        if there is not None and own.is_like(there):
+            shelf.note_success(there, is_new=True)  # whatever was noted of it, it has just worked
             break
         if name.casefold() in taken or name in others:
             continue

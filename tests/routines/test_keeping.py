@@ -46,6 +46,19 @@ def function(body, parameters="x", doc="Do a job.", name="job"):
         ("What is on today?", function(f"return [x, '{date.today()}']"), "7"),
         ("What is on today?", function(f"return [x, {date.today().year}]"), "7"),
         ("tidy up my week", function("return x", doc="Tidy up my week."), "7"),
+        ("drop the ones of cedar", function("return meetings(f'{x} owner:cedar')"), "1"),
+        ("Priya is out", function("y = f'{x} of Priya'\n    return meetings(y)"), "1"),
+        ("Drop Birch's", function("return meetings(x + 'of Birch')", doc="Drop for Birch."), "''"),
+        ("count those of priya", function("return x[0] == 'priya'"), "[1]"),
+        ("告诉张三会议取消了", function("return meetings(x + '给张三')"), "''"),
+        ("Refund fifty dollars", function("return x + 50"), "7"),
+        ("Those over 10k", function("return x > 10000"), "7"),
+        ("Those of the last two weeks", function("return x < 14"), "7"),
+        ("Those since March", function("return x >= 3"), "7"),
+        ("Send 5 to the top 5", function("return [x][:5]"), "5"),
+        ("What is on today?", function("return x == '20260131'"), "7"),
+        ("Come tomorrow", function("return [x, 'Come on January 1.']"), "7"),
+        (TASK, function("return x", doc="For a person, such as Raj or Ann."), "'Raj'"),
         (TASK, "who = 'Ann'\n" + function("return [x, who]"), "7"),
         (TASK, "def job(x):\n    return x\n", "7"),
     ],
@@ -66,6 +79,15 @@ def test_a_function_that_is_not_general_is_not_kept(office, task, source, argume
             function("return x", doc="Mail late tasks."),
             "'Late tasks'",
         ),
+        ("Mail Raj as 'Late tasks'", function("return x", doc="Mail late tasks."), "'Late tasks'"),
+        ("Hi, Sum the CSV in USD", function("return x", doc="Sum a CSV file in USD."), "7"),
+        ("Wie viele Rechnungen hat Anna?", function("return x", doc="Zählt Rechnungen."), "'Anna'"),
+        ("Count urgent ones", function("return x", doc="x: low, normal, urgent."), "'urgent'"),
+        ("Mail Ann and Bob", function("return meetings(' and '.join(x))"), "['Ann', 'Bob']"),
+        ("Compare the two", function("return round(x, 2)"), "7"),
+        ("Any late ones?", function("y = f'{x} late ones'\n    return y"), "7"),
+        ("Count Raj's orders", function("return meetings(f'orders: {x}')", doc="Orders."), "'Raj'"),
+        ("Do a job", function("return x"), "7"),
         ("Book Fri", function(f"return {DAYS}.index(x)"), "'Fri'"),
         ("Book 10:30 with Raj", function("return x[:10]"), "'10:30'"),
         ("Drop meeting 1 with Raj", function("return meetings(x)[1]['id']"), "'Raj'"),
@@ -80,6 +102,16 @@ def test_a_function_that_is_not_general_is_not_kept(office, task, source, argume
 def test_a_general_function_is_kept_as_written(office, task, source, arguments):
     office.agent(f"import re\n{source}answer(str(job({arguments})))").run(task)
     assert kept() == {"job": source}
+
+
+def test_what_was_said_earlier_or_is_in_a_long_input_is_particular_too(office):
+    program = function("return [x, meetings('priya shah')]") + "answer(job(7))"
+    agent = office.agent("answer('Noted.')", program, program, program)
+    agent.run("List my manager's", after=agent.run("My manager is Priya Shah"))
+    agent.run("List hers", inputs={"customer": {"name": "Priya Shah", "notes": "x " * 200}})
+    assert kept() == {}
+    agent.run("List hers")
+    assert kept().keys() == {"job"}
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_one_whose_tool_has_changed_is_not_offered_and_can_be_learned_again(offi
     office.tools[0].__doc__ = "The meetings with a person, latest first."
     assert "cancel_next_meeting" not in office.shown()
     office.agent(WRITES).run(TASK)
-    assert kept().keys() == {"cancel_next_meeting", "cancel_next_meeting_2"}
+    assert kept().keys() == {"cancel_next_meeting"}
     assert office.shown().count("def cancel_next_meeting") == 1
 
 
@@ -62,6 +62,29 @@ def test_only_the_routine_that_failed_is_blamed_and_its_callers_wait_for_it(offi
     assert [name in office.shown() for name in ("def outer", "def other")] == [False, True]
     path.write_text(function("return x and 1 / x", name="inner"))
     assert "def outer" in office.shown()
+
+
+@pytest.mark.parametrize(
+    ("body", "replan"),
+    [
+        ("if not x:\n        raise ValueError(\n            'No.')\n    return x", "answer('No.')"),
+        ("if not x: raise ValueError('No.')\n    return x", "answer('No.')"),
+        ("assert x\n    return x", "answer('No.')"),
+        ("return 1 / x", "answer(job(2))"),
+    ],
+)
+def test_a_bad_call_does_not_retire_a_routine(office, body, replan):
+    write(function(body))
+    result = office.agent("answer(job(0))", replan).run(TASK)
+    assert (len(office.model.calls), result.warnings, "def job" in office.shown()) == (2, [], True)
+
+
+def test_a_retired_routine_that_is_written_again_and_works_is_back(office):
+    write(source := function("return 1 / x"))
+    office.agent("answer(job(0))", "answer('No.')").run(TASK)
+    assert "def job" not in office.shown()
+    office.agent(source + "answer(job(2))").run(TASK)
+    assert (kept().keys(), "def job" in office.shown()) == ({"job"}, True)
 
 
 def test_a_callers_mistake_is_not_the_routines(office):

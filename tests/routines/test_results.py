@@ -87,11 +87,19 @@ def test_a_text_that_stopped_a_run_is_learned_too(office):
     assert NONE in office.shown()
 
 
-def test_another_kind_than_was_shown_is_a_surprise(office):
-    office.read([EVENT])
+@pytest.mark.parametrize("before", [[EVENT], NONE, "Nothing found", "Try a longer name"])
+def test_another_kind_than_was_shown_is_a_surprise_each_time(office, before):
+    office.read([EVENT]), office.read(before, "Raj"), office.read(before, "Nia")
     office.gives = "Try a longer name"
-    result = office.agent("answer(len(meetings('B')))", "answer('Which?')").run("Count.")
-    assert result.final_answer == "Which?"
+    for _ in range(2):
+        result = office.agent("answer(len(meetings('B')))", "answer('Which?')").run("Count.")
+        assert result.final_answer == "Which?"
+
+
+def test_a_value_that_ends_in_a_name_is_not_kept(office):
+    states = ["In Progress", "Waiting on Priya Shah", "waiting on maria", "Waiting on customer"]
+    office.read([{"id": n, "status": states[n % 4]} for n in range(20)])
+    assert 'status: str(e.g. "In Progress", "Waiting on customer")' in office.shown()
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,9 @@ class Vocabulary:
         *_, last = ["", *(word for word in _words(field) if word not in ("name", "code"))]
         is_category = last in _CATEGORIES or field.endswith(("状态", "类型"))
         is_closed = is_category or all(_OUTCOMES.issuperset(_words(each)) for each in values)
-        return [each for each in values if is_closed and is_label(each)]
+        labels = (each for each in values if is_closed and is_label(each))
+        # A phrase may end in a name, as "Waiting on Priya" does.
+        return [each for each in labels if self._known.issuperset(_words(each)[2:])]
 
     def may_be_stock(self, text: str) -> bool:
         """Whether a whole result reads as a remark, such as "No events found.", and not a name."""

@@ -14,6 +14,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from plan_and_execute._plan.resolving import fields_of, from_json_text, is_list, is_record
+from plan_and_execute._plan.surprises import says_nothing_matches
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.labels import FIELD, Vocabulary, declared_fields, is_label
@@ -24,6 +25,8 @@ _MAX_PLACES, _MAX_DEPTH, _MAX_SAMPLE, _MAX_PARSED, _MAX_CHARS = 120, 6, 200, 1_0
 _MANY_RECORDS, _FEW = 8, 20
 _TOP, _ITEM, _KEY, _VALUE, _PARSED = "result", "[]", "{key}", "{value}", "(json)"
 _MISSING, _RECORD, _MORE, _JSON = "missing", "record", "more-keys", "JSON text"
+_NO_MATCHES = "no-matches"
+"""The kind of a read's text for an empty list. It does not show that any other text is usual."""
 _DATE_TIME = re.compile(r"\d{4}([-/])\d\d\1\d\d(?:([ T])\d\d:\d\d(:\d\d)?(\.\d+)?(Z|[-+][\d:]+)?)?")
 _FORMATS = {
     "empty": re.compile(""),
@@ -76,7 +79,8 @@ def shape_of(tool: ToolSpec, calls: Sequence[tuple[Mapping[str, Any], Any]]) -> 
     words = Vocabulary(tool, (value for args, _ in calls for value in args.values()))
     kinds: dict[str, list[str]] = {}
     values: dict[str, list[str] | None] = {}
-    waiting = deque([(_TOP, 0, [result for _, result in calls], False)])
+    results = [result for _, result in calls if not _is_for_empty(result, tool)]
+    waiting = deque([(_TOP, 0, results, False)] * bool(results))
     while waiting and len(kinds) < _MAX_PLACES:
         path, depth, found, is_optional = waiting.popleft()
         here, inside = _opened(found, words, are_rows=path.endswith((_ITEM, _VALUE)))
@@ -88,10 +92,16 @@ def shape_of(tool: ToolSpec, calls: Sequence[tuple[Mapping[str, Any], Any]]) -> 
         for part, parts in inside.items() if depth < _MAX_DEPTH else ():
             is_optional = part[0] == "." and len(parts) < len(records)
             waiting += [(path + part, depth + 1, _sample(parts), is_optional)] * bool(parts)
+    if len(results) < len(calls):
+        kinds[_TOP] = sorted([*kinds.get(_TOP, ()), _NO_MATCHES])
     said = [(args, text) for args, text in calls if type(text) is str and words.may_be_stock(text)]
     once = merged(*(Shape(once={_mark(text): digest(args)[:2]}) for args, text in said)).once
     texts = sorted({text for _, text in said})
     return Shape(kinds=kinds, values=values, texts=texts, once=once)
+
+
+def _is_for_empty(result: Any, tool: ToolSpec) -> bool:
+    return tool.read_only and isinstance(result, str) and says_nothing_matches(result, tool)
 
 
 def learned(known: Shape, new: Shape, is_private: Callable[[str], bool]) -> Shape:
@@ -214,7 +224,8 @@ def _repeating(
 
 def json_types_of(shape: Shape) -> tuple[str, ...]:
     """The JSON types of the results. A text that holds JSON counts as what it holds."""
-    kinds = {*shape.kinds.get(_TOP, ()), *shape.kinds.get(_TOP + _PARSED, ())} - {_JSON}
+    kinds = {*shape.kinds.get(_TOP, ()), *shape.kinds.get(_TOP + _PARSED, ())}
+    kinds -= {_JSON, _NO_MATCHES}
     types = ("string" if k == "str" or k.startswith("text ") else _TYPES.get(k, k) for k in kinds)
     return tuple(sorted(set(types)))
 
@@ -245,11 +256,11 @@ def _described(shape: Shape, path: str, depth: int) -> str:
             options.append(f"dict[{inside(_KEY)}, {inside(_VALUE)}]")
         elif kind == _JSON:
             options.append(f"str(JSON of {inside(_PARSED)})")
-        elif kind not in (_MISSING, _MORE, "str") and not kind.startswith("text "):
+        elif kind not in (_MISSING, _MORE, _NO_MATCHES, "str") and not kind.startswith("text "):
             options.append(kind)
     notes = [f"e.g. {json.dumps(quoted, ensure_ascii=False)[1:-1]}"] if quoted else []
     if notes or "str" not in kinds:  # beside any other text, a format says nothing
         notes = [*formats, *notes]
-    if notes or "str" in kinds:
+    if notes or {"str", _NO_MATCHES} & {*kinds}:
         options.append(f"str({' or '.join(notes)})" if notes else "str")
     return "|".join(options)
