@@ -169,7 +169,7 @@ class Offers:
 
     def first(self, call: AnyCall) -> Call | None:
         """The oldest effect that is this call, or else was asked for like it."""
-        if isinstance(next(self._left(call.asked), None), _Gap):
+        if not self._queues or isinstance(next(self._left(call.asked), None), _Gap):
             return None
         for each in self._left(call.fingerprint):
             if isinstance(each, Call) and each.start.fingerprint == call.fingerprint:

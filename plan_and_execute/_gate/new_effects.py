@@ -38,7 +38,7 @@ async def is_unwanted(mode: Mode, context: JobContext, call: PendingCall, spec: 
     """Whether a person must approve this effect, since neither plan nor task calls for it."""
     job, settings = context.step_job, context.settings
     # Where middleware has made another call of it, the choice was the user's own.
-    is_chosen = bool(call.asked) and not spec.read_only
+    is_chosen = settings.checks_new_effects and bool(call.asked) and not spec.read_only
     if job is None or not is_chosen or settings.confirms(spec.name, is_read=False):
         return False
     is_first_reply = call.key.turn == 1 and not context.is_part

@@ -38,7 +38,8 @@ def surprise_in(
     job, spec = context.step_job, context.settings.spec_of(tool)
     if job is None or result.failure or result.is_skipped or context.settings.edition == 2:
         return None
-    answered = context.journal.transcript.decisions.get(key.question(0))
+    decisions = context.journal.transcript.decisions
+    answered = decisions.get(key.question(0)) if decisions else None
     is_reply = answered is not None and spec.read_only and answered.request.value is None
     if not (is_reply or result.is_made_up or result.hides_error or is_surprise(result.value, spec)):
         return None

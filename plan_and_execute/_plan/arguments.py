@@ -16,6 +16,7 @@ from plan_and_execute._plan.values.tables import Table, TableRows, data_class, i
 from plan_and_execute._plan.values.text import WrittenFloat, excerpt, listed, to_text, whole_text
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_AS_JSON = {str: "string", int: "integer", bool: "boolean"}
 _PLAIN = (str, int, float, list, dict)
 
 
@@ -115,6 +116,8 @@ def _options(schema: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 
 def coerce(value: Any, schema: Any) -> Any:
+    if type(value) in _AS_JSON and _mapping(schema).get("type") == _AS_JSON[type(value)]:
+        return value
     schema = without_null(schema)
     types = json_types(schema) - {"null"}
     if value is None:

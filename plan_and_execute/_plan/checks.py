@@ -87,6 +87,8 @@ class Checker:
     def _in_references(
         self, value: Any, earlier: Mapping[int, Step], has_item: bool
     ) -> Iterator[str]:
+        if value is None:
+            return
         for miss in near_misses(value):
             yield (
                 f"{miss} is not a reference. Write ${{1}}, ${{1.field}} or ${{1[0]}} with nothing "

@@ -49,8 +49,9 @@ _BAD_NEWS = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _REFUSAL = re.compile(
-    r"""\b(?: not | no(?!\.?\ ?\d) | never | nothing | \w+n['’]t | already | must | please | required | missing
-          | unknown | conflict | aborted | blocked | locked | exists | quota | read.only | is\ full
+    r"""\b(?: not | no(?!\.?\ ?\d) | never | nothing | \w+n['’]t | already | must | please
+          | required | missing | unknown | conflict | aborted | blocked | locked | exists | quota
+          | read.only | is\ full
         )\b | [未没不无]|请先|已被|"""
     + _BAD_NEWS.pattern,
     re.VERBOSE | re.ASCII,
@@ -95,6 +96,8 @@ _KINDS = {str: "string", list: "array", dict: "object", type(None): "null"}
 
 def is_surprise(value: Any, tool: ToolSpec, args: Collection[Any] = ()) -> bool:
     """`args` are the call's. What a result merely repeats of them is no news."""
+    if type(value) in (int, float):
+        return False
     return reads_as_error(value, tool, args) or is_of_another_kind(value, tool)
 
 

@@ -232,8 +232,10 @@ def call_text(tool: str, args: Mapping[str, Any], limit: int = 300) -> str:
     """
     labels = {name: "" if name == "__arg1" else f"{name}=" for name in args}  # LangChain's for none
     shown = [labels[name] + quoted(value) for name, value in args.items()]
-    cap = max(length_cap([len(each) for each in shown], limit), min(limit, _SHORTEST_CUT))
-    return visible(f"{tool}({', '.join(excerpt(each, cap) for each in shown)})")
+    if sum(lengths := [*map(len, shown)]) > limit:
+        cap = max(length_cap(lengths, limit), min(limit, _SHORTEST_CUT))
+        shown = [excerpt(each, cap) for each in shown]
+    return visible(f"{tool}({', '.join(shown)})")
 
 
 def quoted(value: Any) -> str:
