@@ -40,7 +40,7 @@ class WithRoutines(Ours):
         call = _CALLS[workload.task]
         if workload is REQUESTS[0]:
             return [Reply(AIMessage(_FUNCTION + call))]
-        return [Reply(AIMessage(call), needs=[_FUNCTION.strip()])]
+        return [Reply(AIMessage(call), needs=[_FUNCTION.partition("\n")[2].strip()])]
 
 
 def race_repeats(scale: float) -> dict[str, list[Lap]]:

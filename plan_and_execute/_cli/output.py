@@ -77,9 +77,14 @@ def _print_answer(result: RunResult) -> None:
     print(inert(result.final_answer))
 
 
+def with_flags(question: str) -> str:
+    """A pause's question, naming the command's way to decide in place of Python's."""
+    return question.replace(" Done() ", " --done ")
+
+
 def show_pause(pause: Pause, options: Namespace) -> None:
     """Whoever decides must see all of it. Progress has shown it, unless quiet or cut short."""
-    lines = [*(plan_lines(pause.plan) if pause.plan else ()), pause_text(pause)]
+    lines = [*(plan_lines(pause.plan) if pause.plan else ()), with_flags(pause_text(pause))]
     if options.quiet or any(len(line) > _SHOWN_WHOLE for line in lines):
         say("\n".join(lines))
 

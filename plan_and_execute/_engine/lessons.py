@@ -95,6 +95,7 @@ def _failed_function(run: RunState, state: StepState) -> str | None:
     if not around or not isinstance(function := around[0], ast.FunctionDef):
         return None
     later = (each for each in run if each.round > state.round and each.status == "completed")
-    has_worked = any(function.name in run.code_ending(each).called for each in later)
+    same = (each for each in later if function.name not in outline(each.step.code or "").helpers)
+    has_worked = any(function.name in run.code_ending(each).called for each in same)
     is_meant = any(isinstance(each, ast.Raise | ast.Assert) for each in around)
     return None if has_worked or is_meant else function.name

@@ -1,11 +1,15 @@
 """The inputs that a plan takes: a routine's parameters, and types that stand for later values."""
 
 import ast
+import inspect
 import operator
+import re
 from collections.abc import Collection, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from pathlib import Path
 from typing import Any, Literal, Optional
+from uuid import UUID
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -21,7 +25,15 @@ from plan_and_execute._plan.values.text import excerpt, listed
 
 _PLAIN = (str, int, float, bool, list, dict, set, tuple, date, datetime, time, timedelta, Decimal)
 _TYPES: dict[str, Any] = {kind.__name__: kind for kind in _PLAIN}
-_TYPES |= {"Optional": Optional, "List": list, "Dict": dict}
+_TYPES |= {"Optional": Optional, "List": list, "Dict": dict, "Path": Path, "UUID": UUID}
+_DECLARED = re.compile(rf"^# {INPUTS}\.(\w+): (.+)$", re.MULTILINE)
+"""A line of a program that gives an input's type. Every format of plan file keeps it."""
+
+
+def declarations(inputs: Mapping[str, Any]) -> str:
+    """A line for each that is a type."""
+    types = {name: kind for name, kind in inputs.items() if is_type(kind)}
+    return "".join(f"# {INPUTS}.{n}: {inspect.formatannotation(t)}\n" for n, t in types.items())
 
 
 def unused_inputs(plan: Plan, inputs: Mapping[str, Any]) -> list[str]:
@@ -36,9 +48,10 @@ def unused_inputs(plan: Plan, inputs: Mapping[str, Any]) -> list[str]:
 
 
 def parameter_types(plan: Plan | None) -> dict[str, Any]:
-    """Of a routine's plan: the type of each parameter whose annotation or default gives one."""
-    function = _routine_of(plan)
-    found = ((name, _type_of(hint, default)) for name, hint, default in _parameters(function))
+    """Those that a program declares, or that a routine's annotations and defaults give."""
+    declared = _DECLARED.findall("\n".join(s.code for s in plan.steps if s.code) if plan else "")
+    found = [(name, _type_of(ast.Constant(hint), None)) for name, hint in declared]
+    found += ((n, _type_of(hint, default)) for n, hint, default in _parameters(_routine_of(plan)))
     return {name: kind for name, kind in found if kind is not None}
 
 
@@ -54,7 +67,7 @@ def with_inputs(
         PlanError: An input is missing, unknown, or text that does not spell its type.
     """
     if (function := _routine_of(plan)) is None:
-        return plan, dict(inputs)
+        return plan, _typed(plan, inputs, "")
     defaults = {name: default for name, _, default in _parameters(function)}
     takes = f"It takes: {function.name}({ast.unparse(function.args)})."
     unknown = [name for name in given if name in inputs and name not in defaults]
@@ -62,10 +75,7 @@ def with_inputs(
         raise PlanError(f"The routine has no input named {listed(unknown)}. {takes}")
     if missing := [n for n, default in defaults.items() if default is None and n not in inputs]:
         raise PlanError(f"The routine needs a value in inputs for {listed(missing)}. {takes}")
-    values = dict(inputs)
-    for name, kind in parameter_types(plan).items():
-        if isinstance(text := inputs.get(name), str):
-            values[name] = _read_as(kind, text, f"The input {name!r}", takes)
+    values = _typed(plan, inputs, takes)
     names = [*(n for n in defaults if n in (*given, *kept) or defaults[n] is None), *unknown]
     passed = ", ".join(_argument(name, function) for name in names if name in inputs)
     [step] = plan.steps
@@ -74,6 +84,14 @@ def with_inputs(
     call = f"{function.name}({passed})" + ("" if has_answer else ' or "Done."')
     code = "\n".join([*before, f"{ANSWER}({call})"])
     return plan.model_copy(update={"steps": [step.model_copy(update={"code": code})]}), values
+
+
+def _typed(plan: Plan, inputs: Mapping[str, Any], takes: str) -> dict[str, Any]:
+    values = dict(inputs)
+    for name, kind in parameter_types(plan).items() if inputs else ():
+        if isinstance(data := inputs.get(name), str | int | float | list | dict):
+            values[name] = _read_as(kind, data, f"The input {name!r}", takes)
+    return values
 
 
 def _routine_of(plan: Plan | None) -> ast.FunctionDef | None:
@@ -137,11 +155,11 @@ def _evaluated(node: ast.expr) -> Any:
     raise KeyError(node)
 
 
-def _read_as(kind: Any, text: str, what: str, takes: str) -> Any:
+def _read_as(kind: Any, data: Any, what: str, takes: str) -> Any:
     adapter = TypeAdapter(kind)
-    for value in (text, from_json_text(text)):
+    for value in (data, from_json_text(data)):
         try:
             return adapter.validate_python(value)
         except ValidationError as error:
             reason = error.errors()[0]["msg"]
-    raise PlanError(f"{what} cannot be {excerpt(text, 80)!r}. {reason}. {takes}")
+    raise PlanError(f"{what} cannot be {excerpt(str(data), 80)!r}. {reason}. {takes}".strip())

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from plan_and_execute._plan.checks import MAX_PROBLEMS
 from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.inputs import declarations
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.code_checks import code_problems
 from plan_and_execute._plan.python.library import ANSWER
@@ -42,7 +43,10 @@ class ProgramReader(PlanReader):
         if self.expects_slips:
             self._raise_doubts(program)
         cut = cutter.cut()
-        return self.accept(Plan(steps=cut.steps, answer=cut.answer, routines=versions))
+        steps, types = [*cut.steps], declarations(self._settings.inputs) * self._settings.plan_only
+        for at in [at for at, step in enumerate(steps) if types and step.code][:1]:
+            steps[at] = steps[at].model_copy(update={"code": f"{types}{steps[at].code}"})
+        return self.accept(Plan(steps=steps, answer=cut.answer, routines=versions))
 
     def _checked(self, program: str) -> Cutter:
         settings = self._settings

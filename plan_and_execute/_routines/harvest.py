@@ -21,6 +21,7 @@ from plan_and_execute._plan.python.scope import functions_of, outline
 from plan_and_execute._plan.python.syntax import bindings, lines_of, names_read, outside_functions
 from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._routines.particulars import Particulars
+from plan_and_execute._routines.spelling import spelt_out
 from plan_and_execute._runtime.context import screened
 
 logger = logging.getLogger("plan_and_execute")
@@ -37,11 +38,14 @@ def routines_in(
     own = {s.name: s for s in tree.body if isinstance(s, ast.FunctionDef) and s.name not in linked}
     # Where an error may have been caught, a function that was called may not have worked.
     if not own or any(isinstance(node, ast.Try) for node in outside_functions(tree)):
+        why = "catches errors outside its functions" if own else "has no new function"
+        logger.info("No routine is kept, since the program %s.", why)
         return []
     inner = {n: each for n, each in own.items() if n not in called and not ast.get_docstring(each)}
     times_bound = Counter(n for n, node in top_level(tree) if not isinstance(node, ast.alias))
-    known = {*BUILTINS, *CATCHABLE_ONLY, ASK, *functions_of(settings.tools or ())}
-    known = (known - {name for name, _ in top_level(tree)}) | {*linked}
+    bound = {name for name, _ in top_level(tree)}
+    tools = {name: t for name, t in functions_of(settings.tools or ()).items() if name not in bound}
+    known = ({*BUILTINS, *CATCHABLE_ONLY, ASK, *tools} - bound) | {*linked}
     particulars, fit = _particulars(tree, settings), {}
     for name in (name for name in own if name not in inner):
         try:
@@ -52,7 +56,7 @@ def routines_in(
                 raise PlanError(f"It does not use its parameter {min(unused)}.")
             if any(times_bound[each] > 1 for each in outline(routine.source).names & own.keys()):
                 raise PlanError("The program gives one of its names two meanings.")
-            fit[name] = routine
+            fit[name] = spelt_out(routine, tree, settings.inputs, tools)
         except PlanError as error:
             logger.info("%s is not kept as a routine. %s", name, error)
     kept: dict[str, Routine] = {}
@@ -79,6 +83,9 @@ def _source(program: str, function: ast.FunctionDef, inner: dict[str, ast.Functi
             break
         indent = lines[function.body[0].lineno - 1][: function.body[0].col_offset]
         helpers |= {name: textwrap.indent(ast.unparse(inner[name]), indent) for name in more}
+    outer = {name for each in helpers for name in globals_of(ast.unparse(inner[each]))}
+    if hidden := outer & {name for name, _ in bindings(function)} - {function.name}:
+        raise PlanError(f"It and its helper mean different things by {min(hidden)}.")
     imports = set()
     for statement in (each for each in tree.body if isinstance(each, Import)):
         start = f"from {statement.module} " if isinstance(statement, ast.ImportFrom) else ""

@@ -1,9 +1,11 @@
 """What is kept of a run that has ended. Whatever goes wrong here is only a warning."""
 
+import logging
 import threading
 from itertools import count
 
 from plan_and_execute._engine.jobs import LearnJob
+from plan_and_execute._engine.lessons import may_keep_functions
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.python.routine import Routine
 from plan_and_execute._routines.harvest import routines_in
@@ -13,6 +15,7 @@ from plan_and_execute._routines.storage import MAX_FILE_BYTES, Storage
 from plan_and_execute._runtime.failures import to_failure
 from plan_and_execute._runtime.modes import Mode
 
+logger = logging.getLogger("plan_and_execute")
 _ONLY_READS = (
     "This run adds nothing to the routines, since it may be one user's among many: it has a "
     "context, a thread_id, configurable values or an injected input. To let it learn, pass "
@@ -53,12 +56,17 @@ async def learn(
 
 
 def _learn(shelf: Shelf, job: LearnJob, settings: RunSettings, keeps_functions: bool) -> None:
-    for name, version in job.failed.items():
-        shelf.note_failure(name, version)
-    for name, version in job.worked.items():
-        if (routine := shelf.routines.get(name)) and routine.version == version:
-            shelf.note_success(routine)
-    if keeps_functions and (new := routines_in(job.program, job.called, job.linked, settings)):
+    for versions, note in ((job.failed, shelf.note_failure), (job.worked, shelf.note_success)):
+        for name, version in versions.items():
+            if (routine := shelf.routines.get(name)) and routine.version == version:
+                note(routine)
+    if not may_keep_functions(settings):
+        logger.info("No routine is kept from a given plan, or after an earlier turn's results.")
+    elif not keeps_functions:
+        logger.info("No routine is kept from a small model.")
+    elif not job.program:
+        logger.info("No routine is kept, since no code of this run completed as first written.")
+    elif new := routines_in(job.program, job.called, job.linked, settings):
         with _keeping:
             shelf, names = Shelf(shelf.storage, settings), dict[str, str]()
             for routine in new:

@@ -34,6 +34,8 @@ _DATE_OR_ADDRESS = re.compile(
     rf"|\b(?:{_MONTHS.replace(' ', '|')}) \d"
 )
 _EXAMPLE = re.compile(r"(?:e\.g\.|such as|\blike|for example)[^;.)\n]*")
+_SQL_NAMES = re.compile(r"""^\s*(?:SELECT|UPDATE|DELETE|INSERT)\b[^'"]*""")
+"""Up to its first quotation, a query has only the words of its tables."""
 _FILLERS = frozenset(
     words_of(
         "an the and or not no of to in on at by for from with as is are was be has have do it this "
@@ -108,7 +110,7 @@ class Particulars:
             if text in tables or (text in choices and node not in defaults):
                 continue
             if isinstance(value, str):
-                words = _words(value)
+                words = _words(_SQL_NAMES.sub("", value))
                 is_own = bool(words & self._words) and _has(self._told, value)
                 if node in acted_on:
                     is_own |= bool((words & self._words) - of_job) or _quotes(value, self._told)

@@ -12,13 +12,14 @@ from dataclasses import replace
 from typing import Any
 
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._plan.files.routine_files import LEARNED
 from plan_and_execute._plan.surprises import is_error, says_nothing_matches
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.redaction import redact
 from plan_and_execute._plan.values.shapes import Shape, in_words, json_types_of, learned, merged
 from plan_and_execute._routines.shelf import Source, storage_in
-from plan_and_execute._routines.storage import LEARNED, Storage
+from plan_and_execute._routines.storage import Storage
 from plan_and_execute._runtime.context import current_context
 from plan_and_execute._runtime.modes import Mode
 

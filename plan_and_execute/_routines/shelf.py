@@ -14,6 +14,7 @@ from langgraph.runtime import get_runtime
 
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.files.routine_files import note_key
 from plan_and_execute._plan.files.text_files import plain_lines
 from plan_and_execute._plan.python.code_checks import code_problems
 from plan_and_execute._plan.python.library import BUILTINS, INPUTS, OWN_NAMES
@@ -23,7 +24,6 @@ from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.ranking import best_matches
 from plan_and_execute._routines.storage import (
-    LEARNED,
     MAX_CACHED_FILES,
     MAX_FILE_BYTES,
     Storage,
@@ -109,8 +109,9 @@ class Shelf:
         return True
 
     def _is_fit(self, routine: Routine) -> bool:
-        note = self.storage.get(_note_key(routine.version))
-        if note is not None and note.strip() != self._note_on(routine):
+        note = self.storage.get(note_key(routine.version))
+        has_failed = self.storage.get(self._failure_key(routine)) is not None
+        if has_failed or (note is not None and note.strip() != self._note_on(routine)):
             return False
         callees = dict.fromkeys(routine.needs & self.routines.keys())
         step = Step(id=0, code=routine.source, args=callees)
@@ -120,31 +121,35 @@ class Shelf:
         return not problems
 
     def _note_on(self, routine: Routine) -> bytes:
-        """What its tools are now."""
+        """What its tools are now, with the order of their parameters."""
         tools = map(self._settings.spec_of, sorted(tools_of([routine], self._settings)))
         seen = {
-            tool.name: digest([tool.description, tool.parameters, tool.required, tool.returns])
-            for tool in tools
+            t.name: digest([t.description, [*t.parameters.items()], t.required, t.returns])
+            for t in tools
         }
         return json.dumps({"routine": routine.name, "tools": seen}).encode()
 
     def note_success(self, routine: Routine, *, is_new: bool = False) -> None:
         """From now on it is offered only while its tools stay as they are."""
-        if is_new or self.storage.get(_note_key(routine.version)) is None:
-            self.storage.put(_note_key(routine.version), self._note_on(routine))
+        if is_new or self.storage.get(note_key(routine.version)) is None:
+            self.storage.put(note_key(routine.version), self._note_on(routine))
+        if is_new:
+            self.storage.delete(self._failure_key(routine))
 
-    def note_failure(self, name: str, version: str) -> None:
-        self.storage.put(_note_key(version), json.dumps({"routine": name, "failed": True}).encode())
+    def note_failure(self, routine: Routine) -> None:
+        note = json.dumps({"routine": routine.name, "failed": True})
+        self.storage.put(self._failure_key(routine), note.encode())
+
+    def _failure_key(self, routine: Routine) -> str:
+        """One that it calls may be why it failed, so an edit of that one counts too."""
+        callees = with_callees(sorted(routine.needs), self.routines).values()
+        return note_key(digest([each.version for each in (routine, *callees)]))
 
 
 def tools_of(routines: Iterable[Routine], settings: RunSettings) -> set[str]:
     """The names of the run's tools that the routines call, or lend to `ask`."""
     steps = (Step(id=0, code=routine.source) for routine in routines)
     return {name for step in steps for name in tools_named_by(step, settings.tools or ())}
-
-
-def _note_key(version: str) -> str:
-    return f"{LEARNED}{version}.json"
 
 
 @lru_cache(maxsize=MAX_CACHED_FILES)

@@ -12,12 +12,11 @@ from typing import Any, TypeAlias
 from langchain_core.stores import BaseStore
 
 from plan_and_execute._plan.errors import ConfigurationError
+from plan_and_execute._plan.files.routine_files import LEARNED
 from plan_and_execute._plan.files.text_files import write_atomically
 
 Place: TypeAlias = str | os.PathLike[str] | BaseStore[str, Any]
 RoutinesOption: TypeAlias = Place | Callable[[Any], Any]
-LEARNED = ".learned/"
-"""Starts each key that is ours, and no routine."""
 MAX_FILE_BYTES = 40_000
 MAX_CACHED_FILES = 20_000
 _CLOCK_TICK = 2

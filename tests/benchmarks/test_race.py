@@ -52,7 +52,7 @@ def test_a_routine_is_paid_for_once_and_must_then_be_shown():
     laps = race_repeats(NO_WAITING)
     assert [lap.model_calls for lap in laps[ROUTINES]] == [1] * 10
     assert laps[ROUTINES][0].tokens > laps["programs"][0].tokens
-    with pytest.raises(UnfairRaceError, match="never shown 'def flag_late"):
+    with pytest.raises(UnfairRaceError, match=r"never shown .*Flag the open"):
         Lane(WithRoutines(writes_python=True, routines="empty"), REQUESTS[1], NO_WAITING).run()
 
 

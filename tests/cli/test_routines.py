@@ -32,6 +32,13 @@ def test_routines_are_kept_in_a_folder_and_called_again(command):  # noqa: F811
     flags = ["--tools", "paying.py", "--routines", "kept"]
     function = 'def settle(amount):\n    """Settle a bill."""\n    return pay(amount)\n'
     assert command("Please pay 12.", *flags, replies=[function + 'answer(settle("12"))'])[0] == 0
-    assert Path("kept/settle.py").read_text() == function
+    assert Path("kept/settle.py").read_text() == function.replace("amount)", "amount: str)", 1)
     code, out, err = command("Please pay 30.", *flags, replies=['answer(settle("30"))'])
     assert (code, out) == (0, "paid 30\n") and "Used the routine settle" in err
+
+
+def test_a_pause_that_nobody_decides_names_the_commands_own_flag(command):  # noqa: F811
+    Path("logs.py").write_text('def log() -> str:\n    "Read."\n    return "ERROR: disk full"\n')
+    Path("count.py").write_text('def count():\n    "Count."\n    return len(log())\n')
+    code, _, err = command("--tools", "logs.py", "--plan", "count.py", "--no-confirm", "--quiet")
+    assert (code, "--done does not make it" in err, "Done()" in err) == (1, True, False), err

@@ -122,7 +122,9 @@ def test_routines_are_found_beside_it_and_the_plan_keeps_them(agent, sent):
         load('def job():\n    "Fail."\n    return unused()')
 
 
-@pytest.mark.parametrize("source", ["def f():\n    return 1", GREET + "answer(greet('Bo'))"])
+@pytest.mark.parametrize(
+    "source", ["def f():\n    return 1\nanswer(f())", GREET + "answer(greet('Bo'))"]
+)
 def test_any_other_file_is_a_program(source):
     assert load(source).steps[0].code == source.rstrip()
 

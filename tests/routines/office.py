@@ -8,7 +8,7 @@ from plan_and_execute.testing import ScriptedModel
 
 TASK, AGAIN = "Cancel my next meeting with Raj", "Drop the next one I have with Nia"
 CANCEL = '''\
-def cancel_next_meeting(name):
+def cancel_next_meeting(name: str):
     """Cancel the first meeting to come with a person."""
     first = meetings(name)[0]
     cancel(first["id"])

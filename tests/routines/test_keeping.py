@@ -1,6 +1,7 @@
 """Which functions are kept, and under which names."""
 
 import os
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
@@ -51,6 +52,11 @@ def function(body, parameters="x", doc="Do a job.", name="job"):
         ("Drop Birch's", function("return meetings(x + 'of Birch')", doc="Drop for Birch."), "''"),
         ("count those of priya", function("return x[0] == 'priya'"), "[1]"),
         ("告诉张三会议取消了", function("return meetings(x + '给张三')"), "''"),
+        (
+            "drop cedar",
+            function("""return meetings(x + "DELETE FROM t WHERE 'cedar'")"""),
+            "''",
+        ),
         ("Refund fifty dollars", function("return x + 50"), "7"),
         ("Those over 10k", function("return x > 10000"), "7"),
         ("Those of the last two weeks", function("return x < 14"), "7"),
@@ -87,6 +93,7 @@ def test_a_function_that_is_not_general_is_not_kept(office, task, source, argume
         ("Compare the two", function("return round(x, 2)"), "7"),
         ("Any late ones?", function("y = f'{x} late ones'\n    return y"), "7"),
         ("Count Raj's orders", function("return meetings(f'orders: {x}')", doc="Orders."), "'Raj'"),
+        ("Rows placed late", function("return meetings(f'SELECT placed FROM rows {x}')"), "7"),
         ("Do a job", function("return x"), "7"),
         ("Book Fri", function(f"return {DAYS}.index(x)"), "'Fri'"),
         ("Book 10:30 with Raj", function("return x[:10]"), "'10:30'"),
@@ -101,7 +108,7 @@ def test_a_function_that_is_not_general_is_not_kept(office, task, source, argume
 )
 def test_a_general_function_is_kept_as_written(office, task, source, arguments):
     office.agent(f"import re\n{source}answer(str(job({arguments})))").run(task)
-    assert kept() == {"job": source}
+    assert re.sub(r"\(x: .*\):", "(x):", kept()["job"]) == source
 
 
 def test_what_was_said_earlier_or_is_in_a_long_input_is_particular_too(office):
@@ -125,6 +132,20 @@ def test_what_was_said_earlier_or_is_in_a_long_input_is_particular_too(office):
 def test_a_function_that_did_not_do_the_job_is_not_kept(office, ending):
     result = office.agent(function("return meetings(x)[0]") + ending, "answer('No.')").run(TASK)
     assert (result.final_answer, kept()) == ("No.", {})
+
+
+def test_a_helper_whose_name_the_function_would_hide_is_not_put_inside(office):
+    helper = "def first(x):\n    return meetings(x)[0]\n"
+    job = function("return first(meetings)", "meetings")
+    result = office.agent(f"{helper}{job}answer(job('Raj'))").run(TASK)
+    assert (result.status, kept()) == ("completed", {})
+
+
+def test_the_log_says_why_a_later_turn_keeps_nothing(office, caplog):
+    caplog.set_level("INFO", "plan_and_execute")
+    agent = office.agent("answer(meetings('Nia'))", WRITES, routines=lambda context: "routines")
+    agent.run(AGAIN, thread_id="t"), agent.run(TASK, thread_id="t")
+    assert (kept(), "after an earlier turn's results" in caplog.text) == ({}, True)
 
 
 def test_documented_helpers_are_routines_too(office):

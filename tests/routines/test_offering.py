@@ -79,12 +79,27 @@ def test_a_bad_call_does_not_retire_a_routine(office, body, replan):
     assert (len(office.model.calls), result.warnings, "def job" in office.shown()) == (2, [], True)
 
 
+def test_a_replan_that_has_to_rewrite_a_routine_does_not_save_it(office):
+    write(function("return 1 / x"))
+    office.agent("answer(job(0))", function("return x") + "answer(job(0))").run(TASK)
+    assert "def job" not in office.shown()
+
+
 def test_a_retired_routine_that_is_written_again_and_works_is_back(office):
     write(source := function("return 1 / x"))
     office.agent("answer(job(0))", "answer('No.')").run(TASK)
     assert "def job" not in office.shown()
     office.agent(source + "answer(job(2))").run(TASK)
     assert (kept().keys(), "def job" in office.shown()) == ({"job"}, True)
+
+
+def test_a_caller_that_an_edit_broke_is_back_when_the_edit_is_undone(office):
+    path = write(function("return x", name="inner"))
+    write(function("return inner(x)[0]", name="outer"))
+    office.agent("answer(outer(7))", "answer('No.')").run(TASK)
+    assert [name in office.shown() for name in ("def outer", "def inner")] == [False, True]
+    path.write_text(function("return [x]", name="inner"))
+    assert "def outer" in office.shown()
 
 
 def test_a_callers_mistake_is_not_the_routines(office):
@@ -158,6 +173,25 @@ def test_a_name_that_would_change_a_routine_goes_back_to_the_model(office, clash
     write(function("return inner(x)"))
     assert office.agent(clash + "answer(job(1))", "answer(job(1))").run(TASK).final_answer == "5"
     assert "another name" in office.model.calls[1].text
+
+
+OWN_INNER = "def inner(x):\n    return 3\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("replan(job(1))", OWN_INNER), (OWN_INNER + "replan(inner(1))", "")],
+)
+def test_so_does_one_across_a_replan(office, first, second):
+    write(function("return x", name="inner"))
+    write(function("return inner(x)"))
+    result = office.agent(first, second + "answer(job(1))", "answer('No.')").run(TASK)
+    assert (result.final_answer, "another name" in office.model.calls[2].text) == ("No.", True)
+
+
+def test_a_variable_may_have_the_name_of_a_routines_package(office):
+    write("import os.path\n" + function("return os.path.basename(x)"))
+    assert office.agent("os = 'a/b'\nanswer(job(os) + os)").run(TASK).final_answer == "ba/b"
 
 
 def test_only_those_that_ran_are_named(office):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from itertools import count
 
 from plan_and_execute._plan.errors import PlanError
-from plan_and_execute._plan.python.routine import Routine, top_level, with_callees
+from plan_and_execute._plan.python.routine import Routine, gist, top_level, with_callees
 from plan_and_execute._plan.python.scope import outline
 from plan_and_execute._plan.step import Step
 
@@ -19,18 +19,23 @@ def linked(
     of the program's names would change what a routine means.
     """
     own = outline(program)
-    variables, defined = {name for name, _ in top_level(own.tree)}, set()
+    variables, defined = {name for name, _ in top_level(own.tree)}, set[str]()
     for step in ran:
         variables.update(step.args if step.code else (), filter(None, [step.variable]))
         for name, node in top_level(outline(step.code or "").tree):
             if not isinstance(node, ast.FunctionDef):
                 variables.add(name)
             elif step.id not in earlier_turns:
-                defined.add(name)
-    routines = with_callees(sorted(own.read - variables - defined), shown)
+                there = outline(shown[name].source).tree.body if name in shown else []
+                (defined if gist(node) in map(gist, there) else variables).add(name)
+    routines = with_callees(sorted(own.read - variables), shown)
     for routine in routines.values():
         if hidden := sorted(routine.needs & variables):
-            raise PlanError(f"{routine.name} uses the name {hidden[0]}. Give yours another name.")
+            raise PlanError(
+                f"{routine.name} uses the name {hidden[0]}. Give yours another name or, if it has "
+                f"already run, do without {routine.name}."
+            )
+    routines = {name: routine for name, routine in routines.items() if name not in defined}
     others = [program, *(step.code or "" for step in ran)]
     sources = {name: routine.source for name, routine in routines.items()}
     for name, routine in routines.items():

@@ -3,11 +3,18 @@
 import ast
 import symtable
 from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.python.scope import Outline
-from plan_and_execute._plan.python.syntax import OURS, bindings, outside_functions, parse
+from plan_and_execute._plan.python.syntax import (
+    OURS,
+    bindings,
+    names_read,
+    outside_functions,
+    parse,
+)
 from plan_and_execute._plan.values.fingerprints import digest
 
 Import = ast.Import | ast.ImportFrom
@@ -29,7 +36,10 @@ class Routine:
         """Raises `PlanError` if the source is anything else."""
         code = Outline(source)
         if (function := function_in(code.tree)) is None:
-            raise PlanError("It must hold one function with a docstring, and its imports.")
+            raise PlanError(
+                "A routine is one function with a docstring, and its imports. Put any constant or "
+                "helper inside it."
+            )
         name, words, body = function.name, ast.get_docstring(function) or "", code.tree.body
         own = {*(alias for each in body if isinstance(each, Import) for alias in each.names)}
         imports = {bound: code.imports[node] for bound, node in code.bindings if node in own}
@@ -50,8 +60,8 @@ class Routine:
         return digest(self.source)
 
     def is_like(self, other: "Routine") -> bool:
-        """Whether the two differ only in layout and comments."""
-        return ast.dump(parse(self.source)) == ast.dump(parse(other.source))
+        """Whether the two differ only in layout, comments and annotations."""
+        return gist(parse(self.source)) == gist(parse(other.source))
 
     def renamed(self, names: Mapping[str, str]) -> "Routine":
         """With other names for itself, its imports or the routines that it calls."""
@@ -65,9 +75,19 @@ class Routine:
                     node.id = names[name]
                 case ast.FunctionDef(name) if name in used or node in tree.body:
                     node.name = names.get(name, name)
-                case ast.alias(name, other) if (other or name) in names:
-                    node.asname = names[other or name]
+                case ast.alias(name, other) if (bound := other or name.split(".")[0]) in names:
+                    node.name, node.asname = name if other else bound, names[bound]
+                case ast.arg(_, ast.expr() as kind) if names_read(kind) & used:
+                    node.annotation = ast.Constant(ast.unparse(kind))  # inputs are read by it
         return Routine.of(ast.unparse(tree))
+
+
+def gist(tree: ast.AST) -> str:
+    """What some code does, less its parameters' annotations."""
+    for node in ast.walk(tree := deepcopy(tree)):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+    return ast.dump(tree)
 
 
 def function_in(tree: ast.Module) -> ast.FunctionDef | None:
