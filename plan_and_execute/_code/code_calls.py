@@ -119,10 +119,11 @@ class Calls:
         if result.missing is not None:  # the code gets its own copy from the first time
             return True
         seen = Crossed.of(result.value, place)
-        now = digest([seen.data, [held for _, held in seen.originals.values()]])
+        of_data = digest([seen.data, [held for _, held in seen.originals.values()]])
+        now = digest([of_data, [each[:3] for each in seen.traits.values()]])
         if first is None:
             journal.write(CallAnswered(*journal.work, key.question("seen"), ToolResult(now)))
-        return first is None or first.value == now
+        return first is None or first.value in (now, of_data)  # a stored run may have the second
 
     def _foreseen(self, place: Place) -> ToolResult | None:
         """What a person has seen come of this request stands, in place of a new reading."""

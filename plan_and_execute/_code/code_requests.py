@@ -21,7 +21,7 @@ from plan_and_execute._engine.step_inputs import room_for_turn, task_line
 from plan_and_execute._plan.arguments import fit_arguments, shape_problems
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.limits import Limits
-from plan_and_execute._plan.python.library import ASK
+from plan_and_execute._plan.python.library import ASK, LIBRARY_ERRORS
 from plan_and_execute._plan.python.scope import functions_of, named_arguments, outline
 from plan_and_execute._plan.python.syntax import literal
 from plan_and_execute._plan.step import Step
@@ -164,7 +164,8 @@ def give_failure(session: Session, result: ToolResult, call: object) -> Request 
     message = result.failure.message
     if result.raised and (prefix := message.partition(": ")[0]).isidentifier():
         message = message.removeprefix(prefix).removeprefix(": ")
-    classes = [kind.__name__ for kind in getattr(builtins, name, Exception).__mro__]
+    known = vars(builtins) | {kind.__name__: kind for kind in LIBRARY_ERRORS}
+    classes = [kind.__name__ for kind in known.get(name, Exception).__mro__]
     if name == "KeyError":  # which adds the quotes again
         with suppress(ValueError, SyntaxError):
             message = literal(message)

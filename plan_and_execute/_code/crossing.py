@@ -10,6 +10,7 @@ import copy
 import re
 from collections import Counter, deque, namedtuple
 from collections.abc import Mapping, MutableMapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
@@ -25,7 +26,7 @@ from plan_and_execute._plan.python import library
 from plan_and_execute._plan.resolving import fields_of, is_record
 from plan_and_execute._plan.values.figures import figure_mark, is_figure
 from plan_and_execute._plan.values.fingerprints import PRINTS_WHOLE, digest
-from plan_and_execute._plan.values.tables import Table, TableRows, is_table, plain
+from plan_and_execute._plan.values.tables import Table, TableRows, data_class, is_table, plain
 from plan_and_execute._plan.values.text import excerpt, to_text
 
 SMALL_TABLE_CELLS = 20_000
@@ -51,6 +52,10 @@ class Crossed:
     """It holds a table, a zone, or something else that the evaluator has no type for."""
     has_dates: bool = False
     has_json: bool = False
+    traits: dict[str, Any] = field(default_factory=dict)
+    """More about each object and table, by label. Stored runs have digests of `data` without it."""
+    members: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    """The attributes of each enum's member, by its value's `repr` and its name."""
     originals: dict[str, tuple[Any, Any]] = field(default_factory=dict)
     """By label: the real thing, and for a record or a table what it then held."""
     _unnumbered: dict[str, tuple[Any, Any]] = field(default_factory=dict)
@@ -65,7 +70,8 @@ class Crossed:
 
     @property
     def sent(self) -> tuple[Any, ...]:
-        return self.data, self.is_untagged, self.needs_care, self.has_dates, self.has_json
+        flags = self.is_untagged, self.needs_care, self.has_dates, self.has_json
+        return self.data, *flags, self.traits, self.members
 
     def _tagged(self, value: Any, within: tuple[int, ...]) -> Any:
         if type(value) in _AS_THEY_ARE:
@@ -82,7 +88,8 @@ class Crossed:
         if isinstance(value, TableRows):  # so that `with_sources` finds its table
             self._label(value)
         if isinstance(value, list | deque):
-            return [self._tagged(item, inside) for item in value]
+            items = [self._tagged(item, inside) for item in value]
+            return items if isinstance(value, list) else self._tag("deque", value.maxlen, items)
         if isinstance(value, Mapping):
             return self._mapping(value, inside)
         if isinstance(value, tuple):
@@ -95,7 +102,7 @@ class Crossed:
             items = [self._tagged(item, inside) for item in sorted(value, key=to_text)]
             return self._tag("set" if isinstance(value, set) else "frozenset", items)
         if is_figure(value):
-            return self._tag("object", self._label(value), figure_mark(value))
+            return self._object(value, self._label(value), figure_mark(value))
         if is_table(value):
             return self._table(Table(value), inside)
         if is_record(value):
@@ -103,6 +110,8 @@ class Crossed:
             is_closed = getattr(value, "model_extra", None) is None
             return self._tag("record", self._label(value, fields), is_closed, fields)
         simpler = _plain_form(plain(value))
+        if isinstance(value, Enum) and (key := (repr(simpler), value.name)) not in self.members:
+            self.members[key] = [name for name in dir(value) if not hasattr(simpler, name)]
         return self._opaque(value) if simpler is value else self._tagged(simpler, inside)
 
     def _moment(self, value: Any) -> Any:
@@ -139,11 +148,16 @@ class Crossed:
         rows = self._tagged(table.rows(), inside) if is_small else None
         about = [table.names, len(table), max(SMALL_TABLE_CELLS // table.width, 1), table.shape()]
         held = rows if is_small else copy.copy(table.source)
-        return self._tag("table", self._label(table.source, held), about, rows)
+        self.traits[label := self._label(table.source, held)] = _traits_of_table(table.source)
+        return self._tag("table", label, about, rows)
+
+    def _object(self, value: Any, label: str, mark: str) -> tuple[Any, ...]:
+        self.traits[label] = _traits_of(value)
+        return self._tag("object", label, mark)
 
     def _tag(self, *parts: Any) -> tuple[Any, ...]:
         self.is_untagged = False
-        self.needs_care |= parts[0] in ("table", "stand-in")
+        self.needs_care |= parts[0] in ("table", "stand-in", "object")
         return parts
 
     def _label(self, value: Any, fields: Any = None, label: str = "") -> str:
@@ -165,10 +179,41 @@ class Crossed:
             text = text.encode(errors="backslashreplace").decode()
             label = self._label(value, label=digest([type(value).__name__, text]))
             if (kind := library.kind_of(value)) not in library.STAND_INS:
-                return self._tag("object", label, text)
+                return self._object(value, label, text)
             written = f"{'PosixPath' if kind == 'Path' else kind}({text!r})"
             return self._tag("stand-in", label, kind, text, written)
-        return self._tag("object", self._label(value), f"<{excerpt(type(value).__name__, 80)}>")
+        return self._object(value, self._label(value), f"<{excerpt(type(value).__name__, 80)}>")
+
+
+def _traits_of(value: Any) -> tuple[Any, ...]:
+    """Its `str`, `repr` and truth, whether it has its own `==`, and what to hash in its place.
+
+    `None` is one that cannot be had. Only an object that stands for a value is asked for its text
+    or truth: those of a connection or a query may change, or take work.
+    """
+
+    def attempt(function: Any) -> Any:
+        with suppress(Exception):  # an object may refuse in any way
+            found = function(value)
+            is_unfit = isinstance(found, str) and (" at 0x" in found or not _is_text(found))
+            return None if is_unfit else found
+        return None
+
+    own = {name for kind in type(value).__mro__[:-1] for name in vars(kind)}
+    text, written, truth = None, None, own.isdisjoint({"__bool__", "__len__"}) or None
+    if is_figure(value):
+        text = written = figure_mark(value)
+    elif own & {"__str__", "__eq__"}:
+        text, written, truth = map(attempt, (str, repr, bool))
+    hashed = attempt(hash)
+    return text, written, truth, "__eq__" in own, text if text and hashed == hash(text) else hashed
+
+
+def _traits_of_table(source: Any) -> tuple[Any, ...]:
+    """Its class, its shape past the rows, and a DataFrame's own columns if their names are text."""
+    kind = data_class(source)[1]
+    has_names = kind == "DataFrame" and all(map(_is_text, source.columns))
+    return kind, source.shape[1:], [*source.columns] if has_names else None
 
 
 def _way_of_looking_up(mapping: Mapping[Any, Any]) -> str | None:
@@ -265,6 +310,8 @@ def _exactly(data: Any) -> Any:
         return data if type(data) in (str, int) else (repr(data),)
     if data[0] in ("object", "stand-in"):
         return "object", data[1]
+    if data[0] == "deque":  # which comes back as a list
+        return _exactly(data[-1])
     return data[0], data[1] if len(data) > 2 else None, _exactly(data[-1])
 
 

@@ -68,13 +68,14 @@ _FIRST_GOES_THROUGH = {
     **dict.fromkeys(["str", "format"], "to_be_text"),
     **dict.fromkeys(["complex", "float", "int"], "with_ascii_digits"),
     "bool": "tested",
+    "dict": "as_pairs",
 }
 _REAL_CLASSES = {f"datetime.{name}" for name in library.REAL["datetime"]}
 OPERATORS = {ast.Add: "plus", ast.Sub: "minus", ast.Mult: "times", ast.Div: "divided"}
 """Those that the evaluator lacks, or has otherwise, for dates in a zone, durations and paths."""
 _MAPPING_METHODS = ("items", "keys", "values")
 # These read a generator to its end, and the evaluator cannot call a tool from inside them.
-_READ_TO_THE_END = ("list", "tuple", "set", "frozenset", "dict", "bytes")
+_READ_TO_THE_END = ("list", "tuple", "set", "frozenset", "bytes")
 _READ_TO_THE_END_IN = ("statistics.", "collections.", "math.", "csv.", "itertools.product")
 _METHODS_THAT_READ_TO_THE_END = frozenset(
     {"join", "update", "symmetric_difference", "isdisjoint", "issubset", "issuperset"}
@@ -82,18 +83,16 @@ _METHODS_THAT_READ_TO_THE_END = frozenset(
 )
 _LOOP_OVER_ALL = {f"itertools.{name}" for name in ("chain", "compress", "product", "zip_longest")}
 _LOOP_OVER = {
-    **{f"itertools.{name}": 1 for name in ("dropwhile", "filterfalse", "starmap", "takewhile")},
     **{f"itertools.{name}": 0 for name in ("combinations", "cycle", "pairwise", "permutations")},
-    **{f"itertools.{name}": 0 for name in ("combinations_with_replacement", "tee")},
+    **{f"itertools.{name}": 0 for name in ("batched", "combinations_with_replacement", "tee")},
     **{f"random.{name}": 0 for name in ("choice", "choices", "sample")},
-    "functools.reduce": 1,
 }
 """The evaluator's own functions that loop over an argument, with its position."""
 _BRING_IN_NOTHING = ("abs", "float", "int", "len", "ord", "round", "str")
 _HAS_OWN_CODE = ast.Lambda | ast.NamedExpr | ast.comprehension
 _OPERATIONS = ast.BinOp | ast.BoolOp | ast.Compare | ast.Subscript
+_ORDERINGS = ast.Lt | ast.LtE | ast.Gt | ast.GtE
 _MIND_DATES = {ours(name).id for name in ("equal", "is_among", "times", "divided")}
-_READ_A_FIELD = {ours(name).id for name in ("field", "item")}
 _NEVER_LAZY = ast.Constant | ast.List | ast.Tuple | ast.Dict | ast.Set | ast.ListComp | ast.BinOp
 
 
@@ -233,9 +232,12 @@ class ExpressionRewriter(ast.NodeTransformer):
         return call("formatted", value, conversion, self.visit(part.format_spec or node("")))
 
     def visit_BinOp(self, operation: ast.BinOp) -> ast.expr:
+        sides = operation.left, operation.right
         self.generic_visit(operation)
-        if isinstance(operation.op, ast.Add | ast.Mult):
-            self._refuse_columns(operation.left, operation.right)
+        has_list = any(isinstance(each, ast.List) for each in sides)
+        if isinstance(operation.op, ast.Mult) or (isinstance(operation.op, ast.Add) and has_list):
+            visited = operation.left, operation.right
+            operation.left, operation.right = map(self._unless_array, visited)
         is_harmless = operation in self._only_compared or isinstance(operation.right, ast.Constant)
         if isinstance(operation.op, ast.Mod) and not is_harmless:
             careful, right = call("modulo", operation.left, operation.right), operation.right
@@ -247,13 +249,14 @@ class ExpressionRewriter(ast.NodeTransformer):
             return operation
         return call(OPERATORS[type(operation.op)], operation.left, operation.right)
 
-    def _refuse_columns(self, *operands: ast.expr) -> None:
-        """`table.price * 2` and `table.status == "late"` would run, but not as in pandas."""
-        for operand in () if self._is_plain else operands:
-            if isinstance(operand, ast.Call) and called_name(operand) in _READ_A_FIELD:
-                owner, name = operand.args[:2]
-                if isinstance(name, ast.Constant) and isinstance(name.value, str):
-                    operand.args[0] = call("unless_table", owner)
+    def _unless_array(self, operand: ast.expr) -> ast.expr:
+        """`prices * 2` and `table.status == "late"` would run, but not as in pandas."""
+        is_known = isinstance(operand, _NEVER_LAZY) or called_name(operand) in _BRING_IN_NOTHING
+        if self._is_plain or is_known:
+            return operand
+        checked = call("unless_array", operand)
+        is_cheap = isinstance(operand, ast.Name)
+        return ast.IfExp(ours("arrays"), checked, operand) if is_cheap else checked
 
     def _may_need_mending(self, operator: ast.operator, *operands: ast.expr) -> bool:
         if isinstance(operator, ast.Add | ast.Sub):
@@ -265,8 +268,6 @@ class ExpressionRewriter(ast.NodeTransformer):
         self._only_compared.add(test.left)
         self.generic_visit(test)
         [operator, *more], [other, *_] = test.ops, test.comparators
-        if not isinstance(operator, ast.In | ast.NotIn | ast.Is | ast.IsNot):
-            self._refuse_columns(test.left, other)
         sides = [test.left, *(getattr(other, "elts", None) or [other])]
         constants = [each.value for each in sides if isinstance(each, ast.Constant)]
         may_be_dates = all(isinstance(each, str) and each[:4].isdigit() for each in constants)
@@ -284,6 +285,9 @@ class ExpressionRewriter(ast.NodeTransformer):
                 return test
             found = call("equal", test.left, other)
         else:
+            is_equality = isinstance(operator, ast.Eq | ast.NotEq)  # or else a constant raises
+            if is_equality or (isinstance(operator, _ORDERINGS) and not constants):
+                test.left, test.comparators[0] = map(self._unless_array, (test.left, other))
             return test
         return found if isinstance(operator, ast.In | ast.Eq) else ast.UnaryOp(ast.Not(), found)
 

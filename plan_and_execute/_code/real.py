@@ -19,6 +19,10 @@ from plan_and_execute._plan.python import library
 from plan_and_execute._plan.python.syntax import literal
 
 _IN_PLACE_OF: dict[str, Any] = {"ast.literal_eval": literal, "pathlib.Path": CodePath}
+_OF_ANY_OBJECT: dict[str, Callable[..., bool]] = {
+    "==": lambda left, right: bool(left == right),
+    "class has": lambda owner, name: hasattr(type(owner), name),
+}
 
 
 def _longest(value: Any) -> int:
@@ -83,6 +87,8 @@ def computed(name: str, given: Any, originals: dict[str, tuple[Any, Any]], most:
 
 
 def _member(name: str, args: list[Any]) -> Any:
+    if name in _OF_ANY_OBJECT:
+        return _OF_ANY_OBJECT[name]
     module, _, member = name.rpartition(".")
     if member in library.REAL.get(module, ()):
         return _IN_PLACE_OF.get(name) or getattr(import_module(library.home_of(module)), member)

@@ -295,8 +295,8 @@ class Session:
         if kind == "NotImplementedError":
             is_wait = "suspend" in message or "external function" in message
             text = _CANNOT_WAIT if is_wait else f"This is not available: {message}."
-        if kind == "AttributeError" and message.startswith(f"'{OURS}Table' object"):
-            text = f"{text}. {NO_PANDAS}"
+        if f"'{OURS}Table' object" in message:
+            text = f"{text} {NO_PANDAS}"
         text = text.replace(f"{OURS}Table", "table").replace(f"{OURS}Lazy", "generator")
         return CodeError(re.sub(f"{OURS}(module_([a-z]+_)?)?", "", text))
 

@@ -173,6 +173,12 @@ def _takes_items(target: ast.expr) -> bool:
     return is_slice or isinstance(target, ast.Tuple | ast.List)
 
 
+def _may_lengthen(change: ast.AugAssign) -> bool:
+    """Whether it would make a list longer, and not by way of `plus_in_place`."""
+    is_list = isinstance(change.value, ast.List)
+    return isinstance(change.op, ast.Mult) or (isinstance(change.op, ast.Add) and is_list)
+
+
 def _noting_errors(body: list[ast.stmt]) -> ast.Try:
     return guarded(body, statements("@note_error(@error); raise"))
 
@@ -232,6 +238,8 @@ class _StatementRewriter(ExpressionRewriter):
         start: list[ast.stmt] = []
         if isinstance(target, ast.Name) and self._scope.is_deleted(target.id):
             start = [ast.Expr(self.visit(ast.Name(target.id, ast.Load())))]
+        if isinstance(target, ast.Name) and _may_lengthen(statement):
+            start += statements(f"if @arrays: @unless_array({target.id})")
         key = getattr(target := statement.target, "slice", None)
         if isinstance(key, ast.Slice) or not self._may_need_mending(statement.op, statement.value):
             return [*start, statement]

@@ -7,6 +7,7 @@ from pydantic import SecretStr
 
 from plan_and_execute._engine.jobs import Failure, ToolResult
 from plan_and_execute._plan.errors import ConfigurationError, PlanAndExecuteError
+from plan_and_execute._plan.python.library import LIBRARY_ERRORS
 from plan_and_execute._plan.values.classes import class_name, subclasses
 from plan_and_execute._plan.values.redaction import redact
 from plan_and_execute._plan.values.text import excerpt
@@ -49,10 +50,11 @@ def raised_again(result: ToolResult) -> FailureError:
 
 
 def builtin_base(error: BaseException) -> str:
-    """The name of the error's nearest built-in class, which any process knows."""
+    """The name of the error's nearest class of Python's own that code can catch."""
     if isinstance(error, FailureError) and error.__cause__ is not None:
         error = error.__cause__
-    return class_name(next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins"))
+    built_in = (kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+    return class_name(next((k for k in LIBRARY_ERRORS if isinstance(error, k)), next(built_in)))
 
 
 def must_raise(error: BaseException) -> bool:

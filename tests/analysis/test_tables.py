@@ -281,6 +281,59 @@ def test_what_pandas_would_do_to_a_column_is_refused_and_not_done_another_way(co
     assert "an operator on a whole column" in error
 
 
+@pytest.mark.parametrize("size", [2, 30_000])
+@pytest.mark.parametrize(
+    "use",
+    [
+        "a * 2",
+        "2 * a",
+        "a + a",
+        "a + 1",
+        "a + [1]",
+        "a / 2",
+        "-a",
+        "a == 1",
+        "a != a",
+        "a < a",
+        "a > 0",
+        "a[1:] * 2",
+        "a += a",
+        "a *= 2",
+        "a += [1]",
+        "a.max()",
+        "a.values",
+        "m[0] * 2",
+        "[row * 2 for row in m]",
+    ],
+)
+def test_nor_is_it_done_to_a_column_or_an_array_in_a_variable(use, size):
+    values = pd.DataFrame({"n": range(size)}), np.arange(size), np.ones((size, 2))
+    for source in ("t.n", "b"):
+        code = f"t, b, m = ${{1}}\na = {source}\ntry:\n    {use}\nexcept Exception:\n    pass"
+        assert "This is not available" in outputs(values, {"code": code})
+
+
+def test_a_column_read_again_and_again_is_not_kept_each_time():
+    code = "t = ${1}\nfirst = t.n\nn = sum(t.n[i] for i in range(600))\nlist(first) * 2\nfirst * 2"
+    assert "line 5" in outputs(pd.DataFrame({"n": range(2000)}), {"code": code})
+
+
+@pytest.mark.parametrize("size", [2, 30_000])
+def test_a_table_answers_for_its_labels_and_shape(size):
+    frame = pd.DataFrame({"k": [f"k{n}" for n in range(size)], "tax": 1}).set_index("k")
+    code = """t, s = ${1}
+['tax' in t, 'k' in t, t.columns, t.empty, t.shape, 'k1' in s, 1 in s, dict(s)['k1'], s.shape]"""
+    found = outputs((frame, frame.tax), {"code": code})
+    assert found == [True, False, ["tax"], False, (size, 1), True, False, 1, (size,)]
+
+
+@pytest.mark.parametrize("use", ["getattr(t, 'dtypes', 0)", "t.loc", "s['a']", "dict(s[:1])"])
+def test_no_except_hides_what_a_table_lacks(use):
+    code = f"t, s = ${{1}}\ntry:\n    {use}\nexcept Exception:\n    pass"
+    values = pd.DataFrame({"n": [1]}), pd.Series({"a": 1})
+    assert "This is not available" in outputs(values, {"code": code})
+
+
 @pytest.mark.parametrize(
     "code",
     ["[r for r in ['a', 'b'] if r == t] == ['a']", "t == 'a'", "t in ('b', 'a')", "not t != 'a'"],

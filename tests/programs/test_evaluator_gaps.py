@@ -80,6 +80,10 @@ json.loads('"a\nb"', strict=False)
 json.dumps([1], check_circular=False)
 json.dumps([1], cls=None)
 re.findall(b'a', b'a')
+try: ⏎     re.compile('(') ⏎ except re.error as e: ⏎     r = e.pos ⏎ r
+try: ⏎     json.loads('[') ⏎ except ValueError as e: ⏎     r = e.msg ⏎ r
+o = io.StringIO() ⏎ print(1, file=o) ⏎ o.getvalue()
+import decimal ⏎ c = decimal.getcontext() ⏎ c.prec = 6
 from fractions import Fraction ⏎ Fraction(1)
 """
 REFUSED_WHILE_RUNNING = r"""
@@ -96,8 +100,6 @@ re.match('a', 'a').regs
 re.match('(?=a)*a', 'a')[0]
 re.match('a{5000000}', 'a')
 re.match(r'(?i)(σ)\1', 'Σς') is None
-try: ⏎     re.compile('(') ⏎ except re.error as e: ⏎     r = e.pos ⏎ r
-try: ⏎     json.loads('[') ⏎ except ValueError as e: ⏎     r = e.msg ⏎ r
 try: ⏎     ValueError('a').add_note('b') ⏎ except AttributeError as e: ⏎     r = 0 ⏎ 1
 str(OSError(2, 'a'))
 timezone(timedelta(microseconds=1))
@@ -114,7 +116,8 @@ random.Random(1).randrange(2**70)
 [str(b'\xe9', 'latin-1'), bytes('é', 'latin-1')]
 b'\xff'.decode(errors='surrogateescape').isascii()
 h = hashlib.md5() ⏎ f = h.update ⏎ f(b'a') ⏎ h.hexdigest()
-o = io.StringIO() ⏎ print(1, file=o) ⏎ o.getvalue()
+[f('１２') for f in (int, float)]
+getattr(ValueError(), 'code', 1)
 isinstance([], typing.List)
 Decimal('1' * 5000) > 0
 [range(5).count(1), range(5).index(1), range(5).stop]
@@ -137,7 +140,7 @@ def test_mended():
 
 @pytest.mark.parametrize("row", rows(REFUSED_BY_THE_CHECK))
 def test_refused_before_the_first_effect(row):
-    with pytest.raises(PlanError, match=r"not available|can only"):
+    with pytest.raises(PlanError, match=r"not available|can only|an error has no"):
         run_code(caught(row), [Spy("send").tool])
 
 

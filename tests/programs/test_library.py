@@ -71,6 +71,15 @@ int('monty')
 [sorted(map(Path, ['b', 'a/c', 'a']))[1].name, type(uuid.UUID(int=1)).__name__, datetime.today() > datetime.min]
 list(itertools.accumulate([timedelta(7)], initial=datetime(2026, 3, 25, 9, tzinfo=ZoneInfo('Europe/Berlin'))))
 try: ⏎     {}.pop(5) ⏎ except KeyError as e: ⏎     r = e.args ⏎ r
+[sorted(['１２', '3'], key=int), max(['１２', '3'], key=float), Path('a/b.gz').match('*.gz'), date(2026, 2, 1).timetuple().tm_yday]
+P = namedtuple('P', 'a b') ⏎ [json.dumps({'p': P(1, [P(2, 3)])}), json.dumps([P(1, {2})], default=str, indent=1)]
+json.dumps([{1}])
+t = datetime(2026, 3, 28, tzinfo=ZoneInfo('Europe/Paris')) ⏎ [format(t, '%H %Z'), json.dumps([t], default=lambda o: o.astimezone(UTC).isoformat())]
+t = datetime(2026, 3, 28, tzinfo=ZoneInfo('Europe/Paris')) ⏎ [list(f(lambda n: (t + timedelta(n)).dst(), [2, 0, 3])) for f in (itertools.takewhile, itertools.dropwhile, itertools.filterfalse)]
+[functools.reduce(lambda a, b: a + html.unescape(b), ['a', '&lt;']), list(itertools.starmap(calendar.leapdays, [(1, 9)]))]
+it = iter([1, 5, 2]) ⏎ [list(itertools.takewhile(lambda n: n < 3, it)), list(it), list(itertools.filterfalse(None, [0, 1]))]
+functools.reduce(max, [])
+out = io.StringIO() ⏎ csv.writer(out, quoting=csv.QUOTE_ALL).writerow([1, None]) ⏎ out.getvalue()
 [int('１２'), float('１.５'), list(map(int, '１2'))]
 try: ⏎     raise RuntimeError(12, 'a') ⏎ except RuntimeError as e: ⏎     r = [e.args, str(e)] ⏎ r
 try: ⏎     {1: 2}[5] ⏎ except KeyError as e: ⏎     r = [e.args, str(e), f'{e}'] ⏎ r
@@ -172,12 +181,19 @@ def test_dates(local_zone):
     assert_as_in_cpython(cases[150:])
 
 
+def test_strptime():
+    texts = [" 2026-03-04", "2026-3-4", "26-03-04", "4March2026", "04 Mar 2026", "04 March 2026"]
+    texts += ["12:00", "10:30pm", "10:30 PM", "23:59:60", "10:00+08", "10:00+0800", "3/4/2026"]
+    layouts = ["%Y-%m-%d", "%d %B %Y", "%d %b %Y", "%I:%M", "%I:%M %p", "%H:%M %p", "%H:%M:%S"]
+    layouts += ["%H:%M%z", "%-m/%-d/%Y", "%y-%m-%d"]
+    assert_as_in_cpython([f"datetime.strptime({t!r}, {f!r})" for t in texts for f in layouts])
+
+
 @pytest.mark.parametrize(
     "line",
     [
         "re.findall('a'.encode(), b'a')",
         "Path('b') < Path('a')",
-        "Path('a').match('a')",
         "range(3).index(1)",
         "range(3).start",
         "re.search('a$', 'x' * 1_100_000 + '\\na\\n')",

@@ -99,7 +99,7 @@ def test_a_busy_worker_ends_with_the_process():
     assert eventually(lambda: pid not in workers())
 
 
-@pytest.mark.parametrize("code", ["str(load(1))", "[str(load(n)) for n in range(3)]"])
+@pytest.mark.parametrize("code", ["bool(load(1))", "[bool(load(n)) for n in range(3)]"])
 def test_a_finished_run_is_freed(code):
     class Report:
         pass

@@ -3,16 +3,18 @@
 import dataclasses
 import datetime
 import enum
+import json
 import uuid
-from collections import Counter, UserDict, defaultdict, namedtuple
-from decimal import Decimal
+from collections import Counter, UserDict, defaultdict, deque, namedtuple
+from decimal import Decimal, InvalidOperation
 from fractions import Fraction
+from ipaddress import IPv4Address
 from pathlib import Path
 from random import Random
 from zoneinfo import ZoneInfo
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, HttpUrl
 
 from plan_and_execute import create_plan_and_execute_agent
 from plan_and_execute.testing import ScriptedModel
@@ -109,11 +111,19 @@ class Colour(enum.Enum):
     RED = "red"
     BLUE = "blue"
 
+    @property
+    def is_warm(self):
+        return self is Colour.RED
+
 
 class Fare(BaseModel):
     id: uuid.UUID
     price: Decimal
     colour: Colour
+
+    @property
+    def tax(self):
+        return self.price / 5
 
 
 class Headers(UserDict):
@@ -196,11 +206,107 @@ h['TYPE'] = h['Type'] + h.get('tYPE')
         (defaultdict(lambda: 7), "load()['a']", "default of a tool's own mapping"),
         (Fraction(1, 3), "load() + 1", "unsupported operand"),
         (1, "load(lambda: 1)", "passing a function"),
+        (object(), "f'{load()}'", "the text of <object>"),
+        (object(), "str([load()])", "the repr of <object>"),
+        (Fraction(0), "not load()", "the truth of 0"),
+        (Fraction(1, 2), "hash(load())", "hash of this value"),
+        (FARE, "load().tax", ".tax, since a record has only its fields"),
+        (FARE, "getattr(load(), 'tax', 0)", ".tax, since"),
+        (FARE, "load().model_copy()", "has no attribute 'model_copy'"),
+        (FARE, "load().colour.is_warm", "an enum is its value"),
+        (FARE, "getattr(load().colour, 'name', '')", "an enum is its value"),
+        ([Colour.RED, enum.Enum("Light", {"STOP": "red"}).STOP], "load()[0].name", "an enum is"),
     ],
 )
 def test_what_cannot_cross_is_refused_by_name(value, use, words):
     code = f"try:\n    {use}\nexcept Exception:\n    pass"
     assert words in run_code(code, [Spy("load", lambda x: value).tool]).error
+
+
+class Key:
+    """Like an ObjectId, but equal whatever its case."""
+
+    def __init__(self, text):
+        self.text = text
+
+    def __str__(self):
+        return self.text
+
+    def __eq__(self, other):
+        return isinstance(other, Key) and self.text.lower() == other.text.lower()
+
+    def __hash__(self):
+        return hash(("key", self.text.lower()))
+
+
+def as_in_cpython(code, make):
+    def load():
+        return make()
+
+    *start, last = code.split("\n")
+    exec("\n".join(start), names := {"load": load})
+    assert value_of(code, [load]) == eval(last, names)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: [HttpUrl("https://a.example/1"), HttpUrl("https://a.example/2")],
+        lambda: [IPv4Address(1), IPv4Address(2)],
+        lambda: [Key("a"), Key("b")],
+        lambda: [Fraction(1, 2), Fraction(1, 3)],
+        lambda: [ValueError("a"), KeyError("b")],
+    ],
+    ids=["url", "address", "key", "fraction", "error"],
+)
+def test_an_object_has_its_own_text_and_equality(make):
+    code = """import json
+(a, b), (c, d) = load(), load()
+more = [len({a, b, c}), {a: 1}.get(c), bool(a), a == None]
+[f'{a}', '%s' % b, json.dumps([a], default=str), a == c, a != d, c in [b, a], *more]"""
+    as_in_cpython(code, make)
+
+
+def test_objects_are_equal_as_their_class_says_and_others_only_to_themselves():
+    thing = object()
+    code = "a, b, c, d, e, f = load()\nprint(d)\n[a == b, c == 1 / 2, d == e, d == f, bool(d)]"
+    as_in_cpython(code, lambda: [Key("a"), Key("A"), Fraction(1, 2), thing, thing, object()])
+
+
+@pytest.mark.parametrize(("later", "status"), [("a", "completed"), ("b", "failed")])
+def test_an_object_that_is_read_again_must_have_the_same_text(tmp_path, later, status):
+    texts, send = iter(["a", later]), Spy("send")
+    load = Spy("load", lambda x: Key(next(texts)), read_only=True)
+
+    def make():
+        return agent_with([load.tool, send.tool], store=tmp_path / "runs.db", confirm=["send"])
+
+    paused = make().run("Go.", plan=plan({"code": "k = load()\nsend('hello')\nstr(k)"}))
+    assert make().resume(paused.run_id, True).status == status
+
+
+def test_an_enum_has_its_name_and_value_and_a_deque_its_bound():
+    code = """f, q = load()
+q.append(3)
+[f.colour.name, f.colour.value, hasattr(f, 'tax'), hasattr(f, 'fee'), q.popleft(), list(q)]"""
+    as_in_cpython(code, lambda: (FARE, deque([1, 2], maxlen=2)))
+
+
+def test_the_copy_of_a_model_is_a_model():
+    code = "import copy\na, b = copy.copy(load()[0]), copy.deepcopy(load())[0]\na.id = 2\n[a, b]"
+    as_in_cpython(code, lambda: [Order(id=1, items=["a"])])
+
+
+@pytest.mark.parametrize(
+    "error", [json.JSONDecodeError("bad", "", 0), InvalidOperation()], ids=type
+)
+def test_a_tools_error_of_the_standard_library_is_caught_by_its_name(error):
+    code = """import decimal, json
+try:
+    load()
+except (json.JSONDecodeError, decimal.InvalidOperation):
+    pass"""
+    assert run_code(code, [Spy("load", error).tool]).status == "completed"
 
 
 @pytest.mark.parametrize("use", ["sum(t.price)", "[r for r in t]", "list(t)", "t"])

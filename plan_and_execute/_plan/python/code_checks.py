@@ -167,10 +167,22 @@ class _CodeChecker:
             yield f"{node.attr} is not available."
         elif owner in MODULES:
             yield from _in_import(owner, node.attr)
+        elif node.attr != "args" and self._is_an_error(node.value):
+            yield f"an error has no .{node.attr} here. Use str() of it."
+        elif node.attr in ("prec", "rounding") and self._sets_the_context(node):
+            yield "changing decimal's context is not available. Use quantize, with rounding=."
         elif getattr(node.value, "id", None) == INPUTS and INPUTS not in self._scope.bound:
             inputs = self._inputs
             if inputs is not None and node.attr not in inputs and not hasattr(dict, node.attr):
                 yield f"the input {node.attr!r} was not given. Inputs: {listed(inputs)}."
+
+    def _is_an_error(self, node: ast.expr) -> bool:
+        binders = self._scope.bound.get(getattr(node, "id", ""), [None])
+        return all(isinstance(each, ast.ExceptHandler) for each in binders)
+
+    def _sets_the_context(self, node: ast.Attribute) -> bool:
+        names = map(self._scope.library_name, ast.walk(self._tree))
+        return isinstance(node.ctx, ast.Store) and "decimal.getcontext" in names
 
     def _in_call(self, node: ast.Call) -> Iterator[str]:
         if isinstance(method := node.func, ast.Attribute):

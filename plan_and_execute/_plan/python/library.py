@@ -1,10 +1,12 @@
 """What code can use of Python. A test holds these lists against the evaluator."""
 
 import builtins
+import itertools
 from collections import Counter, defaultdict, deque
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from inspect import getattr_static
+from json import JSONDecodeError
 from pathlib import PurePath
 from string import Template
 from types import ClassMethodDescriptorType
@@ -23,18 +25,19 @@ _NATIVE = {
     "urlsafe_b64encode",
     "bisect": "bisect bisect_left bisect_right insort insort_left insort_right",
     "collections": "Counter defaultdict deque namedtuple",
-    "copy": "copy deepcopy",
-    "csv": "DictReader DictWriter Error reader writer",
+    "csv": "DictReader DictWriter Error QUOTE_ALL QUOTE_MINIMAL QUOTE_NONE QUOTE_NONNUMERIC "
+    "reader writer",
     "datetime": "date datetime time timedelta timezone",
     "decimal": "Decimal DivisionByZero InvalidOperation ROUND_05UP ROUND_CEILING ROUND_DOWN "
     "ROUND_FLOOR ROUND_HALF_DOWN ROUND_HALF_EVEN ROUND_HALF_UP ROUND_UP getcontext",
     "fnmatch": "filter fnmatch fnmatchcase",
-    "functools": "cache lru_cache partial reduce",
+    "functools": "cache lru_cache partial",
     "hashlib": "blake2b blake2s md5 sha1 sha224 sha256 sha384 sha512",
     "itertools": "chain combinations combinations_with_replacement compress count cycle "
-    "dropwhile filterfalse pairwise permutations product repeat starmap takewhile "
-    "tee zip_longest",
-    "json": "JSONDecodeError dumps loads",
+    "pairwise permutations product repeat tee zip_longest"
+    + " batched"
+    * hasattr(itertools, "batched"),
+    "json": "JSONDecodeError loads",
     "math": "acos acosh asin asinh atan atan2 atanh cbrt ceil comb copysign cos cosh degrees dist "
     "e erf erfc exp exp2 expm1 fabs factorial floor fmod frexp fsum gamma gcd hypot inf isclose "
     "isfinite isinf isnan isqrt lcm ldexp lgamma log log10 log1p log2 modf nan nextafter perm pi "
@@ -72,10 +75,13 @@ _REAL = {
 }
 _OWN = {
     "collections": "OrderedDict",
+    "copy": "copy deepcopy",
     "datetime": "UTC",
+    "functools": "reduce",
     "heapq": "heapify heappop heappush heappushpop heapreplace merge nlargest nsmallest",
     "io": "StringIO",
-    "itertools": "accumulate groupby islice",
+    "itertools": "accumulate dropwhile filterfalse groupby islice starmap takewhile",
+    "json": "dumps",
     "operator": "add and_ attrgetter contains eq floordiv ge getitem gt itemgetter le lt mod mul "
     "ne neg not_ or_ pow sub truediv xor",
     "pathlib": "PurePath PurePosixPath",
@@ -102,6 +108,7 @@ LACKING_KEYWORDS = _split(
     {
         "json.dumps": "check_circular cls",
         "json.loads": "cls object_hook object_pairs_hook parse_constant strict",
+        "print": "file",
     }
 )
 
@@ -125,6 +132,8 @@ _ERRORS = """ArithmeticError AssertionError AttributeError BaseException Excepti
     StopIteration TimeoutError TypeError UnboundLocalError UnicodeDecodeError UnicodeEncodeError
     ValueError ZeroDivisionError"""
 ERRORS = frozenset(_ERRORS.split())
+LIBRARY_ERRORS = (JSONDecodeError, InvalidOperation)
+"""Those of its modules that code can catch from a tool."""
 BUILTINS = ERRORS | frozenset(_FUNCTIONS.split())
 CATCHABLE_ONLY = frozenset(
     name
@@ -137,10 +146,10 @@ ASK, ANSWER, REPLAN, INPUTS = "ask", "answer", "replan", "inputs"
 OWN_NAMES = frozenset({ASK, ANSWER, REPLAN})
 
 _MISSING_METHODS = """absolute as_uri cwd exists expanduser fromutc glob home is_dir is_file iterdir
-    mkdir read_bytes read_text rglob scanner timetuple touch unlink utctimetuple write_bytes
+    mkdir read_bytes read_text rglob scanner touch unlink utctimetuple write_bytes
     write_text"""
 MISSING_METHODS = frozenset(_MISSING_METHODS.split())
-_OUR_CLASSES = f"{OURS}(module_|Opaque|Path|Template|UUID|ZoneInfo)"
+_OUR_CLASSES = f"{OURS}(module_|Foreign|Path|Table|Template|UUID|ZoneInfo)"
 LACKS = {
     "AttributeError": [
         _OUR_CLASSES,
@@ -158,7 +167,10 @@ LACKS = {
         "^isinstance.. arg 2|unhashable type: 'itertools|^cannot unpack non-iterable str",
         "^unsupported operand.*('float' and '.*timedelta'|timedelta' and 'float')",
     ],
-    "ValueError": ["^pow.. 2nd|^chr.. arg|whole number of seconds|for a Decimal coefficient"],
+    "ValueError": [
+        "^pow.. 2nd|^chr.. arg|whole number of seconds|for a Decimal coefficient",
+        r"(with base 10|to float): '[\s+-]*[\d_.]*[^\D0-9][\d_.]*\s*'$",  # digits of other scripts
+    ],
 }
 """How the evaluator words what it lacks, when it raises an error that code could catch."""
 
@@ -181,7 +193,7 @@ _BUILT_IN = (
 STAND_INS = {"Path": PurePath, "Template": Template, "UUID": UUID, "ZoneInfo": tzinfo}
 """The objects that stay with us, while code has something that acts for them."""
 KINDS: dict[str, type] = {kind.__name__: kind for kind in _BUILT_IN} | STAND_INS
-_OF_DATES = "ctime fromisocalendar fromisoformat fromtimestamp replace strftime"
+_OF_DATES = "ctime fromisocalendar fromisoformat fromtimestamp replace strftime timetuple"
 REAL_METHODS = _split(
     {
         "str": "encode maketrans translate",
@@ -195,8 +207,8 @@ REAL_METHODS = _split(
         "timedelta": "__mul__ __truediv__",
         "ParseResult": "geturl",
         "SplitResult": "geturl",
-        "Path": "as_posix is_absolute is_relative_to joinpath relative_to with_name with_stem "
-        "with_suffix",
+        "Path": "as_posix is_absolute is_relative_to joinpath match relative_to with_name "
+        "with_stem with_suffix",
         "Template": "safe_substitute substitute",
         "ZoneInfo": "dst tzname utcoffset",
     }
