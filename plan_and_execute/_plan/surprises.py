@@ -250,7 +250,8 @@ class _Reader:
         verbs = [*named, *self.tool.description.casefold().split()[:1]]
         own = {re.sub("e?s?$", "", re.sub("y$", "i", verb), count=1) + "ed" for verb in verbs}
         own.update(named if self.tool.read_only else ())
-        return re.sub(r"\w+", lambda word: "" if word[0] in own else word[0], text)
+        own = set(filter(self._has_bad_word, own))  # any other may be part of a bad phrase
+        return re.sub(r"\w+", lambda word: "it" if word[0] in own else word[0], text)
 
 
 def is_of_another_kind(value: Any, tool: ToolSpec) -> bool:

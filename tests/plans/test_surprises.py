@@ -143,6 +143,11 @@ def test_what_a_tool_is_for_is_no_news():
     assert is_surprise("Payment failed.", ToolSpec("retry_failed_payment"))
 
 
+@pytest.mark.parametrize("text", ["No events found.", "No matching events found", "No results"])
+def test_a_word_of_the_tools_name_does_not_hide_the_rest(text):
+    assert is_surprise(text, ToolSpec("search_events_results", read_only=True), ["Ann"])
+
+
 def test_the_gist_keeps_a_status_and_a_zero():
     assert gist("Order A7 has 12 faults", ["A7"]) == gist("Order B9 has 3 faults", ["B9"])
     assert gist("HTTP 404", []) != gist("HTTP 500", [])
