@@ -77,7 +77,7 @@ class UnreadableResultError(Exception):
 
 
 class NotMadeError(Exception):
-    """The cause of a failure that did nothing, whatever its text says."""
+    """A failure that did nothing, whatever its text says, or the cause of one."""
 
 
 def unwrapped(model: Any) -> Any:

@@ -24,6 +24,7 @@ from plan_and_execute._plan.values.classes import is_one_of
 from plan_and_execute._plan.values.redaction import redact
 from plan_and_execute._plan.values.text import excerpt
 from plan_and_execute._runtime.client_errors import (
+    NotMadeError,
     causes,
     is_lost_connection,
     may_have_happened,
@@ -84,7 +85,7 @@ class NoAnswerError(ToolException, ConnectionError):
     """The call timed out, or its server or its reply was lost, so it may have been carried out."""
 
 
-class TurnedAwayError(ToolException):
+class TurnedAwayError(ToolException, NotMadeError):
     """The call was not carried out, and may work later."""
 
     is_retryable = True
