@@ -344,6 +344,11 @@ def test_an_array_compares_as_its_one_cell_or_is_refused(code):
     assert "an operator on a whole column" in outputs(pd.Series(["a", "b"]).values, step)
 
 
+@pytest.mark.parametrize("code", ["f'to {t}'", "'to ' + str(t)"])
+def test_an_array_of_one_text_is_written_as_that_text(code):
+    assert outputs(pd.Series(["a"]).values, {"code": "t = ${1}\n" + code}) == "to a"
+
+
 @pytest.mark.parametrize(("code", "part"), [("f'{t}'", "{'n': 29999}]"), ("str(t)", "list(table)")])
 def test_a_large_table_in_a_text_has_its_rows_or_is_refused(code, part):
     text = outputs(pd.DataFrame({"n": range(30_000)}), {"code": "t = ${1}\n" + code})
