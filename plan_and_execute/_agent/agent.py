@@ -6,6 +6,7 @@
 import inspect
 import os
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -347,13 +348,20 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         return with_controls(self._runs.read(run_id), self.resume)
 
     def list_runs(
-        self, *, status: RunStatus | None = None, thread_id: str | None = None, limit: int = 50
+        self,
+        *,
+        status: RunStatus | None = None,
+        thread_id: str | None = None,
+        before: datetime | None = None,
+        limit: int = 50,
     ) -> list[RunResult]:
-        """The newest kept runs, or those of them with this status or in this thread."""
-        check_listing(status, thread_id, limit)
-        found = (
-            run for run in self._runs.newest(status, thread_id) if status in (None, run.status)
-        )
+        """The newest kept runs, or those of them with this status or in this thread.
+
+        For the next page, pass the last one's `created_at` as `before`.
+        """
+        check_listing(status, thread_id, before, limit)
+        newest = self._runs.newest(status, thread_id, before)
+        found = (run for run in newest if status in (None, run.status))
         return [with_controls(run, self.resume) for run in islice(found, limit)]
 
     def delete_run(self, run_id: str) -> None:

@@ -4,6 +4,7 @@ import secrets
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, get_args
 
 from langchain_core.messages import convert_to_messages
@@ -193,11 +194,16 @@ class ResumeRequest:
     clears_error: bool = False
 
 
-def check_listing(status: Any, thread_id: Any, limit: Any) -> None:
+def check_listing(status: Any, thread_id: Any, before: Any, limit: Any) -> None:
     """The arguments of `list_runs`."""
     if status not in (None, *get_args(RunStatus)):
         known = ", ".join(get_args(RunStatus))
         raise ConfigurationError(f"status must be one of {known}, not {status!r}.")
+    if before is not None and not (isinstance(before, datetime) and before.utcoffset() is not None):
+        raise ConfigurationError(
+            "before must be a datetime with a time zone, such as a run's created_at or "
+            f"datetime.now(UTC), not {before!r:.80}."
+        )
     if type(limit) is not int or limit < 1:
         raise ConfigurationError(f"limit must be a whole number above 0, not {limit!r}.")
     _check_thread_id(thread_id)

@@ -157,6 +157,7 @@ def result_of(run: RunState, *, is_live: bool = False) -> RunResult:
         plan=plan_of(run),
         status="running" if is_live and not (pause or run.ending) else status_of(run),
         thread_id=run.settings.thread_id,
+        created_at=run.settings.created_at,
         steps=[_step_record(state, run, own) for state in run],
         calls=[_call_record(call, own) for call in calls],
         outputs={n: own(run.outputs[n]) for n in ids if n in run.outputs},

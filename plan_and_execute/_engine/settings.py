@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
 
@@ -262,6 +263,8 @@ class RunSettings:
     """The day that it began, as a step is told it. A step's prompt must not change overnight."""
     has_routines: bool = False
     """Its planner has `routines=`, which is brought up to date when the run ends."""
+    created_at: datetime | None = None
+    """Set by whatever keeps the run. No two in one store or one agent's memory have the same."""
 
     @property
     def context_chars(self) -> int:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from itertools import chain, repeat
 from typing import Any, Literal
 
@@ -33,6 +34,8 @@ class RunResult(dict[str, Any]):
 
     run_id: str
     thread_id: str | None = None
+    created_at: datetime | None = None
+    """When the run began, in UTC. Only one that an earlier release put in JSON has none."""
     status: RunStatus
     outputs: dict[int, Any]
     """The real value of each completed step, by id, those of earlier turns included."""
@@ -124,6 +127,7 @@ def make_result(
     warnings: Sequence[str] = (),
     routines: Sequence[str] = (),
     thread_id: str | None = None,
+    created_at: datetime | None = None,
     answer: str = "",
     error: str | None = None,
     pause: Pause | None = None,
@@ -137,7 +141,7 @@ def make_result(
     result.outputs, result.steps, result.usage = outputs, steps, usage
     result.calls, result.warnings, result.thread_id = list(calls), list(warnings), thread_id
     result.structured_response, result.duration = structured_response, duration
-    result.routines = list(routines)
+    result.routines, result.created_at = list(routines), created_at
     return result
 
 
@@ -161,6 +165,7 @@ class _ResultData(BaseModel):
     warnings: list[str] = []
     routines: list[str] = []
     thread_id: str | None = None
+    created_at: datetime | None = None
     outputs: dict[int, Any]
     usage: Usage
     duration: float

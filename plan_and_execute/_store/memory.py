@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import result_of
@@ -23,12 +25,14 @@ class MemoryRuns:
         self._held: dict[Hold, str] = {}
         self._forgettable: dict[str, None] = {}
         self._threads: dict[str, dict[int, str]] = {}
+        self._last_created = datetime.min.replace(tzinfo=UTC)
         self._lock = threading.RLock()  # a collected generator can release a run at any moment
 
     def create(self, settings: RunSettings, hold: Hold, turn: int = 1) -> RunJournal:
         """`turn` is the run's number in its thread, if it has one."""
-        journal = RunJournal(settings)
         with self._lock:
+            self._last_created = max(datetime.now(UTC), self._last_created + timedelta.resolution)
+            journal = RunJournal(replace(settings, created_at=self._last_created))
             if settings.run_id in self._journals:
                 raise RunError(
                     f"Run {settings.run_id!r} already exists. "
@@ -76,10 +80,14 @@ class MemoryRuns:
     def has(self, run_id: str) -> bool:
         return run_id in self._journals
 
-    def newest(self, status: str | None, thread_id: str | None) -> Iterator[RunResult]:
+    def newest(
+        self, status: str | None, thread_id: str | None, before: datetime | None
+    ) -> Iterator[RunResult]:
         """The runs of a thread, or all. Those that cannot have `status` may be left out."""
         for run_id, journal in reversed(self._journals.copy().items()):
-            if thread_id in (None, journal.run.settings.thread_id):
+            settings = journal.run.settings
+            is_later = before and settings.created_at and settings.created_at >= before
+            if thread_id in (None, settings.thread_id) and not is_later:
                 with suppress(RunError):  # it has been forgotten meanwhile
                     yield self.read(run_id)
 

@@ -94,7 +94,8 @@ FORMS = {
         "can_scope_tools start_early plan_only has_summarizer structured shares_budget "
         "writes_programs confirms_all confirms_in_turn thread_id turns reuse input_digests "
         "is_scoped call_limits screens_answer inherited edition nonce budget_from "
-        "injected brought dropped_inputs checks_new_effects confirms_by_default today has_routines",
+        "injected brought dropped_inputs checks_new_effects confirms_by_default today has_routines "
+        "created_at",
     ),
     "call_limit": form(CallLimit, "tool most ends_run"),
     "turn": form(

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from plan_and_execute._engine.inputs import Input, JobFinished, PauseDecided
@@ -71,7 +72,7 @@ class StoredRuns:
             ) from None
         with _unless_released(hold):
             hold.lease = self.store.create(settings.run_id, settings.task, first, also)
-            hold.journal = StoredJournal(settings, hold.lease, Unsaved())
+            hold.journal = StoredJournal(self._dated(settings), hold.lease, Unsaved())
             return hold.journal
 
     def claim(self, run_id: str, hold: Hold) -> RunJournal:
@@ -81,7 +82,7 @@ class StoredRuns:
             if known is not None and not hold.lease.entries:
                 known.lease, hold.journal = hold.lease, known
                 return known
-            settings = self.store.conversations.settings_of(hold.lease.entries[0])
+            settings = self._dated(self.store.conversations.settings_of(hold.lease.entries[0]))
             unsaved = self._unsaved.get(run_id, Unsaved())
             unsaved = unsaved if unsaved.nonce == settings.nonce else Unsaved()
             hold.journal = StoredJournal(settings, hold.lease, unsaved)
@@ -127,9 +128,11 @@ class StoredRuns:
     def has(self, run_id: str) -> bool:
         return bool(self.store.runs(run_id))
 
-    def newest(self, status: str | None, thread_id: str | None) -> Iterator[RunResult]:
+    def newest(
+        self, status: str | None, thread_id: str | None, before: datetime | None
+    ) -> Iterator[RunResult]:
         """The runs of a thread, or all. Those that cannot have `status` may be left out."""
-        for run_id in self.store.run_ids(status, thread_id):
+        for run_id in self.store.run_ids(status, thread_id, before):
             try:
                 yield self.read(run_id)
             except RunError as error:
@@ -158,7 +161,10 @@ class StoredRuns:
         """The run, for looking at only: it needs no lease, nor the user's classes."""
         entries = self.store.read(run_id)
         settings = self.store.conversations.settings_of(entries[0], lenient=True)
-        return RunState(settings, _read_records(entries, lenient=True))
+        return RunState(self._dated(settings), _read_records(entries, lenient=True))
+
+    def _dated(self, settings: RunSettings) -> RunSettings:
+        return replace(settings, created_at=self.store.created_at(settings.run_id))
 
     def delete(self, run_id: str) -> None:
         wait(filter(None, [self.released(run_id)]))

@@ -14,7 +14,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sql
@@ -43,6 +43,16 @@ _INSERT_ENTRY = entries.insert()
 _STAMP = sql.select(runs.c.created, runs.c.updated, runs.c.length).where(
     runs.c.run_id == sql.bindparam("run")
 )
+# In microseconds since 1970. A database's clock ties, and a page that ended among equal times
+# would lose the rest. So the run's number takes the place of the digits below a millisecond.
+_CREATED = (
+    sql.cast(sql.func.round(runs.c.created * 1000), sql.BigInteger) * 1000 + tasks.c.number % 1000
+)
+_IDS = sql.select(_CREATED.label("created"), runs.c.run_id).join_from(
+    runs, tasks, runs.c.run_id == tasks.c.run_id
+)
+_CREATED_OF = _IDS.where(runs.c.run_id == sql.bindparam("run"))
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _FEWEST_MISSED_BEATS = 4
 _IDS_AT_ONCE = 200
 
@@ -286,11 +296,22 @@ class Store:
         except (TypeError, ValueError):
             raise RunError(f"The list of runs in {self._database.name} is damaged.") from None
 
-    def run_ids(self, status: str | None, thread_id: str | None) -> Iterator[str]:
+    def created_at(self, run_id: str) -> datetime:
+        """When the run began, to within a millisecond. No other run has the same time."""
+        with self._database.transaction() as connection:
+            created = connection.scalar(_CREATED_OF, {"run": run_id})
+        if created is None:
+            raise self._unknown(run_id)
+        return _EPOCH + timedelta(microseconds=created)
+
+    def run_ids(
+        self, status: str | None, thread_id: str | None, before: datetime | None
+    ) -> Iterator[str]:
         """The newest first, a page at a time. A run that was not let go of may have any status."""
-        query = sql.select(tasks.c.number, tasks.c.run_id).order_by(tasks.c.number.desc())
+        query = _IDS.order_by(_CREATED.desc())
+        if before is not None:
+            query = query.where((before - _EPOCH) // timedelta.resolution > _CREATED)
         if status is not None:
-            query = query.join(runs, runs.c.run_id == tasks.c.run_id)
             query = query.where(runs.c.status.in_([status, "running", "interrupted"]))
         if thread_id is not None:
             query = query.join(threads, threads.c.run_id == tasks.c.run_id)
@@ -304,7 +325,7 @@ class Store:
             yield from (row.run_id for row in rows)
             if len(rows) < _IDS_AT_ONCE:
                 return
-            page = query.where(tasks.c.number < rows[-1].number)
+            page = query.where(rows[-1].created > _CREATED)
 
     def delete(self, run_id: str, *, keeps_results: bool = False) -> None:
         """Remove a run that nobody alive is holding. Its turn may keep its inputs and results."""

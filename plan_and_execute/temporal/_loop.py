@@ -54,7 +54,9 @@ class WorkflowLoop:
 
     def __init__(self, opened: dict[str, Any]) -> None:
         self.records: list[Record] = [*map(from_record, opened.get("records", ()))]
-        self.run = RunState(from_record(opened["settings"]), self.records)
+        settings = from_record(opened["settings"])
+        created_at = settings.created_at or workflow.info().workflow_start_time  # a retry has it
+        self.run = RunState(replace(settings, created_at=created_at), self.records)
         self.events: list[Event] = []
         self.is_watched: bool = opened["is_watched"]
         self.error: dict[str, str] | None = None

@@ -9,7 +9,7 @@ import asyncio
 import hashlib
 import json
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, TypeAlias
 
 from langchain_core import exceptions
@@ -180,6 +180,7 @@ def result_record(result: RunResult) -> dict[str, Any]:
         "answer": result.final_answer,
         "error": result.error,
         "duration": result.duration,
+        "created_at": to_record(result.created_at),
         "usage": result.usage.model_dump(),
         "steps": [_fields(step) for step in result.steps],
         "calls": _call_records(result.calls),
@@ -231,14 +232,18 @@ def _leave_out_largest(result: RunResult) -> None:
         ).lstrip()
 
 
-def result_from(record: dict[str, Any]) -> RunResult:
-    """An instance of a class that this process has not loaded comes back as a dict."""
+def result_from(record: dict[str, Any], started: datetime | None = None) -> RunResult:
+    """An instance of a class that this process has not loaded comes back as a dict.
+
+    `started` is the workflow's time, for a result that an earlier release left undated.
+    """
     values = {name: record[name] for name in ("plan", "outputs", "structured_response")}
     built: dict[str, Any] = {
         "usage": Usage(**record["usage"]),
         "steps": [StepRecord(**_values(step)) for step in record["steps"]],
         "calls": [CallRecord(**_values(call)) for call in record.get("calls", ())],
         "pause": pause_from(record["pause"]),
+        "created_at": from_record(record.get("created_at")) or started,
     }
     return make_result(**(record | _values(values) | built))
 

@@ -6,7 +6,7 @@ import math
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from temporalio.api.common.v1 import Payloads, WorkflowType
@@ -113,6 +113,7 @@ class RemoteRun:
         self.run_id = run_id
         self._server, self._monitor, self._is_watched = server, monitor, is_watched
         self._task_queue = server.task_queue
+        self._started: datetime | None = None
         self._seen = 0
         self._history: AsyncIterator[Any] | None = None
         self._news_after: int | None = None
@@ -244,7 +245,7 @@ class RemoteRun:
                 f"Temporal has no run {self.run_id!r} in the namespace {self._server.namespace!r}. "
                 "A run that has ended is kept only for the namespace's retention period."
             )
-        self._task_queue = described.task_queue
+        self._task_queue, self._started = described.task_queue, described.start_time
         return described
 
     async def _wait(self, handle: Handle) -> None:
@@ -306,7 +307,7 @@ class RemoteRun:
             if not _is_open(await self._describe(handle)):
                 raise RunError(f"Run {self.run_id!r} ended before it began.")
             await asyncio.sleep(0.2)  # a worker is opening it
-        return result_from(record)
+        return result_from(record, self._started)
 
     async def _ending(self, handle: Handle) -> tuple[RunResult | None, Exception | None]:
         """Of a run that has ended: its result, the error that it raises, or both."""
@@ -321,7 +322,7 @@ class RemoteRun:
                 return None, error
             self._returned = failure.cause.details[0]
         record = self._returned.get("result")
-        result = result_from(record) if record else await self._read_result(handle)
+        result = result_from(record, self._started) if record else await self._read_result(handle)
         if error is not None:
             error.result = result  # type: ignore[attr-defined]
             error.add_note(f"This error's .result has what run {self.run_id!r} had finished.")

@@ -23,6 +23,12 @@ def test_it_opens_whole(all_runs, case):
     assert as_recorded(opened, case["result"]) == case["result"]
 
 
+def test_each_has_a_time_of_its_own_to_page_by(all_runs):
+    times = [run.created_at for run in all_runs.list_runs(limit=3)]
+    assert times[0] > times[1] > times[2]
+    assert all_runs.list_runs(before=times[0], limit=1)[0].created_at == times[1]
+
+
 def test_reading_a_version_2_run_decides_nothing(all_runs, monkeypatch):
     monkeypatch.delattr(Machine, "handle")
     statuses = [all_runs.get_run(case["name"]).status for case in VERSION_2]
