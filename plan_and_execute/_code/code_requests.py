@@ -169,4 +169,4 @@ def give_failure(session: Session, result: ToolResult, call: object) -> Request 
     if name == "KeyError":  # which adds the quotes again
         with suppress(ValueError, SyntaxError):
             message = literal(message)
-    return session.raise_error(classes, message, call)
+    return session.raise_error(classes, message, call, result.raised_as)

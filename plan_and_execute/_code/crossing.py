@@ -56,6 +56,8 @@ class Crossed:
     """More about each object and table, by label. Stored runs have digests of `data` without it."""
     members: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     """The attributes of each enum's member, by its value's `repr` and its name."""
+    pandas_zones: list[str] = field(default_factory=list)
+    """The labels of the zones of its `Timestamp`s, which pandas does not add to as Python does."""
     originals: dict[str, tuple[Any, Any]] = field(default_factory=dict)
     """By label: the real thing, and for a record or a table what it then held."""
     _unnumbered: dict[str, tuple[Any, Any]] = field(default_factory=dict)
@@ -71,7 +73,7 @@ class Crossed:
     @property
     def sent(self) -> tuple[Any, ...]:
         flags = self.is_untagged, self.needs_care, self.has_dates, self.has_json
-        return self.data, *flags, self.traits, self.members
+        return self.data, *flags, self.traits, self.members, self.pandas_zones
 
     def _tagged(self, value: Any, within: tuple[int, ...]) -> Any:
         if type(value) in _AS_THEY_ARE:
@@ -109,6 +111,8 @@ class Crossed:
             fields = {name: self._tagged(item, inside) for name, item in fields_of(value).items()}
             is_closed = getattr(value, "model_extra", None) is None
             return self._tag("record", self._label(value, fields), is_closed, fields)
+        if isinstance(value, datetime) and value.tzinfo and data_class(value)[0] == "pandas":
+            self.pandas_zones.append(self._zone_label(value.tzinfo))
         simpler = _plain_form(plain(value))
         if isinstance(value, Enum) and (key := (repr(simpler), value.name)) not in self.members:
             self.members[key] = [name for name in dir(value) if not hasattr(simpler, name)]
@@ -144,11 +148,13 @@ class Crossed:
 
     def _table(self, table: Table, inside: tuple[int, ...]) -> tuple[Any, ...]:
         """A small table crosses at once. A large one's rows stay here until `rows_for` is asked."""
+        zones = (getattr(column.dtype, "tz", None) for column in table.columns)
+        self.pandas_zones += [self._zone_label(zone) for zone in zones if zone]
         is_small = len(table) * table.width <= SMALL_TABLE_CELLS
         rows = self._tagged(table.rows(), inside) if is_small else None
         about = [table.names, len(table), max(SMALL_TABLE_CELLS // table.width, 1), table.shape()]
         held = rows if is_small else copy.copy(table.source)
-        self.traits[label := self._label(table.source, held)] = _traits_of_table(table.source)
+        self.traits[label := self._label(table.source, held)] = _traits_of_table(table)
         return self._tag("table", label, about, rows)
 
     def _object(self, value: Any, label: str, mark: str) -> tuple[Any, ...]:
@@ -209,11 +215,15 @@ def _traits_of(value: Any) -> tuple[Any, ...]:
     return text, written, truth, "__eq__" in own, text if text and hashed == hash(text) else hashed
 
 
-def _traits_of_table(source: Any) -> tuple[Any, ...]:
-    """Its class, its shape past the rows, and a DataFrame's own columns if their names are text."""
-    kind = data_class(source)[1]
+def _traits_of_table(table: Table) -> tuple[Any, ...]:
+    """Its class, its shape past the rows, and a DataFrame's own columns if their names are text.
+
+    The last is whether pandas would take a number for a label, where code would count rows.
+    """
+    kind = data_class(source := table.source)[1]
     has_names = kind == "DataFrame" and all(map(_is_text, source.columns))
-    return kind, source.shape[1:], [*source.columns] if has_names else None
+    is_by_number = kind == "Series" and bool(table.names) and table.columns[0].dtype.kind in "iuf"
+    return kind, source.shape[1:], [*source.columns] if has_names else None, is_by_number
 
 
 def _way_of_looking_up(mapping: Mapping[Any, Any]) -> str | None:

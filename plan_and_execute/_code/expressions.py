@@ -200,6 +200,10 @@ class ExpressionRewriter(ast.NodeTransformer):
     def visit_Attribute(self, attribute: ast.Attribute) -> ast.expr:
         if self._scope.library_name(attribute.value) in library.MODULES:
             return attribute
+        match attribute:
+            case ast.Attribute(ast.Call(kind, [value], []), "__name__", ast.Load()):
+                if self._scope.library_name(kind) == "type":
+                    return call("type_name", self.visit(value))
         owner, name = self.visit(attribute.value), attribute.attr
         if not isinstance(attribute.ctx, ast.Load):
             return ast.Subscript(call("fields", owner, name), node(name), attribute.ctx)

@@ -80,7 +80,7 @@ def computed(name: str, given: Any, originals: dict[str, tuple[Any, Any]], most:
     except Exception as error:
         text = error.args[0] if isinstance(error, KeyError) else error
         classes = [kind.__name__ for kind in type(error).__mro__]
-        return "error", classes, str(text).encode(errors="replace").decode(), None
+        return "error", classes, str(text).encode(errors="replace").decode(), None, None
     crossed = Crossed.of(value, name)
     originals.update(crossed.originals)
     return "value", replace(crossed, has_json=False).sent  # such text is the code's own

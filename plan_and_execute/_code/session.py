@@ -169,11 +169,13 @@ class Session:
     def give_plain(self, value: Any) -> Request | Finished:
         return self._resume({"return_value": value})
 
-    def raise_error(self, classes: list[str], message: Any, call: object) -> Request | Finished:
-        """Raise an error that the code may catch. `classes` are its own and its bases' names."""
+    def raise_error(
+        self, classes: list[str], message: Any, call: object, name: str | None
+    ) -> Request | Finished:
+        """Raise an error that the code may catch as any of `classes`. `name` is its real class."""
         if type(message) is not int:  # as a `KeyError` may have
             message = str(message).encode(errors="replace").decode()
-        return self.give_plain(("error", classes, message, call))
+        return self.give_plain(("error", classes, message, call, name))
 
     def failed_call(self) -> Any:
         """The `call` whose error ended the last statement, or led to the error that did."""

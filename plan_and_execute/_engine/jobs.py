@@ -182,6 +182,8 @@ class ToolResult:
     """Middleware gave it in place of an effect that was not made, or that failed."""
     hides_error: bool = False
     """`value` was parsed from `text`, which reads as an error."""
+    raised_as: str | None = None
+    """The name of the exception's own class, where `raised` is that of a base."""
 
 
 @dataclass(frozen=True, slots=True)

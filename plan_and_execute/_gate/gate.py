@@ -55,8 +55,8 @@ from plan_and_execute._plan.values.text import call_text, excerpt, to_json_data
 from plan_and_execute._runtime.client_errors import REFUSED_BY_PROVIDER, may_have_happened
 from plan_and_execute._runtime.context import Answer, JobContext, PendingCall
 from plan_and_execute._runtime.failures import (
-    builtin_base,
     raised_again,
+    result_of_error,
     scrubbed,
     to_failure,
 )
@@ -148,7 +148,7 @@ class ToolGate:
             result = await self._with_retries(mode, call, entry, through)
         except Exception as error:
             note_interrupt(self._context, error, call)
-            result = ToolResult(failure=to_failure(error, entry.tool), raised=builtin_base(error))
+            result = result_of_error(error, entry.tool)
         if (failure := result.failure) is not None and call.next_slot:
             message = " ".join([failure.message, *ill_fitting(args, entry.spec, failure.message)])
             result = replace(result, failure=replace(failure, message=message))

@@ -49,12 +49,15 @@ def raised_again(result: ToolResult) -> FailureError:
     return FailureError(result.failure)
 
 
-def builtin_base(error: BaseException) -> str:
-    """The name of the error's nearest class of Python's own that code can catch."""
+def result_of_error(error: BaseException, source: Any) -> ToolResult:
+    """A call's failure, with the error's nearest class of Python's own that code can catch."""
+    failure = to_failure(error, source)
     if isinstance(error, FailureError) and error.__cause__ is not None:
         error = error.__cause__
     built_in = (kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
-    return class_name(next((k for k in LIBRARY_ERRORS if isinstance(error, k)), next(built_in)))
+    base = next((k for k in LIBRARY_ERRORS if isinstance(error, k)), next(built_in))
+    own = None if type(error) in (base, FailureError) else type(error).__name__
+    return ToolResult(failure=failure, raised=class_name(base), raised_as=own)
 
 
 def must_raise(error: BaseException) -> bool:

@@ -129,7 +129,7 @@ FORMS = {
     "result": form(
         jobs.ToolResult,
         "value text failure message missing raised is_skipped tells_of_retry is_made_up "
-        "hides_error",
+        "hides_error raised_as",
     ),
     "code_ending": form(
         jobs.CodeEnding,

@@ -344,7 +344,33 @@ def test_an_array_compares_as_its_one_cell_or_is_refused(code):
     assert "an operator on a whole column" in outputs(pd.Series(["a", "b"]).values, step)
 
 
-@pytest.mark.parametrize("code", ["f'to {t}'", "'to ' + str(t)"])
+@pytest.mark.parametrize("size", [3, 30_000])
+def test_a_number_is_not_taken_for_a_position_where_it_could_be_a_label(size):
+    series = pd.Series(range(size), index=range(1, size + 1))
+    assert "dict(s)[n]" in outputs(series, {"code": "${1}[1]"})
+    assert outputs(series, {"code": "[dict(${1})[1], list(${1})[1].value]"}) == [0, 1]
+
+
+@pytest.mark.parametrize("held", ["t = ${1}[0]", "t = ${1}[0].at"])
+@pytest.mark.parametrize(
+    "use", ["t + hours(24)", "t + hours(1)", "t += hours(24)", "t.replace(day=30) - t"]
+)
+def test_a_timestamp_is_not_counted_across_a_change_of_the_clocks(held, use):
+    moment = pd.Timestamp("2026-03-29 01:30", tz="Europe/Berlin")
+    value = pd.DataFrame({"at": [moment]}) if held.endswith("at") else [moment]
+    start = f"import datetime as d\nhours = lambda n: d.timedelta(hours=n)\n{held}\n"
+    assert "a change of the clocks" in outputs(value, {"code": start + use})
+    found = outputs(value, {"code": start + "[t - hours(24), t.astimezone(d.UTC) + hours(24)]"})
+    assert found == [moment - pd.Timedelta(hours=24), moment + pd.Timedelta(hours=24)]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        *("f'to {t}'", "'to ' + str(t)", "'to {}'.format(t)", "'to {t}'.format(t=t)"),
+        *("'to {0[0]}'.format(t)", "'to %s' % t", "'%s %s' % ('to', t)", "'to %(t)s' % {'t': t}"),
+    ],
+)
 def test_an_array_of_one_text_is_written_as_that_text(code):
     assert outputs(pd.Series(["a"]).values, {"code": "t = ${1}\n" + code}) == "to a"
 

@@ -67,6 +67,19 @@ min([], default=1, key=len)
 sum([[1], [2]], [])
 isinstance((x for x in []), list)
 len(list(iter([1, 2].pop, 1)))
+[type('A', (), {'x': 1})().x, isinstance(int, type), type(int) is type]
+g = [1] ⏎ for _ in range(100): g = (x for x in g) ⏎ list(g)
+def f(n): return max([n - 1], key=f) if n else 0 ⏎ f(100)
+def f(n): return p(n - 1) if n else 0 ⏎ p = functools.cache(f) ⏎ f(200)
+[1 ** 2**40, (-1) ** 2**70, 0 ** 2**40]
+int('1' * 5000)
+heapq.nlargest(1.5, [1, 2])
+operator.attrgetter('upper')('a')()
+s = io.StringIO('abc\nd') ⏎ [s.readline(1), s.readline(9), s.seek(0, 1), s.read(None), s.seek(0), s.seek(0, 2)]
+s = io.StringIO() ⏎ s.close() ⏎ s.getvalue()
+s = io.StringIO() ⏎ s.close() ⏎ s.write('a')
+[Path('a\\b').name, os.path.basename(b'a/b'), urllib.parse.quote('é', encoding='latin-1')]
+d = datetime(2024, 10, 27, 1, 30, fold=1, tzinfo=ZoneInfo('Europe/London')) ⏎ [d.utcoffset(), d.dst(), d.fold]
 import array ⏎ from enum import Enum ⏎ 1
 """  # noqa: E501
 REFUSED_BY_THE_CHECK = r"""
@@ -122,6 +135,13 @@ isinstance([], typing.List)
 Decimal('1' * 5000) > 0
 [range(5).count(1), range(5).index(1), range(5).stop]
 sorted([Path('b'), Path('a')])[0] < Path('b')
+type('A', (dict,), {})
+(x for x in [1]).close()
+(x for x in [1]).send(None)
+copy.copy(io.StringIO())
+io.StringIO().writelines(['a'])
+urllib.parse.urldefrag('a#b').geturl()
+time(12, tzinfo=ZoneInfo('Europe/London')).utcoffset()
 """
 
 

@@ -309,6 +309,22 @@ except (json.JSONDecodeError, decimal.InvalidOperation):
     assert run_code(code, [Spy("load", error).tool]).status == "completed"
 
 
+class SoldOutError(ValueError):
+    pass
+
+
+@pytest.mark.parametrize("error", [SoldOutError("a"), EOFError("a"), KeyError(1)], ids=type)
+def test_a_tools_error_has_the_name_of_its_own_class_after_a_pause_too(tmp_path, error):
+    tools = [Spy("load", error, read_only=True).tool, Spy("send").tool]
+    code = "try:\n    load()\nexcept Exception as e:\n    kept = e\nsend()\ntype(kept).__name__"
+
+    def make():
+        return agent_with(tools, store=tmp_path / "runs.db", confirm=["send"])
+
+    paused = make().run("Go.", plan=plan({"code": code}))
+    assert make().resume(paused.run_id, True).outputs[1] == type(error).__name__
+
+
 @pytest.mark.parametrize("use", ["sum(t.price)", "[r for r in t]", "list(t)", "t"])
 def test_a_changed_row_of_a_large_table_is_kept_or_refused(use):
     table = pytest.importorskip("pandas").DataFrame({"id": range(11_000), "price": 1})

@@ -154,7 +154,8 @@ LACKS = {
     "AttributeError": [
         _OUR_CLASSES,
         "^'([^']*(Error|Exception)|function|Random|_?(csv|functools|hashlib)[^']*)' object has no",
-        "has no attribute '_(asdict|make|replace)'|^cannot set .* on a function",
+        "has no attribute '(_asdict|_make|_replace|geturl)'|^cannot set .* on a function",
+        f"{OURS}Lazy' object has no attribute '(close|send|throw)'",
     ],
     "JSONDecodeError": ["^recursion limit|hex escape|surrogate"],
     "LookupError": ["^unknown (encoding|error handler)"],
