@@ -1,0 +1,1 @@
+"""Benchmarks on AgentDojo (Debenedetti et al., 2024), whose tasks, tools and checks they use."""
