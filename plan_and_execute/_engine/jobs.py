@@ -344,6 +344,8 @@ class StepJob(Job):
     """As in `Outcome`."""
     question: str = ""
     """Of an `ask` in code: the start of `description`, which its data follows."""
+    stock_texts: tuple[str, ...] = ()
+    """What reads say when they find nothing. No model has looked, so no effect may be given one."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -14,6 +14,7 @@ from plan_and_execute._plan.limits import BRIEF_CHARS, USUAL_CONTEXT_CHARS, Limi
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.scope import tools_called_by
 from plan_and_execute._plan.step import Step, StepStatus
+from plan_and_execute._plan.surprises import says_nothing_matches
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.text import to_text
 
@@ -336,6 +337,16 @@ class RunSettings:
     @cached_property
     def read_only(self) -> frozenset[str]:
         return frozenset(tool.name for tool in self.tools or () if tool.read_only)
+
+    @cached_property
+    def stock_texts(self) -> tuple[str, ...]:
+        """The texts for no matches that reads have given before, unless the task has them."""
+        seen = ((text, t) for t in self.tools or () if t.read_only for text in t.seen_texts)
+        return tuple(
+            text
+            for text, tool in seen
+            if says_nothing_matches(text, tool) and text not in self.task
+        )
 
     @property
     def max_parallel_jobs(self) -> int:

@@ -351,6 +351,7 @@ class StepRules:
             earlier=() if step.continues is None else earlier_code(step, self._run),
             expected=(*sorted(self._run.log.expected), *work.handled),
             offered=self._run.offered.get(self._run.round),
+            stock_texts=() if self._run.round else settings.stock_texts,
             **shown,
         )
         name = f"step {step.id}" if work.item is None else f"step {step.id}[{work.item}]"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from plan_and_execute._engine.call_ids import CallId
-from plan_and_execute._engine.jobs import Failure, Surprise, ToolResult
+from plan_and_execute._engine.jobs import Failure, StepJob, Surprise, ToolResult
 from plan_and_execute._plan.surprises import (
     gist,
     is_of_another_kind,
@@ -19,7 +19,7 @@ from plan_and_execute._plan.surprises import (
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.blocks import media_in, readable
 from plan_and_execute._plan.values.fingerprints import digest
-from plan_and_execute._plan.values.text import excerpt, quoted
+from plan_and_execute._plan.values.text import excerpt, quoted, to_text
 from plan_and_execute._runtime.context import JobContext
 from plan_and_execute._runtime.failures import safe_message
 
@@ -57,6 +57,14 @@ def surprise_in(
     call += " was not carried out. Middleware" if result.is_made_up else ""
     did = "was made, but in place of the declared type returned" if kind == "type" else "returned"
     return Failure(safe_message(f"{call} {did}: {text}"), surprise=surprise)
+
+
+def stock_text_in(job: StepJob, tool: ToolSpec) -> Failure | None:
+    """The failure of an effect whose arguments hold a read's words for "nothing found"."""
+    texts = () if tool.read_only else job.stock_texts
+    if found := [text for text in texts if text in to_text(job.args)]:
+        return Failure(f"A read returned {found[0]!r}, and {tool.name} was not called with that.")
+    return None
 
 
 def _kind_of(result: ToolResult, text: str, spec: ToolSpec, args: Collection[Any]) -> str | None:

@@ -14,6 +14,7 @@ from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Failure, ToolResult, cannot_be_saved
 from plan_and_execute._gate.gate import ToolGate
 from plan_and_execute._gate.model_calls import Layers
+from plan_and_execute._gate.noticing import stock_text_in
 from plan_and_execute._gate.user_middleware import result_of_call
 from plan_and_execute._models.sending import history_of
 from plan_and_execute._runtime.context import Answer, JobContext, PendingCall, StandIn
@@ -37,6 +38,8 @@ async def run_tool_step(
         AwaitingDecision: It needs a person first.
     """
     assert context.step_job is not None
+    if failure := stock_text_in(context.step_job, entry.spec):
+        return Answer(ToolResult(failure=failure))
     through = None
     if agent is not None and (layers or entry.injected):
         through = partial(_through_graph, context, layers, agent)

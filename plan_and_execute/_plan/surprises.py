@@ -34,11 +34,11 @@ _PAGE = re.compile(r"\A\s*traceback \(most|<title>\s*(?:[45]\d\d [a-z]|error\s*<
 _COMMAND_FAILED = re.compile(r"^(?:error:|fatal:|nothing to commit|no changes added)", re.MULTILINE)
 _FIRST_SENTENCE = re.compile(r"[^\n]{1,120}?(?:[.:!]\s|[。：！])")
 _BAD_NEWS = re.compile(
-    r"""\b(?: errors?\b(?!\ rate) | fail(?:ed|ure) | denied | declined | refused | rejected | sorry
+    r"""\b(?: errors?\b(?!\ rate) | fail(?:ed|ure|\Z) | denied | declined | refused | rejected | sorry
           | forbidden | unauthori[sz]ed | invalid | unavailable | insufficient | unsuccessful
           | exceeded | expired | timed\ out | timeout | bad\ (?:gateway|request|credentials)
           | rate.limit(?:ed)? | too\ many | out\ of\ stock | already\ \w+(?:ed|ts|en|id) | eacces
-          | enoent | no\ such | no\ [\w\ ]{1,30}\ (?:found|left|available|named|with\ id)
+          | enoent | no\ such | no\ [\w\ -]{1,30}\ (?:found|left|available|named|with\ id)
           | can(?:not|.t) | could(?:\ not|n.t) | does(?:\ not|n.t)\ exist | unknown\ \w+\ ?[:'"]
           | not\ (?:found|allowed|permitted|auth\w+|available|supported|enough|a\ valid|logged)
           | unable\ to | went\ wrong | try\ again | no\ (?:results|matches) | econn\w+
@@ -51,17 +51,17 @@ _BAD_NEWS = re.compile(
 _REFUSAL = re.compile(
     r"""\b(?: not | no(?!\.?\ ?\d) | never | nothing | \w+n['’]t | already | must | please
           | required | missing | unknown | conflict | aborted | blocked | locked | exists | quota
-          | read.only | is\ full
+          | read.only | is\ full | taken | duplicate | too\ \w+
         )\b | [未没不无]|请先|已被|"""
     + _BAD_NEWS.pattern,
     re.VERBOSE | re.ASCII,
 )
 _GOOD_NEWS = re.compile(
     r"\b(?:0|no|zero|without) (?:\w+ )?(?:errors?|fail\w+|issues|problems|warnings)(?: found)?"
+    r"|no (?:further )?action (?:is )?(?:required|needed)"
     r"|(?:errors?|fail\w+|错误|失败)['\"]?\s*[:：=]?\s*(?:0|none|null|false)(?![\w.]\d)"
     r"|(?:0 ?[个条项]?|无|没有|未发现)(?:错误|失败|异常)"
 )
-_CODE = re.compile(r"(?!\w*(?i:succe|sent|ated|progress))(?:[a-z]+(?:_[a-z]+)+|[A-Z]+_[A-Z_]+)")
 _JOINT = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
 _STATUS = r"(?:\A\W*|(?:http\S*|status|code|error|returned)\W{1,4})"
 _IN_DOUBT = re.compile(
@@ -89,7 +89,8 @@ _ERRORS = re.compile(r"(?:is|has)?err(?:or)?s?(?:messages?|msg|code|type|descrip
 _OUTCOMES = frozenset({"ok", "success", "succeeded", "successful", "成功"})
 _CODES = frozenset({"status", "statuscode", "code"})
 _EXITS = frozenset({"exitcode", "exitstatus", "returncode"})
-_REMARKS = frozenset({"status", "state", "message", "msg", "detail", "reason", "状态", "消息"})
+_REMARKS = re.compile(r"\w*(?:status|outcome|状态)|state|message|msg|detail|reason|消息")
+_FAILURES = re.compile(r"(?:num)?fail(?:ed|ures)(?:count)?|失败数?")
 _ENVELOPES = frozenset({"result", "content", "output", "text", "data", "response"})
 _KINDS = {str: "string", list: "array", dict: "object", type(None): "null"}
 
@@ -144,7 +145,8 @@ def gist(text: str, args: Collection[Any]) -> str:
 def is_verdict(key: Any) -> bool:
     """Whether a field of that name says how a call went."""
     name = _name(key)
-    return name in _OUTCOMES | _CODES | _EXITS | _REMARKS or bool(_ERRORS.fullmatch(name))
+    kinds = (_ERRORS, _REMARKS, _FAILURES)
+    return name in _OUTCOMES | _CODES | _EXITS or any(kind.fullmatch(name) for kind in kinds)
 
 
 def _name(key: Any) -> str:
@@ -205,8 +207,12 @@ class _Reader:
         if name in _CODES and isinstance(value, int | str) and str(value).isdecimal():
             return 400 <= int(value) < 600 or (int(value) >= 1000 and "msg" in fields)
         if is_false:  # as in `"sent": false`
-            return not (is_read or depth or "id" in fields) and name.endswith(("ed", "sent"))
-        if name in _REMARKS or (name in _ENVELOPES and len(fields) <= 3):
+            is_own_verb = any(word[:3] == name[:3] for word in _words(self.tool.name).split())
+            is_remark = not (is_read or depth) and (is_own_verb or "id" not in fields)
+            return is_remark and name.endswith(("ed", "sent", "paid"))
+        if _FAILURES.fullmatch(name) and not is_read:
+            return isinstance(value, int | list) and bool(value)
+        if _REMARKS.fullmatch(name) or (name in _ENVELOPES and len(fields) <= 3):
             return self.is_bad(value, depth + 1)
         return not is_read and isinstance(value, list | dict) and self.is_bad(value, depth + 1)
 
@@ -227,8 +233,6 @@ class _Reader:
         elif is_read and start.strip().count("\n") > 1:
             start = start.strip().partition("\n")[0]
         elif text.isidentifier() and start not in given:
-            if not is_read and _CODE.fullmatch(text):
-                return True
             start = _words(text)
         if not (self._has_bad_word(start) or _opens_badly(start)):
             return False

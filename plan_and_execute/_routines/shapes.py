@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._plan.arguments import json_types
 from plan_and_execute._plan.files.routine_files import LEARNED
 from plan_and_execute._plan.surprises import is_error, says_nothing_matches
 from plan_and_execute._plan.tools import ToolSpec
@@ -81,7 +82,7 @@ def _with_shape(tool: ToolSpec, shape: Shape) -> ToolSpec:
         return tool
     texts = tuple(text for text in shape.texts if not is_error(text, tool))
     types = json_types_of(shape)
-    may_be_list = "array" in types or tool.returns is None
+    may_be_list = "array" in {*types, *json_types(tool.output_schema or {})}
     return replace(
         tool,
         seen=words,

@@ -194,7 +194,7 @@ FORMS = {
     "step_job": form(
         jobs.StepJob,
         f"{_JOB} step item description context args has_effects is_one_call earlier "
-        "sees media is_cut data must_pass expected offered question",
+        "sees media is_cut data must_pass expected offered question stock_texts",
     ),
     "earlier_code": form(jobs.EarlierCode, "step args transcript inputs tools"),
     "later_item": form(jobs.LaterItem, "item args transcript"),

@@ -58,6 +58,10 @@ ERRORS = [
     "未找到该订单",
     "发送email失败",
     {"状态": "失败"},
+    {"payment_id": "p1", "payment_status": "declined"},
+    {"outcome": "failed"},
+    {"status": "fail"},
+    "No 2-bed rooms available",
     "PERMISSION_DENIED",
     "NotFound",
     "KeyError('x')",
@@ -74,6 +78,10 @@ FINE = [
     "",
     "ok",
     "MESSAGE_SENT",
+    "ORDER_PLACED",
+    {"id": 1, "status": "pending_payment"},
+    {"sent": 3, "failed": 0},
+    "Saved. No further action is required.",
     {"exit_code": 0, "stdout": ""},
     "File moved successfully from a.log to b/a.log.",
     "[(1, 'Ann')]",
@@ -119,6 +127,7 @@ def test_errors_and_refusals_are_told_from_other_results(tool):
         "slot_taken",
         "未能发送邮件",
         {"sent": False},
+        {"sent": 0, "failed": 3},
         {"order": {"error": "closed"}},
         "The booking was not made. " + PROSE,
         "To example.com:a.git\n ! main -> main\nerror: failed to push\n" + PROSE,
@@ -133,6 +142,11 @@ def test_a_result_that_repeats_an_argument_is_judged_by_the_rest():
     assert not is_surprise("Created ticket: Login failed", EFFECT, ["Login failed"])
     assert is_surprise("Could not create ticket: Login failed", EFFECT, ["Login failed"])
     assert is_surprise("Error: the service is down", READ, ["error"])
+
+
+def test_a_records_false_field_is_news_if_the_tool_was_to_make_it_true():
+    assert is_surprise({"id": "A", "refunded": False}, ToolSpec("refund_order"))
+    assert not is_surprise({"id": "A", "refunded": False}, ToolSpec("create_order"))
 
 
 def test_what_a_tool_is_for_is_no_news():

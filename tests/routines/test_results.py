@@ -80,6 +80,28 @@ def test_a_stock_text_for_no_matches_acts_as_an_empty_list(place, office, progra
     assert (result.final_answer, result.usage.model_calls) == (str(value), 1)
 
 
+def test_it_stays_text_from_a_tool_that_never_gave_a_list(office):
+    office.read(NONE, "Raj"), office.read(NONE, "Nia")
+    assert office.agent("answer(meetings('Bo')[:9])").run("Look.").final_answer == "No events"
+
+
+@pytest.mark.parametrize(
+    "program", ["tell('Bo')", "send(meetings('Bo'))", "send(f'See {meetings(\"Bo\")}')"]
+)
+def test_it_gets_to_an_effect_only_once_the_planner_has_seen_it(place, office, program):
+    sent = []
+
+    def send(text: str) -> None:
+        """Send a text."""
+        sent.append(text)
+
+    office.tools.append(send)
+    write('def tell(name):\n    "Tell of meetings."\n    send(meetings(name))')
+    office.read([EVENT]), office.read(NONE, "Raj"), office.read(NONE, "Nia")
+    result = place.run(office.builder(program, f"send('Free. {NONE}')\nanswer('Told.')"))
+    assert (result.final_answer, sent) == ("Told.", [f"Free. {NONE}"])
+
+
 def test_a_text_that_stopped_a_run_is_learned_too(office):
     office.gives = NONE
     for name in ("Raj", "Nia"):
