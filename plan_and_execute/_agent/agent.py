@@ -20,7 +20,7 @@ from pydantic import BaseModel
 from plan_and_execute._agent import runnable
 from plan_and_execute._agent.executor import Executor
 from plan_and_execute._agent.node import agent_node
-from plan_and_execute._agent.options import AgentOptions, open_runs
+from plan_and_execute._agent.options import AgentOptions, ConfirmOption, open_runs
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest, check_listing
 from plan_and_execute._agent.runner import Runner
 from plan_and_execute._agent.summarizer import Summarizer, instructed
@@ -54,7 +54,8 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         approve: Pause on every plan and replan.
         confirm: The names of tools to pause before, or `True` for every tool with effects.
             That is the default for a small local model. `False` also lets a model add effects
-            that neither its first plan nor the task calls for.
+            that neither its first plan nor the task calls for. A dict gives each tool `True`,
+            `False`, or a function of a call's arguments that says whether it needs a person.
         on_pause: Decides a pause at once. If it returns `None`, the run returns paused.
         store: A SQLite path or database URL that keeps runs. Without one they wait in memory.
         response_format: A Pydantic model for `result.structured_response`.
@@ -70,7 +71,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         limits: Limits | None = None,
         replan: ReplanPolicy = "on_failure",
         approve: bool = False,
-        confirm: bool | Collection[str] | None = None,
+        confirm: ConfirmOption | None = None,
         on_pause: Callable[[Pause], Any] | None = None,
         store: str | os.PathLike[str] | None = None,
         response_format: type[BaseModel] | None = None,

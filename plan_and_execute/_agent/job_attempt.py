@@ -66,6 +66,7 @@ class JobAttempt:
         self._options, self._job, self._span = options, job, span
         self._context = JobContext(shared, job, journal, post, place)
         self._context.safeguards = options.safeguards
+        self._context.rules = options.rules_of(shared.settings)
         self._context.planner_model = model_of(options.planner)
         roles = {StepJob: options.executor, SummaryJob: options.summarizer}
         self._role = roles.get(type(job), options.planner)

@@ -43,7 +43,7 @@ class Rehearsal:
         self._parts = Parts(context, self._start, threading.Semaphore())
 
     def outcome_of(self, job: StepJob) -> ToolResult | None:
-        """What a call or an `ask` gives, or `None` if it waits for approval, and is now listed.
+        """What a call or an `ask` gives, or `None` if it is listed, or will need nobody.
 
         Raises:
             CannotForesee: It needs a person for something else, or ran into a limit.
@@ -56,8 +56,9 @@ class Rehearsal:
             return ToolResult(outcome.value, failure=outcome.failure)
         if not request.is_confirmation or job.step.kind != "tool":
             raise CannotForesee
-        tool, args = request.tool or "", request.args or {}
-        self.calls.append(Foreseen(tool, args, request.fingerprint, request.asked))
+        if not self._journal.needs_nobody:
+            tool, args = request.tool or "", request.args or {}
+            self.calls.append(Foreseen(tool, args, request.fingerprint, request.asked))
         return None
 
     def _try(self, job: StepJob) -> Outcome:
@@ -90,9 +91,12 @@ class _ScratchJournal(JobJournal):
         super().__init__(context.journal.work)
         self._context, self._log = context, Ledger()
         self.transcript = self._log.transcripts[self.work]
+        self.needs_nobody = False
+        """The call that it has held up is one that a rule lets pass."""
 
     def judge(self, call: CallStarted) -> Verdict:
         if not call.is_read or self._context.settings.confirms(call.tool, is_read=True):
+            self.needs_nobody = call.is_waived and not call.is_unwanted
             return Confirm(call.slot)
         for limit in self._context.settings.call_limits:
             if limit.covers(call.tool):  # a read that is made here would not be counted
@@ -100,6 +104,8 @@ class _ScratchJournal(JobJournal):
         return Run(min(call.slot, len(self._log.at(call.work, call.key))))
 
     def is_needed(self, tool: str, has_read: bool) -> bool:
+        if tool in self._context.settings.rules:
+            return self._context.journal.is_needed(tool, True) is not False
         return tool not in self._context.settings.confirm
 
     def kept_reply(self, question: str) -> list[Any] | None:

@@ -1,7 +1,7 @@
 """An agent's parts and options, checked, as they stand when a run begins."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
@@ -13,6 +13,7 @@ from plan_and_execute._agent.summarizer import Summarizer
 from plan_and_execute._engine.pauses import checked_decision
 from plan_and_execute._engine.settings import ReplanPolicy, RunSettings, latest
 from plan_and_execute._engine.state import RunState
+from plan_and_execute._gate.rules import Rule
 from plan_and_execute._models.replies import is_small
 from plan_and_execute._models.sending import with_budget
 from plan_and_execute._plan.errors import ConfigurationError
@@ -31,6 +32,9 @@ if TYPE_CHECKING:
     from plan_and_execute._store.runs import StoredRuns
 
 Runs: TypeAlias = "MemoryRuns | StoredRuns"
+ConfirmOption: TypeAlias = (
+    bool | Collection[str] | Mapping[str, bool | Callable[[dict[str, Any]], bool]]
+)
 
 
 def open_runs(store: str | os.PathLike[str] | None) -> Runs:
@@ -55,6 +59,7 @@ class AgentOptions:
     toolbox: Toolbox | None
     confirm: tuple[str, ...]
     safeguards: Safeguards
+    rules: dict[str, Rule]
 
     @classmethod
     def of(cls, agent: Any) -> "AgentOptions":
@@ -64,7 +69,8 @@ class AgentOptions:
         toolbox = toolbox_of(executor)
         confirm = _confirmed(agent.confirm, toolbox)
         safeguards = Safeguards(executor._middleware if isinstance(executor, Executor) else ())
-        options = cls(agent, planner, executor, summarizer, toolbox, confirm, safeguards)
+        rules = _rules(agent.confirm, toolbox)
+        options = cls(agent, planner, executor, summarizer, toolbox, confirm, safeguards, rules)
         options._check_options()
         options._check_confirm(confirm)
         return options
@@ -87,6 +93,7 @@ class AgentOptions:
             replan=self.agent.replan,
             approve=self.agent.approve,
             confirm=confirm,
+            rules={name: rule.mark for name, rule in self.rules.items()},
             confirms_all=self.agent.confirm is True or by_default,
             confirms_in_turn=bool(confirm),
             confirms_by_default=by_default,
@@ -104,6 +111,10 @@ class AgentOptions:
         )
         models = [getattr(p, "llm", None) for p in (self.planner, self.executor, self.summarizer)]
         return with_budget(settings, [*models, *self.safeguards.fallback_models])
+
+    def rules_of(self, run: RunSettings) -> dict[str, Callable[..., bool]]:
+        """Those of this agent's rules that the run began with."""
+        return {n: rule.waives for n, rule in self.rules.items() if run.rules.get(n) == rule.mark}
 
     @property
     def injected(self) -> set[str]:
@@ -199,7 +210,23 @@ def _confirmed(given: Any, toolbox: Toolbox | None) -> tuple[str, ...]:
     if given is True:
         entries = toolbox.entries.items() if toolbox else ()
         return tuple(n for n, e in entries if not e.spec.read_only or "read_only" in e.only_hinted)
+    if isinstance(given, Mapping):
+        given = [name for name, value in given.items() if value is not False]
     return tool_names("confirm", given or ())
+
+
+def _rules(given: Any, toolbox: Toolbox | None) -> dict[str, Rule]:
+    if not isinstance(given, Mapping) or toolbox is None:
+        return {}
+    by_name = dict(zip(tool_names("confirm", list(given)), given.values(), strict=True))
+    toolbox.check_names("confirm", by_name)
+    for name, value in by_name.items():
+        if not (isinstance(value, bool) or callable(value)):
+            raise ConfigurationError(
+                f"confirm[{name!r}] must be True, False or a function of the call's arguments, "
+                f"not {value!r:.80}."
+            )
+    return {n: Rule(toolbox.entries[n], value) for n, value in by_name.items() if callable(value)}
 
 
 def _adapted(part: Any, role: str, hook: str) -> Any:

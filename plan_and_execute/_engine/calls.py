@@ -155,7 +155,10 @@ def _judge_unlimited(call: CallStarted, settings: RunSettings, log: Ledger) -> V
                 return Run(slot, edit=decision.value)
             if isinstance(decision.value, Skip):
                 return Skipped(slot, decision.value.reason)
-        needs_approval = call.is_unwanted or settings.confirms(call.tool, is_read=call.is_read)
+        is_confirmed = settings.confirms(call.tool, is_read=call.is_read)
+        if call.is_waived:  # unless a person has had a say, since a rule may change its mind
+            is_confirmed = any(log.outlooks[call.step].decisions_on(call))
+        needs_approval = call.is_unwanted or is_confirmed
         if not needs_approval and decisions and _exceeds_review(call, settings, log):
             return Run(slot) if _approves(decision, call) else Confirm(slot, exceeds_review=True)
         return Confirm(slot) if needs_approval and not _approves(decision, call) else Run(slot)

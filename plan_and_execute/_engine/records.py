@@ -281,6 +281,8 @@ class CallStarted(OfWork):
     """The reason that a person gave for leaving it unmade. The tool is then not called."""
     is_unwanted: bool = False
     """Neither the plan nor the task calls for its tool, so it needs approval."""
+    is_waived: bool = False
+    """Its tool's rule in `confirm` says that it needs nobody."""
 
     @property
     def is_made(self) -> bool:

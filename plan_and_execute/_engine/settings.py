@@ -266,6 +266,8 @@ class RunSettings:
     """Its planner has `routines=`, which is brought up to date when the run ends."""
     created_at: datetime | None = None
     """Set by whatever keeps the run. No two in one store or one agent's memory have the same."""
+    rules: dict[str, str] = field(default_factory=dict)
+    """The mark of each rule in `confirm`, by tool. Without that rule, every call needs a person."""
 
     @property
     def context_chars(self) -> int:

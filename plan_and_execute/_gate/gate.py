@@ -196,7 +196,7 @@ class ToolGate:
             {name: value for name, value in args.items() if name not in injected} if given else args
         )
         self._record_results(call)
-        call.is_unwanted = await is_unwanted(mode, context, call, spec)
+        await self._weigh(mode, call, spec, args, injected)
         verdict, args = self._judge(call, spec, args)
         call.next_slot, call.is_unmade = verdict.slot + 1, isinstance(verdict, Reuse | Skipped)
         call.is_unmade |= isinstance(verdict, Replay) and verdict.result.is_skipped
@@ -219,8 +219,24 @@ class ToolGate:
     ) -> Verdict:
         """The verdict that a call would get if no middleware changed it. It is not started."""
         call = self._pending(key, spec, args, has_middleware=False)
+        settings = self._context.settings
+        await self._weigh(mode, call, spec, args, {**settings.inputs, **settings.injected})
+        if isinstance(verdict := self._verdict(self._describe(call, spec, args)), Confirm):
+            self._context.rules = {}  # the override is passed over, so the call must pause
+        return verdict
+
+    async def _weigh(
+        self,
+        mode: Mode,
+        call: PendingCall,
+        spec: ToolSpec,
+        args: dict[str, Any],
+        inputs: dict[str, Any],
+    ) -> None:
+        """Ask what `judge` cannot, since it only reads: the user's rule, and then the model."""
+        waives = self._context.rules.get(spec.name)
+        call.is_waived = waives is not None and await mode.call(waives, None, args, inputs)
         call.is_unwanted = await is_unwanted(mode, self._context, call, spec)
-        return self._verdict(self._describe(call, spec, args))
 
     def _verdict(self, start: CallStarted) -> Verdict:
         with self._journal.lock:
@@ -354,6 +370,7 @@ class ToolGate:
             asked=call.asked,
             is_read=spec.read_only,
             is_unwanted=call.is_unwanted,
+            is_waived=call.is_waived,
         )
 
     def _confirmation(

@@ -39,7 +39,9 @@ async def is_unwanted(mode: Mode, context: JobContext, call: PendingCall, spec: 
     job, settings = context.step_job, context.settings
     # Where middleware has made another call of it, the choice was the user's own.
     is_chosen = settings.checks_new_effects and bool(call.asked) and not spec.read_only
-    if job is None or not is_chosen or settings.confirms(spec.name, is_read=False):
+    if job is None or not is_chosen:
+        return False
+    if settings.confirms(spec.name, is_read=False) and not call.is_waived:
         return False
     is_first_reply = call.key.turn == 1 and not context.is_part
     has_read = bool(job.sees or settings.turns or settings.history) or not is_first_reply

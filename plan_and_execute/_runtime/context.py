@@ -103,7 +103,8 @@ class PendingCall:
     is_in_tool: bool = False
     is_unknown: bool = False
     is_unwanted: bool = False
-    """As in `CallStarted`."""
+    is_waived: bool = False
+    """Both as in `CallStarted`."""
     status_if_failed: Literal["failed", "partial", "unknown"] = "failed"
     """If the tool runs an agent of ours, that run's effects are the tool's."""
 
@@ -222,6 +223,8 @@ class JobContext:
         self.settings, self.limits = self.run.settings, self.run.settings.limits
         self.job, self.safeguards = job, NO_SAFEGUARDS
         self.planner_model: Any = None
+        self.rules: Mapping[str, Callable[..., bool]] = {}
+        """By tool: `Rule.waives`, where this agent has the rule that the run began with."""
         self.step_job = job if isinstance(job, StepJob) else None
         self.offered = self.step_job.offered if self.step_job else None
         """The only tools that middleware let the planner use, if it hid any."""

@@ -252,6 +252,11 @@ def hiding_arguments(tool: BaseTool) -> BaseTool:
     return tool
 
 
+def parsed_arguments(tool: BaseTool, args: dict[str, Any]) -> dict[str, Any]:
+    """What the tool's function would get: validated, with defaults. Raises as the tool would."""
+    return dict(hiding_arguments(tool)._parse_input(args, "call"))  # type: ignore[arg-type]
+
+
 @functools.lru_cache(maxsize=256)
 def _hiding_values(schema: Any) -> type[BaseModel]:
     body = {

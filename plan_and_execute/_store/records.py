@@ -95,7 +95,7 @@ FORMS = {
         "writes_programs confirms_all confirms_in_turn thread_id turns reuse input_digests "
         "is_scoped call_limits screens_answer inherited edition nonce budget_from "
         "injected brought dropped_inputs checks_new_effects confirms_by_default today has_routines "
-        "created_at",
+        "created_at rules",
     ),
     "call_limit": form(CallLimit, "tool most ends_run"),
     "turn": form(
@@ -171,7 +171,7 @@ FORMS = {
     "call_started": form(
         records.CallStarted,
         "step item key slot tool args planned fingerprint asked is_read reuses is_listed skipped "
-        "is_unwanted",
+        "is_unwanted is_waived",
     ),
     "call_ended": form(records.CallEnded, "step item key slot status result"),
     "call_answered": form(records.CallAnswered, "step item key result reading"),

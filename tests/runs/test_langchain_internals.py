@@ -170,6 +170,15 @@ def test_a_result_or_error_is_captured_before_it_becomes_a_message():
     assert seen == [[1], [1], error]
 
 
+def test_arguments_can_be_parsed_without_a_call():
+    @tool
+    def pay(amount: int, to: str = "all") -> None:
+        """Pay."""
+        raise AssertionError
+
+    assert internals.parsed_arguments(pay, {"amount": "5"}) == {"amount": 5, "to": "all"}
+
+
 def test_which_models_lack_an_async_form():
     sync_only = GenericFakeChatModel(messages=iter([]))
     assert internals.lacks_async(sync_only) and internals.lacks_async(sync_only, streaming=True)
@@ -213,6 +222,7 @@ def test_beta_warnings_can_be_silenced(recwarn):
 
 def test_no_other_file_uses_such_a_name_or_reads_a_stack_frame():
     private = {"_run", "_arun", "_injected_args_keys", "_identifying_params", "edit_notice"}
+    private.add("_parse_input")
     frames = {"currentframe", "_getframe", "f_locals", "f_back", "tb_frame"}
     found = set()
     for path in Path(plan_and_execute.__file__).parent.rglob("*.py"):

@@ -284,10 +284,9 @@ def test_async_tools_stay_on_the_callers_thread():
     assert result.outputs == {1: threading.get_ident()}
 
 
-@pytest.mark.parametrize("option", ["read_only", "confirm"])
-def test_a_mapping_is_not_taken_for_a_list_of_tools(option):
-    with pytest.raises(ConfigurationError, match=f"{option} must be a list of tool names"):
-        agent_with([Spy("refund").tool], **{option: {"refund": False}})
+def test_a_mapping_is_not_taken_for_a_list_of_tools():
+    with pytest.raises(ConfigurationError, match="read_only must be a list of tool names"):
+        agent_with([Spy("refund").tool], read_only={"refund": False})
 
 
 def test_typed_scalars_reach_each_parameter_as_it_wants_them(tmp_path):
