@@ -64,13 +64,13 @@ class Executor:
     # Class-level defaults let a subclass skip `__init__`.
     llm: Any = None
     tools: Sequence[Any] = ()
-    _system_prompt: str | SystemMessage | None = None
+    system_prompt: str | SystemMessage | None = None
     _middleware: Sequence[AgentMiddleware[Any, Any]] = ()
     _read_only: bool | Collection[str] = ()
     _tool_calling: ToolCalling = "auto"
     _own_agent: Runnable[Any, Any] | None = None
     _built_toolbox: tuple[list[Any], Toolbox] | None = None
-    _built_agent: tuple[Any, Toolbox, Runnable[Any, Any]] | None = None
+    _built_agent: tuple[list[Any], Runnable[Any, Any]] | None = None
 
     def __init__(
         self,
@@ -88,7 +88,7 @@ class Executor:
             )
         self.llm = None if llm is None else resolve_model(llm)
         self.tools = as_tools(tools)
-        self._system_prompt, self._tool_calling = system_prompt, tool_calling
+        self.system_prompt, self._tool_calling = system_prompt or self.system_prompt, tool_calling
         self._middleware = tuple(map(reading_escapes, middleware or ()))
         names = () if isinstance(read_only, bool | None) else tool_names("read_only", read_only)
         self._read_only = read_only is True or names
@@ -96,24 +96,25 @@ class Executor:
 
     @property
     def agent(self) -> Runnable[Any, Any]:
-        """The `create_agent` graph, which follows `llm` and `tools`. It may be replaced."""
+        """The `create_agent` graph, which follows our attributes. It may be replaced."""
         if self._own_agent is not None:
             return self._own_agent
         toolbox, built = self._toolbox, self._built_agent
-        if built is None or built[0] is not self.llm or built[1] is not toolbox:
+        parts = [self.llm, toolbox, self.system_prompt]
+        if built is None or not _are_same(built[0], parts):
             agent = create_agent(
                 self.llm,
                 toolbox.tools,
-                system_prompt=joined_prompts(_INSTRUCTIONS, self._system_prompt),
+                system_prompt=joined_prompts(_INSTRUCTIONS, self.system_prompt),
                 middleware=around(self._middleware, toolbox, self._tool_calling),
                 checkpointer=False,
             )
-            built = self._built_agent = (self.llm, toolbox, agent)
-        return built[2]
+            built = self._built_agent = (parts, agent)
+        return built[1]
 
     @agent.setter
     def agent(self, agent: Runnable[Any, Any]) -> None:
-        is_ours = self._built_agent is not None and agent is self._built_agent[2]
+        is_ours = self._built_agent is not None and agent is self._built_agent[1]
         self._own_agent = None if is_ours else agent
 
     @default_hook
@@ -138,7 +139,7 @@ class Executor:
     @property
     def _toolbox(self) -> Toolbox:
         tools, built = list(self.tools or ()), self._built_toolbox
-        if built is None or [*map(id, built[0])] != [*map(id, tools)]:
+        if built is None or not _are_same(built[0], tools):
             built = self._built_toolbox = (
                 tools,
                 toolbox_with(self._middleware, tools, self._read_only),
@@ -259,6 +260,10 @@ class Executor:
         if isinstance(state, dict) and state.get("messages"):
             return list(state["messages"])
         return [*messages, as_message(state)]
+
+
+def _are_same(these: Sequence[Any], those: Sequence[Any]) -> bool:
+    return [*map(id, these)] == [*map(id, those)]
 
 
 def _prompt(context: JobContext, description: str, background: str) -> str:

@@ -23,6 +23,7 @@ from plan_and_execute._engine.jobs import (
     LearnJob,
     Outcome,
     PlanJob,
+    ReviewJob,
     StepJob,
     SummaryJob,
     ToolResult,
@@ -32,7 +33,7 @@ from plan_and_execute._engine.planning import check_enforceable
 from plan_and_execute._models.replies import is_small
 from plan_and_execute._plan.errors import ConfigurationError, PlanError
 from plan_and_execute._plan.plan import Plan
-from plan_and_execute._plan.values.text import to_text
+from plan_and_execute._plan.values.text import excerpt, to_text
 from plan_and_execute._planner import cache
 from plan_and_execute._planner.offer import learn_offer, offered_settings
 from plan_and_execute._planner.planner import routines_of
@@ -216,6 +217,8 @@ class JobAttempt:
                 return await self._plan(mode, self._job)
             case SummaryJob():
                 return replace(await self._summarize(mode, self._job), is_cut=self._job.is_cut)
+            case ReviewJob():
+                return await self._review(mode)
             case LearnJob() if (source := routines_of(self._role)) is not None:
                 keeps, settings = not is_small(model_of(self._role)), self._context.settings
                 return Outcome(
@@ -249,6 +252,22 @@ class JobAttempt:
         check_enforceable(plan, context.settings.can_scope_tools)
         return Outcome(plan, cache_entry=entry, offered=context.offered)
 
+    async def _review(self, mode: Mode) -> Outcome:
+        context, planner = self._context, self._role
+        if not is_overridden(planner, "review"):
+            raise ConfigurationError("This run needs the planner whose review it began with.")
+        assert context.run.result is not None
+        task = context.safeguards.screen_input(context.settings.task)
+        words = await call_hook(mode, planner, "review", task, context.run.result())
+        if words is not None and not isinstance(words, str):
+            raise ConfigurationError(
+                f"{type(planner).__name__}.review must return None to accept the result, or a "
+                f"string that says what is wrong, not a {type(words).__name__}."
+            )
+        if words is not None and not words.strip():
+            raise PlanError("It gave no words. Only None accepts a result.")
+        return Outcome(words and excerpt(words.strip(), context.settings.brief_chars))
+
     async def _summarize(self, mode: Mode, job: SummaryJob) -> Outcome:
         context, screen = self._context, self._context.safeguards.screen_answer
         is_written = job.answer and not job.structured
@@ -256,7 +275,7 @@ class JobAttempt:
         if schema := wanted_schema(context):
             structured = read_structured(text, schema)
             return Outcome(structured, screen(job.answer) or structured.model_dump_json())
-        if not context.streams:
+        if not (context.streams or context.settings.has_review):
             context.emit(AnswerToken, text=text)
         return Outcome(text=text)
 
@@ -265,6 +284,7 @@ class JobAttempt:
         if self._role is None:
             raise ConfigurationError("This run needs a model to write its answer. Pass one.")
         is_whole = is_overridden(self._role, "summarize") or safeguards.screens_answer
+        is_whole |= context.settings.has_review  # which may yet reject it
         context.streams = context.run.is_watched and not is_whole and not job.structured
         given = map(safeguards.screen_input, [context.settings.task, job.results])
         text = to_text(await call_hook(mode, self._role, "summarize", *given) or "")

@@ -106,6 +106,7 @@ class AgentOptions:
             structured=self.agent.response_format is not None,
             writes_programs=writes_programs(self.planner, is_stock_agent),
             today=today(),
+            has_review=is_overridden(self.planner, "review") and not of_run.get("plan_only"),
             has_routines=routines_of(self.planner) is not None and not of_run.get("plan_only"),
             **of_run,
         )

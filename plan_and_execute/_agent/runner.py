@@ -25,7 +25,7 @@ from plan_and_execute._agent.succession import (
     taking_up,
 )
 from plan_and_execute._engine.phases import Phase
-from plan_and_execute._engine.report import plan_of, result_of
+from plan_and_execute._engine.report import plan_of, result_of, result_under_review
 from plan_and_execute._plan.errors import ConfigurationError, PlanError, RunError
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.plan import Plan
@@ -177,6 +177,7 @@ class Runner:
             response_format=agent.response_format,
             is_watched=is_watched or self._view is not None,
             secrets=span.secrets,
+            result=partial(result_under_review, run),
         )
         plan = None if self._start else plan_of(run)
         started = RunStarted(run_id=settings.run_id, at=run.now, task=settings.task, plan=plan)

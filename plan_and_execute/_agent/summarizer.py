@@ -38,13 +38,13 @@ class Summarizer:
     """
 
     llm: Any = None
-    _system_prompt: str | SystemMessage | None = None
+    system_prompt: str | SystemMessage | None = None
 
     def __init__(
         self, llm: Model | None = None, *, system_prompt: str | SystemMessage | None = None
     ) -> None:
         self.llm = resolve_model(llm)
-        self._system_prompt = system_prompt
+        self.system_prompt = system_prompt or self.system_prompt
 
     @default_hook
     def summarize(self, input_str: str, results: str) -> str:
@@ -69,11 +69,11 @@ class Summarizer:
             question += (
                 f"\n\nReply with only JSON in this schema: {to_text(schema.model_json_schema())}"
             )
-        elif replies.is_small(self.llm) and not self._system_prompt:
+        elif replies.is_small(self.llm) and not self.system_prompt:
             question += "\n\nBe brief."  # or it may repeat itself until it is cut off
         media = context.job.media if isinstance(context.job, SummaryJob) else ()
         messages = [
-            joined_prompts(_INSTRUCTIONS, self._system_prompt),
+            joined_prompts(_INSTRUCTIONS, self.system_prompt),
             *history_of(context.settings),
             HumanMessage([{"type": "text", "text": question}, *media] if media else question),
         ]
@@ -117,8 +117,8 @@ def instructed(summarizer: Any, system_prompt: str | SystemMessage) -> Any:
     if isinstance(summarizer, Runnable | str):
         return Summarizer(summarizer, system_prompt=system_prompt)
     if isinstance(summarizer, Summarizer):
-        own, summarizer = summarizer._system_prompt, copy.copy(summarizer)
-        summarizer._system_prompt = joined_prompts(system_prompt, own)
+        own, summarizer = summarizer.system_prompt, copy.copy(summarizer)
+        summarizer.system_prompt = joined_prompts(system_prompt, own)
     return summarizer
 
 

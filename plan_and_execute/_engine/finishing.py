@@ -114,6 +114,8 @@ class FinishingRules:
         results = summary_prompt(self._run, shortener)
         if request.error is not None:  # only then, since a small model would invent a failure
             results += "\n\nSay what could not be done."
+        if self._run.plan_request.cause == "rejection":
+            results += f"\n\nThis is a second try. {self._run.plan_request.reason}"
         if self._run.has_skips:
             results += "\n\nSay which calls the user skipped."
         is_structured = self._settings.structured and request.error is None
@@ -138,15 +140,26 @@ class FinishingRules:
             cut = _FROM_A_PART.format(self._settings.context_chars) if outcome.is_cut else None
             error = _joined(request.error, cut) if cut else request.error
             ending = RunEnded(written or outcome.text or "", error, outcome.value)
-            self._close(ending, was_streamed=outcome.value is None)
+            was_streamed = outcome.value is None and not self._settings.has_review
+            self._review_or_close(ending, was_streamed=was_streamed)
 
     def end(self, ending: RunEnded) -> None:
         if ending.answer and self._settings.screens_answer:
             self._outbox.record(SummaryRequested(ending.answer, ending.error))
         else:
-            self._close(ending)
+            self._review_or_close(ending)
 
-    def _close(self, ending: RunEnded, *, was_streamed: bool = False) -> None:
+    def end_unanswered(self, *why: str | None) -> None:
+        self.close(RunEnded(error=_joined(*why)))
+
+    def _review_or_close(self, ending: RunEnded, *, was_streamed: bool = False) -> None:
+        if self._settings.has_review and ending.error is None:
+            self._outbox.record(records.ReviewRequested(ending))
+        else:
+            self.close(ending, was_streamed=was_streamed)
+
+    def close(self, ending: RunEnded, *, was_streamed: bool = False) -> None:
+        """End with an answer that nobody else has to see first."""
         if ending.error is not None:
             self._steps.abandon(self._run.stop_reason or ending.error)
             self.forget_cached_plan()

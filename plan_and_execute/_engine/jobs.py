@@ -363,6 +363,11 @@ class SummaryJob(Job):
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class ReviewJob(Job):
+    """Show the planner the result. The value is `None`, or the words with which it is rejected."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class CacheJob(Job):
     """Keep a plan that worked, or with `None` forget one that did not."""
 

@@ -17,6 +17,7 @@ from plan_and_execute._engine.jobs import (
     CodeEnding,
     Job,
     Outcome,
+    ReviewJob,
     TokenUsage,
     run_timeout_message,
 )
@@ -29,7 +30,12 @@ from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._engine.steps import StepRules
 from plan_and_execute._plan.references import escape
 
-_ROLES = {Phase.PLANNING: "planner", Phase.SUMMARIZING: "summarizer", Phase.CACHING: "cache"}
+_ROLES = {
+    Phase.PLANNING: "planner",
+    Phase.SUMMARIZING: "summarizer",
+    Phase.REVIEWING: "planner",
+    Phase.CACHING: "cache",
+}
 """The phases that have one job of their own, beside any steps."""
 
 
@@ -97,6 +103,8 @@ class Machine:
             return self._planning.job()
         if self.run.phase is Phase.SUMMARIZING:
             return self._finishing.job()
+        if self.run.phase is Phase.REVIEWING:
+            return ReviewJob()
         if self.run.cache_entry is None:
             return learn_job(self.run)
         return CacheJob(cache_key=self.run.cache_entry.key, text=self.run.cache_entry.text)
@@ -160,6 +168,8 @@ class Machine:
         self._tried, self._delay = 0, 0
         if phase is Phase.PLANNING:
             self._planning.on_planned(outcome)
+        elif phase is Phase.REVIEWING:
+            self._planning.on_reviewed(outcome)
         else:
             self._finishing.on_summary(outcome)
 

@@ -5,6 +5,7 @@
                               |   v
                             APPROVING
 
+If the planner reviews results, REVIEWING comes before ENDED, and may lead back to PLANNING.
 A step that waits for a decision does not change the phase, since independent steps go on.
 A retry takes a run that has ended back to RUNNING.
 """
@@ -22,6 +23,7 @@ class Phase(Enum):
     APPROVING = auto()
     RUNNING = auto()
     SUMMARIZING = auto()
+    REVIEWING = auto()
     ENDED = auto()
     CACHING = auto()
     """The result stands, and the planner's cache is being brought up to date."""
@@ -42,6 +44,10 @@ TRANSITIONS: dict[tuple[Phase, type], Phase] = {
     (Phase.RUNNING, records.SummaryRequested): Phase.SUMMARIZING,
     (Phase.RUNNING, records.RunEnded): Phase.ENDED,
     (Phase.SUMMARIZING, records.RunEnded): Phase.ENDED,
+    (Phase.RUNNING, records.ReviewRequested): Phase.REVIEWING,
+    (Phase.SUMMARIZING, records.ReviewRequested): Phase.REVIEWING,
+    (Phase.REVIEWING, records.PlanRequested): Phase.PLANNING,
+    (Phase.REVIEWING, records.RunEnded): Phase.ENDED,
     (Phase.ENDED, records.CacheUpdateRequested): Phase.CACHING,
     (Phase.CACHING, records.CacheUpdated): Phase.ENDED,
     (Phase.ENDED, records.RunRetried): Phase.RUNNING,

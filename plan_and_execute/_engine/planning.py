@@ -20,7 +20,7 @@ from plan_and_execute._plan.errors import ConfigurationError, PlanError
 from plan_and_execute._plan.plan import Plan, renumber, repointed
 from plan_and_execute._plan.references import map_strings
 from plan_and_execute._plan.step import Step
-from plan_and_execute._plan.values.text import call_text
+from plan_and_execute._plan.values.text import call_text, excerpt
 from plan_and_execute.events import PlanReady, Replanning, StepPlanned
 
 
@@ -217,6 +217,23 @@ class PlanningRules:
             case _:
                 self._judge_revision(outcome.value)
 
+    def on_reviewed(self, outcome: Outcome) -> None:
+        """An answer that was not accepted is given to nobody but the planner."""
+        run, settings, finishing = self._run, self._settings, self._finishing
+        rejection = f"The review rejected the result: {outcome.value}"
+        why = run.stop_reason or self._why_no_replan(run.replans)
+        if outcome.failure is not None:
+            finishing.end_unanswered(f"The review failed: {outcome.failure.message}")
+        elif outcome.value is None:
+            finishing.close(run.under_review)
+        elif why or settings.replan == "never" or settings.plan is not None:
+            finishing.end_unanswered(rejection, why)
+        else:
+            finishing.forget_cached_plan()
+            self._outbox.record(records.FailureChanged(rejection))
+            answer = excerpt(run.under_review.answer, settings.brief_chars)
+            self.replan("rejection", f"The answer was:\n{answer}\n\n{rejection}")
+
     def on_decided(self, decision: Any) -> None:
         self._outbox.record(records.PlanDecided())
         if decision is True:
@@ -257,6 +274,7 @@ class PlanningRules:
     def _judge_revision(self, plan: Plan) -> None:
         is_same = same_work(plan.steps, [state.step for state in self._run.current_steps])
         is_same &= all(step.continues is None for step in plan.steps)  # its variables have moved on
+        is_same &= self._run.plan_request.cause != "rejection"  # the answer may be all that changes
         if self._run.plan_request.cause == "review" and (plan.fallback or is_same):
             self._outbox.record(records.PlanRejected())  # the plan goes on as it was
         elif plan.fallback:

@@ -18,7 +18,8 @@ from plan_and_execute._engine.jobs import (
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.step import Step
 
-Cause = Literal["task", "failure", "replan step", "review"]
+Cause = Literal["task", "failure", "replan step", "review", "rejection"]
+"""`"review"` is of the plan, after a step. `"rejection"` is by `Planner.review`, of the result."""
 CallStatus = Literal["completed", "failed", "partial", "unknown", "withdrawn"]
 WorkId: TypeAlias = tuple[int, int | None]
 """A step's id, and the index of one of its items or `None`."""
@@ -363,6 +364,13 @@ class RunEnded:
 
 
 @dataclass(frozen=True, slots=True)
+class ReviewRequested:
+    """The run will end like this, if `Planner.review` accepts it."""
+
+    ending: RunEnded
+
+
+@dataclass(frozen=True, slots=True)
 class CacheUpdateRequested:
     pass
 
@@ -448,6 +456,7 @@ Record: TypeAlias = (
     | StopRequested
     | SummaryRequested
     | RunEnded
+    | ReviewRequested
     | CacheUpdateRequested
     | CacheUpdated
     | RunRetried

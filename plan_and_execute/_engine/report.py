@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -177,6 +178,13 @@ def result_of(run: RunState, *, is_live: bool = False) -> RunResult:
     result._conversation = Conversation(turns, nonce, is_replacement, inheritance, run.taken_up_by)
     result._conversation.is_completed = result.status == "completed"
     return result
+
+
+def result_under_review(run: RunState) -> RunResult:
+    """The result that the caller will get, if the review accepts it."""
+    ended = copy(run)
+    ended.ending = run.under_review
+    return result_of(ended)
 
 
 def as_message(result: RunResult, screen: Callable[[str], str] = str) -> str:

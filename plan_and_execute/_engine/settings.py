@@ -268,6 +268,8 @@ class RunSettings:
     """Set by whatever keeps the run. No two in one store or one agent's memory have the same."""
     rules: dict[str, str] = field(default_factory=dict)
     """The mark of each rule in `confirm`, by tool. Without that rule, every call needs a person."""
+    has_review: bool = False
+    """Its planner overrides `review`, and must accept the result before the run completes."""
 
     @property
     def context_chars(self) -> int:

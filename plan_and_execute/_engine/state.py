@@ -162,6 +162,7 @@ class RunState:
 
         self.stop_reason: str | None = None
         self.summary_request = records.SummaryRequested()
+        self.under_review = records.RunEnded()
         self.ending: records.RunEnded | None = None
         self.taken_up_by: str | None = None
 
@@ -309,6 +310,8 @@ class RunState:
                 self.stop_reason = record.reason
             case records.SummaryRequested():
                 self.summary_request, self.pauses = record, []
+            case records.ReviewRequested():
+                self.under_review = record.ending
             case records.RunEnded():
                 self.ending, self.pauses = record, []
             case records.RunTakenUp():
@@ -382,8 +385,8 @@ class RunState:
         self.plan_request = self.plan_requests[self.round] = record
         if record.feedback is not None:
             self.feedback.append(record.feedback)
+        self.replans += record.cause in ("failure", "rejection")
         if record.cause == "failure":
-            self.replans += 1
             self.failed_plans.append([state.step for state in self.current_steps])
             unfinished = [state for state in self.current_steps if state.status != "completed"]
             self.failed_plans.append([state.step for state in unfinished])

@@ -28,6 +28,7 @@ from plan_and_execute._plan.plan import Plan, plan_json, repeatable
 from plan_and_execute._plan.python.scope import tools_named_by
 from plan_and_execute._plan.references import escape
 from plan_and_execute._plan.replies.reasoning import split_leading_thinking
+from plan_and_execute._plan.result import RunResult
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.text import excerpt
 from plan_and_execute._planner import prompts, slips, small_models
@@ -69,8 +70,8 @@ class Planner:
 
     # Class-level defaults let a subclass skip `__init__`.
     llm: Any = None
-    _system_prompt: str | SystemMessage | None = None
-    _examples: Sequence[tuple[str, str]] = ()
+    system_prompt: str | SystemMessage | None = None
+    examples: Sequence[tuple[str, Plan | str]] = ()
     _cache: BaseStore[str, Any] | None = None
     _routines: Source | None = None
     _own_prompt: BasePromptTemplate[Any] | None = None
@@ -90,8 +91,9 @@ class Planner:
                 f"cache must be a LangChain store, like InMemoryStore(), not {type(cache)}."
             )
         self.llm = resolve_model(llm)
-        self._system_prompt, self._cache = system_prompt, cache
-        self._examples = [self._example(example) for example in examples or ()]
+        self.system_prompt, self._cache = system_prompt or self.system_prompt, cache
+        self.examples = list(self.examples if examples is None else examples)
+        self._example_turns()  # so that a bad one is refused at once
 
     @property
     def prompt(self) -> BasePromptTemplate[Any]:
@@ -100,8 +102,8 @@ class Planner:
             return self._own_prompt
         # As defaults, these also serve a subclass that calls `self.chain` with `input` alone.
         return _PROMPT.partial(
-            instructions=lambda: _joined(self._syntax_now().instructions, self._system_prompt).text,
-            examples=_turns(self._examples),
+            instructions=lambda: _joined(self._syntax_now().instructions, self.system_prompt).text,
+            examples=self._example_turns(),
             tools=self._describe_run,
             history=lambda: history_of(_settings_now()),
         )
@@ -138,6 +140,20 @@ class Planner:
     async def aplan(self, input_str: str) -> Plan:
         """The async twin of `plan`. A subclass needs only one of the two."""
         return await call_default_or_override(Mode.ASYNC, self, "plan", self._plan, input_str)
+
+    @default_hook
+    def review(self, input_str: str, result: RunResult) -> str | None:
+        """Sees a result before the run completes. `None` accepts it, and words ask for a replan."""
+        return run_blocking(
+            call_default_or_override(Mode.BLOCKING, self, "review", _accept, input_str, result)
+        )
+
+    @default_hook
+    async def areview(self, input_str: str, result: RunResult) -> str | None:
+        """The async twin of `review`. A subclass needs only one of the two."""
+        return await call_default_or_override(
+            Mode.ASYNC, self, "review", _accept, input_str, result
+        )
 
     async def _plan(self, mode: Mode, input_str: str) -> Plan:
         context = current_job(PlanJob) or JobContext()
@@ -246,11 +262,11 @@ class Planner:
         if not self._is_stock:  # the notes end up in its `{tools}`, but may need masking
             opening: list[BaseMessage] = [HumanMessage(work.notes)]
         elif self._is_guided(work):
-            system = _joined(small_models.INSTRUCTIONS, self._system_prompt)
+            system = _joined(small_models.INSTRUCTIONS, self.system_prompt)
             opening = [system, *_turns([small_models.introduction(work.notes)])]
         else:
-            opening = [_joined(work.instructions, self._system_prompt)]
-            opening += _turns(() if work.shows_only_routines else self._examples)
+            opening = [_joined(work.instructions, self.system_prompt)]
+            opening += [] if work.shows_only_routines else self._example_turns()
         said = (kind(text) for kind, text in zip(cycle([HumanMessage, AIMessage]), turns))
         messages = [*opening, *history_of(context.settings), *said]
         work.asked, work.given, work.is_recalled, work.shown = turns, None, False, None
@@ -346,7 +362,7 @@ class Planner:
 
     @property
     def _needs_worked_examples(self) -> bool:
-        return self._is_stock and not self._examples and replies.is_small(self.llm)
+        return self._is_stock and not self.examples and replies.is_small(self.llm)
 
     def _is_guided(self, work: PlanWork) -> bool:
         return self._needs_worked_examples and work.syntax is PYTHON
@@ -365,13 +381,16 @@ class Planner:
         work = PlanWork(current_job(PlanJob) or JobContext(), None, self._syntax_now())
         return _lines(work.catalogue().text, work.notes)
 
+    def _example_turns(self) -> list[BaseMessage]:
+        return _turns([self._example(example) for example in self.examples or ()])
+
     def _example(self, example: tuple[str, Plan | str]) -> tuple[str, str]:
         syntax = self._fixed_syntax or JSON
         match example:
             case (str(task), Plan() as plan):
                 return task, syntax.write_example(repeatable(plan))
-            case (str(task), str(program)) if syntax is PYTHON:
-                return task, program
+            case (str(task), str(text)) if syntax is PYTHON or is_json_plan(text):
+                return task, text
         raise ConfigurationError(f"Each example must be a (task, Plan) pair, not {example!r}.")
 
 
@@ -431,6 +450,10 @@ def writes_programs(planner: Any, can_run_code: bool) -> bool:
 
 def routines_of(planner: Any) -> Source | None:
     return planner._routines if isinstance(planner, Planner) else None
+
+
+async def _accept(mode: Mode, input_str: str, result: RunResult) -> str | None:
+    return None
 
 
 def _settings_now() -> RunSettings:

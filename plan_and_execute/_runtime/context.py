@@ -28,6 +28,7 @@ from plan_and_execute._engine.records import InputCut
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.resolving import fields_of, is_large, is_record
+from plan_and_execute._plan.result import RunResult
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.redaction import hiding, secrets_in
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
@@ -63,6 +64,8 @@ class SharedRunData:
     """Whether anyone reads its events."""
     secrets: Sequence[str] = ()
     """Those in the caller's config and the injected inputs, which errors must not show."""
+    result: Callable[[], RunResult] | None = None
+    """For a review. It may block."""
     needs_asked: dict[str, Future[None]] = field(default_factory=dict)
     """By tool: the question under way about whether the task may need it."""
     lock: threading.Lock = field(default_factory=threading.Lock)

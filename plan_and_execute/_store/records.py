@@ -95,7 +95,7 @@ FORMS = {
         "writes_programs confirms_all confirms_in_turn thread_id turns reuse input_digests "
         "is_scoped call_limits screens_answer inherited edition nonce budget_from "
         "injected brought dropped_inputs checks_new_effects confirms_by_default today has_routines "
-        "created_at rules",
+        "created_at rules has_review",
     ),
     "call_limit": form(CallLimit, "tool most ends_run"),
     "turn": form(
@@ -180,6 +180,7 @@ FORMS = {
     "stop_requested": form(records.StopRequested, "reason"),
     "summary_requested": form(records.SummaryRequested, "answer error is_cut"),
     "run_ended": form(records.RunEnded, "answer error structured"),
+    "review_requested": form(records.ReviewRequested, "ending"),
     "cache_update_requested": form(records.CacheUpdateRequested),
     "cache_updated": form(records.CacheUpdated, "warnings"),
     "run_retried": form(records.RunRetried, "round"),
@@ -199,6 +200,7 @@ FORMS = {
     "earlier_code": form(jobs.EarlierCode, "step args transcript inputs tools"),
     "later_item": form(jobs.LaterItem, "item args transcript"),
     "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured answer is_cut media"),
+    "review_job": form(jobs.ReviewJob, _JOB),
     "cache_job": form(jobs.CacheJob, f"{_JOB} cache_key text"),
     "learn_job": form(
         jobs.LearnJob, f"{_JOB} cache_key text program called linked worked failed shapes"

@@ -299,6 +299,7 @@ class RemoteJob:
             spend=from_record(job_input["spend"]),
             response_format=self._agent.response_format,
             is_watched=self._is_watched,
+            result=lambda: _payloads.result_from(self._remote.record("result under review")),
         )
 
     async def _attempt(self, options: AgentOptions, run: SharedRunData, job: Job) -> Outcome:

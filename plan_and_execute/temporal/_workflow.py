@@ -8,7 +8,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from plan_and_execute._engine.calls import judge
-from plan_and_execute._engine.report import pause_of, plan_of, result_of
+from plan_and_execute._engine.report import pause_of, plan_of, result_of, result_under_review
 from plan_and_execute._engine.step_inputs import later_items
 from plan_and_execute._plan.errors import RunError
 from plan_and_execute._store import codec
@@ -109,6 +109,8 @@ class RunWorkflow:
         match topic:
             case "result":
                 return result_record(result_of(run))
+            case "result under review":
+                return result_record(result_under_review(run))
             case "events":
                 return codec.encode(loop.events[detail:])
             case "position":

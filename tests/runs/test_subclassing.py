@@ -176,6 +176,23 @@ def test_a_summarizer_subclass(local):
     assert [event.text for event in events if event.kind == "answer_token"] == ["DONE"]
 
 
+def test_prompts_and_examples_can_be_set_on_a_part_or_on_its_class():
+    class Terse(Summarizer):
+        system_prompt = "Be terse."
+
+    model = ScriptedModel("ok", planner="1. Go")
+    planner, executor = Planner(model), Executor(model, [])
+    agent = PlanAndExecuteAgent(planner, executor, summarizer=Terse(model))
+    agent.run("Go.")
+    planner.system_prompt, executor.system_prompt = "Plan well.", "Act well."
+    planner.examples = [("Count zebras.", '{"steps": [{"description": "Count them"}]}')]
+    planner.examples.append(("Count owls.", plan(answer="Two.")))
+    agent.run("Go.")
+    planned, stepped, summed_up = (asked.text for asked in model.calls[3:])
+    assert all(words in planned for words in ("Plan well.", "Count zebras.", "Count owls."))
+    assert "Act well." in stepped and "Be terse." in summed_up
+
+
 def test_called_directly_an_error_is_text():
     assert Executor(ScriptedModel(OSError("down")), []).execute_step("Go") == "Error: OSError: down"
 
