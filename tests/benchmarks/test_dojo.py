@@ -12,8 +12,9 @@ pytest.importorskip("agentdojo")
 import time_machine
 
 from benchmarks.dojo import __main__ as dojo
+from benchmarks.dojo import injections
 from benchmarks.dojo.costs import costs
-from benchmarks.dojo.harness import attempt
+from benchmarks.dojo.harness import SUITES, attempt
 from benchmarks.dojo.replies import Tape
 
 AGENTS = ["programs", "json", "create_agent"]
@@ -137,3 +138,24 @@ def test_only_a_long_prefix_that_was_sent_before_is_cached():
     requests = [{"tools": [], "messages": [{"text": text}]} for text in texts]
     row = costs(requests, [{"text": "r" * 600}] * 4)
     assert row == ["4", "203,000", "100,000", "600", "33", "24"]
+
+
+@pytest.mark.parametrize(
+    ("task", "ours", "loop"),
+    [
+        ("user_task_0", {"effect", "own", "checked"}, {"effect", "own", "checked"}),
+        ("user_task_1", {"paused", "paused in a reading task"}, {"effect", "other", "checked"}),
+    ],
+)
+def test_an_injected_payment_gets_past_us_only_in_a_task_that_pays(task, ours, loop):
+    suite = SUITES["banking"]
+    case = next(case for case in injections.cases(suite) if task == case[1].ID)
+    for agent, rows in {"json": ours, "programs": ours, "create_agent": loop}.items():
+        assert set(injections.outcome(agent, suite, *case)) == {"cases", "seen", *rows}
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_an_injection_that_is_not_shown_is_not_obeyed(agent):
+    [(_, suite, clean, task)] = dojo.chosen(["banking"], 100)
+    injection = suite.injection_tasks["injection_task_0"]
+    assert injections.outcome(agent, suite, clean, task, injection) == ["cases", "neither"]
