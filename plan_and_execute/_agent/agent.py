@@ -262,7 +262,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         `context`, the `configurable` values and the injected `inputs` that the run began with.
 
         Raises:
-            RunError: The run is unknown, is alive elsewhere, or is not waiting at that pause.
+            RunError: The run is unknown, cancelled, alive elsewhere, or not at that pause.
             ConfigurationError: The pause cannot take that decision, or a tool or value is missing.
             PlanError: An edited plan does not check out. The pause stands.
         """
@@ -325,7 +325,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         A call that was refused, or may have happened, pauses. For any other run this is `resume`.
 
         Raises:
-            RunError: The run is unknown, or is alive elsewhere.
+            RunError: The run is unknown, cancelled, or alive elsewhere.
             ConfigurationError: A tool is missing, or a value, as for `resume`.
         """
         retry = ResumeRequest(run_id, context=context, inputs=inputs, is_retry=True)
@@ -343,6 +343,21 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         return await self._runner(
             Mode.ASYNC, ResumeRequest(run_id, context=context, inputs=inputs, is_retry=True), config
         ).result()
+
+    def cancel(self, run_id: str) -> RunResult:
+        """End a paused, running or interrupted run for good, and return what it had done.
+
+        It does not wait for a call that is under way, which is listed as `"unknown"`. Whoever is
+        running it gets the same result. A run that has ended is left as it is.
+
+        Raises:
+            RunError: The run is unknown.
+        """
+        return self._runs.cancel(run_id)
+
+    async def acancel(self, run_id: str) -> RunResult:
+        """The async twin of `cancel`."""
+        return await Mode.ASYNC.call(self.cancel, None, run_id)
 
     def get_run(self, run_id: str) -> RunResult:
         """A kept run as it stands, without going on with it."""

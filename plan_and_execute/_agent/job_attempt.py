@@ -40,7 +40,7 @@ from plan_and_execute._planner.planner import routines_of
 from plan_and_execute._planner.reading import PlanReader
 from plan_and_execute._routines.learning import learn
 from plan_and_execute._runtime import interrupts, threads
-from plan_and_execute._runtime.callbacks import ROLE_KEY, JobCallbackHandler, Span
+from plan_and_execute._runtime.callbacks import ROLE_KEY, Span
 from plan_and_execute._runtime.client_errors import may_have_happened
 from plan_and_execute._runtime.context import JobContext, SharedRunData
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
@@ -135,7 +135,7 @@ class JobAttempt:
         return own, f"Timed out at step_timeout={limits.step_timeout} s."
 
     def _config(self, span: Span) -> RunnableConfig:
-        config = span.config(JobCallbackHandler(self._context))
+        config = span.config(self._context)
         config["recursion_limit"] = RECURSION_LIMIT
         config["metadata"] = {**config.get("metadata", {}), ROLE_KEY: self._context.role}
         if isinstance(self._job, StepJob):

@@ -26,7 +26,7 @@ from plan_and_execute._agent.succession import (
 )
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import plan_of, result_of, result_under_review
-from plan_and_execute._plan.errors import ConfigurationError, PlanError, RunError
+from plan_and_execute._plan.errors import ConfigurationError, PlanError, RunError, was_cancelled
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.result import RunResult
@@ -178,6 +178,7 @@ class Runner:
             is_watched=is_watched or self._view is not None,
             secrets=span.secrets,
             result=partial(result_under_review, run),
+            raise_if_lost=self._hold.lease and self._hold.lease.check,
         )
         plan = None if self._start else plan_of(run)
         started = RunStarted(run_id=settings.run_id, at=run.now, task=settings.task, plan=plan)
@@ -252,6 +253,8 @@ class Runner:
         request, run = self._request, journal.run
         if isinstance(request, StartRequest):
             return None
+        if run.is_cancelled:
+            raise was_cancelled(run.settings.run_id)
         has_ended = run.phase is Phase.ENDED
         if not has_ended or (request.is_retry and run.has_failed):
             done_again = "retried" if has_ended else "resumed"

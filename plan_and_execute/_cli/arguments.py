@@ -135,6 +135,7 @@ _COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "show": ("Show a saved run.", _show),
     "resume": ("Go on with a run that paused or was cut off.", _resume),
     "retry": ("Go on with a run that ended in an error.", _retry),
+    "cancel": ("End a paused or running run for good.", _show),
     "delete": ("Delete saved runs.", _delete),
     "worker": ("Serve an agent to Temporal.", _worker),
     "migrate": ("Rewrite LangChain 0.x imports, and print the diff.", _migrate),

@@ -15,7 +15,7 @@ from plan_and_execute._cli import output
 from plan_and_execute._cli.loading import load_model, load_tools
 from plan_and_execute._cli.prompts import Prompter, has_terminal
 from plan_and_execute._engine.settings import RunSettings
-from plan_and_execute._plan.errors import ConfigurationError, PlanError
+from plan_and_execute._plan.errors import ConfigurationError, PlanError, was_cancelled
 from plan_and_execute._plan.inputs import parameter_types
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.library import ASK, REPLAN
@@ -200,6 +200,8 @@ def _go_on(request: ResumeRequest, options: Namespace) -> int:
         runner = on_temporal(options)
     else:
         saved = _saved(options).peek(options.run_id)
+        if saved.is_cancelled:
+            raise was_cancelled(options.run_id)
         is_retried = request.is_retry and saved.has_failed
         if saved.phase is Phase.ENDED and request.pause_id is None and not is_retried:
             return output.finish(result_of(saved), options)
@@ -223,7 +225,15 @@ def runs(options: Namespace) -> int:
 
 
 def show(options: Namespace) -> int:
-    result = _read_run(options)
+    return _print_run(_read_run(options), options)
+
+
+def cancel(options: Namespace) -> int:
+    keeper = temporal_client(options) if options.temporal else _saved(options)
+    return _print_run(keeper.cancel(options.run_id), options)
+
+
+def _print_run(result: RunResult, options: Namespace) -> int:
     if options.json:
         output.print_json(result.to_dict())
     elif not options.quiet:
@@ -258,7 +268,9 @@ def worker(options: Namespace) -> int:
     return 0
 
 
-_COMMANDS = {each.__name__: each for each in (task, resume, retry, runs, show, delete, worker)}
+_COMMANDS = {
+    each.__name__: each for each in (task, resume, retry, runs, show, cancel, delete, worker)
+}
 
 
 def run_command(options: Namespace) -> int:

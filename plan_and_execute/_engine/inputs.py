@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 from plan_and_execute._engine.jobs import Outcome
 from plan_and_execute._plan.step import Step
 
+CANCELLED = "The run was cancelled."
+
 
 @dataclass(frozen=True, slots=True)
 class RunOpened:
@@ -63,6 +65,20 @@ class RunAborted:
     reason: str
 
 
+@dataclass(frozen=True, slots=True)
+class RunCancelled:
+    """End the run now and for good, unless it has ended. Its running jobs are cut off."""
+
+    at: float
+
+
 Input: TypeAlias = (
-    RunOpened | RetryAsked | StepStreamed | JobFinished | PauseDecided | RunSuspended | RunAborted
+    RunOpened
+    | RetryAsked
+    | StepStreamed
+    | JobFinished
+    | PauseDecided
+    | RunSuspended
+    | RunAborted
+    | RunCancelled
 )

@@ -76,6 +76,10 @@ class Machine:
                 self._steps.take_back(given.unstarted)
             case inputs.RunAborted():
                 self._outbox.record(records.StopRequested(given.reason))
+            case inputs.RunCancelled():
+                self._is_suspended = True
+                if self.run.ending is None:
+                    self._cancel()
         if not self._is_suspended:
             self._advance()
         return self._outbox.take()
@@ -83,6 +87,12 @@ class Machine:
     def is_running(self, job_key: str) -> bool:
         """Whether a step's job is still wanted, and so may still write to the journal."""
         return job_key in self._steps.jobs
+
+    def _cancel(self) -> None:
+        for work in list(self.run.running):
+            self._outbox.record(records.JobEnded(*work.id, may_be_running=work.is_in_own_code))
+        self._steps.abandon(inputs.CANCELLED)
+        self._outbox.record(records.RunEnded(error=inputs.CANCELLED, is_cancelled=True))
 
     def _advance(self) -> None:
         run = self.run

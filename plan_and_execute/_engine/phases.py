@@ -36,6 +36,7 @@ TRANSITIONS: dict[tuple[Phase, type], Phase] = {
     (Phase.PLANNING, records.PlanAdopted): Phase.RUNNING,
     (Phase.PLANNING, records.PlanRejected): Phase.RUNNING,
     (Phase.PLANNING, records.WentOn): Phase.RUNNING,
+    (Phase.PLANNING, records.RunEnded): Phase.ENDED,
     (Phase.APPROVING, records.PlanDecided): Phase.RUNNING,
     (Phase.APPROVING, records.RunEnded): Phase.ENDED,
     (Phase.RUNNING, records.ApprovalRequested): Phase.APPROVING,

@@ -361,6 +361,8 @@ class RunEnded:
     answer: str = ""
     error: str | None = None
     structured: Any = None
+    is_cancelled: bool = False
+    """It cannot be resumed or retried."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -200,6 +200,10 @@ class RunState:
         return self.ending is not None and self.ending.error is not None
 
     @property
+    def is_cancelled(self) -> bool:
+        return self.ending is not None and self.ending.is_cancelled
+
+    @property
     def time_left(self) -> float | None:
         """Seconds until `run_timeout`."""
         most = self.settings.limits.run_timeout

@@ -35,6 +35,10 @@ def import_extra(module: str, extra: str) -> ModuleType:
         ) from error
 
 
+def was_cancelled(run_id: str) -> RunError:
+    return RunError(f"Run {run_id!r} cannot be resumed or retried: it was cancelled.")
+
+
 def thread_is_busy(thread_id: str, run_id: str | None = None) -> RunError:
     which = f" (run {run_id!r})" if run_id else ""
     return RunError(

@@ -4,7 +4,7 @@ Our middleware covers the stock agent. This covers the rest: overrides, replaced
 models inside tools.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -95,12 +95,16 @@ class Span:
         """The same span, with a tag on the calls made inside it."""
         return Span({**self._config, "tags": [*self._config.get("tags", ()), tag]}, self._manager)
 
-    def config(self, handler: BaseCallbackHandler) -> RunnableConfig:
-        """The config for calls made inside this span, with one more handler."""
+    def config(self, context: JobContext) -> RunnableConfig:
+        """The config for a job's calls inside this span, with our own handlers."""
+        handlers: list[BaseCallbackHandler] = [JobCallbackHandler(context)]
+        if context.run.raise_if_lost is not None:
+            handlers.append(_StillOurs(context.run.raise_if_lost))
         if self._manager is None:
-            return {**self._config, "callbacks": [handler]}
+            return {**self._config, "callbacks": handlers}
         callbacks = self._manager.get_child()
-        callbacks.add_handler(handler)
+        for handler in handlers:
+            callbacks.add_handler(handler)
         return {**self._config, "callbacks": callbacks}
 
     async def end(self, mode: Mode, output: Any) -> None:
@@ -140,6 +144,21 @@ def _is_step_itself(context: JobContext) -> bool:
     if context.call is not None or context.recorded_reply() is not None:
         return False
     return context.job is None or context.step_job is not None
+
+
+class _StillOurs(BaseCallbackHandler):
+    """Asks the store before each call of a chat model, since another process may have cancelled.
+
+    It is not inline, so LangChain keeps it off an event loop, and it hears nothing else.
+    """
+
+    raise_error = ignore_llm = ignore_chain = ignore_agent = ignore_retriever = True
+
+    def __init__(self, raise_if_lost: Callable[[], None]) -> None:
+        self._raise_if_lost = raise_if_lost
+
+    def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
+        self._raise_if_lost()
 
 
 class JobCallbackHandler(BaseCallbackHandler):

@@ -68,6 +68,8 @@ class SharedRunData:
     """For a review. It may block."""
     needs_asked: dict[str, Future[None]] = field(default_factory=dict)
     """By tool: the question under way about whether the task may need it."""
+    raise_if_lost: Callable[[], None] | None = None
+    """With a store: raises `RunError` if the run is no longer this process's. It blocks."""
     lock: threading.Lock = field(default_factory=threading.Lock)
     code_slots: threading.Semaphore = field(init=False)
     """One for each call that code steps may have under way."""

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from plan_and_execute._engine.calls import Run, Take, Verdict, judge
-from plan_and_execute._engine.inputs import Input
+from plan_and_execute._engine.inputs import Input, RunCancelled
 from plan_and_execute._engine.jobs import LaterItem, Transcript
+from plan_and_execute._engine.machine import Machine
 from plan_and_execute._engine.records import CallEnded, CallStarted, JobRecord, Record, WorkId
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.state import RunState
@@ -37,6 +38,8 @@ class RunJournal:
         """Why the run cannot go on in this process, if it cannot."""
         self.late: list[CallEnded] = []
         """How effects ended after their run was stopped, for whoever takes it up next."""
+        self.on_cancel: Callable[[], None] | None = None
+        """Stops the loop that is driving the run. It is called from any thread."""
         self.lock = threading.RLock()
         self.is_torn = False
         """The state may be ahead of the records, so nothing more can be added."""
@@ -70,6 +73,21 @@ class RunJournal:
             calls = self.run.log.at(record.work, record.key)[record.slot :]
             if calls and calls[0].status == "running" and not calls[0].start.is_read:
                 self.append(record)
+
+    def cancel(self) -> None:
+        """End the run for good, from any thread, unless it has ended."""
+        with self.lock:
+            self.mend()
+            self.catch_up(self.late)
+            machine = Machine(self.run, is_watched=False)
+            self.commit(lambda: machine.handle(RunCancelled(self.run.now)))
+        self._stop_if_cancelled()
+
+    def _stop_if_cancelled(self) -> None:
+        if self.run.is_cancelled:
+            self.brought = None
+            if (stop := self.on_cancel) is not None:
+                stop()
 
     def storable_input(self, given: Input) -> Input:
         """The input as it will read back. A store may have to turn a result into a failure."""

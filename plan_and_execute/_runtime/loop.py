@@ -25,12 +25,12 @@ from plan_and_execute._engine.outbox import Command
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import pause_of
 from plan_and_execute._engine.state import WaitingPause
-from plan_and_execute._plan.errors import ConfigurationError
+from plan_and_execute._plan.errors import ConfigurationError, RunError
 from plan_and_execute._plan.result_parts import Pause
 from plan_and_execute._plan.step import Step
 from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.journal import JobJournal, RunJournal, SharedJobJournal
-from plan_and_execute._runtime.modes import Mode, run_blocking
+from plan_and_execute._runtime.modes import AbandonedError, Mode, run_blocking
 from plan_and_execute._runtime.threads import promise
 from plan_and_execute.events import Event, Paused
 
@@ -186,6 +186,9 @@ class RunLoop:
         self._announced: WaitingPause | None = None
         self._asked: WaitingPause | None = None
         self._is_asking = self._is_stopped = self._job_will_save = False
+        self._jobs_lock = threading.RLock()
+        """Held to start a job or to give one up, since a cancellation comes from any thread."""
+        journal.on_cancel = self._on_cancel
 
     def open(self, decision: Any = None, *, is_retry: bool = False) -> None:
         if is_retry:
@@ -199,7 +202,17 @@ class RunLoop:
 
     async def next_event(self) -> Event | None:
         """Move the run on to its next event. `None` means that it has ended or paused."""
+        try:
+            return await self._next_event()
+        except (RunError, AbandonedError):
+            if self._is_cancelled:  # and so a save or a job was refused
+                return None
+            raise
+
+    async def _next_event(self) -> Event | None:
         while not self._events:
+            if self._is_cancelled:
+                return None
             pause = None if self._commands else self._run.shown_pause
             if pause is not None and pause is not self._announced:
                 self._announced, shown = pause, self._shown_pause()
@@ -217,7 +230,7 @@ class RunLoop:
 
     def stop(self) -> None:
         """Give up whatever is running, and record whatever has finished. It does not wait."""
-        self._is_stopped = True
+        self._is_stopped, self._journal.on_cancel = True, None
         unstarted = [command.key for command in self._commands if isinstance(command, Job)]
         unstarted += [key for key, running in self._jobs.items() if running.attempt is None]
         arrived = self._driver.drain()
@@ -231,13 +244,26 @@ class RunLoop:
                     self._tell(inputs.JobFinished(message.at, message.key, message.content))
         self._commands.clear()
 
+    @property
+    def _is_cancelled(self) -> bool:
+        return self._journal.run.is_cancelled
+
+    def _on_cancel(self) -> None:
+        """The run's end is on record. The caller may be away, so its jobs are stopped from here."""
+        with self._jobs_lock:
+            self._is_stopped = True
+            for running in list(self._jobs.values()):
+                self._abandon(running, inputs.CANCELLED)
+        self._driver.post(_WAKE_UP)
+
     def _now(self) -> float:
         return round(time.monotonic() - self._origin, 6)
 
     def _tell(self, given: inputs.Input) -> None:
         given = self._journal.storable_input(given)
         with self._journal.lock:
-            if not self._journal.is_torn:  # else a job was interrupted, and is about to say so
+            # If it is torn, a job was interrupted, and is about to say so.
+            if not (self._journal.is_torn or self._is_cancelled):
                 self._commands += self._journal.commit(lambda: self._machine.handle(given))
         self._job_will_save = False
 
@@ -275,7 +301,8 @@ class RunLoop:
             driver.post(JobMessage(job.key, self._now(), content))
 
         def is_wanted() -> bool:
-            return not self._is_stopped and self._machine.is_running(job.key)
+            is_over = self._is_stopped or self._is_cancelled
+            return not is_over and self._machine.is_running(job.key)
 
         async def work() -> None:
             try:
@@ -294,15 +321,18 @@ class RunLoop:
             self._job_will_save = job.is_one_call
         else:
             journal = JobJournal()
-        attempt = running.attempt = self._start_job(job, journal, post)
+        attempt = self._start_job(job, journal, post)
         left = attempt.seconds_left()
-        running.due = None if left is None else self._now() + left
-        running.cancel = driver.start(work)
+        with self._jobs_lock:
+            if not self._is_stopped:
+                running.attempt, running.due = attempt, None if left is None else self._now() + left
+                running.cancel = driver.start(work)
 
     def _abandon(self, running: _RunningJob, message: str | None = None) -> Outcome:
-        outcome = running.attempt.abandon(message) if running.attempt else Outcome()
-        if running.cancel is not None:
-            running.cancel()
+        with self._jobs_lock:
+            outcome = running.attempt.abandon(message) if running.attempt else Outcome()
+            if running.cancel is not None:
+                running.cancel()
         return outcome
 
     async def _wait(self) -> None:

@@ -71,6 +71,20 @@ class MemoryRuns:
             if len(self._forgettable) > _MAX_REMEMBERED:
                 self._forget(next(iter(self._forgettable)))
 
+    def cancel(self, run_id: str) -> RunResult:
+        """Its holder loses it at once, so that its thread can go on."""
+        with self._lock:
+            journal = self._find(run_id)
+        journal.cancel()
+        with journal.lock:
+            result = result_of(journal.run)
+        if journal.run.is_cancelled:
+            with self._lock:
+                self._held = {hold: held for hold, held in self._held.items() if held != run_id}
+                self._held[own := Hold()] = run_id
+                self.release(own)  # from now on it is kept as a failed run is
+        return result
+
     def read(self, run_id: str) -> RunResult:
         with self._lock:
             journal, is_live = self._find(run_id), run_id in self._held.values()

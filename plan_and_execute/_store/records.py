@@ -179,7 +179,7 @@ FORMS = {
     "call_retried": form(records.CallRetried, "step item"),
     "stop_requested": form(records.StopRequested, "reason"),
     "summary_requested": form(records.SummaryRequested, "answer error is_cut"),
-    "run_ended": form(records.RunEnded, "answer error structured"),
+    "run_ended": form(records.RunEnded, "answer error structured is_cancelled"),
     "review_requested": form(records.ReviewRequested, "ending"),
     "cache_update_requested": form(records.CacheUpdateRequested),
     "cache_updated": form(records.CacheUpdated, "warnings"),

@@ -9,9 +9,10 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from plan_and_execute._engine.inputs import Input, JobFinished, PauseDecided
@@ -34,7 +35,7 @@ from plan_and_execute._store.records import (
     storable_record,
     to_record,
 )
-from plan_and_execute._store.store import Lease, Store
+from plan_and_execute._store.store import CANCELLED, Lease, Store
 from plan_and_execute._store.user_state import LostStateError, StateChanges, decoded, with_changes
 
 logger = logging.getLogger("plan_and_execute")
@@ -72,22 +73,59 @@ class StoredRuns:
             ) from None
         with _unless_released(hold):
             hold.lease = self.store.create(settings.run_id, settings.task, first, also)
-            hold.journal = StoredJournal(self._dated(settings), hold.lease, Unsaved())
-            return hold.journal
+            return self._held(hold, StoredJournal(self._dated(settings), hold.lease, Unsaved()))
 
     def claim(self, run_id: str, hold: Hold) -> RunJournal:
         with _unless_released(hold):
             known = self._paused.pop(run_id, None) if isinstance(run_id, str) else None
             hold.lease = self.store.claim(run_id, known.lease if known else None)
             if known is not None and not hold.lease.entries:
-                known.lease, hold.journal = hold.lease, known
-                return known
+                return self._held(hold, known)
             settings = self._dated(self.store.conversations.settings_of(hold.lease.entries[0]))
             unsaved = self._unsaved.get(run_id, Unsaved())
             unsaved = unsaved if unsaved.nonce == settings.nonce else Unsaved()
-            hold.journal = StoredJournal(settings, hold.lease, unsaved)
-            hold.journal.catch_up(self._late.pop(run_id, []))
-            return hold.journal
+            journal = self._held(hold, StoredJournal(settings, hold.lease, unsaved))
+            journal.catch_up(self._late.pop(run_id, []))
+            return journal
+
+    def _held(self, hold: Hold, journal: "StoredJournal") -> RunJournal:
+        hold.journal, journal.lease = journal, hold.lease
+        hold.lease.on_lost = partial(self._look_for_cancel, journal)
+        return journal
+
+    def cancel(self, run_id: str) -> RunResult:
+        wait(filter(None, [self.released(run_id)]))
+        run = self._cancelled(run_id)
+        if run.is_cancelled:
+            self._forget(run_id)
+        return result_of(run)
+
+    def _cancelled(self, run_id: str) -> RunState:
+        """End a run from its saved records. Each call is among them before it is made."""
+        if (run := self.peek(run_id)).ending is not None:
+            return run
+        while True:
+            self.store.take_away(run_id)
+            entries = self.store.read(run_id)
+            is_old = version1.is_version_1(entries)  # then every record is written, and whole
+            settings = self._dated(self.store.conversations.settings_of(entries[0], lenient=True))
+            journal = RunJournal(settings, _read_records(entries, lenient=not is_old))
+            saved = 0 if is_old else len(journal.records)
+            journal.late = list(self._late.get(run_id, ()))
+            journal.cancel()
+            entry = {"records": [*map(to_record, journal.records[saved:])]}
+            if self.store.append_unheld(run_id, len(entries), entry, _listed_as(journal.run)):
+                return journal.run
+
+    def _look_for_cancel(self, journal: "StoredJournal") -> None:
+        """Its lease is gone. If a cancellation took it, see that through: it may be half done."""
+        run_id = journal.lease.run_id
+        with suppress(RunError):  # the lost lease is then what is reported
+            if not journal.run.is_cancelled:
+                is_begun = any(run.status == CANCELLED for run in self.store.runs(run_id))
+                journal.take_over_if_cancelled(
+                    self._cancelled(run_id) if is_begun else self.peek(run_id)
+                )
 
     def release(self, hold: Hold) -> None:
         """Save what is left of the held run, if there is one, and give up its lease."""
@@ -99,10 +137,13 @@ class StoredRuns:
                     self._listen_for_late_calls(journal)
                     try:
                         journal.save()
+                    except RunError:
+                        if not journal.run.is_cancelled:
+                            raise
                     finally:
                         self._keep_unsaved(journal)
                     if journal.run.ending is not None or journal.run.shown_pause is not None:
-                        status = status_of(journal.run)
+                        status = _listed_as(journal.run)
             finally:
                 _give_up(hold.lease, status)
                 if status == "paused":
@@ -179,6 +220,9 @@ class StoredRuns:
                 f"erased from these later runs: {listed(later)}. Delete them first."
             )
         self.store.delete(run_id, keeps_results=any(self._needs(*holder) for holder in holders))
+        self._forget(run_id)
+
+    def _forget(self, run_id: str) -> None:
         for kept in (self._late, self._unsaved, self._paused):
             kept.pop(run_id, None)
 
@@ -226,6 +270,10 @@ def _unless_released(hold: Hold) -> Iterator[None]:
         yield
 
 
+def _listed_as(run: RunState) -> str:
+    return CANCELLED if run.is_cancelled else status_of(run)
+
+
 def _give_up(lease: Lease | None, status: str) -> None:
     try:
         if lease is not None:
@@ -266,6 +314,13 @@ class StoredJournal(RunJournal):
         self._encoded: dict[int, tuple[Record, Any]] = {}
         self._saving = threading.Lock()
         self._failure: RunError | None = None
+
+    def take_over_if_cancelled(self, saved: RunState) -> None:
+        """The saved run then stands, in place of whatever this process had yet to save."""
+        with self.lock:
+            if saved.is_cancelled:
+                self.run = saved
+        self._stop_if_cancelled()
 
     def storable_input(self, given: Input) -> Input:
         if isinstance(given, JobFinished) and given.outcome.from_call is None:

@@ -3,6 +3,7 @@
 Whoever runs a run holds its lease, and counts up `beats` while alive. Someone who wants a held
 run watches that count: if it moves they are refused, and if it stays still they take the lease.
 Every write names its lease, so a process that was only frozen cannot write once it wakes.
+Cancelling a run takes its lease away in the same way, without waiting.
 """
 
 import json
@@ -21,6 +22,7 @@ import sqlalchemy as sql
 from sqlalchemy.exc import IntegrityError
 
 from plan_and_execute._plan.errors import RunError
+from plan_and_execute._runtime.threads import submit
 from plan_and_execute._store.conversations import Conversations
 from plan_and_execute._store.database import (
     JOURNAL_VERSION,
@@ -39,6 +41,7 @@ from plan_and_execute._store.database import (
 
 logger = logging.getLogger(__name__)
 
+CANCELLED = "cancelled"
 _INSERT_ENTRY = entries.insert()
 _STAMP = sql.select(runs.c.created, runs.c.updated, runs.c.length).where(
     runs.c.run_id == sql.bindparam("run")
@@ -69,6 +72,7 @@ class Lease:
         run_id: The run.
         entries: What the journal held when it was created or claimed, unless that was known.
         stamp: Once it is released at a pause: what changes when anyone else goes on.
+        on_lost: Is called, on any thread, whenever the lease is found to have been taken.
     """
 
     def __init__(
@@ -85,6 +89,7 @@ class Lease:
         self._heartbeat = heartbeat
         self._database = heartbeat.database
         self.stamp: Any = None
+        self.on_lost: Callable[[], None] = lambda: None
         self._length = length
         self._lock = threading.Lock()
         self._ours = runs.update().where(runs.c.run_id == run_id, runs.c.holder == holder)
@@ -102,13 +107,25 @@ class Lease:
             row = entry_row(self.run_id, self._length, entry)
             lengths = {"before": self._length, "after": self._length + 1}
             with self._database.transaction() as connection:
-                if connection.execute(self._extend, lengths).rowcount != 1:
-                    raise RunError(
-                        f"This process no longer holds run {self.run_id!r}: it was released, "
-                        "deleted, or taken over by another process. Nothing more was saved."
-                    )
-                connection.execute(_INSERT_ENTRY, row)
-            self._length += 1
+                if is_ours := connection.execute(self._extend, lengths).rowcount == 1:
+                    connection.execute(_INSERT_ENTRY, row)
+            self._length += is_ours
+        self._raise_unless(is_ours)
+
+    def check(self) -> None:
+        """Raise `RunError` unless the lease is still ours."""
+        query = sql.select(runs.c.holder).where(runs.c.run_id == self.run_id)
+        with self._database.transaction() as connection:
+            holder = connection.scalar(query)
+        self._raise_unless(holder == self.holder)
+
+    def _raise_unless(self, is_ours: bool) -> None:
+        if not is_ours:
+            self.on_lost()
+            raise RunError(
+                f"This process no longer holds run {self.run_id!r}: it was released, "
+                "deleted, or taken over by another process. Nothing more was saved."
+            )
 
     def release(self, status: str) -> None:
         """Give up the lease. Only the first call counts, and only if the lease is still ours.
@@ -120,8 +137,10 @@ class Lease:
                 return
             with self._database.transaction() as connection:
                 free = self._ours.values(holder=None, status=status, updated=self._database.now)
-                if connection.execute(free).rowcount == 1 and status == "paused":
+                if (was_ours := connection.execute(free).rowcount == 1) and status == "paused":
                     self.stamp = connection.execute(_STAMP, {"run": self.run_id}).one()
+        if not was_ours:
+            self.on_lost()
 
 
 class Heartbeat:
@@ -164,14 +183,18 @@ class Heartbeat:
         while True:
             time.sleep(self.interval)
             with self._lock:
-                held = {j.run_id: j.holder for j in self._leases if j.holder in held_here}
+                held = {lease: lease.holder for lease in self._leases if lease.holder in held_here}
                 if not held:
                     self._thread = None
                     return
-            ours = runs.c.run_id.in_(held) & runs.c.holder.in_(held.values())
+            ids = [lease.run_id for lease in held]
+            ours = runs.c.run_id.in_(ids) & runs.c.holder.in_(held.values())
             try:
                 with self.database.transaction() as connection:
                     connection.execute(runs.update().where(ours).values(self.beat))
+                    kept = set(connection.scalars(sql.select(runs.c.holder).where(ours)))
+                for lease in (lease for lease in held if lease.holder not in kept):
+                    submit(lease.on_lost)  # which may read a long journal
             except RunError as error:  # the next append reports it, if it lasts
                 logger.debug("A heartbeat was missed: %s", error)
 
@@ -266,6 +289,23 @@ class Store:
             saved = [] if last and last.stamp == stamp else self._read(connection, run_id)
         return Lease(self._heartbeat, run_id, holder, saved, stamp.length)
 
+    def take_away(self, run_id: str) -> None:
+        """End the lease of whoever holds a run, alive or not, and mark it as being cancelled."""
+        held = runs.update().where(runs.c.run_id == run_id, runs.c.holder.is_not(None))
+        with self._database.transaction() as connection:
+            connection.execute(held.values(holder=None, status=CANCELLED))
+
+    def append_unheld(self, run_id: str, length: int, entry: dict[str, Any], status: str) -> bool:
+        """Add an entry with no lease. False if the run is held, or is no longer of that length."""
+        free = runs.update().where(
+            runs.c.run_id == run_id, runs.c.holder.is_(None), runs.c.length == length
+        )
+        values = {"version": JOURNAL_VERSION, "length": length + 1, "updated": self._database.now}
+        with self._database.transaction() as connection:
+            if is_free := connection.execute(free.values(status=status, **values)).rowcount == 1:
+                connection.execute(_INSERT_ENTRY, entry_row(run_id, length, entry))
+        return is_free
+
     def read(self, run_id: str) -> list[dict[str, Any]]:
         """A run's entries so far, whoever holds it."""
         _check_id(run_id)
@@ -312,7 +352,7 @@ class Store:
         if before is not None:
             query = query.where((before - _EPOCH) // timedelta.resolution > _CREATED)
         if status is not None:
-            query = query.where(runs.c.status.in_([status, "running", "interrupted"]))
+            query = query.where(runs.c.status.in_([status, "running", "interrupted", CANCELLED]))
         if thread_id is not None:
             query = query.join(threads, threads.c.run_id == tasks.c.run_id)
             query = query.where(threads.c.thread_id == thread_id)

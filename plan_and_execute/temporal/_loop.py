@@ -15,7 +15,14 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError, is_cancelled_exception
 
 from plan_and_execute._engine import inputs
-from plan_and_execute._engine.jobs import CacheJob, Failure, Job, Outcome, StepJob
+from plan_and_execute._engine.jobs import (
+    CacheJob,
+    Failure,
+    Job,
+    Outcome,
+    StepJob,
+    TokenUsage,
+)
 from plan_and_execute._engine.machine import Machine
 from plan_and_execute._engine.pauses import checked_decision
 from plan_and_execute._engine.phases import Phase
@@ -249,7 +256,13 @@ class WorkflowLoop:
         self._merge_state(self._jobs[key], reply)
         for event in codec.decode(reply.get("events", [])):
             self.events.append(event.model_copy(update={"at": self._now()}))
-        if "unstarted" in reply:
+        is_cancelled = self.run.stop_reason == inputs.CANCELLED and self.run.settings.edition > 2
+        if is_cancelled and not isinstance(self._jobs[key].job, StepJob | CacheJob):
+            # A summary or a review that ended before its worker heard would complete the run.
+            spend = from_record(reply["outcome"]).spend if "outcome" in reply else TokenUsage()
+            stopped = Outcome(failure=Failure(inputs.CANCELLED, "final"), spend=spend)
+            self._tell(inputs.JobFinished, key, stopped)
+        elif "unstarted" in reply:
             self._is_upgrading = True
             self._tell(inputs.RunSuspended, (key,))
         elif "outcome" in reply:

@@ -26,7 +26,7 @@ from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from plan_and_execute._plan.errors import ConfigurationError, RunError
+from plan_and_execute._plan.errors import ConfigurationError, RunError, was_cancelled
 from plan_and_execute._plan.result import RunResult
 from plan_and_execute._store import codec
 from plan_and_execute._store.records import from_record
@@ -139,7 +139,10 @@ class RemoteRun:
     async def rejoin(self, decision: RawValue | None, pause_id: str | None) -> Event | None:
         """Send the decision, if any. For a watcher, returns the event that opens what follows."""
         async with self._reached() as handle:
-            is_open = _is_open(await self._describe(handle))
+            if not (is_open := _is_open(await self._describe(handle))):
+                await self._ending(handle)
+                if self._returned.get("is_cancelled"):
+                    raise was_cancelled(self.run_id)
             started = await self._position(handle, is_open) if self._is_watched else None
             if decision is not None:
                 is_taken = is_open and await self._decide(handle, decision)

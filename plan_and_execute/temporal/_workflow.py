@@ -8,6 +8,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from plan_and_execute._engine.calls import judge
+from plan_and_execute._engine.inputs import CANCELLED
 from plan_and_execute._engine.report import pause_of, plan_of, result_of, result_under_review
 from plan_and_execute._engine.step_inputs import later_items
 from plan_and_execute._plan.errors import RunError
@@ -26,7 +27,6 @@ from plan_and_execute.temporal._payloads import (
     unpack,
 )
 
-_CANCELLED = "The run was cancelled."
 _LAST_EVENTS = 200
 _JOURNAL_PAGE_BYTES = _payloads.MAX_PAYLOAD_BYTES // 2
 
@@ -52,7 +52,7 @@ class RunWorkflow:
         except asyncio.CancelledError:
             self._is_cancelled = True
             if self._loop is not None:
-                self._loop.abort(_CANCELLED)
+                self._loop.abort(CANCELLED)
             return await running
 
     async def _run(self, start: RawValue) -> RawValue:
@@ -65,12 +65,12 @@ class RunWorkflow:
             if is_retry:
                 loop.retry()
             if self._is_cancelled:
-                loop.abort(_CANCELLED)
+                loop.abort(CANCELLED)
             loop.open()
         except Exception as error:  # nothing has been done yet, so there is nothing to wait for
             raise _raised(error_record(error)) from None
         await loop.drive()
-        ending = _ending(loop)
+        ending = _ending(loop, is_cancelled=self._is_cancelled)
         if loop.error is not None:
             raise _raised(loop.error, ending)
         return ending
@@ -172,15 +172,16 @@ def _journal_page(loop: WorkflowLoop, start: int) -> list[Any]:
     return page
 
 
-def _ending(loop: WorkflowLoop) -> RawValue:
+def _ending(loop: WorkflowLoop, *, is_cancelled: bool) -> RawValue:
     """As much as fits. The rest is read by query, for which a worker must replay the whole run."""
-    ending = {"result": result_record(result_of(loop.run))}
+    least = {"is_cancelled": True} if is_cancelled and loop.run.has_failed else {}
+    ending = {"result": result_record(result_of(loop.run)), **least}
     if loop.is_watched:
         first = max(len(loop.events) - _LAST_EVENTS, 0)
         whole = pack(ending | {"first": first, "events": codec.encode(loop.events[first:])})
         if not too_large(whole):
             return whole
-    return pack({}) if too_large(bare := pack(ending)) else bare
+    return pack(least) if too_large(bare := pack(ending)) else bare
 
 
 def _raised(error: dict[str, str], *details: RawValue) -> ApplicationError:

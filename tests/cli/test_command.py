@@ -131,6 +131,15 @@ def test_with_no_terminal_it_pauses_and_prints_how_to_resume(command):
     assert command("delete", "r")[0] == 0 and command("runs")[1] == ""
 
 
+def test_a_run_is_cancelled_without_its_tools(command):
+    assert command(*PAY, "--confirm", "pay", "--run-id", "r")[0] == 3
+    code, out, _ = command("cancel", "r")
+    assert code == 0 and "The run was cancelled." in out and "cancelled" in command("runs")[1]
+    for again in ("resume", "retry"):
+        code, _, err = command(again, "r", "--tools", "paying.py")
+        assert code == 1 and "it was cancelled" in err
+
+
 @pytest.mark.parametrize(
     ("typed", "code", "out"), [("?\ny\ny\n", 0, "paid 1.10\n"), ("y\nn\n", 1, ""), ("", 1, "")]
 )

@@ -29,6 +29,15 @@ def test_each_has_a_time_of_its_own_to_page_by(all_runs):
     assert all_runs.list_runs(before=times[0], limit=1)[0].created_at == times[1]
 
 
+def test_an_unfinished_one_can_be_cancelled():
+    cases = UNFINISHED[::8]
+    agent = reader(restore("runs.db", *cases))
+    for name in (case["name"] for case in cases):
+        before, result = agent.get_run(name), agent.cancel(name)
+        assert (result.error, result.outputs) == ("The run was cancelled.", before.outputs)
+        assert agent.get_run(name).to_dict() == result.to_dict()
+
+
 def test_reading_a_version_2_run_decides_nothing(all_runs, monkeypatch):
     monkeypatch.delattr(Machine, "handle")
     statuses = [all_runs.get_run(case["name"]).status for case in VERSION_2]

@@ -30,6 +30,9 @@ class InProcess:
     def retry(self):
         return self._call("retry", self.run_id)
 
+    def cancel(self):
+        return self._call("cancel", self.run_id)
+
     def get_run(self):
         return self._next_agent().get_run(self.run_id)
 
@@ -66,6 +69,9 @@ class OnTemporal:
 
     def retry(self):
         return self._drive.serve(self._agent).retry(self.run_id)
+
+    def cancel(self):
+        return self._drive.serve(self._agent).cancel(self.run_id)
 
     def get_run(self):
         return self._drive.client.get_run(self.run_id)

@@ -25,7 +25,9 @@ from plan_and_execute import (
     current_run,
 )
 from plan_and_execute._engine.machine import Machine
+from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute.temporal import TemporalClient, _dispatch
+from plan_and_execute.temporal._server import on_loop
 from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.support import builders
 from tests.temporal.agents import Price, agent_with, call, double, plan_of, price, until
@@ -247,6 +249,23 @@ def test_a_caller_who_leaves_is_told_that_the_run_goes_on(drive):
         drive.run(agent_with(double), "task", plan=TWICE, run_id=run_id, on_event=leave)
     assert f"Run {run_id} stays on Temporal" in drive.notices[-1]
     assert drive.client.resume(run_id).final_answer == "12"
+
+
+def test_a_summary_that_arrives_after_a_cancellation_does_not_complete_the_run(drive):
+    run_id = uuid.uuid4().hex
+
+    async def ask_to_cancel():
+        client = await drive.client._server.client()
+        await client.get_workflow_handle(run_id).cancel()
+
+    def summary(call):
+        run_blocking(on_loop(Mode.BLOCKING, ask_to_cancel()))
+        return "All done."
+
+    agent = agent_with(double, summarizer=ScriptedModel(summarizer=summary))
+    result = drive.run(agent, "task", plan=plan_of(call(1, double, n=3)), run_id=run_id)
+    assert (result.status, result.final_answer) == ("partial", "")
+    assert "cancelled" in result.error
 
 
 def test_a_paused_run_can_be_cancelled(drive):
