@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-EXTRAS = "community,local,mcp,notebook,postgres,tavily,temporal,test"
+EXTRAS = "analysis,community,local,mcp,notebook,postgres,tavily,temporal,test"
 
 
 def succeeds(*command: object) -> bool:

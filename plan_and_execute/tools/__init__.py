@@ -5,18 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from plan_and_execute.tools._adapt import adapt
+    from plan_and_execute.tools._analysis import chart, query
     from plan_and_execute.tools._ask_user import ask_user
     from plan_and_execute.tools._calculator import calculator
     from plan_and_execute.tools._mcp import mcp_tools
     from plan_and_execute.tools._search import web_search
 
-__all__ = ["adapt", "ask_user", "calculator", "mcp_tools", "web_search"]
+__all__ = ["adapt", "ask_user", "calculator", "chart", "mcp_tools", "query", "web_search"]
 
 _MODULES = {
     "adapt": "_adapt",
     "ask_user": "_ask_user",
     "calculator": "_calculator",
+    "chart": "_analysis",
     "mcp_tools": "_mcp",
+    "query": "_analysis",
     "web_search": "_search",
 }
 
