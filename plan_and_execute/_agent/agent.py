@@ -22,17 +22,19 @@ from plan_and_execute._agent.executor import Executor
 from plan_and_execute._agent.node import agent_node
 from plan_and_execute._agent.options import AgentOptions, ConfirmOption, open_runs
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest, check_listing
+from plan_and_execute._agent.results import for_caller
 from plan_and_execute._agent.runner import Runner
 from plan_and_execute._agent.summarizer import Summarizer, instructed
 from plan_and_execute._engine.settings import ReplanPolicy
 from plan_and_execute._models.resolve import Model, resolve_model
+from plan_and_execute._plan.drawing.run_list import RunList
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.result import RunResult, RunStatus
 from plan_and_execute._plan.result_parts import Pause
 from plan_and_execute._planner.planner import PlanFormat, stock_planner
-from plan_and_execute._progress.view import View, with_controls
+from plan_and_execute._progress.view import View
 from plan_and_execute._routines.storage import RoutinesOption
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._toolbox.toolbox import ToolLike
@@ -361,7 +363,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
 
     def get_run(self, run_id: str) -> RunResult:
         """A kept run as it stands, without going on with it."""
-        return with_controls(self._runs.read(run_id), self.resume)
+        return for_caller(self._runs.read(run_id), self.resume)
 
     def list_runs(
         self,
@@ -378,7 +380,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         check_listing(status, thread_id, before, limit)
         newest = self._runs.newest(status, thread_id, before)
         found = (run for run in newest if status in (None, run.status))
-        return [with_controls(run, self.resume) for run in islice(found, limit)]
+        return RunList(for_caller(run, self.resume) for run in islice(found, limit))
 
     def delete_run(self, run_id: str) -> None:
         """Forget a kept run. Raises `RunError` if it is unknown or still running."""

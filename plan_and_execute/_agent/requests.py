@@ -21,7 +21,7 @@ from plan_and_execute._engine.settings import (
     inputs_of,
     undeleted,
 )
-from plan_and_execute._plan.errors import ConfigurationError, RunError
+from plan_and_execute._plan.errors import ConfigurationError, RunError, StillPausedError
 from plan_and_execute._plan.inputs import with_inputs
 from plan_and_execute._plan.plan import Plan, renumber, repeatable
 from plan_and_execute._plan.result import RunResult, RunStatus
@@ -253,8 +253,9 @@ def _conversation_of(result: Any, option: str) -> Conversation:
     if result.status == "running":
         raise RunError(f"Run {result.run_id!r} was still running. Wait for it, and read it again.")
     if result.pause is not None:
-        raise RunError(
-            f"Run {result.run_id!r} is paused, so nothing can follow it yet. Decide it with "
+        raise StillPausedError(
+            f"Run {result.run_id!r} is paused, so nothing can follow it yet. See what it asks with "
+            f"agent.get_run({result.run_id!r}). Decide it with "
             f"agent.resume({result.run_id!r}, decision), and go on from what that returns."
         )
     return conversation

@@ -22,9 +22,8 @@ from pydantic import BaseModel
 
 from plan_and_execute._agent.chat import note_of
 from plan_and_execute._agent.requests import StartRequest
-from plan_and_execute._engine.report import as_message
 from plan_and_execute._plan.errors import ConfigurationError
-from plan_and_execute._plan.result import RunResult
+from plan_and_execute._plan.result import RunResult, as_message
 from plan_and_execute._runtime.callbacks import ROLE_KEY
 from plan_and_execute._runtime.langchain_internals import streams_messages
 from plan_and_execute._runtime.safeguards import Safeguards

@@ -17,6 +17,7 @@ from plan_and_execute._agent.graph_task import NodeCall
 from plan_and_execute._agent.job_attempt import JobAttempt
 from plan_and_execute._agent.options import AgentOptions, Runs
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest
+from plan_and_execute._agent.results import for_caller
 from plan_and_execute._agent.runnable import ChatReply
 from plan_and_execute._agent.succession import (
     brought_up_to_date,
@@ -31,7 +32,7 @@ from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.result import RunResult
 from plan_and_execute._planner.planner import routines_of
-from plan_and_execute._progress.view import View, open_view, with_controls
+from plan_and_execute._progress.view import View, open_view
 from plan_and_execute._routines.shapes import with_shapes
 from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.callbacks import Span
@@ -305,7 +306,7 @@ class Runner:
             result = result_of(self._journal.run)
             result._conversation.caller = self._caller
         resume = partial(self._options.agent.resume, context=self._request.context)
-        with_controls(result, partial(resume, config=self._config))
+        for_caller(result, partial(resume, config=self._config))
         outer, log = current_context(), self._journal.run.log
         if outer is not None and (call := outer.call) is not None:  # we are inside another's tool
             if log.has_unknown:

@@ -176,7 +176,7 @@ def task(options: Namespace) -> int:
     options.quiet |= options.plan_only
     result = see_through(runner, start, options)
     if result.pause is not None and not options.store:
-        question = output.with_flags(result.pause.message)
+        question = result.pause.message
         return output.fail(f"Nobody decided: {question} Pass --store to keep such runs.")
     if not options.plan_only or result.error is not None:
         return output.finish(result, options)

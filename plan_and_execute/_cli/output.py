@@ -8,8 +8,8 @@ from argparse import Namespace
 from typing import Any
 
 from plan_and_execute._cli.arguments import PROGRAM
+from plan_and_execute._plan.drawing.pauses import pause_text
 from plan_and_execute._plan.drawing.plain import inert, labelled, one_line, plan_lines
-from plan_and_execute._plan.drawing.run_view import pause_text
 from plan_and_execute._plan.result import RunResult, view_of
 from plan_and_execute._plan.result_parts import Pause
 from plan_and_execute._plan.values.redaction import redact
@@ -77,14 +77,9 @@ def _print_answer(result: RunResult) -> None:
     print(inert(result.final_answer))
 
 
-def with_flags(question: str) -> str:
-    """A pause's question, naming the command's way to decide in place of Python's."""
-    return question.replace(" Done() ", " --done ")
-
-
 def show_pause(pause: Pause, options: Namespace) -> None:
     """Whoever decides must see all of it. Progress has shown it, unless quiet or cut short."""
-    lines = [*(plan_lines(pause.plan) if pause.plan else ()), with_flags(pause_text(pause))]
+    lines = [*(plan_lines(pause.plan) if pause.plan else ()), pause_text(pause)]
     if options.quiet or any(len(line) > _SHOWN_WHOLE for line in lines):
         say("\n".join(lines))
 

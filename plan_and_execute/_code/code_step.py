@@ -25,8 +25,9 @@ from plan_and_execute._plan.python.scope import Scope, outline
 from plan_and_execute._plan.python.syntax import OURS, at_line
 from plan_and_execute._plan.resolving import is_large
 from plan_and_execute._plan.values.blocks import media_in, readable
+from plan_and_execute._plan.values.rows import answer_text, rounded_text
 from plan_and_execute._plan.values.tables import is_table
-from plan_and_execute._plan.values.text import excerpt, length_cap, sure_digits, to_text
+from plan_and_execute._plan.values.text import excerpt, length_cap
 from plan_and_execute._runtime.context import JobContext, PausedError
 from plan_and_execute._runtime.failures import FailureError, safe_message
 
@@ -328,7 +329,6 @@ def _usage(code: Runnable, scope: Scope) -> dict[str, bool]:
 
 
 def _answer_text(value: object) -> str | None:
-    """A fraction loses its rounding error. A whole number keeps every digit."""
-    if type(value) is float and not value.is_integer():
-        value = float(sure_digits(value))
-    return None if value is None else to_text(value)
+    if value is None:
+        return None
+    return rounded_text(value) if isinstance(value, float) else answer_text(value)

@@ -27,7 +27,7 @@ from plan_and_execute._plan.result_parts import Done, Skip
 from plan_and_execute._plan.values.fingerprints import digest, fingerprint
 from plan_and_execute._plan.values.text import call_text, excerpt
 
-IF_DONE = "Done() does not make it, and uses the old result"
+IF_DONE = 'The decision "done" does not make it, and uses the old result'
 
 
 @dataclass(frozen=True, slots=True)
@@ -323,7 +323,7 @@ def ask_if_undone(settings: RunSettings, log: Ledger) -> PauseRequest | None:
         return None
     (reuse, undoer), more = doubts[0], ""
     if len(doubts) > 1 and settings.edition > 2:
-        more = f" So it is with {count(len(doubts) - 1, 'later call')}, which Done() keeps too."
+        more = f' So it is with {count(len(doubts) - 1, "later call")}, which "done" keeps too.'
     if_done = f" {IF_DONE}." * (settings.edition > 2)
     source = log.calls[reuse.start.reuses or 0]
     if source.start.fingerprint != reuse.start.fingerprint and settings.edition > 2:

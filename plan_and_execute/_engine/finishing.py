@@ -176,7 +176,7 @@ class FinishingRules:
     def _filled(self, template: str | None) -> str | None:
         if template is None or not template.strip():
             return None
-        return self._run.resolver().text(template)
+        return self._run.resolver().answer(template)
 
 
 def _joined(*sentences: str | None) -> str:

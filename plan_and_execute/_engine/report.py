@@ -22,7 +22,7 @@ from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.scope import may_replan
 from plan_and_execute._plan.references import map_strings
 from plan_and_execute._plan.resolving import copy_data
-from plan_and_execute._plan.result import RunResult, RunStatus, make_result
+from plan_and_execute._plan.result import RunResult, RunStatus, as_message, make_result
 from plan_and_execute._plan.result_parts import CallRecord, ComingCall, Pause, StepRecord, Usage
 from plan_and_execute._plan.step import Step, step_label
 from plan_and_execute._plan.values.text import excerpt, visible
@@ -171,7 +171,7 @@ def result_of(run: RunState, *, is_live: bool = False) -> RunResult:
         pause=pause,
         structured_response=ending.structured,
     )
-    result._call_times = [call.times for call in calls]
+    result._run, result._call_times = run, [call.times for call in calls]
     turns = (*run.settings.turns, _turn_of(run, as_message(result)))
     inheritance = partial(run.log.inheritance, {*run.outputs})
     nonce, is_replacement = run.settings.nonce, run.settings.reuse is not None
@@ -185,19 +185,6 @@ def result_under_review(run: RunState) -> RunResult:
     ended = copy(run)
     ended.ending = run.under_review
     return result_of(ended)
-
-
-def as_message(result: RunResult, screen: Callable[[str], str] = str) -> str:
-    """A result as one message, in which a failure or a pause cannot pass for an answer.
-
-    `screen` sees the words that are not the answer's.
-    """
-    if result.pause is not None:
-        return f"Run {result.run_id} is paused: {screen(result.pause.message)}"
-    if result.error is not None:
-        why = screen(result.error)
-        return f"The task was not completed. {why}\n\n{result.final_answer}".rstrip()
-    return result.final_answer
 
 
 def _turn_of(run: RunState, reply: str) -> Turn:

@@ -20,6 +20,14 @@ class RunError(PlanAndExecuteError):
     """A run cannot be found, saved, resumed or reached."""
 
 
+class StillPausedError(RunError):
+    """A turn was to follow a paused run, as when a notebook's cell is run again."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this alone."""
+        return [f"RunError: {self}"]
+
+
 class MissingExtraError(ConfigurationError, ImportError):
     """A feature needs packages that are not installed."""
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from plan_and_execute._plan.drawing.plain import plan_lines
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.python.excerpts import without_closing_replan
 from plan_and_execute._plan.references import replace_in_code, repoint
@@ -69,6 +70,9 @@ class Plan(BaseModel):
         from plan_and_execute._plan.drawing.diagrams import plan_to_svg
 
         return plan_to_svg(self.steps)
+
+    def __str__(self) -> str:
+        return "\n".join(plan_lines(self, is_brief=True))
 
     def _repr_html_(self) -> str:
         from plan_and_execute._plan.drawing.html import plan_to_html

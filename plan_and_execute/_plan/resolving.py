@@ -14,10 +14,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from plan_and_execute._plan.errors import PlanError
-from plan_and_execute._plan.references import Reference, map_strings, split
+from plan_and_execute._plan.references import Reference, map_strings, references_in, split
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.blocks import readable
 from plan_and_execute._plan.values.figures import figure_mark, is_figure
+from plan_and_execute._plan.values.rows import answer_text, rows_of
 from plan_and_execute._plan.values.tables import Table, TableRows, is_table
 from plan_and_execute._plan.values.text import MAX_DEPTH, excerpt, to_text, whole_text
 
@@ -100,18 +101,17 @@ class ReferenceResolver:
 
         return map_strings(template, fill)
 
-    def text(self, template: str, fitted: Callable[[list[str]], list[str]] | None = None) -> str:
-        """Fill in a text for a reader. `fitted` may shorten the values' texts, all together."""
-        pieces = split(template)
-        values = [self.lookup(piece) for piece in pieces if isinstance(piece, Reference)]
-        texts = iter((fitted or list)([readable(value) for value in values]))
-        filled = [piece if isinstance(piece, str) else next(texts) for piece in pieces]
-        places = (at for at, piece in enumerate(pieces) if isinstance(piece, Reference))
-        for at, value in zip(places, values, strict=True):
-            if is_table(value) and Table(value).names:  # in Markdown, it must begin a line
-                before = "".join(filled[:at])
-                filled[at] = "\n\n" * (bool(before) and not before.endswith("\n")) + filled[at]
-        return "".join(filled)
+    def text(self, template: str, fitted: Callable[[list[str]], list[str]] = list) -> str:
+        """Fill in a text for a model. `fitted` may shorten the values' texts, all together."""
+        values = [*map(self.lookup, references_in(template))]
+        are_tables = [is_table(value) and bool(Table(value).names) for value in values]
+        return _filled(template, fitted([*map(readable, values)]), are_tables)
+
+    def answer(self, template: str, shown: Callable[[list[str]], list[str]] = list) -> str:
+        """Fill in an answer, in which a list of records is a table too."""
+        values = [*map(self.lookup, references_in(template))]
+        are_tables = [rows_of(value) is not None for value in values]
+        return _filled(template, shown([*map(answer_text, values)]), are_tables)
 
     def arguments(self, args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
         """Fill in a tool's arguments."""
@@ -139,6 +139,16 @@ class ReferenceResolver:
         if (value := self.lookup(piece)) is None and not self.writes_none:
             raise PlanError(f"{piece.text} has no value, so it cannot be a part of a text.")
         return whole_text(value)
+
+
+def _filled(template: str, texts: list[str], are_tables: list[bool]) -> str:
+    filled, values = "", zip(texts, are_tables, strict=True)
+    for piece in split(template):
+        text, is_grid = (piece, False) if isinstance(piece, str) else next(values)
+        if is_grid and filled and not filled.endswith("\n"):  # in Markdown, it must begin a line
+            filled += "\n\n"
+        filled += text
+    return filled
 
 
 def copy_data(value: Any, copies: dict[int, Any] | None = None) -> Any:

@@ -1,36 +1,46 @@
 """What a run gives back."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import chain, repeat
+from operator import itemgetter
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from plan_and_execute._plan.drawing.pauses import pause_lines, resume_line
+from plan_and_execute._plan.drawing.plain import inert
 from plan_and_execute._plan.drawing.run_view import RunView, TimedCall
+from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.result_parts import CallRecord, Pause, StepRecord, Usage
 from plan_and_execute._plan.values.figures import figure_mark, is_figure
 from plan_and_execute._plan.values.text import to_json_data
 
 RunStatus = Literal["completed", "paused", "partial", "failed", "running"]
+_HIDDEN = ("_call_times", "_controls", "_conversation", "_replay", "_run", "_variables")
 
 
 class RunResult(dict[str, Any]):
     """A dict of `input`, `plan`, `intermediate_steps`, `final_answer` and, if any, `error`.
 
-    Those are attributes too, beside the ones below.
+    Those are attributes too, beside the ones below. `result["output"]` is no key, but gives what
+    0.x code expects there: the answer, or else words that say why there is none.
     """
 
     # Apart from `vars`, which holds the public data.
-    __slots__ = ("__dict__", "__weakref__", "_call_times", "_controls", "_conversation")
+    __slots__ = ("__dict__", "__weakref__", *_HIDDEN)
     _call_times: list[tuple[float, ...]]
     """For the timeline: as in `TimedCall`, for each of `calls`."""
     _conversation: Any
     """What `after=` and `reuse=` take up."""
     _controls: Callable[["RunResult"], dict[str, Any]] | None
     """Of a paused run: makes the widget with which a notebook can decide it."""
+    _run: Any
+    _replay: Callable[[Any, Any], dict[str, Any]]
+    """Works out `_variables` from `_run` and the conversation's turns."""
+    _variables: dict[str, Any]
 
     run_id: str
     thread_id: str | None = None
@@ -73,7 +83,38 @@ class RunResult(dict[str, Any]):
 
     @property
     def error(self) -> str | None:
-        return self.get("error")
+        return super().get("error")
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """A program's variables at its end, less those that are not data, such as functions.
+
+        The first reading runs the code again on its recorded results, and makes no call.
+
+        Raises:
+            RunError: The result is a copy or came from Temporal, or the replay hit a limit.
+        """
+        if not hasattr(self, "_replay"):
+            raise RunError(
+                "A result from Temporal, or a copy of a result, has no variables. Have the "
+                "program pass the value to answer(), and read it from result.outputs."
+            )
+        if not hasattr(self, "_variables"):
+            self._variables = self._replay(self._run, self._conversation.turns)
+        return self._variables
+
+    def __missing__(self, key: str) -> str:
+        if key != "output":
+            raise KeyError(key)
+        return as_message(self)
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        return self[key] if key == "output" else super().get(key, default)
+
+    def __str__(self) -> str:
+        if self.pause is None:
+            return inert(as_message(self))
+        return "\n".join([*pause_lines(self.pause), f"To go on: {resume_line(self.pause)}"])
 
     def to_dict(self) -> dict[str, Any]:
         """The keys and the attributes in JSON's own types, as `--json` prints them."""
@@ -94,6 +135,33 @@ class RunResult(dict[str, Any]):
         return run_to_html(view_of(self))
 
 
+def as_message(result: RunResult, screen: Callable[[str], str] = str) -> str:
+    """A result as one message, in which a failure or a pause cannot pass for an answer.
+
+    `screen` sees the words that are not the answer's.
+    """
+    if result.pause is not None:
+        return f"Run {result.run_id} is paused: {screen(result.pause.message)}"
+    if result.status == "running":
+        return f"Run {result.run_id} is still running."
+    if result.error is not None:
+        why = screen(result.error)
+        return f"The task was not completed. {why}\n\n{result.final_answer}".rstrip()
+    return result.final_answer
+
+
+def become(result: RunResult, new: RunResult) -> None:
+    """Change a result, in place, into a later one of its run."""
+    result.clear()
+    result.update(new)
+    vars(result).update(vars(new))
+    for name in _HIDDEN:
+        if hasattr(new, name):
+            setattr(result, name, getattr(new, name))
+        elif hasattr(result, name):
+            delattr(result, name)
+
+
 def view_of(result: RunResult, view: RunView | None = None) -> RunView:
     """The result as it is to be drawn. A `view` of the run so far is brought up to it."""
     view = view or RunView()
@@ -102,15 +170,25 @@ def view_of(result: RunResult, view: RunView | None = None) -> RunView:
     view.records = {record.id: record for record in result.steps}
     view.answer, view.error, view.pause = result.final_answer, result.error, result.pause
     view.usage, view.warnings = result.usage, result.warnings
-    view.outputs = {
-        n: value
-        for n, value in result.outputs.items()
-        if n in view.records or (is_figure(value) and figure_mark(value) in view.answer)
-    }
+    view.outputs = {n: value for n, value in result.outputs.items() if n in view.records}
+    view.results = [*_results(result)]
     times = chain(getattr(result, "_call_times", ()), repeat(()))
     view.routines, view.calls = result.routines, [*map(TimedCall, result.calls, times)]
     view.calls_finished = Counter(call.step_id for call in result.calls)
     return view
+
+
+def _results(result: RunResult) -> Iterator[tuple[int, Any]]:
+    """By step: what its own calls and steps gave, and the earlier figures that its answer names."""
+    own, with_calls = {step.id for step in result.steps}, {call.step_id for call in result.calls}
+    given = [(call.step_id, call.result) for call in result.calls]
+    for turn in getattr(getattr(result, "_conversation", None), "turns", ()):
+        for kept in turn.steps:  # code of an earlier turn, or that was not run again
+            if kept.transcript is not None and kept.step.id not in with_calls:
+                given += [(kept.step.id, each.value) for each in kept.transcript.results.values()]
+    for step_id, value in sorted([*given, *result.outputs.items()], key=itemgetter(0)):
+        if step_id in own or (is_figure(value) and figure_mark(value) in result.final_answer):
+            yield step_id, value
 
 
 def make_result(

@@ -7,9 +7,10 @@ import ipywidgets as widgets
 
 from plan_and_execute._plan.drawing import plain
 from plan_and_execute._plan.drawing.html import CODE, as_text, panel
+from plan_and_execute._plan.drawing.pauses import set_apart
 from plan_and_execute._plan.drawing.plain import BLUE, RED
 from plan_and_execute._plan.drawing.run_html import run_to_html
-from plan_and_execute._plan.result import RunResult, view_of
+from plan_and_execute._plan.result import RunResult, become, view_of
 from plan_and_execute._plan.result_parts import Done, Pause, Skip
 from plan_and_execute._runtime.failures import to_failure
 
@@ -89,11 +90,7 @@ class PauseCard:
             self._controls.layout.display = None
 
     def _take(self, new: RunResult) -> None:
-        result = self._result
-        result.clear()
-        result.update(new)
-        vars(result).update(vars(new))
-        result._conversation, result._controls = new._conversation, new._controls
+        become(self._result, new)
         self._draw()
 
 
@@ -101,7 +98,7 @@ class _Ticks:
     """A box to tick for each call. A browser is slow with many, so they come in pages."""
 
     def __init__(self, pause: Pause) -> None:
-        self._calls, self.values = pause.calls, [True] * len(pause.calls)
+        self._calls, self.values = set_apart(pause)[0].calls, [True] * len(pause.calls)
         self._rows, self._count, self._first = widgets.VBox(), widgets.Label(), 0
         tools = [self._ticking_all("Tick all", True), self._ticking_all("Tick none", False)]
         if len(self.values) > _CALLS_A_PAGE:

@@ -8,9 +8,10 @@ from typing import ClassVar, Literal, NamedTuple, TextIO
 
 from plan_and_execute import events
 from plan_and_execute._plan.drawing import plain, run_view
+from plan_and_execute._plan.drawing.pauses import pause_text
 from plan_and_execute._plan.drawing.run_view import RunView
 from plan_and_execute._plan.result import RunResult
-from plan_and_execute._plan.values.text import call_text, excerpt
+from plan_and_execute._plan.values.text import excerpt
 from plan_and_execute._progress.updates import apply_event, replan_text, retry_text
 
 Tone = Literal["plain", "heading", "quiet", "started", "good", "warning", "bad", "code"]
@@ -71,7 +72,7 @@ class EventFormatter:
             case events.Replanning():
                 return [Line("warning", replan_text(event))]
             case events.Paused():
-                return labelled("warning", "Paused", run_view.pause_text(event.pause))
+                return labelled("warning", "Paused", pause_text(event.pause))
             case events.RunFinished():
                 return self._run_finished(event.result, pause_told is not None)
         return []
@@ -92,7 +93,7 @@ class EventFormatter:
     def _run_finished(self, result: RunResult, pause_told: bool) -> list[Line]:
         lines = []
         if result.pause is not None and not pause_told:
-            lines += labelled("warning", "Paused", run_view.pause_text(result.pause))
+            lines += labelled("warning", "Paused", pause_text(result.pause))
         lines += [Line("warning", "Note: ", _short(warning)) for warning in result.warnings]
         lines += [Line("quiet", run_view.routines_text(result.routines))] if result.routines else []
         cost = f"{plain.seconds(result.duration)}, {run_view.usage_text(result.usage)}"
@@ -124,7 +125,7 @@ def labelled(tone: Tone, label: str, text: str) -> list[Line]:
 def _tool_line(event: events.ToolStarted | events.ToolFinished) -> Line:
     who = f"  step {event.step_id}" + ("" if event.item is None else f"[{event.item}]")
     if isinstance(event, events.ToolStarted):
-        return Line("quiet", f"{who} calls {_short(call_text(event.tool, event.args))}")
+        return Line("quiet", f"{who} calls {_short(run_view.brief_call(event.tool, event.args))}")
     if event.error is not None:
         return Line("warning", f"{who} {_short(event.tool)} failed: ", _short(event.error))
     return Line("quiet", f"{who} {_short(event.tool)} gave: {_short(event.result or '')}")

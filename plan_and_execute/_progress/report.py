@@ -5,20 +5,19 @@ import re
 from collections.abc import Callable
 from html import escape
 from pathlib import Path
-from typing import Any
 
 from plan_and_execute._plan.drawing import plain, run_view
-from plan_and_execute._plan.drawing.answers import markdown_of
+from plan_and_execute._plan.drawing.answers import markdown_of, with_titles
 from plan_and_execute._plan.drawing.diagrams import plan_to_mermaid, plan_to_svg
-from plan_and_execute._plan.drawing.exhibits import Grid, grid_of, images_in
+from plan_and_execute._plan.drawing.exhibits import Grid, grid_of, pictures
 from plan_and_execute._plan.drawing.html import has_markup, prose_html, tokens_of
+from plan_and_execute._plan.drawing.pauses import pause_text
 from plan_and_execute._plan.drawing.plain import one_line
 from plan_and_execute._plan.drawing.run_html import run_to_html
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.files.text_files import write_atomically
 from plan_and_execute._plan.result import RunResult, view_of
 from plan_and_execute._plan.result_parts import StepRecord
-from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.text import excerpt
 
 # What CommonMark or GitHub reads as markup: anywhere, as a bare link, or at the start of a line.
@@ -51,6 +50,7 @@ _PAGE = """\
 
 
 def result_to_markdown(result: RunResult) -> str:
+    view = view_of(result).as_drawn()
     summary = f"{plain.seconds(result.duration)}, {run_view.usage_text(result.usage)}"
     blocks = [f"# Run {_code(result.run_id)}", f"**{result.status.capitalize()}**: {summary}"]
     blocks += [f"Routines: {_code(', '.join(result.routines))}"] if result.routines else []
@@ -58,24 +58,25 @@ def result_to_markdown(result: RunResult) -> str:
     if result.error is not None:
         blocks += ["## Error", _fenced(result.error)]
     if result.pause is not None:
-        blocks += ["## Waiting for a decision", _fenced(run_view.pause_text(result.pause))]
+        blocks += ["## Waiting for a decision", _fenced(pause_text(result.pause))]
     if result.final_answer:
-        blocks += [f"## {run_view.answer_heading(result.status)}", _answer(result)]
+        blocks += [f"## {run_view.answer_heading(result.status)}", _answer(view)]
+    blocks += [f"![A figure]({image.address})" for _, image in pictures(view.results)]
     blocks += [f"Note: {_code(warning)}" for warning in result.warnings]
-    plan = result.pause.plan if result.pause and result.pause.plan else result.plan
+    plan = result.pause.plan if result.pause and result.pause.plan else view.plan
     blocks.append("## Plan")
     if plan.steps:
         blocks.append(_fenced(plan_to_mermaid(plan.steps), "mermaid"))
     blocks.append(_fenced("\n".join(plain.plan_lines(plan))))
-    steps = {step.id: step for step in result.plan.steps}
-    for record in result.steps:
-        blocks += _step(record, steps.get(record.id), result.outputs.get(record.id))
+    for record in view.records.values():
+        blocks += _step(record, view)
     return "\n\n".join(blocks) + "\n"
 
 
-def _step(record: StepRecord, step: Step | None, output: Any) -> list[str]:
+def _step(record: StepRecord, view: run_view.RunView) -> list[str]:
     facts = [f"- {name}: {_code(value)}" for name, value in run_view.record_facts(record)]
-    code, grid = ((step and step.code) or "").strip(), grid_of(output)
+    step, grid = view.step(record.id), grid_of(view.outputs.get(record.id))
+    code = ((step and step.code) or "").strip()
     blocks = [
         f"## Step {record.id} ({run_view.outcome_text(record)})",
         "" if record.description == code else _prose(excerpt(record.description, _RESULT_CHARS)),
@@ -84,9 +85,8 @@ def _step(record: StepRecord, step: Step | None, output: Any) -> list[str]:
     ]
     for name, text in (("Error", record.error), ("Result", None if grid else record.result)):
         if text:
-            blocks += [f"{name}:", _fenced(excerpt(text, _RESULT_CHARS))]
+            blocks += [f"{name}:", _fenced(excerpt(with_titles(text, view, str), _RESULT_CHARS))]
     blocks += ["Result:", _table(grid), f"({grid.size})"] if grid else []
-    blocks += [f"![A figure]({image.address})" for image in images_in(output)]
     return [block for block in blocks if block]
 
 
@@ -101,9 +101,10 @@ def _cell(text: str) -> str:
     return text if is_plain else _code(text).replace("|", "\\|")
 
 
-def _answer(result: RunResult) -> str:
+def _answer(view: run_view.RunView) -> str:
     """Its own Markdown goes in a quotation, which it cannot leave, unless a reader would fetch."""
-    text, marked = plain.inert(result.final_answer).strip("\n"), markdown_of(view_of(result))
+    marked = with_titles(markdown_of(view), view)
+    text = plain.inert(with_titles(view.answer, view, str)).strip("\n")
     if not has_markup(tokens_of(marked)):
         return _prose(text)
     is_misread = prose_html(marked) != prose_html(text)  # its data would be taken for markup

@@ -2,12 +2,11 @@
 
 from plan_and_execute import events
 from plan_and_execute._plan.drawing.plain import one_line, seconds
-from plan_and_execute._plan.drawing.run_view import RunView
+from plan_and_execute._plan.drawing.run_view import RunView, brief_call
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.result import view_of
 from plan_and_execute._plan.result_parts import StepRecord
 from plan_and_execute._plan.step import Step, step_label
-from plan_and_execute._plan.values.text import call_text
 
 
 def apply_event(view: RunView, event: events.Event) -> None:
@@ -30,7 +29,7 @@ def apply_event(view: RunView, event: events.Event) -> None:
         case events.StepFinished():
             _finish_step(view, event)
         case events.ToolStarted():
-            view.latest_call[event.step_id] = call_text(event.tool, event.args)
+            view.latest_call[event.step_id] = brief_call(event.tool, event.args)
         case events.ToolFinished():
             view.calls_finished[event.step_id] += 1
         case events.Retrying():

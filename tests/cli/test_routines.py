@@ -41,4 +41,4 @@ def test_a_pause_that_nobody_decides_names_the_commands_own_flag(command):  # no
     Path("logs.py").write_text('def log() -> str:\n    "Read."\n    return "ERROR: disk full"\n')
     Path("count.py").write_text('def count():\n    "Count."\n    return len(log())\n')
     code, _, err = command("--tools", "logs.py", "--plan", "count.py", "--no-confirm", "--quiet")
-    assert (code, "--done does not make it" in err, "Done()" in err) == (1, True, False), err
+    assert (code, '"done" does not make it' in err, "Done()" in err) == (1, True, False), err

@@ -1,6 +1,7 @@
 """An answer as Markdown, in which only what a model or the plan's author wrote is markup."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 from plan_and_execute._plan.drawing.plain import with_marks, without_marks
@@ -8,6 +9,7 @@ from plan_and_execute._plan.drawing.run_view import RunView
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.references import references_in
 from plan_and_execute._plan.resolving import ReferenceResolver
+from plan_and_execute._plan.values.figures import figure_mark, figures_in, title_of
 
 _TABLE_RULE = re.compile(r"^\|(?: ?:?-{3,}+:? ?\|)++$", re.MULTILINE)
 _IN_CELL = re.compile(rf"(?P<grid>{_TABLE_RULE.pattern}|\\?\|)|[^|\\]++|\\", re.MULTILINE)
@@ -24,7 +26,7 @@ def markdown_of(view: RunView) -> str:
         return [t if own else _as_data(t) for t, own in zip(texts, by_model, strict=True)]
 
     with suppress(PlanError):  # it needs an input or an earlier turn, which a result lacks
-        filled = ReferenceResolver(view.outputs, {}).text(template, hidden)
+        filled = ReferenceResolver(dict(view.results) | view.outputs, {}).answer(template, hidden)
         if with_marks(filled) == view.answer:
             return filled
     summarizer = view.usage.by_role.get("summarizer")
@@ -32,6 +34,15 @@ def markdown_of(view: RunView) -> str:
         return view.answer
     sources = by_model or [_is_by_model(view, step.id) for step in view.plan.steps[-1:]]
     return view.answer if all(sources) else _as_data(view.answer)
+
+
+def with_titles(text: str, view: RunView, as_data: Callable[[str], str] = without_marks) -> str:
+    """For a page that shows the run's figures: the text with each one's title for its mark."""
+    results = view.results if "figure" in text else ()
+    for figure in (each for _, value in results for each in figures_in(value)):
+        mark, title = figure_mark(figure), as_data(title_of(figure) or "Figure")
+        text = text.replace(mark, title).replace(as_data(mark), title)
+    return text
 
 
 def _is_by_model(view: RunView, source: int | str) -> bool:

@@ -2,20 +2,23 @@
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 
 from plan_and_execute._plan.drawing import plain
-from plan_and_execute._plan.resolving import fields_of, is_record
 from plan_and_execute._plan.values.blocks import block_fields, is_media, readable
-from plan_and_execute._plan.values.figures import is_figure, picture_of
+from plan_and_execute._plan.values.figures import MAX_PICTURES, is_figure, picture_of
+from plan_and_execute._plan.values.rows import rows_of
 from plan_and_execute._plan.values.tables import Table, cell_text, is_table
-from plan_and_execute._plan.values.text import sure_digits
+from plan_and_execute._plan.values.text import sure_digits, whole_text
 
-_MAX_ROWS, _MAX_COLUMNS, _MAX_PICTURES = 20, 30, 12
+_MAX_ROWS, _MAX_COLUMNS = 20, 30
 _CELL_CHARS = 200
+_MAX_EXACT_CELLS = 5_000
+_NUMBERS = (int, float, Decimal, type(None))
 _MAX_PICTURE_CHARS = 8_000_000
 _TABLE_RULE = re.compile(r"^\|? ?:?-{3,}+:? ?\|", re.MULTILINE)
 _PICTURE_ADDRESS = re.compile(r"data:image/(?:png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]+")
@@ -25,9 +28,9 @@ _PICTURE_ADDRESS = re.compile(r"data:image/(?:png|jpeg|gif|webp);base64,[A-Za-z0
 class Grid:
     """The top left corner of a table, as inert text."""
 
-    names: list[str]
-    rows: list[list[str]]
-    is_number: list[bool]
+    names: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    is_number: tuple[bool, ...]
     """For each column."""
     size: str
 
@@ -40,29 +43,61 @@ class Image:
 
 
 def grid_of(value: Any) -> Grid | None:
-    """The value as a grid, if it is a table or a list of records that have the same fields."""
-    if is_table(value) and not is_figure(value):
-        rows, names = (table := Table(value)).rows(0, _MAX_ROWS), table.names
-    elif isinstance(value, list) and value:
-        rows = [fields_of(row) if is_record(row) else row for row in value[:_MAX_ROWS]]
-        is_even = all(isinstance(r, Mapping) and r.keys() == rows[0].keys() for r in rows)
-        names = list(rows[0]) if is_even and not any(map(is_media, rows)) else []
-    else:
-        return None
-    if not (shown := names[:_MAX_COLUMNS]):
-        return None
-    sizes = [(len(rows), len(value), "row"), (len(shown), len(names), "column")]
+    """The first rows and columns of a table or a list of records, tidied for reading."""
+
+    def text(cell: Any) -> str:
+        whole = sure_digits(cell) if type(cell) is float else cell_text(cell, readable)
+        return plain.one_line(whole, _CELL_CHARS)
+
+    table = rows_of(value)
+    return None if table is None else _grid(table, _MAX_ROWS, _MAX_COLUMNS, text)
+
+
+def exact_grid(value: Any) -> Grid:
+    """Rows for someone who is to approve them. No cell is cut, and only a long DataFrame is."""
+    table = rows_of(value)
+    assert table is not None
+    most = max(_MAX_EXACT_CELLS // table.width, 1) if is_table(value) else len(table)
+    return _grid(table, most, table.width, lambda cell: plain.exact(cell_text(cell, whole_text)))
+
+
+def _grid(table: Table, most_rows: int, most_columns: int, text: Callable[[Any], str]) -> Grid:
+    rows, names = table.rows(0, most_rows), table.names[:most_columns]
+    sizes = [(len(rows), len(table), "row"), (len(names), table.width, "column")]
     return Grid(
-        [plain.one_line(str(name), _CELL_CHARS) for name in shown],
-        [[_cell(row[name]) for name in shown] for row in rows],
-        [all(type(row[name]) in (int, float, type(None)) for row in rows) for name in shown],
-        ", ".join(f"first {n} of " * (n < of) + plain.count(of, noun) for n, of, noun in sizes),
+        tuple(map(text, names)),
+        tuple(tuple(text(row[name]) for name in names) for row in rows),
+        tuple(all(type(row[name]) in _NUMBERS for row in rows) for name in names),
+        ", ".join(f"first {n:,} of " * (n < of) + plain.count(of, noun) for n, of, noun in sizes),
     )
 
 
-def _cell(value: Any) -> str:
-    text = sure_digits(value) if type(value) is float else cell_text(value, readable)
-    return plain.one_line(text, _CELL_CHARS)
+class _Name:
+    """Stands for a table in a call. Unlike a text, it is written with no quotation marks."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __str__(self) -> str:
+        return f"<{self._name}>"
+
+
+def tables_in_brief(
+    args: Mapping[str, Any], name_of: Callable[[Any, str], str | None] = lambda _, name: name
+) -> dict[str, Any]:
+    """The arguments with a name in place of each table, and of each in a dict of tables.
+
+    `name_of` gets a table and its usual name, and gives `None` for one that is to stay.
+    """
+
+    def brief(value: Any, depth: int) -> Any:
+        if depth and isinstance(value, Mapping):
+            return {key: brief(item, depth - 1) for key, item in value.items()}
+        table = rows_of(value)
+        name = table is not None and name_of(value, f"table of {plain.count(len(table), 'row')}")
+        return _Name(name) if name else value
+
+    return {name: brief(value, 1) for name, value in args.items()}
 
 
 def images_in(value: Any, depth: int = 2) -> list[Image]:
@@ -79,8 +114,8 @@ def images_in(value: Any, depth: int = 2) -> list[Image]:
             Image(fields.get("url") or _address(kind, fields.get("base64") or fields.get("data")))
         ]
     elif isinstance(value, list | tuple | dict) and depth:
-        parts = list(islice(value.values() if isinstance(value, dict) else value, _MAX_PICTURES))
-        return [image for part in parts for image in images_in(part, depth - 1)][:_MAX_PICTURES]
+        parts = list(islice(value.values() if isinstance(value, dict) else value, MAX_PICTURES))
+        return [image for part in parts for image in images_in(part, depth - 1)][:MAX_PICTURES]
     return [image for image in found if _is_safe(image.address)]
 
 
@@ -93,11 +128,13 @@ def _is_safe(address: Any) -> bool:
     return is_small and bool(_PICTURE_ADDRESS.fullmatch(address))
 
 
-def exhibits(outputs: Mapping[int, Any], answer: str) -> list[tuple[int, Grid | Image]]:
-    """What stands under the answer, by step: each picture, and the last table if it has none."""
-    images = {image: n for n, value in outputs.items() for image in images_in(value)}
-    pictures = [(step_id, image) for image, step_id in images.items()]
-    return [*pictures[:_MAX_PICTURES], *last_table(outputs, answer)]
+def pictures(results: Iterable[tuple[int, Any]]) -> list[tuple[int, Image]]:
+    """The first few pictures in these results of steps, each once, with its step."""
+    found: dict[Image, int] = {}
+    for step_id, value in {id(value): (n, value) for n, value in results}.values():
+        if len(found) < MAX_PICTURES:  # drawing one takes time
+            found |= dict.fromkeys(images_in(value), step_id)
+    return [(step_id, image) for image, step_id in found.items()][:MAX_PICTURES]
 
 
 def last_table(outputs: Mapping[int, Any], answer: str) -> list[tuple[int, Grid]]:

@@ -84,7 +84,7 @@ def fact_list(facts: list[tuple[str, str]]) -> str:
     )
 
 
-def table(rows: list[list[str]], is_number: Sequence[bool] = (), style: str = CELL) -> str:
+def table(rows: Sequence[Sequence[str]], is_number: Sequence[bool] = (), style: str = CELL) -> str:
     """Rows of text, which it escapes, under the first as a heading. A long table scrolls."""
     lines = []
     for number, row in enumerate(rows):
@@ -99,8 +99,8 @@ def table(rows: list[list[str]], is_number: Sequence[bool] = (), style: str = CE
     return div("margin-top:4px;max-height:280px;overflow:auto", whole)
 
 
-def grid(shown: Grid) -> str:
-    return table([shown.names, *shown.rows], shown.is_number) + div(MUTED, shown.size)
+def grid(shown: Grid, style: str = CELL) -> str:
+    return table([shown.names, *shown.rows], shown.is_number, style) + div(MUTED, shown.size)
 
 
 def image(shown: Image) -> str:

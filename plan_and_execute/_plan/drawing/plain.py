@@ -6,7 +6,8 @@ mid-tones, used for lines, marks and tints, that stand out on white and on near-
 
 import re
 import sys
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from plan_and_execute._plan.python.syntax import lines_of
@@ -28,13 +29,17 @@ COLOURS = {
     "failed": RED,
     "skipped": GREY,
     "paused": AMBER,
+    "waiting": AMBER,
     "partial": RED,
     "stopped": GREY,
 }
 MARKS = {"pending": "○", "running": "●", "completed": "✓", "failed": "✗", "skipped": "–"}
+MARKS["waiting"] = "‖"
 
 SANS = "system-ui,-apple-system,'Segoe UI',Roboto,'Noto Sans',sans-serif"
 MONO = "ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace"
+_COLUMN_CHARS = 40
+"""A longer value is shown whole, and pushes the rest of its line along."""
 _ACTIVE = re.compile(
     r"""[\x00-\x08\x0b-\x1f\x7f-\x9f]    # controls, with which every terminal escape begins
       | [\u2028-\u202e\u2066-\u2069]     # line separators, and what reverses the order of text
@@ -88,6 +93,18 @@ def exact(text: str) -> str:
     return visible(inert(text)).replace("\n", "\\n")
 
 
+def aligned(rows: Sequence[Sequence[str]], is_number: Sequence[bool] = ()) -> Iterator[str]:
+    """Rows of inert text as lines, in columns."""
+    widths: Counter[int] = Counter()
+    for row in rows:
+        for at, cell in enumerate(row):
+            widths[at] = max(widths[at], min(len(cell), _COLUMN_CHARS))
+    pads = {at: str.rjust for at, is_right in enumerate(is_number) if is_right}
+    for row in rows:
+        cells = (pads.get(at, str.ljust)(cell, widths[at]) for at, cell in enumerate(row))
+        yield "  ".join(cells).rstrip()
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
@@ -119,7 +136,7 @@ def code_lines(step: Step) -> list[str]:
     return [f"{number:>{width}} | {visible(line)}".rstrip() for number, line in shown]
 
 
-def step_facts(step: Step) -> list[tuple[str, str]]:
+def step_facts(step: Step, *, is_brief: bool = False) -> list[tuple[str, str]]:
     """Everything beyond its title that decides what a step does, as inert names and values."""
     facts = []
     if step.tool is not None and step.description.strip():
@@ -128,10 +145,15 @@ def step_facts(step: Step) -> list[tuple[str, str]]:
         facts.append(("replan", "hands the results so far back to the planner"))
     elif step.kind == "code":
         facts += [(f"with {name}", to_text(value)) for name, value in step.args.items()]
-    elif step.kind != "tool":
+    elif step.kind != "tool" and not is_brief:
         facts.append(("tools", "any" if step.tools is None else ", ".join(step.tools) or "none"))
     if step.for_each is not None:
         facts.append(("for each", to_text(step.for_each)))
+    return [(exact(name), exact(value)) for name, value in facts + _wiring(step) * (not is_brief)]
+
+
+def _wiring(step: Step) -> list[tuple[str, str]]:
+    facts = []
     if step.returns is not None:
         facts.append(("returns", to_text(step.returns)))
     if step.depends_on is not None:
@@ -140,7 +162,7 @@ def step_facts(step: Step) -> list[tuple[str, str]]:
         facts.append(("has the variables of", f"step {step.continues}"))
     if step.variable is not None:
         facts.append(("kept as", step.variable))
-    return [(exact(name), exact(value)) for name, value in facts]
+    return facts
 
 
 def fallback_text(reason: str) -> str:
@@ -153,15 +175,20 @@ def labelled(label: str, text: str) -> list[str]:
     return [f"{label}: {first}", *(" " * (len(label) + 2) + line for line in rest)]
 
 
-def plan_lines(plan: PlanLike) -> list[str]:
-    """The plan with nothing left out, so that it can be approved from these lines."""
+def plan_lines(plan: PlanLike, *, is_brief: bool = False) -> list[str]:
+    """The plan with nothing left out, so that it can be approved from these lines.
+
+    If brief, they say only what each step does.
+    """
     lines = [] if plan.fallback is None else [fallback_text(plan.fallback)]
     for step in plan.steps:
         number = f"{step.id}. "
         status = "" if step.status == "pending" else f"[{step.status}] "
-        lines.append(number + status + step_title(step))
+        kept_as = f"{exact(step.variable)} = " if is_brief and step.variable else ""
+        facts = step_facts(step, is_brief=is_brief)
+        lines.append(number + status + kept_as + step_title(step))
         lines += [" " * len(number) + line for line in code_lines(step)]
-        lines += [f"{' ' * len(number)}{name}: {value}" for name, value in step_facts(step)]
+        lines += [f"{' ' * len(number)}{name}: {value}" for name, value in facts]
     if plan.answer is not None:
         lines += labelled("Answer template", visible(plan.answer))
     return lines or ["The plan has no steps."]

@@ -3,9 +3,9 @@
 Its steps are bars on one axis, and each row unfolds to the step's result.
 """
 
-from plan_and_execute._plan.drawing import plain, run_view
-from plan_and_execute._plan.drawing.answers import markdown_of
-from plan_and_execute._plan.drawing.exhibits import Grid, exhibits, grid_of
+from plan_and_execute._plan.drawing import pauses, plain, run_view
+from plan_and_execute._plan.drawing.answers import markdown_of, with_titles
+from plan_and_execute._plan.drawing.exhibits import grid_of, last_table, pictures
 from plan_and_execute._plan.drawing.html import (
     CELL,
     CLIPPED,
@@ -35,12 +35,14 @@ from plan_and_execute._plan.drawing.plain import AMBER, COLOURS, GREY, MARKS, RE
 from plan_and_execute._plan.drawing.run_view import RunView
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.resolving import shape
-from plan_and_execute._plan.result_parts import StepRecord
+from plan_and_execute._plan.result_parts import Pause, StepRecord
+from plan_and_execute._plan.values.figures import is_figure
+from plan_and_execute._plan.values.rows import rows_of
 from plan_and_execute._plan.values.tables import is_table
-from plan_and_execute._plan.values.text import excerpt, length_cap
+from plan_and_execute._plan.values.text import TABLE_CHARS, excerpt, length_cap
 
 _TASK_CHARS = 1_000
-_ANSWER_CHARS = 100_000
+_ANSWER_CHARS = TABLE_CHARS + 20_000
 _ERROR_CHARS = 4_000
 
 _DESCRIPTION_CHARS = 1_000
@@ -51,6 +53,7 @@ _ALL_RESULTS_CHARS = 60_000
 
 def run_to_html(view: RunView, *, unfold_plan: bool = False, has_controls: bool = False) -> str:
     """A run, finished or not. With `has_controls`, those are to show how it can be decided."""
+    view = view.as_drawn()
     asked = view.pause.plan if view.pause else None
     plan = view.plan if asked is None else asked
     unfolded = unfold_plan or asked is not None
@@ -87,31 +90,36 @@ def _outcome(view: RunView, has_controls: bool) -> str:
     panels = []
     if view.error is not None:
         panels.append(panel("Error", excerpt(view.error, _ERROR_CHARS), RED))
-    if view.pause is not None and len(view.pause.calls) > 1:
-        panels.append(panel("Waiting for a decision", view.pause.message, AMBER))
-        rows = run_view.call_rows(view.pause.calls)
-        panels.append("" if has_controls else table(rows, style=f"{CELL};{CODE}"))
-    elif view.pause is not None:
-        panels.append(panel("Waiting for a decision", run_view.pause_text(view.pause), AMBER))
-    if view.pause is not None and not has_controls:
-        panels.append(code_block(run_view.resume_line(view.pause), "python"))
+    if view.pause is not None:
+        panels += _pause(view.pause, has_controls)
     if view.answer:
         colour = COLOURS[view.status] if view.status in ("completed", "running") else GREY
-        answer = excerpt(markdown_of(view), _ANSWER_CHARS)
+        answer = excerpt(with_titles(markdown_of(view), view), _ANSWER_CHARS)
         panels.append(box(run_view.answer_heading(view.status), prose_html(answer), colour, 15))
     panels += [panel("Note", "\n".join(view.warnings), AMBER)] if view.warnings else []
     return "".join(panels)
 
 
+def _pause(pause: Pause, has_controls: bool) -> list[str]:
+    brief, tables = pauses.set_apart(pause)
+    parts = [panel("Waiting for a decision", pauses.question_of(brief), AMBER)]
+    if brief.calls and not has_controls:
+        parts.append(table(pauses.call_rows(brief.calls), style=f"{CELL};{CODE}"))
+    exactly = f"{CELL};white-space:pre-wrap"
+    parts += [_headed(f"<{name}>", grid(rows, exactly)) for name, rows in tables.items()]
+    return parts if has_controls else [*parts, code_block(pauses.resume_line(pause), "python")]
+
+
 def _exhibits(view: RunView) -> str:
-    return "".join(
-        div(
-            "margin-top:10px",
-            div(f"{MUTED};font-weight:600", f"From step {step_id}"),
-            grid(shown) if isinstance(shown, Grid) else image(shown),
-        )
-        for step_id, shown in exhibits(view.outputs, view.answer)
-    )
+    """Each picture, and the last table unless the answer or the pause has one of its own."""
+    shown = [(n, image(picture)) for n, picture in pictures(view.results)]
+    if view.pause is None or not pauses.set_apart(view.pause)[1]:
+        shown += [(n, grid(rows)) for n, rows in last_table(view.outputs, view.answer)]
+    return "".join(_headed(f"From step {step_id}", content) for step_id, content in shown)
+
+
+def _headed(heading: str, content: str) -> str:
+    return div("margin-top:10px", div(f"{MUTED};font-weight:600", as_text(heading)), content)
 
 
 def _footer(view: RunView) -> str:
@@ -188,8 +196,11 @@ def _row_label(record: StepRecord, view: RunView) -> str:
     label += span("margin-left:4px", as_text(plain.one_line(view.label(record), 200)))
     running = record.status == "running"
     glimpse = view.step_activity(record.id) if running else record.error or record.result
-    if is_table(value := view.outputs.get(record.id)):
+    glimpse = with_titles(glimpse or "", view, str)
+    if is_table(value := view.outputs.get(record.id)) and not is_figure(value):
         glimpse = shape(value)
+    elif (rows := rows_of(value)) is not None:
+        glimpse = f"a table of {plain.count(len(rows), 'row')}"
     if glimpse:
         label += span("opacity:0.72", f"→ {as_text(plain.one_line(glimpse, 60))}")
     return label
@@ -233,7 +244,7 @@ def _step_body(record: StepRecord, view: RunView, limit: int) -> str:
         *(
             div(
                 f"{block};overflow:auto;background-color:{tint(colour, 0.11)}",
-                as_text(excerpt(text, limit)),
+                as_text(excerpt(with_titles(text, view, str), limit)),
             )
             for text, colour in ((record.error, RED), (None if rows else record.result, GREY))
             if text

@@ -2,40 +2,30 @@
 
 import ast
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
 
+from plan_and_execute._plan.drawing.exhibits import tables_in_brief
+from plan_and_execute._plan.drawing.pauses import pause_lines
 from plan_and_execute._plan.drawing.plain import (
     count,
-    exact,
-    exact_call,
     fallback_text,
-    inert,
     labelled,
     one_line,
-    plan_lines,
     seconds,
 )
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.syntax import lines_of, shared_tree
-from plan_and_execute._plan.result_parts import CallRecord, ComingCall, Pause, StepRecord, Usage
+from plan_and_execute._plan.result_parts import CallRecord, Pause, StepRecord, Usage
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.text import call_text, excerpt
 
 _Preamble = ast.Import | ast.ImportFrom | ast.FunctionDef
+_S = TypeVar("_S", Step, StepRecord)
 _NOTES_KEPT = 5
 _CALLS_SHOWN = 12
 _RESULT_CHARS = 2_000
-_COLUMN_CHARS = 40
-"""A longer value is shown whole, and pushes the rest of its line along."""
-_DECISIONS = {
-    "plan": ("True", 'False, "your feedback", or an edited plan'),
-    "tool": ("True", 'False, Skip("why"), or a dict of arguments'),
-    "list": ("[True] * {}", 'False, or a list with Skip("why") for some'),
-    "question": ('"your reply"', "False"),
-    "unknown": ("True", "False, or Done(its_result) if it did happen"),
-}
 
 
 class TimedCall(NamedTuple):
@@ -65,11 +55,25 @@ class RunView:
     pause: Pause | None = None
     usage: Usage | None = None
     outputs: dict[int, Any] = field(default_factory=dict)
-    """Of its own steps once it has a result, and the earlier figures that its answer names."""
+    """Of its own steps, once it has a result."""
     warnings: Sequence[str] = ()
     routines: Sequence[str] = ()
     calls: Sequence[TimedCall] = ()
-    """Both are known once it has a result."""
+    results: Sequence[tuple[int, Any]] = ()
+    """By step, all that may hold a picture: `outputs`, and what calls gave.
+
+    These three are known once it has a result.
+    """
+
+    def as_drawn(self) -> "RunView":
+        """While the run is paused, a step that has begun is waiting, not running."""
+
+        def marked(each: _S) -> _S:
+            is_waiting = self.pause is not None and each.status == "running"
+            return each.model_copy(update={"status": "waiting"}) if is_waiting else each
+
+        plan = self.plan.model_copy(update={"steps": [*map(marked, self.plan.steps)]})
+        return replace(self, plan=plan, records={n: marked(r) for n, r in self.records.items()})
 
     def step(self, step_id: int) -> Step | None:
         return next((step for step in self.plan.steps if step.id == step_id), None)
@@ -123,12 +127,16 @@ def _as_record(timed: TimedCall) -> StepRecord:
     call, times = timed
     return StepRecord(
         id=call.step_id,
-        description=call_text(call.tool, call.args),
+        description=brief_call(call.tool, call.args),
         status="failed" if call.status == "unknown" else call.status,
         error="It may or may not have happened." if call.status == "unknown" else call.error,
         started=times[0] if times else None,
         finished=times[-1] if times else None,
     )
+
+
+def brief_call(tool: str, args: Mapping[str, Any]) -> str:
+    return call_text(tool, tables_in_brief(args))
 
 
 def routines_text(names: Sequence[str]) -> str:
@@ -169,44 +177,6 @@ def outcome_text(record: StepRecord) -> str:
     return f"{record.status}, {taken}" if taken else record.status
 
 
-def pause_text(pause: Pause) -> str:
-    """What is asked and, where it is about calls, each exact call."""
-    message = inert(pause.message)
-    if len(pause.calls) > 1:
-        return "\n".join([message, *_aligned(call_rows(pause.calls))])
-    call = "" if pause.tool is None else exact_call(pause.tool, pause.args or {})
-    return message if call in message else f"{message}\n{call}"
-
-
-def resume_line(pause: Pause) -> str:
-    """The Python that decides a pause."""
-    decision, others = _DECISIONS["list" if len(pause.calls) > 1 else pause.kind]
-    decision = decision.format(len(pause.calls))
-    return f"result = agent.resume({pause.run_id!r}, {decision})  # or {others}"
-
-
-def call_rows(calls: Sequence[ComingCall]) -> list[list[str]]:
-    """A heading, and for each call its number, its tool and each argument, with nothing cut."""
-    rows = [["#", "tool", "arguments"]]
-    for number, call in enumerate(calls, 1):
-        rows.append([str(number), exact(call.tool), *_arguments(call.args)])
-    return rows
-
-
-def _aligned(rows: list[list[str]]) -> Iterator[str]:
-    widths: Counter[int] = Counter()
-    for row in rows:
-        for column, cell in enumerate(row[:-1]):
-            widths[column] = max(widths[column], min(len(cell), _COLUMN_CHARS))
-    for number, *rest in rows:
-        cells = (cell.ljust(widths[column]) for column, cell in enumerate(rest, 1))
-        yield "  ".join([number.rjust(widths[0]), *cells]).rstrip()
-
-
-def _arguments(args: Mapping[str, Any]) -> list[str]:
-    return [exact_call("", {name: value})[1:-1] for name, value in args.items()]
-
-
 def answer_heading(status: str) -> str:
     return "Answer" if status in ("completed", "running") else "Incomplete answer"
 
@@ -221,7 +191,7 @@ def run_lines(view: RunView) -> list[str]:
     lines += [routines_text(view.routines)] if view.routines else []
     if view.plan.fallback is not None:
         lines.append(fallback_text(view.plan.fallback))
-    for record in view.records.values():
+    for record in view.as_drawn().records.values():
         lines += _record_lines(record, view.label(record))
         for call in view.call_records(record.id):
             lines.append(f"   [{outcome_text(call)}] {one_line(call.description, 300)}")
@@ -230,9 +200,7 @@ def run_lines(view: RunView) -> list[str]:
     if view.error is not None:
         lines += labelled("Error", view.error)
     if view.pause is not None:
-        lines += labelled("Paused", pause_text(view.pause))
-        if view.pause.plan is not None:
-            lines += [f"  {line}" for line in plan_lines(view.pause.plan)]
+        lines += pause_lines(view.pause)
     if view.answer:
         lines += labelled(answer_heading(view.status), view.answer)
     return lines

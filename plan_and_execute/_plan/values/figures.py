@@ -1,12 +1,15 @@
 """Charts and pictures that tools return."""
 
 import io
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from plan_and_execute._plan.values.tables import is_table
 
+MAX_PICTURES = 12
 PNG_START = b"\x89PNG\r\n\x1a\n"
 
 
@@ -36,7 +39,18 @@ def matplotlib_figure(value: Any) -> Any:
 
 
 def is_figure(value: Any) -> bool:
+    if type(value) in (str, int, float, dict, list):  # most values, at a fraction of the cost
+        return False
     return callable(getattr(type(value), "_repr_png_", None)) or bool(matplotlib_figure(value))
+
+
+def figures_in(value: Any, depth: int = 2) -> Iterator[Any]:
+    """The value if it is a figure, or else the first few in each of its lists and dicts."""
+    if is_figure(value):
+        yield value
+    elif isinstance(value, list | tuple | dict) and depth:
+        for part in islice(value.values() if isinstance(value, dict) else value, MAX_PICTURES):
+            yield from figures_in(part, depth - 1)
 
 
 def title_of(value: Any) -> str:

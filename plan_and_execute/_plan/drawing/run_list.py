@@ -1,0 +1,32 @@
+"""Several runs, a line each."""
+
+from typing import Any
+
+from plan_and_execute._plan.drawing.plain import aligned, one_line
+from plan_and_execute._plan.result import RunResult
+
+_TASK_CHARS = 80
+
+
+class RunList(list[RunResult]):
+    """A list of results that shows itself as a table."""
+
+    def __getitem__(self, position: Any) -> Any:
+        found = super().__getitem__(position)
+        return RunList(found) if isinstance(found, list) else found
+
+    def __repr__(self) -> str:
+        return "\n".join(aligned(self._rows())) if self else "[]"
+
+    def _repr_html_(self) -> str:
+        from plan_and_execute._plan.drawing.html import card, table
+
+        return card(table(self._rows()) if self else "There are no runs.")
+
+    def _rows(self) -> list[list[str]]:
+        return [["run id", "status", "began", "task"], *map(_row, self)]
+
+
+def _row(run: RunResult) -> list[str]:
+    began = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}" if run.created_at else ""
+    return [one_line(run.run_id), run.status, began, one_line(run.input, _TASK_CHARS)]
