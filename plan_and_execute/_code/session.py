@@ -8,13 +8,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from plan_and_execute._code.crossing import Crossed, rows_for
+from plan_and_execute._code.crossing import Crossed, restored, rows_for
 from plan_and_execute._code.real import computed
 from plan_and_execute._code.support import UNKNOWN, loading, prelude
 from plan_and_execute._code.workers import monty, options, worker
 from plan_and_execute._plan.limits import USUAL_CONTEXT_CHARS, Limits
 from plan_and_execute._plan.python.library import NO_PANDAS
 from plan_and_execute._plan.python.syntax import OURS
+from plan_and_execute._plan.values.rows import in_sentence
 from plan_and_execute._plan.values.text import excerpt
 from plan_and_execute._runtime.modes import AbandonedError
 
@@ -253,6 +254,9 @@ class Session:
                 state = state.resume({"return_value": rows.sent})
             elif state.function_name == HOST and state.args[0] == "real":  # nor here
                 state = state.resume({"return_value": self._computed(*state.args[1:])})
+            elif state.function_name == HOST and state.args[0] == "in answer":  # nor here
+                value = restored(state.args[1], self.originals)
+                state = state.resume({"return_value": in_sentence(value, state.args[2])})
             elif state.function_name == HOST:
                 return Request(*state.args)
             else:

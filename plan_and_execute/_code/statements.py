@@ -219,6 +219,7 @@ class _StatementRewriter(ExpressionRewriter):
 
     def visit_Assign(self, statement: ast.Assign) -> ast.stmt:
         if _answer_target(statement) and not self._keeps_answer:
+            self._note_answer(statement.value)
             return ast.Expr(call(f"{ANSWER}_", self.visit(statement.value)))
         self.generic_visit(statement)
         if all(map(_takes_items, statement.targets)):

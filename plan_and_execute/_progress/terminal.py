@@ -8,12 +8,12 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from typing import TextIO
+from typing import ClassVar, TextIO
 
 from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.live import Live
-from rich.markdown import Markdown
+from rich.markdown import Markdown, TableElement
 from rich.padding import Padding
 from rich.syntax import Syntax
 from rich.table import Table
@@ -44,11 +44,25 @@ _lock = threading.RLock()
 _screens: dict[object, "_Screen"] = {}
 
 
+class _FoldingTable(TableElement):
+    """rich would cut a cell that is wider than its column."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for drawn in super().__rich_console__(console, options):
+            for column in getattr(drawn, "columns", ()):
+                column.overflow = "fold"
+            yield drawn
+
+
+class _Markdown(Markdown):
+    elements: ClassVar = {**Markdown.elements, "table_open": _FoldingTable}
+
+
 def formatted(view: run_view.RunView) -> RenderableType | None:
     """The answer's Markdown, drawn; `None` if it is plain text."""
     if not has_markup(tokens := tokens_of(markdown_of(view))):
         return None
-    drawn = Markdown("", code_theme=_THEME, hyperlinks=False)
+    drawn = _Markdown("", code_theme=_THEME, hyperlinks=False)
     drawn.parsed = tokens  # rich's own parser would drop whatever looks like HTML
     return drawn
 

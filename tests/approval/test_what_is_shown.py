@@ -5,8 +5,8 @@ import json
 import pytest
 from pydantic import BaseModel, Field
 
+from plan_and_execute._plan.drawing.pauses import pause_text
 from plan_and_execute._plan.drawing.plain import plan_lines
-from plan_and_execute._plan.drawing.run_view import pause_text
 from plan_and_execute._progress.report import result_to_markdown
 from tests.support.builders import agent_with, call, plan
 

@@ -10,8 +10,10 @@ from matplotlib.figure import Figure
 from plan_and_execute import create_plan_and_execute_agent
 from plan_and_execute._progress.report import result_to_markdown
 from plan_and_execute.testing import ScriptedModel
+from tests.display import samples
 from tests.display.test_answers import answered
 from tests.display.test_html import Page
+from tests.display.test_progress import Terminal, play, without_escapes
 from tests.gate.conftest import place  # noqa: F401
 from tests.support.builders import agent_with, call, plan
 
@@ -73,6 +75,30 @@ def test_records_in_an_answer_are_a_table(value, text):
 def test_rows_that_code_passes_to_answer_are_a_table():
     result = writing("answer([r for r in inputs.months])").run("Go.", inputs={"months": MONTHS})
     assert result.final_answer == MONTHS_TEXT and "table" in Page(result).tags
+
+
+@pytest.mark.parametrize(
+    ("ending", "text"),
+    [
+        ('answer(f"By month:\\n{rows}")', f"By month:\n{MONTHS_TEXT}"),
+        ('answer("So" + f": {rows}" if rows else "")', f"So: \n\n{MONTHS_TEXT}"),
+        ('answer = f"{rows}"', MONTHS_TEXT),
+        ('answer(f"On {rows[0].month}, {[(1, 2)]}")', "On 2015-07-01, [(1, 2)]"),
+        ("answer(f\"{[{'a': 1}]!r} {len(f'{[dict(a=1)]}')}\")", "[{'a': 1}] 10"),
+        ('answer(f"{inputs.days[:1]}")', "| sky | wind |\n| --- | --- |\n| sun | 0 |\n\n(1 row)"),
+    ],
+)
+def test_so_are_rows_in_the_text_of_an_answer(ending, text):
+    agent = writing(f"rows = list(inputs.months)\n{ending}")
+    result = agent.run("Go.", inputs={"months": MONTHS, "days": days(20_000)})
+    assert (result.final_answer, result.usage.model_calls) == (text, 1)
+
+
+def test_a_terminal_cuts_no_cell_of_an_answer():
+    result = answered([{"a": "x" * 300, "b": "y" * 300}], answer="${1}")
+    finished = samples.event("RunFinished", result=result)
+    drawn = without_escapes(play([finished], Terminal()).getvalue()).partition("Answer")[2]
+    assert (drawn.count("x"), drawn.count("y"), "|" in drawn) == (300, 300, False)
 
 
 def test_an_answer_has_every_record_and_says_where_it_cuts_a_dataframe():

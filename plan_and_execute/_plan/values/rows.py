@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
@@ -59,6 +60,13 @@ def answer_text(value: Any) -> str:
         return readable(value) if value is None else cell_text(value, readable)
     text = table_text(table, TABLE_CHARS if is_table(value) else math.inf, rounded_text)
     return text.rpartition("\n\n")[0] + "\n\n(1 row)" if len(table) == 1 else text
+
+
+def in_sentence(value: Any, begins_line: bool) -> str | None:
+    """Rows, or a date at midnight, for an answer's f-string. `None` leaves the value to Python."""
+    if isinstance(value, datetime):
+        return cell_text(value, str)
+    return None if rows_of(value) is None else "\n\n" * (not begins_line) + answer_text(value)
 
 
 def rounded_text(value: Any) -> str:
