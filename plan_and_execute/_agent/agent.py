@@ -355,7 +355,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         Raises:
             RunError: The run is unknown.
         """
-        return self._runs.cancel(run_id)
+        return for_caller(self._runs.cancel(run_id), self.resume)
 
     async def acancel(self, run_id: str) -> RunResult:
         """The async twin of `cancel`."""

@@ -9,5 +9,9 @@ from plan_and_execute._progress.view import with_controls
 
 def for_caller(result: RunResult, resume: Callable[..., RunResult]) -> RunResult:
     """The result, with its variables on demand and, if it is paused, a notebook's controls."""
+    return with_controls(with_variables(result), resume)
+
+
+def with_variables(result: RunResult) -> RunResult:
     result._replay = variables_of
-    return with_controls(result, resume)
+    return result

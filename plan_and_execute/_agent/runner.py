@@ -17,7 +17,7 @@ from plan_and_execute._agent.graph_task import NodeCall
 from plan_and_execute._agent.job_attempt import JobAttempt
 from plan_and_execute._agent.options import AgentOptions, Runs
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest
-from plan_and_execute._agent.results import for_caller
+from plan_and_execute._agent.results import for_caller, with_variables
 from plan_and_execute._agent.runnable import ChatReply
 from plan_and_execute._agent.succession import (
     brought_up_to_date,
@@ -178,7 +178,7 @@ class Runner:
             response_format=agent.response_format,
             is_watched=is_watched or self._view is not None,
             secrets=span.secrets,
-            result=partial(result_under_review, run),
+            result=lambda: with_variables(result_under_review(run)),
             raise_if_lost=self._hold.lease and self._hold.lease.check,
         )
         plan = None if self._start else plan_of(run)

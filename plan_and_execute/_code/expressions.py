@@ -102,6 +102,20 @@ def _unless(test: ast.expr, quick: ast.expr, careful: ast.expr) -> ast.expr:
     return careful if is_nested else ast.IfExp(test, careful, quick)
 
 
+def write_for_reader(answer: ast.expr, begins_line: bool = True) -> None:
+    """Have an answer's f-strings write rows as a table, and not as Python would."""
+    match answer:
+        case ast.JoinedStr(parts):
+            for part in parts:
+                match part:
+                    case ast.FormattedValue(value, -1, None):
+                        part.value = call("in_answer", value, begins_line)
+                begins_line = isinstance(part, ast.Constant) and str(part.value).endswith("\n")
+        case ast.BinOp(first, ast.Add(), second) | ast.IfExp(_, first, second):
+            write_for_reader(first, begins_line)
+            write_for_reader(second, begins_line and isinstance(answer, ast.IfExp))
+
+
 class ExpressionRewriter(ast.NodeTransformer):
     """Changes a tree in place."""
 
@@ -111,8 +125,6 @@ class ExpressionRewriter(ast.NodeTransformer):
         """Which form of an expression is being written, if it gets two."""
         self._only_compared: set[ast.expr] = set()
         """No text that these make can reach a tool."""
-        self._in_answer: dict[ast.expr, bool] = {}
-        """The fields of an answer's f-string, each with whether it begins a line."""
 
     def visit(self, part: ast.AST) -> Any:
         is_operation = isinstance(part, _OPERATIONS) or called_name(part) == "len"
@@ -235,20 +247,7 @@ class ExpressionRewriter(ast.NodeTransformer):
     def visit_FormattedValue(self, part: ast.FormattedValue) -> ast.expr:
         conversion = "" if part.conversion < 0 else chr(part.conversion)
         value = self.visit(part.value)
-        if part in self._in_answer and not (conversion or part.format_spec):
-            value = call("in_answer", value, self._in_answer[part])
         return call("formatted", value, conversion, self.visit(part.format_spec or node("")))
-
-    def _note_answer(self, text: ast.expr, begins_line: bool = True) -> None:
-        """Rows in the text of an answer are written as a table, and not as Python would."""
-        match text:
-            case ast.JoinedStr(parts):
-                for part in parts:
-                    self._in_answer[part] = begins_line
-                    begins_line = str(getattr(part, "value", "")).endswith("\n")
-            case ast.BinOp(first, ast.Add(), second) | ast.IfExp(_, first, second):
-                self._note_answer(first, begins_line)
-                self._note_answer(second, begins_line and isinstance(text, ast.IfExp))
 
     def visit_BinOp(self, operation: ast.BinOp) -> ast.expr:
         sides = operation.left, operation.right
@@ -315,7 +314,7 @@ class ExpressionRewriter(ast.NodeTransformer):
         is_in_module = own is not None and own.rpartition(".")[0] in library.MODULES
         method = None if is_in_module else getattr(made.func, "attr", None)
         if name == ANSWER and made.args:
-            self._note_answer(made.args[0])
+            write_for_reader(made.args[0])
         made.args = [self.visit(arg) for arg in made.args]
         for keyword in made.keywords:
             is_shape = name == ASK and keyword.arg == "returns"

@@ -17,6 +17,7 @@ from plan_and_execute._code.expressions import (
     node,
     ours,
     statements,
+    write_for_reader,
 )
 from plan_and_execute._code.support import module_name
 from plan_and_execute._code.unknowns import PastUnknowns
@@ -219,7 +220,7 @@ class _StatementRewriter(ExpressionRewriter):
 
     def visit_Assign(self, statement: ast.Assign) -> ast.stmt:
         if _answer_target(statement) and not self._keeps_answer:
-            self._note_answer(statement.value)
+            write_for_reader(statement.value)
             return ast.Expr(call(f"{ANSWER}_", self.visit(statement.value)))
         self.generic_visit(statement)
         if all(map(_takes_items, statement.targets)):

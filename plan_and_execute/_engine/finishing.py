@@ -176,7 +176,8 @@ class FinishingRules:
     def _filled(self, template: str | None) -> str | None:
         if template is None or not template.strip():
             return None
-        return self._run.resolver().answer(template)
+        resolver = self._run.resolver()
+        return (resolver.answer if self._settings.edition > 2 else resolver.text)(template)
 
 
 def _joined(*sentences: str | None) -> str:

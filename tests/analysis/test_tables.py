@@ -423,7 +423,8 @@ def test_a_filter_that_leaves_no_row_keeps_the_columns(library, size, store):
     steps = plan(call("load"), {"code": keep}, call("total", sales="${2}"), inside, answer="${2}")
     result = agent_with([load.tool, total], store=store).run("Go.", plan=steps)
     assert result.error is None
-    assert [result.final_answer, *(result.outputs[n] for n in (2, 3, 4))] == ["[]", [], 0, 0]
+    assert result.final_answer == "| revenue |\n| --- |\n\n(0 rows)"
+    assert [result.outputs[n] for n in (2, 3, 4)] == [[], 0, 0]
 
 
 @pytest.mark.parametrize("found", [["ann@x.org"], ["ann@x.org", "bo@x.org"]])

@@ -6,7 +6,7 @@ from datetime import date
 import pandas as pd
 import pytest
 
-from plan_and_execute import RunError, create_plan_and_execute_agent
+from plan_and_execute import ProgramPlanner, RunError, create_plan_and_execute_agent
 from plan_and_execute._code.session import Session
 from plan_and_execute.testing import ScriptedModel
 from tests.gate.conftest import OnTemporal
@@ -112,6 +112,19 @@ def test_a_paused_run_has_those_so_far_even_once_it_has_gone_on():
     ended = agent.resume(paused.run_id, True)
     assert paused.variables["n"] == 2 and "sent" not in paused.variables
     assert (ended.variables, shop.made) == ({"n": 2, "x": 2, "sent": "shipped 2"}, [2])
+
+
+def test_a_cancelled_run_and_one_under_review_have_them():
+    agent = Shop().agent("n = 1 + 1\nship(n)", "n = 1 + 2\nanswer(n)", confirm=True)
+    assert agent.cancel(agent.run("Go.").run_id).variables == {"n": 2}
+    seen = []
+
+    class Reviewing(ProgramPlanner):
+        def review(self, input_str, result):
+            seen.append(result.variables)
+
+    agent.planner = Reviewing(agent.planner.llm)
+    assert (agent.run("Go.").status, seen) == ("completed", [{"n": 3}])
 
 
 def test_a_replan_keeps_what_the_failed_program_had_set():

@@ -97,7 +97,7 @@ def aligned(rows: Sequence[Sequence[str]], is_number: Sequence[bool] = ()) -> It
     """Rows of inert text as lines, in columns."""
     widths: Counter[int] = Counter()
     for row in rows:
-        for at, cell in enumerate(row):
+        for at, cell in enumerate(row if len(row) == len(is_number) else row[:-1]):
             widths[at] = max(widths[at], min(len(cell), _COLUMN_CHARS))
     pads = {at: str.rjust for at, is_right in enumerate(is_number) if is_right}
     for row in rows:
