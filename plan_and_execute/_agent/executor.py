@@ -22,7 +22,7 @@ from plan_and_execute._models.resolve import Model, resolve_model
 from plan_and_execute._models.sending import history_of, joined_prompts
 from plan_and_execute._models.tool_calling import ToolCalling
 from plan_and_execute._plan.errors import ConfigurationError, PlanError
-from plan_and_execute._plan.references import needs, steps_referred_to
+from plan_and_execute._plan.plan import is_there_for_tools
 from plan_and_execute._plan.replies.returns import read_returns, request
 from plan_and_execute._plan.step import Returns
 from plan_and_execute._runtime import interrupts
@@ -279,18 +279,12 @@ def _prompt(context: JobContext, description: str, background: str) -> str:
 
 
 def _was_headed_off(context: JobContext) -> bool:
-    """Whether middleware ended a step that was there for an effect, before it had made one.
-
-    It was there for that if it names such a tool, or may use one and nobody reads its words.
-    """
+    """Whether middleware ended a step that was there for an effect, before it had made one."""
     job, exchange = context.step_job, context.exchange
     if job is None or exchange.has_own_answer or exchange.has_acted:
         return False
-    if not context.settings.calls_effects(job.step):
-        return False
-    plan = context.run.plan()
-    read = {*steps_referred_to(plan.answer), *(n for step in plan.steps for n in needs(step))}
-    return job.step.tools is not None or bool(plan.answer and job.step.id not in read)
+    step = job.step
+    return context.settings.calls_effects(step) and is_there_for_tools(step, context.run.plan())
 
 
 def _as_text(result: ToolResult, context: JobContext) -> str:

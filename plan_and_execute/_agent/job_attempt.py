@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
 from plan_and_execute._agent.executor import RECURSION_LIMIT
-from plan_and_execute._agent.looking_ahead import look_ahead, needs_look
+from plan_and_execute._agent.looking_ahead import check_old_reads, look_ahead, needs_look
 from plan_and_execute._agent.options import AgentOptions, model_of
 from plan_and_execute._agent.step_job import do_step
 from plan_and_execute._agent.summarizer import read_structured, wanted_schema
@@ -212,6 +212,8 @@ class JobAttempt:
     async def _perform(self, mode: Mode) -> Outcome:
         match self._job:
             case StepJob():
+                if self._job.old_reads:
+                    await mode.call(check_old_reads, None, self._context)
                 return await do_step(mode, self._context, self._role, self._job)
             case PlanJob():
                 return await self._plan(mode, self._job)

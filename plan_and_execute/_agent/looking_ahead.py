@@ -18,11 +18,13 @@ from plan_and_execute._engine.jobs import (
     ToolResult,
 )
 from plan_and_execute._engine.ledger import Ledger
+from plan_and_execute._engine.outdated import digest_without
 from plan_and_execute._engine.outlook import without_repeats
-from plan_and_execute._engine.records import CallStarted, JobRecord, ModelReplied
+from plan_and_execute._engine.records import CallStarted, JobRecord, ModelReplied, ReadsChecked
 from plan_and_execute._plan.arguments import unknown_arguments
 from plan_and_execute._plan.resolving import copy_data
 from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.values.text import call_text
 from plan_and_execute._runtime.context import JobContext, Part
 from plan_and_execute._runtime.journal import JobJournal
 from plan_and_execute._runtime.modes import AbandonedError, Mode
@@ -120,6 +122,21 @@ class _ScratchJournal(JobJournal):
 
     async def save(self, mode: Mode, *, is_for_effect: bool = True) -> None:
         await self._context.journal.save(mode, is_for_effect=False)  # is the run still ours?
+
+
+def check_old_reads(context: JobContext) -> None:
+    """Make the job's `old_reads` again, and record the first that has changed. It blocks."""
+    assert context.step_job is not None
+    job, rehearsal, changed = context.step_job, Rehearsal(context), ""
+    with context.in_parts():
+        for read in job.old_reads:
+            step = Step(id=job.step.id, tool=read.tool)
+            with suppress(CannotForesee):  # as for a question to a person
+                now = rehearsal.outcome_of(StepJob(step=step, description="", args=read.args))
+                if now and (now.failure or digest_without(read.keys, now.value) != read.digest):
+                    changed = call_text(read.tool, read.args)
+                    break
+    context.journal.write(ReadsChecked(*context.journal.work, changed))
 
 
 def needs_look(context: JobContext, request: PauseRequest) -> bool:

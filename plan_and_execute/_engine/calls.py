@@ -18,6 +18,7 @@ from plan_and_execute._engine.jobs import (
     ToolResult,
 )
 from plan_and_execute._engine.ledger import EARLIER_RUN, Call, Ledger, given_by_hand, skipped_result
+from plan_and_execute._engine.outdated import why_outdated
 from plan_and_execute._engine.outlook import name_of
 from plan_and_execute._engine.records import CallStarted, DecisionTaken
 from plan_and_execute._engine.settings import CallLimit, RunSettings
@@ -62,8 +63,8 @@ class Confirm:
     """It is the very call in `made_before`, but things may have changed since."""
     is_restated: bool = False
     """It may be the call in `made_before`, worked out again from data that has changed."""
-    exceeds_review: bool = False
-    """Middleware had it approved, and other middleware has since changed or repeated it."""
+    reason: str | None = None
+    """If it needs approval even without `confirm`: what the person is told of that."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,9 +160,9 @@ def _judge_unlimited(call: CallStarted, settings: RunSettings, log: Ledger) -> V
         if call.is_waived:  # unless a person has had a say, since a rule may change its mind
             is_confirmed = any(log.outlooks[call.step].decisions_on(call))
         needs_approval = call.is_unwanted or is_confirmed
-        if not needs_approval and decisions and _exceeds_review(call, settings, log):
-            return Run(slot) if _approves(decision, call) else Confirm(slot, exceeds_review=True)
-        return Confirm(slot) if needs_approval and not _approves(decision, call) else Run(slot)
+        reason = None if call.is_read else _reason_to_ask(call, needs_approval, settings, log)
+        is_free = not needs_approval and reason is None
+        return Run(slot) if is_free or _approves(decision, call) else Confirm(slot, reason=reason)
 
     standing = decisions.get(call.key.approval(slot)) if decisions else None
     if not isinstance(verdict := under(standing), Confirm):
@@ -215,15 +216,27 @@ def _judge_effect(
             return Confirm(slot, made_before=_text(source))
         if source in log.offers.fresh or call.tool in log.offers.vouched or settings.edition == 2:
             return Reuse(slot, source.number, source.result)
-        if not settings.spec_of(call.tool).idempotent:
+        if not (settings.spec_of(call.tool).idempotent or log.offers.are_meant):
             return Confirm(slot, made_before=_text(source), is_repeat=True)
     doubt = _ask_if_repeated(call, slot, log) or ask_if_undone(settings, log)
     return None if doubt is None else Ask(doubt)
 
 
+def _reason_to_ask(
+    call: CallStarted, is_confirmed: bool, settings: RunSettings, log: Ledger
+) -> str | None:
+    if (log.changed_reads or log.changed_calls) and (why := why_outdated(call, is_confirmed, log)):
+        return why
+    if is_confirmed:
+        return None
+    if log.transcripts[call.work].decisions and _exceeds_review(call, settings, log):
+        return "Middleware has changed or repeated the call that was approved."
+    return "" if (outlook := log.outlooks.get(call.step)) and outlook.has_shown(call) else None
+
+
 def _exceeds_review(call: CallStarted, settings: RunSettings, log: Ledger) -> bool:
     """An approval that `HumanInTheLoopMiddleware` got is good for one effect, as it was shown."""
-    if call.is_read or settings.edition == 2:
+    if settings.edition == 2:
         return False
     spec, approved, is_reviewed = settings.spec_of(call.tool), 0, False
     for key, each in log.transcripts[call.work].decisions.items():

@@ -63,8 +63,11 @@ class Surprise:
     tool: str
     name: str
     """A digest of the tool and the `gist` of the result."""
-    kind: Literal["error", "timeout", "reply", "nothing", "type"] = "error"
-    """`"nothing"` says in words that there are no matches. `"type"` is only of another kind."""
+    kind: Literal["error", "timeout", "reply", "nothing", "type", "unmade"] = "error"
+    """`"nothing"` says in words that there are no matches. `"type"` is only of another kind.
+
+    `"unmade"` is an error that a step's model has read, and ended its step in spite of.
+    """
     line: int = 0
     """Of the call, if it is in code."""
 
@@ -258,6 +261,16 @@ class LaterItem:
 
 
 @dataclass(frozen=True, slots=True)
+class OldRead:
+    """A read from before a retry. `digest` is of its result without `keys`: see `outdated.py`."""
+
+    tool: str
+    args: dict[str, Any]
+    keys: tuple[str, ...]
+    digest: str
+
+
+@dataclass(frozen=True, slots=True)
 class Outcome:
     """A job's `value`, or its `failure`, or the `request` at which it paused."""
 
@@ -346,6 +359,8 @@ class StepJob(Job):
     """Of an `ask` in code: the start of `description`, which its data follows."""
     stock_texts: tuple[str, ...] = ()
     """What reads say when they find nothing. No model has looked, so no effect may be given one."""
+    old_reads: tuple[OldRead, ...] = ()
+    """To be made again first, to see whether they still hold."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

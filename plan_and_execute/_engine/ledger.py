@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 from typing import Any, Literal, NamedTuple
 
 from plan_and_execute._engine.call_ids import CallId
@@ -36,12 +36,13 @@ from plan_and_execute._engine.records import (
     JobRecord,
     ModelReplied,
     PlanAdopted,
+    ReadsChecked,
     SurpriseFound,
     SurpriseSettled,
     WorkId,
     WorkRetried,
 )
-from plan_and_execute._engine.rereads import name_of_read, reading_of
+from plan_and_execute._engine.rereads import name_of_read, reading_of, words_in
 from plan_and_execute._engine.settings import EDITION, Inheritance, KeptCall, Reading
 from plan_and_execute._plan.result_parts import Done, Skip
 from plan_and_execute._plan.values.fingerprints import digest
@@ -83,6 +84,10 @@ class Call:
         """Its tool and its arguments' values. Calls that share one may bear on each other."""
         return [f"tool {self.start.tool}", *map(digest, self.start.args.values())]
 
+    @cached_property
+    def words(self) -> set[str]:
+        return words_in(self.start.args)
+
     @property
     def has_surprised(self) -> bool:
         return self.result.failure is not None and self.result.failure.surprise is not None
@@ -100,6 +105,11 @@ def given_by_hand(done: Done) -> ToolResult:
 def skipped_result(reason: str) -> ToolResult:
     text = f"The user skipped this call, so it was not made. {reason}".rstrip()
     return ToolResult(text=text, is_skipped=True)
+
+
+def last_words(replies: list[Any]) -> int:
+    """How many of a model's last turns call no tool. In those, it gave up or went wrong."""
+    return len(list(takewhile(lambda messages: not messages[0].tool_calls, reversed(replies))))
 
 
 class Doubt(NamedTuple):
@@ -145,6 +155,8 @@ class Offers:
         """The steps whose arguments are all in the plan, and so rest on no reading."""
         self.cleared: set[str] = set()
         """The tools that a person has said to call in spite of those."""
+        self.are_meant = False
+        """They are of earlier turns, and the plan asks for them again on purpose."""
         for effect in effects:
             self.add(effect)
         for reply in replies:
@@ -246,6 +258,12 @@ class Ledger:
         """By the step's id."""
         self.ever_skipped = set(inherited.skipped)
         """The `name_of` each call that a person has said to skip."""
+        self.changed_calls: dict[str, list[tuple[dict[str, Any], set[str]]]] = {}
+        """By tool: the old arguments of this plan's skipped and edited effects, and their words."""
+        self.old_reads: set[Call] = set()
+        """Those that had finished at the last retry."""
+        self.changed_reads: dict[int, str] = {}
+        """By the id of each step that has checked them: as in `ReadsChecked`."""
         self.unsettled = [call for call in self.calls if not call.is_finished_effect]
         """Effects that may have happened, or did in part, on which nobody has decided."""
         self.doubts: dict[WorkId, Doubt] = {}
@@ -312,6 +330,8 @@ class Ledger:
                     self.offers.note_reading(given)
             case DecisionTaken():
                 transcript.decisions[record.key] = self.outlooks[record.step].take(record.number)
+            case ReadsChecked():
+                self.changed_reads[record.step] = record.changed
             case CodeEnded():
                 transcript.ending = record.ending
             case ModelReplied():
@@ -321,6 +341,7 @@ class Ledger:
         self, record: PlanAdopted, completed: Collection[int], broken_off: Collection[int]
     ) -> None:
         self._earlier_offers.append(self.offers)
+        self.changed_calls = {}  # the planner has been told of them
         self.unreached.append(frozenset(record.unreached))
         self.offers = self._on_offer(completed)
         self.offers.leave_gaps(record.due, after=record.restated)
@@ -367,7 +388,8 @@ class Ledger:
         elif record.verdict == "expected":
             self.transcripts[record.work].results[key] = result
         elif record.verdict == "again":
-            self.retry(WorkRetried(*record.work, (key,), decisions=(key.question(0),)))
+            words = last_words(self.transcripts[record.work].replies)
+            self.retry(WorkRetried(*record.work, (key,), words, (key.question(0),)))
 
     def kept_reply(self, question: str) -> list[Any] | None:
         """What a model said to this very question on the way to an effect that is on offer."""
@@ -426,6 +448,11 @@ class Ledger:
             is_new = call not in self.offers.effects and call not in kept
             if call.is_finished_effect and is_new:
                 self.offers.add(call)
+
+    def note_retry(self) -> None:
+        reads = (c for c in self.calls if c.start.is_read and c.start.key.is_gated)
+        self.old_reads = {c for c in reads if c.status == "completed" and not c.result.missing}
+        self.changed_reads = {}
 
     def retry(self, record: WorkRetried) -> None:
         transcript = self.transcripts[record.work]
@@ -587,6 +614,10 @@ class Ledger:
         decision = transcript.decisions.get(record.key.approval(record.slot))
         if decision is not None and isinstance(decision.value, dict):
             call.edit, call.shown = decision.value, decision.request.fingerprint
+        if decision is not None and isinstance(decision.value, dict | Skip) and self._edition > 2:
+            old = decision.request.args or record.args
+            if record.skipped is not None or words_in(old) - call.words:
+                self.changed_calls.setdefault(record.tool, []).append((old, words_in(old)))
         if record.is_made:
             self.unchecked = []
             is_asked = decision is not None and decision.request.kind == "unknown"

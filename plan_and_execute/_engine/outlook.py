@@ -40,7 +40,7 @@ class Outlook:
     def decide(self, values: Sequence[Any]) -> None:
         """Take one decision for each coming call."""
         for call, value in zip(self.coming, values, strict=True):
-            args = call.args if isinstance(value, Skip) else None  # a replan is told of those
+            args = None if isinstance(value, bool) else call.args  # what was skipped or changed
             shown = PauseRequest(
                 "tool",
                 "",
@@ -79,6 +79,10 @@ class Outlook:
             is_as_shown = decision.request.fingerprint == call.fingerprint
             if decision.request.tool == call.tool and (is_as_shown or decision.value is not True):
                 yield number, decision
+
+    def has_shown(self, call: AnyCall) -> bool:
+        """Whether a list has had the call, so that it is not made but as the person says."""
+        return any(self.decisions_on(call)) or name_of(call) in map(name_of, self.coming)
 
     def refuses(self, call: AnyCall) -> bool:
         first = next(self.decisions_for(call), None)

@@ -332,6 +332,14 @@ class NeedAnswered(OfWork):
 
 
 @dataclass(frozen=True, slots=True)
+class ReadsChecked(OfWork):
+    """The job's `old_reads` have been made again."""
+
+    changed: str = ""
+    """The first that gave something else, in words."""
+
+
+@dataclass(frozen=True, slots=True)
 class CallRetried(OfWork):
     pass
 
@@ -427,6 +435,7 @@ JobRecord: TypeAlias = (
     | CallEnded
     | CallAnswered
     | NeedAnswered
+    | ReadsChecked
     | CallRetried
 )
 Record: TypeAlias = (

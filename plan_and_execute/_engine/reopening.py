@@ -5,12 +5,11 @@ is decided here is what they are to forget.
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
-from typing import Any
 
 from plan_and_execute._engine import records
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Transcript
+from plan_and_execute._engine.ledger import last_words
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.repairs import unrepaired
 from plan_and_execute._engine.state import RunState, WorkItem
@@ -57,7 +56,7 @@ def _what_to_forget(work: WorkItem, run: RunState) -> records.WorkRetried:
     if step.kind == "tool":
         results = [key for key in [*transcript.results][-1:] if key in failed]
     elif step.kind == "agent":
-        replies = _last_words(transcript.replies)
+        replies = last_words(transcript.replies)
         last_turn = _of_turn(transcript.results, len(transcript.replies) - replies)
         results = [key for key in last_turn if key in failed]
         if len(results) < len(failed):  # it may have worked round those, so it is for it to say
@@ -76,11 +75,6 @@ def _what_to_forget(work: WorkItem, run: RunState) -> records.WorkRetried:
     )
 
 
-def _last_words(replies: list[Any]) -> int:
-    """How many of a model's last turns call no tool. In those, it gave up or went wrong."""
-    return len(list(takewhile(lambda messages: not messages[0].tool_calls, reversed(replies))))
-
-
 def _of_turn(keys: Iterable[CallId], turn: int, place: str = "") -> list[CallId]:
     return [key for key in keys if (key.place, key.turn) == (place, turn) and not key.is_reply]
 
@@ -88,7 +82,7 @@ def _of_turn(keys: Iterable[CallId], turn: int, place: str = "") -> list[CallId]
 def _of_ask(place: str, transcript: Transcript, failed: list[CallId]) -> list[CallId]:
     """An `ask` in code keeps its model's turns among the results."""
     turns = [key for key in transcript.results if key.place == place and key.is_reply]
-    kept = len(turns) - _last_words([transcript.results[key].value for key in turns])
+    kept = len(turns) - last_words([transcript.results[key].value for key in turns])
     return turns[kept:] + _of_turn(failed, kept, place)
 
 

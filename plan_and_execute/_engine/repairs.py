@@ -7,22 +7,22 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from plan_and_execute._engine.jobs import Failure
 from plan_and_execute._engine.ledger import Call
-from plan_and_execute._engine.state import RunState, StepState, WorkItem
+from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._plan.python.scope import outline, tools_named_by
 from plan_and_execute._plan.python.syntax import called_name
 from plan_and_execute._plan.resolving import from_json_text
 from plan_and_execute._plan.step import Step
-from plan_and_execute._plan.values.text import call_text, to_json_data, to_text
+from plan_and_execute._plan.values.text import to_json_data, to_text
 
 
 def unrepaired(run: RunState) -> StepState | None:
     """The failed step that later plans have not got round, if there is one.
 
-    Only a new effect makes up for one that failed, and not one that was to follow it anyway. Any
-    call or reply can make up for a read, and any code for a fault of earlier code. A read that
-    found nothing has done its work. Otherwise, plans with no effects do not replace one with some.
+    Each effect that failed needs a new effect of its own in its place, and not one that was to
+    follow it anyway. Any call or reply can make up for a read, and any code for a fault of earlier
+    code. A read that found nothing has done its work. Otherwise, plans with no effects do not
+    replace one with some.
     """
     is_old_answer = run.settings.edition == 2 and not run.current_steps
     if is_old_answer or not any(state.failure for state in run):
@@ -33,9 +33,12 @@ def unrepaired(run: RunState) -> StepState | None:
     for number, group in groupby(reversed(list(run)), key=lambda state: state.round):
         states = list(group)
         new = [call for call in made if call.start.asked not in run.log.unreached[number]]
+        failed = [state for state in states if state.failure]
         if new and not _were_to_come_in_code(new, states, run):
-            return None
-        for state in (state for state in states if state.failure):
+            if left := _without_stand_in(failed, new, run):
+                return left
+            failed = []
+        for state in failed:
             works = (w for w in state.works.values() if w.item is None or run.settings.edition > 2)
             ended_at_call = any(run.log.transcripts[work.id].ending.failed_at for work in works)
             is_own_fault = state.step.kind == "code" and not ended_at_call
@@ -51,6 +54,28 @@ def unrepaired(run: RunState) -> StepState | None:
             if has_tried and is_unseen:
                 return None
     return None
+
+
+def _without_stand_in(states: list[StepState], new: list[Call], run: RunState) -> StepState | None:
+    """The step with a failed effect for which none of the new ones stands in.
+
+    One does if it is of the same tool, or is given all the same values, as a backup service is.
+    """
+    failed = [(state, call) for state in states for call in _failed_effects(state, run)]
+    asked = {call.start.asked for _, call in failed}
+    met = {call.start.asked for call in run.log.calls if call.status in ("completed", "skipped")}
+    free = [call for call in new if call.start.asked not in asked]
+    for state, call in (each for each in failed if each[1].start.asked not in met):
+        tool, *values = call.traits
+        alike = (c for c in free if tool in c.traits or _are_among(values, c.traits[1:]))
+        if (stand_in := next(alike, None)) is None:
+            return state
+        free.remove(stand_in)
+    return None
+
+
+def _are_among(values: list[str], others: list[str]) -> bool:
+    return {*values} <= {*others} if values else not others
 
 
 def _has_dropped_effects(failed: StepState, run: RunState) -> bool:
@@ -134,30 +159,6 @@ def _columns(data: Any) -> Iterator[set[str]]:
             for name, cell in row.items() if isinstance(row, dict) else cells:
                 columns[name].add(to_text(cell))
         yield from columns.values()
-
-
-def left_undone(work: WorkItem, run: RunState) -> Failure | None:
-    """The failure of an agent step whose last effect failed, whatever its model then said."""
-    if work.state.step.kind != "agent" or run.settings.edition == 2:
-        return None
-    effects = [c for c in run.log.of(work.id) if not c.start.is_read and c.start.key.is_gated]
-    last = max(effects, key=lambda call: call.number, default=None)
-    if last is None or last.status != "failed" or last.result.failure is None:
-        return None
-    call = call_text(last.start.tool, last.start.args)
-    return Failure(f"{call} failed, and nothing was done instead: {last.result.failure.message}")
-
-
-def never_made(run: RunState) -> list[str]:
-    """A warning for each failed effect that a replan left. Another call may or may not serve."""
-    if not (replaced := [state for state in run if state.failure and state.round < run.round]):
-        return []
-    made = {call.start.asked for call in run.log.calls if call.status in ("completed", "skipped")}
-    starts = (call.start for state in replaced for call in _failed_effects(state, run))
-    left = {
-        each.asked: call_text(each.tool, each.args) for each in starts if each.asked not in made
-    }
-    return [f"{call} failed, and the replan did not make that call." for call in left.values()]
 
 
 def _failed_effects(state: StepState, run: RunState) -> list[Call]:

@@ -11,7 +11,6 @@ from plan_and_execute._engine.ledger import EARLIER_RUN, Call
 from plan_and_execute._engine.lessons import routines_called
 from plan_and_execute._engine.outlook import AnyCall, name_of
 from plan_and_execute._engine.records import RunEnded
-from plan_and_execute._engine.repairs import never_made
 from plan_and_execute._engine.replaced import replaced_steps
 from plan_and_execute._engine.reuse import inputs_used_by
 from plan_and_execute._engine.run_prompts import departures, effect_lines, skipped_calls
@@ -250,7 +249,7 @@ def _warnings(run: RunState) -> list[str]:
     limit = f"max_context_chars={run.settings.context_chars}"
     cuts = [f"{who} saw only a part of its input, which was cut to fit {limit}." for who in readers]
     fallback = [fallback_text(run.plan.fallback)] if run.plan and run.plan.fallback else []
-    return cuts + fallback + (never_made(run) + _unused(run) if run.settings.edition > 2 else [])
+    return cuts + fallback + (_unused(run) if run.settings.edition > 2 else [])
 
 
 def _unused(run: RunState) -> list[str]:

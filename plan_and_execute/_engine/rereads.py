@@ -6,6 +6,7 @@ does code that puts the time in an argument. This only decides whether a person 
 
 import ast
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -16,7 +17,9 @@ from plan_and_execute._engine.settings import Reading, RunSettings
 from plan_and_execute._plan.python.scope import functions_of, outline
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.fingerprints import digest
+from plan_and_execute._plan.values.text import to_text
 
+_WORD = re.compile(r"[a-z\d]+|[^\W\da-z_]+")
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -25,13 +28,23 @@ def name_of_read(call: CallStarted) -> str:
 
 
 def reading_of(call: CallStarted, result: ToolResult, number: int) -> Reading:
-    value = result.value if result.missing is None else result.text
+    entries = entries_of(result.value if result.missing is None else result.text)
+    subjects = tuple(map(digest, call.args.values()))
+    return Reading(name_of_read(call), subjects, tuple(map(digest, entries)), number)
+
+
+def words_in(args: dict[str, Any]) -> set[str]:
+    """The words and numbers in a call's values."""
+    return {*_WORD.findall(" ".join(map(to_text, args.values())).casefold())}
+
+
+def entries_of(value: Any) -> Iterable[Any]:
+    """The items, fields or lines of a result, or else the whole."""
     if isinstance(text := value, str):
         with suppress(ValueError, RecursionError):
             value = json.loads(text)
         value = value if isinstance(value, list | dict) else text.splitlines()
-    subjects = tuple(map(digest, call.args.values()))
-    return Reading(name_of_read(call), subjects, tuple(map(digest, _entries(value))), number)
+    return _entries(value)
 
 
 def _entries(value: Any) -> Iterable[Any]:

@@ -9,6 +9,7 @@ from plan_and_execute._engine.records import PlanRequested
 from plan_and_execute._engine.settings import KeptStep, RunSettings, undeleted
 from plan_and_execute._engine.shortening import Entry, Shortener, shortened
 from plan_and_execute._engine.state import RunState, StepState
+from plan_and_execute._engine.unmade import failure_line, unmade_lines
 from plan_and_execute._plan.drawing.plain import count
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.plan import Plan, plan_json
@@ -321,9 +322,11 @@ def departures(run: RunState) -> dict[int, list[str]]:
         if call.status == "completed":
             mended.add(start.tool)
         is_left = start.key.turn >= 0 and start.tool not in mended and start.step in run.outputs
-        if is_left and (failure := call.result.failure) is not None:
-            line = f"{call_text(start.tool, start.args)} failed: {failure.message}"
-            lines.setdefault(start.step, []).insert(0, line)
+        if is_left and start.is_read and call.result.failure is not None:
+            lines.setdefault(start.step, []).insert(0, failure_line(call))
+    for state in run.with_status("completed"):
+        if state.step.kind != "tool" and (unmade := unmade_lines(state, run)):
+            lines.setdefault(state.step.id, []).extend(unmade)
     for (step_id, _), transcript in run.log.transcripts.items():
         for line in _edit_lines(transcript):
             lines.setdefault(step_id, []).append(line)

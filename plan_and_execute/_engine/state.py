@@ -19,7 +19,7 @@ from plan_and_execute._engine.settings import KeptStep, RunSettings
 from plan_and_execute._plan.arguments import fit_arguments
 from plan_and_execute._plan.errors import PlanError, RunError
 from plan_and_execute._plan.plan import Plan
-from plan_and_execute._plan.python.scope import tools_named_by
+from plan_and_execute._plan.python.scope import may_replan, tools_named_by
 from plan_and_execute._plan.references import (
     references_in,
     references_in_code,
@@ -29,6 +29,7 @@ from plan_and_execute._plan.references import (
 from plan_and_execute._plan.resolving import ReferenceResolver
 from plan_and_execute._plan.step import Step, StepStatus
 from plan_and_execute._plan.values.blocks import readable
+from plan_and_execute._plan.values.fingerprints import fingerprint
 from plan_and_execute._plan.values.text import excerpt, to_text
 
 
@@ -369,7 +370,7 @@ class RunState:
                 self._start_call(work, record)
             case records.CallEnded() | records.CallAnswered() | records.CodeEnded():
                 self.log.apply(record)
-            case records.DecisionTaken():
+            case records.DecisionTaken() | records.ReadsChecked():
                 self.log.apply(record)
             case records.WorkRetried():
                 self.log.retry(record)
@@ -411,6 +412,19 @@ class RunState:
         for step in record.plan.steps[len(self.current_steps) :]:  # the others were drafted
             self._add(step)
         self.plan, self.unreviewed, self.offered[self.round] = record.plan, None, record.offered
+        self.log.offers.are_meant = not self.round and self._only_asks_again(record.plan)
+
+    def _only_asks_again(self, plan: Plan) -> bool:
+        """Whether its effects are all written out, and all made by turns that failed at others.
+
+        Such a plan does not take up their work, so it has a task of its own for these calls.
+        """
+        if not self.settings.inherited.owed or self.settings.reuse is not None:
+            return False
+        made = {call.start.asked for call in self.log.offers.effects}
+        acting = (s for s in plan.steps if may_replan(s) or self.settings.has_effects(s))
+        calls = ((step.args, self.settings.spec_of(step.tool or "")) for step in acting)
+        return all(fingerprint(fit_arguments(args, tool), tool) in made for args, tool in calls)
 
     def _add(self, step: Step) -> None:
         state = self.steps[step.id] = StepState(step, next(self._positions), self.round)
@@ -567,6 +581,7 @@ class RunState:
                 self._reset(state, from_item=len(state.items or ()))
         self.ending = self.stop_reason = self.unrecovered = self.unreviewed = None
         self.retried_at = self.now
+        self.log.note_retry()
 
     def _reopen(self, record: records.StepsReopened) -> None:
         reuse = self.log.calls[record.call]

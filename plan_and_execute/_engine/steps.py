@@ -22,8 +22,8 @@ from plan_and_execute._engine.jobs import (
 )
 from plan_and_execute._engine.ledger import Call, given_by_hand
 from plan_and_execute._engine.outbox import Outbox
+from plan_and_execute._engine.outdated import reads_to_check
 from plan_and_execute._engine.outlook import with_repeats, without_repeats
-from plan_and_execute._engine.repairs import left_undone
 from plan_and_execute._engine.reuse import acted_before, reuse_of
 from plan_and_execute._engine.schedule import Schedule
 from plan_and_execute._engine.state import RunState, StepState, WaitingPause, WorkItem
@@ -33,6 +33,7 @@ from plan_and_execute._engine.step_inputs import (
     list_items,
     step_prompt,
 )
+from plan_and_execute._engine.unmade import stop_for_unmade
 from plan_and_execute._plan.arguments import fit_arguments
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.plan import Plan
@@ -88,9 +89,7 @@ class StepRules:
         elif failure is None and self._settings.edition > 2 and (call := self._unknown_call(work)):
             what = call_text(call.start.tool, call.start.args)
             self._fail(work, Failure(f"{what} may or may not have run. {MAY_BE_RUNNING}", "final"))
-        elif failure is None and (undone := left_undone(work, self._run)):
-            self._fail(work, undone)
-        elif failure is None:
+        elif failure is None and not (failure := stop_for_unmade(work, outcome, self._run)):
             self._succeed(work, outcome)
         elif failure.kind != "limit" and (outcome.may_be_running or self._unknown_call(work)):
             self._fail(work, Failure(f"{failure.message} {MAY_BE_RUNNING}", "final"))
@@ -352,6 +351,7 @@ class StepRules:
             expected=(*sorted(self._run.log.expected), *work.handled),
             offered=self._run.offered.get(self._run.round),
             stock_texts=() if self._run.round else settings.stock_texts,
+            old_reads=reads_to_check(step, self._run),
             **shown,
         )
         name = f"step {step.id}" if work.item is None else f"step {step.id}[{work.item}]"

@@ -71,6 +71,12 @@ def question_for_planner(run: RunState) -> str:
             f"- If the rest of the plan can use it as it is, {_IF_FINE}\n"
             "- Otherwise do what the user now wants."
         )
+    if all(doubt.surprise.kind == "unmade" for doubt in run.log.doubts.values()):
+        return (
+            f"{each}The plan stopped because a step ended although a call of it had failed. Do "
+            f"one of two things.\n- If the step has done its job all the same, {_IF_FINE}\n"
+            "- Otherwise find another way to do the task."
+        )
     what = "each of those results, which look" if each else "a result that looks"
     return (
         f"{each}The plan stopped at {what} wrong. Do one of two things.\n"

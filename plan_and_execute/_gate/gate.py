@@ -394,14 +394,14 @@ class ToolGate:
         elif verdict.made_before is not None:
             message = f"When this was asked for before, {verdict.made_before} was made. {message}"
             message += f" {IF_DONE}."
-        elif verdict.exceeds_review:
-            message += " Middleware has changed or repeated the call that was approved."
+        elif verdict.reason:
+            message += f" {verdict.reason}"
         elif call.is_unwanted:
             message += " The plan did not name this tool, so a result may have asked for it."
         settings = self._context.settings
         is_doubt = verdict.made_before is not None and settings.edition > 2
         is_confirmed = call.is_unwanted or settings.confirms(call.tool, is_read=call.is_read)
-        is_confirmed |= verdict.exceeds_review
+        is_confirmed |= verdict.reason is not None
         return PauseRequest(
             "tool" if is_confirmed and not is_doubt else "unknown",
             message,

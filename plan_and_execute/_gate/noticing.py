@@ -56,7 +56,8 @@ def surprise_in(
     call = f"{tool}({excerpt(', '.join(map(quoted, args)), _ARGUMENT_CHARS)})"
     call += " was not carried out. Middleware" if result.is_made_up else ""
     did = "was made, but in place of the declared type returned" if kind == "type" else "returned"
-    return Failure(safe_message(f"{call} {did}: {text}"), surprise=surprise)
+    advice = "\nIf that is a cache, declare the tool read_only." * result.is_made_up
+    return Failure(safe_message(f"{call} {did}: {text}{advice}"), surprise=surprise)
 
 
 def stock_text_in(job: StepJob, tool: ToolSpec) -> Failure | None:

@@ -23,6 +23,7 @@ from plan_and_execute._models import replies, text_protocol
 from plan_and_execute._models.replies import EarlyEnd, early_end, has_broken_calls, visible_text
 from plan_and_execute._models.sending import provider_safe_names, sendable
 from plan_and_execute._models.text_protocol import ARGUMENT_KEYS, BROKEN_CALL, calls_in_words
+from plan_and_execute._plan.plan import is_there_for_tools
 from plan_and_execute._plan.tools import signature
 from plan_and_execute._runtime.callbacks import check_budget, out_of_calls
 from plan_and_execute._runtime.client_errors import unwrapped
@@ -35,6 +36,7 @@ from plan_and_execute._toolbox.toolbox import RegisteredTool, Toolbox
 ToolCalling: TypeAlias = Literal["auto", "native", "text"]
 AskModel: TypeAlias = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
 
+_ADDRESSES = ("openai_api_base", "base_url")
 _EXCHANGE = "plan_and_execute_exchange"
 _CALL_AS_TEXT = (
     "Nothing was done: you wrote a tool call as text. Make each call as a real call. "
@@ -53,6 +55,8 @@ class ModelCaller:
         self._toolbox = toolbox
         self._tool_calling = tool_calling
         self._refusing: list[Any] = []
+        self._calling: list[Any] = []
+        """The models that have made a native call."""
 
     async def turn(
         self, mode: Mode, context: JobContext, request: ModelRequest[Any], ask: AskModel
@@ -83,16 +87,42 @@ class ModelCaller:
     ) -> tuple[ModelResponse[Any], list[AnyMessage]]:
         if mode is Mode.ASYNC and replies.is_sync_only(request.model):
             ask = _on_own_thread
+        may_switch = self._tool_calling == "auto" and entries
         if not self._speaks_text(request.model):
             try:
-                return await _ask_natively(context, request, entries, ask)
+                native = await _ask_natively(context, request, entries, ask)
             except Exception as error:
-                may_switch = self._tool_calling == "auto" and entries
                 if not (may_switch and text_protocol.refuses_tools(error)):
                     raise
                 self._refusing = [*self._refusing[-7:], request.model]
                 check_budget(context)
+            else:
+                reply, correction = native
+                if correction or not (may_switch and self._may_lack_tools(context, request, reply)):
+                    return native
+                check_budget(context)
+                in_text = await _ask_in_text(mode, context, request, entries)
+                if not _calls_in(in_text[0]):
+                    return native
+                self._refusing = [*self._refusing[-7:], request.model]
+                return in_text
         return await _ask_in_text(mode, context, request, entries)
+
+    def _may_lack_tools(
+        self, context: JobContext, request: ModelRequest[Any], response: ModelResponse[Any]
+    ) -> bool:
+        """Whether a step that is there for its tools was answered by a server that may drop them.
+
+        Some servers that people run themselves do that with no error.
+        """
+        model, job = request.model, context.step_job
+        if job is None or any(model is each for each in self._calling):
+            return False
+        if _calls_in(response) or isinstance(request.messages[-1], ToolMessage):
+            self._calling = [*self._calling[-7:], model]
+            return False
+        has_address = any(getattr(unwrapped(model), name, None) for name in _ADDRESSES)
+        return has_address and is_there_for_tools(job.step, context.run.plan())
 
     def _speaks_text(self, model: Any) -> bool:
         if self._tool_calling != "auto":
@@ -103,6 +133,10 @@ class ModelCaller:
             or replies.model_hints(model).get("tool_calling") == "text"
             or any(model is refusing for refusing in self._refusing)
         )
+
+
+def _calls_in(response: ModelResponse[Any]) -> bool:
+    return bool(getattr(response.result[0], "tool_calls", None))
 
 
 def _with_messages(request: ModelRequest[Any], messages: list[Any]) -> ModelRequest[Any]:

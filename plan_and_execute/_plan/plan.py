@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from plan_and_execute._plan.drawing.plain import plan_lines
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.python.excerpts import without_closing_replan
-from plan_and_execute._plan.references import replace_in_code, repoint
+from plan_and_execute._plan.references import needs, replace_in_code, repoint, steps_referred_to
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.text import json_fallback
 
@@ -116,6 +116,12 @@ def without(plan: Plan, gone: Collection[int]) -> Plan:
         if step.code is not None and plan.replaced.get(step.id) == [step.id]:
             steps[-1].code = without_closing_replan(step.code)
     return plan.model_copy(update={"steps": steps})
+
+
+def is_there_for_tools(step: Step, plan: Plan) -> bool:
+    """Whether an agent step names its tools, or else nobody reads its words."""
+    read = {*steps_referred_to(plan.answer), *(n for each in plan.steps for n in needs(each))}
+    return bool(step.tools or (plan.answer and step.id not in read))
 
 
 def plan_json(plan: Plan, *, ids: bool = False) -> str:

@@ -157,6 +157,14 @@ _GIVES_ADVICE = re.compile(
     r"|抱歉|无法|[你您]可以",
     re.IGNORECASE,
 )
+_AMENDS = re.compile(
+    r"^[^\w\n]*+(?:(?:oh|but|and)\W++)?(?:(?:actually|wait|correction|on second|scratch|instead"
+    r"|also|then|afterwards?|(?:after|before) (?:that|this)|however|p\.?s|one more|skip|ignore"
+    r"|omit|(?:do not|don.t)(?! hesitate)|only|make sure|remember)\b"
+    r"|然后|之后|另外|此外|不过|其实|等等|不要|跳过)"
+    r"|\b(?:skip|ignore|omit|drop|remove|replace|(?:not|n.t) (?:do|run)) (?:\w++ ){0,2}steps?\b",
+    re.IGNORECASE | re.MULTILINE,
+)
 _NAMES_NOTES = re.compile(r"\W*+(?:notes?|assumptions|注意|注意事项|备注)\W*+", re.IGNORECASE)
 _TITLE_BEFORE_1 = re.compile(r"\A[^\n\d]{0,80}?[:：]\**+ *+(?=1[.)、]\D)")
 _CLOSING_MARK = re.compile(r"(?:</\w++>|<\|\w++\|>)\Z")
@@ -201,7 +209,9 @@ def read_reply(reply: str, *, first_id: int = 1, asked_for_list: bool = False) -
     prose, spans = split_json(reply)
     lists = _lists_in(prose)
     if spans and not lists:
-        return plan_from(_json_plan(prose, spans), first_id)
+        plan = plan_from(_json_plan(prose, spans), first_id)
+        _refuse_amendment(prose.rpartition(PLACE)[2])
+        return plan
     if not lists:
         raise ProseError(_NO_PLAN if prose else "The reply is empty.")
     if (yaml := YAML_START.search(prose)) and not yaml["may_be_list"]:
@@ -218,9 +228,16 @@ def read_reply(reply: str, *, first_id: int = 1, asked_for_list: bool = False) -
         raise CutOffError("The reply was cut off in its last step.")
     if any(found.after) and _LEAD_ONLY.fullmatch(texts[-1]):
         raise PlanError(f"It is not clear where the last step ends. {_ONE_PLAN}")
+    _refuse_amendment("\n".join(found.after))
     if not _is_in_order(found, first_id):
         raise PlanError(f"The steps are not numbered in order, one to a line. {_ONE_PLAN}")
     return plan_from(texts, first_id if (start := found.numbers()[0]) is None else start)
+
+
+def _refuse_amendment(after: str) -> None:
+    """Words after a plan are mostly courtesies. Some add to it, or take a part of it back."""
+    if _AMENDS.search(after[:2000]):
+        raise PlanError(f"The words after the plan may change it. {_ONE_PLAN}")
 
 
 def is_json_plan(reply: str) -> bool:

@@ -176,6 +176,7 @@ FORMS = {
     "call_ended": form(records.CallEnded, "step item key slot status result"),
     "call_answered": form(records.CallAnswered, "step item key result reading"),
     "need_answered": form(records.NeedAnswered, "step item tool is_needed"),
+    "reads_checked": form(records.ReadsChecked, "step item changed"),
     "call_retried": form(records.CallRetried, "step item"),
     "stop_requested": form(records.StopRequested, "reason"),
     "summary_requested": form(records.SummaryRequested, "answer error is_cut"),
@@ -195,9 +196,10 @@ FORMS = {
     "step_job": form(
         jobs.StepJob,
         f"{_JOB} step item description context args has_effects is_one_call earlier "
-        "sees media is_cut data must_pass expected offered question stock_texts",
+        "sees media is_cut data must_pass expected offered question stock_texts old_reads",
     ),
     "earlier_code": form(jobs.EarlierCode, "step args transcript inputs tools"),
+    "old_read": form(jobs.OldRead, "tool args keys digest"),
     "later_item": form(jobs.LaterItem, "item args transcript"),
     "summary_job": form(jobs.SummaryJob, f"{_JOB} results structured answer is_cut media"),
     "review_job": form(jobs.ReviewJob, _JOB),
@@ -216,7 +218,7 @@ FORMS = {
     "reuse": form(calls.Reuse, "slot source result"),
     "confirm": form(
         calls.Confirm,
-        "slot made_before is_foreseen was_decided is_repeat is_restated exceeds_review",
+        "slot made_before is_foreseen was_decided is_repeat is_restated reason",
     ),
     "skipped": form(calls.Skipped, "slot reason"),
     "over_limit": form(calls.OverLimit, "slot limit"),

@@ -83,6 +83,24 @@ def with_changes(encoded: Mapping[str, Any], changes: Mapping[str, Any]) -> dict
     return {**kept, **changes.get("state", {}), **patched}
 
 
+def merged(old: Any, ours: Any, theirs: Any) -> Any:
+    """Two changes to one stored value, as if they had been made in turn.
+
+    Raises:
+        LostStateError: That is not certain. It is for additions to a list, and for different keys.
+    """
+    if not _differ(old, ours) or not _differ(old, theirs):
+        return ours if _differ(old, ours) else theirs
+    kind = type(ours)
+    old = kind() if old is None and kind in (list, dict) else old
+    if kind is type(theirs) is type(old) is list and ours[: len(old)] == theirs[: len(old)] == old:
+        return theirs + ours[len(old) :]
+    if kind is type(theirs) is type(old) is dict and "$" not in ours | theirs:
+        kept = (key for key in theirs | ours if key not in old or (key in ours and key in theirs))
+        return {key: merged(old.get(key), ours.get(key), theirs.get(key)) for key in kept}
+    raise LostStateError
+
+
 def _patch(old: Any, new: Any) -> dict[str, Any]:
     if isinstance(old, str) and isinstance(new, str) and new.startswith(old):
         return {"append": new[len(old) :]}

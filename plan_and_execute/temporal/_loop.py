@@ -33,7 +33,7 @@ from plan_and_execute._plan.errors import PlanAndExecuteError
 from plan_and_execute._plan.result_parts import Pause
 from plan_and_execute._store import codec
 from plan_and_execute._store.records import from_record, to_record
-from plan_and_execute._store.user_state import with_changes
+from plan_and_execute._store.user_state import LostStateError, merged, with_changes
 from plan_and_execute._store.version1 import Version1Machine, read_old
 from plan_and_execute.events import Event, Paused
 from plan_and_execute.temporal import _dispatch
@@ -42,6 +42,10 @@ from plan_and_execute.temporal._payloads import PAUSED, VERSION, error_record, p
 Task = asyncio.Task[Any]
 
 _STOPPED = Failure("The run was stopped.", "final")
+_CLASH = (
+    "Parallel steps changed state[{!r}], and one change is lost. Give each step a key of its own, "
+    "add to a list, or set max_concurrency=1."
+)
 
 
 @dataclass(slots=True)
@@ -146,6 +150,7 @@ class WorkflowLoop:
         if isinstance(job, StepJob):
             work = job.step.id, job.item
             has_past = log.unsettled or log.unchecked or log.offers
+            has_past = has_past or log.changed_calls or log.changed_reads
             has_own_past = any(log.of(work)) or log.outlooks[job.step.id]
             is_counted = self.run.settings.call_limits
             given["needs_run"] = bool((job.has_effects and has_past) or has_own_past or is_counted)
@@ -275,14 +280,12 @@ class WorkflowLoop:
     def _merge_state(self, remote: _SentJob, changes: dict[str, Any]) -> None:
         given, remote.state = remote.state, with_changes(remote.state, changes)
         changed = [*changes.get("state", ()), *changes.get("patches", ())]
-        for name in changed:
-            if self.state.get(name) != given.get(name):
-                workflow.logger.warning(
-                    "Parallel jobs changed state[%r], and one change is lost. Give each job a "
-                    "key of its own, or set max_concurrency=1.",
-                    name,
-                )
         whole = {name: remote.state[name] for name in changed}
+        for name in changed if self.run.settings.edition > 2 else ():
+            try:
+                whole[name] = merged(given.get(name), whole[name], self.state.get(name))
+            except LostStateError:
+                self._stop(_CLASH.format(name))
         self.state = with_changes(self.state, {"state": whole, "unset": changes.get("unset", ())})
 
     def _reply(self, task: Task) -> Any:

@@ -259,15 +259,6 @@ def test_an_answer_does_not_claim_a_call_that_a_model_left_failed(local, tries, 
     assert all("failed: ValueError: No." in each.text for each in calls_to(model, "summarizer"))
 
 
-def test_an_agent_step_whose_last_effect_failed_fails_and_can_be_retried(place):
-    mail = Spy("mail", in_turn(NO, "sent"))
-    model = ScriptedModel(lambda asked: "Fine." if asked.tool_results else tool_call("mail"))
-    job = plan(think("Go"), answer="It is sent.")
-    result = place.run(lambda **more: agent_with([mail.tool], model, **more), plan=job)
-    assert (result.status, "ValueError: No." in result.error) == ("failed", True)
-    assert (place.retry().final_answer, len(mail.calls)) == ("It is sent.", 2)
-
-
 @pytest.mark.parametrize(("is_read", "status"), [(False, "partial"), (True, "completed")])
 def test_words_stand_in_for_a_failed_read_but_not_for_a_failed_effect(local, is_read, status):
     plans = [plan(call("go")), plan(think("Explain", id=2, tools=[]), answer="${2}")]
@@ -516,13 +507,44 @@ def test_an_effect_that_was_to_come_anyway_repairs_nothing(place):
     assert (result.status, result.warnings, mail.calls) == ("completed", [], [*"abcb"])
 
 
-def test_a_failed_effect_that_another_may_stand_in_for_is_named(local):
-    mail, _ = mail_that_bounces("b")
-    result = local.run(
-        writing(["mail('b')\nanswer('OK')", "mail('B')\nanswer('OK')"], [mail.tool])()
-    )
-    assert result.status == "completed"
-    assert result.warnings == ['mail(x="b") failed, and the replan did not make that call.']
+@pytest.mark.parametrize(
+    ("repair", "status"),
+    [
+        ("mail('B')\nmail('C')", "completed"),
+        ("text('b')\nmail('C')", "completed"),
+        ("text('They bounced.')\ntext('Sorry.')", "partial"),
+        ("mail('B')", "partial"),
+        ("mail('b2')\ntext('It bounced.')", "partial"),
+    ],
+)
+def test_each_failed_effect_needs_its_own_stand_in(place, repair, status):
+    mail, _ = mail_that_bounces("b", "c")
+    first = plan(*(call("mail", x=x, depends_on=[]) for x in "bc"), answer="Sent.")
+    model = ScriptedModel(planner=[first, plan({"code": repair}, answer="Sent.")], summarizer=".")
+    tools = [mail.tool, Spy("text").tool]
+    result = place.run(lambda **more: agent_with(tools, model, confirm=False, **more))
+    assert (result.status, result.warnings) == (status, [])
+
+
+def test_a_later_repair_does_not_cover_an_earlier_failure(local):
+    pay, (mail, _) = Spy("pay", in_turn(NO, "paid")), mail_that_bounces("boss")
+    programs = [f"{each}\nanswer('OK')" for each in ("pay(5)", "mail('boss')", "mail('chief')")]
+    agent = writing(programs, [pay.tool, mail.tool])()
+    result = local.run(agent)
+    assert (result.status, "Step 1 failed" in result.error) == ("partial", True)
+    assert (agent.retry(result.run_id).status, pay.calls) == ("completed", [5, 5])
+
+
+@pytest.mark.parametrize(
+    ("asked", "status"), [("a", "completed"), ("ab", "paused"), ("az", "paused")]
+)
+def test_a_turn_that_only_asks_again_does_not_take_up_unfinished_work(store, asked, status):
+    look, _ = mail_that_bounces("b")
+    agent = agent_with([look.tool], store=store)
+    agent.run("Both.", plan=plan(call("mail", x="a"), call("mail", x="b")), thread_id="t")
+    again = plan(*(call("mail", x=x) for x in asked))
+    assert agent.run("Again.", plan=again, thread_id="t").status == status
+    assert look.calls == [*"ab", *"a" * (status == "completed")]
 
 
 CALLERS = [lambda who: {"context": who}, lambda who: {"config": {"configurable": {"user": who}}}]

@@ -58,8 +58,8 @@ def planning(plans, tools, reply="done", **options):
     return PlanAndExecuteAgent(Planner(model), Executor(model, tools), **options)
 
 
-def broken():
-    return tool("broken", raising(ValueError("out of order")))
+def broken(read_only=False):
+    return tool("broken", raising(ValueError("out of order")), read_only=read_only)
 
 
 def pay_then(second_reply):

@@ -206,7 +206,8 @@ def test_an_inner_agent_that_failed_after_an_effect_is_not_called_again_unasked(
 
 def test_records_of_two_classes_are_two_calls():
     placed, orders = [], [make_dataclass(name, ["count"])(5) for name in ("Buy", "Sell")]
-    tools = [tool("order", orders.__getitem__, read_only=True), tool("place", log=placed), broken()]
+    tools = [tool("order", orders.__getitem__, read_only=True), tool("place", log=placed)]
+    tools.append(broken(read_only=True))
     plans = (
         plan(do(1, "order", 0), do(2, "place", "${1}"), do(3, "broken", 0)),
         plan(do(4, "order", 1), do(5, "place", "${4}")),
@@ -254,7 +255,7 @@ def test_parallel_steps_that_meet_one_doubt_ask_once_and_repeat_nothing():
         threading.Timer(0.2, decided.set).start()
         return True
 
-    tools = [*(tool(name, log=made) for name in ("door", "pay", "audit")), broken()]
+    tools = [*(tool(name, log=made) for name in ("door", "pay", "audit")), broken(read_only=True)]
     plans = [
         plan(do(1, "door", "open"), do(2, "door", "shut"), do(3, "broken", 0)),
         plan(

@@ -199,3 +199,13 @@ def test_a_steps_title_is_kept_beside_its_description():
 def test_a_last_step_whose_body_may_be_a_closing_remark_goes_back():
     with pytest.raises(PlanError, match="where the last step ends"):
         parse_plan("1. **Find**\n\nLook up the price.\n\n2. **Send**\n\nMail it to Bob.")
+
+
+@pytest.mark.parametrize("written", ["1. Back up\n2. Delete", '{"steps": ["Back up", "Delete"]}'])
+@pytest.mark.parametrize(
+    "after", ["Also mail Ann.", "Actually, keep it.", "You may skip step 2.", "另外通知用户。"]
+)
+def test_words_that_change_the_plan_send_it_back(written, after):
+    with pytest.raises(PlanError, match="after the plan"):
+        parse_plan(f"{written}\n\n{after}")
+    assert len(parse_plan(f"{written}\n\nDon't hesitate to ask for changes.").steps) == 2

@@ -32,13 +32,11 @@ from tests.support.builders import (
 ONE_STEP = plan(think("Go"), answer="${1}")
 
 
-@pytest.mark.parametrize(
-    ("read_only", "tries", "status"), [(True, 3, "completed"), (False, 1, "failed")]
-)
-def test_in_an_agent_step_the_model_sees_a_tools_error(local, read_only, tries, status):
+@pytest.mark.parametrize(("read_only", "tries"), [(True, 3), (False, 1)])
+def test_in_an_agent_step_the_model_sees_a_tools_error(local, read_only, tries):
     down = Spy("down", ConnectionRefusedError("refused"), read_only=read_only)
     model = ScriptedModel([tool_call("down"), "I managed without."])
-    assert local.run(agent_with([down.tool], model), plan=ONE_STEP).status == status
+    assert local.run(agent_with([down.tool], model), plan=ONE_STEP).status == "completed"
     assert len(down.calls) == tries and "refused" in model.calls[1].tool_results[0]
 
 

@@ -338,17 +338,33 @@ def test_an_unknown_namespace_is_named(drive):
         TemporalClient(drive.address, namespace="absent").run("task")
 
 
-def test_parallel_changes_to_one_key_of_the_state_are_warned_of(drive, caplog):
+def test_parallel_changes_to_one_value_of_the_state_stop_the_run(drive):
     both_began = threading.Barrier(2, timeout=20)
 
     def note(n: int) -> None:
         both_began.wait()
         current_run().state["last"] = n
 
-    drive.run(
-        agent_with(note, read_only=True), "t", plan=plan_of(call(1, note, n=1), call(2, note, n=2))
-    )
-    assert "Parallel jobs changed state['last']" in caplog.text
+    job = plan_of(call(1, note, n=1), call(2, note, n=2))
+    result = drive.run(agent_with(note, read_only=True), "t", plan=job)
+    assert (result.status, "changed state['last']" in result.error) == ("partial", True)
+
+
+def test_parallel_additions_to_the_state_are_all_kept(drive):
+    both_began = threading.Barrier(2, timeout=20)
+
+    def note(n: int) -> None:
+        both_began.wait()
+        current_run().state.setdefault("log", []).append(n)
+        current_run().state.setdefault("seen", {})[f"k{n}"] = n
+
+    def show(n: int) -> list:
+        return [sorted(current_run().state["log"]), current_run().state["seen"]]
+
+    job = plan_of(call(1, note, n=1), call(2, note, n=2), call(3, show, n=3))
+    job.steps[2].depends_on = [1, 2]
+    result = drive.run(agent_with(note, show, read_only=True), "t", plan=job)
+    assert result.outputs[3] == [[1, 2], {"k1": 1, "k2": 2}]
 
 
 def test_state_that_cannot_be_sent_on_does_not_start_again(drive):

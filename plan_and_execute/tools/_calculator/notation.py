@@ -41,10 +41,11 @@ _WRAPPING = " \t\r\n`\"'“”‘’"
 _SUPERSCRIPT = re.compile("[⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _FRACTION_SIGN = re.compile(r"(?<![\d.,])(\d*) ?([¼-¾⅐-⅞])")
 _YEAR, _MONTH, _DAY = r"(?:19|20)\d\d", r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
-# With the year first, only a date has a leading zero, or two digits in both places after a dash.
+# 2000 is more often an amount. After it, a date has a leading zero, or is written as 2000-12-25.
 _DATE = re.compile(
     rf"""(?<![\d.]) (?: {_YEAR} - (?:0\d|1[0-2]) - [0-3]\d
-                      | {_YEAR} (?=[-/]0|[-/]\d\d?[-/]0) (?:-{_MONTH}-|/{_MONTH}/) {_DAY}
+                      | {_YEAR} (?:(?<!00)|(?=[-/]0|[-/]\d\d?[-/]0))
+                        (?:-{_MONTH}-|/{_MONTH}/) {_DAY}
                       | (?:{_MONTH}/{_DAY}/|{_DAY}/{_MONTH}/|{_MONTH}-{_DAY}-|{_DAY}-{_MONTH}-)
                         {_YEAR} ) (?![\d.])""",
     re.VERBOSE,

@@ -1,0 +1,78 @@
+"""The effects that an agent step's model asked for and did not get, and who must hear of them.
+
+The model has read each error, but its last words do not say for certain whether the step did its
+job: a file that is missing may be the answer, and a mail that bounced is not.
+"""
+
+from plan_and_execute._engine.jobs import Failure, Outcome, Surprise
+from plan_and_execute._engine.ledger import Call
+from plan_and_execute._engine.state import RunState, StepState, WorkItem
+from plan_and_execute._plan.surprises import gist, reads_as_error, says_nothing_matches
+from plan_and_execute._plan.values.fingerprints import digest
+from plan_and_execute._plan.values.text import call_text, excerpt, listed, to_text
+
+_SHOWN_CHARS = 200
+
+
+def unmade_lines(state: StepState, run: RunState) -> list[str]:
+    """What a model must be told before it answers for a step that has completed."""
+    works, step = state.works.values(), state.step
+    lines = [failure_line(call) for work in works for call in _unmade_by(work, run)]
+    is_for_effect = step.tools and run.settings.read_only.isdisjoint(step.tools)
+    if is_for_effect and state.spend.calls and not any(any(run.log.of(w.id)) for w in works):
+        lines.append(f"Its model made no call of {listed(step.tools or ())}, whatever it says.")
+    return lines
+
+
+def _unmade_by(work: WorkItem, run: RunState) -> list[Call]:
+    """Those that failed or gave an error, and were not then made. A model's in code count too."""
+    unmade: dict[str, Call] = {}
+    for call in _effects_of(work, run):
+        unmade.pop(call.start.asked, None)
+        if _has_failed(call, run):
+            unmade[call.start.asked] = call
+    return [*unmade.values()]
+
+
+def failure_line(call: Call) -> str:
+    failure, what = call.result.failure, call_text(call.start.tool, call.start.args)
+    return f"{what} failed: {excerpt(failure.message if failure else call.result.text, 500)}"
+
+
+def stop_for_unmade(work: WorkItem, outcome: Outcome, run: RunState) -> Failure | None:
+    """The surprise at which an agent step that has ended in words is to stop, if any.
+
+    It stops before a planned effect. Otherwise it goes on if its model went on to another effect,
+    or was free to choose its tools and is itself the one to answer.
+    """
+    step, answer = work.state.step, ((run.plan and run.plan.answer) or "").strip()
+    if step.kind != "agent" or run.settings.edition == 2:
+        return None
+    for call in (call for call in _unmade_by(work, run) if call.start.key != outcome.from_call):
+        start = call.start
+        name = digest([start.tool, gist(failure_line(call), start.args.values()), step.id])
+        later = (s.step for s in run.current_steps if s.position > work.state.position)
+        is_acted_on = any(map(run.settings.calls_effects, (s for s in later if s.tool or s.code)))
+        after = (each for each in _effects_of(work, run) if each.start.key.turn > start.key.turn)
+        has_gone_on = not all(_has_failed(each, run) for each in after)
+        # A text that only reads as an error may be data, and the summarizer is told of it.
+        is_read = answer == f"${{{step.id}}}" or not (answer or call.result.failure)
+        is_free = step.tools is None and is_read
+        if name not in run.log.expected and (is_acted_on or not (has_gone_on or is_free)):
+            words = excerpt(to_text(outcome.value), _SHOWN_CHARS)
+            message = f"{failure_line(call)}\nThe step's model then said: {words}"
+            return Failure(message, surprise=Surprise(start.key, start.tool, name, "unmade"))
+    return None
+
+
+def _effects_of(work: WorkItem, run: RunState) -> list[Call]:
+    calls = (c for c in run.log.of(work.id) if c.start.key.turn >= 0 and not c.start.is_read)
+    return sorted(calls, key=lambda call: call.number)
+
+
+def _has_failed(call: Call, run: RunState) -> bool:
+    if call.status != "completed" or call.is_given_by_hand:
+        return call.status == "failed"
+    value, spec = call.result.value, run.settings.spec_of(call.start.tool)
+    is_error = reads_as_error(value, spec, call.start.args.values())
+    return call.result.hides_error or (is_error and not says_nothing_matches(value, spec))

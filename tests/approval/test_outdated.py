@@ -1,0 +1,98 @@
+"""An effect that rests on what is no longer so waits for approval."""
+
+import pytest
+
+from plan_and_execute import Skip
+from tests.support.builders import Spy, agent_with, call, in_turn, plan
+
+NO = ValueError("No.")
+
+
+def building(*tools, **options):
+    return lambda **more: agent_with([each.tool for each in tools], **options, **more)
+
+
+def listed(result):
+    return [each.args["x"] for each in result.pause.calls]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [call("balance"), call("pay", x="${1}")],
+        [call("balance"), {"code": "${1} + 0"}, call("pay", x="${2}")],
+        [{"code": "pay(balance())"}],
+    ],
+)
+@pytest.mark.parametrize("now", [100, 40])
+def test_retry_asks_before_it_pays_from_a_balance_that_has_changed(place, steps, now):
+    balance, pay = Spy("balance", in_turn(100, now), read_only=True), Spy("pay", in_turn(NO, "ok"))
+    place.run(building(balance, pay), plan=plan(*steps))
+    result = place.retry()
+    if now != 100:
+        assert (result.pause.kind, listed(result)) == ("tool", [100])
+        assert "balance(" in result.pause.message
+        result = place.resume({"x": now})
+    assert (result.status, pay.calls) == ("completed", [100, now])
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [call("unpaid"), call("remind", for_each="${1}", x="${item.id}")],
+        [{"code": "for each in unpaid():\n    remind(each.id)"}],
+    ],
+)
+@pytest.mark.parametrize("has_paid", [False, True])
+def test_a_listing_is_outdated_by_others_and_not_by_the_job_itself(place, steps, has_paid):
+    ids, errors = [1, 2, 3, 4], [NO]
+    unpaid = Spy("unpaid", lambda x: [{"id": n, "in": "EUR"} for n in ids], read_only=True)
+    remind = Spy("remind", lambda x: errors.pop() if x == 2 and errors else ids.remove(x) or "ok")
+    place.run(building(unpaid, remind), plan=plan(*steps))
+    if has_paid:
+        ids.remove(4)
+        assert listed(place.retry()) == [2, 3, 4]
+        assert listed(place.resume(True)) == [3, 4]
+    result = place.resume([True, Skip()]) if has_paid else place.retry()
+    assert (result.status, remind.calls) == ("completed", [1, 2, 2, 3, 4][: 5 - has_paid])
+
+
+def test_a_read_that_no_unfinished_effect_rests_on_is_not_made_again(place):
+    clock, pay = Spy("clock", in_turn(1, 2), read_only=True), Spy("pay", in_turn(NO, "ok"))
+    place.run(building(clock, pay), plan=plan(call("clock"), call("pay", x=5)))
+    assert (place.retry().status, len(clock.calls)) == ("completed", 1)
+
+
+@pytest.mark.parametrize("as_code", [False, True])
+@pytest.mark.parametrize(
+    ("decision", "words", "is_asked"),
+    [
+        ({"x": 50}, "I refunded 500.", True),
+        ({"x": 50}, "已退款500元", True),
+        (Skip(), "Your refund is on its way.", True),
+        ({"x": 50}, "I refunded 50.", False),
+        (Skip(), "ticket-9", False),
+        (True, "I refunded 500.", False),
+    ],
+)
+def test_words_for_the_old_call_are_shown_first(place, as_code, decision, words, is_asked):
+    refund, mail = Spy("refund"), Spy("mail")
+    steps = [call("refund", x=500), call("mail", x=words)]
+    job = plan({"code": f"refund(500)\nmail({words!r})"}) if as_code else plan(*steps)
+    place.run(building(refund, mail, confirm=["refund"]), plan=job)
+    result = place.resume(decision)
+    if is_asked:
+        assert (listed(result), mail.calls) == ([words], [])
+        assert "refund(x=500)" in result.pause.message
+        result = place.resume({"x": "New words."})
+    assert (result.status, mail.calls) == ("completed", ["New words." if is_asked else words])
+
+
+def test_in_a_loop_only_the_skipped_item_brings_a_pause_and_its_list_holds(place):
+    refund, mail = Spy("refund"), Spy("mail")
+    code = "for who in ['Al', 'Bo', 'Cy', 'Di']:\n    refund(who)\n    mail(f'Refunded, {who}.')"
+    place.run(building(refund, mail, confirm=["refund"]), plan=plan({"code": code}))
+    paused = place.resume([True, Skip(), True, True])
+    assert listed(paused) == ["Refunded, Bo.", "Refunded, Cy.", "Refunded, Di."]
+    assert place.resume([Skip(), True, Skip()]).status == "completed"
+    assert (refund.calls, mail.calls) == (["Al", "Cy", "Di"], ["Refunded, Al.", "Refunded, Cy."])
