@@ -18,6 +18,10 @@ def unmade_lines(state: StepState, run: RunState) -> list[str]:
     """What a model must be told before it answers for a step that has completed."""
     works, step = state.works.values(), state.step
     lines = [failure_line(call) for work in works for call in _unmade_by(work, run)]
+    for work in works:
+        for key, result in run.log.transcripts[work.id].results.items():
+            if key.turn >= 0 and result.is_made_up and not run.log.at(work.id, key):
+                lines.append(f"Middleware answered in place of a tool: {excerpt(result.text, 500)}")
     is_for_effect = step.tools and run.settings.read_only.isdisjoint(step.tools)
     if is_for_effect and state.spend.calls and not any(any(run.log.of(w.id)) for w in works):
         lines.append(f"Its model made no call of {listed(step.tools or ())}, whatever it says.")
@@ -72,7 +76,7 @@ def _effects_of(work: WorkItem, run: RunState) -> list[Call]:
 
 def _has_failed(call: Call, run: RunState) -> bool:
     if call.status != "completed" or call.is_given_by_hand:
-        return call.status == "failed"
+        return call.status in ("failed", "partial")
     value, spec = call.result.value, run.settings.spec_of(call.start.tool)
     is_error = reads_as_error(value, spec, call.start.args.values())
     return call.result.hides_error or (is_error and not says_nothing_matches(value, spec))

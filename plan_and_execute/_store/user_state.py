@@ -93,11 +93,13 @@ def merged(old: Any, ours: Any, theirs: Any) -> Any:
         return ours if _differ(old, ours) else theirs
     kind = type(ours)
     old = kind() if old is None and kind in (list, dict) else old
-    if kind is type(theirs) is type(old) is list and ours[: len(old)] == theirs[: len(old)] == old:
+    if kind is type(theirs) is type(old) is list and ours[: len(old)] == old:
         return theirs + ours[len(old) :]
     if kind is type(theirs) is type(old) is dict and "$" not in ours | theirs:
         kept = (key for key in theirs | ours if key not in old or (key in ours and key in theirs))
         return {key: merged(old.get(key), ours.get(key), theirs.get(key)) for key in kept}
+    if kind in (str, bool) and ours == theirs:  # not a number, since each may have added 1
+        return ours
     raise LostStateError
 
 

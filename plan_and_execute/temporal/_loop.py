@@ -149,8 +149,8 @@ class WorkflowLoop:
         }
         if isinstance(job, StepJob):
             work = job.step.id, job.item
-            has_past = log.unsettled or log.unchecked or log.offers
-            has_past = has_past or log.changed_calls or log.changed_reads
+            has_changes = log.changed_calls or log.changed_reads
+            has_past = log.unsettled or log.unchecked or log.offers or has_changes
             has_own_past = any(log.of(work)) or log.outlooks[job.step.id]
             is_counted = self.run.settings.call_limits
             given["needs_run"] = bool((job.has_effects and has_past) or has_own_past or is_counted)

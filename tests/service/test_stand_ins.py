@@ -96,3 +96,10 @@ def test_or_the_last_words_once_the_effect_is_made():
     send, given = Spy("send"), plan(think("Send it", tools=["send"]), answer="Sent.")
     agent = agent_with([send.tool], ScriptedModel(tool_call("send")), middleware=[finish])
     assert (agent.run("t", plan=given).final_answer, len(send.calls)) == ("Sent.", 1)
+
+
+def test_the_answer_does_not_claim_a_models_call_that_middleware_answered():
+    model = ScriptedModel([tool_call("send"), "I may not."], summarizer="Not sent.")
+    agent = agent_with([Spy("send").tool], model, middleware=[deny])
+    assert agent.run("t", plan=plan(think("Send it"), answer="Sent.")).final_answer == "Not sent."
+    assert SAID in calls_to(model, "summarizer")[0].text
