@@ -7,7 +7,7 @@ call, where any negation will do.
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from plan_and_execute._plan.arguments import json_types
@@ -34,9 +34,10 @@ _PAGE = re.compile(r"\A\s*traceback \(most|<title>\s*(?:[45]\d\d [a-z]|error\s*<
 _COMMAND_FAILED = re.compile(r"^(?:error:|fatal:|nothing to commit|no changes added)", re.MULTILINE)
 _FIRST_SENTENCE = re.compile(r"[^\n]{1,120}?(?:[.:!]\s|[。：！])")
 _BAD_NEWS = re.compile(
-    r"""\b(?: errors?\b(?!\ rate) | fail(?:ed|ure|\Z) | denied | declined | refused | rejected | sorry
-          | forbidden | unauthori[sz]ed | invalid | unavailable | insufficient | unsuccessful
-          | exceeded | expired | timed\ out | timeout | bad\ (?:gateway|request|credentials)
+    r"""\b(?: errors?\b(?!\ rate) | fail(?:ed|ure|\Z) | denied | declined | refused | rejected
+          | sorry | forbidden | unauthori[sz]ed | invalid | unavailable | insufficient
+          | unsuccessful | exceeded | expired | timed\ out | timeout
+          | bad\ (?:gateway|request|credentials)
           | rate.limit(?:ed)? | too\ many | out\ of\ stock | already\ \w+(?:ed|ts|en|id) | eacces
           | enoent | no\ such | no\ [\w\ -]{1,30}\ (?:found|left|available|named|with\ id)
           | can(?:not|.t) | could(?:\ not|n.t) | does(?:\ not|n.t)\ exist | unknown\ \w+\ ?[:'"]
@@ -83,7 +84,9 @@ _NOT_SET_UP = re.compile(
     r"|[.:;,] (?:please )?(?:set|install|run|configure|log ?in|sign in)\b|权限",
     re.IGNORECASE,
 )
-_LOOKS_UP = re.compile(r"(?!.* (?:and|or) )(?:(?:find|list|get|query|lookup)\b|.*\bsearch$|search)")
+_LOOKS_UP = re.compile(
+    r"(?!.* (?:and|or) )(?:(?:find|list|get|read|query|lookup)\b|.*\bsearch$|search)"
+)
 # The names of fields, in lower case and without their joints.
 _ERRORS = re.compile(r"(?:is|has)?err(?:or)?s?(?:messages?|msg|code|type|description)?|错误")
 _OUTCOMES = frozenset({"ok", "success", "succeeded", "successful", "成功"})
@@ -126,7 +129,7 @@ def says_nothing_matches(value: Any, tool: ToolSpec) -> bool:
         [value] = value.values()
     if not isinstance(value, str) or len(value) > _REMARK_CHARS or _NOT_SET_UP.search(value):
         return False
-    return bool(_NO_MATCHES.match(value) and (tool.read_only or _LOOKS_UP.match(_words(tool.name))))
+    return bool(_NO_MATCHES.match(value) and _gives_data(tool))
 
 
 def leaves_doubt(text: str) -> bool:
@@ -149,6 +152,11 @@ def is_verdict(key: Any) -> bool:
     return name in _OUTCOMES | _CODES | _EXITS or any(kind.fullmatch(name) for kind in kinds)
 
 
+def _gives_data(tool: ToolSpec) -> bool:
+    """Its name is enough to say how its results read, though never that it has no effects."""
+    return tool.read_only or _LOOKS_UP.match(_words(tool.name)) is not None
+
+
 def _name(key: Any) -> str:
     return key.casefold().replace("_", "") if isinstance(key, str) else ""
 
@@ -167,12 +175,16 @@ class _Reader:
 
     tool: ToolSpec
     args: Collection[Any]
+    is_read: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.is_read = _gives_data(self.tool)
 
     def is_bad(self, value: Any, depth: int = 0) -> bool:
         if isinstance(value, str):
             return self._is_bad_text(value)
         if isinstance(value, int | float | None) or depth > _DEPTH:
-            return value is False and not (depth or self.tool.read_only)
+            return value is False and not (depth or self.is_read)
         if isinstance(value, list | tuple):
             return self._has_bad_item(value, depth)
         fields = fields_of(value) if is_record(value) else value
@@ -188,7 +200,7 @@ class _Reader:
                 return True
             case [None | int(), str(remark)] if not depth:
                 return self._is_bad_text(remark)
-        return not (self.tool.read_only or len(items) > _BATCH_ITEMS) and any(
+        return not (self.is_read or len(items) > _BATCH_ITEMS) and any(
             _OPENING.match(each[:_REMARK_CHARS].casefold())
             if isinstance(each, str)
             else self.is_bad(each, depth + 1)
@@ -196,7 +208,7 @@ class _Reader:
         )
 
     def _is_bad_field(self, name: str, value: Any, fields: Mapping[Any, Any], depth: int) -> bool:
-        is_read, is_false = self.tool.read_only, value is False
+        is_read, is_false = self.is_read, value is False
         if name in _OUTCOMES and (is_false or (isinstance(value, str) and _name(value) == "false")):
             return True
         if _ERRORS.fullmatch(name) or name in _EXITS:
@@ -217,7 +229,7 @@ class _Reader:
         return not is_read and isinstance(value, list | dict) and self.is_bad(value, depth + 1)
 
     def _is_bad_text(self, text: str) -> bool:
-        is_read, start = self.tool.read_only, text[:_REMARK_CHARS].casefold()
+        is_read, start = self.is_read, text[:_REMARK_CHARS].casefold()
         if _PAGE.search(start):
             return True
         is_message = len(text) <= _MESSAGE_CHARS
@@ -242,7 +254,7 @@ class _Reader:
         return _opens_badly(start) or self._has_bad_word(self._without_own_words(start))
 
     def _has_bad_word(self, text: str) -> bool:
-        words = _BAD_NEWS if self.tool.read_only else _REFUSAL
+        words = _BAD_NEWS if self.is_read else _REFUSAL
         return bool(words.search(text) and words.search(_GOOD_NEWS.sub(" ", text)))
 
     def _without_own_words(self, text: str) -> str:
@@ -253,7 +265,7 @@ class _Reader:
         named = _words(self.tool.name).split()
         verbs = [*named, *self.tool.description.casefold().split()[:1]]
         own = {re.sub("e?s?$", "", re.sub("y$", "i", verb), count=1) + "ed" for verb in verbs}
-        own.update(named if self.tool.read_only else ())
+        own.update(named if self.is_read else ())
         own = set(filter(self._has_bad_word, own))  # any other may be part of a bad phrase
         return re.sub(r"\w+", lambda word: "it" if word[0] in own else word[0], text)
 

@@ -136,6 +136,8 @@ def test_errors_and_refusals_are_told_from_other_results(tool):
 )
 def test_what_is_data_from_a_read_is_bad_news_from_an_effect(value):
     assert is_surprise(value, EFFECT) and not is_surprise(value, READ)
+    assert not is_surprise(value, ToolSpec("read_file"))
+    assert is_surprise(value, ToolSpec("get_or_create"))
 
 
 def test_a_result_that_repeats_an_argument_is_judged_by_the_rest():
