@@ -21,6 +21,7 @@ from plan_and_execute._engine.steps import StepRules
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.references import references_in
 from plan_and_execute._plan.values.blocks import MAX_MEDIA
+from plan_and_execute._plan.values.rows import answer_text, rows_of
 from plan_and_execute.events import AnswerToken
 
 NO_OTHER_WAY = "The planner found no other way."
@@ -59,10 +60,16 @@ class FinishingRules:
         elif self._settings.structured or (answer is None and self._settings.has_summarizer):
             self._request_summary(answer or "")
         elif answer is None and problem is None:
-            texts = [state.text for state in self._run if state.step.id in self._run.outputs]
-            self.end(RunEnded("".join(filter(None, texts[-1:]))))
+            self.end(RunEnded(self._last_result()))
         else:
             self.end(RunEnded(answer or "", problem))
+
+    def _last_result(self) -> str:
+        run = self._run
+        for state in [state for state in run if state.step.id in run.outputs][-1:]:
+            is_rows = self._settings.edition > 2 and rows_of(run.outputs[state.step.id]) is not None
+            return answer_text(run.outputs[state.step.id]) if is_rows else state.text or ""
+        return ""
 
     def _doubt_about(self, template: str | None) -> str | None:
         """The error, if a replan has answered from the part of the data that it was shown."""

@@ -1,5 +1,6 @@
 """Rows are a table, and a figure a picture, wherever they appear."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -7,7 +8,9 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from plan_and_execute import create_plan_and_execute_agent
+from plan_and_execute import Executor, PlanAndExecuteAgent, create_plan_and_execute_agent
+from plan_and_execute._plan.drawing.run_view import run_lines
+from plan_and_execute._plan.result import view_of
 from plan_and_execute._progress.report import result_to_markdown
 from plan_and_execute.testing import ScriptedModel
 from tests.display import samples
@@ -15,7 +18,7 @@ from tests.display.test_answers import answered
 from tests.display.test_html import Page
 from tests.display.test_progress import Terminal, play, without_escapes
 from tests.gate.conftest import place  # noqa: F401
-from tests.support.builders import agent_with, call, plan
+from tests.support.builders import Spy, agent_with, call, plan
 
 MONTHS = [{"month": datetime(2015, 7, 1), "mm": 0.1 + 0.2}, {"month": datetime(2015, 8, 1)}]
 MONTHS_TEXT = "| month | mm |\n| --- | --- |\n| 2015-07-01 | 0.3 |\n| 2015-08-01 |  |\n\n(2 rows)"
@@ -64,6 +67,8 @@ def writing(*programs, **options):
         ([{"a": 1}, 2], '[{"a": 1}, 2]'),
         ([], "[]"),
         (None, "null"),
+        (pd.NaT, "null"),
+        ([{"a": pd.NaT, "b": float("nan")}], "\n\n| a | b |\n| --- | --- |\n|  |  |\n\n(1 row)"),
         (datetime(2015, 7, 1), "2015-07-01"),
         (datetime(2015, 7, 1, 9), "2015-07-01T09:00:00"),
     ],
@@ -72,9 +77,18 @@ def test_records_in_an_answer_are_a_table(value, text):
     assert answered(value, answer="So:${1}").final_answer == f"So:{text}"
 
 
+def test_so_is_the_last_result_where_there_is_no_model():
+    agent = PlanAndExecuteAgent(None, Executor(None, [Spy("look", lambda _: MONTHS).tool]))
+    result = agent.run("Look.", plan=plan(call("look")))
+    assert result.final_answer == MONTHS_TEXT
+    assert "result: month        mm" in "\n".join(run_lines(view_of(result)))
+
+
 def test_rows_that_code_passes_to_answer_are_a_table():
     result = writing("answer([r for r in inputs.months])").run("Go.", inputs={"months": MONTHS})
     assert result.final_answer == MONTHS_TEXT and "table" in Page(result).tags
+    sides = re.findall(r'(left|right);?">(month|mm|2015-07-01|0.3)<', result._repr_html_())
+    assert [side for side, _ in sides[:4]] == ["left", "right", "left", "right"]
 
 
 @pytest.mark.parametrize(

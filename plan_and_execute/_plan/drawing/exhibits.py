@@ -34,6 +34,10 @@ class Grid:
     """For each column."""
     size: str
 
+    def lines(self, indent: str = "") -> list[str]:
+        rows = plain.aligned([self.names, *self.rows], self.is_number)
+        return [indent + line for line in (*rows, f"({self.size})")]
+
 
 @dataclass(frozen=True)
 class Image:

@@ -4,10 +4,11 @@ Every style is inline. Nothing then leaks into the page, outputs cannot clash, a
 survives the sanitiser that removes style sheets from an untrusted notebook.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from html import escape
-from itertools import chain, groupby, repeat
+from itertools import chain, groupby, pairwise, repeat
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -205,6 +206,7 @@ def _listed_step(step: Step) -> str:
     )
 
 
+_NUMBER = re.compile(r"(-?[\d,.]+(e[-+]\d+|%)?)?")
 _SPACED = "margin:4px 0"
 _STYLES = {
     **dict.fromkeys(["p", "ul", "ol"], _SPACED),
@@ -233,7 +235,23 @@ def tokens_of(text: str) -> list[Token]:
     tokens = _parser().parse(plain.inert(text))
     for token in flattened(tokens):
         token.content = plain.inert(plain.with_marks(token.content))
+    _align_numbers(tokens)
     return tokens
+
+
+def _align_numbers(tokens: list[Token]) -> None:
+    """A table's column of numbers goes to the right, unless the table says otherwise."""
+    cells: list[tuple[Token, str]] = []
+    for token, inside in pairwise([*tokens, Token("", "", 0)]):
+        if token.type in ("th_open", "td_open"):
+            cells.append((token, "".join(part.content for part in inside.children or ())))
+        elif token.type == "table_close":
+            width = sum(cell.tag == "th" for cell, _ in cells)
+            for column in (cells[at::width] for at in range(width)):
+                if all(_NUMBER.fullmatch(text) for _, text in column[1:]):
+                    for cell, _ in column:
+                        cell.attrs.setdefault("style", "text-align:right")
+            cells = []
 
 
 def flattened(tokens: Sequence[Token]) -> Iterator[Token]:

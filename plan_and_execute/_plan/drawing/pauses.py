@@ -62,7 +62,7 @@ def pause_text(pause: Pause) -> str:
     """The question, each call and each table. After long tables, the calls come again."""
     pause, tables = set_apart(pause)
     asked = [question_of(pause), *(aligned(call_rows(pause.calls), [True]) if pause.calls else ())]
-    below = [line for name, grid in tables.items() for line in _table_lines(name, grid)]
+    below = [line for name, grid in tables.items() for line in (f"<{name}>", *grid.lines("  "))]
     return "\n".join([*asked, *below, *asked * (len(below) > _LINES_IN_SIGHT)])
 
 
@@ -85,8 +85,3 @@ def call_rows(calls: Sequence[ComingCall]) -> list[list[str]]:
         arguments = (exact_call("", {name: value})[1:-1] for name, value in call.args.items())
         rows.append([str(number), exact(call.tool), *arguments])
     return rows
-
-
-def _table_lines(name: str, grid: Grid) -> list[str]:
-    lines = aligned([grid.names, *grid.rows], grid.is_number)
-    return [f"<{name}>", *(f"  {line}" for line in lines), f"  ({grid.size})"]

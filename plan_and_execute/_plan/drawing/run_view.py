@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
-from plan_and_execute._plan.drawing.exhibits import tables_in_brief
+from plan_and_execute._plan.drawing.exhibits import grid_of, tables_in_brief
 from plan_and_execute._plan.drawing.pauses import pause_lines
 from plan_and_execute._plan.drawing.plain import (
     count,
@@ -192,7 +192,7 @@ def run_lines(view: RunView) -> list[str]:
     if view.plan.fallback is not None:
         lines.append(fallback_text(view.plan.fallback))
     for record in view.as_drawn().records.values():
-        lines += _record_lines(record, view.label(record))
+        lines += _record_lines(record, view)
         for call in view.call_records(record.id):
             lines.append(f"   [{outcome_text(call)}] {one_line(call.description, 300)}")
     for warning in view.warnings:
@@ -206,10 +206,12 @@ def run_lines(view: RunView) -> list[str]:
     return lines
 
 
-def _record_lines(record: StepRecord, label: str) -> list[str]:
+def _record_lines(record: StepRecord, view: RunView) -> list[str]:
     number = f"{record.id}. "
-    lines = [f"{number}[{outcome_text(record)}] {one_line(label, 300)}"]
-    for name, text in [*record_facts(record), ("result", record.result), ("error", record.error)]:
+    lines = [f"{number}[{outcome_text(record)}] {one_line(view.label(record), 300)}"]
+    grid = grid_of(view.outputs.get(record.id))
+    result = record.result if grid is None else "\n".join(grid.lines())
+    for name, text in [*record_facts(record), ("result", result), ("error", record.error)]:
         if text:
             lines += labelled(" " * len(number) + name, excerpt(text, _RESULT_CHARS))
     return lines

@@ -10,7 +10,15 @@ from pydantic import BaseModel
 
 from plan_and_execute._plan.values.blocks import is_media, readable
 from plan_and_execute._plan.values.figures import is_figure
-from plan_and_execute._plan.values.tables import Table, TableRows, cell_text, is_table, table_text
+from plan_and_execute._plan.values.tables import (
+    Table,
+    TableRows,
+    as_cell,
+    cell_text,
+    is_table,
+    plain,
+    table_text,
+)
 from plan_and_execute._plan.values.text import TABLE_CHARS, json_fallback, sure_digits, to_text
 
 
@@ -22,8 +30,8 @@ class _Records(Table):
         self.names, self.width = [*self._fields], len(self._fields)
 
     def rows(self, start: int = 0, stop: int | None = None) -> list[Any]:
-        fields = self._fields.items()
-        return [{name: row.get(field) for name, field in fields} for row in self.source[start:stop]]
+        fields, rows = self._fields.items(), self.source[start:stop]
+        return [{name: as_cell(row.get(field)) for name, field in fields} for row in rows]
 
 
 def rows_of(value: Any) -> Table | None:
@@ -57,7 +65,7 @@ def answer_text(value: Any) -> str:
     Only a DataFrame, which may have millions, is ever cut.
     """
     if (table := rows_of(value)) is None:
-        return readable(value) if value is None else cell_text(value, readable)
+        return cell_text(value, readable) if isinstance(plain(value), datetime) else readable(value)
     text = table_text(table, TABLE_CHARS if is_table(value) else math.inf, rounded_text)
     return text.rpartition("\n\n")[0] + "\n\n(1 row)" if len(table) == 1 else text
 
