@@ -3,12 +3,12 @@
 `docs/architecture.md` follows a run from here to a tool and back.
 """
 
-import inspect
 import os
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NoReturn
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import MessageLikeRepresentation, SystemMessage
@@ -33,6 +33,7 @@ from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.result import RunResult, RunStatus
 from plan_and_execute._plan.result_parts import Pause
+from plan_and_execute._plan.spellings import UnknownOptionError, naming_ours
 from plan_and_execute._planner.planner import PlanFormat, stock_planner
 from plan_and_execute._progress.view import View
 from plan_and_execute._routines.storage import RoutinesOption
@@ -64,6 +65,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         verbose: Show the plan and each step as it happens.
     """
 
+    @naming_ours
     def __init__(
         self,
         planner: Any,
@@ -86,6 +88,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         AgentOptions.of(self)  # so that a mistake is raised here, and not at the first run
         self._runs = open_runs(store)
 
+    @naming_ours
     def run(
         self,
         input_str: str,
@@ -128,6 +131,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         )
         return run_blocking(self._runner(Mode.BLOCKING, start, config).result())
 
+    @naming_ours
     async def arun(
         self,
         input_str: str,
@@ -149,6 +153,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         )
         return await self._runner(Mode.ASYNC, start, config).result()
 
+    @naming_ours
     def events(
         self,
         input_str: str,
@@ -170,6 +175,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         )
         return self._runner(Mode.BLOCKING, start, config).events()
 
+    @naming_ours
     def aevents(
         self,
         input_str: str,
@@ -191,6 +197,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         )
         return self._runner(Mode.ASYNC, start, config).aevents()
 
+    @naming_ours
     def plan(
         self,
         input_str: str,
@@ -219,6 +226,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         )
         return run_blocking(self._runner(Mode.BLOCKING, start, config).plan())
 
+    @naming_ours
     async def aplan(
         self,
         input_str: str,
@@ -386,6 +394,10 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         """Forget a kept run. Raises `RunError` if it is unknown or still running."""
         self._runs.delete(run_id)
 
+    def __call__(self, *args: Any, **options: Any) -> NoReturn:
+        """Refused, with what to write: 0.x chains could be called."""
+        raise UnknownOptionError('Write agent.run(task), or agent.invoke({"input": task}).')
+
     @property
     def InputType(self) -> type[str]:
         return str
@@ -437,6 +449,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         return Runner(mode, AgentOptions.of(self), self._runs, request, config, view)
 
 
+@partial(naming_ours, passes_on_to=PlanAndExecuteAgent.__init__)
 def create_plan_and_execute_agent(
     tools: Sequence[ToolLike] | None,
     *,
@@ -470,12 +483,6 @@ def create_plan_and_execute_agent(
             It implies `plan_format="python"`.
         **options: Any option of `PlanAndExecuteAgent`.
     """
-    known = inspect.getfullargspec(PlanAndExecuteAgent.__init__).kwonlyargs
-    if unknown := [name for name in options if name not in known]:
-        own = inspect.getfullargspec(create_plan_and_execute_agent).kwonlyargs
-        raise UnknownOptionError(
-            f"Unknown option {unknown[0]!r}. Options: {', '.join(own + known)}."
-        )
     if planner_llm is None or executor_llm is None:
         llm = resolve_model(llm)
     if not isinstance(prompt := system_prompt, str | SystemMessage | None):
@@ -490,7 +497,3 @@ def create_plan_and_execute_agent(
         executor_llm, tools, system_prompt=prompt, read_only=read_only, middleware=middleware
     )
     return PlanAndExecuteAgent(planner, executor, **options)
-
-
-class UnknownOptionError(ConfigurationError, TypeError):
-    """A `TypeError` too, as Python's own complaint about a keyword would be."""

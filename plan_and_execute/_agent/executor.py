@@ -24,6 +24,7 @@ from plan_and_execute._models.tool_calling import ToolCalling
 from plan_and_execute._plan.errors import ConfigurationError, PlanError
 from plan_and_execute._plan.plan import is_there_for_tools
 from plan_and_execute._plan.replies.returns import read_returns, request
+from plan_and_execute._plan.spellings import naming_ours
 from plan_and_execute._plan.step import Returns
 from plan_and_execute._runtime import interrupts
 from plan_and_execute._runtime.callbacks import JobCallbackHandler, out_of_calls
@@ -72,6 +73,7 @@ class Executor:
     _built_toolbox: tuple[list[Any], Toolbox] | None = None
     _built_agent: tuple[list[Any], Runnable[Any, Any]] | None = None
 
+    @naming_ours
     def __init__(
         self,
         llm: Model | None,

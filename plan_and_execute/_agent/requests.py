@@ -154,7 +154,8 @@ class StartRequest:
     def check_types(self) -> None:
         if not isinstance(self.task, str):
             raise ConfigurationError(
-                f"The task must be a string, not a {type(self.task).__name__}."
+                f"The task must be a string, not a {type(self.task).__name__}. "
+                'For {"input": task} or {"messages": [...]}, use agent.invoke.'
             )
         if not self.task.strip() and self.plan is None:
             raise ConfigurationError("The task is empty. Say what is to be done.")

@@ -24,6 +24,7 @@ from plan_and_execute._agent.chat import note_of
 from plan_and_execute._agent.requests import StartRequest
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.result import RunResult, as_message
+from plan_and_execute._plan.spellings import check_options
 from plan_and_execute._runtime.callbacks import ROLE_KEY
 from plan_and_execute._runtime.langchain_internals import streams_messages
 from plan_and_execute._runtime.safeguards import Safeguards
@@ -79,10 +80,7 @@ class ChatReply:
 
 def read_input(given: Any, options: Mapping[str, Any]) -> StartRequest:
     """What `invoke` was given, as the start of a run."""
-    if unknown := [name for name in options if name not in _RUN_OPTIONS]:
-        raise ConfigurationError(
-            f"Unknown option {unknown[0]!r}. Options: {', '.join(_RUN_OPTIONS)}."
-        )
+    check_options(options, _RUN_OPTIONS)
     if isinstance(given, str):
         return StartRequest(given, **options)
     if isinstance(given, PromptValue):
@@ -95,7 +93,8 @@ def read_input(given: Any, options: Mapping[str, Any]) -> StartRequest:
         options = {**options, "clears_error": True}
     if isinstance(given, Mapping) and given.get("input") is not None:
         beside = {name: given[name] for name in ("inputs", "history") if name in given}
-        return StartRequest(given["input"], **{**beside, **options})
+        as_in_0_x = {"history": given.get("chat_history") or None}
+        return StartRequest(given["input"], **{**as_in_0_x, **beside, **options})
     if isinstance(given, Mapping) and given.get("messages"):
         messages = given["messages"]
         return _from_messages(

@@ -18,6 +18,7 @@ from plan_and_execute._models.sending import history_of, joined_prompts
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.replies.json_values import read_json
 from plan_and_execute._plan.replies.reasoning import LeadingThinkingFilter
+from plan_and_execute._plan.spellings import naming_ours
 from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._runtime.callbacks import check_budget
 from plan_and_execute._runtime.context import JobContext, current_job
@@ -40,6 +41,7 @@ class Summarizer:
     llm: Any = None
     system_prompt: str | SystemMessage | None = None
 
+    @naming_ours
     def __init__(
         self, llm: Model | None = None, *, system_prompt: str | SystemMessage | None = None
     ) -> None:

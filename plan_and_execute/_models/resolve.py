@@ -7,7 +7,7 @@ from langchain_core.runnables import Runnable
 
 from plan_and_execute._models.env import read_settings
 from plan_and_execute._models.providers import OPENAI, PROVIDERS, TIMEOUT, Provider, connect
-from plan_and_execute._plan.errors import ConfigurationError
+from plan_and_execute._plan.errors import ConfigurationError, install_command
 from plan_and_execute._plan.values.redaction import redact
 
 if TYPE_CHECKING:
@@ -24,8 +24,7 @@ or set one of these in the environment or in .env:
   DEEPSEEK_API_KEY         DeepSeek
   DASHSCOPE_API_KEY        Qwen
   OLLAMA_MODEL             Ollama
-With no key, llm="local" runs a small model on this machine \
-(pip install "plan-and-execute[local]")."""
+With no key, llm="local" runs a small model on this machine. It needs: """
 
 # LangChain's other providers read only os.environ, so what is in `.env` is handed to them.
 _SETTING_PREFIXES = {
@@ -87,7 +86,7 @@ def _configured_provider(settings: Mapping[str, str]) -> Provider:
     for provider in PROVIDERS.values():
         if any(name in settings for name in provider.chosen_by):
             return provider
-    raise NoModelError(_CHOICES)
+    raise NoModelError(_CHOICES + install_command("local"))
 
 
 def _has_own_server(settings: Mapping[str, str]) -> bool:

@@ -1,6 +1,7 @@
 """The errors we raise. A run that goes wrong returns a result instead; see `RunResult`."""
 
 import importlib
+from contextlib import suppress
 from types import ModuleType
 
 
@@ -32,14 +33,24 @@ class MissingExtraError(ConfigurationError, ImportError):
     """A feature needs packages that are not installed."""
 
 
+def install_command(extra: str) -> str:
+    """It names the extra's own packages. Ours is not on PyPI, where anyone could take the name."""
+    from importlib import metadata  # which is slow to import
+
+    with suppress(metadata.PackageNotFoundError):
+        needs = (each.partition("; ") for each in metadata.requires("plan-and-execute") or ())
+        if own := [f'"{need}"' for need, _, when in needs if f'extra == "{extra}"' in when]:
+            return f"pip install {' '.join(own)}"
+    return f'pip install ".[{extra}]", in the clone'
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingExtraError(
-            f"This needs the {extra!r} extra ({error}). "
-            f'Install it with: pip install "plan-and-execute[{extra}]"'
+            f"This needs the {extra!r} extra ({error}). Install it with: {install_command(extra)}"
         ) from error
 
 

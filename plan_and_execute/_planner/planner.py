@@ -29,6 +29,7 @@ from plan_and_execute._plan.python.scope import tools_named_by
 from plan_and_execute._plan.references import escape
 from plan_and_execute._plan.replies.reasoning import split_leading_thinking
 from plan_and_execute._plan.result import RunResult
+from plan_and_execute._plan.spellings import naming_ours
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.text import excerpt
 from plan_and_execute._planner import prompts, slips, small_models
@@ -78,6 +79,7 @@ class Planner:
     _own_chain: Runnable[Any, Any] | None = None
     _fixed_syntax: PlanSyntax | None = None
 
+    @naming_ours
     def __init__(
         self,
         llm: Model | None = None,
@@ -406,6 +408,7 @@ class ProgramPlanner(Planner):
 
     _fixed_syntax = PYTHON
 
+    @naming_ours
     def __init__(
         self,
         llm: Model | None = None,

@@ -121,6 +121,30 @@ class TestScripts:
             "from langchain_community.llms import Cohere\n"
         )
 
+    def test_a_class_that_moved_is_named_without_langchain_community(self, script):
+        old = (
+            "from langchain.utilities import GoogleSearchAPIWrapper\n"
+            "from langchain.chat_models import ChatVertexAI\n"
+            "from langchain_community.vectorstores import Pinecone\n"
+        )
+        script.write_text(old)
+        code = (
+            "import sys; sys.modules['langchain_community'] = None\n"
+            "from plan_and_execute._cli.migrate.command import run_migrate\n"
+            "run_migrate(sys.argv[1:], write=True)"
+        )
+        printed = subprocess.check_output([sys.executable, "-c", code, script], text=True)
+        for package in ("google-community", "google-vertexai", "pinecone"):
+            assert f"Install langchain-{package} " in printed
+        assert script.read_text() == old
+
+    def test_pip_is_never_asked_for_this_package(self, script, capsys):
+        script.write_text(
+            "from langchain import OpenAI\nfrom langchain.experimental import PlanAndExecute"
+        )
+        migrate(script)
+        assert "  pip install langchain-openai\n" in capsys.readouterr().out
+
 
 class TestPaths:
     def test_a_directory_is_searched_but_not_its_environments(self, tmp_path):

@@ -25,7 +25,7 @@ def python(code):
 
 def test_without_the_extra_the_import_names_the_install_command():
     done = python("import sys; sys.modules['temporalio'] = None; import plan_and_execute.temporal")
-    assert 'pip install "plan-and-execute[temporal]"' in done.stderr
+    assert 'pip install "temporalio>=' in done.stderr
 
 
 def test_a_client_loads_neither_agents_nor_a_database():

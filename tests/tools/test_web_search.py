@@ -145,5 +145,5 @@ def test_no_key_names_both():
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setenv("SERPAPI_API_KEY", KEY)
     monkeypatch.setitem(sys.modules, "serpapi", None)
-    with pytest.raises(MissingExtraError, match=r"plan-and-execute\[serpapi\]"):
+    with pytest.raises(MissingExtraError, match=r'pip install "google-search-results>='):
         web_search()

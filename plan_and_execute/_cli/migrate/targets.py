@@ -154,13 +154,13 @@ def is_module(module: str) -> bool:
 
 
 def packages_for(module: str, name: str = "") -> set[str]:
-    """What must be installed to import and use this name."""
+    """What must be installed, beside this package, to import and use this name."""
     packages = {_package(module).replace("_", "-"), _ALSO_NEEDS.get(name, "")}
     if name and _package(module) == "langchain_classic":
         found = _look_up(module, name)
         if found is _UNCHECKED or _defined_in(found).startswith("langchain_community"):
             packages.add("langchain-community")
-    return packages - {"", "langchain", "langchain-core", "pydantic"}
+    return packages - {"", "langchain", "langchain-core", "plan-and-execute", "pydantic"}
 
 
 def is_installed(module: str) -> bool:
@@ -218,11 +218,10 @@ def _if_there(module: str, name: str) -> str | None:
 
 
 def _look_up(module: str, name: str) -> Any:
-    loaded = _load(module)
-    if loaded in (_ABSENT, _UNCHECKED):
-        return loaded
-    found = _quietly(getattr, loaded, name)
-    return _load(f"{module}.{name}") if found is _ABSENT else found
+    if (found := _load(module)) not in (_ABSENT, _UNCHECKED):
+        found = _quietly(getattr, found, name)
+        found = _load(f"{module}.{name}") if found is _ABSENT else found
+    return _ABSENT if found is _UNCHECKED and name in SUCCESSORS else found  # we know it has gone
 
 
 @functools.cache

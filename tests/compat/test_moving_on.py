@@ -1,0 +1,114 @@
+"""The step from 0.x, or from `create_agent`, to the new agent."""
+
+import asyncio
+import inspect
+from importlib import metadata
+
+import pytest
+from langchain.agents import create_agent
+from langchain_classic.agents import AgentExecutor, initialize_agent
+
+from plan_and_execute import (
+    ConfigurationError,
+    Executor,
+    PlanAndExecuteAgent,
+    Planner,
+    Summarizer,
+    create_plan_and_execute_agent,
+)
+from plan_and_execute._plan.errors import install_command
+from plan_and_execute._plan.spellings import _ADVICE
+from plan_and_execute.compat import PlanAndExecute
+from plan_and_execute.testing import ScriptedModel, tool_call
+from tests.support.builders import agent_with, call, plan
+from tests.test_docs import ROOT, blocks
+
+FLOWERS = ["roses", "tulips", "lilies"]
+ANSWER = "They all cost 25 RMB."
+
+
+def test_the_manuals_before_and_after_make_the_calls_that_it_says(capsys):
+    page = ROOT / "docs/migration.md"
+    (_, before), (_, after), *_ = blocks(page)
+    steps = "Plan:\n1. Price roses\n2. Price tulips\n3. Price lilies\n4. Say which costs most"
+    look_ups = [r for name in FLOWERS for r in (tool_call("Price_List", __arg1=name), "25 RMB")]
+    old = ScriptedModel([steps, *look_ups, ANSWER])
+    new = ScriptedModel([plan(*(call("Price List", input=name) for name in FLOWERS)), ANSWER])
+    exec(before, names := {"llm": old})
+    names["llm"] = new
+    exec(after, names)
+    assert capsys.readouterr().out == f"{ANSWER}\n" * 2
+    assert [asked.tool_results for asked in old.calls[2:7:2]] == [["25 RMB"]] * 3
+    assert new.calls[-1].text.count("25 RMB") == 3
+    text = page.read_text(encoding="utf-8")
+    assert f"| `PlanAndExecute` | {len(old.calls)} |" in text
+    assert f"| `create_plan_and_execute_agent` | {len(new.calls)} |" in text
+
+
+MODEL = ScriptedModel()
+ENTRIES = {
+    "factory": lambda **given: create_plan_and_execute_agent([], **given),
+    "agent": lambda **given: PlanAndExecuteAgent(None, Executor(None), **given),
+    "planner": Planner,
+    "executor": Executor,
+    "summarizer": Summarizer,
+    "run": lambda **given: agent_with().run("t", **given),
+    "arun": lambda **given: asyncio.run(agent_with().arun("t", **given)),
+    "events": lambda **given: agent_with().events("t", **given),
+    "invoke": lambda **given: agent_with().invoke("t", **given),
+}
+
+
+@pytest.mark.parametrize("entry", ENTRIES)
+def test_the_error_names_ours(entry):
+    ours = {
+        "model": "llm=",
+        "memory": "thread_id=",
+        "callbacks": "config=",
+        "max_iterations": "max_step_calls=",
+        "checkpointer": "store=",
+        "handle_parsing_errors": "Leave it out",
+        "colour": "Options: ",
+    }
+    for name, wanted in ours.items():
+        with pytest.raises(ConfigurationError, match=f"'{name}'.*{wanted}") as caught:
+            ENTRIES[entry](**{name: None})
+        assert isinstance(caught.value, TypeError)
+
+
+def test_every_option_of_theirs_is_ours_or_has_advice():
+    functions = (create_agent, initialize_agent, AgentExecutor.run, AgentExecutor.__call__)
+    theirs = {name for each in functions for name in inspect.signature(each).parameters}
+    theirs |= {*AgentExecutor.model_fields, *PlanAndExecute.model_fields}
+    same = {"self", "args", "kwargs", "inputs", "store", "response_format"}
+    assert theirs - _ADVICE.keys() == same
+
+
+@pytest.mark.parametrize(
+    ("old", "ours"),
+    [
+        (lambda: create_plan_and_execute_agent(MODEL, []), r"agent\(tools, \.\.\.\).* llm="),
+        (lambda: create_plan_and_execute_agent(MODEL, tools=[]), r"agent\(tools, \.\.\.\).* llm="),
+        (lambda: PlanAndExecuteAgent(llm=MODEL, tools=[]), "create_plan_and_execute_agent"),
+        (lambda: agent_with().run(input="t"), r"run\(task\)"),
+        (lambda: agent_with().run({"input": "t"}), "agent.invoke"),
+        (lambda: agent_with()("t"), r"agent.run\(task\)"),
+        (lambda: list(agent_with().stream("t", stream_mode="values")), "agent.events"),
+    ],
+)
+def test_other_ways_of_calling_are_told_ours(old, ours):
+    with pytest.raises(ConfigurationError, match=ours):
+        old()
+
+
+def test_a_chat_history_reaches_the_model():
+    model = ScriptedModel(planner=plan(answer="Ann."))
+    agent_with(model=model).invoke({"input": "Who?", "chat_history": [("human", "I am Ann.")]})
+    assert "I am Ann." in model.calls[0].text
+
+
+def test_an_install_command_names_the_extras_packages_and_not_ours(monkeypatch):
+    listed = ["rich>=14", 'a[b]>=1; extra == "x"', 'c<2; extra == "x"', 'd; extra == "xy"']
+    monkeypatch.setattr(metadata, "requires", lambda name: listed)
+    assert install_command("x") == 'pip install "a[b]>=1" "c<2"'
+    assert install_command("new").startswith('pip install ".[new]"')
