@@ -16,6 +16,7 @@ from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.python.library import INPUTS
 from plan_and_execute._plan.python.scope import outline
 from plan_and_execute._plan.python.syntax import OURS
+from plan_and_execute._plan.resolving import copy_data
 from plan_and_execute._plan.step import Step
 
 
@@ -26,7 +27,7 @@ def variables_of(run: RunState, turns: tuple[Turn, ...]) -> dict[str, Any]:
         RunError: The replay hit a limit.
     """
     after = RunState(replace(run.settings, turns=turns, reuse=None))
-    kept_steps = after.settings.remembered
+    kept_steps = [k for k in after.settings.remembered if k.status not in ("pending", "skipped")]
     last_of: dict[int | None, int] = {}
     """For each code step: the last that goes on from it, and so has its variables."""
     for step in reversed([kept.step for kept in kept_steps if kept.transcript]):
@@ -52,7 +53,7 @@ def variables_of(run: RunState, turns: tuple[Turn, ...]) -> dict[str, Any]:
             variables |= {name: left[name] for name in sorted(names & left.keys())}
         elif step.variable is not None and kept.status == "completed":
             variables[step.variable] = kept.value
-    return variables
+    return variables if run.ending else copy_data(variables)  # later steps may need the originals
 
 
 def _replayed(job: StepJob, settings: RunSettings) -> dict[str, Any]:

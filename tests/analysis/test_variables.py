@@ -10,7 +10,7 @@ from plan_and_execute import ProgramPlanner, RunError, create_plan_and_execute_a
 from plan_and_execute._code.session import Session
 from plan_and_execute.testing import ScriptedModel
 from tests.gate.conftest import OnTemporal
-from tests.support.builders import agent_with, call, plan
+from tests.support.builders import Spy, agent_with, call, plan
 
 PROGRAM = """
 import math
@@ -112,6 +112,15 @@ def test_a_paused_run_has_those_so_far_even_once_it_has_gone_on():
     ended = agent.resume(paused.run_id, True)
     assert paused.variables["n"] == 2 and "sent" not in paused.variables
     assert (ended.variables, shop.made) == ({"n": 2, "x": 2, "sent": "shipped 2"}, [2])
+
+
+def test_changing_those_of_a_paused_run_does_not_change_the_run():
+    look, send = Spy("look", lambda _: [1]), Spy("send")
+    steps = plan({"tool": "look", "variable": "found"}, call("send", x="${1}"))
+    agent = agent_with([look.tool, send.tool], confirm=["send"])
+    paused = agent.run("Go.", plan=steps)
+    paused.variables["found"].append(2)
+    assert (agent.resume(paused.run_id, True).status, send.calls) == ("completed", [[1]])
 
 
 def test_a_cancelled_run_and_one_under_review_have_them():
