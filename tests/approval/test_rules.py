@@ -13,7 +13,7 @@ from pydantic import AfterValidator
 from plan_and_execute import ConfigurationError, Executor, PlanAndExecuteAgent, Skip
 from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.gate.test_new_effects import SUM_UP, builder, obeys
-from tests.support.builders import Spy, agent_with, call, plan, think
+from tests.support.builders import Spy, agent_with, call, in_turn, plan, think
 
 
 def from_(least):
@@ -204,3 +204,21 @@ def test_an_override_runs_only_for_a_call_that_may_be_made(build, paid):
     assert paid == ["override", 5]
     agent.resume(paused.run_id, True)
     assert paid == ["override", 5, "override", 60]
+
+
+@pytest.mark.temporal
+def test_a_worker_without_the_rule_asks_about_every_call(build, paid):
+    from tests.temporal.driving import TemporalDrive
+
+    steps = plan(call("refund", amount=60), call("refund", amount=5))
+    with TemporalDrive() as drive:
+        run_id = drive.run(build(), "t", plan=steps).run_id
+        result = drive.resume(build(confirm=False), run_id, True)
+    assert (paid, result.pause.args["amount"]) == ([60], 5)
+
+
+def test_a_call_that_needed_nobody_is_not_repeated_by_a_retry(build, paid):
+    flaky = Spy("flaky", in_turn(ValueError("No."), "ok"))
+    agent = agent_with([*build().executor.tools, flaky.tool], confirm={"refund": from_(50)})
+    failed = agent.run("t", plan=plan({"code": "refund(amount=5)\nflaky()"}))
+    assert (agent.retry(failed.run_id).status, paid) == ("completed", [5])
