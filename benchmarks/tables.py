@@ -1,8 +1,11 @@
-"""What a table of a million rows costs in a plan, in code and in a store. Needs pandas.
+"""What a table of a million rows costs in a query, a plan, code and a store.
+
+Needs the `analysis` extra. The planner is scripted.
 
 python -m benchmarks.tables
 """
 
+import os
 import tempfile
 import time
 import tracemalloc
@@ -14,9 +17,25 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.overhead import Figure, print_figures
-from plan_and_execute import Executor, Plan, PlanAndExecuteAgent, Step
+from plan_and_execute import (
+    Executor,
+    Plan,
+    PlanAndExecuteAgent,
+    Step,
+    create_plan_and_execute_agent,
+)
+from plan_and_execute.testing import ScriptedModel
+from plan_and_execute.tools import chart, query
 
 LOAD, COUNT = Step(id=1, tool="load"), Step(id=2, tool="count", args={"table": "${1}"})
+BY_REGION = "select region, sum(units) as units from t group by region order by region"
+CHART_PLAN = {
+    "steps": [
+        {"tool": "query", "args": {"sql": BY_REGION, "tables": {"t": "${inputs.sales}"}}},
+        {"tool": "chart", "args": {"table": "${1}", "kind": "bar", "x": "region", "y": "units"}},
+    ],
+    "answer": "${1}",
+}
 
 
 def sales(rows: int) -> pd.DataFrame:
@@ -48,8 +67,23 @@ def seconds(table: pd.DataFrame, step: Step, read_only: bool = True, **options: 
     return time.perf_counter() - began
 
 
+def grouped_and_charted(table: pd.DataFrame) -> tuple[float, float]:
+    """Seconds from the task to the picture, and of CPU. Windows leaves out the query's own CPU."""
+    agent = create_plan_and_execute_agent([query, chart], llm=ScriptedModel(planner=CHART_PLAN))
+    began, used = time.perf_counter(), sum(os.times()[:4])
+    result = agent.run("Chart the units by region.", inputs={"sales": table})
+    assert "<img" in result._repr_html_(), result.error
+    spent = time.perf_counter() - began, sum(os.times()[:4]) - used
+    assert result.outputs[1].units.sum() == table.units.sum()
+    return spent
+
+
 def figures(rows: int = 1_000_000) -> Iterator[Figure]:
     table = sales(rows)
+    for when in ("the first time, with imports", "again"):
+        wall, cpu = grouped_and_charted(table)
+        yield Figure(f"A group-by and a chart, {when}, s", "", wall)
+        yield Figure("  its CPU time, s", "", cpu)
     seconds(table[:10], Step(id=2, code="len(${1})"))  # imports, and the evaluator's start
     yield Figure("From tool to tool, and drawn, s", "", seconds(table, COUNT))
     tracemalloc.start()

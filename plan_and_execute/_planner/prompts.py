@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import date
+from typing import Any
 
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.python.library import importable_modules
 from plan_and_execute._plan.python.scope import functions_of, identifier
-from plan_and_execute._plan.resolving import shape
 from plan_and_execute._plan.tools import Notation, ToolSpec
 from plan_and_execute._plan.values.classes import is_type
+from plan_and_execute._plan.values.describing import described
 from plan_and_execute._plan.values.tables import is_table
 from plan_and_execute._plan.values.text import excerpt, to_text
-from plan_and_execute._runtime.context import screened
+from plan_and_execute._runtime.context import SharedRunData, screened
 from plan_and_execute._toolbox.schemas import schema_of
 
 _BRIEFLY = """\
@@ -59,7 +60,7 @@ _TABLES = (
     "Pass a table (DataFrame) whole to tools. Otherwise it is a list of records, with no pandas "
     "methods, and its .name is a column."
 )
-_INPUT_CHARS = 200
+_INPUT_CHARS, _LEAST_TABLE_CHARS, _MOST_RESULTS, _SHORT_TABLE_ROWS = 200, 600, 4, 20
 
 
 def describe_tools(
@@ -95,16 +96,25 @@ def only_named(names: Iterable[str], is_python: bool) -> str:
     )
 
 
-def describe_run(settings: RunSettings, is_python: bool) -> str:
+def describe_run(run: SharedRunData, is_python: bool, is_replan: bool) -> str:
     """What else about this run a plan must respect. It changes from run to run."""
-    lines = []
+    settings, lines = run.settings, []
+    has_tables = _has_tables(settings)
+    results = _tables_so_far(run, is_replan) if has_tables else []
     if not settings.can_scope_tools and not is_python:
         lines.append('Do not use "tools" or "code".')
     if settings.replan == "never":
         lines.append("Do not use replan." if is_python else 'Do not use "replan".')
-    for path, value in _inputs(settings):
-        lines.append(f"{path} is {value}" if is_python else f"${{{path}}} is {value}")
-    return "\n".join([*lines, *_about_tables(settings), f"Today is {today()}."])
+    tables = len(results) + sum(
+        is_table(v) or isinstance(v, list) for v in settings.inputs.values()
+    )
+    most = max(settings.brief_chars // 4 // (tables or 1), _LEAST_TABLE_CHARS)
+    for name, value in settings.inputs.items():
+        path = f"inputs.{name}" if name.isidentifier() else f'inputs["{name}"]'
+        lines.append(f"{path if is_python else f'${{{path}}}'} is {_input(value, settings, most)}")
+    for step, table in results:
+        lines.append(f"Step {step} gave {screened(described(table, most))}")
+    return "\n".join([*lines, *[_TABLES] * has_tables, f"Today is {today()}."])
 
 
 def _listed(heading: str, tools: dict[str, ToolSpec], notation: Notation) -> list[str]:
@@ -115,25 +125,31 @@ def _listed(heading: str, tools: dict[str, ToolSpec], notation: Notation) -> lis
     return [heading, *lines] if tools else []
 
 
-def _inputs(settings: RunSettings) -> list[tuple[str, str]]:
-    described = []
-    for name, value in settings.inputs.items():
-        text = shape(value) if is_table(value) else to_text(value)
-        path = f".{name}" if name.isidentifier() else f'["{name}"]'
-        if settings.plan_only and is_type(value):
-            kind = Notation(is_python=True).type_text(schema_of(value))
-            described.append((f"inputs{path}", f"of type {kind}, and is given later. Use it."))
-            continue
-        described.append(
-            (f"inputs{path}", screened(text if len(text) <= _INPUT_CHARS else shape(value)))
-        )
-    return described
+def _input(value: Any, settings: RunSettings, most: int) -> str:
+    if settings.plan_only and is_type(value):
+        kind = Notation(is_python=True).type_text(schema_of(value))
+        return f"of type {kind}, and is given later. Use it."
+    is_long = is_table(value) or (isinstance(value, list) and len(value) > _INPUT_CHARS)
+    is_whole = not is_long and len(text := to_text(value)) <= _INPUT_CHARS
+    return screened(text if is_whole else described(value, most))
 
 
-def _about_tables(settings: RunSettings) -> list[str]:
+def _tables_so_far(run: SharedRunData, is_replan: bool) -> list[tuple[int, Any]]:
+    """The newest results that are tables, by step. A replan is shown its short ones whole."""
+    found: list[tuple[int, Any, int]] = []
+    for kept in run.settings.remembered:
+        results = kept.transcript.results.values() if kept.transcript else ()
+        found += [(kept.step.id, each, 0) for each in [*(r.value for r in results), kept.value]]
+    if is_replan and run.result is not None:
+        found += [(c.step_id, c.result, _SHORT_TABLE_ROWS) for c in run.result().calls]
+    tables = {id(v): (step, v) for step, v, rows in found if is_table(v) and len(v) > rows}
+    return [*tables.values()][-_MOST_RESULTS:]
+
+
+def _has_tables(settings: RunSettings) -> bool:
     values = [*settings.inputs.values(), *(kept.value for kept in settings.earlier.values())]
     is_returned = any("DataFrame" in (tool.returns or "") for tool in settings.tools or ())
-    return [_TABLES] if is_returned or any(map(is_table, values)) else []
+    return is_returned or any(map(is_table, values))
 
 
 def today() -> str:

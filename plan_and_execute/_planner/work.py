@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from langchain_core.stores import BaseStore
@@ -56,10 +57,14 @@ class PlanWork:
     def is_replan(self) -> bool:
         return self.job is not None and not self.job.is_first
 
+    @cached_property
+    def _about_run(self) -> str:
+        """It is worked out once, since it reads each cell of the tables."""
+        return prompts.describe_run(self.context.run, self.syntax is PYTHON, self.is_replan)
+
     @property
     def notes(self) -> str:
-        notes = prompts.describe_run(self.context.settings, self.syntax is PYTHON)
-        return notes if self.routines is None else self.routines.text + notes
+        return self._about_run if self.routines is None else self.routines.text + self._about_run
 
     @property
     def instructions(self) -> str:

@@ -57,7 +57,7 @@ def test_a_follow_up_refers_to_what_was_loaded(agents, local):
     assert [message.text for message in asked.messages[1:3]] == ["Load the sales.", "Loaded."]
     assert (
         "${1}: a table of 500 rows with the columns region" in asked.text
-        and "499" not in asked.text
+        and "498" not in asked.text
     )
 
 

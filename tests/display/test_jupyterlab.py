@@ -22,42 +22,49 @@ from tests.support.openai_mock import openai_mock
 pytestmark = [pytest.mark.notebook, pytest.mark.timeout(400)]
 
 NOTEBOOK = Path(__file__).parents[2] / "examples" / "analyst.ipynb"
-SET_UP, CHART, FOLLOW_UP, EDIT, SEND, AFTER_RESTART = range(1, 12, 2)
+SET_UP, CHART, PIVOT, JOIN, EDIT, EXPORT, AFTER_RESTART = range(1, 14, 2)
 PATIENCE_MS = 90_000
+SUNNY = "select year(date) as year, count_if(weather = 'sun') as days from d group by 1 order by 1"
+KINDS = "pivot (select year(date) as year, weather from d) on weather order by year"
+CITIES = (
+    "select month(date) as month, round(avg(a.temp), 1) seattle, round(avg(b.temp), 1) sf "
+    "from a join b using (date) group by 1 order by 1"
+)
+DAYS = {"d": "${inputs.days}"}
+HOURS = {"a": "${inputs.seattle_hours}", "b": "${inputs.san_francisco_hours}"}
 REPLIES = {
-    "Chart revenue by region": {
+    "Chart the number of sunny days": {
         "steps": [
-            call("load_sales"),
-            call("revenue_by", sales="${1}", column="region"),
-            call("bar_chart", totals="${2}", title="Revenue by region"),
+            call("query", sql=SUNNY, tables=DAYS),
+            call("chart", table="${1}", kind="bar", x="year", y="days", title="Sunny days"),
         ],
-        "answer": "**${2[0].region}** earns the most.",
+        "answer": "2015 had **${1[3].days}** sunny days.",
     },
-    "Now by product": {
+    "Now every kind": {
+        "steps": [call("query", sql=KINDS, tables=DAYS)],
+        "answer": "Days of each kind:\n\n${3}",
+    },
+    "Compare the two cities": {
         "steps": [
-            call("revenue_by", sales="${1}", column="product"),
-            call("bar_chart", totals="${4}", title="Revenue by product"),
+            call("query", sql=CITIES, tables=HOURS),
+            call("chart", table="${4}", kind="line", x="month", y=["seattle", "sf"], title="In °F"),
         ],
-        "answer": "Revenue by product:\n\n${4}",
+        "answer": "Mean temperature by month:\n\n${4}",
     },
-    "Send that table": {
-        "steps": [
-            call("send_report", for_each=["sales", "buying", "finance"], to="${item}", body="${4}")
-        ]
+    "Save that table": {
+        "steps": [call("write_file", file_path="cities.md", text="${4}")],
+        "answer": "It is saved.",
     },
-    "Task: Send that table": "It went to **sales** and **finance**. You skipped buying.",
-    "How many sales": {
-        "steps": [
-            {"code": "large = [r for r in ${1}.revenue if r > 190]  # one column\nlen(large)"}
-        ],
-        "answer": "${7} sales were over 190.",
+    "In how many of those": {
+        "steps": [{"code": "warm = [r for r in ${4} if r.seattle > r.sf]  # by month\nlen(warm)"}],
+        "answer": "Seattle was the warmer in ${7} months.",
     },
 }
 
 
 def scripted(request):
     asked = request["messages"][-1]["content"]
-    return next(reply for start, reply in REPLIES.items() if asked.startswith(start))
+    return next(reply for task, reply in REPLIES.items() if task in asked)
 
 
 @pytest.fixture
@@ -137,35 +144,31 @@ def test_an_analysis_from_the_first_table_to_a_restart(lab, browser, tmp_path): 
         notebook.run(SET_UP)
 
         chart = notebook.run(CHART)
-        expect(chart.locator("strong")).to_have_text("North")
-        expect(chart).to_contain_text("Loading the sales.")
-        expect(chart.get_by_alt_text("Revenue by region")).to_be_visible()
-        expect(chart.get_by_role("cell", name="West").first).to_be_visible()
+        expect(chart.locator("strong")).to_have_text("180")
+        expect(chart.get_by_alt_text("Sunny days")).to_be_visible()
         notebook.photograph(CHART, "chart")
 
-        follow_up = notebook.run(FOLLOW_UP)
-        expect(follow_up.get_by_role("cell", name="Lilies").first).to_be_visible()
-        edit = notebook.run(EDIT)
-        expect(edit.get_by_role("cell", name="Tulips").first).to_be_visible()
-        expect(edit).not_to_contain_text("Lilies")
+        pivot = notebook.run(PIVOT)
+        expect(pivot.get_by_role("columnheader", name="drizzle").first).to_be_visible()
+        notebook.photograph(PIVOT, "pivot")
+
+        line = notebook.run(JOIN).get_by_alt_text("In °F").get_attribute("src")
+        notebook.photograph(JOIN, "join")
+        assert notebook.run(EDIT).get_by_alt_text("In °F").get_attribute("src") != line
         notebook.photograph(EDIT, "edit")
 
-        send = notebook.run(SEND)
-        send.get_by_role("checkbox").nth(1).uncheck()
-        expect(send).to_contain_text("2 of 3 ticked")
-        notebook.photograph(SEND, "pause")
-        assert not (tmp_path / "outbox.txt").exists()
-        send.get_by_role("button", name="Approve ticked").click()
-        expect(send).to_contain_text("You skipped buying.")
-        sent = (tmp_path / "outbox.txt").read_text()
-        assert re.findall(r"^\w+", sent, re.MULTILINE) == ["sales", "finance"]
-        assert "Tulips" in sent and "Lilies" not in sent
-        notebook.photograph(SEND, "approved")
+        export, saved = notebook.run(EXPORT), tmp_path / "exports" / "cities.md"
+        expect(export).to_contain_text("cities.md")
+        notebook.photograph(EXPORT, "pause")
+        assert not saved.exists()
+        export.get_by_role("button", name="Approve").click()
+        expect(export).to_contain_text("File written successfully")
+        assert saved.read_text().startswith("| month | seattle | sf |\n| --- | --- | --- |\n| 1 |")
+        notebook.photograph(EXPORT, "approved")
 
         notebook.script("await panel.sessionContext.restartKernel()")
         notebook.run(SET_UP)
         later = notebook.run(AFTER_RESTART)
-        expect(later).to_contain_text(re.compile(r"2\d{3} sales were over 190"))
+        expect(later).to_contain_text("Seattle was the warmer in 2 months.")
         later.locator("summary").first.click()
         notebook.photograph(AFTER_RESTART, "restarted")
-        assert page.locator(".jp-OutputArea").get_by_text("Loading the sales.").count() == 1

@@ -170,7 +170,7 @@ def _opened(
         if isinstance(value, str):
             is_parsed = value.lstrip()[:1] in ("{", "[") and (to_parse := to_parse - len(value)) > 0
             parsed = from_json_text(value) if is_parsed else value
-            kinds.add(_format_of(value) if parsed is value else _JSON)
+            kinds.add(format_of(value) if parsed is value else _JSON)
             inside[_PARSED] += [parsed] * (parsed is not value)
         elif is_record(value) or (isinstance(value, tuple) and hasattr(value, "_fields")):
             kinds.add(_RECORD)
@@ -195,7 +195,7 @@ def _opened(
     return kinds, inside
 
 
-def _format_of(text: str) -> str:
+def format_of(text: str) -> str:
     if len(text) > 300:
         return "str"
     if found := _DATE_TIME.fullmatch(text):
