@@ -8,6 +8,7 @@ from plan_and_execute._engine.jobs import Failure, Outcome, Surprise
 from plan_and_execute._engine.ledger import Call
 from plan_and_execute._engine.state import RunState, StepState, WorkItem
 from plan_and_execute._plan.surprises import gist, reads_as_error, says_nothing_matches
+from plan_and_execute._plan.values.blocks import readable
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.text import call_text, excerpt, listed, to_text
 
@@ -52,7 +53,7 @@ def stop_for_unmade(work: WorkItem, outcome: Outcome, run: RunState) -> Failure 
     step, answer = work.state.step, ((run.plan and run.plan.answer) or "").strip()
     if step.kind != "agent" or run.settings.edition == 2:
         return None
-    for call in (call for call in _unmade_by(work, run) if call.start.key != outcome.from_call):
+    for call in _unmade_by(work, run):
         start = call.start
         name = digest([start.tool, gist(failure_line(call), start.args.values()), step.id])
         later = (s.step for s in run.current_steps if s.position > work.state.position)
@@ -62,7 +63,8 @@ def stop_for_unmade(work: WorkItem, outcome: Outcome, run: RunState) -> Failure 
         # A text that only reads as an error may be data, and the summarizer is told of it.
         is_read = answer == f"${{{step.id}}}" or not (answer or call.result.failure)
         is_free = step.tools is None and is_read
-        if name not in run.log.expected and (is_acted_on or not (has_gone_on or is_free)):
+        is_seen = name in run.log.expected or start.key == outcome.from_call
+        if not is_seen and (is_acted_on or not (has_gone_on or is_free)):
             words = excerpt(to_text(outcome.value), _SHOWN_CHARS)
             message = f"{failure_line(call)}\nThe step's model then said: {words}"
             return Failure(message, surprise=Surprise(start.key, start.tool, name, "unmade"))
@@ -75,8 +77,12 @@ def _effects_of(work: WorkItem, run: RunState) -> list[Call]:
 
 
 def _has_failed(call: Call, run: RunState) -> bool:
+    """An error that someone has said to go on from, as from a `return_direct` tool, is none."""
     if call.status != "completed" or call.is_given_by_hand:
         return call.status in ("failed", "partial")
     value, spec = call.result.value, run.settings.spec_of(call.start.tool)
-    is_error = reads_as_error(value, spec, call.start.args.values())
-    return call.result.hides_error or (is_error and not says_nothing_matches(value, spec))
+    args = call.start.args.values()
+    is_error = reads_as_error(value, spec, args) and not says_nothing_matches(value, spec)
+    if not (is_error or call.result.hides_error):
+        return False
+    return digest([spec.name, gist(readable(value), args)]) not in run.log.expected
