@@ -158,8 +158,12 @@ def test_an_analysis_from_the_first_table_to_a_restart(lab, browser, tmp_path): 
         notebook.photograph(EDIT, "edit")
 
         export, saved = notebook.run(EXPORT), tmp_path / "exports" / "cities.md"
-        expect(export).to_contain_text("cities.md")
+        expect(export).to_contain_text('file_path="cities.md", text=<text of 16 lines>')
+        expect(export).not_to_contain_text("running")
         notebook.photograph(EXPORT, "pause")
+        too_soon = notebook.run(AFTER_RESTART)
+        expect(too_soon).to_contain_text(re.compile(r"^\s*RunError: Run '\w+' is paused"))
+        notebook.photograph(AFTER_RESTART, "too-soon")
         assert not saved.exists()
         export.get_by_role("button", name="Approve").click()
         expect(export).to_contain_text("File written successfully")
@@ -172,3 +176,7 @@ def test_an_analysis_from_the_first_table_to_a_restart(lab, browser, tmp_path): 
         expect(later).to_contain_text("Seattle was the warmer in 2 months.")
         later.locator("summary").first.click()
         notebook.photograph(AFTER_RESTART, "restarted")
+
+        notebook.script(f"panel.model.cells.get({PIVOT}).sharedModel.source = 'agent.list_runs()'")
+        expect(notebook.run(PIVOT).get_by_role("cell", name="completed")).to_have_count(6)
+        notebook.photograph(PIVOT, "runs")

@@ -182,6 +182,19 @@ def test_records_that_wait_for_approval_are_whole_and_exact():
     assert str(result).splitlines()[-2].strip() == "Call pay(transfers=<table of 300 rows>)?"
 
 
+def test_a_table_that_is_passed_as_text_is_shown_once_line_by_line():
+    def write(path: str, text: str) -> str:
+        """Write a file."""
+        return "written"
+
+    step = call("write", path="a.md", text="${inputs.days}\nPaused: no\r\n")
+    result = agent_with([write], confirm=True).run("Go.", plan=plan(step), inputs={"days": days()})
+    card = Page(result).text.partition("Steps")[0]
+    assert 'Call write(path="a.md", text=<text of 10 lines>)?' in card and "\\n" not in card
+    assert card.count("| sun | 0 |\n| <b>fog</b> | 1 |") == 1
+    assert "\n          Paused: no\\r\n" in str(result)
+
+
 def test_a_list_of_calls_shows_each_of_their_tables_once():
     step = call("save_csv", for_each="${inputs.tables}", table="${item}", path="a.csv")
     tables = [days(), days(), days(10_000)]

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections import UserString
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -34,9 +35,8 @@ class Grid:
     """For each column."""
     size: str
 
-    def lines(self, indent: str = "") -> list[str]:
-        rows = plain.aligned([self.names, *self.rows], self.is_number)
-        return [indent + line for line in (*rows, f"({self.size})")]
+    def lines(self) -> list[str]:
+        return [*plain.aligned([self.names, *self.rows], self.is_number), f"({self.size})"]
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,9 @@ def grid_of(value: Any) -> Grid | None:
     return None if table is None else _grid(table, _MAX_ROWS, _MAX_COLUMNS, text)
 
 
-def exact_grid(value: Any) -> Grid:
-    """Rows for someone who is to approve them. No cell is cut, and only a long DataFrame is."""
-    table = rows_of(value)
-    assert table is not None
-    most = max(_MAX_EXACT_CELLS // table.width, 1) if is_table(value) else len(table)
+def exact_grid(table: Table, *, is_whole: bool) -> Grid:
+    """Rows for someone who is to approve them. No cell is cut, and no column left out."""
+    most = len(table) if is_whole else max(_MAX_EXACT_CELLS // table.width, 1)
     return _grid(table, most, table.width, lambda cell: plain.exact(cell_text(cell, whole_text)))
 
 
@@ -76,32 +74,29 @@ def _grid(table: Table, most_rows: int, most_columns: int, text: Callable[[Any],
     )
 
 
-class _Name:
-    """Stands for a table in a call. Unlike a text, it is written with no quotation marks."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
+class Name(UserString):
+    """Stands for a value in a call. Unlike a text, it is written with no quotation marks."""
 
     def __str__(self) -> str:
-        return f"<{self._name}>"
+        return f"<{self.data}>"
 
 
-def tables_in_brief(
-    args: Mapping[str, Any], name_of: Callable[[Any, str], str | None] = lambda _, name: name
+def table_name(table: Table) -> str:
+    return f"table of {plain.count(len(table), 'row')}"
+
+
+def _named_if_table(value: Any) -> Any:
+    return value if (table := rows_of(value)) is None else Name(table_name(table))
+
+
+def with_names(
+    args: Mapping[str, Any], named: Callable[[Any], Any] = _named_if_table
 ) -> dict[str, Any]:
-    """The arguments with a name in place of each table, and of each in a dict of tables.
-
-    `name_of` gets a table and its usual name, and gives `None` for one that is to stay.
-    """
-
-    def brief(value: Any, depth: int) -> Any:
-        if depth and isinstance(value, Mapping):
-            return {key: brief(item, depth - 1) for key, item in value.items()}
-        table = rows_of(value)
-        name = table is not None and name_of(value, f"table of {plain.count(len(table), 'row')}")
-        return _Name(name) if name else value
-
-    return {name: brief(value, 1) for name, value in args.items()}
+    """The arguments as `named` gives them. It also gets each value of a dict, such as of tables."""
+    return {
+        name: {k: named(v) for k, v in value.items()} if isinstance(value, dict) else named(value)
+        for name, value in args.items()
+    }
 
 
 def images_in(value: Any, depth: int = 2) -> list[Image]:

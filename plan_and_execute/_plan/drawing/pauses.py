@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from plan_and_execute._plan.drawing.exhibits import Grid, exact_grid, tables_in_brief
+from plan_and_execute._plan.drawing.exhibits import Grid, Name, exact_grid, table_name, with_names
 from plan_and_execute._plan.drawing.plain import (
     aligned,
     exact,
@@ -14,6 +14,8 @@ from plan_and_execute._plan.drawing.plain import (
 )
 from plan_and_execute._plan.resolving import is_large
 from plan_and_execute._plan.result_parts import ComingCall, Pause
+from plan_and_execute._plan.values.rows import rows_of
+from plan_and_execute._plan.values.tables import is_table
 from plan_and_execute._plan.values.text import call_text, with_every_field
 
 _LINES_IN_SIGHT = 20
@@ -26,28 +28,34 @@ _DECISIONS = {
 }
 
 
-def set_apart(pause: Pause) -> tuple[Pause, dict[str, Grid]]:
-    """The pause with a name in place of each table among its arguments, and those tables.
+def set_apart(pause: Pause) -> tuple[Pause, dict[str, Grid | str]]:
+    """The pause with a name in place of each table or text of many lines, and what those name.
 
-    A table that several calls get is there once. In a list of calls, a few records stay in line.
+    One that several calls get is there once. In a list of calls, only large tables leave the line.
     """
-    names: dict[Grid, str] = {}
+    names: dict[Grid | str, str] = {}
     is_list = len(pause.calls) > 1
 
-    def name_of(value: Any, name: str) -> str | None:
-        if is_list and not is_large(value):
-            return None
-        return names.setdefault(exact_grid(value), f"{name} #{len(names) + 1}" if names else name)
+    def named(value: Any) -> Any:
+        shown: Grid | str
+        if isinstance(value, str) and value.count("\n") > 1 and not is_list:
+            lines = [*map(exact, value.split("\n"))]
+            shown, name = "\n".join(lines), f"text of {len(lines):,} lines"
+        elif (table := rows_of(value)) is not None and (not is_list or is_large(value)):
+            shown, name = exact_grid(table, is_whole=not is_table(value)), table_name(table)
+        else:
+            return value
+        return Name(names.setdefault(shown, f"{name} #{len(names) + 1}" if names else name))
 
     def brief(args: Mapping[str, Any]) -> dict[str, Any]:
-        return tables_in_brief(with_every_field(args), name_of)
+        return with_names(with_every_field(args), named)
 
     tool, whole = pause.tool or "", with_every_field(pause.args or {})
     args = brief(whole)
     message = pause.message.replace(call_text(tool, whole), call_text(tool, args))
     calls = [call.model_copy(update={"args": brief(call.args)}) for call in pause.calls * is_list]
     shown = pause.model_copy(update={"message": message, "args": args, "calls": calls})
-    return shown, {name: grid for grid, name in names.items()}
+    return shown, {f"<{name}>": each for each, name in names.items()}
 
 
 def question_of(pause: Pause) -> str:
@@ -59,10 +67,13 @@ def question_of(pause: Pause) -> str:
 
 
 def pause_text(pause: Pause) -> str:
-    """The question, each call and each table. After long tables, the calls come again."""
-    pause, tables = set_apart(pause)
+    """The question, each call and what was set apart. If that is long, the calls come again."""
+    pause, apart = set_apart(pause)
     asked = [question_of(pause), *(aligned(call_rows(pause.calls), [True]) if pause.calls else ())]
-    below = [line for name, grid in tables.items() for line in (f"<{name}>", *grid.lines("  "))]
+    below = []
+    for name, each in apart.items():
+        lines = each.split("\n") if isinstance(each, str) else each.lines()
+        below += [name, *(f"  {line}" for line in lines)]
     return "\n".join([*asked, *below, *asked * (len(below) > _LINES_IN_SIGHT)])
 
 

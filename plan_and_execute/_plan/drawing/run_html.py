@@ -5,7 +5,7 @@ Its steps are bars on one axis, and each row unfolds to the step's result.
 
 from plan_and_execute._plan.drawing import pauses, plain, run_view
 from plan_and_execute._plan.drawing.answers import markdown_of, with_titles
-from plan_and_execute._plan.drawing.exhibits import grid_of, last_table, pictures
+from plan_and_execute._plan.drawing.exhibits import grid_of, last_table, pictures, table_name
 from plan_and_execute._plan.drawing.html import (
     CELL,
     CLIPPED,
@@ -44,6 +44,7 @@ from plan_and_execute._plan.values.text import TABLE_CHARS, excerpt, length_cap
 _TASK_CHARS = 1_000
 _ANSWER_CHARS = TABLE_CHARS + 20_000
 _ERROR_CHARS = 4_000
+_EXACT_CELL = f"{CELL};white-space:pre-wrap"
 
 _DESCRIPTION_CHARS = 1_000
 _CODE_LINES = 100
@@ -101,17 +102,18 @@ def _outcome(view: RunView, has_controls: bool) -> str:
 
 
 def _pause(pause: Pause, has_controls: bool) -> list[str]:
-    brief, tables = pauses.set_apart(pause)
+    brief, apart = pauses.set_apart(pause)
     parts = [panel("Waiting for a decision", pauses.question_of(brief), AMBER)]
     if brief.calls and not has_controls:
         parts.append(table(pauses.call_rows(brief.calls), style=f"{CELL};{CODE}"))
-    exactly = f"{CELL};white-space:pre-wrap"
-    parts += [_headed(f"<{name}>", grid(rows, exactly)) for name, rows in tables.items()]
+    for name, each in apart.items():
+        shown = code_block(each) if isinstance(each, str) else grid(each, _EXACT_CELL)
+        parts.append(_headed(name, shown))
     return parts if has_controls else [*parts, code_block(pauses.resume_line(pause), "python")]
 
 
 def _exhibits(view: RunView) -> str:
-    """Each picture, and the last table unless the answer or the pause has one of its own."""
+    """Each picture, and the last table unless the answer or the pause shows data of its own."""
     shown = [(n, image(picture)) for n, picture in pictures(view.results)]
     if view.pause is None or not pauses.set_apart(view.pause)[1]:
         shown += [(n, grid(rows)) for n, rows in last_table(view.outputs, view.answer)]
@@ -200,7 +202,7 @@ def _row_label(record: StepRecord, view: RunView) -> str:
     if is_table(value := view.outputs.get(record.id)) and not is_figure(value):
         glimpse = shape(value)
     elif (rows := rows_of(value)) is not None:
-        glimpse = f"a table of {plain.count(len(rows), 'row')}"
+        glimpse = f"a {table_name(rows)}"
     if glimpse:
         label += span("opacity:0.72", f"→ {as_text(plain.one_line(glimpse, 60))}")
     return label

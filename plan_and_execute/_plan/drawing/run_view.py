@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
-from plan_and_execute._plan.drawing.exhibits import grid_of, tables_in_brief
+from plan_and_execute._plan.drawing.exhibits import grid_of, with_names
 from plan_and_execute._plan.drawing.pauses import pause_lines
 from plan_and_execute._plan.drawing.plain import (
     count,
@@ -136,7 +136,7 @@ def _as_record(timed: TimedCall) -> StepRecord:
 
 
 def brief_call(tool: str, args: Mapping[str, Any]) -> str:
-    return call_text(tool, tables_in_brief(args))
+    return call_text(tool, with_names(args))
 
 
 def routines_text(names: Sequence[str]) -> str:
