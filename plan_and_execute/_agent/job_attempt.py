@@ -69,8 +69,13 @@ class JobAttempt:
         self._context.safeguards = options.safeguards
         self._context.rules = options.rules_of(shared.settings)
         self._context.planner_model = model_of(options.planner)
+        self._context.executor = options.executor
         roles = {StepJob: options.executor, SummaryJob: options.summarizer}
         self._role = roles.get(type(job), options.planner)
+
+    @property
+    def context(self) -> JobContext:
+        return self._context
 
     async def run(self, mode: Mode) -> Outcome:
         """The job's outcome. Raises only what must reach the caller, such as a refused key."""
@@ -78,6 +83,7 @@ class JobAttempt:
         if isinstance(self._job, StepJob):
             loop = asyncio.get_running_loop() if mode is Mode.ASYNC else None
             self._context.start_part = partial(self._start_part, span, loop)
+            self._context.start_sub_step = partial(self._sub_step, span)
         token = var_child_runnable_config.set(self._config(span))
         try:
             with self._context.entered():
@@ -106,10 +112,25 @@ class JobAttempt:
         whole = self._context
         journal, post = (whole.journal, whole.post) if look is None else (look[0], lambda _: None)
         part = _Part(self._options, whole.run, span, job, journal, post, place)
-        part._context.offered = whole.offered
+        part._context.offered, part._role = whole.offered, self._role
+        part._context.path = (*whole.path, whole.own_code.latest_try, place)
+        part._context.own_code.effects = whole.own_code.effects
         if look is not None:
             part._context.is_looking, part._context.state = True, look[1]
         return part.on(loop)
+
+    def _sub_step(
+        self,
+        span: Span,
+        run: SharedRunData,
+        job: StepJob,
+        journal: JobJournal,
+        post: Post,
+        executor: Any,
+    ) -> "JobAttempt":
+        attempt = JobAttempt(self._options, run, span, job, journal, post)
+        attempt._role = executor
+        return attempt
 
     def seconds_left(self) -> float | None:
         """Until the job times out, which a retry can put off. `None` if it never does."""
@@ -168,7 +189,8 @@ class JobAttempt:
         if isinstance(self._job, StepJob):
             recorded = recorded or context.last_failure
             recorded = recorded or (None if swallowed is None else to_failure(swallowed, model))
-        return Outcome(failure=recorded) if recorded else outcome
+        is_in_doubt = context.own_code.is_in_doubt
+        return Outcome(failure=recorded, is_own_failure=is_in_doubt) if recorded else outcome
 
     def _is_unsettled_by(self, error: Exception) -> bool:
         """Where the user's own code carries out a tool step, its timeout is the tool's."""
@@ -180,8 +202,8 @@ class JobAttempt:
 
     def _is_own_failure(self) -> bool:
         """Where the user's own code makes a tool step's call, its error too is the tool's."""
-        job, results = self._context.step_job, self._context.journal.transcript.results
-        is_own_call = job is not None and job.step.kind == "tool" and not results
+        job, transcript = self._context.step_job, self._context.journal.transcript
+        is_own_call = job is not None and job.step.kind == "tool" and transcript.lacks_call
         return self._context.own_code.is_running and not is_own_call
 
     async def _paused(self, mode: Mode) -> Outcome:
@@ -298,11 +320,9 @@ class JobAttempt:
 class _Part(JobAttempt):
     """A call or an `ask` of code or of a look ahead. It runs where the step's own job does."""
 
-    context: JobContext
     outcome: Future[Outcome]
 
     def on(self, loop: asyncio.AbstractEventLoop | None) -> "_Part":
-        self.context = self._context
         if loop is None:
             self.outcome = threads.submit(lambda: run_blocking(self.run(Mode.BLOCKING)))
         else:
@@ -313,7 +333,8 @@ class _Part(JobAttempt):
         """A call goes straight to the gate: any override has seen the step that it is part of."""
         if self._context.step_job is None or self._context.step_job.step.kind != "tool":
             return await super()._perform(mode)
-        result: ToolResult = (await self._role._call_tool(mode, self._context)).result
+        executor = self._role._as_guest()
+        result: ToolResult = (await executor._call_tool(mode, self._context)).result
         return Outcome(result.value, failure=result.failure)
 
     def abandon(self, message: str | None = None) -> Outcome:

@@ -1,23 +1,31 @@
 """A step's job: calling `execute_step`, and making an outcome of the string that it returns."""
 
+from dataclasses import replace
 from typing import Any
 
-from plan_and_execute._agent.executor import ErrorText, checked_reply, has_default_agent, toolbox_of
+from plan_and_execute._agent.executor import (
+    ErrorText,
+    checked_reply,
+    has_default_agent,
+    surprise_at,
+    toolbox_of,
+)
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.calls import Confirm, Replay, Run
 from plan_and_execute._engine.jobs import Failure, Outcome, StepJob, ToolResult
 from plan_and_execute._engine.run_prompts import SPLIT_THE_WORK
 from plan_and_execute._engine.shortening import Shortener
+from plan_and_execute._engine.tries import FIRST_TRY
 from plan_and_execute._gate.gate import ToolGate
-from plan_and_execute._gate.noticing import surprise_in
 from plan_and_execute._gate.tool_steps import run_tool_step
 from plan_and_execute._plan.references import steps_referred_to
 from plan_and_execute._plan.replies.returns import read_returns
+from plan_and_execute._plan.result_parts import Done
 from plan_and_execute._plan.values.blocks import MAX_MEDIA
 from plan_and_execute._plan.values.tables import is_table
 from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._runtime.context import Answer, JobContext
-from plan_and_execute._runtime.failures import FailureError
+from plan_and_execute._runtime.failures import FailureError, must_raise
 from plan_and_execute._runtime.modes import Mode
 from plan_and_execute._runtime.overrides import call_hook, is_overridden
 from plan_and_execute._toolbox.toolbox import RegisteredTool, guarding
@@ -30,7 +38,12 @@ async def do_step(mode: Mode, context: JobContext, executor: Any, job: StepJob) 
     if len(job.media) > MAX_MEDIA:
         raise _too_much(context, f"{MAX_MEDIA} pictures and files")
     # The agent that resumes a run may have an override that the one which began it had not.
-    if not (context.settings.custom_executor or is_overridden(executor, "execute_step")):
+    is_custom = context.settings.custom_executor or is_overridden(executor, "execute_step")
+    # A step's own first try needs no record, unless a retry may take it further after a sub-plan.
+    asked = [*context.journal.transcript.asked] if is_custom else ()
+    if is_custom and (context.path or any(key.is_nested for key in asked)):
+        context.note_try(FIRST_TRY)
+    if context.is_direct or not is_custom:
         answer = await executor._run_step(mode, context, job.description, job.context)
         return _outcome_of(answer, context, job)
     if job.step.tool is not None:
@@ -55,13 +68,15 @@ def _raise_if_not_passed(context: JobContext, job: StepJob) -> None:
         raise _too_much(context)
 
 
-def _raise_if_approval_is_unused(context: JobContext) -> None:
+def _raise_if_approval_is_unused(context: JobContext, job: StepJob) -> None:
     """After a pause an override runs again from its top, and may then take another way."""
     transcript = context.journal.transcript
     for key, decision in transcript.decisions.items():
         request, place = decision.request, key.subject
         is_approved = decision.value is True or isinstance(decision.value, dict)
-        if request.is_confirmation and is_approved and place not in transcript.results:
+        may_be_its_own = job.step.kind == "tool" and not key.is_nested  # it may make that itself
+        is_made = may_be_its_own or place in transcript.results
+        if request.is_confirmation and is_approved and not is_made:
             raise FailureError(
                 Failure(
                     f"The approved call of {request.tool} was not made: after the pause, "
@@ -106,17 +121,26 @@ async def _call_override(
     told = job.context
     if job.step.kind == "agent":  # the override may ask a model of its own
         description, told = map(context.safeguards.screen_input, (description, told))
+    context.own_code.description = description
     if job.has_effects:
         await ToolGate(context).set_in_own_code(mode, True)
     with guarding(context, toolbox_of(executor)):
         reply = await call_hook(mode, executor, "execute_step", description, told)
     context.raise_if_waiting()
+    if context.is_part and context.own_code.tries:
+        context.note_try()
+    if is_recovered := isinstance(reply, Done):
+        context.last_failure, context.own_code.is_in_doubt = None, False
+        if context.swallowed_error is not None and not must_raise(context.swallowed_error):
+            context.swallowed_error = None
     if context.last_failure is not None:
         return Outcome(failure=context.last_failure)
     if isinstance(reply, ErrorText):
         raise FailureError(Failure(reply.removeprefix("Error: ")))
-    if job.step.kind != "tool":  # a tool step's call it may have made itself
-        _raise_if_approval_is_unused(context)
+    _raise_if_approval_is_unused(context, job)
+    if is_recovered:
+        answer = Answer(ToolResult(reply.value, to_text(reply.value)))
+        return replace(_outcome_of(answer, context, job), is_recovered=True)
     given = context.own_code.given
     if given is not None and (job.step.kind != "agent" or to_text(reply) == given.result.text):
         return _outcome_of(given, context, job, None if reply is None else to_text(reply))
@@ -132,8 +156,7 @@ def _outcome_of(
     result, text = answer.result, reworded or answer.result.text
     if result.failure is not None:
         return Outcome(failure=result.failure)
-    key, (tool, args) = answer.recorded_at, answer.call or (job.step.tool, job.args)
-    if key and tool and (stop := surprise_in(context, key, tool, args.values, result)):
+    if stop := surprise_at(answer, context, job):
         return Outcome(failure=stop)
     if job.must_pass:
         _raise_if_not_passed(context, job)

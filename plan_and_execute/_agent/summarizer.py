@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from plan_and_execute._engine.jobs import Failure, SummaryJob
 from plan_and_execute._gate.model_calls import ask_model, messages_in, model_in, ready
+from plan_and_execute._gate.own_models import ModelAttribute
 from plan_and_execute._models import replies
 from plan_and_execute._models.replies import early_end, visible_text
 from plan_and_execute._models.resolve import Model, resolve_model
@@ -38,7 +39,7 @@ class Summarizer:
         system_prompt: Your own instructions, added to ours.
     """
 
-    llm: Any = None
+    llm: Any = ModelAttribute()
     system_prompt: str | SystemMessage | None = None
 
     @naming_ours

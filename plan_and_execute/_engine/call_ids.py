@@ -4,11 +4,11 @@ import re
 from typing import NamedTuple
 
 _TEXT = re.compile(
-    r"(?P<place>\d+\.\d+(?:\.\w+\.\d+)? )?(?:(?P<turn>\d{4,})\.?)?(?P<name>.*?)"
+    r"(?P<place>(?:<[\w. ]+>)*(?:\d+\.\d+(?:\.\w+\.\d+)? )?)(?:(?P<turn>\d{4,})\.?)?(?P<name>.*?)"
     r"(?P<about>/.*| around(?:/.*)?|)",
     re.DOTALL,
 )
-_OWN = "own "
+_OWN, _OWN_REPLY = "own ", "own reply "
 
 
 class CallId(NamedTuple):
@@ -19,7 +19,10 @@ class CallId(NamedTuple):
     """
 
     place: str = ""
-    """In code: the request that it belongs to. See `_code/places.py`."""
+    """In code: the request that it belongs to. See `_code/places.py`.
+
+    In a sub-plan it begins with the sub-step's scope. See `tries.py`.
+    """
     turn: int = -1
     """Which of a model's replies it is, or asked for it. -1 where no model did."""
     name: str = ""
@@ -38,11 +41,16 @@ class CallId(NamedTuple):
         return cls(name=_OWN + name)
 
     @classmethod
+    def own_reply(cls, place: str, name: str) -> "CallId":
+        """What a model or a planner told the user's own code."""
+        return cls(place, name=_OWN_REPLY + name)
+
+    @classmethod
     def parse(cls, text: str) -> "CallId":
         """The id that was stored as this text."""
         found = _TEXT.fullmatch(text)
         assert found is not None  # every part may be empty
-        return cls(found["place"] or "", int(found["turn"] or -1), found["name"], found["about"])
+        return cls(found["place"], int(found["turn"] or -1), found["name"], found["about"])
 
     def __str__(self) -> str:
         turn = "" if self.turn < 0 else f"{self.turn:04}." if self.name else f"{self.turn:04}"
@@ -59,6 +67,22 @@ class CallId(NamedTuple):
     @property
     def is_reply(self) -> bool:
         return self.turn >= 0 and not self.name
+
+    @property
+    def is_own_reply(self) -> bool:
+        return self.name.startswith(_OWN_REPLY)
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether it is a sub-step's."""
+        return self.place.startswith("<")
+
+    def inside(self, scope: str) -> "CallId":
+        """A sub-step's id, as its step has it."""
+        return self._replace(place=scope + self.place)
+
+    def out_of(self, scope: str) -> "CallId":
+        return self._replace(place=self.place.removeprefix(scope))
 
     @property
     def subject(self) -> "CallId":

@@ -238,6 +238,11 @@ class Transcript:
     seen_with_inputs: dict[str, Any] = field(default_factory=dict, compare=False)
     """The same for what may hold the run's inputs. `reuse=` does not take it over."""
 
+    @property
+    def lacks_call(self) -> bool:
+        """Whether nothing has come out of the gate."""
+        return not any(key.is_gated for key in self.results)
+
 
 @dataclass(frozen=True, slots=True)
 class EarlierCode:
@@ -295,6 +300,23 @@ class Outcome:
     """It is a summary of only a part of the results."""
     offered: tuple[str, ...] | None = None
     """Of a plan: the only tools that middleware let the planner use, if it hid any."""
+    is_recovered: bool = False
+    """An override has returned `Done`, whatever failed on the way."""
+
+
+@dataclass(frozen=True, slots=True)
+class SubStepEnding:
+    """What came of a step or an item of a sub-plan. A replay gets this, and does not run it."""
+
+    kind: str
+    outcome: Outcome
+    code: CodeEnding = CodeEnding()
+    effects: tuple[str, ...] = ()
+    """A line for each that it made or tried, for the model of a later try."""
+    stops_step: bool = False
+    """Its failure is a limit or an unknown outcome, from which no override may recover."""
+    is_in_doubt: bool = False
+    """It failed in the user's own code, whose effects we cannot see."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -137,6 +137,8 @@ class Offers:
         self.effects: dict[Call, None] = {}
         self.taken: dict[Call | _Gap, None] = {}
         """In the order they were retraced."""
+        self.only_for: dict[Call | _Gap, WorkId | None] = {}
+        """Those that only one step may reuse, in another try, or with `None` no step."""
         self.fresh: set[Call] = set()
         """Those that no new effect has followed since they were offered."""
         self.vouched: set[str] = set()
@@ -181,12 +183,12 @@ class Offers:
 
     def first(self, call: AnyCall) -> Call | None:
         """The oldest effect that is this call, or else was asked for like it."""
-        if not self._queues or isinstance(next(self._left(call.asked), None), _Gap):
+        if not self._queues or isinstance(next(self._left(call.asked, call), None), _Gap):
             return None
-        for each in self._left(call.fingerprint):
+        for each in self._left(call.fingerprint, call):
             if isinstance(each, Call) and each.start.fingerprint == call.fingerprint:
                 return each
-        alike = (each for each in self._left(call.asked) if isinstance(each, Call))
+        alike = (each for each in self._left(call.asked, call) if isinstance(each, Call))
         return next((each for each in alike if each.start.tool in (call.tool, "")), None)
 
     def note_reading(self, now: Reading) -> None:
@@ -212,7 +214,7 @@ class Offers:
         """A call was made anew, in the place of a gap or of an offer, which is returned."""
         if not self._queues:  # as in every run's first plan
             return None
-        head = next(self._left(call.asked), None)
+        head = next(self._left(call.asked, call), None)
         if spent := head if isinstance(head, _Gap) else spends_offer and self.first(call):
             self.taken[spent] = None
         return spent if isinstance(spent, Call) else None
@@ -232,8 +234,10 @@ class Offers:
                 trial.taken[source] = None
             yield source
 
-    def _left(self, name: str) -> Iterator[Call | _Gap]:
-        return (each for each in self._queues.get(name, ()) if each not in self.taken)
+    def _left(self, name: str, call: AnyCall | None = None) -> Iterator[Call | _Gap]:
+        work = call.work if isinstance(call, CallStarted) else ()
+        left = (each for each in self._queues.get(name, ()) if each not in self.taken)
+        return (each for each in left if self.only_for.get(each, work) == work)
 
 
 class Ledger:
@@ -347,7 +351,8 @@ class Ledger:
         self.offers.leave_gaps(record.due, after=record.restated)
         # Of code or a model that failed among equal calls, nobody knows how many were to come.
         unfinished = (c for c in self.calls if c.start.step in broken_off and not c.start.is_read)
-        times = Counter(call.start.asked for call in unfinished)
+        once = {c if c.start.reuses is None else self.calls[c.start.reuses]: c for c in unfinished}
+        times = Counter(call.start.asked for call in once.values())
         self.offers.fresh -= {each for each in self.offers.effects if times[each.start.asked] > 1}
 
     def doubt(self, record: SurpriseFound) -> None:

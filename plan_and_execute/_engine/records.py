@@ -258,6 +258,13 @@ class OwnCodeChanged(OfWork):
 
 
 @dataclass(frozen=True, slots=True)
+class TryBegan(OfWork):
+    """The effects that follow are those of this try by an override. See `tries.py`."""
+
+    path: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class CallStarted(OfWork):
     """A tool is about to be called. For an effect, this is saved first."""
 
@@ -430,6 +437,7 @@ JobRecord: TypeAlias = (
     | InputCut
     | CodeEnded
     | OwnCodeChanged
+    | TryBegan
     | DecisionTaken
     | CallStarted
     | CallEnded

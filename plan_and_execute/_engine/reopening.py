@@ -5,6 +5,7 @@ is decided here is what they are to forget.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from plan_and_execute._engine import records
 from plan_and_execute._engine.call_ids import CallId
@@ -14,6 +15,7 @@ from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.repairs import unrepaired
 from plan_and_execute._engine.state import RunState, WorkItem
 from plan_and_execute._engine.steps import StepRules
+from plan_and_execute._engine.tries import ENDING, failed_sub_steps, part_of
 from plan_and_execute._plan.result_parts import Done, Skip
 
 
@@ -51,13 +53,34 @@ def _what_to_forget(work: WorkItem, run: RunState) -> records.WorkRetried:
     transcript = run.log.transcripts[work.id]
     unknown = [c.start.key for c in run.log.unknown if c.start.work == work.id]
     unknown = unknown if run.settings.edition > 2 else []
-    step, ending, replies, tell_at = work.state.step, transcript.ending, 0, None
     failed = [key for key, result in transcript.results.items() if result.failure is not None]
-    if step.kind == "tool":
-        results = [key for key in [*transcript.results][-1:] if key in failed]
-    elif step.kind == "agent":
+    results, replies, tell_at = _led_to_failure(work.state.step.kind, transcript)
+    set_aside = [*transcript.ending.after_failure]
+    for scope, ended in failed_sub_steps(transcript):
+        keys, turns, at = _led_to_failure(ended.kind, part := part_of(transcript, scope))
+        keys += [CallId(turn=n) for n in range(len(part.replies) - turns, len(part.replies))]
+        results += [key.inside(scope) for key in (*keys, ENDING)]
+        set_aside += [scope + place for place in ended.code.after_failure]
+        tell_at = tell_at or (at.inside(scope) if at else None)
+    for key in unknown:  # the step may have gone on from it, so a person is asked on the way
+        if key not in results:
+            results += [key, *(_of_ask(key.place, transcript, failed) if key.place else ())]
+            results += [CallId.direct(key.place)] * bool(key.place)
+    lapsed = _lapsed(transcript, results)
+    return records.WorkRetried(*work.id, tuple(results), replies, lapsed, (*set_aside,), tell_at)
+
+
+def _led_to_failure(kind: str, transcript: Transcript) -> tuple[list[CallId], int, CallId | None]:
+    """Of a step or a sub-step: the `results`, `replies` and `tell_at` of `WorkRetried`."""
+    ending, replies, tell_at = transcript.ending, 0, None
+    keys = [key for key in transcript.results if key != ENDING]
+    own = [key for key in keys if key.is_gated and not key.is_nested]
+    failed = [key for key in own if transcript.results[key].failure is not None]
+    if kind == "tool":
+        results = [key for key in own[-1:] if key in failed]
+    elif kind == "agent":
         replies = last_words(transcript.replies)
-        last_turn = _of_turn(transcript.results, len(transcript.replies) - replies)
+        last_turn = _of_turn(own, len(transcript.replies) - replies)
         results = [key for key in last_turn if key in failed]
         if len(results) < len(failed):  # it may have worked round those, so it is for it to say
             tell_at = max((key for key in last_turn if key not in failed), default=None)
@@ -65,14 +88,9 @@ def _what_to_forget(work: WorkItem, run: RunState) -> records.WorkRetried:
         results = []
         for key in filter(None, [ending.failed_at, *ending.unreached]):
             results += [key] * (key in failed) + _of_ask(key.place, transcript, failed)
-    for key in unknown:  # the step may have gone on from it, so a person is asked on the way
-        if key not in results:
-            results += [key, *(_of_ask(key.place, transcript, failed) if key.place else ())]
-            results += [CallId.direct(key.place)] * bool(key.place)
-    lapsed = _lapsed(transcript, results)
-    return records.WorkRetried(
-        *work.id, tuple(results), replies, lapsed, ending.after_failure, tell_at
-    )
+    # No call rests on what an override's own model said last.
+    results += takewhile(lambda key: key.is_own_reply, reversed(keys))
+    return results, replies, tell_at
 
 
 def _of_turn(keys: Iterable[CallId], turn: int, place: str = "") -> list[CallId]:

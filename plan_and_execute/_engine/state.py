@@ -16,6 +16,7 @@ from plan_and_execute._engine.phases import Phase, next_phase
 from plan_and_execute._engine.records import Record, WorkId
 from plan_and_execute._engine.rereads import tools_left
 from plan_and_execute._engine.settings import KeptStep, RunSettings
+from plan_and_execute._engine.tries import Path, begin_try
 from plan_and_execute._plan.arguments import fit_arguments
 from plan_and_execute._plan.errors import PlanError, RunError
 from plan_and_execute._plan.plan import Plan
@@ -89,6 +90,8 @@ class WorkItem:
     """Such code was cut off, and nobody has said what became of it."""
     handled: tuple[str, ...] = ()
     """The `site` of each call whose surprises the plan itself deals with."""
+    tries: list[tuple[int, Path]] = field(default_factory=list)
+    """As in `begin_try`."""
 
     @property
     def id(self) -> WorkId:
@@ -383,6 +386,8 @@ class RunState:
                 self._add_spend(work, record.spend)
             case records.InputCut():
                 work.state.is_input_cut = True
+            case records.TryBegan():
+                begin_try(record, work.tries, self.log)
             case records.OwnCodeChanged():
                 work.is_in_own_code = record.is_running
 

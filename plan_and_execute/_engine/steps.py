@@ -103,7 +103,8 @@ class StepRules:
         if run.plan is None:
             return  # only the whole plan tells what rests on it, and that starts the work again
         is_vouched_for = surprises.is_vouched_for(work, surprise, run)
-        if is_vouched_for or surprises.needs_no_look(work, surprise, run):
+        may_pass = not surprise.key.is_nested  # the sub-plan's own machine has judged that
+        if is_vouched_for or (may_pass and surprises.needs_no_look(work, surprise, run)):
             verdict: Any = "expected" if is_vouched_for else "handled"
             self._outbox.record(records.SurpriseSettled(*work.id, surprise, verdict))
             self.schedule.queue(work)
@@ -415,12 +416,18 @@ class StepRules:
     def _succeed(self, work: WorkItem, outcome: Outcome) -> None:
         step = work.state.step
         is_effect = step.kind == "tool" and self._settings.calls_effects(step)
-        if is_effect and not self._run.log.transcripts[work.id].results:
+        if is_effect and self._was_made_unseen(work, outcome):
             text = to_text(outcome.value) if outcome.text is None else outcome.text
             self._record_as_call(work, ToolResult(outcome.value, text))
         self._end_work(
             work, records.WorkEnded(*work.id, outcome.value, outcome.text, outcome.from_call)
         )
+
+    def _was_made_unseen(self, work: WorkItem, outcome: Outcome) -> bool:
+        log = self._run.log
+        if not outcome.is_recovered:
+            return log.transcripts[work.id].lacks_call
+        return all(call.start.is_read or call.status == "failed" for call in log.of(work.id))
 
     def _record_as_call(
         self, work: WorkItem, result: ToolResult, status: records.CallStatus = "completed"

@@ -51,7 +51,7 @@ def stop_for_unmade(work: WorkItem, outcome: Outcome, run: RunState) -> Failure 
     or was free to choose its tools and is itself the one to answer.
     """
     step, answer = work.state.step, ((run.plan and run.plan.answer) or "").strip()
-    if step.kind != "agent" or run.settings.edition == 2:
+    if step.kind != "agent" or run.settings.edition == 2 or outcome.is_recovered:
         return None
     for call in _unmade_by(work, run):
         start = call.start

@@ -160,6 +160,8 @@ class ToolGate:
         return self._answer(call, await self._record_answer(mode, call, result))
 
     def _answer(self, call: PendingCall, result: ToolResult) -> Answer:
+        if self._context.settings.custom_executor and call.key in self._journal.transcript.asked:
+            self._context.own_code.note_effect(call, result)
         is_recorded = self._journal.transcript.results.get(call.key) is result
         return Answer(result, call.key if is_recorded else None)
 

@@ -50,6 +50,7 @@ from plan_and_execute._runtime.context import (
     PendingCall,
     current_context,
     current_job,
+    our_code,
 )
 from plan_and_execute._runtime.failures import to_failure
 from plan_and_execute._runtime.interrupts import note_calls, note_interrupt
@@ -228,7 +229,8 @@ async def _new_reply(
     await ToolGate(context).save(mode, is_for_effect=False)  # is the run still ours?
     context.exchange.has_own_answer = False
     try:
-        response = await retrying(mode, context, request.model, lambda: ask(request))
+        with our_code():
+            response = await retrying(mode, context, request.model, lambda: ask(request))
     except GraphBubbleUp:
         raise
     except Exception as error:

@@ -46,7 +46,9 @@ async def run_tool_step(
         await ToolGate(context).save(mode, is_for_effect=False)  # the user's code comes next
     context.own_code.direct_calls += 1
     key = CallId.direct(context.place, context.own_code.direct_calls)
-    answer = await ToolGate(context).call(mode, key, entry, context.step_job.args, through)
+    # A large argument of the run's own plan is not recorded. A sub-plan's has to be.
+    args = {**context.step_job.args} if context.run.depth else context.step_job.args
+    answer = await ToolGate(context).call(mode, key, entry, args, through)
     context.swallowed_error = None  # the gate has made any error the result
     if answer.result.failure is None and answer.result.missing is not None:
         return Answer(ToolResult(failure=cannot_be_saved(answer.result.missing)))

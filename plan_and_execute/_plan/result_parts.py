@@ -114,7 +114,10 @@ class Pause(BaseModel):
 
 @dataclass(frozen=True)
 class Done:
-    """The decision that a call which was cut off did happen, and had this result."""
+    """The decision that a call which was cut off did happen, and had this result.
+
+    From `execute_step`, it says that the step has recovered, and has this result.
+    """
 
     value: Any = None
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from typing import Any, Literal, TypeVar, get_args
@@ -14,9 +15,9 @@ from langchain_core.prompts import BasePromptTemplate, ChatPromptTemplate, Messa
 from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.stores import BaseStore
 
-from plan_and_execute._engine.jobs import PlanJob
-from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.jobs import Job, PlanJob
 from plan_and_execute._gate.model_calls import ask_model, messages_in, model_in, ready, wrapping
+from plan_and_execute._gate.own_models import ModelAttribute, asked_once
 from plan_and_execute._models import replies
 from plan_and_execute._models.cache_marks import blocks_of
 from plan_and_execute._models.replies import EarlyEnd, early_end
@@ -44,10 +45,12 @@ from plan_and_execute._routines.prompts import NONE_FITS, says_none_fits
 from plan_and_execute._routines.shelf import Source
 from plan_and_execute._routines.storage import RoutinesOption, storage_at
 from plan_and_execute._runtime.callbacks import check_budget
-from plan_and_execute._runtime.context import JobContext, current_job, screened
+from plan_and_execute._runtime.context import JobContext, current_job, our_code, screened
+from plan_and_execute._runtime.current_run import sub_plan_settings
 from plan_and_execute._runtime.failures import safe_message
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.overrides import call_default_or_override, default_hook
+from plan_and_execute._runtime.retrying import retrying
 
 PlanFormat = Literal["json", "python"]
 _QUOTED_CHARS = 900
@@ -70,7 +73,7 @@ class Planner:
     """
 
     # Class-level defaults let a subclass skip `__init__`.
-    llm: Any = None
+    llm: Any = ModelAttribute()
     system_prompt: str | SystemMessage | None = None
     examples: Sequence[tuple[str, Plan | str]] = ()
     _cache: BaseStore[str, Any] | None = None
@@ -107,7 +110,7 @@ class Planner:
             instructions=lambda: _joined(self._syntax_now().instructions, self.system_prompt).text,
             examples=self._example_turns(),
             tools=self._describe_run,
-            history=lambda: history_of(_settings_now()),
+            history=lambda: history_of(_context_now().settings),
         )
 
     @prompt.setter
@@ -123,7 +126,8 @@ class Planner:
 
         async def ask(variables: dict[str, Any], mode: Mode = Mode.ASYNC) -> AIMessage | Plan:
             work = PlanWork(context, None, self._syntax_now(), variables=variables)
-            return await self._ask(mode, work, self._conversation(work, variables["input"]))
+            with our_code():
+                return await self._ask(mode, work, self._conversation(work, variables["input"]))
 
         return RunnableLambda(lambda variables: run_blocking(ask(variables, Mode.BLOCKING)), ask)
 
@@ -158,7 +162,10 @@ class Planner:
         )
 
     async def _plan(self, mode: Mode, input_str: str) -> Plan:
-        context = current_job(PlanJob) or JobContext()
+        outer = current_job(Job)
+        if outer is not None and not isinstance(outer.job, PlanJob):
+            return await self._plan_within(mode, outer, input_str)
+        context = outer or JobContext()
         job = context.job if isinstance(context.job, PlanJob) else None
         work = PlanWork(context, job, self._syntax_now())
         work.cache = None if work.is_replan else self._cache
@@ -184,6 +191,20 @@ class Planner:
             if job is None:  # in a run, it is kept once it has worked
                 await keep(mode, work.cache, *entry)
         return plan
+
+    async def _plan_within(self, mode: Mode, outer: JobContext, input_str: str) -> Plan:
+        """A plan for another job's own code. A step gets the same again when it is replayed."""
+
+        async def write() -> AIMessage:
+            with (context := _context_now(input_str)).entered():
+                try:
+                    plan = await self._plan(mode, screened(input_str))
+                finally:
+                    outer.limit_failure = outer.limit_failure or context.limit_failure
+            return AIMessage(plan.model_dump_json())
+
+        ask = partial(retrying, mode, outer, self.llm, write)
+        return Plan.model_validate_json((await asked_once(outer, ["plan", input_str], ask)).text)
 
     async def _call_routines(self, mode: Mode, work: PlanWork, input_str: str) -> Plan | None:
         """A plan from a short request that shows no tools, if one is worth a try and gives one."""
@@ -376,11 +397,11 @@ class Planner:
         return PYTHON if can_run_code and self._needs_worked_examples else JSON
 
     def _syntax_now(self) -> PlanSyntax:
-        settings = _settings_now()
+        settings = _context_now().settings
         return self._syntax(settings.can_scope_tools and settings.tools is not None)
 
     def _describe_run(self) -> str:
-        work = PlanWork(current_job(PlanJob) or JobContext(), None, self._syntax_now())
+        work = PlanWork(_context_now(), None, self._syntax_now())
         return _lines(work.catalogue().text, work.notes)
 
     def _example_turns(self) -> list[BaseMessage]:
@@ -459,8 +480,16 @@ async def _accept(mode: Mode, input_str: str, result: RunResult) -> str | None:
     return None
 
 
-def _settings_now() -> RunSettings:
-    return (current_job(PlanJob) or JobContext()).settings
+def _context_now(task: str = "") -> JobContext:
+    """The planner's job. Within a job of another kind, it is one that plans for a sub-plan."""
+    outer = current_job(Job)
+    if outer is None or isinstance(outer.job, PlanJob):
+        return outer or JobContext()
+    context = JobContext(outer.run, PlanJob(brief=task))
+    context.settings = replace(sub_plan_settings(outer), task=task)
+    context.safeguards, context.models, context.stop = outer.safeguards, outer.models, outer.stop
+    context.state = outer.state
+    return context
 
 
 class _StockPrompt(ChatPromptTemplate):

@@ -4,14 +4,14 @@ Our middleware covers the stock agent. This covers the rest: overrides, replaced
 models inside tools.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 from langchain_core.outputs import Generation, LLMResult
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import (
@@ -31,7 +31,7 @@ from plan_and_execute._plan.values.fingerprints import fingerprint
 from plan_and_execute._plan.values.redaction import secrets_in
 from plan_and_execute._plan.values.text import call_text, excerpt, to_text
 from plan_and_execute._runtime.client_errors import may_have_happened
-from plan_and_execute._runtime.context import JobContext
+from plan_and_execute._runtime.context import JobContext, in_own_code
 from plan_and_execute._runtime.failures import to_failure
 from plan_and_execute._runtime.interrupts import note_calls, note_interrupt
 from plan_and_execute._runtime.langchain_internals import is_graph_node, outside_graph
@@ -178,6 +178,7 @@ class JobCallbackHandler(BaseCallbackHandler):
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
     ) -> None:
+        self._refuse_unmasked(message for batch in messages for message in batch)
         chars = sum(len(message.text) for batch in messages for message in batch)
         self._begin_call(run_id, _model_name(serialized, kwargs), chars)
         if self._context.call is None:
@@ -186,7 +187,18 @@ class JobCallbackHandler(BaseCallbackHandler):
     def on_llm_start(
         self, serialized: Any, prompts: list[str], *, run_id: UUID, **kwargs: Any
     ) -> None:
+        self._refuse_unmasked(map(HumanMessage, prompts))
         self._begin_call(run_id, _model_name(serialized, kwargs), sum(map(len, prompts)))
+
+    def _refuse_unmasked(self, messages: Iterable[BaseMessage]) -> None:
+        """A model that an override holds itself cannot be sent anything else from here."""
+        context, screen = self._context, self._context.safeguards.screen_message
+        if in_own_code() is context and any(screen(m).content != m.content for m in messages):
+            context.error_to_raise = ConfigurationError(
+                "An override was about to send a model what PIIMiddleware would mask. Call it as "
+                "self.llm, or as Planner(model).llm, so that the call passes the middleware."
+            )
+            raise context.error_to_raise
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **kwargs: Any) -> None:
         # LangChain completes streamed arguments that were cut off, so we keep them as they came.

@@ -2,9 +2,10 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -24,16 +25,18 @@ from plan_and_execute._engine.jobs import (
     TokenUsage,
     ToolResult,
 )
-from plan_and_execute._engine.records import InputCut
+from plan_and_execute._engine.records import InputCut, TryBegan
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._engine.tries import FIRST_TRY, Path
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.resolving import fields_of, is_large, is_record
 from plan_and_execute._plan.result import RunResult
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.redaction import hiding, secrets_in
+from plan_and_execute._plan.values.text import call_text, excerpt
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
 from plan_and_execute._runtime.journal import JobJournal
-from plan_and_execute._runtime.modes import AbandonedError, abandoned
+from plan_and_execute._runtime.modes import AbandonedError, Mode, abandoned
 from plan_and_execute._runtime.safeguards import NO_SAFEGUARDS
 from plan_and_execute.events import Event
 
@@ -71,6 +74,10 @@ class SharedRunData:
     raise_if_lost: Callable[[], None] | None = None
     """With a store: raises `RunError` if the run is no longer this process's. It blocks."""
     lock: threading.Lock = field(default_factory=threading.Lock)
+    depth: int = 0
+    """How many sub-plans the job is in."""
+    path: Path = ()
+    """Of its sub-step. See `_engine/tries.py`."""
     code_slots: threading.Semaphore = field(init=False)
     """One for each call that code steps may have under way."""
 
@@ -161,6 +168,38 @@ class OwnCode:
     """How often the step's own tool has been asked for."""
     given: Answer | None = None
     """The real value that `super()` last gave it as text."""
+    is_in_doubt: bool = False
+    """As in `SubStepEnding`."""
+    tries: int = 0
+    """How often it has called `super()`, another executor or `run_plan`."""
+    description: str = ""
+    """The step, as it was told it."""
+    first_request: tuple[object, str] | None = None
+    """The executor and the text of its first `execute_step`."""
+    latest_try: str = FIRST_TRY
+    turn: Future[None] | None = None
+    """Resolved when the last try that it has asked for has ended."""
+    effects: list[str] = field(default_factory=list)
+    """As in `SubStepEnding`."""
+    failed_effect: Failure | None = None
+    """Of the latest try's last effect."""
+    sub_steps: list[int] = field(default_factory=list)
+    """The size of each sub-plan of the step, at any depth."""
+    names: Counter[str] = field(default_factory=Counter)
+
+    def next_name(self, what: str) -> str:
+        """A name for a digest's next use, which is the same on each replay."""
+        self.names[what] += 1
+        return f"{what[:16]}.{self.names[what]}"
+
+    def give_up_name(self, what: str) -> None:
+        self.names[what] -= 1
+
+    def note_effect(self, call: PendingCall, result: ToolResult) -> None:
+        what, failure = call_text(call.tool, call.args), result.failure
+        came = f"failed: {failure.message}" if failure else f"gave: {result.text}"
+        self.effects.append(f"{what} {excerpt(came, 500)}")
+        self.failed_effect = failure and Failure(self.effects[-1])
 
 
 @dataclass(slots=True)
@@ -188,15 +227,23 @@ class ModelUse:
     """Of the latest call, whichever of a model's fallbacks took it."""
 
 
-class Part(Protocol):
-    """One call or `ask` of a code step. It is under way as a small job with its own context."""
+class InnerJob(Protocol):
+    """A `JobAttempt` that another job has made."""
 
-    context: "JobContext"
-    outcome: Future[Outcome]
+    @property
+    def context(self) -> "JobContext": ...
+
+    async def run(self, mode: Mode) -> Outcome: ...
 
     def seconds_left(self) -> float | None: ...
 
-    def abandon(self) -> Outcome: ...
+    def abandon(self, message: str | None = None) -> Outcome: ...
+
+
+class Part(InnerJob, Protocol):
+    """One call or `ask` of a code step. It is under way as a small job with its own context."""
+
+    outcome: Future[Outcome]
 
 
 class StartPart(Protocol):
@@ -228,6 +275,8 @@ class JobContext:
         self.settings, self.limits = self.run.settings, self.run.settings.limits
         self.job, self.safeguards = job, NO_SAFEGUARDS
         self.planner_model: Any = None
+        self.executor: Any = None
+        """The agent's own."""
         self.rules: Mapping[str, Callable[..., bool]] = {}
         """By tool: `Rule.waives`, where this agent has the rule that the run began with."""
         self.step_job = job if isinstance(job, StepJob) else None
@@ -277,6 +326,13 @@ class JobContext:
         """Of a part: the request that it answers, which is in each of its calls' ids."""
         self.start_part: StartPart | None = None
         self.is_in_parts = False
+
+        # Sub-plans.
+        self.start_sub_step: Callable[..., InnerJob] | None = None
+        self.path = self.run.path
+        """What the names of its tries are added to."""
+        self.is_direct = False
+        """It is a sub-step that passes over any override."""
 
     @property
     def role(self) -> Role:
@@ -372,6 +428,11 @@ class JobContext:
             self._has_noted_cut = True
             self.journal.write(InputCut(*self.journal.work))
 
+    def note_try(self, *name: str) -> None:
+        """Record whose the next effects are. With no name, they are those of the code around."""
+        if self.step_job is not None and self.step_job.has_effects and self.settings.edition > 2:
+            self.journal.write(TryBegan(*self.journal.work, (*self.path, *name)))
+
     def take_spend(self) -> TokenUsage:
         """What the job's models have used since this was last called."""
         with self.run.lock:
@@ -399,6 +460,13 @@ class JobContext:
         self.limit_failure = self.limit_failure or failure
         return FailureError(failure)
 
+    def fail(self, failure: Failure) -> None:
+        """Record how a try failed. After an effect that may have happened, no other may follow."""
+        surprise, self.last_failure = failure.surprise, failure
+        is_of_effect = surprise is not None and surprise.tool not in self.settings.read_only
+        if failure.kind == "final" or (surprise and surprise.kind == "timeout" and is_of_effect):
+            self.fail_at_limit(failure)
+
     def record_error(self, error: Exception, source: Any) -> Failure:
         """Record an error of our own code, so that an override cannot swallow it."""
         if must_raise(error):
@@ -408,11 +476,31 @@ class JobContext:
 
 
 _current: ContextVar[JobContext | None] = ContextVar("job_context", default=None)
+_own: ContextVar[JobContext | None] = ContextVar("own_code", default=None)
 _calls: ContextVar[Mapping[JobContext, PendingCall]] = ContextVar("calls", default={})  # noqa: B039
 
 
 def current_context() -> JobContext | None:
     return _current.get()
+
+
+def in_own_code() -> JobContext | None:
+    """The current context, if an override that it called is running, and not our code below it."""
+    context = _own.get()
+    return context if context is _current.get() and context and context.call is None else None
+
+
+@contextmanager
+def own_code(*, is_own: bool = True) -> Iterator[None]:
+    token = _own.set(_current.get() if is_own else None)
+    try:
+        yield
+    finally:
+        _own.reset(token)
+
+
+def our_code() -> AbstractContextManager[None]:
+    return own_code(is_own=False)
 
 
 def screened(text: str) -> str:

@@ -1,11 +1,12 @@
 """`current_run()`: the run and its history, as seen from inside a planner, executor or tool."""
 
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.tools import BaseTool
 
-from plan_and_execute._engine.settings import RunSettings, undeleted
+from plan_and_execute._engine.settings import Inheritance, RunSettings, undeleted
 from plan_and_execute._engine.shortening import shortened
 from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.plan import Plan
@@ -30,6 +31,38 @@ def messages_of(settings: RunSettings) -> list[BaseMessage]:
             said = [m for m in turn.history if isinstance(m, SystemMessage)] + said[-2:] * is_last
         messages = [*said, *messages]
     return messages
+
+
+def sub_plan_settings(context: JobContext) -> RunSettings:
+    """What a plan within a job is written for and run under.
+
+    It stands alone, with its step's tools, and in the one place that its step has among those that
+    run at once. A step that only reads was scheduled as a read, so its sub-plan may only read.
+    """
+    settings, job = context.settings, context.step_job
+    may_act = job is None or job.has_effects
+    usable = (
+        t for t in settings.tools or () if context.allows(t.name) and (may_act or t.read_only)
+    )
+    return replace(
+        settings,
+        plan=None,
+        history=messages_of(settings),
+        limits=replace(settings.limits, max_concurrency=1, run_timeout=None),
+        tools=None if settings.tools is None else tuple(usable),
+        is_scoped=settings.tools is not None,
+        replan="never",
+        turns=(),
+        reuse=None,
+        inherited=Inheritance(),
+        approve=False,
+        plan_only=False,
+        structured=False,
+        screens_answer=False,
+        has_summarizer=False,
+        has_routines=False,
+        has_review=False,
+    )
 
 
 class RunContext:
@@ -61,6 +94,11 @@ class RunContext:
     def step(self) -> Step | None:
         """The step being carried out; `None` in the planner and the summarizer."""
         return self._job.step.model_copy(update={"status": "running"}) if self._job else None
+
+    @property
+    def depth(self) -> int:
+        """0 in the run's own plan, 1 in a plan that one of its steps runs, and so on."""
+        return self._run.depth
 
     @property
     def outputs(self) -> dict[int, Any]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
 from typing import Any, TypeVar
 
+from plan_and_execute._runtime.context import our_code, own_code
 from plan_and_execute._runtime.modes import Mode
 
 T = TypeVar("T")
@@ -36,7 +37,8 @@ async def call_hook(mode: Mode, owner: Any, name: str, *args: Any) -> Any:
     blocking, awaitable = None if lead < 0 else blocking, None if lead > 0 else awaitable
     token = _entered.set((*_entered.get(), id(owner)))
     try:
-        with _traceable(args if is_overridden(owner, name) else ()) as own_args:
+        is_own = is_overridden(owner, name)
+        with own_code(is_own=is_own), _traceable(args if is_own else ()) as own_args:
             return await mode.settle(await mode.call(blocking, awaitable, *(own_args or args)))
     finally:
         _entered.reset(token)
@@ -51,7 +53,8 @@ async def call_default_or_override(
         if id(owner) not in _entered.get() and _override(owner, twin) and not _override(owner, own):
             result: T = await call_hook(mode, owner, name, *args)
             return result
-        return await ours(mode, *args)
+        with our_code():
+            return await ours(mode, *args)
 
 
 @contextmanager

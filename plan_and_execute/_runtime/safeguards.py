@@ -39,6 +39,13 @@ class Safeguards:
         """The text as a model may see it. Raises if a layer's strategy is to block."""
         return str(self._screened("before_model", HumanMessage(text)).text) if self.layers else text
 
+    def screen_message(self, message: BaseMessage) -> BaseMessage:
+        """The same for a message of an override's. Its instructions and the model's words pass."""
+        if message.type in ("system", "ai") or not self._of(PIIMiddleware):
+            return message
+        content = self._screened("before_model", HumanMessage(message.content)).content
+        return message.model_copy(update={"content": content})
+
     def screen_notes(self, text: str) -> str:
         """What the planner is told beside the task. A line that is blocked is withheld."""
         try:

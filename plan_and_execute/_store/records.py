@@ -167,6 +167,7 @@ FORMS = {
     ),
     "code_ended": form(records.CodeEnded, "step item ending"),
     "own_code": form(records.OwnCodeChanged, "step item is_running"),
+    "try_began": form(records.TryBegan, "step item path"),
     "decision_taken": form(records.DecisionTaken, "step item key number"),
     "call_started": form(
         records.CallStarted,
@@ -212,8 +213,9 @@ FORMS = {
     "outcome": form(
         jobs.Outcome,
         "value text failure request spend tools_used cache_entry from_call may_be_running "
-        "is_own_failure is_cut offered",
+        "is_own_failure is_cut offered is_recovered",
     ),
+    "sub_step": form(jobs.SubStepEnding, "kind outcome code effects stops_step is_in_doubt"),
     "replay": form(calls.Replay, "slot result"),
     "reuse": form(calls.Reuse, "slot source result"),
     "confirm": form(

@@ -32,7 +32,14 @@ from plan_and_execute._engine.jobs import (
     ToolResult,
 )
 from plan_and_execute._engine.ledger import Ledger
-from plan_and_execute._engine.records import CallAnswered, CallEnded, CallStarted, JobRecord
+from plan_and_execute._engine.records import (
+    CallAnswered,
+    CallEnded,
+    CallStarted,
+    JobRecord,
+    ModelReplied,
+    TryBegan,
+)
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.resolving import is_large
@@ -168,6 +175,8 @@ class ActivityJournal(JobJournal):
                 packed = pack(data := to_record(record := _as_excerpt(record)))
             self._bytes_unseen += size(packed)
             self._entries.append({"record": data})
+            if isinstance(record, TryBegan):  # a reuse needs its source's number in the whole run
+                self._own_log = None
             if self._own_log is not None and record.work == self.work:
                 self._own_log.apply(record)
             elif record.work == self.work:
@@ -175,7 +184,11 @@ class ActivityJournal(JobJournal):
 
     def _note_result(self, record: JobRecord) -> None:
         """With no log of its own, the job still reads its results back from its transcript."""
-        if isinstance(record, CallEnded):
+        if isinstance(record, CallStarted) and not record.is_read:
+            self.transcript.asked[record.key] = record.asked
+        elif isinstance(record, ModelReplied) and record.key:
+            self.transcript.results[record.key] = ToolResult(record.messages)
+        elif isinstance(record, CallEnded):
             self._latest[record.key] = record.result
         elif isinstance(record, CallAnswered):
             latest = self._latest.pop(record.key, None)
