@@ -119,7 +119,8 @@ def test_whole_numbers_stay_whole_and_decimals_exact():
 @pytest.mark.parametrize("zone", [ZoneInfo("Asia/Tokyo"), timezone(timedelta(hours=5.5))])
 def test_days_and_hours_are_those_of_the_tables_zone(zone):
     moment = datetime(2026, 3, 2, 0, 15, tzinfo=zone)
-    [row] = rows("select t, t::date d, hour(t) h from t", t=pd.DataFrame({"t": [moment]}))
+    table = pd.DataFrame({"t": pd.DatetimeIndex([moment]).as_unit("ns")})
+    [row] = rows("select t, t::date d, hour(t) h from t", t=table)
     assert (row["t"].isoformat(), row["d"], row["h"]) == (moment.isoformat(), date(2026, 3, 2), 0)
 
 

@@ -95,14 +95,16 @@ def _of_cells(cells: list[Any]) -> Any:
 
 
 def _widened(array: Any) -> Any:
-    """In a type that arithmetic does not overflow. Only ordered texts stay categories."""
+    """In SQL's usual type, which has every function. Only ordered texts stay categories."""
     if pa.types.is_dictionary(kind := array.type):
         if kind.ordered and kind.value_type in (pa.string(), pa.large_string()):
             return array
         kind = (array := array.cast(kind.value_type)).type
-    if pa.types.is_integer(kind):
-        with suppress(pa.ArrowInvalid):
+    with suppress(pa.ArrowInvalid):  # it would lose something
+        if pa.types.is_integer(kind):
             return array.cast(pa.int64())
+        if pa.types.is_timestamp(kind):
+            return array.cast(pa.timestamp("us", kind.tz))
     if pa.types.is_floating(kind) and kind != pa.float64():
         return array.cast(pa.string()).cast(pa.float64())  # so that a short 0.1 stays 0.1
     return array
@@ -126,7 +128,7 @@ def as_series(column: Any) -> Any:
         with_gaps[pa.bool_()] = pd.BooleanDtype()
         return _widened(column).to_pandas(types_mapper=with_gaps.get if column.null_count else None)
     if pa.types.is_dictionary(kind):
-        return column.to_pandas().cat.as_ordered()
+        return column.cast(pa.dictionary(pa.int32(), kind.value_type, ordered=True)).to_pandas()
     if pa.types.is_nested(kind) or pa.types.is_interval(kind):
         cells = column.to_pylist(maps_as_pydicts="strict")
         return pd.Series([_python(cell) for cell in cells], dtype=None if cells else object)
