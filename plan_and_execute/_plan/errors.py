@@ -25,8 +25,8 @@ class StillPausedError(RunError):
     """A turn was to follow a paused run, as when a notebook's cell is run again."""
 
     def _render_traceback_(self) -> list[str]:
-        """IPython shows this alone."""
-        return [f"RunError: {self}"]
+        """IPython shows this alone. It would wrap a long line in the middle of a run's id."""
+        return [f"RunError: {self}".replace(". ", ".\n")]
 
 
 class MissingExtraError(ConfigurationError, ImportError):

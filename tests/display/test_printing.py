@@ -70,7 +70,7 @@ def test_runs_are_listed_as_a_table():
     assert "table" in Page(runs[:2]).tags and "b" not in Page(runs).tags
 
 
-def test_a_cell_that_is_run_again_in_a_paused_thread_gets_one_line():
+def test_a_cell_that_is_run_again_in_a_paused_thread_gets_no_traceback():
     shell = pytest.importorskip("IPython").InteractiveShell()
     shown = []
     shell._showtraceback = lambda kind, error, lines: shown.extend(lines)

@@ -108,7 +108,7 @@ def _pause(pause: Pause, has_controls: bool) -> list[str]:
         parts.append(table(pauses.call_rows(brief.calls), style=f"{CELL};{CODE}"))
     for name, each in apart.items():
         shown = code_block(each) if isinstance(each, str) else grid(each, _EXACT_CELL)
-        parts.append(_headed(name, shown))
+        parts.append(_headed(name, div("max-height:480px;overflow:auto", shown)))
     return parts if has_controls else [*parts, code_block(pauses.resume_line(pause), "python")]
 
 

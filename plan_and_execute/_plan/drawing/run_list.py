@@ -5,7 +5,7 @@ from typing import Any
 from plan_and_execute._plan.drawing.plain import aligned, one_line
 from plan_and_execute._plan.result import RunResult
 
-_TASK_CHARS = 80
+_TASK_CHARS = 70
 
 
 class RunList(list[RunResult]):
@@ -19,9 +19,10 @@ class RunList(list[RunResult]):
         return "\n".join(aligned(self._rows())) if self else "[]"
 
     def _repr_html_(self) -> str:
-        from plan_and_execute._plan.drawing.html import card, table
+        from plan_and_execute._plan.drawing.html import CELL, card, table
 
-        return card(table(self._rows()) if self else "There are no runs.")
+        rows = table(self._rows(), style=f"{CELL};white-space:nowrap")
+        return card(rows if self else "There are no runs.")
 
     def _rows(self) -> list[list[str]]:
         return [["run id", "status", "began", "task"], *map(_row, self)]
