@@ -31,6 +31,7 @@ from plan_and_execute._plan.references import escape
 from plan_and_execute._plan.replies.returns import read_returns, request
 from plan_and_execute._plan.spellings import naming_ours
 from plan_and_execute._plan.step import Returns, Step
+from plan_and_execute._planner.prompts import tables_for_step
 from plan_and_execute._runtime import interrupts
 from plan_and_execute._runtime.callbacks import JobCallbackHandler, out_of_calls
 from plan_and_execute._runtime.context import Answer, JobContext, PausedError, current_job, our_code
@@ -412,6 +413,7 @@ def _prompt(context: JobContext, description: str, background: str) -> str:
     if (job := context.step_job) is not None:
         if context.settings.task not in background:
             parts.insert(0, task_line(context.settings.task))
+        parts.append(tables_for_step(context.settings, job.step))
         if job.step.returns and request(job.step.returns) not in background:
             parts.append(request(job.step.returns))
     parts += step_request(job, description, context.settings.today)

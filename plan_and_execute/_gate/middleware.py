@@ -38,8 +38,14 @@ from plan_and_execute._models.cache_marks import marked, needs_marks
 from plan_and_execute._models.replies import why_no_answer
 from plan_and_execute._models.sending import with_distinct_call_ids, within_budget
 from plan_and_execute._models.tool_calling import AskModel, ModelCaller, ToolCalling, valid_calls
-from plan_and_execute._plan.arguments import accepts_text, fit_arguments, unknown_arguments
+from plan_and_execute._plan.arguments import (
+    accepts_text,
+    fit_arguments,
+    takes_table,
+    unknown_arguments,
+)
 from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.inputs import tables_given
 from plan_and_execute._plan.references import Reference, split
 from plan_and_execute._plan.resolving import ReferenceResolver, copy_data, is_passed_whole
 from plan_and_execute._plan.tools import ToolSpec
@@ -363,21 +369,26 @@ def with_real_values(
     """The arguments, with the real value for each whole reference.
 
     Where text would do, `${1}` may be meant as text, as in a regular expression's replacement.
-    It is then a reference only to a result that the model was to pass on whole.
+    It is then a reference only to a result that the model was to pass on whole. A parameter for
+    a table, or for a dict of them, can also have one of the run's inputs.
 
     Raises:
         PlanError: It is to a step that this one does not depend on, or its path leads nowhere.
     """
-    sees, real = context.step_job.sees if context.step_job else (), dict(args)
-    for name, given in args.items():
+    sees = context.step_job.sees if context.step_job else ()
+    inputs = tables_given(context.settings.inputs)
+
+    def real(given: Any, schema: Mapping[str, Any]) -> Any:
+        if isinstance(given, dict) and takes_table(inner := schema.get("additionalProperties")):
+            return {key: real(item, inner or {}) for key, item in given.items()}
         pieces = split(given.strip()) if isinstance(given, str) else ()
         if len(pieces) != 1 or not isinstance(found := pieces[0], Reference):
-            continue
+            return given
         is_offered = found.root in sees and is_passed_whole(context.run.outputs.get(found.root))
-        if is_offered or not accepts_text(tool.parameters.get(name, {})):
-            if found.root not in sees:
-                raise PlanError(
-                    f"{found.text} is not available. You can use steps: {listed(sees)}."
-                )
-            real[name] = ReferenceResolver(context.run.outputs, {}).lookup(found)
-    return real
+        if not is_offered and accepts_text(schema):
+            return given
+        if found.root not in sees and not (found.root == "inputs" and takes_table(schema)):
+            raise PlanError(f"{found.text} is not available. You can use steps: {listed(sees)}.")
+        return ReferenceResolver(context.run.outputs, inputs).lookup(found)
+
+    return {name: real(given, tool.parameters.get(name, {})) for name, given in args.items()}

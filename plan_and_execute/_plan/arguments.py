@@ -157,6 +157,13 @@ def _table_classes(schema: Mapping[str, Any]) -> list[str]:
     return [part["x-table"] for part in [schema, *_options(schema)] if "x-table" in part]
 
 
+def takes_table(schema: Any) -> bool:
+    """Whether it is for a DataFrame, or for a dict of them."""
+    schema = without_null(schema)
+    parts = [schema, *_options(schema), _mapping(schema.get("additionalProperties"))]
+    return any(part.get("x-python-type") == "DataFrame" for part in parts)
+
+
 def _as_table(value: Any, wanted: list[str], types: set[str]) -> Any:
     """Records, or a column, as the table that the tool takes. Its annotation has the library."""
     library, _, name = wanted[0].partition(".")

@@ -21,6 +21,7 @@ from plan_and_execute._plan.python.syntax import called_name, lines_of, python_t
 from plan_and_execute._plan.references import references_in, templates_of
 from plan_and_execute._plan.resolving import from_json_text
 from plan_and_execute._plan.values.classes import is_type
+from plan_and_execute._plan.values.tables import is_table
 from plan_and_execute._plan.values.text import excerpt, listed
 
 _PLAIN = (str, int, float, bool, list, dict, set, tuple, date, datetime, time, timedelta, Decimal)
@@ -34,6 +35,15 @@ def declarations(inputs: Mapping[str, Any]) -> str:
     """A line for each that is a type."""
     types = {name: kind for name, kind in inputs.items() if is_type(kind)}
     return "".join(f"# {INPUTS}.{n}: {inspect.formatannotation(t)}\n" for n, t in types.items())
+
+
+def tables_given(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """The tables and lists of records, which a step's model may pass to a tool."""
+    return {
+        name: value
+        for name, value in inputs.items()
+        if is_table(value) or (isinstance(value, list) and value and isinstance(value[0], dict))
+    }
 
 
 def unused_inputs(plan: Plan, inputs: Mapping[str, Any]) -> list[str]:

@@ -1,12 +1,15 @@
 """What the planner is told. Every word is paid for on every task, and the fixed part is first."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from typing import Any
 
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._plan.arguments import takes_table
+from plan_and_execute._plan.inputs import tables_given
 from plan_and_execute._plan.python.library import importable_modules
 from plan_and_execute._plan.python.scope import functions_of, identifier
+from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.tools import Notation, ToolSpec
 from plan_and_execute._plan.values.classes import is_type
 from plan_and_execute._plan.values.describing import described
@@ -105,13 +108,8 @@ def describe_run(run: SharedRunData, is_python: bool, is_replan: bool) -> str:
         lines.append('Do not use "tools" or "code".')
     if settings.replan == "never":
         lines.append("Do not use replan." if is_python else 'Do not use "replan".')
-    tables = len(results) + sum(
-        is_table(v) or isinstance(v, list) for v in settings.inputs.values()
-    )
-    most = max(settings.brief_chars // 4 // (tables or 1), _LEAST_TABLE_CHARS)
-    for name, value in settings.inputs.items():
-        path = f"inputs.{name}" if name.isidentifier() else f'inputs["{name}"]'
-        lines.append(f"{path if is_python else f'${{{path}}}'} is {_input(value, settings, most)}")
+    most = _room_for(len(results) + len(tables_given(settings.inputs)), settings)
+    lines += _inputs(settings.inputs, settings, is_python, most)
     for step, table in results:
         lines.append(f"Step {step} gave {screened(described(table, most))}")
     return "\n".join([*lines, *[_TABLES] * has_tables, f"Today is {today()}."])
@@ -123,6 +121,28 @@ def _listed(heading: str, tools: dict[str, ToolSpec], notation: Notation) -> lis
         for name, tool in tools.items()
     ]
     return [heading, *lines] if tools else []
+
+
+def tables_for_step(settings: RunSettings, step: Step) -> str:
+    """For a step's model: the inputs that it can pass on, if one of its tools takes a table."""
+    tables = tables_given(settings.inputs)
+    tools = map(settings.spec_of, settings.usable_by(step) if tables else ())
+    if not any(takes_table(schema) for tool in tools for schema in tool.parameters.values()):
+        return ""
+    lines = _inputs(tables, settings, False, _room_for(len(tables), settings))
+    return "\n".join(["To pass one of these to a tool, write its reference as a string:", *lines])
+
+
+def _room_for(tables: int, settings: RunSettings) -> int:
+    return max(settings.brief_chars // 4 // (tables or 1), _LEAST_TABLE_CHARS)
+
+
+def _inputs(
+    inputs: Mapping[str, Any], settings: RunSettings, is_python: bool, most: int
+) -> Iterator[str]:
+    for name, value in inputs.items():
+        path = f"inputs.{name}" if name.isidentifier() else f'inputs["{name}"]'
+        yield f"{path if is_python else f'${{{path}}}'} is {_input(value, settings, most)}"
 
 
 def _input(value: Any, settings: RunSettings, most: int) -> str:

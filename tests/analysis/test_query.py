@@ -15,7 +15,7 @@ from langchain_core.tools import ToolException
 
 from plan_and_execute import Limits, Plan, Step, create_plan_and_execute_agent
 from plan_and_execute._plan.values.tables import Table
-from plan_and_execute.testing import ScriptedModel
+from plan_and_execute.testing import ScriptedModel, tool_call
 from plan_and_execute.tools import chart, query
 
 DAYS = [{"sky": "sun", "wind": 1}, {"sky": "fog", "wind": None}, {"sky": "sun", "wind": 4}]
@@ -85,6 +85,28 @@ answer(f"{top[0].s} {top[0].n}")
     agent = agent_for(ScriptedModel(planner=program), plan_format="python")
     inputs = {"t": pd.DataFrame({"size": sizes, "n": [1, 2, 3]})}
     assert asyncio.run(agent.arun("The largest?", inputs=inputs)).final_answer == "large 0"
+
+
+@pytest.mark.parametrize("make", [list, pd.DataFrame, pl.DataFrame])
+def test_a_steps_model_passes_inputs_and_results_by_reference(make, tmp_path):
+    both = {"d": "${inputs.days}", "e": "${1}"}
+    steps = [
+        {"tool": "query", "args": {"sql": "select 'sun' as sky, 10 as k", "tables": {}}},
+        {"description": "Weigh the wind, and chart it."},
+    ]
+    replies = [
+        tool_call("query", sql="from d", tables={"d": "${inputs.rate}"}),
+        tool_call("query", sql="select sum(wind * k) n from d join e using (sky)", tables=both),
+        tool_call("chart", table="${inputs.days}", kind="histogram", x="wind"),
+        "It is 50.",
+    ]
+    model = ScriptedModel(replies, planner={"steps": steps, "answer": "${2}"})
+    agent = agent_for(model, store=tmp_path / "runs.db")
+    result = agent.run("Weigh it.", inputs={"days": make(DAYS), "rate": "private"})
+    assert result.status == "completed"
+    assert [call.tool for call in result.calls] == ["query", "query", "chart"]
+    assert Table(result.calls[1].result).rows() == [{"n": 50}]
+    assert "${inputs.days} is " in model.calls[1].text and "private" not in model.calls[-1].text
 
 
 def test_a_replan_is_told_the_tables_and_their_columns():
