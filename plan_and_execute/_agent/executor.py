@@ -175,6 +175,7 @@ class Executor:
     async def _sub_plan(
         self, mode: Mode, context: JobContext, plan: Plan, told: str, *, is_direct: bool = False
     ) -> Answer:
+        _raise_if_unknown(context)
         context.last_failure = context.swallowed_error = None
         try:
             told = _with_earlier_effects(told, context)
@@ -231,6 +232,8 @@ class Executor:
             told = background or job.context
             guest = self._as_guest()
             return await guest._sub_plan(mode, context, Plan(steps=[step]), told, is_direct=True)
+        if job.step.kind == "agent":  # the gate asks a person about a tool step's own call
+            _raise_if_unknown(context)
         if own.tries > 1:
             own.latest_try = own.next_name("try")
             context.note_try(own.latest_try)
@@ -390,6 +393,11 @@ async def _try(
         return _as_text(answer.result, context)
     finally:
         turn.set_result(None)
+
+
+def _raise_if_unknown(context: JobContext) -> None:
+    if (failure := context.own_code.unknown_effect) is not None:
+        raise context.fail_at_limit(failure)
 
 
 def _with_earlier_effects(background: str, context: JobContext) -> str:

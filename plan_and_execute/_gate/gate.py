@@ -161,7 +161,8 @@ class ToolGate:
 
     def _answer(self, call: PendingCall, result: ToolResult) -> Answer:
         if self._context.settings.custom_executor and call.key in self._journal.transcript.asked:
-            self._context.own_code.note_effect(call, result)
+            spec = self._context.settings.spec_of(call.tool)
+            self._context.own_code.note_effect(call, result, spec)
         is_recorded = self._journal.transcript.results.get(call.key) is result
         return Answer(result, call.key if is_recorded else None)
 

@@ -32,6 +32,8 @@ from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.resolving import fields_of, is_large, is_record
 from plan_and_execute._plan.result import RunResult
 from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.surprises import reads_as_error, says_nothing_matches
+from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.redaction import hiding, secrets_in
 from plan_and_execute._plan.values.text import call_text, excerpt
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
@@ -182,7 +184,9 @@ class OwnCode:
     effects: list[str] = field(default_factory=list)
     """As in `SubStepEnding`."""
     failed_effect: Failure | None = None
-    """Of the latest try's last effect."""
+    """Of the latest try's last effect, if that failed or returned an error."""
+    unknown_effect: Failure | None = None
+    """Of one that may have happened. As with a replan, no other way may then be tried."""
     sub_steps: list[int] = field(default_factory=list)
     """The size of each sub-plan of the step, at any depth."""
     names: Counter[str] = field(default_factory=Counter)
@@ -195,11 +199,16 @@ class OwnCode:
     def give_up_name(self, what: str) -> None:
         self.names[what] -= 1
 
-    def note_effect(self, call: PendingCall, result: ToolResult) -> None:
+    def note_effect(self, call: PendingCall, result: ToolResult, tool: ToolSpec) -> None:
         what, failure = call_text(call.tool, call.args), result.failure
         came = f"failed: {failure.message}" if failure else f"gave: {result.text}"
         self.effects.append(f"{what} {excerpt(came, 500)}")
-        self.failed_effect = failure and Failure(self.effects[-1])
+        is_error = reads_as_error(result.value, tool, call.args.values())
+        is_error &= not says_nothing_matches(result.value, tool)
+        has_failed = failure or is_error or result.hides_error or result.is_made_up
+        self.failed_effect = Failure(self.effects[-1]) if has_failed else None
+        if call.is_unknown:
+            self.unknown_effect = self.failed_effect
 
 
 @dataclass(slots=True)

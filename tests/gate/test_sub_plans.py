@@ -157,6 +157,29 @@ def test_a_surprise_is_shown_before_the_next_effect(place):
     assert (place.resume(Done("ann@shop")).status, sent) == ("completed", ["ann@shop"])
 
 
+def test_an_error_that_a_model_passes_over_stops_the_plan():
+    told, model = [], ScriptedModel([tool_call("pay", x=5), "Paid."])
+    tools = [tool("pay", lambda x: "Error: declined"), tool("tell", log=told)]
+    result = running(plan(ask(1, "Pay"), do(2, "tell", 1)), tools, model)().run("Go.", plan=WHOLE)
+    assert ("declined" in result.error, told) == (True, [])
+
+
+def test_a_cancelled_run_takes_no_further_step():
+    paid = []
+    tools = [tool("stop", lambda x: agent.cancel("run") and None), tool("pay", log=paid)]
+    agent = running(plan(do(1, "stop", 1), do(2, "pay", 1)), tools, then=Done)()
+    assert agent.run("Go.", plan=WHOLE, run_id="run").status != "completed"
+    assert paid == []
+
+
+def test_in_a_later_turn_its_references_are_its_own(store):
+    steps = plan(do(1, "pay", "${inputs.n}"), do(2, "pay", "${1}"), answer="${2}")
+    build = running(steps, [tool("pay")])
+    for n in (1, 2):
+        result = build(store=store).run("Go.", plan=WHOLE, inputs={"n": n}, thread_id="t")
+        assert result.final_answer == str(n)
+
+
 def test_it_has_only_the_steps_tools():
     paid = []
     tools = [tool("look", read_only=True), tool("pay", log=paid)]

@@ -97,6 +97,19 @@ def test_another_instruction_goes_to_the_model(place, step):
     assert all(words in model.calls[0].text for words in ("Try harder", "pay(x=5) failed"))
 
 
+@pytest.mark.parametrize("step", [do(1, "pay", 5), ask(1, "Pay")], ids=["tool", "agent"])
+def test_no_other_way_is_tried_after_an_unknown_outcome(step):
+    def reply(call):
+        if "Try harder" in call.text:
+            return "posted" if call.tool_results else tool_call("post", x=5)
+        return "FAILED: slow" if call.tool_results else tool_call("pay", x=5)
+
+    posted = []
+    tools = [tool("pay", raising(TimeoutError())), tool("post", log=posted)]
+    result = overriding(twice, ScriptedModel(reply), tools)().run("Go.", plan=plan(step))
+    assert ("may still be running" in result.error, posted) == (True, [])
+
+
 def test_the_same_request_does_not_repeat_a_call_that_worked():
     paid = []
     agent = overriding(lambda _, stock: stock() and stock(), None, [tool("pay", log=paid)])()
