@@ -66,7 +66,8 @@ class Summarizer:
 
     async def _summarize(self, mode: Mode, task: str, results: str) -> str:
         context = current_job(SummaryJob) or JobContext()
-        question = f"Task: {task}\n\nResults:\n{results}"
+        today = context.settings.today and f"Today is {context.settings.today}.\n"
+        question = f"{today}Task: {task}\n\nResults:\n{results}"
         schema = wanted_schema(context)
         if schema is not None:
             question += (

@@ -57,6 +57,12 @@ def test_an_ask_has_its_data_and_the_date_before_its_question(program):
     assert calls_to(model, "executor")[0].text.endswith(f"One\nTwo\n\n{today}\n\nYour step: Why?")
 
 
+def test_the_summarizer_is_told_the_date():
+    model = ScriptedModel(planner="read()", summarizer="So.")
+    create_plan_and_execute_agent([Spy("read").tool], llm=model, plan_format="python").run("t")
+    assert f"Today is {datetime.date.today():%A %Y-%m-%d}." in calls_to(model, "summarizer")[0].text
+
+
 @pytest.fixture
 def to_claude():
     """The bodies that Claude's client would send for a plan, a step and a summary."""
