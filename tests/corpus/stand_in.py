@@ -204,6 +204,7 @@ class _Execution:
             workflow_type=self.details.info.workflow_type,
             task_queue="stand-in",
             history_length=0,
+            start_time=datetime.now(UTC),
             memo_value=self._memo_value,
         )
 
