@@ -13,6 +13,7 @@ from plan_and_execute._plan.python.scope import outline, tools_named_by
 from plan_and_execute._plan.python.syntax import called_name
 from plan_and_execute._plan.resolving import from_json_text
 from plan_and_execute._plan.step import Step
+from plan_and_execute._plan.surprises import gives_data
 from plan_and_execute._plan.values.text import to_json_data, to_text
 
 
@@ -60,8 +61,10 @@ def _without_stand_in(states: list[StepState], new: list[Call], run: RunState) -
     """The step with a failed effect for which none of the new ones stands in.
 
     One does if it is of the same tool, or is given all the same values, as a backup service is.
+    Any does for a lookup that nobody has declared read-only.
     """
     failed = [(state, call) for state in states for call in _failed_effects(state, run)]
+    failed = [each for each in failed if not gives_data(run.settings.spec_of(each[1].start.tool))]
     asked = {call.start.asked for _, call in failed}
     met = {call.start.asked for call in run.log.calls if call.status in ("completed", "skipped")}
     free = [call for call in new if call.start.asked not in asked]

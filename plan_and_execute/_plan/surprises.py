@@ -129,7 +129,7 @@ def says_nothing_matches(value: Any, tool: ToolSpec) -> bool:
         [value] = value.values()
     if not isinstance(value, str) or len(value) > _REMARK_CHARS or _NOT_SET_UP.search(value):
         return False
-    return bool(_NO_MATCHES.match(value) and _gives_data(tool))
+    return bool(_NO_MATCHES.match(value) and gives_data(tool))
 
 
 def leaves_doubt(text: str) -> bool:
@@ -152,8 +152,8 @@ def is_verdict(key: Any) -> bool:
     return name in _OUTCOMES | _CODES | _EXITS or any(kind.fullmatch(name) for kind in kinds)
 
 
-def _gives_data(tool: ToolSpec) -> bool:
-    """Its name is enough to say how its results read, though never that it has no effects."""
+def gives_data(tool: ToolSpec) -> bool:
+    """Whether it is called for its result. Its name can say so, but not that it has no effects."""
     return tool.read_only or _LOOKS_UP.match(_words(tool.name)) is not None
 
 
@@ -178,7 +178,7 @@ class _Reader:
     is_read: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        self.is_read = _gives_data(self.tool)
+        self.is_read = gives_data(self.tool)
 
     def is_bad(self, value: Any, depth: int = 0) -> bool:
         if isinstance(value, str):

@@ -526,6 +526,12 @@ def test_each_failed_effect_needs_its_own_stand_in(place, repair, status):
     assert (result.status, result.warnings) == (status, [])
 
 
+def test_another_lookup_stands_in_for_one_that_is_not_declared(local):
+    tools = [Spy("search", ValueError("Down.")).tool, Spy("wiki").tool]
+    agent = writing(["answer(search('a'))", "answer(wiki('b'))"], tools)(confirm=False)
+    assert local.run(agent).status == "completed"
+
+
 def test_a_later_repair_does_not_cover_an_earlier_failure(local):
     pay, (mail, _) = Spy("pay", in_turn(NO, "paid")), mail_that_bounces("boss")
     programs = [f"{each}\nanswer('OK')" for each in ("pay(5)", "mail('boss')", "mail('chief')")]

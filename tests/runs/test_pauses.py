@@ -25,7 +25,8 @@ def together(*replies):
 class TestApproval:
     def paused(self, local, pay, *plans):
         model = ScriptedModel(planner=[plan(call("pay", x=1)), *plans], summarizer="ok")
-        agent = agent_with([pay.tool, Spy("bad", OSError()).tool], model, approve=True)
+        tools = [pay.tool, Spy("bad", OSError(), read_only=True).tool]
+        agent = agent_with(tools, model, approve=True)
         return agent, local.run(agent), model
 
     def test_refusal_ends_the_run(self, local, pay):
