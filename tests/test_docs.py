@@ -14,11 +14,12 @@ from pathlib import Path
 import pytest
 
 import plan_and_execute
-from plan_and_execute._models import local
+from plan_and_execute._models import local, resolve
 from plan_and_execute.testing import ScriptedModel
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")])
+READMES = sorted(ROOT.glob("README*.md"))
 BLOCK = re.compile(r"^```python ?(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -37,7 +38,7 @@ def stand_in_for_the_embedded_model(*args, **options):
 
 
 def cases():
-    for page in PAGES:
+    for page in (page for page in PAGES if page not in READMES):
         for needs in sorted({needs for needs, _ in blocks(page)}):
             marks = [getattr(pytest.mark, needs)] if needs else []
             yield pytest.param(page, needs, marks=marks, id=f"{page.name} {needs}".strip())
@@ -54,6 +55,24 @@ def test_the_code_on_a_page_runs(page, needs, monkeypatch):
     for kind, code in blocks(page):
         if kind in ("", needs):
             exec(compile(code, str(page), "exec"), vars(module))
+
+
+@pytest.mark.parametrize("page", READMES, ids=lambda page: page.name)
+def test_the_readme_keeps_its_routine_and_uses_it_again(page, monkeypatch, capsys):
+    example, routine, *others = (code for _, code in blocks(page))
+    again = re.search(r"`(answer\(.*\))`", page.read_text(encoding="utf-8"))[1]
+    first = routine + 'answer(count_files_mentioning("Temporal", "*.md"))'
+    monkeypatch.setattr(resolve, "connect", lambda *_: ScriptedModel(planner=[first, again]))
+    for name, text in {
+        "a.md": "Temporal",
+        "b.md": "Temporal",
+        "c.md": "",
+        "d.py": "asyncio",
+    }.items():
+        Path(name).write_text(text)
+    exec("".join([example, *others]), {})
+    assert capsys.readouterr().out == "2\n1\n"
+    assert Path("routines/count_files_mentioning.py").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -1,4 +1,4 @@
-"""Make run.png: the notebook view of the README's first example, run on the embedded model.
+"""Make run.png: the notebook view of the tutorial's first example, run on the embedded model.
 
 Needs the `local` and `dev` extras, and chromium on PATH.
 """
@@ -13,13 +13,13 @@ from playwright.sync_api import sync_playwright
 from plan_and_execute import RunResult
 
 HERE = Path(__file__).parent
-RIGHT_ANSWER = "760"
+RIGHT_ANSWER = "1145"
 
 
 def run_first_example() -> Any:
-    readme = (HERE.parents[1] / "README.md").read_text(encoding="utf-8")
+    tutorial = (HERE.parent / "tutorial.md").read_text(encoding="utf-8")
     names: dict[str, Any] = {"__name__": "__main__"}
-    exec(readme.partition("```python\n")[2].partition("```")[0], names)
+    exec(tutorial.partition("```python\n")[2].partition("```")[0], names)
     return names["result"]
 
 
