@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.overhead import Figure, add_one, print_figures
 from plan_and_execute import Executor, Limits, Plan, PlanAndExecuteAgent, Skip, Step
-from plan_and_execute._plan.drawing.run_view import pause_text
+from plan_and_execute._plan.drawing.pauses import pause_text
 
 STAGES = ("listed and shown", "decided and made")
 

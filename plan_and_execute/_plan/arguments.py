@@ -53,9 +53,11 @@ def as_received(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, Any]:
 
 def unknown_arguments(args: Mapping[str, Any], tool: ToolSpec) -> dict[str, list[str]]:
     """The names, at any depth, that the tool would silently drop, each with those that it knows."""
+    if tool.single_input:
+        return {}
+    if not (tool.parameters or tool.open_ended):
+        return {name: [] for name in args}
     schema = {"properties": tool.parameters, "additionalProperties": tool.open_ended}
-    if tool.single_input or not (tool.parameters or tool.open_ended):
-        return {} if tool.single_input else {name: [] for name in args}
     return dict(_unknown(dict(args), schema, ""))
 
 
@@ -122,7 +124,7 @@ def coerce(value: Any, schema: Any) -> Any:
     types = json_types(schema) - {"null"}
     if value is None:
         return None
-    if wanted := _table_classes(schema):
+    if wanted := [part["x-table"] for part in [schema, *_options(schema)] if "x-table" in part]:
         return _as_table(value, wanted, types)
     if (types == {"string"} or "x-documented-text" in schema) and _is_one_cell(value):
         return Table(value)[0] if not types else whole_text(Table(value)[0])
@@ -152,11 +154,6 @@ def _is_one_cell(value: Any) -> bool:
     return is_table(value) and value.shape == (1,) and not Table(value).names
 
 
-def _table_classes(schema: Mapping[str, Any]) -> list[str]:
-    """The kinds of table that a parameter takes, such as `pandas.DataFrame`."""
-    return [part["x-table"] for part in [schema, *_options(schema)] if "x-table" in part]
-
-
 def takes_table(schema: Any) -> bool:
     """Whether it is for a DataFrame, or for a dict of them."""
     schema = without_null(schema)
@@ -165,7 +162,7 @@ def takes_table(schema: Any) -> bool:
 
 
 def _as_table(value: Any, wanted: list[str], types: set[str]) -> Any:
-    """Records, or a column, as the table that the tool takes. Its annotation has the library."""
+    """Records, or a column, as the first of the `wanted` classes, such as `pandas.DataFrame`."""
     library, _, name = wanted[0].partition(".")
     rows = from_json_text(value)
     if not isinstance(rows, list) or "array" in types:

@@ -1,6 +1,5 @@
 """A run told line by line: all that a pipe gets, and what scrolls by on a terminal."""
 
-import re
 import threading
 from contextlib import suppress
 from itertools import count
@@ -14,9 +13,8 @@ from plan_and_execute._plan.result import RunResult
 from plan_and_execute._plan.values.text import excerpt
 from plan_and_execute._progress.updates import apply_event, replan_text, retry_text
 
-Tone = Literal["plain", "heading", "quiet", "started", "good", "warning", "bad", "code"]
+Tone = Literal["plain", "heading", "quiet", "started", "good", "warning", "bad"]
 
-_CODE_LINE = re.compile(r" +\d+ \| ")
 _LINE_CHARS = 300
 _PLAN_LINE_CHARS = 1_000
 _STEP_TONES: dict[str, Tone] = {"completed": "good", "failed": "bad", "skipped": "quiet"}
@@ -79,10 +77,8 @@ class EventFormatter:
 
     def _plan(self) -> list[Line]:
         lines = [excerpt(line, _PLAN_LINE_CHARS) for line in plain.plan_lines(self.view.plan)]
-        return [
-            Line("heading", "Plan:"),
-            *map(_plan_line, lines),
-        ]
+        steps = (Line("quiet" if line.startswith(" ") else "plain", f"  {line}") for line in lines)
+        return [Line("heading", "Plan:"), *steps]
 
     def _step_finished(self, event: events.StepFinished) -> Line:
         taken = run_view.time_taken(self.view.records[event.step_id])
@@ -105,12 +101,6 @@ class EventFormatter:
                 "heading", run_view.answer_heading(result.status), result.final_answer
             )
         return lines
-
-
-def _plan_line(line: str) -> Line:
-    if number := _CODE_LINE.match(line):
-        return Line("code", f"  {number[0]}", line[number.end() :])
-    return Line("quiet" if line.startswith(" ") else "plain", f"  {line}")
 
 
 def _short(text: str) -> str:

@@ -150,8 +150,8 @@ _FORMATS: dict[str, Callable[[RunResult], str]] = {
 }
 
 
-def check_report_path(path: str | os.PathLike[str]) -> None:
-    """Refuse, before a run, a path that its report could not be written to.
+def check_report_path(path: str | os.PathLike[str]) -> Path:
+    """The file to write. This can be asked before a run, so that its report is not lost.
 
     Raises:
         ConfigurationError: The extension is unknown, or the place cannot be written.
@@ -163,6 +163,7 @@ def check_report_path(path: str | os.PathLike[str]) -> None:
         problem = str(error)
     if problem:
         raise _refusal(target, problem)
+    return target
 
 
 def _problem(target: Path) -> str | None:
@@ -183,8 +184,7 @@ def write_report(result: RunResult, path: str | os.PathLike[str]) -> None:
     Raises:
         ConfigurationError: The extension is unknown, or the file cannot be written.
     """
-    check_report_path(path)
-    target = Path(os.path.expanduser(path))
+    target = check_report_path(path)
     try:
         write_atomically(target, _FORMATS[target.suffix.lower()](result).encode())
     except OSError as error:

@@ -10,19 +10,16 @@ import time
 from contextlib import suppress
 from typing import ClassVar, TextIO
 
-from rich import box
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.live import Live
 from rich.markdown import Markdown, TableElement
 from rich.padding import Padding
-from rich.syntax import Syntax
-from rich.table import Table
 from rich.text import Text
 
 from plan_and_execute import events
 from plan_and_execute._plan.drawing import plain, run_view
 from plan_and_execute._plan.drawing.answers import markdown_of
-from plan_and_execute._plan.drawing.exhibits import Grid, last_table
+from plan_and_execute._plan.drawing.exhibits import last_table
 from plan_and_execute._plan.drawing.html import has_markup, tokens_of
 from plan_and_execute._progress.lines import EventFormatter, Line, LineView, Tone, labelled
 
@@ -35,7 +32,6 @@ _STYLES: dict[Tone, str] = {
     "good": "green",
     "warning": "yellow",
     "bad": "bold red",
-    "code": "dim",
 }
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _FRAMES_PER_SECOND = 10
@@ -65,19 +61,6 @@ def formatted(view: run_view.RunView) -> RenderableType | None:
     drawn = _Markdown("", code_theme=_THEME, hyperlinks=False)
     drawn.parsed = tokens  # rich's own parser would drop whatever looks like HTML
     return drawn
-
-
-def table(grid: Grid) -> RenderableType:
-    drawn = Table(box=box.SIMPLE_HEAD, caption=grid.size, caption_justify="left")
-    for name, is_number in zip(grid.names, grid.is_number, strict=True):
-        drawn.add_column(Text(name), justify="right" if is_number else "left", overflow="fold")
-    for row in grid.rows:
-        drawn.add_row(*map(Text, row))
-    return drawn
-
-
-def python(line: str) -> Text:
-    return Syntax("", "python", theme=_THEME).highlight(line)[: len(line)]
 
 
 def open_terminal_view(stream: TextIO, *, answer: bool) -> "TerminalView | LineView":
@@ -171,27 +154,28 @@ class TerminalView:
             else:
                 self._screen.settle()
             # A step's start is shown by the live area.
-            shown = [self._styled(line) for line in lines if line.tone != "started"]
-            if shown:
-                self._screen.console.print(Text("\n").join(shown), soft_wrap=True)
+            self._print([line for line in lines if line.tone != "started"])
             if isinstance(event, events.RunFinished) and self._shows_answer:
                 self._show_answer()
 
     def _show_answer(self) -> None:
-        view, console = self._formatter.view, self._screen.console
+        view = self._formatter.view
         if view.error is not None:
-            self._print_labelled("bad", "Error", view.error)
+            self._print(labelled("bad", "Error", view.error))
         heading = run_view.answer_heading(view.status)
         if (drawn := formatted(view)) is not None:
-            console.print(self._styled(Line("heading", f"{heading}:")), Padding.indent(drawn, 2))
+            self._print([Line("heading", f"{heading}:")])
+            self._screen.console.print(Padding.indent(drawn, 2))
         elif view.answer:
-            self._print_labelled("heading", heading, view.answer)
+            self._print(labelled("heading", heading, view.answer))
         for _, grid in last_table(view.outputs, view.answer):
-            console.print(table(grid))
+            self._print([Line("plain", f"  {line}") for line in grid.lines()])
 
-    def _print_labelled(self, tone: Tone, label: str, text: str) -> None:
-        lines = map(self._styled, labelled(tone, label, text))
-        self._screen.console.print(Text("\n").join(lines), soft_wrap=True)
+    def _print(self, lines: list[Line]) -> None:
+        prefix = (self._formatter.prefix, "dim")
+        styled = [Text.assemble(prefix, (lead, _STYLES[tone]), rest) for tone, lead, rest in lines]
+        if styled:
+            self._screen.console.print(Text("\n").join(styled), soft_wrap=True)
 
     def close(self) -> None:
         with _lock, suppress(OSError, ValueError):
@@ -228,11 +212,6 @@ class TerminalView:
                 since = began + (view.at if record.started is None else record.started)
                 busy.append((label, _short(view.step_activity(record.id)), since))
         return busy
-
-    def _styled(self, line: Line) -> Text:
-        prefix = (self._formatter.prefix, "dim")
-        rest = python(line.rest) if line.tone == "code" else line.rest
-        return Text.assemble(prefix, (line.lead, _STYLES[line.tone]), rest)
 
 
 def _short(text: str) -> str:

@@ -27,7 +27,10 @@ def apply_event(view: RunView, event: events.Event) -> None:
         case events.StepStarted():
             _start_step(view, event)
         case events.StepFinished():
-            _finish_step(view, event)
+            unknown = StepRecord(id=event.step_id, description="", status=event.status)
+            record = view.records.setdefault(event.step_id, unknown)
+            record.status, record.finished = event.status, event.at
+            record.result, record.error = event.result, event.error
         case events.ToolStarted():
             view.latest_call[event.step_id] = brief_call(event.tool, event.args)
         case events.ToolFinished():
@@ -67,13 +70,6 @@ def _start_step(view: RunView, event: events.StepStarted) -> None:
     )
     view.latest_call.pop(event.step_id, None)
     view.calls_finished.pop(event.step_id, None)
-
-
-def _finish_step(view: RunView, event: events.StepFinished) -> None:
-    unknown = StepRecord(id=event.step_id, description="", status=event.status)
-    record = view.records.setdefault(event.step_id, unknown)
-    record.status, record.finished = event.status, event.at
-    record.result, record.error = event.result, event.error
 
 
 def mark_stopped(view: RunView) -> None:

@@ -101,30 +101,20 @@ def with_names(
 
 def images_in(value: Any, depth: int = 2) -> list[Image]:
     """The first few figures and image blocks in a result, or in its lists and dicts."""
-    found = []
+    if isinstance(value, list | tuple | dict) and depth and not is_media(value):
+        parts = islice(value.values() if isinstance(value, dict) else value, MAX_PICTURES)
+        return [image for part in parts for image in images_in(part, depth - 1)][:MAX_PICTURES]
+    address = title = ""
     if is_figure(value) and (picture := picture_of(value)):
-        found = [
-            Image(_address("image/png", base64.b64encode(picture.png).decode()), picture.title)
-        ]
+        address = f"data:image/png;base64,{base64.b64encode(picture.png).decode()}"
+        title = picture.title
     elif is_media(value):
         fields = block_fields(value)
         kind = fields.get("mime_type") or fields.get("media_type")
-        found = [
-            Image(fields.get("url") or _address(kind, fields.get("base64") or fields.get("data")))
-        ]
-    elif isinstance(value, list | tuple | dict) and depth:
-        parts = list(islice(value.values() if isinstance(value, dict) else value, MAX_PICTURES))
-        return [image for part in parts for image in images_in(part, depth - 1)][:MAX_PICTURES]
-    return [image for image in found if _is_safe(image.address)]
-
-
-def _address(kind: Any, data: Any) -> str:
-    return f"data:{kind};base64,{data}"
-
-
-def _is_safe(address: Any) -> bool:
-    is_small = isinstance(address, str) and len(address) <= _MAX_PICTURE_CHARS
-    return is_small and bool(_PICTURE_ADDRESS.fullmatch(address))
+        data = fields.get("base64") or fields.get("data")
+        address = str(fields.get("url") or f"data:{kind};base64,{data}")
+    is_safe = len(address) <= _MAX_PICTURE_CHARS and _PICTURE_ADDRESS.fullmatch(address)
+    return [Image(address, title)] if is_safe else []
 
 
 def pictures(results: Iterable[tuple[int, Any]]) -> list[tuple[int, Image]]:

@@ -19,7 +19,7 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
 from plan_and_execute._plan.drawing import plain
-from plan_and_execute._plan.drawing.diagrams import edges, inline_svg
+from plan_and_execute._plan.drawing.diagrams import edges, plan_to_svg
 from plan_and_execute._plan.drawing.exhibits import Grid, Image
 from plan_and_execute._plan.drawing.plain import AMBER, BLUE, GREEN, GREY, MONO, PURPLE, SANS, tint
 from plan_and_execute._plan.step import PlanLike, Step
@@ -124,11 +124,11 @@ _COLOURS = {
 }
 _LANGUAGES = ("python", "py", "json", "sql", "yaml", "bash", "sh", "javascript", "js", "r")
 _MAX_COLOURED_CHARS = 10_000
-_BLOCK = f"{CODE};margin:4px 0;padding:6px 10px;border-radius:6px;background-color:"
+BLOCK = f"{CODE};margin:4px 0;padding:6px 10px;border-radius:6px;background-color:"
 
 
 def code_block(text: str, language: str = "") -> str:
-    return div(_BLOCK + tint(GREY, 0.11), "\n".join(_coloured_lines(text, language)))
+    return div(BLOCK + tint(GREY, 0.11), "\n".join(_coloured_lines(text, language)))
 
 
 def step_code(step: Step, most_lines: int | None = None) -> str:
@@ -137,30 +137,25 @@ def step_code(step: Step, most_lines: int | None = None) -> str:
     coloured = _coloured_lines("\n".join(code for _, _, code in lines[:most_lines]), "python")
     numbered = [f"{n}{bar}{code}" for (n, bar, _), code in zip(lines, coloured, strict=False)]
     more = ["..."] if len(numbered) < len(lines) else []
-    return div(_BLOCK + tint(GREY, 0.11), "\n".join([*numbered, *more])) if lines else ""
+    return div(BLOCK + tint(GREY, 0.11), "\n".join([*numbered, *more])) if lines else ""
 
 
 def _coloured_lines(text: str, language: str) -> list[str]:
     text = plain.inert(text)
     if language.lower() not in _LANGUAGES or len(text) > _MAX_COLOURED_CHARS:
         return as_text(text).split("\n")
-    lexer = get_lexer_by_name(language.lower())
-    tokens = lexer.get_tokens_unprocessed(text)
+    tokens = get_lexer_by_name(language.lower()).get_tokens_unprocessed(text)
     pieces = []
-    for colour, group in groupby(tokens, lambda token: _colour_of(token[1])):
+    for colour, group in groupby(tokens, _colour_of):
         lines = as_text("".join(token[2] for token in group)).split("\n")
-        pieces.append("\n".join(_in_colour(line, colour) for line in lines))
+        # Mixed with the theme's own text colour, so that it can be read on any background.
+        tag = f'<span style="color:color-mix(in srgb,{colour} 55%,currentColor)">'
+        pieces.append("\n".join(f"{tag}{n}</span>" if colour and n else n for n in lines))
     return "".join(pieces).split("\n")
 
 
-def _colour_of(kind: Any) -> str | None:
-    return next((colour for family, colour in _COLOURS.items() if kind in family), None)
-
-
-def _in_colour(markup: str, colour: str | None) -> str:
-    """Mixed with the theme's own text colour, so that it can be read on any background."""
-    style = f"color:color-mix(in srgb,{colour} 55%,currentColor)"
-    return f'<span style="{style}">{markup}</span>' if colour and markup else markup
+def _colour_of(token: tuple[int, Any, str]) -> str | None:
+    return next((colour for family, colour in _COLOURS.items() if token[1] in family), None)
 
 
 def plan_to_html(plan: PlanLike) -> str:
@@ -184,7 +179,7 @@ def plan_body(plan: PlanLike) -> str:
     if plan.steps:
         # A sanitiser that drops the SVG's tags leaves its words behind: size 0 hides them.
         frame = "margin:8px 0;max-height:560px;overflow:auto;font-size:0px"
-        parts.append(div(frame, inline_svg(plan.steps)))
+        parts.append(div(frame, plan_to_svg(plan.steps, is_inline=True)))
     if not all(edge.certain for edge in edges(plan.steps)):
         parts.append(div(f"{MUTED};margin-bottom:8px", _DASHED_ARROWS))
     parts += [_listed_step(step) for step in plan.steps]

@@ -147,22 +147,16 @@ def step_facts(step: Step, *, is_brief: bool = False) -> list[tuple[str, str]]:
         facts += [(f"with {name}", to_text(value)) for name, value in step.args.items()]
     elif step.kind != "tool" and not is_brief:
         facts.append(("tools", "any" if step.tools is None else ", ".join(step.tools) or "none"))
-    if step.for_each is not None:
-        facts.append(("for each", to_text(step.for_each)))
-    return [(exact(name), exact(value)) for name, value in facts + _wiring(step) * (not is_brief)]
-
-
-def _wiring(step: Step) -> list[tuple[str, str]]:
-    facts = []
-    if step.returns is not None:
-        facts.append(("returns", to_text(step.returns)))
-    if step.depends_on is not None:
-        facts.append(("depends on", ", ".join(map(str, needs(step))) or "none"))
-    if step.continues is not None:
-        facts.append(("has the variables of", f"step {step.continues}"))
-    if step.variable is not None:
-        facts.append(("kept as", step.variable))
-    return facts
+    waits = map(str, needs(step))
+    wiring = {
+        "returns": step.returns,
+        "depends on": None if step.depends_on is None else ", ".join(waits) or "none",
+        "has the variables of": None if step.continues is None else f"step {step.continues}",
+        "kept as": step.variable,
+    }
+    more = {"for each": step.for_each} | ({} if is_brief else wiring)
+    facts += [(name, to_text(value)) for name, value in more.items() if value is not None]
+    return [(exact(name), exact(value)) for name, value in facts]
 
 
 def fallback_text(reason: str) -> str:

@@ -7,6 +7,7 @@ from plan_and_execute._plan.drawing import pauses, plain, run_view
 from plan_and_execute._plan.drawing.answers import markdown_of, with_titles
 from plan_and_execute._plan.drawing.exhibits import grid_of, last_table, pictures, table_name
 from plan_and_execute._plan.drawing.html import (
+    BLOCK,
     CELL,
     CLIPPED,
     CODE,
@@ -33,7 +34,6 @@ from plan_and_execute._plan.drawing.html import (
 )
 from plan_and_execute._plan.drawing.plain import AMBER, COLOURS, GREY, MARKS, RED, tint
 from plan_and_execute._plan.drawing.run_view import RunView
-from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.resolving import shape
 from plan_and_execute._plan.result_parts import Pause, StepRecord
 from plan_and_execute._plan.values.figures import is_figure
@@ -44,12 +44,13 @@ from plan_and_execute._plan.values.text import TABLE_CHARS, excerpt, length_cap
 _TASK_CHARS = 1_000
 _ANSWER_CHARS = TABLE_CHARS + 20_000
 _ERROR_CHARS = 4_000
-_EXACT_CELL = f"{CELL};white-space:pre-wrap"
-
 _DESCRIPTION_CHARS = 1_000
 _CODE_LINES = 100
 _RESULT_CHARS = 4_000
 _ALL_RESULTS_CHARS = 60_000
+_EXACT_CELL = f"{CELL};white-space:pre-wrap"
+_HEADING = f"{MUTED};font-weight:600"
+_FOLD = f"border-top:{RULE};padding:4px 0"
 
 
 def run_to_html(view: RunView, *, unfold_plan: bool = False, has_controls: bool = False) -> str:
@@ -60,6 +61,7 @@ def run_to_html(view: RunView, *, unfold_plan: bool = False, has_controls: bool 
     unfolded = unfold_plan or asked is not None
     # A redrawn output folds up again, so a run under way leaves the plan to its timeline.
     with_plan = unfolded or (plan.steps and view.status != "running")
+    plan_title = span(_HEADING, plan_heading(plan))
     return card(
         _header(view),
         div(MUTED, as_text(run_view.routines_text(view.routines))) if view.routines else "",
@@ -68,7 +70,7 @@ def run_to_html(view: RunView, *, unfold_plan: bool = False, has_controls: bool 
         fallback_panel(view.plan),
         _timeline(view),
         *(div(f"{MUTED};{PROSE};margin-top:6px", as_text(note)) for note in view.notes),
-        _folded_plan(plan, unfolded) if with_plan else "",
+        details(_FOLD, plan_title, plan_body(plan), unfolded=unfolded) if with_plan else "",
         _footer(view),
     )
 
@@ -121,7 +123,7 @@ def _exhibits(view: RunView) -> str:
 
 
 def _headed(heading: str, content: str) -> str:
-    return div("margin-top:10px", div(f"{MUTED};font-weight:600", as_text(heading)), content)
+    return div("margin-top:10px", div(_HEADING, as_text(heading)), content)
 
 
 def _footer(view: RunView) -> str:
@@ -140,13 +142,6 @@ def _footer(view: RunView) -> str:
     )
 
 
-def _folded_plan(plan: Plan, unfolded: bool) -> str:
-    summary = span(f"{MUTED};font-weight:600", plan_heading(plan))
-    return details(
-        f"border-top:{RULE};padding-top:6px", summary, plan_body(plan), unfolded=unfolded
-    )
-
-
 def _timeline(view: RunView) -> str:
     records = list(view.records.values())
     if not records:
@@ -158,7 +153,7 @@ def _timeline(view: RunView) -> str:
     end = max((_end(r, view) for r in records if r.started is not None), default=start)
     rows = [
         details(
-            f"border-top:{RULE};padding:4px 0",
+            _FOLD,
             _row(_row_label(record, view), _bar(record, view, start, end), _row_time(record)),
             _step_body(record, view, limit),
         )
@@ -229,26 +224,15 @@ def _step_body(record: StepRecord, view: RunView, limit: int) -> str:
     if view.usage is not None and record.id in view.usage.by_step:
         facts.append(("usage", run_view.usage_text(view.usage.by_step[record.id])))
     step = view.step(record.id)
-    code = plain.code_lines(step) if step else []
-    is_only_code = step is not None and bool(code) and not step.description
-    if step is not None and code and (calls := view.calls_finished[record.id]):
+    code = step_code(step, _CODE_LINES) if step else ""
+    if code and (calls := view.calls_finished[record.id]):
         facts.append(("calls", f"{calls:,}"))
+    title = step.description if step and code else record.description
     rows = grid_of(view.outputs.get(record.id)) if limit >= _RESULT_CHARS // 2 else None
-    block = f"{CODE};margin-top:4px;padding:6px 10px;border-radius:6px;max-height:20em"
-    return div(
-        "margin:4px 0 4px 34px",
-        ""
-        if is_only_code
-        else div(PROSE, as_text(excerpt(record.description, _DESCRIPTION_CHARS))),
-        step_code(step, _CODE_LINES) if step else "",
-        fact_list(facts),
-        grid(rows) if rows else "",
-        *(
-            div(
-                f"{block};overflow:auto;background-color:{tint(colour, 0.11)}",
-                as_text(excerpt(with_titles(text, view, str), limit)),
-            )
-            for text, colour in ((record.error, RED), (None if rows else record.result, GREY))
-            if text
-        ),
-    )
+    parts = [div(PROSE, as_text(excerpt(title, _DESCRIPTION_CHARS))), code, fact_list(facts)]
+    parts += [grid(rows)] if rows else []
+    for text, colour in ((record.error, RED), (None if rows else record.result, GREY)):
+        if text:
+            shown = as_text(excerpt(with_titles(text, view, str), limit))
+            parts.append(div(f"{BLOCK}{tint(colour, 0.11)};max-height:20em;overflow:auto", shown))
+    return div("margin:4px 0 4px 34px", *parts)

@@ -8,13 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from plan_and_execute._plan.drawing.exhibits import grid_of, with_names
 from plan_and_execute._plan.drawing.pauses import pause_lines
-from plan_and_execute._plan.drawing.plain import (
-    count,
-    fallback_text,
-    labelled,
-    one_line,
-    seconds,
-)
+from plan_and_execute._plan.drawing.plain import count, fallback_text, labelled, one_line, seconds
 from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.python.syntax import lines_of, shared_tree
 from plan_and_execute._plan.result_parts import CallRecord, Pause, StepRecord, Usage
@@ -36,7 +30,7 @@ class TimedCall(NamedTuple):
 
 @dataclass
 class RunView:
-    """One run as it is to be drawn, finished or not. `progress` updates it from events."""
+    """One run as it is to be drawn, finished or not. `_progress` updates it from events."""
 
     task: str = ""
     run_id: str = ""
@@ -55,15 +49,12 @@ class RunView:
     pause: Pause | None = None
     usage: Usage | None = None
     outputs: dict[int, Any] = field(default_factory=dict)
-    """Of its own steps, once it has a result."""
+    """Of its own steps. This field and those below are known only once it has a result."""
     warnings: Sequence[str] = ()
     routines: Sequence[str] = ()
     calls: Sequence[TimedCall] = ()
     results: Sequence[tuple[int, Any]] = ()
-    """By step, all that may hold a picture: `outputs`, and what calls gave.
-
-    These three are known once it has a result.
-    """
+    """By step, all that may hold a picture: `outputs`, and what calls gave."""
 
     def as_drawn(self) -> "RunView":
         """While the run is paused, a step that has begun is waiting, not running."""
