@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mappi
 from datetime import datetime
 from functools import partial
 from itertools import islice
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import MessageLikeRepresentation, SystemMessage
@@ -27,7 +27,7 @@ from plan_and_execute._agent.runner import Runner
 from plan_and_execute._agent.summarizer import Summarizer, instructed
 from plan_and_execute._engine.settings import ReplanPolicy
 from plan_and_execute._models.resolve import Model, resolve_model
-from plan_and_execute._plan.drawing.run_list import RunList
+from plan_and_execute._plan.drawing.run_list import RunList, listed_status
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.plan import Plan
@@ -376,7 +376,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
     def list_runs(
         self,
         *,
-        status: RunStatus | None = None,
+        status: RunStatus | Literal["cancelled"] | None = None,
         thread_id: str | None = None,
         before: datetime | None = None,
         limit: int = 50,
@@ -387,7 +387,7 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         """
         check_listing(status, thread_id, before, limit)
         newest = self._runs.newest(status, thread_id, before)
-        found = (run for run in newest if status in (None, run.status))
+        found = (run for run in newest if status in (None, run.status, listed_status(run)))
         return RunList(for_caller(run, self.resume) for run in islice(found, limit))
 
     def delete_run(self, run_id: str) -> None:
@@ -408,13 +408,14 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> RunResult:
         """`run` on a string, `{"input": ...}` or `{"messages": [...]}`."""
-        start = runnable.read_input(input, kwargs)
+        start = runnable.read_input(input, kwargs, config)
         return run_blocking(self._runner(Mode.BLOCKING, start, config).result())
 
     async def ainvoke(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> RunResult:
-        return await self._runner(Mode.ASYNC, runnable.read_input(input, kwargs), config).result()
+        start = runnable.read_input(input, kwargs, config)
+        return await self._runner(Mode.ASYNC, start, config).result()
 
     def as_tool(
         self,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 from langchain_core.runnables import Runnable
@@ -22,6 +23,7 @@ from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._planner.planner import routines_of, writes_programs
 from plan_and_execute._planner.prompts import today
+from plan_and_execute._runtime.context import jobs_around
 from plan_and_execute._runtime.langchain_internals import filled_by_graph
 from plan_and_execute._runtime.overrides import has_hook, is_overridden
 from plan_and_execute._runtime.safeguards import Safeguards
@@ -35,6 +37,7 @@ Runs: TypeAlias = "MemoryRuns | StoredRuns"
 ConfirmOption: TypeAlias = (
     bool | Collection[str] | Mapping[str, bool | Callable[[dict[str, Any]], bool]]
 )
+Waives: TypeAlias = Callable[..., bool]
 
 
 def open_runs(store: str | os.PathLike[str] | None) -> Runs:
@@ -59,7 +62,7 @@ class AgentOptions:
     toolbox: Toolbox | None
     confirm: tuple[str, ...]
     safeguards: Safeguards
-    rules: dict[str, Rule]
+    rules: dict[str, Waives]
 
     @classmethod
     def of(cls, agent: Any) -> "AgentOptions":
@@ -69,7 +72,7 @@ class AgentOptions:
         toolbox = toolbox_of(executor)
         confirm = _confirmed(agent.confirm, toolbox)
         safeguards = Safeguards(executor._middleware if isinstance(executor, Executor) else ())
-        rules = _rules(agent.confirm, toolbox)
+        confirm, rules = _under_outer_runs(confirm, _rules(agent.confirm, toolbox), toolbox)
         options = cls(agent, planner, executor, summarizer, toolbox, confirm, safeguards, rules)
         options._check_options()
         options._check_confirm(confirm)
@@ -84,7 +87,8 @@ class AgentOptions:
             why = _UNENFORCEABLE.format("A small model's effects wait for approval. That")
             raise ConfigurationError(f"{why} Or declare your reads, or pass confirm=False.")
         by_default = by_default and is_stock_agent
-        confirm = _confirmed(True, self.toolbox) if by_default else self.confirm
+        every_effect = _confirmed(by_default, self.toolbox)
+        confirm = tuple(dict.fromkeys([*every_effect, *self.confirm]))
         has_planner_model = model_of(self.planner) is not None
         settings = RunSettings(
             limits=self.safeguards.limits_within(self.agent.limits, before.model_calls),
@@ -93,7 +97,7 @@ class AgentOptions:
             replan=self.agent.replan,
             approve=self.agent.approve,
             confirm=confirm,
-            rules={name: rule.mark for name, rule in self.rules.items()},
+            rules=tuple(name for name in self.rules if name not in every_effect),
             confirms_all=self.agent.confirm is True or by_default,
             confirms_in_turn=bool(confirm),
             confirms_by_default=by_default,
@@ -113,9 +117,9 @@ class AgentOptions:
         models = [getattr(p, "llm", None) for p in (self.planner, self.executor, self.summarizer)]
         return with_budget(settings, [*models, *self.safeguards.fallback_models])
 
-    def rules_of(self, run: RunSettings) -> dict[str, Callable[..., bool]]:
-        """Those of this agent's rules that the run began with."""
-        return {n: rule.waives for n, rule in self.rules.items() if run.rules.get(n) == rule.mark}
+    def rules_of(self, run: RunSettings) -> dict[str, Waives]:
+        """This agent's rules for the tools that had one when the run began."""
+        return {name: waives for name, waives in self.rules.items() if name in run.rules}
 
     @property
     def injected(self) -> set[str]:
@@ -216,7 +220,7 @@ def _confirmed(given: Any, toolbox: Toolbox | None) -> tuple[str, ...]:
     return tool_names("confirm", given or ())
 
 
-def _rules(given: Any, toolbox: Toolbox | None) -> dict[str, Rule]:
+def _rules(given: Any, toolbox: Toolbox | None) -> dict[str, Waives]:
     if not isinstance(given, Mapping) or toolbox is None:
         return {}
     by_name = dict(zip(tool_names("confirm", list(given)), given.values(), strict=True))
@@ -227,7 +231,28 @@ def _rules(given: Any, toolbox: Toolbox | None) -> dict[str, Rule]:
                 f"confirm[{name!r}] must be True, False or a function of the call's arguments, "
                 f"not {value!r:.80}."
             )
-    return {n: Rule(toolbox.entries[n], value) for n, value in by_name.items() if callable(value)}
+    return {n: Rule(toolbox.entries[n], f).waives for n, f in by_name.items() if callable(f)}
+
+
+def _under_outer_runs(
+    confirm: tuple[str, ...], rules: dict[str, Waives], toolbox: Toolbox | None
+) -> tuple[tuple[str, ...], dict[str, Waives]]:
+    """Inside another run's tool, what that run's `confirm` names needs a person here too.
+
+    `confirm=True` names nothing, and has asked about the tool that this agent is in.
+    """
+    for job in jobs_around() if toolbox else ():
+        named = () if job.settings.confirms_all else job.settings.confirm
+        for name in (name for name in named if toolbox and name in toolbox.entries):
+            own, outer = rules.pop(name, None), job.rules.get(name)
+            if outer is not None and (own is not None or name not in confirm):
+                rules[name] = outer if own is None else partial(_both_waive, own, outer)
+            confirm += (name,) * (name not in confirm)
+    return confirm, rules
+
+
+def _both_waive(first: Waives, second: Waives, *call: Any) -> bool:
+    return first(*call) and second(*call)
 
 
 def _adapted(part: Any, role: str, hook: str) -> Any:

@@ -51,6 +51,8 @@ class StartRequest:
     """The caller passed a graph's state, whose `error` must not outlive this run."""
     chat: Conversation | None = None
     """The unfinished work that a reply in `history` tells of."""
+    has_output_key: bool = False
+    """The caller reads `"output"` from a plain copy of the result."""
 
     def settings(
         self,
@@ -166,7 +168,10 @@ class StartRequest:
         if not isinstance(self.inputs, Mapping | None):
             raise ConfigurationError("inputs must be a dict of names and values.")
         if isinstance(self.history, str | Mapping):
-            raise ConfigurationError("history must be a list of messages.")
+            raise ConfigurationError(
+                "history must be a list of messages. A 0.x memory gives one if it is built with "
+                "return_messages=True."
+            )
         if not isinstance(self.run_id, str | None) or self.run_id == "":
             raise ConfigurationError(f"run_id must be a non-empty string, not {self.run_id!r}.")
         if names := [name for name in self.inputs or () if not isinstance(name, str)]:
@@ -197,9 +202,8 @@ class ResumeRequest:
 
 def check_listing(status: Any, thread_id: Any, before: Any, limit: Any) -> None:
     """The arguments of `list_runs`."""
-    if status not in (None, *get_args(RunStatus)):
-        known = ", ".join(get_args(RunStatus))
-        raise ConfigurationError(f"status must be one of {known}, not {status!r}.")
+    if status is not None and status not in (known := (*get_args(RunStatus), "cancelled")):
+        raise ConfigurationError(f"status must be one of {', '.join(known)}, not {status!r}.")
     if before is not None and not (isinstance(before, datetime) and before.utcoffset() is not None):
         raise ConfigurationError(
             "before must be a datetime with a time zone, such as a run's created_at or "

@@ -26,7 +26,11 @@ from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.result import RunResult, as_message
 from plan_and_execute._plan.spellings import check_options
 from plan_and_execute._runtime.callbacks import ROLE_KEY
-from plan_and_execute._runtime.langchain_internals import streams_messages
+from plan_and_execute._runtime.langchain_internals import (
+    callers_own,
+    is_in_history_wrapper,
+    streams_messages,
+)
 from plan_and_execute._runtime.safeguards import Safeguards
 from plan_and_execute.events import AnswerToken, Event, Retrying
 
@@ -78,9 +82,19 @@ class ChatReply:
         return AIMessage(text, id=own_id, response_metadata=note_of(result, safeguards))
 
 
-def read_input(given: Any, options: Mapping[str, Any]) -> StartRequest:
+def read_input(
+    given: Any, options: Mapping[str, Any], config: RunnableConfig | None = None
+) -> StartRequest:
     """What `invoke` was given, as the start of a run."""
     check_options(options, _RUN_OPTIONS)
+    configurable = (config or {}).get("configurable") or {}
+    if is_in_history_wrapper(configurable):
+        options = {**options, "has_output_key": True}
+    elif "thread_id" in callers_own(configurable) and not options.keys() & {"thread_id", "after"}:
+        raise ConfigurationError(
+            "A thread_id in config keeps a conversation only in a graph. Write "
+            "agent.invoke(input, thread_id=...), or add thread_id=None if only your tools read it."
+        )
     if isinstance(given, str):
         return StartRequest(given, **options)
     if isinstance(given, PromptValue):

@@ -30,7 +30,7 @@ from plan_and_execute._engine.report import plan_of, result_of, result_under_rev
 from plan_and_execute._plan.errors import ConfigurationError, PlanError, RunError, was_cancelled
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.plan import Plan
-from plan_and_execute._plan.result import RunResult
+from plan_and_execute._plan.result import RunResult, as_message
 from plan_and_execute._planner.planner import routines_of
 from plan_and_execute._progress.view import View, open_view
 from plan_and_execute._routines.shapes import with_shapes
@@ -259,7 +259,7 @@ class Runner:
         has_ended = run.phase is Phase.ENDED
         if not has_ended or (request.is_retry and run.has_failed):
             done_again = "retried" if has_ended else "resumed"
-            raise_if_taken_up(run.settings.run_id, run.taken_up_by, done_again)
+            raise_if_taken_up(self._runs, run.settings.run_id, run.taken_up_by, done_again)
             left: Any = ("failed", "skipped") if has_ended else ("pending", "running")
             self._options.check_can_resume(run.settings, [s.step for s in run.with_status(*left)])
             brought.check_suits(run.settings, self._options.injected)
@@ -320,6 +320,8 @@ class Runner:
         result = self._result()
         if self._request.clears_error:
             result.setdefault("error", None)
+        if self._start and self._start.has_output_key:
+            result["output"] = as_message(result, self._options.safeguards.screen_error)
         if self._reply is not None:
             result["messages"] = [self._reply.message(result, self._options.safeguards)]
             if self._options.agent.response_format is not None:

@@ -84,7 +84,7 @@ def _mark(runs: Runs, old: RunResult, by: str | None, *, must_be_first: bool = F
             journal = None  # another run has had the id since
         before: str | None = journal.run.taken_up_by if journal else conversation.taken_up_by
         if must_be_first:
-            raise_if_taken_up(old.run_id, before, "reused")
+            raise_if_taken_up(runs, old.run_id, before, "reused")
         if journal is not None:
             journal.append(RunTakenUp(by))
     finally:
@@ -93,9 +93,10 @@ def _mark(runs: Runs, old: RunResult, by: str | None, *, must_be_first: bool = F
     return before
 
 
-def raise_if_taken_up(run_id: str, by: str | None, done_again: str) -> None:
+def raise_if_taken_up(runs: Runs, run_id: str, by: str | None, done_again: str) -> None:
     if by is not None:
+        way = "Go on from that run instead" if runs.has(by) else "That run is gone: start a new one"
         raise RunError(
             f"Run {run_id!r} cannot be {done_again}: run {by!r} has taken up its work, so calls "
-            "could be repeated. Go on from that run instead."
+            f"could be repeated. {way}."
         )

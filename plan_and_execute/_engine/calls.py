@@ -157,8 +157,8 @@ def _judge_unlimited(call: CallStarted, settings: RunSettings, log: Ledger) -> V
             if isinstance(decision.value, Skip):
                 return Skipped(slot, decision.value.reason)
         is_confirmed = settings.confirms(call.tool, is_read=call.is_read)
-        if call.is_waived:  # unless a person has had a say, since a rule may change its mind
-            is_confirmed = any(log.outlooks[call.step].decisions_on(call))
+        if call.is_waived:  # unless a person has been asked, since a rule may change its mind
+            is_confirmed = name_of(call) in log.ever_shown
         needs_approval = call.is_unwanted or is_confirmed
         reason = None if call.is_read else _reason_to_ask(call, needs_approval, settings, log)
         is_free = not needs_approval and reason is None

@@ -262,6 +262,8 @@ class Ledger:
         """By the step's id."""
         self.ever_skipped = set(inherited.skipped)
         """The `name_of` each call that a person has said to skip."""
+        self.ever_shown = set(inherited.shown)
+        """The same of each that has been put to a person, and that no rule can now let pass."""
         self.changed_calls: dict[str, list[tuple[dict[str, Any], set[str]]]] = {}
         """By tool: the old arguments of this plan's skipped and edited effects, and their words."""
         self.old_reads: set[Call] = set()
@@ -425,7 +427,10 @@ class Ledger:
         replies, expected = self._fed_effects(completed), tuple(sorted(self.expected))
         owed, before = self._owed(), self._inherited.owed
         is_mended = bool(before) and set(before).isdisjoint(owed)
-        return Inheritance(tuple(calls), replies, (*readings,), skipped, expected, owed, is_mended)
+        shown = tuple(sorted(self.ever_shown))
+        return Inheritance(
+            tuple(calls), replies, (*readings,), skipped, expected, owed, is_mended, shown
+        )
 
     def _owed(self) -> tuple[str, ...]:
         owed = dict.fromkeys(self._inherited.owed)
@@ -478,6 +483,12 @@ class Ledger:
     def cut_off(self, work: WorkId) -> None:
         """The job has ended, so its calls that have not will never be heard of."""
         self._cut_off(self.of(work))
+
+    def note_pause(self, step: int, request: PauseRequest) -> None:
+        """A step has paused for an approval."""
+        self.outlooks[step].note(request)
+        self.ever_shown.add(name_of(request))
+        self.ever_shown.update(map(name_of, request.ahead.calls if request.ahead else ()))
 
     def decide(self, work: WorkId, request: PauseRequest, value: Any) -> None:
         """Take a decision on a pause that a step raised."""

@@ -146,7 +146,7 @@ def check_repeats_nothing(plan: Plan, before: Turn, has_own_code: bool) -> None:
         if is_partial and any(_work(step) == _work(kept.step) for step in steps):
             raise ConfigurationError(
                 f"Step {kept.step.id} did not finish, but has had effects, which reuse= would "
-                "repeat. Go on with agent.retry(result.run_id), or change the step."
+                "repeat. Change the step or, unless it was cancelled, use agent.retry(run_id)."
             )
 
 

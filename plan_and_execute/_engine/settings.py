@@ -92,6 +92,8 @@ class Inheritance:
     """The `asked` of each effect that failed, and has not been made since."""
     is_mended: bool = False
     """The run has made every effect that earlier turns owed."""
+    shown: tuple[str, ...] = ()
+    """As in `Ledger.ever_shown`."""
 
 
 @dataclass(eq=False)
@@ -151,12 +153,13 @@ class Conversation:
             is_open = call.status != "completed" or not whole.is_mended
             return not self.is_completed or (call.is_of_earlier_turn and is_open)
 
+        shown = () if self.is_completed else whole.shown
         if not (left := [number for number, call in enumerate(whole.calls) if is_left(call)]):
-            return Inheritance()
+            return Inheritance(shown=shown)
         calls = tuple(whole.calls[number].for_later_turn() for number in left)
         before = (each for each in whole.readings if each.number <= left[-1])
         readings = tuple(replace(each, number=bisect_left(left, each.number)) for each in before)
-        return Inheritance(calls, readings=readings, owed=whole.owed)
+        return Inheritance(calls, readings=readings, owed=whole.owed, shown=shown)
 
     def __deepcopy__(self, memo: object) -> "Conversation":
         return self
@@ -266,8 +269,8 @@ class RunSettings:
     """Its planner has `routines=`, which is brought up to date when the run ends."""
     created_at: datetime | None = None
     """Set by whatever keeps the run. No two in one store or one agent's memory have the same."""
-    rules: dict[str, str] = field(default_factory=dict)
-    """The mark of each rule in `confirm`, by tool. Without that rule, every call needs a person."""
+    rules: tuple[str, ...] = ()
+    """The tools in `confirm` that have a rule. The agent that holds the run supplies the rule."""
     has_review: bool = False
     """Its planner overrides `review`, and must accept the result before the run completes."""
 

@@ -553,7 +553,7 @@ class RunState:
         if work is not None and request.is_about_whole_step:
             work.is_in_doubt = True
         if record.step is not None and request.is_confirmation:
-            log.outlooks[record.step].note(request)
+            log.note_pause(record.step, request)
             self.first_confirmation = self.first_confirmation or self.pauses[-1]
         if request.call is not None and log.calls[request.call] in log.unchecked:
             log.standing_doubt = log.standing_doubt or request

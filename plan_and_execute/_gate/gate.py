@@ -446,7 +446,7 @@ class ToolGate:
                 end("withdrawn")
             raise
         self._emit(ToolStarted, spec, args=args)
-        call.is_in_tool, call.status_if_failed = True, "failed"
+        call.is_in_tool, call.tools_started, call.status_if_failed = True, 0, "failed"
         try:
             own = {name: own_argument(value) for name, value in args.items()}
             result = await invoke_tool(mode, entry, {**own, **injected}, call_id, config)

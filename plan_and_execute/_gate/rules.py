@@ -5,12 +5,9 @@ import logging
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property, partial
-from types import CodeType
 from typing import Any
 
 from plan_and_execute._plan.arguments import fit_arguments, with_defaults
-from plan_and_execute._plan.values.fingerprints import PRINTS_WHOLE, digest
 from plan_and_execute._plan.values.tables import plain
 from plan_and_execute._runtime.failures import safe_message
 from plan_and_execute._runtime.langchain_internals import parsed_arguments
@@ -26,15 +23,10 @@ class Rule:
     entry: RegisteredTool
     needs_person: Callable[[dict[str, Any]], object]
 
-    @cached_property
-    def mark(self) -> str:
-        """What a run keeps in the rule's place, so that no other rule can pass its calls."""
-        return digest(_outline(self.needs_person))
-
     def waives(self, args: Mapping[str, Any], inputs: Mapping[str, Any]) -> bool:
         """Whether the rule says, plainly, that this call needs nobody. It may block."""
         try:
-            answer = self.needs_person(self._received(args, inputs))
+            answer = self.needs_person(_Arguments(self._received(args, inputs), self.entry))
             if inspect.iscoroutine(answer):
                 answer.close()
             if isinstance(answer := plain(answer), bool):
@@ -51,7 +43,7 @@ class Rule:
         entry, spec = self.entry, self.entry.spec
         own = deepcopy(fit_arguments(args, spec))
         if spec.single_input:
-            return dict(zip(spec.parameters, own.values(), strict=True))
+            return own
         if isinstance(entry.tool.args_schema, dict):
             return dict(deepcopy(with_defaults(own, {"properties": spec.parameters})))
         injected = {name: inputs[name] for name in entry.injected if name in inputs}
@@ -59,21 +51,21 @@ class Rule:
         return {name: value for name, value in parsed.items() if name not in entry.injected}
 
 
-def _outline(rule: Any) -> Any:
-    """A function's code and the plain values that it names, the same in any process."""
-    if isinstance(rule, partial):
-        return [_outline(rule.func), _plain_ones({**dict(enumerate(rule.args)), **rule.keywords})]
-    if isinstance(rule, CodeType):
-        constants = [_outline(c) if isinstance(c, CodeType) else c for c in rule.co_consts]
-        return [rule.co_code.hex(), rule.co_names, constants]
-    if not (inspect.isfunction(rule) or inspect.ismethod(rule)):
-        return _outline(rule.__call__) if inspect.ismethod(rule.__call__) else type(rule).__name__
-    named = inspect.getclosurevars(rule)
-    defaults = {name: each.default for name, each in inspect.signature(rule).parameters.items()}
-    fields = getattr(getattr(rule, "__self__", None), "__dict__", {})
-    values = (named.nonlocals, named.globals, defaults, fields)
-    return [_outline(rule.__code__), *map(_plain_ones, values)]
+class _Arguments(dict[str, Any]):
+    """A name that the tool does not have raises, also in `get` and `in`, so the call pauses."""
 
+    def __init__(self, given: Mapping[str, Any], entry: RegisteredTool) -> None:
+        super().__init__(given)
+        self._spec, self._has_json_schema = entry.spec, isinstance(entry.tool.args_schema, dict)
 
-def _plain_ones(values: Mapping[Any, Any]) -> dict[Any, Any]:
-    return {name: value for name, value in values.items() if isinstance(value, PRINTS_WHOLE)}
+    def __missing__(self, name: str) -> Any:
+        if self._spec.single_input and name in self._spec.parameters:  # a call may use any name
+            return next(iter(self.values()))
+        raise KeyError(name)
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        is_optional = self._has_json_schema and name in self._spec.parameters
+        return super().get(name, default) if is_optional or self._spec.open_ended else self[name]
+
+    def __contains__(self, name: Any) -> bool:
+        return self.get(name, self) is not self

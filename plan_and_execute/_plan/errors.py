@@ -54,6 +54,13 @@ def import_extra(module: str, extra: str) -> ModuleType:
         ) from error
 
 
+def check_is_run_id(run_id: object) -> None:
+    if not isinstance(run_id, str):
+        raise RunError(
+            f"A run id is a string, such as result.run_id, not a {type(run_id).__name__}."
+        )
+
+
 def was_cancelled(run_id: str) -> RunError:
     return RunError(f"Run {run_id!r} cannot be resumed or retried: it was cancelled.")
 

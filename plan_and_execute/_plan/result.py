@@ -1,5 +1,6 @@
 """What a run gives back."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -110,6 +111,15 @@ class RunResult(dict[str, Any]):
 
     def get(self, key: str, default: Any = None, /) -> Any:
         return self[key] if key == "output" else super().get(key, default)
+
+    def __contains__(self, key: object) -> bool:
+        """As for any dict. 0.x's `run` gave the answer itself, so a search of that is warned of."""
+        is_key = super().__contains__(key)
+        is_word = isinstance(key, str) and not is_key and key not in ("error", "output")
+        if is_word and str(key) in self.get("final_answer", ""):
+            advice = f"{key!r} is not a key of the result. To search its text, use .final_answer."
+            warnings.warn(advice, stacklevel=2)
+        return is_key
 
     def __str__(self) -> str:
         if self.pause is None:

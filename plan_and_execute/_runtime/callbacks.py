@@ -4,6 +4,7 @@ Our middleware covers the stock agent. This covers the rest: overrides, replaced
 models inside tools.
 """
 
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -31,7 +32,7 @@ from plan_and_execute._plan.values.fingerprints import fingerprint
 from plan_and_execute._plan.values.redaction import secrets_in
 from plan_and_execute._plan.values.text import call_text, excerpt, to_text
 from plan_and_execute._runtime.client_errors import may_have_happened
-from plan_and_execute._runtime.context import JobContext, in_own_code
+from plan_and_execute._runtime.context import JobContext, in_own_code, jobs_around
 from plan_and_execute._runtime.failures import to_failure
 from plan_and_execute._runtime.interrupts import note_calls, note_interrupt
 from plan_and_execute._runtime.langchain_internals import is_graph_node, outside_graph
@@ -99,7 +100,7 @@ class Span:
         """The config for a job's calls inside this span, with our own handlers."""
         handlers: list[BaseCallbackHandler] = [JobCallbackHandler(context)]
         if context.run.raise_if_lost is not None:
-            handlers.append(_StillOurs(context.run.raise_if_lost))
+            handlers.append(_StillOurs(context, context.run.raise_if_lost))
         if self._manager is None:
             return {**self._config, "callbacks": handlers}
         callbacks = self._manager.get_child()
@@ -147,18 +148,26 @@ def _is_step_itself(context: JobContext) -> bool:
 
 
 class _StillOurs(BaseCallbackHandler):
-    """Asks the store before each call of a chat model, since another process may have cancelled.
+    """Asks the store before a chat model or a tool starts, since another process may cancel.
 
     It is not inline, so LangChain keeps it off an event loop, and it hears nothing else.
     """
 
-    raise_error = ignore_llm = ignore_chain = ignore_agent = ignore_retriever = True
+    raise_error = ignore_llm = ignore_chain = ignore_retriever = True
 
-    def __init__(self, raise_if_lost: Callable[[], None]) -> None:
-        self._raise_if_lost = raise_if_lost
+    def __init__(self, context: JobContext, raise_if_lost: Callable[[], None]) -> None:
+        self._context, self._raise_if_lost = context, raise_if_lost
+
+    @property
+    def ignore_agent(self) -> bool:
+        """It covers tools. The gate checks for its own, when it saves the start of the call."""
+        call = self._context.call
+        return call is not None and call.is_in_tool and call.tools_started == 1
 
     def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
         self._raise_if_lost()
+
+    on_tool_start = on_chat_model_start
 
 
 class JobCallbackHandler(BaseCallbackHandler):
@@ -235,7 +244,10 @@ class JobCallbackHandler(BaseCallbackHandler):
     ) -> None:
         context, name = self._context, serialized.get("name", "")
         call = context.call
+        if any(job.stop.done() for job in jobs_around()):
+            raise AbandonedError
         if call is not None and call.is_in_tool:
+            call.tools_started += 1
             return  # the gate has let it pass, and what a tool calls is the tool's own business
         context.raise_if_over()
         if context.step_job is None:
@@ -305,6 +317,15 @@ class JobCallbackHandler(BaseCallbackHandler):
     def _add(self, spend: TokenUsage) -> None:
         self._context.models.unrecorded += spend
         self._context.run.spend += spend
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Our handlers stop a call by raising, which LangChain would log as a fault of theirs."""
+    handler = next(iter(record.args or ()), None)
+    return handler not in (_StillOurs.__name__, JobCallbackHandler.__name__)
+
+
+logging.getLogger("langchain_core.callbacks.manager").addFilter(_is_news)
 
 
 def _own_call(context: JobContext, name: str, args: dict[str, Any], run_id: UUID) -> CallStarted:

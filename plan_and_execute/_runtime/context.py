@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -115,6 +115,8 @@ class PendingCall:
     """It was reused or skipped."""
     has_effects: bool = False
     is_in_tool: bool = False
+    tools_started: int = 0
+    """While it is in its tool: that tool, and then any that the tool starts."""
     is_unknown: bool = False
     is_unwanted: bool = False
     is_waived: bool = False
@@ -287,7 +289,7 @@ class JobContext:
         self.executor: Any = None
         """The agent's own."""
         self.rules: Mapping[str, Callable[..., bool]] = {}
-        """By tool: `Rule.waives`, where this agent has the rule that the run began with."""
+        """By tool: `Rule.waives`, where the run began with a rule and this agent has one."""
         self.step_job = job if isinstance(job, StepJob) else None
         self.offered = self.step_job.offered if self.step_job else None
         """The only tools that middleware let the planner use, if it hid any."""
@@ -491,6 +493,11 @@ _calls: ContextVar[Mapping[JobContext, PendingCall]] = ContextVar("calls", defau
 
 def current_context() -> JobContext | None:
     return _current.get()
+
+
+def jobs_around() -> Iterable[JobContext]:
+    """Those whose tool calls the current code is inside, of this run and of any around it."""
+    return _calls.get().keys()
 
 
 def in_own_code() -> JobContext | None:

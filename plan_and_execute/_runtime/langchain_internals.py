@@ -62,6 +62,11 @@ def callers_own(configurable: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in given if not any(fnmatchcase(name, a) for a in added)}
 
 
+def is_in_history_wrapper(configurable: Mapping[str, Any]) -> bool:
+    """Whether the caller is a `RunnableWithMessageHistory`."""
+    return "message_history" in configurable
+
+
 class _Scratchpad:
     """`interrupt()` asks one for its answer, and the scratchpads of a graph ask their parent."""
 

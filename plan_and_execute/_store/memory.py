@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import result_of
 from plan_and_execute._engine.settings import RunSettings
-from plan_and_execute._plan.errors import RunError, thread_is_busy
+from plan_and_execute._plan.errors import RunError, check_is_run_id, thread_is_busy
 from plan_and_execute._plan.result import RunResult
 from plan_and_execute._runtime.journal import Hold, RunJournal
 from plan_and_execute._store.deleting import rests_on
@@ -147,6 +147,7 @@ class MemoryRuns:
         return self._find(run_id)
 
     def _find(self, run_id: str) -> RunJournal:
+        check_is_run_id(run_id)
         if run_id not in self._journals:
             raise RunError(
                 f"This agent has no run {run_id!r}. Without a store, an agent keeps only its own "

@@ -109,7 +109,7 @@ FORMS = {
         "departures",
     ),
     "inheritance": form(
-        settings.Inheritance, "calls replies readings skipped expected owed is_mended"
+        settings.Inheritance, "calls replies readings skipped expected owed is_mended shown"
     ),
     "reading": form(settings.Reading, "name subjects entries number"),
     "kept_call": form(settings.KeptCall, "start status result is_of_earlier_turn"),

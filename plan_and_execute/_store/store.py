@@ -21,7 +21,7 @@ from typing import Any
 import sqlalchemy as sql
 from sqlalchemy.exc import IntegrityError
 
-from plan_and_execute._plan.errors import RunError
+from plan_and_execute._plan.errors import RunError, check_is_run_id
 from plan_and_execute._runtime.threads import submit
 from plan_and_execute._store.conversations import Conversations
 from plan_and_execute._store.database import (
@@ -439,8 +439,9 @@ def _alive(run_id: str) -> RunError:
     return RunError(f"Run {run_id!r} is alive in another process. Wait for it, or stop it first.")
 
 
-def _check_id(run_id: object) -> None:
-    if not (isinstance(run_id, str) and run_id.isprintable() and 0 < len(run_id) <= MAX_RUN_ID):
+def _check_id(run_id: str) -> None:
+    check_is_run_id(run_id)
+    if not (run_id.isprintable() and 0 < len(run_id) <= MAX_RUN_ID):
         raise RunError(f"A run id is 1 to {MAX_RUN_ID} printable characters, not {run_id!r:.80}.")
 
 

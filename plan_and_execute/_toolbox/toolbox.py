@@ -184,6 +184,7 @@ def tool_names(option: str, names: Any) -> tuple[str, ...]:
 
 
 def as_tools(tools: Iterable[ToolLike] | None) -> list[BaseTool]:
+    _refuse_toolkit(tools)
     if isinstance(tools, str | Runnable) or not isinstance(tools, Iterable | None):
         raise ConfigurationError(f"tools must be a list of tools, not a {type(tools).__name__}.")
     return [_as_tool(tool) for tool in tools or ()]
@@ -194,11 +195,17 @@ def _as_tool(tool: ToolLike) -> BaseTool:
         return tool
     if isinstance(tool, Runnable):
         return tool.as_tool()
+    _refuse_toolkit(tool)
     if isinstance(tool, type) or not hasattr(tool, "__name__") or not callable(tool):
         raise ConfigurationError(
             f"{tool!r} is not a tool. Pass a named function or an instance of BaseTool."
         )
     return function_tool(tool)
+
+
+def _refuse_toolkit(given: object) -> None:
+    if hasattr(given, "get_tools"):
+        raise ConfigurationError(f"A {type(given).__name__} is not a tool. Pass its .get_tools().")
 
 
 @contextmanager

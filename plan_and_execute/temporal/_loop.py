@@ -151,7 +151,8 @@ class WorkflowLoop:
             work = job.step.id, job.item
             has_changes = log.changed_calls or log.changed_reads
             has_past = log.unsettled or log.unchecked or log.offers or has_changes
-            has_own_past = any(log.of(work)) or log.outlooks[job.step.id]
+            may_be_shown = self.run.settings.rules and log.ever_shown
+            has_own_past = any(log.of(work)) or log.outlooks[job.step.id] or may_be_shown
             is_counted = self.run.settings.call_limits
             given["needs_run"] = bool((job.has_effects and has_past) or has_own_past or is_counted)
             given["has_kept_replies"] = any(log.offers.replies.values())

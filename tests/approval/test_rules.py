@@ -91,7 +91,7 @@ def test_tools_without_a_pydantic_schema():
     ]
     confirm = dict.fromkeys(["say", "send"], lambda args: bool(seen.append(args)))
     agent_with(tools, confirm=confirm).run("t", plan=plan(call("say", text=7), call("send", n="3")))
-    assert seen == [{"input": "7"}, {"n": 3, "to": "all"}]
+    assert seen == [{"text": "7"}, {"n": 3, "to": "all"}]
 
 
 @wrap_tool_call
@@ -161,14 +161,15 @@ def test_a_mistake_is_refused(build, confirm, said):
     ("confirm", "made"),
     [
         ({"refund": from_(50)}, [60, 5]),
-        ({"refund": from_(500)}, [60]),
-        ({"refund": lambda args: False}, [60]),
+        ({"refund": from_(500)}, [60, 5]),
+        ({"refund": from_(1)}, [60]),
+        ({"refund": True}, [60]),
         ({"refund": False}, [60]),
         (False, [60]),
         (None, [60]),
     ],
 )
-def test_only_the_rule_that_a_run_began_with_lets_its_calls_pass(build, paid, confirm, made):
+def test_the_rule_of_the_agent_that_resumes_decides(build, paid, confirm, made):
     steps = plan(call("refund", amount=60), call("refund", amount=5))
     run_id = build(store="runs.db").run("t", plan=steps).run_id
     result = build(store="runs.db", confirm=confirm).resume(run_id, True)
@@ -222,3 +223,89 @@ def test_a_call_that_needed_nobody_is_not_repeated_by_a_retry(build, paid):
     agent = agent_with([*build().executor.tools, flaky.tool], confirm={"refund": from_(50)})
     failed = agent.run("t", plan=plan({"code": "refund(amount=5)\nflaky()"}))
     assert (agent.retry(failed.run_id).status, paid) == ("completed", [5])
+
+
+def test_a_rule_cannot_loosen_a_run_that_began_without_one(build, paid):
+    steps = plan(call("refund", amount=60), call("refund", amount=5))
+    run_id = build(store="runs.db", confirm=["refund"]).run("t", plan=steps).run_id
+    assert (build(store="runs.db").resume(run_id, True).status, paid) == ("paused", [60])
+
+
+def test_a_skipped_call_is_asked_about_again_in_a_replan(place, build, paid):
+    hours, broken = {"is_night": True}, Spy("broken", ValueError("No."))
+    first = plan(call("refund"), call("broken"))
+    model = ScriptedModel(planner=[first, plan(call("refund", amount=1), call("refund"))])
+    tools, confirm = [*build().executor.tools, broken.tool], {"refund": lambda _: hours["is_night"]}
+    place.run(partial(agent_with, tools, model, confirm=confirm))
+    hours["is_night"] = False
+    assert (place.resume(Skip()).pause.args["amount"], paid) == (70, [1])
+
+
+def test_a_refused_call_is_asked_about_again_in_a_retry(place, build, paid):
+    hours = {"is_night": True}
+    confirm = {"refund": lambda _: hours["is_night"]}
+    place.run(partial(build, confirm=confirm), plan=plan(call("refund")))
+    hours["is_night"] = False
+    assert place.resume(False).status == "failed"
+    assert (place.retry().status, paid) == ("paused", [])
+
+
+@pytest.mark.parametrize("store", [None, "runs.db"])
+@pytest.mark.parametrize("way", ["reuse", "after"])
+@pytest.mark.parametrize("amount", [1, 2])
+def test_a_listed_call_stays_with_the_person_in_later_work(build, paid, store, way, amount):
+    hours = {"is_night": True}
+    agent = build(confirm={"refund": lambda _: hours["is_night"]}, store=store)
+    paused = agent.run("t", plan=plan(call("refund", for_each=[1, 2], amount="${item}")))
+    hours["is_night"] = False
+    steps = plan(call("refund", amount=3), call("refund", amount=amount))
+    again = agent.run("t", plan=steps, **{way: agent.cancel(paused.run_id)})
+    assert (agent.get_run(again.run_id).pause.args["amount"], paid) == (amount, [3])
+
+
+@pytest.mark.parametrize(
+    ("rule", "pauses"),
+    [
+        (lambda args: "DROP" in args.get("query", ""), [True, False]),
+        (lambda args: "DROP" in args["input"], [True, False]),
+        (lambda args: "DROP" in args.get("sql", ""), [True, True]),
+        (lambda args: "sql" in args, [True, True]),
+    ],
+)
+def test_a_name_that_the_tool_lacks_pauses(rule, pauses):
+    agent = agent_with([Tool("sql", lambda query: "ok", "Run SQL.")], confirm={"sql": rule})
+    results = [agent.run("t", plan=plan(call("sql", query=q))) for q in ("DROP t", "SELECT 1")]
+    assert [bool(each.pause) for each in results] == pauses
+    assert results[0].pause.args == {"query": "DROP t"}
+
+
+@pytest.mark.parametrize(("name", "pauses"), [("force", False), ("forced", True)])
+def test_an_optional_argument_may_be_missing(name, pauses):
+    schema = {"properties": {"force": {"type": "boolean"}}}
+    tool = StructuredTool(name="push", args_schema=schema, func=lambda **_: "ok")
+    agent = agent_with([tool], confirm={"push": lambda args: name in args or args.get(name, False)})
+    assert bool(agent.run("t", plan=plan(call("push"))).pause) is pauses
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize(
+    ("outer", "inner", "made"),
+    [
+        (["refund"], None, []),
+        (["refund"], {"refund": from_(500)}, []),
+        ({"refund": from_(50)}, False, [5]),
+        ({"refund": from_(50)}, {"refund": from_(500)}, [5]),
+        ({"refund": from_(500)}, {"refund": from_(50)}, [5]),
+        ({"refund": from_(500)}, ["refund"], []),
+        ({"refund": from_(500)}, None, [5, 60]),
+    ],
+)
+def test_confirm_holds_for_an_agent_inside_a_tool(build, paid, outer, inner, made, is_nested):
+    steps = plan(call("refund", amount=5), call("refund", amount=60), answer="Done.")
+    clerk = build(ScriptedModel(planner=[steps]), confirm=inner).as_tool(name="clerk")
+    ask = plan(call("clerk", task="t"), answer="Done.")
+    if is_nested:
+        clerk = agent_with([clerk], ScriptedModel(planner=[ask]), replan="never")
+        clerk = clerk.as_tool(name="clerk")
+    result = agent_with([clerk, *build().executor.tools], confirm=outer).run("t", plan=ask)
+    assert (paid, "is paused" in (result.error or "")) == (made, 60 not in made)

@@ -2,11 +2,16 @@
 
 import asyncio
 import inspect
+import warnings
 from importlib import metadata
 
 import pytest
 from langchain.agents import create_agent
 from langchain_classic.agents import AgentExecutor, initialize_agent
+from langchain_core.chat_history import InMemoryChatMessageHistory
+from langchain_core.runnables import RunnablePassthrough
+from langchain_core.runnables.history import RunnableWithMessageHistory
+from langchain_core.tools import BaseToolkit
 
 from plan_and_execute import (
     ConfigurationError,
@@ -45,6 +50,12 @@ def test_the_manuals_before_and_after_make_the_calls_that_it_says(capsys):
     assert f"| `create_plan_and_execute_agent` | {len(new.calls)} |" in text
 
 
+class Toolkit(BaseToolkit):
+    def get_tools(self):
+        return []
+
+
+THREAD = {"configurable": {"thread_id": "1"}}
 MODEL = ScriptedModel()
 ENTRIES = {
     "factory": lambda **given: create_plan_and_execute_agent([], **given),
@@ -94,6 +105,10 @@ def test_every_option_of_theirs_is_ours_or_has_advice():
         (lambda: agent_with().run({"input": "t"}), "agent.invoke"),
         (lambda: agent_with()("t"), r"agent.run\(task\)"),
         (lambda: list(agent_with().stream("t", stream_mode="values")), "agent.events"),
+        (lambda: agent_with().invoke({"input": "t", "chat_history": "AI: Hi"}), "return_messages"),
+        (lambda: agent_with().invoke("t", THREAD), r"invoke\(input, thread_id="),
+        (lambda: agent_with(Toolkit()), r"\.get_tools\(\)"),
+        (lambda: agent_with([Toolkit()]), r"\.get_tools\(\)"),
     ],
 )
 def test_other_ways_of_calling_are_told_ours(old, ours):
@@ -105,6 +120,38 @@ def test_a_chat_history_reaches_the_model():
     model = ScriptedModel(planner=plan(answer="Ann."))
     agent_with(model=model).invoke({"input": "Who?", "chat_history": [("human", "I am Ann.")]})
     assert "I am Ann." in model.calls[0].text
+
+
+def test_a_thread_id_in_config_may_be_meant_for_tools():
+    agent = agent_with(model=ScriptedModel(planner=plan(answer="Hi.")))
+    assert agent.invoke("t", THREAD, thread_id=None).status == "completed"
+
+
+@pytest.mark.filterwarnings("ignore:.*RunnableWithMessageHistory")
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("is_in_chain", [False, True])
+def test_a_history_wrapper_saves_each_turn(is_async, is_in_chain):
+    model, history = ScriptedModel(planner=plan(answer="Hi.")), InMemoryChatMessageHistory()
+    agent = agent_with(model=model)
+    chat = RunnableWithMessageHistory(
+        RunnablePassthrough() | agent if is_in_chain else agent,
+        lambda session_id: history,
+        input_messages_key="input",
+        history_messages_key="chat_history",
+    )
+    for words in ("I am Ann.", "Who?"):
+        given = {"input": words}, {"configurable": {"session_id": "1"}}
+        asyncio.run(chat.ainvoke(*given)) if is_async else chat.invoke(*given)
+    assert [message.text for message in history.messages] == ["I am Ann.", "Hi.", "Who?", "Hi."]
+    assert "I am Ann." in model.calls[-1].text
+
+
+def test_a_search_of_the_result_for_a_word_of_its_answer_is_warned_of():
+    result = agent_with().run("t", plan=plan(answer="yes, no error in the plan"))
+    with pytest.warns(UserWarning, match="final_answer"):
+        assert "yes" not in result
+    with warnings.catch_warnings(action="error"):
+        assert [key in result for key in ("error", "plan", "maybe", 1)] == [0, 1, 0, 0]
 
 
 def test_an_install_command_names_the_extras_packages_and_not_ours(monkeypatch):

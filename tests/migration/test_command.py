@@ -143,7 +143,7 @@ class TestScripts:
             "from langchain import OpenAI\nfrom langchain.experimental import PlanAndExecute"
         )
         migrate(script)
-        assert "  pip install langchain-openai\n" in capsys.readouterr().out
+        assert "  pip install langchain-openai\nAn integration" in capsys.readouterr().out
 
 
 class TestPaths:

@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 
-from plan_and_execute import RunError
+from plan_and_execute import Executor, Limits, PlanAndExecuteAgent, RunError
+from plan_and_execute.compat import load_agent_executor
 from plan_and_execute.testing import ScriptedModel, tool_call
 from tests.gate.builders import Crash, wait_for_abandoned_jobs
 from tests.storage.locations import postgres_schema
@@ -185,3 +187,90 @@ def test_an_interrupted_run_can_be_cancelled(desk):
     desk.cancel()
     assert [each.status for each in desk.cancelled.calls] == ["unknown"]
     desk.check(desk.cancelled, "failed")
+
+
+def until_given_up(ended):
+    """Wraps a tool's work, so that a test can wait for it after its run has returned."""
+
+    def wrap(work):
+        def run(x):
+            try:
+                return str(work())
+            finally:
+                ended.set()
+
+        return run
+
+    return wrap
+
+
+@pytest.mark.parametrize("inner", ["ours", "create_agent"])
+def test_an_agent_inside_a_tool_starts_nothing_more(desk, inner, caplog):
+    ended, pay = threading.Event(), Spy("pay")
+    reply = plan(call("pay")) if inner == "ours" else tool_call("pay")
+    model = ScriptedModel(lambda asked: desk.cancel() or reply)
+    agent = agent_with([pay.tool], model) if inner == "ours" else create_agent(model, [pay.tool])
+    desk.build(Spy("clerk", until_given_up(ended)(lambda: agent.invoke({"messages": ["Pay."]}))))
+    result = desk.run(plan=plan(call("clerk")))
+    assert ended.wait(PATIENCE)
+    desk.check(result, "failed")
+    assert (pay.calls, len(model.calls), caplog.text) == ([], 1, "")
+
+
+def test_an_agent_inside_a_tool_starts_nothing_after_a_timeout():
+    ended, timed_out, pay = threading.Event(), threading.Event(), Spy("pay")
+    inner = agent_with([Spy("slow", lambda x: timed_out.wait(PATIENCE)).tool, pay.tool])
+    work = partial(inner.run, "t", plan=plan(call("slow"), call("pay")), config={"callbacks": []})
+    clerk = Spy("clerk", until_given_up(ended)(work))
+    agent_with([clerk.tool], limits=Limits(step_timeout=0.5)).run("t", plan=plan(call("clerk")))
+    timed_out.set()
+    assert ended.wait(PATIENCE) and pay.calls == []
+
+
+@pytest.mark.parametrize("kind", ["override", "0.x"])
+def test_a_tool_that_goes_round_the_gate_is_not_started(desk, kind, caplog):
+    pay = Spy("pay")
+
+    class Own(Executor):
+        def execute_step(self, step, context):
+            return desk.cancel() or pay.tool.invoke({"x": 1})
+
+    model = ScriptedModel(lambda asked: desk.cancel() or tool_call("pay", x=1))
+    executor = load_agent_executor(model, [pay.tool]) if kind == "0.x" else Own(None, [pay.tool])
+    desk.agent = PlanAndExecuteAgent(None, executor, store=desk.store)
+    desk.check(desk.run(plan=plan(think("Pay."))), "failed")
+    assert (pay.calls, caplog.text) == ([], "")
+
+
+def test_the_store_is_not_asked_again_for_a_plain_tool_step(monkeypatch):
+    monkeypatch.setattr("plan_and_execute._store.store.Lease.check", lambda lease: 1 / 0)
+    agent = agent_with([Spy("pay").tool], store="runs.db")
+    assert agent.run("t", plan=plan(call("pay"), answer="Done.")).status == "completed"
+
+
+def test_it_is_listed_as_cancelled(desk):
+    agent = desk.build(Spy("pay", ValueError("No.")), approve=True)
+    agent.resume(desk.run(plan=plan(call("pay")), run_id="other").run_id, True)
+    desk.run(plan=plan(call("pay")))
+    desk.cancel()
+    assert [line.split()[1] for line in repr(agent.list_runs()).splitlines()[1:]] == [
+        "cancelled",
+        "failed",
+    ]
+    assert [run.run_id for run in agent.list_runs(status="cancelled")] == ["r"]
+
+
+@pytest.mark.parametrize("store", [None, "runs.db"])
+@pytest.mark.parametrize("method", ["cancel", "resume", "retry", "get_run", "delete_run"])
+def test_a_result_in_place_of_its_id_is_refused(store, method):
+    agent = agent_with([Spy("pay").tool], confirm=True, store=store)
+    with pytest.raises(RunError, match=r"result\.run_id"):
+        getattr(agent, method)(agent.run("t", plan=plan(call("pay"))))
+
+
+def test_nobody_is_sent_to_a_run_that_was_deleted():
+    agent = agent_with([Spy("pay", ValueError("No.")).tool], store="runs.db")
+    first = agent.run("t", plan=plan(call("pay")))
+    agent.delete_run(agent.run("t", plan=plan(call("pay")), reuse=first).run_id)
+    with pytest.raises(RunError, match="That run is gone"):
+        agent.retry(first.run_id)

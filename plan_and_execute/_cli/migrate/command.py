@@ -171,6 +171,7 @@ def _summary(report: _Report, *, write: bool) -> Iterator[str]:
         yield from ["", "Change by hand:", *(f"  {line}" for line in report.leftovers)]
     if report.packages:
         yield from ["", "This code needs:", f"  pip install {' '.join(sorted(report.packages))}"]
+        yield "An integration, such as a vector store or a tool, may need a package of its own too."
     if report.unchecked:
         names = ", ".join(sorted(report.unchecked))
         yield f"Imports from {names} could not be checked. Install, then migrate again."

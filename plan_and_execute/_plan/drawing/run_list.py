@@ -28,6 +28,11 @@ class RunList(list[RunResult]):
         return [["run id", "status", "began", "task"], *map(_row, self)]
 
 
+def listed_status(run: RunResult) -> str:
+    """As the command lists it, which tells a cancelled run from one that went wrong."""
+    return "cancelled" if hasattr(run, "_run") and run._run.is_cancelled else run.status
+
+
 def _row(run: RunResult) -> list[str]:
     began = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}" if run.created_at else ""
-    return [one_line(run.run_id), run.status, began, one_line(run.input, _TASK_CHARS)]
+    return [one_line(run.run_id), listed_status(run), began, one_line(run.input, _TASK_CHARS)]
