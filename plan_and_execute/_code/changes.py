@@ -45,12 +45,11 @@ def changes_of(parts: Sequence[ast.AST], scope: Scope, reads: Collection[str]) -
     """
     trees = [*parts]
     read, seen = set[str]().union(*map(names_read, parts)), set[str]()
-    while name := next((name for name in read - seen if scope.helper(name)), None):
-        helper = scope.helper(name)
-        assert helper is not None
-        seen.add(name)
-        trees.append(helper)
-        read |= names_read(helper) - {local for local, _ in bindings(helper)}
+    while new := read - seen:
+        seen |= new
+        for helper in filter(None, map(scope.helper, new)):
+            trees.append(helper)
+            read |= names_read(helper) - {local for local, _ in bindings(helper)}
     if not all(_can_be_left_out(node, scope, reads) for tree in trees for node in ast.walk(tree)):
         return None
     own = {node for part in parts for node in outside_functions(part)}

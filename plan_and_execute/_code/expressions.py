@@ -14,11 +14,7 @@ from plan_and_execute._code.support import SHORT_TEXT, mended_methods
 from plan_and_execute._plan.python import library
 from plan_and_execute._plan.python.library import ANSWER, ASK
 from plan_and_execute._plan.python.scope import Scope
-from plan_and_execute._plan.python.syntax import (
-    OURS,
-    called_name,
-    python_tree,
-)
+from plan_and_execute._plan.python.syntax import OURS, called_name, python_tree
 
 
 def ours(name: str, ctx: ast.expr_context | None = None) -> ast.Name:
@@ -227,9 +223,7 @@ class ExpressionRewriter(ast.NodeTransformer):
         self.generic_visit(part)
         key = part.slice
         if isinstance(key, ast.Slice):
-            key = call(
-                "slice", *(bound or node(None) for bound in (key.lower, key.upper, key.step))
-            )
+            key = call("slice", key.lower, key.upper, key.step)
         is_read = isinstance(part.ctx, ast.Load) and not isinstance(key, ast.Tuple)
         is_read &= not self._is_plain or isinstance(getattr(key, "value", None), str)
         return call("item", part.value, key) if is_read else part
@@ -261,11 +255,10 @@ class ExpressionRewriter(ast.NodeTransformer):
             careful, right = call("modulo", operation.left, operation.right), operation.right
             is_text = ast.UnaryOp(ast.Not(), call("isinstance", right, ours("int")))
             return _unless(is_text, operation, careful) if isinstance(right, ast.Name) else careful
-        if self._is_plain or not self._may_need_mending(
-            operation.op, operation.left, operation.right
-        ):
+        sides = operation.left, operation.right
+        if self._is_plain or not self._may_need_mending(operation.op, *sides):
             return operation
-        return call(OPERATORS[type(operation.op)], operation.left, operation.right)
+        return call(OPERATORS[type(operation.op)], *sides)
 
     def _unless_array(self, operand: ast.expr) -> ast.expr:
         """`prices * 2` and `table.status == "late"` would run, but not as in pandas."""

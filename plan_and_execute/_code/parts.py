@@ -23,7 +23,7 @@ class Parts:
         slots: threading.Semaphore,
     ) -> None:
         self._context, self._start_part, self._slots = context, start, slots
-        self._queued: dict[str, StepJob] = {}
+        self._queued: dict[str, tuple[str, StepJob]] = {}
         self._running: dict[str, tuple[Part, Callable[[], None]]] = {}
         self._ended: dict[str, Part] = {}
         self._timed_out: dict[str, Outcome] = {}
@@ -41,7 +41,7 @@ class Parts:
         return not self._queued and len(self._running) < self._context.limits.max_concurrency
 
     def add(self, place: str, name: str, job: StepJob) -> None:
-        self._queued[place] = job
+        self._queued[place] = name, job
         self.counts[name] += 1
 
     def has_ended(self, place: str) -> bool:
@@ -96,8 +96,7 @@ class Parts:
 
     def settle(self) -> None:
         """Let the reads that were made ahead finish, and start no more of them."""
-        for job in self._queued.values():
-            self.counts[job.key.removesuffix(" #")] -= 1
+        self.counts.subtract(name for name, _ in self._queued.values())
         self._queued.clear()
         while self._running:
             self.wait(None)
@@ -117,7 +116,7 @@ class Parts:
                 held.pop().release()
             self._changed.set()
 
-        part = self._start_part(self._queued.pop(place), place)
+        part = self._start_part(self._queued.pop(place)[1], place)
         self._running[place] = part, free_slot
         part.outcome.add_done_callback(lambda _: free_slot())
 

@@ -23,11 +23,13 @@ from plan_and_execute._code.support import module_name
 from plan_and_execute._code.unknowns import PastUnknowns
 from plan_and_execute._plan.python import library
 from plan_and_execute._plan.python.library import ANSWER, ASK
+from plan_and_execute._plan.python.routine import top_level
 from plan_and_execute._plan.python.scope import Scope
 from plan_and_execute._plan.python.syntax import (
     MAX_CACHED,
     Comprehension,
     bindings,
+    names_kept,
     names_needed,
     names_read,
     outside_functions,
@@ -83,7 +85,7 @@ class Rewriting:
 @lru_cache(maxsize=MAX_CACHED)
 def ready_to_run(wanted: Rewriting) -> Runnable:
     scope, passable = wanted.scope, wanted.passable
-    first_pass = None if passable is None else PastUnknowns(scope, passable).of(wanted.dry)
+    for_dry_run = None if passable is None else PastUnknowns(scope, passable)
     tree = parse(wanted.code)
     keeps_answer = _is_answer_a_variable(tree)
     rewriter = _StatementRewriter(scope, keeps_answer)
@@ -94,15 +96,17 @@ def ready_to_run(wanted: Rewriting) -> Runnable:
             source="",
             line=statement.lineno,
             reads=frozenset(names_needed(statement, set())),
-            binds=frozenset(_bound(statement)),
+            binds=frozenset(name for name, _ in top_level(statement)),
             functions_bind=frozenset(_globals(statement)),
             assigns=_assigned(statement),
             is_definition=_is_definition(statement),
             is_result=is_result,
             calls_in_turn=_calls_side_by_side(statement, scope) == 1,
         )
-        statement = first_pass(number, statement) if first_pass else statement
-        rewritten = ast.Module(rewriter.top_level(statement, is_result), [])
+        # It slows code, so it is only for the dry statements and functions that they may call.
+        if for_dry_run and (number in wanted.dry or names_kept(statement)):
+            statement = ast.fix_missing_locations(for_dry_run.visit(statement))
+        rewritten = ast.Module(rewriter.outermost(statement, is_result), [])
         ready.append(replace(unwritten, source=ast.unparse(ast.fix_missing_locations(rewritten))))
     return Runnable(tuple(ready), keeps_answer)
 
@@ -151,11 +155,6 @@ def _is_definition(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Import | ast.ImportFrom)
 
 
-def _bound(statement: ast.stmt) -> set[str]:
-    parts = set(outside_functions(statement))
-    return {name for name, binder in bindings(statement) if binder in parts}
-
-
 def _globals(statement: ast.stmt) -> set[str]:
     declared = (part for part in ast.walk(statement) if isinstance(part, ast.Global))
     return {name for part in declared for name in part.names}
@@ -192,7 +191,7 @@ class _StatementRewriter(ExpressionRewriter):
         self._keeps_answer = keeps_answer
         self._numbers = count()
 
-    def top_level(self, statement: ast.stmt, is_result: bool) -> list[ast.stmt]:
+    def outermost(self, statement: ast.stmt, is_result: bool) -> list[ast.stmt]:
         value = statement.value if isinstance(statement, ast.Expr) else None
         is_shown = value and not (self._scope.is_call(value) or isinstance(value, ast.Constant))
         *start, last = self.visit(statement)
@@ -259,9 +258,8 @@ class _StatementRewriter(ExpressionRewriter):
         for alias in (each for each in statement.names if each.name not in library.UNUSABLE):
             module = alias.name if alias.asname else alias.name.partition(".")[0]
             own = module_name(module)
-            lines += [
-                f"{alias.asname or module} = {own}" if own else f"import {ast.unparse(alias)}"
-            ]
+            native = f"import {ast.unparse(alias)}"
+            lines.append(f"{alias.asname or module} = {own}" if own else native)
         return statements("\n".join(lines))
 
     def visit_ImportFrom(self, statement: ast.ImportFrom) -> list[ast.stmt]:

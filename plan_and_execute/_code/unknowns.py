@@ -9,7 +9,8 @@ unknown. With no such piece, the dry run ends. `unknowns.monty` has the function
 
 import ast
 import copy
-from collections.abc import Callable, Collection, Container, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -27,7 +28,7 @@ from plan_and_execute._code.expressions import (
 from plan_and_execute._plan.python import library
 from plan_and_execute._plan.python.library import OWN_NAMES
 from plan_and_execute._plan.python.scope import Scope
-from plan_and_execute._plan.python.syntax import OURS, Comprehension, called_name, names_kept
+from plan_and_execute._plan.python.syntax import OURS, Comprehension, called_name
 
 _SHALLOW, _DEEP, _PIECEWISE = "unless_unknown", "unless_partly_unknown", "piecewise"
 _FUNCTION_RULES = {
@@ -80,15 +81,6 @@ class PastUnknowns(ast.NodeTransformer):
     def __init__(self, scope: Scope, reads: Collection[str]) -> None:
         self._scope, self._reads = scope, reads
         self._numbers = count()
-
-    def of(self, numbers: Container[int]) -> Callable[[int, ast.stmt], ast.stmt]:
-        """A pass over these statements, and any whose functions they may call. It slows them."""
-
-        def first_pass(number: int, statement: ast.stmt) -> ast.stmt:
-            is_wanted = number in numbers or names_kept(statement)
-            return ast.fix_missing_locations(self.visit(statement)) if is_wanted else statement
-
-        return first_pass
 
     def visit(self, part: ast.AST) -> Any:
         if isinstance(part, ast.pattern) or self._scope.library_name(part) is not None:
@@ -220,7 +212,8 @@ class PastUnknowns(ast.NodeTransformer):
     def visit_Subscript(self, part: ast.Subscript) -> ast.expr:
         self.generic_visit(part)
         if isinstance(key := part.slice, ast.Slice):
-            key = _applied(_SHALLOW, _slice, *map(node, [key.lower, key.upper, key.step]))
+            bounds = map(node, [key.lower, key.upper, key.step])
+            key = _applied(_SHALLOW, partial(call, "slice"), *bounds)
         if not isinstance(part.ctx, ast.Load):
             return ast.Subscript(call("slot", part.value, key), expression("@dry['key']"), part.ctx)
         return _applied("fetching", lambda of, at: ast.Subscript(of, at, part.ctx), part.value, key)
@@ -372,10 +365,6 @@ def _turns(source: ast.expr, target: ast.expr) -> ast.expr:
 
 def _conjuncts(test: ast.expr) -> list[ast.expr]:
     return test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
-
-
-def _slice(*bounds: ast.expr) -> ast.expr:
-    return call("slice", *bounds)
 
 
 def _value_of(argument: ast.expr | ast.keyword) -> ast.expr:

@@ -39,14 +39,12 @@ class Catalogue:
         # A task such as "Yes, do it" says what it is about only with the words before it.
         before = [*(turn.task for turn in settings.turns), *(m.text for m in settings.history)]
         about = " ".join([*before[-_TURNS_MATCHED:], settings.task])
-        self._best = set(matching(about, self._rest) if self._rest else ())
-        self._wanted = {t.name for t in self._rest if t.name in wanted} - self._best
-        self._unseen = {tool.name for tool in self._rest} - self._best - self._wanted
+        best = set(matching(about, self._rest) if self._rest else ())
+        others = {tool.name for tool in self._rest} - best
+        self._unseen = others.difference(wanted)
         self._written = functions_of(tools) if is_python else settings.tool_named
-
-    @property
-    def is_partial(self) -> bool:
-        return bool(self._rest)
+        self.is_partial = bool(self._rest)
+        self.for_task, self.for_request = self._whole(best), self._whole(others - self._unseen)
 
     @property
     def fixed(self) -> str:
@@ -56,14 +54,6 @@ class Catalogue:
         names = (name for name, tool in self._written.items() if tool.name not in self._always)
         named = prompts.only_named(names, self._is_python)
         return "\n".join(filter(None, [self._whole(self._always), named]))
-
-    @property
-    def for_task(self) -> str:
-        return self._whole(self._best)
-
-    @property
-    def for_request(self) -> str:
-        return self._whole(self._wanted)
 
     @property
     def text(self) -> str:

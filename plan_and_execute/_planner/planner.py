@@ -39,9 +39,8 @@ from plan_and_execute._planner.offer import note_offer, offered_settings, tools_
 from plan_and_execute._planner.plan_reply import is_json_plan, program_in
 from plan_and_execute._planner.programs import ProgramReader
 from plan_and_execute._planner.reading import PlanReader
-from plan_and_execute._planner.routines import on_offer
+from plan_and_execute._planner.routines import NONE_FITS, SAYS_NONE_FITS, on_offer
 from plan_and_execute._planner.work import JSON, PYTHON, PlanSyntax, PlanWork
-from plan_and_execute._routines.prompts import NONE_FITS, says_none_fits
 from plan_and_execute._routines.shelf import Source
 from plan_and_execute._routines.storage import RoutinesOption, storage_at
 from plan_and_execute._runtime.callbacks import check_budget
@@ -214,11 +213,9 @@ class Planner:
         routines.are_alone = True
         reply = await self._ask(mode, work, self._conversation(work, input_str))
         routines.are_alone = False
-        if (
-            isinstance(reply, Plan)
-            or early_end(reply)
-            or says_none_fits(replies.visible_text(reply))
-        ):
+        if isinstance(reply, Plan) or early_end(reply):
+            return None
+        if SAYS_NONE_FITS.match(replies.visible_text(reply)):
             return None
         with suppress(PlanError):
             plan = self._read(work.context, self._reader(work), reply)

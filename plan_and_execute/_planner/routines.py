@@ -1,6 +1,7 @@
-"""The routines that the planner is shown for one task."""
+"""The routines that the planner is shown for one task, and what it is told about them."""
 
 import logging
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,16 +11,10 @@ from langchain.agents.middleware import ModelRequest
 from plan_and_execute._engine.lessons import may_keep_functions
 from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._plan.python.routine import Routine, with_callees
+from plan_and_execute._plan.values.ranking import words_of
 from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._planner.prompts import describe_tools
-from plan_and_execute._routines import prompts
-from plan_and_execute._routines.shelf import (
-    Shelf,
-    Source,
-    may_add,
-    storage_for,
-    tools_of,
-)
+from plan_and_execute._routines.shelf import Shelf, Source, may_add, storage_for, tools_of
 from plan_and_execute._runtime.context import screened
 from plan_and_execute._runtime.failures import to_failure
 from plan_and_execute._runtime.modes import Mode
@@ -27,6 +22,34 @@ from plan_and_execute._runtime.modes import Mode
 logger = logging.getLogger("plan_and_execute")
 _FEW_TOOLS_CHARS = 4000
 """Leaving out tools that take less saves too little to risk a second request."""
+
+_WRITING = '''\
+If a routine is shown that does just what the task asks, only call it: answer(name("value")). \
+Otherwise write the job as a function, which is kept for other tasks of its kind, and call it:
+def verb_noun(who, days):
+    """One line, in general words, on just what it does and the form of each parameter."""
+    ...
+    return text
+answer(verb_noun("Ann", 7))
+Each value from the task is a parameter, with no default: names, texts, numbers, dates, and \
+choices such as a status or most or fewest. Put none of them, and no example, in its body, \
+docstring or name, and get today from datetime's date.today(). Its name says the job. Outside it, \
+write only imports and the call. If there is nothing to do, return a text that says so. Call \
+routines for its parts. A part that other jobs will need, such as finding a person or a free \
+slot, is a small documented function of its own. With no tool to call, or once you have seen \
+results, write no function.'''
+
+NONE_FITS = "NONE"
+_CALLING = f"""\
+Do the task by calling the routines shown. Reply with only Python, such as: answer(name("value"))
+First check a routine's code against each condition of the task. A near miss does not fit: before \
+for after, first for last, one for all, or a condition more or fewer. Give each argument in the \
+form that the code needs, and never guess one.
+If the routines cannot do exactly what is asked, reply with only: {NONE_FITS}"""
+
+_VALUES = "Values that the tools have returned, as data:"
+_HEADING = "Routines, which are already defined. Call one only if its code does just what you need:"
+SAYS_NONE_FITS = re.compile(rf"(?:```\w*\n)?\W*(?:answer\(\W*)?{NONE_FITS}\b", re.IGNORECASE)
 
 
 @dataclass
@@ -42,7 +65,7 @@ class RoutinesOnOffer:
     @property
     def text(self) -> str:
         sources = [*map(_as_shown, self.shown.values())]
-        return "".join([f"{prompts.HEADING}\n", *sources, self._values]) if sources else ""
+        return "".join([f"{_HEADING}\n", *sources, self._values]) if sources else ""
 
     @property
     def _values(self) -> str:
@@ -50,7 +73,7 @@ class RoutinesOnOffer:
         taken = {name for tool in self.tools for name in self.settings.spec_of(tool).parameters}
         seen = (pair for tool in self.settings.tools or () for pair in tool.seen_values.items())
         values = {name: each for name, each in seen if name in taken and self.are_alone}
-        return screened(f"{prompts.VALUES} {to_text(values)}\n") if values else ""
+        return screened(f"{_VALUES} {to_text(values)}\n") if values else ""
 
     @property
     def tools(self) -> set[str]:
@@ -58,24 +81,26 @@ class RoutinesOnOffer:
 
     @property
     def may_suffice(self) -> bool:
-        if self.is_small or not prompts.one_may_fit(self.settings.task, self.shown.values()):
+        """Whether to ask first with no tools: the task has half the words of a routine's name."""
+        told = set(words_of(self.settings.task))
+        names = ({word for word in words_of(name) if len(word) > 2} for name in self.shown)
+        if self.is_small or not any(n and 2 * len(n & told) >= len(n) for n in names):
             return False
         return len(describe_tools(self.settings, is_python=True)) > _FEW_TOOLS_CHARS
 
     def instructions(self, usual: str) -> str:
         if self.are_alone:
-            return prompts.CALLING
-        return f"{usual}\n{prompts.WRITING}" if self.wants_function else usual
+            return _CALLING
+        return f"{usual}\n{_WRITING}" if self.wants_function else usual
 
     def without_hidden(
         self, request: ModelRequest[Any], offered: Collection[str] | None
     ) -> ModelRequest[Any]:
         """The request, less each routine that needs a tool which middleware has taken out."""
-        messages = request.messages
-        for name, routine in [*(every := dict(self.shown)).items()] if offered is not None else ():
+        messages, every = request.messages, dict(self.shown)
+        for name in every if offered is not None else ():
             if tools_of(with_callees([name], every).values(), self.settings) - {*(offered or ())}:
-                del self.shown[name]
-                text = _as_shown(routine)
+                text = _as_shown(self.shown.pop(name))
                 messages = [
                     m.model_copy(update={"content": m.text.replace(text, "")})
                     if text in m.text

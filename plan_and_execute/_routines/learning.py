@@ -7,7 +7,8 @@ from itertools import count
 from plan_and_execute._engine.jobs import LearnJob
 from plan_and_execute._engine.lessons import may_keep_functions
 from plan_and_execute._engine.settings import RunSettings
-from plan_and_execute._plan.python.routine import Routine
+from plan_and_execute._plan.python.routine import Routine, gist
+from plan_and_execute._plan.python.syntax import parse
 from plan_and_execute._routines.harvest import routines_in
 from plan_and_execute._routines.shapes import keep_shapes
 from plan_and_execute._routines.shelf import Shelf, Source, may_add, storage_for
@@ -84,7 +85,7 @@ def _keep(shelf: Shelf, routine: Routine, siblings: set[str]) -> str:
     for number in count(1):
         name = stem if number == 1 else f"{stem}_{number}"
         own, there = routine.renamed({routine.name: name}), shelf.routines.get(name)
-        if there is not None and own.is_like(there):
+        if there is not None and gist(parse(own.source)) == gist(parse(there.source)):
             shelf.note_success(there, is_new=True)  # whatever was noted of it, it has just worked
             break
         if name.casefold() in taken or name in others:

@@ -1,6 +1,5 @@
 """The routines that a run can use, and the few of them that best match its task."""
 
-import codecs
 import json
 import re
 import unicodedata
@@ -23,16 +22,12 @@ from plan_and_execute._plan.python.scope import functions_of, tools_named_by
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.ranking import best_matches
-from plan_and_execute._routines.storage import (
-    MAX_CACHED_FILES,
-    MAX_FILE_BYTES,
-    Storage,
-    storage_at,
-)
+from plan_and_execute._routines.storage import MAX_FILE_BYTES, Storage, storage_at
 from plan_and_execute._runtime.modes import Mode
 
 Source = Storage | Callable[[Any], Any]
 """What a planner holds of its `routines=`."""
+_MAX_CACHED_FILES = 20_000
 _MOST_SHOWN = 5
 _SHOWN_CHARS = 8000
 """Only the best match may take the source that is shown past this."""
@@ -152,7 +147,7 @@ def tools_of(routines: Iterable[Routine], settings: RunSettings) -> set[str]:
     return {name for step in steps for name in tools_named_by(step, settings.tools or ())}
 
 
-@lru_cache(maxsize=MAX_CACHED_FILES)
+@lru_cache(maxsize=_MAX_CACHED_FILES)
 def _routine_in(file: str, data: bytes | OSError) -> Routine | str:
     """The file's routine, or why it has none."""
     if isinstance(data, OSError):
@@ -160,7 +155,7 @@ def _routine_in(file: str, data: bytes | OSError) -> Routine | str:
     if len(data) > MAX_FILE_BYTES:
         return f"It is over the limit of {MAX_FILE_BYTES:,} bytes."
     try:
-        routine = Routine.of(plain_lines(codecs.decode(data, json.detect_encoding(data))))
+        routine = Routine.of(plain_lines(data.decode(json.detect_encoding(data))))
     except UnicodeError:
         return "Save it as UTF-8."
     except PlanError as error:

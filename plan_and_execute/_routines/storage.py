@@ -2,10 +2,8 @@
 
 import os
 import secrets
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -18,9 +16,6 @@ from plan_and_execute._plan.files.text_files import write_atomically
 Place: TypeAlias = str | os.PathLike[str] | BaseStore[str, Any]
 RoutinesOption: TypeAlias = Place | Callable[[Any], Any]
 MAX_FILE_BYTES = 40_000
-MAX_CACHED_FILES = 20_000
-_CLOCK_TICK = 2
-"""Seconds within which a file may change twice and keep its time, as on FAT."""
 
 
 @dataclass(frozen=True)
@@ -125,15 +120,7 @@ def _content(entry: os.DirEntry[str]) -> bytes | OSError:
     try:
         if not entry.is_file():
             return OSError("it is not a file")
-        status = entry.stat()
-        is_settled = time.time() - status.st_mtime > _CLOCK_TICK
-        version = status.st_mtime_ns, status.st_ctime_ns, status.st_size
-        return (_read if is_settled else _read.__wrapped__)(entry.path, version)
+        with open(entry.path, "rb") as file:
+            return file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         return error
-
-
-@lru_cache(maxsize=MAX_CACHED_FILES)
-def _read(path: str, version: tuple[int, ...]) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.read(MAX_FILE_BYTES + 1)

@@ -60,6 +60,12 @@ def test_silence_from_a_reused_id_on():
     assert [step.tool for step in streamed(reply)] == ["a"]
 
 
+def test_a_long_plan_streams_until_one_step_is_too_long():
+    steps = [{"tool": "a", "args": {"q": "x" * size}} for size in [1000] * 50 + [50_000, 1]]
+    reply = json.dumps({"steps": steps})
+    assert len(streamed(reply[at : at + 50] for at in range(0, len(reply), 50))) == 50
+
+
 def test_known_replies_stream_a_prefix_unless_they_take_their_plan_back():
     replies = [case["reply"] for case in CASES if case["steps"]]
     replies += [filled(reply) for kind in SAME_PLAN.values() for reply in kind]

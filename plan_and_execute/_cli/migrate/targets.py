@@ -96,15 +96,11 @@ def home_of(module: str, name: str) -> str | None:
 
     A home in a package that is not installed is taken on trust.
     """
-    if _OLD_PLAN_AND_EXECUTE.match(module):
-        return _if_there(_OLD_PLAN_AND_EXECUTE.sub(_COMPAT, module), name)
-    if module in _OLD_PYDANTIC:
-        return _if_there("pydantic", name)
     is_experimental = module in ("langchain.experimental", "langchain_experimental")
     if is_experimental and RELOCATED.get(name, "").startswith((_COMPAT, "langchain_experimental")):
         return RELOCATED[name]
-    if _OLD_EXPERIMENTAL.match(module):
-        return _if_there(_OLD_EXPERIMENTAL.sub("langchain_experimental", module), name)
+    if renamed := _renamed(module):
+        return _if_there(renamed, name)
     found = _look_up(module, name)
     # Without langchain-community to ask, its relocated names are taken to be gone.
     if found is not _ABSENT and not (found is _UNCHECKED and name in RELOCATED):
@@ -116,12 +112,8 @@ def home_of(module: str, name: str) -> str | None:
 
 def home_of_module(module: str, used: frozenset[str]) -> str | None:
     """Like `home_of`, for a module that is imported whole and of which `used` are read."""
-    if _OLD_PLAN_AND_EXECUTE.match(module):
-        candidates = [_OLD_PLAN_AND_EXECUTE.sub(_COMPAT, module)]
-    elif _OLD_EXPERIMENTAL.match(module):
-        candidates = [_OLD_EXPERIMENTAL.sub("langchain_experimental", module)]
-    elif module in _OLD_PYDANTIC:
-        candidates = ["pydantic"]
+    if renamed := _renamed(module):
+        candidates = [renamed]
     else:
         homes = {home_of(module, name) for name in used}
         shared = [home for home in homes if home] if len(homes) == 1 else []
@@ -165,6 +157,15 @@ def packages_for(module: str, name: str = "") -> set[str]:
 
 def is_installed(module: str) -> bool:
     return importlib.util.find_spec(_package(module)) is not None
+
+
+def _renamed(module: str) -> str | None:
+    """Its new path, if it has moved as a whole."""
+    if _OLD_PLAN_AND_EXECUTE.match(module):
+        return _OLD_PLAN_AND_EXECUTE.sub(_COMPAT, module)
+    if _OLD_EXPERIMENTAL.match(module):
+        return _OLD_EXPERIMENTAL.sub("langchain_experimental", module)
+    return "pydantic" if module in _OLD_PYDANTIC else None
 
 
 def _candidates(module: str, name: str) -> Iterator[str]:

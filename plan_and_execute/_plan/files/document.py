@@ -81,9 +81,7 @@ def from_document(document: Any) -> PlanFields:
 
 
 def check_version(version: Any) -> None:
-    if to_text(version) not in (
-        f"{n}{end}" for n in (VERSION, VERSION_WITH_CODE) for end in ("", ".0")
-    ):
+    if to_text(version).removesuffix(".0") not in (str(VERSION), str(VERSION_WITH_CODE)):
         raise PlanError(
             f"Its format is version {excerpt(to_text(version), 80)}, and this release reads "
             f"versions {VERSION} and {VERSION_WITH_CODE}. If the file is newer, upgrade "
@@ -187,7 +185,7 @@ def to_document(plan: PlanLike) -> dict[str, Any]:
         with _naming_step(step.id):
             steps.append(_plain(_without_defaults(step), depth=3))
     document = {
-        "version": _version_of(plan),
+        "version": VERSION_WITH_CODE if any(map(_is_of_program, plan.steps)) else VERSION,
         "steps": steps,
         "answer": plan.answer,
         "fallback": plan.fallback,
@@ -195,12 +193,8 @@ def to_document(plan: PlanLike) -> dict[str, Any]:
     return {name: value for name, value in document.items() if value is not None}
 
 
-def _version_of(plan: PlanLike) -> int:
-    """The oldest version of the format that can hold the plan."""
-    return VERSION_WITH_CODE if any(map(_is_of_program, plan.steps)) else VERSION
-
-
 def _is_of_program(step: Step) -> bool:
+    """Whether the first version of the format could not hold it."""
     has_new_field = (step.code, step.continues, step.variable) != (None, None, None)
     return has_new_field or not isinstance(step.returns, dict | None)
 

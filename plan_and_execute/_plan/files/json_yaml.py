@@ -7,7 +7,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
@@ -33,7 +33,6 @@ MakeMapping = Callable[[list[tuple[str, Any]]], dict[str, Any]]
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {None, *(_TAG + name for name in ("int", "float", "bool", "null", "map", "seq"))}
-_MAX_ALIASED_VALUES = 100_000
 
 # In `{query: ${1}}` YAML would take the reference's brackets for its own, so while it parses,
 # private-use characters stand in for them.
@@ -145,15 +144,6 @@ def write_json(value: Any, indent: str = "") -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else to_text(value)
 
 
-class _Node(NamedTuple):
-    """A value, and its measures once every alias in it is written out."""
-
-    value: Any
-    values: int = 1
-    characters: int = 0
-    depth: int = 0
-
-
 def read_yaml(text: str, *, mapping: MakeMapping = unique_keys) -> Any:
     """The one document in the text.
 
@@ -178,7 +168,8 @@ def read_yaml(text: str, *, mapping: MakeMapping = unique_keys) -> Any:
         raise PlanError("Not valid YAML: it holds a control character.") from error
     if len(documents) > 1:
         raise PlanError("It holds several YAML documents. Keep one.")
-    return documents[0] if documents else None
+    check_depth(document := documents[0] if documents else None)  # an alias adds levels
+    return document
 
 
 class _Builder:
@@ -187,58 +178,47 @@ class _Builder:
     def __init__(self, events: Iterator[Any], mapping: MakeMapping) -> None:
         self.mapping = mapping
         self.events = events
-        self.anchors: dict[str, _Node] = {}
-        self.aliased_values = self.aliased_characters = 0
+        self.anchors: dict[str, Any] = {}
+        self.aliased_characters = 0
 
     def documents(self) -> list[Any]:
-        nodes = (self._node(e, 0) for e in self.events if isinstance(e, yaml.NodeEvent))
-        return [node.value for node in nodes if node.value is not None]
+        values = (self._value(e, 0) for e in self.events if isinstance(e, yaml.NodeEvent))
+        return [value for value in values if value is not None]
 
-    def _node(self, event: Any, depth: int, *, is_key: bool = False) -> _Node:
+    def _value(self, event: Any, depth: int, *, is_key: bool = False) -> Any:
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event, depth)
+            return self._alias(event)
         if event.tag not in _PLAIN_TAGS and event.tag != _TAG + "str":
             raise _error(event, f"the tag {event.tag[:80]!r} is not allowed. Quote the value")
         if isinstance(event, yaml.ScalarEvent):
-            node = _Node(_scalar(event, is_key), characters=len(event.value))
+            value = _scalar(event, is_key)
         else:
-            node = self._collection(event, depth + 1)
+            value = self._collection(event, depth + 1)
         if event.anchor:
-            self.anchors[event.anchor] = node
-        return node
+            self.anchors[event.anchor] = value
+        return value
 
-    def _alias(self, event: Any, depth: int) -> _Node:
-        node = self.anchors.get(event.anchor)
-        if node is None:
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self.anchors:
             raise _error(event, f"*{event.anchor[:80]} names no earlier anchor. Quote it")
-        self.aliased_values += node.values
-        self.aliased_characters += node.characters
-        if self.aliased_values > _MAX_ALIASED_VALUES or self.aliased_characters > MAX_BYTES:
-            raise LimitError(f"Its aliases expand to over 1 MB or {_MAX_ALIASED_VALUES:,} values.")
-        if depth + node.depth > MAX_DEPTH:
-            raise LimitError(TOO_DEEP)
-        return node
+        check_depth(value := self.anchors[event.anchor])
+        self.aliased_characters += len(str(value))
+        if self.aliased_characters > MAX_BYTES:
+            raise LimitError("Its aliases expand to over 1 MB.")
+        return value
 
-    def _collection(self, start: Any, depth: int) -> _Node:
+    def _collection(self, start: Any, depth: int) -> Any:
         if depth > MAX_DEPTH:
             raise LimitError(TOO_DEEP)
-        is_mapping = isinstance(start, yaml.MappingStartEvent)
-        items: list[Any] = []
-        values = characters = deepest = 0
+        is_mapping, items = isinstance(start, yaml.MappingStartEvent), list[Any]()
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
-            node = self._node(event, depth, is_key=is_mapping and len(items) % 2 == 0)
-            items.append(node.value)
-            values += node.values
-            characters += node.characters
-            deepest = max(deepest, node.depth)
-        value = _mapping(start, items, self.mapping) if is_mapping else items
-        return _Node(value, values + 1, characters, deepest + 1)
+            items.append(self._value(event, depth, is_key=is_mapping and len(items) % 2 == 0))
+        return _mapping(start, items, self.mapping) if is_mapping else items
 
 
 def _scalar(event: Any, is_key: bool) -> Any:
     text = event.value if event.value.isascii() else event.value.translate(_SHOW)
-    is_text = is_key or event.tag == _TAG + "str" or (event.style and not event.tag)
-    if is_text:
+    if is_key or event.tag == _TAG + "str" or (event.style and not event.tag):
         return text
     return _BOOLEANS[text] if text in _BOOLEANS else plain_scalar(text or "null")
 
@@ -286,9 +266,3 @@ _Dumper.add_representer(WrittenFloat, _Dumper.number)
 def write_yaml(data: Any) -> str:
     """JSON's types as YAML that `read_yaml` reads back."""
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
-
-
-def is_yaml(text: str) -> bool:
-    """Whether the text holds steps with fields, which a list would take for sentences."""
-    start = YAML_START.search(text)
-    return start is not None and not start["may_be_list"] and not start[0].lstrip().startswith("-")

@@ -47,16 +47,12 @@ _ASIDE = re.compile(
     r"|注意|备注|说明[:：*]|注[:：]|提示|假设)",
     re.IGNORECASE,
 )
-_ASKS_FOR_A_TASK = re.compile(
-    r"what (?:do you need|would you like|can I (?:do|help))|how (?:can|may) I (?:help|assist)"
-    r"|(?:请问)?[您你]?(?:需要|想|有)[^。\n]{0,8}什么[^。\n]{0,12}[?？]",
-    re.IGNORECASE,
-)
 _SIGN_OFF = re.compile(
     r"(?:I )?hope |let me know|(?:would|do) you|shall I|feel free|good luck|please let|happy to"
     r"|anything else|is there any|(?:by )?following th|这样|通过以上|按照(?:以上|上述|这)"
     r"|th(?:is|ese) (?:plan|steps|should|will)|希望|如需|如果?[您你有]|以上|请告诉|祝"
-    rf"|{_ASKS_FOR_A_TASK.pattern}",
+    r"|what (?:do you need|would you like|can I (?:do|help))|how (?:can|may) I (?:help|assist)"
+    r"|(?:请问)?[您你]?(?:需要|想|有)[^。\n]{0,8}什么[^。\n]{0,12}[?？]",
     re.IGNORECASE,
 )
 
@@ -104,11 +100,6 @@ class TextList:
     @property
     def title(self) -> str:
         return next((line.strip() for line in reversed(self.before) if line.strip()), "")
-
-    @property
-    def is_aside(self) -> bool:
-        """Whether it lists notes or assumptions, and not steps."""
-        return is_aside(self.title)
 
     def numbers(self) -> list[int | None]:
         """The items' numbers. Markdown lets every item be `1.`, which says nothing."""
@@ -246,6 +237,7 @@ def marker_of(line: str) -> Marker | None:
 
 
 def is_aside(line: str) -> bool:
+    """Whether it opens notes or assumptions, and not steps."""
     return bool(_ASIDE.match(line))
 
 

@@ -23,7 +23,7 @@ from plan_and_execute._plan.files.document import (
     to_document,
 )
 from plan_and_execute._plan.files.json_yaml import (
-    is_yaml,
+    YAML_START,
     plain_scalar,
     read_jsonc,
     read_yaml,
@@ -159,7 +159,9 @@ def read_list(text: str) -> list[dict[str, Any]]:
     if version := _VERSION_LINE.search(text):
         check_version(version[1])
     written, text = text, _COMMENT.sub(_without_comment, _FRONT_MATTER.sub("", text))
-    if is_yaml(text) or text.lstrip().startswith(("{", '["', "[{")):
+    start = YAML_START.search(text)  # steps with fields, which a list would take for sentences
+    is_yaml = start and not start["may_be_list"] and not start[0].lstrip().startswith("-")
+    if is_yaml or text.lstrip().startswith(("{", '["', "[{")):
         raise PlanError(f"It holds JSON or YAML, and not a list of sentences. {_USE_FIELDS}")
     steps = _only_list(text)
     _refuse_doubtful_items(steps, written)
@@ -210,7 +212,7 @@ def _refuse_doubtful_items(steps: TextList, written: str) -> None:
 
 
 def _only_list(text: str) -> TextList:
-    lists = [found for found in find_lists(text) if not found.is_aside]
+    lists = [found for found in find_lists(text) if not is_aside(found.title)]
     if len(lists) > 1 and lists[0].first.style == "ordinal":
         del lists[0]  # an introduction that opens with "First,"
     if not lists:

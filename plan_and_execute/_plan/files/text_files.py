@@ -3,7 +3,6 @@
 The limits on size and depth are here too. Replies share them with files.
 """
 
-import codecs
 import json
 import os
 import re
@@ -45,7 +44,7 @@ def read_text(path: str | os.PathLike[str]) -> str:
     if len(data) > MAX_BYTES:
         raise LimitError(f"{name} is over the limit of 1 MB.")
     try:
-        text = codecs.decode(data, json.detect_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
     else:

@@ -37,6 +37,7 @@ _REFUSED = {
     **dict.fromkeys([ast.Yield, ast.YieldFrom], _NO_YIELD),
     **dict.fromkeys([ast.AsyncFunctionDef, ast.AsyncFor, ast.AsyncWith, ast.Await], _NO_ASYNC),
 }
+_JUMPS = (ast.Return, ast.Break, ast.Continue)
 _NOT_YET_KNOWN = "${1}"
 
 
@@ -131,10 +132,14 @@ class _CodeChecker:
                 yield from self._in_attribute(node)
             case ast.Call():
                 yield from self._in_call(node)
-            case ast.comprehension(target) if any(map(_is_part, ast.walk(target))):
-                yield "a comprehension can only assign to names. Use a for loop."
-            case ast.GeneratorExp():
-                yield from self._in_generator(node)
+            case ast.comprehension(target):
+                if any(isinstance(n, ast.Attribute | ast.Subscript) for n in ast.walk(target)):
+                    yield "a comprehension can only assign to names. Use a for loop."
+            case ast.GeneratorExp() if _shares_variables(node, self._uses, self._sort_keys):
+                yield (
+                    "a generator cannot share its variables with a lambda or, through :=, with the "
+                    "code around it. Use a list comprehension or a for loop."
+                )
             case ast.Try() if any(map(_jumps_out, node.finalbody)):
                 yield "return, break and continue are not available inside finally."
 
@@ -221,13 +226,6 @@ class _CodeChecker:
         if library.ORDERED in map(self._scope.library_name, kinds):
             yield "isinstance with OrderedDict is not available. Use dict."
 
-    def _in_generator(self, node: ast.GeneratorExp) -> Iterator[str]:
-        if _shares_variables(node, self._uses, self._sort_keys):
-            yield (
-                "a generator cannot share its variables with a lambda or, through :=, with the "
-                "code around it. Use a list comprehension or a for loop."
-            )
-
 
 def _shares_variables(node: Any, uses: Mapping[str, int], sort_keys: set[ast.expr]) -> bool:
     """Whether a comprehension's variables are seen from outside one turn of it.
@@ -281,16 +279,9 @@ def _no_module(name: str) -> str:
     return f"the module {name} is not available. Modules: {modules}."
 
 
-def _is_part(node: ast.AST) -> bool:
-    return isinstance(node, ast.Attribute | ast.Subscript)
-
-
 def _jumps_out(statement: ast.stmt) -> bool:
     jumps = ast.Return if isinstance(statement, ast.For | ast.While) else _JUMPS
     return any(isinstance(node, jumps) for node in outside_functions(statement))
-
-
-_JUMPS = (ast.Return, ast.Break, ast.Continue)
 
 
 def _literal(node: ast.expr) -> Any:

@@ -59,10 +59,6 @@ class Routine:
         """Any edit changes it."""
         return digest(self.source)
 
-    def is_like(self, other: "Routine") -> bool:
-        """Whether the two differ only in layout, comments and annotations."""
-        return gist(parse(self.source)) == gist(parse(other.source))
-
     def renamed(self, names: Mapping[str, str]) -> "Routine":
         """With other names for itself, its imports or the routines that it calls."""
         outer = {self.name, *self.imports, *self.needs}
@@ -83,7 +79,7 @@ class Routine:
 
 
 def gist(tree: ast.AST) -> str:
-    """What some code does, less its parameters' annotations."""
+    """What some code does, less its layout, comments and parameters' annotations."""
     for node in ast.walk(tree := deepcopy(tree)):
         if isinstance(node, ast.arg):
             node.annotation = None
@@ -111,16 +107,14 @@ def with_callees(names: Iterable[str], routines: dict[str, Routine]) -> dict[str
 
 def globals_of(source: str) -> set[str]:
     """The names that code reads from the top level."""
-    return set(_globals_in(symtable.symtable(source, "<code>", "exec")))
+    tables = [symtable.symtable(source, "<code>", "exec")]
+    for table in tables:
+        tables += table.get_children()
+    symbols = (symbol for table in tables for symbol in table.get_symbols())
+    return {each.get_name() for each in symbols if each.is_global() and each.is_referenced()}
 
 
-def _globals_in(table: symtable.SymbolTable) -> Iterator[str]:
-    yield from (s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced())
-    for child in table.get_children():
-        yield from _globals_in(child)
-
-
-def top_level(tree: ast.Module) -> Iterator[tuple[str, ast.AST]]:
+def top_level(tree: ast.AST) -> Iterator[tuple[str, ast.AST]]:
     """Each name that code binds outside its functions, with the node that binds it."""
     outside = set(outside_functions(tree))
     return ((name, node) for name, node in bindings(tree) if node in outside)

@@ -82,9 +82,8 @@ class Outline:
                     self.helpers[name] = function
                 case ast.Import():
                     for alias in node.names:  # `import os.path` binds `os`
-                        self.imports[alias] = (
-                            alias.name if alias.asname else alias.name.split(".")[0]
-                        )
+                        package = alias.name.partition(".")[0]
+                        self.imports[alias] = alias.name if alias.asname else package
                 case ast.ImportFrom():
                     self.imports |= {alias: f"{node.module}.{alias.name}" for alias in node.names}
 

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from plan_and_execute._plan.python.library import ANSWER, ASK, REPLAN
@@ -143,7 +144,7 @@ class _Flow:
             names = _for_others(self._names) if any(map(_leaves, branch)) else self._names
             after |= {name: held for name, held in names.items() if held}
         self._names = after
-        return max(filter(None, values), key=_depth, default=None)
+        return max(filter(None, values), key=attrgetter("depth"), default=None)
 
     def _bind_items(self, target: ast.AST, source: ast.AST) -> None:
         match target, source:
@@ -166,11 +167,7 @@ class _Flow:
         return held
 
     def _deepest(self, nodes: Iterable[ast.AST]) -> _Held | None:
-        return max(filter(None, map(self.follow, nodes)), key=_depth, default=None)
-
-
-def _depth(held: _Held) -> int:
-    return held.depth
+        return max(filter(None, map(self.follow, nodes)), key=attrgetter("depth"), default=None)
 
 
 def _around(held: _Held | None) -> _Held | None:

@@ -38,19 +38,7 @@ def name_of_result(step_id: int) -> str:
 
 def as_python(step: Step, names: Mapping[int, str] | None = None) -> str:
     """What a step does. `names` has the variables that hold steps' outputs."""
-    return _written(step, names, _Writer(names or {}))
-
-
-def _written(step: Step, names: Mapping[int, str] | None, writer: "_Writer") -> str:
-    if step.code is not None:
-        given = [(name, writer.value(value)) for name, value in step.args.items()]
-        lines = [f"{name} = {value}" for name, value in given if names and name != value]
-        return "\n".join([*lines, replace_in_code(step.code, writer.reference).strip()])
-    call = "replan()" if step.replan else writer.call(step)
-    if step.for_each is not None:
-        call = f"[{call} for each_item in {writer.value(step.for_each)}]"
-    name = (names or {}).get(step.id, step.variable)
-    return call if name is None else f"{name} = {call}"
+    return _Writer(names or {}).step(step)
 
 
 def write_program(plan: PlanLike) -> str:
@@ -68,7 +56,7 @@ def write_program(plan: PlanLike) -> str:
     for step in plan.steps:
         if problem := next(_unwritable(step, step.id in used, last_code), None):
             raise PlanError(f"Step {step.id}: a program cannot hold {problem}. Use a .json file.")
-        lines.append(_written(step, names, writer))
+        lines.append(writer.step(step))
         last_code = last_code if step.kind != "code" else step.id
     if plan.answer is not None:
         lines.append(f"answer({writer.value(plan.answer)})")
@@ -92,6 +80,17 @@ class _Writer:
     def __init__(self, names: Mapping[int, str], *, is_exact: bool = False) -> None:
         self._names, self._is_exact = names, is_exact
         self.has_texts = False
+
+    def step(self, step: Step) -> str:
+        if step.code is not None:
+            given = [(name, self.value(value)) for name, value in step.args.items()]
+            lines = [f"{name} = {value}" for name, value in given if self._names and name != value]
+            return "\n".join([*lines, replace_in_code(step.code, self.reference).strip()])
+        call = "replan()" if step.replan else self.call(step)
+        if step.for_each is not None:
+            call = f"[{call} for each_item in {self.value(step.for_each)}]"
+        name = self._names.get(step.id, step.variable)
+        return call if name is None else f"{name} = {call}"
 
     def call(self, step: Step) -> str:
         if step.tool is not None:

@@ -9,10 +9,12 @@ from typing import Any
 
 from plan_and_execute._models.env import read_settings
 from plan_and_execute._plan.errors import ConfigurationError, PlanError
+from plan_and_execute._plan.files.document import normalize_key
 from plan_and_execute._plan.files.json_yaml import read_jsonc
 from plan_and_execute._plan.files.text_files import read_text
 
 _EXAMPLE = '{"mcpServers": {"name": {"command": "python", "args": ["server.py"]}}}'
+_SECTIONS = ("mcpservers", "servers")
 _KEYS = (
     *("command", "args", "env", "cwd", "url", "headers", "type", "disabled", "enabled"),
     *("enabledtools", "disabledtools"),
@@ -55,7 +57,7 @@ def read_servers(config: Mapping[str, Any] | str | os.PathLike[str]) -> list[Ser
     """The servers that are not disabled, with `${VARIABLE}`s filled in."""
     data = _read_file(config) if isinstance(config, str | os.PathLike) else config
     if isinstance(data, Mapping):
-        sections = (data[key] for key in data if _plain(key) in ("mcpservers", "servers"))
+        sections = (data[key] for key in data if normalize_key(str(key)) in _SECTIONS)
         data = next(sections, data)
     if not isinstance(data, Mapping) or not data:
         raise ConfigurationError(f"The MCP configuration names no servers. Write {_EXAMPLE}.")
@@ -81,17 +83,13 @@ def _read_file(path: str | os.PathLike[str]) -> Any:
         raise ConfigurationError(f"The MCP configuration {os.fspath(path)}: {error}") from None
 
 
-def _plain(key: object) -> str:
-    return re.sub(r"[\s_-]", "", str(key)).lower()
-
-
 def _known_settings(entry: object) -> dict[str, Any]:
     """Other clients' keys (`autoApprove`, `timeout`) are passed over, but not a misspelt one."""
     if not isinstance(entry, Mapping):
         raise ConfigurationError(f"its settings must be an object, as in {_EXAMPLE}.")
     settings = {}
     for written, value in entry.items():
-        key = _ALIASES.get(_plain(written), _plain(written))
+        key = _ALIASES.get(plain := normalize_key(str(written)), plain)
         if key in settings:
             raise ConfigurationError(f"{key!r} is given twice.")
         if key not in _KEYS:
@@ -125,7 +123,7 @@ def _server(name: str, settings: dict[str, Any]) -> ServerConfig:
         if not url.lower().startswith(("http://", "https://")):
             raise ConfigurationError("its 'url' must begin with http:// or https://.")
         guess = "sse" if re.search(r"/sse/?(\?|$)", url) else "http"
-        is_sse = _plain(settings.get("type", guess)) == "sse"
+        is_sse = normalize_key(str(settings.get("type", guess))) == "sse"
         return ServerConfig(name, url=url, headers=_texts(settings, "headers"), is_sse=is_sse)
     args = settings.get("args", [])
     if not isinstance(args, list | tuple):
