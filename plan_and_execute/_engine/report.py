@@ -170,7 +170,7 @@ def result_of(run: RunState, *, is_live: bool = False) -> RunResult:
         pause=pause,
         structured_response=ending.structured,
     )
-    result._run, result._call_times = run, [call.times for call in calls]
+    result._state, result._call_times = run, [call.times for call in calls]
     turns = (*run.settings.turns, _turn_of(run, as_message(result)))
     inheritance = partial(run.log.inheritance, {*run.outputs})
     nonce, is_replacement = run.settings.nonce, run.settings.reuse is not None

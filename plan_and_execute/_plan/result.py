@@ -20,7 +20,7 @@ from plan_and_execute._plan.values.figures import figure_mark, is_figure
 from plan_and_execute._plan.values.text import to_json_data
 
 RunStatus = Literal["completed", "paused", "partial", "failed", "running"]
-_HIDDEN = ("_call_times", "_controls", "_conversation", "_replay", "_run", "_variables")
+_HIDDEN = ("_call_times", "_controls", "_conversation", "_replay", "_state", "_variables")
 
 
 class RunResult(dict[str, Any]):
@@ -38,7 +38,7 @@ class RunResult(dict[str, Any]):
     """What `after=` and `reuse=` take up."""
     _controls: Callable[["RunResult"], dict[str, Any]] | None
     """Of a paused run: makes the widget with which a notebook can decide it."""
-    _run: Any
+    _state: Any
     _replay: Callable[[Any, Any], dict[str, Any]]
     """Works out `_variables` from `_run` and the conversation's turns."""
     _variables: dict[str, Any]
@@ -101,7 +101,7 @@ class RunResult(dict[str, Any]):
                 "program pass the value to answer(), and read it from result.outputs."
             )
         if not hasattr(self, "_variables"):
-            self._variables = self._replay(self._run, self._conversation.turns)
+            self._variables = self._replay(self._state, self._conversation.turns)
         return self._variables
 
     def __missing__(self, key: str) -> str:

@@ -92,7 +92,7 @@ def test_a_direct_reply_costs_one_call(drive):
 
 def test_real_values_pass_by_reference(drive):
     orders = [Order(day=date(2026, 1, 2), total=9.5)]
-    fetch, take = Spy("fetch", orders), Spy("take", "taken")
+    fetch, take = Spy("fetch", orders), Spy("take", "ok")
     steps = plan(
         call("fetch"),
         call("take", x="${1}"),

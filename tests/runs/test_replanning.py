@@ -26,7 +26,8 @@ def run(local, spies):
     return run
 
 
-def test_the_planner_sees_what_happened_and_new_steps_refer_to_old(run):
+def test_the_planner_sees_what_happened_and_new_steps_refer_to_old(run, spies):
+    spies["bad"] = Spy("bad", ValueError("it is closed"), read_only=True)
     first = plan(call("look", x="a"), call("bad"), call("pay", x="never"))
     result, asked = run(first, {"steps": [call("pay", x="${1}")], "answer": "${4}"})
     task, _, brief = (message.text for message in asked[1].messages[1:])

@@ -30,7 +30,7 @@ class RunList(list[RunResult]):
 
 def listed_status(run: RunResult) -> str:
     """As the command lists it, which tells a cancelled run from one that went wrong."""
-    return "cancelled" if hasattr(run, "_run") and run._run.is_cancelled else run.status
+    return "cancelled" if hasattr(run, "_state") and run._state.is_cancelled else run.status
 
 
 def _row(run: RunResult) -> list[str]:
