@@ -148,7 +148,8 @@ class Cutter:
         if value is None:
             return False
         is_answer = called_name(value) == ANSWER and isinstance(statement, ast.Expr)
-        whole = None if name == ANSWER or not _is_simple(statement) else value
+        is_simple = isinstance(statement, ast.Expr) or name not in (None, ANSWER)
+        whole = value if is_simple else None
         calls = StraightCalls(self._scope, self._variables.known, partial(self._add, whole, name))
         with suppress(NotStraight):
             if is_answer and isinstance(value, ast.Call) and len(value.args) == 1:
@@ -223,8 +224,8 @@ class Cutter:
         self._variables.known |= constant
 
     def _note_calls(self, statement: ast.stmt) -> None:
-        text = self._text(_first_line(statement), statement.end_lineno or 0)
-        names = names_in(shared_tree(text))
+        first = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", ())])
+        names = names_in(shared_tree(self._text(first, statement.end_lineno or 0)))
         self._is_closed = not names.isdisjoint(self._closing_names)
         # A step's last expression would be passed out, which reads a generator to its end.
         may_split = self._has_read and not isinstance(self._uncut[-1], ast.Expr)
@@ -261,14 +262,6 @@ def _value_and_name(statement: ast.stmt) -> tuple[ast.expr | None, str | None]:
         case ast.Assign(_, value) | ast.Expr(value) | ast.For(_, value) | ast.If(value):
             return value, None
     return None, None
-
-
-def _is_simple(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Expr) or _value_and_name(statement)[1] is not None
-
-
-def _first_line(statement: ast.stmt) -> int:
-    return min(node.lineno for node in [statement, *getattr(statement, "decorator_list", ())])
 
 
 def _share_a_line(first: ast.stmt | None, second: ast.stmt | None) -> bool:

@@ -30,6 +30,9 @@ from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.text import excerpt, to_text
 
 FORM = '{"steps": [...]}'
+END_OF_PLAN = "<END_OF_PLAN>"
+_NO_PLAN = f"The reply holds no plan. Expected JSON such as {FORM}."
+_ONE_PLAN = f"Write one plan, as {FORM} with every step in that list, and nothing else."
 
 
 def _by_name(**names: str) -> dict[str, str]:
@@ -67,7 +70,7 @@ def plan_from(data: Any, first_id: int) -> Plan:
         PlanError: It is neither, or a part of it would be lost.
     """
     if not isinstance(data, dict | list):
-        raise PlanError(f"The reply holds no plan. Expected JSON such as {FORM}.")
+        raise PlanError(_NO_PLAN)
     advice = f"Write {FORM}, with every step in that one list."
     fields = {"steps": data} if isinstance(data, list) else _fields(data, _PLAN_KEYS, advice)
     written, answer = fields.get("steps", []), fields.get("answer")
@@ -140,11 +143,6 @@ def _fields(
             raise PlanError(f'{where} has the unknown key "{name[:80]}". {advice}')
     return fields
 
-
-END_OF_PLAN = "<END_OF_PLAN>"
-
-_NO_PLAN = f"The reply holds no plan. Expected JSON such as {FORM}."
-_ONE_PLAN = f"Write one plan, as {FORM} with every step in that list, and nothing else."
 
 _FENCE_OR_TAG = re.compile(r"(?:```|~~~)\w*+|</?[\w|]++>")
 _STEPS_KEY = re.compile(r"""["'{]\s*+(?:steps|plan)["']?\s*+:""", re.IGNORECASE)
@@ -323,10 +321,8 @@ def program_in(reply: str) -> str | None:
 
 def _only_defines(program: str) -> bool:
     with suppress(PlanError):  # its syntax is judged later, with the rest
-        body = [
-            s for s in shared_tree(program).body if not isinstance(s, ast.Import | ast.ImportFrom)
-        ]
-        return bool(body) and all(isinstance(statement, ast.FunctionDef) for statement in body)
+        kinds = {type(statement) for statement in shared_tree(program).body}
+        return kinds - {ast.Import, ast.ImportFrom} == {ast.FunctionDef}
     return False
 
 

@@ -43,24 +43,16 @@ _ITEM = re.compile(r"(?<![${])\{\{?\ ?item(?:[.\[][^{}]{0,80})?\ ?\}\}?|\$item\b
 _FIELD = re.compile(r"(?<![{\w\\])\{([^\W\d]\w*)[^{}\s]{0,80}\}")
 
 
-def normalize_plan(plan: Plan, tools: Mapping[str, ToolSpec], has_model: bool) -> Plan:
-    steps = [normalize_step(step, tools, has_model) for step in plan.steps]
-    return plan.model_copy(update={"steps": steps})
-
-
 def normalize_step(step: Step, tools: Mapping[str, ToolSpec], has_model: bool = True) -> Step:
-    """`has_model` says whether the executor could carry out an agent step."""
+    """With its slips corrected. `has_model`: the executor could carry out an agent step."""
     if step.tool is None:
         names = step.tools and [_tool_name(name, tools) for name in step.tools]
         return step if names == step.tools else step.model_copy(update={"tools": names})
     name = _tool_name(step.tool, tools)
     change: dict[str, Any] = {"tool": name, "tools": None, "returns": None}
     if (tool := tools.get(name)) is not None:
-        if (
-            (tool.parameters if has_model else tool.required)
-            and not step.args
-            and step.description.strip()
-        ):
+        needs_args = tool.parameters if has_model else tool.required
+        if needs_args and not step.args and step.description.strip():
             # A sentence with a hint, not a call: a model has to find the arguments.
             change = {"tool": None}
         elif len(step.args) == len(own := tool.required or tool.parameters) == 1:
@@ -84,7 +76,9 @@ def _letters(name: str) -> str:
 
 def in_step(step: Step, earlier: Collection[int], told: str) -> Iterator[str]:
     """A problem for each placeholder that a step passes on. What the planner was `told` is text."""
-    for text in _texts([step.args, step.for_each]):
+    texts: list[str] = []
+    map_strings([step.args, step.for_each], texts.append)
+    for text in texts:
         found = _in_text(text, earlier) + (_ITEM.findall(text) if step.for_each else [])
         yield from _problems(f"Step {step.id}", found, told)
     for text in _passed_by(shared_tree(step.code)) if step.kind == "code" else ():
@@ -136,12 +130,6 @@ def _passed_by(tree: ast.Module) -> Iterator[str]:
                     yield given.value
 
 
-def _texts(value: Any) -> list[str]:
-    found: list[str] = []
-    map_strings(value, found.append)
-    return found
-
-
 class PlanReader:
     """Reads, renumbers and checks plans for one planning job, against the steps that have run."""
 
@@ -189,9 +177,9 @@ class PlanReader:
             raise PlanError('There is nothing to "go on" with. Write a plan.')
         if len(plan.steps) > self._settings.limits.max_steps:
             return plan  # the machine refuses it by name, which no repair should hide
-        plan = normalize_plan(
-            renumber(plan, self._taken), self._settings.tool_named, self._has_model
-        )
+        plan, tools = renumber(plan, self._taken), self._settings.tool_named
+        steps = [normalize_step(step, tools, self._has_model) for step in plan.steps]
+        plan = plan.model_copy(update={"steps": steps})
         plan = checked(plan, self._settings, self._completed, self._failed)
         if problems := list(self._placeholders(plan)):
             raise PlanError("\n".join(problems[:MAX_PROBLEMS]))

@@ -23,6 +23,7 @@ _JSON_TYPES = {
     "dict": "object",
 }
 _NOT_PLAIN = {"format", "enum"}
+_StepAndSchema = tuple[dict[str, Any], Mapping[str, Any]]
 
 
 class NotStraight(Exception):
@@ -84,7 +85,8 @@ class StraightCalls:
                 whole, key = self.value(node.value), self.value(node.slice)
                 return self._part(whole, None if key.is_reference else key.template)
             case ast.Call() if self._scope.is_call(node):
-                return self._call(node)
+                may_move = not self.may_have_failed
+                return self._add(node, *self._step(node), may_move)
             case ast.ListComp(ast.Call() as call, [ast.comprehension(ast.Name(name), items, [])]):
                 return self._for_each(node, call, name, self.value(items))
         for first in _worked_out_first(node):
@@ -127,11 +129,6 @@ class StraightCalls:
         self.may_have_failed |= schema != whole.schema or key not in schema.get("required", ())
         return Known(f"{whole.template[:-1]}{path}}}", inner or {}, is_reference=True)
 
-    def _call(self, node: ast.Call) -> Known:
-        may_move = not self.may_have_failed
-        step, schema = self._step(node)
-        return self._add(node, step, schema, may_move)
-
     def _for_each(self, node: ast.expr, call: ast.Call, name: str, items: Known) -> Known:
         is_list = items.schema.get("type") == "array" and not items.schema.get("uniqueItems")
         if not (is_list and self._scope.tool(called_name(call))):
@@ -152,7 +149,7 @@ class StraightCalls:
         self.may_have_failed = False  # the step looks its references up
         return Known.of_step(step_id, schema)
 
-    def _step(self, node: ast.Call) -> tuple[dict[str, Any], Mapping[str, Any]]:
+    def _step(self, node: ast.Call) -> _StepAndSchema:
         named = {keyword.arg or "": keyword.value for keyword in node.keywords}
         if "" in named:
             raise NotStraight
@@ -161,7 +158,7 @@ class StraightCalls:
 
     def _tool_call(
         self, tool: ToolSpec, node: ast.Call, named: dict[str, ast.expr]
-    ) -> tuple[dict[str, Any], Mapping[str, Any]]:
+    ) -> _StepAndSchema:
         try:
             given = named_arguments(tool, node.args, named)
         except PlanError:
@@ -171,9 +168,7 @@ class StraightCalls:
             raise NotStraight
         return {"tool": tool.name, "args": args}, tool.output_schema or {}
 
-    def _ask(
-        self, node: ast.Call, named: dict[str, ast.expr]
-    ) -> tuple[dict[str, Any], Mapping[str, Any]]:
+    def _ask(self, node: ast.Call, named: dict[str, ast.expr]) -> _StepAndSchema:
         parts = [self.value(arg) for arg in node.args]
         if tools_of_ask(node) != [] or not all(isinstance(p.template, str) for p in parts):
             raise NotStraight

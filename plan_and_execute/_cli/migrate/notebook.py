@@ -82,18 +82,13 @@ def _parse_cell(code: str) -> ast.Module | None:
         try:
             return source.parse("".join(lines))
         except SyntaxError as error:
-            row = _magic_at_or_before(lines, error.lineno or 0)
-            if row is None:
+            magics = [n for n, line in enumerate(lines[: error.lineno or 0]) if _MAGIC.match(line)]
+            if not magics:
                 break
-            _mask(lines, row)
+            _mask(lines, magics[-1])
         except MigrationError:
             break
     return None
-
-
-def _magic_at_or_before(lines: list[str], number: int) -> int | None:
-    rows = reversed(range(min(number, len(lines))))
-    return next((row for row in rows if _MAGIC.match(lines[row])), None)
 
 
 def _mask(lines: list[str], row: int) -> None:

@@ -20,6 +20,7 @@ def _split(table: dict[str, str]) -> dict[str, frozenset[str]]:
     return {name: frozenset(members.split()) for name, members in table.items()}
 
 
+_SINCE_3_12 = "batched" if hasattr(itertools, "batched") else ""
 _NATIVE = {
     "base64": "b16decode b16encode b32decode b32encode b64decode b64encode urlsafe_b64decode "
     "urlsafe_b64encode",
@@ -34,9 +35,7 @@ _NATIVE = {
     "functools": "cache lru_cache partial",
     "hashlib": "blake2b blake2s md5 sha1 sha224 sha256 sha384 sha512",
     "itertools": "chain combinations combinations_with_replacement compress count cycle "
-    "pairwise permutations product repeat tee zip_longest"
-    + " batched"
-    * hasattr(itertools, "batched"),
+    f"pairwise permutations product repeat tee zip_longest {_SINCE_3_12}",
     "json": "JSONDecodeError loads",
     "math": "acos acosh asin asinh atan atan2 atanh cbrt ceil comb copysign cos cosh degrees dist "
     "e erf erfc exp exp2 expm1 fabs factorial floor fmod frexp fsum gamma gcd hypot inf isclose "
@@ -216,6 +215,7 @@ REAL_METHODS = _split(
 )
 """As `REAL`, by the name of the kind."""
 ATTRIBUTES = {name: frozenset(dir(kind)) for name, kind in KINDS.items()}
+"""This and the other tables by kind are copied into the prelude, by `_code/support.py`."""
 SPECIAL_NAMES = frozenset({"__add__", "__contains__", "__getitem__", "__len__", "__name__"})
 """The only names with two leading underscores that code may use."""
 METHODS = {
