@@ -1,12 +1,12 @@
 """A scripted model, for testing your agents with no provider."""
 
-import inspect
 import itertools
 import json
 import re
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from inspect import iscoroutinefunction
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -147,8 +147,10 @@ class ScriptedModel(BaseChatModel):
             step=job.description if isinstance(job, StepJob) else None,
         )
         reply = self._next(call)
-        if callable(reply):
-            reply = await _called(mode, reply, call)
+        if iscoroutinefunction(reply):
+            reply = await mode.call(None, reply, call)
+        elif callable(reply):
+            reply = await mode.call(reply, None, call)
         if isinstance(reply, BaseException):
             raise reply
         reply = _as_message(reply)
@@ -192,12 +194,6 @@ def _calls_tool(reply: Any, tool: str) -> bool:
     after_key = rf"""\b(?:(?:tool|action)\W+|tools\W*\[[^\]]*(?<![\w-])){name}(?![\w-])"""
     is_in_text = re.search(rf"{after_key}|(?<![\w.]){name}\(", message.text, re.IGNORECASE)
     return bool(is_in_text) or any(call["name"] == tool for call in message.tool_calls)
-
-
-async def _called(mode: Mode, function: Callable[..., Any], call: ScriptedCall) -> Any:
-    if inspect.iscoroutinefunction(function):
-        return await mode.call(None, function, call)
-    return await mode.call(function, None, call)
 
 
 def _result(reply: AIMessage) -> ChatResult:

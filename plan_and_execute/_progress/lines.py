@@ -64,7 +64,8 @@ class EventFormatter:
             case events.StepFinished():
                 return [self._step_finished(event)]
             case events.ToolStarted() | events.ToolFinished():
-                return [] if self.view.is_tool_step(event.step_id) else [_tool_line(event)]
+                step = self.view.step(event.step_id)
+                return [] if step is not None and step.kind == "tool" else [_tool_line(event)]
             case events.Retrying():
                 return [Line("warning", retry_text(event))]
             case events.Replanning():

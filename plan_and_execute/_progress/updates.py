@@ -25,7 +25,11 @@ def apply_event(view: RunView, event: events.Event) -> None:
         case events.PlanReady():
             _adopt(view, event.plan)
         case events.StepStarted():
-            _start_step(view, event)
+            view.records[event.step_id] = StepRecord(
+                id=event.step_id, description=event.description, status="running", started=event.at
+            )
+            view.latest_call.pop(event.step_id, None)
+            view.calls_finished.pop(event.step_id, None)
         case events.StepFinished():
             unknown = StepRecord(id=event.step_id, description="", status=event.status)
             record = view.records.setdefault(event.step_id, unknown)
@@ -60,16 +64,6 @@ def _adopt(view: RunView, plan: Plan) -> None:
         record.status = step.status
         view.records[step.id] = record
     view.plan, view.planning = plan, False
-
-
-def _start_step(view: RunView, event: events.StepStarted) -> None:
-    step = view.step(event.step_id)
-    label = event.description or (step_label(step) if step else "")
-    view.records[event.step_id] = StepRecord(
-        id=event.step_id, description=label, status="running", started=event.at
-    )
-    view.latest_call.pop(event.step_id, None)
-    view.calls_finished.pop(event.step_id, None)
 
 
 def mark_stopped(view: RunView) -> None:

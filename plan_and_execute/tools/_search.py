@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,6 @@ from plan_and_execute._runtime.client_errors import seconds_to_wait
 
 _MAX_RESULTS = 5
 _MAX_SNIPPET = 1000
-_NO_RESULTS = "No results found."
 _SERPAPI_NO_HITS = "returned any results"  # it reports this as an error
 _MAX_FIELDS = 30
 _LEADING_FIELDS = ("title", "answer", "result", "snippet", "description", "list", "price")
@@ -60,30 +59,27 @@ def web_search(*, timeout: float = 30) -> BaseTool:
     """
     if not timeout > 0:
         raise ConfigurationError(f"timeout must be more than 0 seconds, not {timeout!r}.")
-    service = _choose_service(read_settings(), timeout)
+    settings = read_settings()
+    if key := settings.get("SERPAPI_API_KEY"):
+        service = _serpapi(key, timeout)
+    elif key := settings.get("TAVILY_API_KEY"):
+        service = _tavily(key, settings.get("TAVILY_BASE_URL"), timeout)
+    else:
+        raise ConfigurationError(
+            "web_search() needs a key. Set SERPAPI_API_KEY (SerpAPI) or TAVILY_API_KEY (Tavily), "
+            "in the environment or in .env."
+        )
 
     def search(query: str) -> str:
         if not query.strip():
             raise ToolException("The query is empty. Say what to search for.")
-        text = "\n\n".join(service.read(_ask(service, query)))
-        return text or _NO_RESULTS
+        return "\n\n".join(service.read(_ask(service, query))) or "No results found."
 
     return StructuredTool.from_function(
         search,
         name="web_search",
         description="Search the web. Gives the top results as text, with links.",
         metadata={"read_only": True},
-    )
-
-
-def _choose_service(settings: Mapping[str, str], timeout: float) -> _Service:
-    if key := settings.get("SERPAPI_API_KEY"):
-        return _serpapi(key, timeout)
-    if key := settings.get("TAVILY_API_KEY"):
-        return _tavily(key, settings.get("TAVILY_BASE_URL"), timeout)
-    raise ConfigurationError(
-        "web_search() needs a key. Set SERPAPI_API_KEY (SerpAPI) or TAVILY_API_KEY (Tavily), "
-        "in the environment or in .env."
     )
 
 
@@ -164,27 +160,20 @@ def _tavily(key: str, base_url: str | None, timeout: float) -> _Service:
 
 
 def _objects(found: Any) -> list[dict[str, Any]]:
-    return [
-        item for item in (found if isinstance(found, list) else [found]) if isinstance(item, dict)
-    ]
+    items = found if isinstance(found, list) else [found]
+    return [item for item in items if isinstance(item, dict)]
 
 
 def _direct_answer(box: dict[str, Any]) -> str:
     """Each kind of box has fields of its own, so every plain one is kept."""
-    plain = (
-        name
-        for name, value in box.items()
-        if isinstance(value, str | int | float) or _is_list_of_text(value)
-        if not _FOR_DISPLAY.fullmatch(name)
-    )
-    names = [
-        name for name in dict.fromkeys([*_LEADING_FIELDS, *plain]) if box.get(name) is not None
-    ]
-    return "\n".join(f"{name}: {_brief(box[name])}" for name in names[:_MAX_FIELDS])
+    plain = [name for name in box if _is_plain(box[name]) and not _FOR_DISPLAY.fullmatch(name)]
+    names = dict.fromkeys(name for name in [*_LEADING_FIELDS, *plain] if box.get(name) is not None)
+    return "\n".join(f"{name}: {_brief(box[name])}" for name in list(names)[:_MAX_FIELDS])
 
 
-def _is_list_of_text(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(v, str) for v in value)
+def _is_plain(value: Any) -> bool:
+    is_texts = isinstance(value, list) and bool(value) and all(isinstance(v, str) for v in value)
+    return is_texts or isinstance(value, str | int | float)
 
 
 def _listed(hits: list[dict[str, Any]], link: str, snippet: str) -> list[str]:

@@ -69,10 +69,6 @@ class RunView:
     def step(self, step_id: int) -> Step | None:
         return next((step for step in self.plan.steps if step.id == step_id), None)
 
-    def is_tool_step(self, step_id: int) -> bool:
-        step = self.step(step_id)
-        return step is not None and step.kind == "tool"
-
     def label(self, record: StepRecord) -> str:
         """A step's description. Code that opens with functions is known by what follows them."""
         step = self.step(record.id)
@@ -106,12 +102,11 @@ class RunView:
 
     def step_activity(self, step_id: int) -> str:
         """What a running step is busy with, where its label does not already say."""
-        step = self.step(step_id)
-        if step is not None and step.kind == "code" and step_id in self.latest_call:
-            return f"{self.calls_finished[step_id]:,} done, now {self.latest_call[step_id]}"
-        if step is None or step.kind != "tool":
-            return self.latest_call.get(step_id, "")
-        return "" if step.for_each is None else f"{self.calls_finished[step_id]:,} done"
+        step, call = self.step(step_id), self.latest_call.get(step_id, "")
+        done = f"{self.calls_finished[step_id]:,} done"
+        if step is not None and step.kind == "tool":
+            return "" if step.for_each is None else done
+        return f"{done}, now {call}" if call and step is not None and step.kind == "code" else call
 
 
 def _as_record(timed: TimedCall) -> StepRecord:
