@@ -1,5 +1,5 @@
 """Small tasks for a real model. They look up, filter, compare, branch and have effects.
 
 The tasks, their data and their answers are model-written, and the data is invented, so that a
-model cannot know an answer without the tools. The tool sets were split before any tuning.
+model cannot know an answer without the tools. The held-out sets were fixed before any tuning.
 """

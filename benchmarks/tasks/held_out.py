@@ -8,334 +8,332 @@ from typing_extensions import TypedDict
 from benchmarks.tasks.scoring import ToolSet, find, records
 
 
-class Animal(TypedDict):
+class Boat(TypedDict):
     name: str
-    species: str
-    age: int
-    vaccinated: bool
+    kind: str
+    length_m: int
+    insured: bool
 
 
-ANIMALS = records(
-    "name species age vaccinated",
-    ("Biscuit", "dog", 7, True),
-    ("Mochi", "cat", 2, False),
-    ("Rufus", "dog", 1, False),
-    ("Tansy", "cat", 11, True),
-    ("Ziggy", "dog", 4, True),
-    ("Olive", "cat", 5, False),
+BOATS = records(
+    "name kind length_m insured",
+    ("Petrel", "sail", 9, True),
+    ("Marlin", "motor", 16, True),
+    ("Dunlin", "sail", 6, False),
+    ("Osprey", "sail", 13, False),
+    ("Walrus", "motor", 7, False),
+    ("Curlew", "motor", 11, True),
 )
 
 
-def list_animals() -> list[Animal]:
-    """The animals in the shelter. Each is a dog or a cat."""
-    return list(ANIMALS.values())
+def list_boats() -> list[Boat]:
+    """The boats in the marina. Each is of the kind sail or motor."""
+    return list(BOATS.values())
 
 
-def daily_food_grams(name: str) -> int:
-    """How many grams of food an animal gets in a day."""
-    return find(dict(zip(ANIMALS, (380, 60, 240, 55, 450, 70), strict=True)), name)
+def nightly_fee(name: str) -> int:
+    """How many euros a boat pays for a night."""
+    return find(dict(zip(BOATS, (28, 65, 19, 47, 22, 39), strict=True)), name)
 
 
-def book_vaccination(name: str) -> str:
-    """Book an animal in with the vet for its vaccination."""
-    return f"Booked {find(ANIMALS, name)['name']}."
+def request_insurance(name: str) -> str:
+    """Ask a boat's owner for proof of insurance."""
+    return f"Asked about {find(BOATS, name)['name']}."
 
 
-def offer_for_adoption(name: str) -> str:
-    """Put an animal on the adoption page."""
-    return f"Listed {find(ANIMALS, name)['name']}."
+def move_to_outer_pier(name: str) -> str:
+    """Give a boat a berth at the outer pier."""
+    return f"Moved {find(BOATS, name)['name']}."
 
 
-VANS = records(
-    "plate depot km charge_percent in_use",
-    ("KV11", "north", 48000, 82, True),
-    ("KV24", "south", 121000, 15, False),
-    ("LM30", "north", 97000, 28, False),
-    ("LM47", "south", 23000, 21, True),
-    ("PT58", "north", 110000, 64, False),
+PRINTERS = records(
+    "code wing pages toner_percent online",
+    ("PR12", "east", 31000, 74, True),
+    ("PR25", "west", 88000, 9, True),
+    ("QS31", "east", 64000, 17, False),
+    ("QS46", "west", 12000, 55, False),
+    ("TZ59", "east", 94000, 14, True),
 )
 
 
-class Van(BaseModel):
-    depot: str
-    km: int
-    charge_percent: int
-    in_use: bool
+class Printer(BaseModel):
+    wing: str
+    pages: int
+    toner_percent: int
+    online: bool
 
 
-def van_plates() -> list[str]:
-    """The number plates of our electric vans."""
-    return list(VANS)
+def printer_codes() -> list[str]:
+    """The codes of the office's printers."""
+    return list(PRINTERS)
 
 
-def van_details(plate: str) -> Van:
-    """A van's depot (north or south), its mileage and its state."""
-    return Van(**find(VANS, plate))
+def printer_status(code: str) -> Printer:
+    """A printer's wing (east or west), the pages that it has printed and its state."""
+    return Printer(**find(PRINTERS, code))
 
 
-def start_charging(plate: str) -> str:
-    """Start to charge a van."""
-    return f"{find(VANS, plate)['plate']} is charging."
+def order_toner(code: str) -> str:
+    """Order toner for a printer."""
+    return f"Ordered for {find(PRINTERS, code)['code']}."
 
 
-def book_service(plate: str) -> str:
-    """Book a van in at the garage."""
-    return f"Booked {find(VANS, plate)['plate']}."
+def replace_drum(code: str) -> str:
+    """Have a printer's drum replaced."""
+    return f"Booked {find(PRINTERS, code)['code']}."
 
 
 @dataclass
-class Showing:
+class Lesson:
     id: int
-    film: str
-    hour: int
+    dance: str
+    minutes: int
     price: float
-    free_seats: int
+    places_left: int
 
 
-SHOWINGS = {
-    "Friday": [
-        Showing(71, "Red Canyon", 17, 8.0, 0),
-        Showing(72, "Moon Ferry", 19, 11.5, 42),
-        Showing(73, "Quiet Wolves", 21, 9.5, 3),
+LESSONS = {
+    "Monday": [
+        Lesson(11, "Tango", 60, 14.0, 6),
+        Lesson(12, "Salsa", 45, 9.5, 17),
+        Lesson(13, "Waltz", 90, 18.0, 0),
     ],
-    "Saturday": [
-        Showing(81, "Moon Ferry", 14, 7.0, 25),
-        Showing(82, "Tin Garden", 18, 12.0, 60),
-        Showing(83, "Red Canyon", 22, 10.0, 9),
+    "Thursday": [
+        Lesson(41, "Salsa", 75, 13.0, 2),
+        Lesson(42, "Polka", 30, 6.5, 0),
+        Lesson(43, "Rumba", 80, 16.0, 9),
     ],
 }
-SHOWING_IDS = {showing.id: showing for day in SHOWINGS.values() for showing in day}
+LESSON_IDS = {lesson.id: lesson for day in LESSONS.values() for lesson in day}
 
 
-def showings(day: str) -> list[Showing]:
-    """The cinema's programme for a day, such as Friday. Hours are on the 24-hour clock."""
-    return find(SHOWINGS, day)
+def lessons(day: str) -> list[Lesson]:
+    """The dance school's lessons on a day, such as Monday."""
+    return find(LESSONS, day)
 
 
-def popcorn_price() -> float:
-    """What a box of popcorn costs."""
-    return 4.5
+def shoe_hire_price() -> float:
+    """What it costs to hire a pair of shoes."""
+    return 3.5
 
 
-def reserve_seats(showing_id: int, seats: int) -> str:
-    """Reserve seats for a showing."""
-    return f"Reserved for {find(SHOWING_IDS, showing_id).film}."
+def enrol(lesson_id: int, people: int) -> str:
+    """Enrol people in a lesson."""
+    return f"Enrolled in {find(LESSON_IDS, lesson_id).dance}."
 
 
-class File(TypedDict):
-    name: str
-    owner: str
-    size_mb: float
-    days_unused: int
-    shared: bool
+class Article(TypedDict):
+    slug: str
+    author: str
+    words: int
+    days_old: int
+    published: bool
 
 
-FILES = records(
-    "name owner size_mb days_unused shared",
-    ("roadmap", "Hana", 12.0, 3, True),
-    ("backup", "Ivo", 840.0, 400, False),
-    ("photos", "Hana", 615.0, 95, False),
-    ("payroll", "Ivo", 4.5, 20, True),
-    ("webinar", "Lucia", 720.0, 380, True),
+ARTICLES = records(
+    "slug author words days_old published",
+    ("tides", "Bea", 1200, 4, True),
+    ("glaciers", "Omar", 3100, 210, False),
+    ("comets", "Bea", 850, 35, False),
+    ("fossils", "Omar", 640, 12, True),
+    ("deserts", "Yuki", 2250, 190, True),
 )
 
 
-def drive_files() -> list[File]:
-    """The files on the team's drive."""
-    return list(FILES.values())
+def articles() -> list[Article]:
+    """The magazine's articles."""
+    return list(ARTICLES.values())
 
 
-def quota_mb(owner: str) -> float:
-    """How many MB a person may keep on the drive."""
-    return find({"Hana": 1000.0, "Ivo": 2000.0, "Lucia": 750.0}, owner)
+def word_allowance(author: str) -> int:
+    """How many words an author may write in all."""
+    return find({"Bea": 3000, "Omar": 5500, "Yuki": 2600}, author)
 
 
-def archive_file(name: str) -> str:
-    """Move a file to the archive."""
-    return f"Archived {find(FILES, name)['name']}."
+def flag_for_review(slug: str) -> str:
+    """Send an article to be reviewed."""
+    return f"Flagged {find(ARTICLES, slug)['slug']}."
 
 
-def stop_sharing(name: str) -> str:
-    """Make a file private."""
-    return f"{find(FILES, name)['name']} is private."
+def publish(slug: str) -> str:
+    """Put an article on the site."""
+    return f"Published {find(ARTICLES, slug)['slug']}."
 
 
-PAINT = {"ochre": 14, "teal": 3, "crimson": 27, "ivory": 6}
+TEA = {"jasmine": 32, "rooibos": 7, "assam": 18, "sencha": 4}
 
 
-def colours():
-    """Gives the names of the paint colours that the shop sells."""
-    return list(PAINT)
+def teas():
+    """Gives the names of the teas that the cafe serves."""
+    return list(TEA)
 
 
-def tins_in_stock(colour: str):
-    """Gives the number of tins of a colour that are on the shelf."""
-    return find(PAINT, colour)
+def packets_left(tea: str):
+    """Gives the number of packets of a tea that are in the cupboard."""
+    return find(TEA, tea)
 
 
-def square_metres_per_tin():
-    """Gives the area of wall that one tin covers."""
-    return 12
+def cups_per_packet():
+    """Gives the number of cups that one packet makes."""
+    return 40
 
 
-def mix_tins(colour: str, tins: int):
-    """Mixes new tins of a colour."""
-    find(PAINT, colour)
-    return "Mixed."
+def buy_packets(tea: str, packets: int):
+    """Buys more packets of a tea."""
+    find(TEA, tea)
+    return "Bought."
 
 
-class Member(TypedDict):
-    number: int
+class Tenant(TypedDict):
+    flat: int
     name: str
-    plan: str
-    visits: int
-    owes: float
+    size: str
+    repairs: int
+    arrears: float
 
 
-MEMBERS = records(
-    "number name plan visits owes",
-    (201, "Greta", "gold", 18, 0.0),
-    (202, "Hamid", "basic", 0, 25.0),
-    (203, "Joy", "basic", 22, 0.0),
-    (204, "Kenji", "gold", 3, 110.0),
-    (205, "Lars", "basic", 8, 50.0),
+TENANTS = records(
+    "flat name size repairs arrears",
+    (301, "Anouk", "large", 1, 0.0),
+    (302, "Bashir", "small", 6, 240.0),
+    (303, "Celia", "small", 0, 0.0),
+    (304, "Dario", "large", 4, 900.0),
+    (305, "Edith", "small", 2, 130.0),
 )
 
 
-def gym_members() -> list[Member]:
-    """The members, with their visits this month and the euros that they owe."""
-    return list(MEMBERS.values())
+def tenants() -> list[Tenant]:
+    """The tenants, with the repairs that they asked for this year and their arrears in euros."""
+    return list(TENANTS.values())
 
 
-def monthly_fee(plan: str) -> float:
-    """The fee of a plan, which is basic or gold."""
-    return find({"basic": 25.0, "gold": 55.0}, plan)
+def monthly_rent(size: str) -> float:
+    """The rent for a size of flat, which is small or large."""
+    return find({"small": 600.0, "large": 950.0}, size)
 
 
-def send_reminder(number: int) -> str:
-    """Remind a member to pay."""
-    return f"Reminded {find(MEMBERS, number)['name']}."
+def send_notice(flat: int) -> str:
+    """Send a tenant a notice of arrears."""
+    return f"Notified {find(TENANTS, flat)['name']}."
 
 
-def give_credit(number: int, euros: float) -> str:
-    """Add credit to a member's account."""
-    return f"Credited {find(MEMBERS, number)['name']}."
+def give_rebate(flat: int, euros: float) -> str:
+    """Take an amount off a tenant's next rent."""
+    return f"Rebate for {find(TENANTS, flat)['name']}."
 
 
 TOOL_SETS = [
     ToolSet(
-        "shelter",
-        [list_animals, daily_food_grams],
+        "marina",
+        [list_boats, nightly_fee],
         {
-            "How many grams does Ziggy eat in two weeks?": 6300,
-            "How many animals have not been vaccinated?": 3,
-            "Which cats are older than 3?": {"Tansy", "Olive"},
-            "Which is the oldest dog?": "Biscuit",
-            "How much food do the cats get each day, all together?": 185,
-            "Book a vaccination for every cat that has not had one.": [
-                ("book_vaccination", "Mochi"),
-                ("book_vaccination", "Olive"),
+            "What does Osprey pay for three weeks?": 987,
+            "How many boats have no insurance?": 3,
+            "Which motor boats are longer than 10 metres?": {"Marlin", "Curlew"},
+            "Which is the longest sail boat?": "Osprey",
+            "How much do the sail boats pay each night, all together?": 94,
+            "Request insurance for every sail boat that lacks it.": [
+                ("request_insurance", "Dunlin"),
+                ("request_insurance", "Osprey"),
             ],
-            "Offer the vaccinated animals that are under 10 years old for adoption.": [
-                ("offer_for_adoption", "Biscuit"),
-                ("offer_for_adoption", "Ziggy"),
+            "Move the insured boats that are under 12 metres long to the outer pier.": [
+                ("move_to_outer_pier", "Petrel"),
+                ("move_to_outer_pier", "Curlew"),
             ],
         },
-        [book_vaccination, offer_for_adoption],
-        [ANIMALS],
+        [request_insurance, move_to_outer_pier],
+        [BOATS],
     ),
     ToolSet(
-        "vans",
-        [van_plates, van_details],
+        "printers",
+        [printer_codes, printer_status],
         {
-            "How many km has LM30 done?": 97000,
-            "Which vans are being used right now?": {"KV11", "LM47"},
-            "Which van has the lowest battery?": "KV24",
-            "What is the average mileage of the vans at the north depot?": 85000,
-            "Charge KV11 if its battery is below 50%.": [],
-            "Book a service for all vans that have done more than 100,000 km.": [
-                ("book_service", "KV24"),
-                ("book_service", "PT58"),
+            "How many pages has QS31 printed?": 64000,
+            "Which printers are offline right now?": {"QS31", "QS46"},
+            "Which printer is closest to running out of toner?": "PR25",
+            "What is the average page count of the printers in the east wing?": 63000,
+            "Order toner for PR12 if it has less than 25% left.": [],
+            "Replace the drum of all printers that have printed more than 80,000 pages.": [
+                ("replace_drum", "PR25"),
+                ("replace_drum", "TZ59"),
             ],
-            "Charge the idle vans that are under 30%.": [
-                ("start_charging", "KV24"),
-                ("start_charging", "LM30"),
+            "Order toner for the online printers that are under 20%.": [
+                ("order_toner", "PR25"),
+                ("order_toner", "TZ59"),
             ],
         },
-        [start_charging, book_service],
-        [VANS],
+        [order_toner, replace_drum],
+        [PRINTERS],
     ),
     ToolSet(
-        "cinema",
-        [showings, popcorn_price],
+        "dance",
+        [lessons, shoe_hire_price],
         {
-            "What do 4 boxes of popcorn cost?": 18,
-            "How many of Saturday's showings start after 16:00?": 2,
-            "Which film is sold out on Friday?": "Red Canyon",
-            "What do two tickets for Moon Ferry on Friday cost, with one popcorn?": 27.5,
-            "Are there more free seats on Friday or on Saturday? Name the day.": "Saturday",
-            "Reserve 2 seats for the cheapest Friday showing that is not sold out.": [
-                ("reserve_seats", 73, 2)
-            ],
-            "Reserve 12 seats for the last showing on Saturday, but only if it has room.": [],
+            "What does it cost to hire 6 pairs of shoes?": 21,
+            "How many of Thursday's lessons last longer than an hour?": 2,
+            "Which dance is fully booked on Monday?": "Waltz",
+            "What do three places for Salsa on Thursday cost, with one pair of shoes?": 42.5,
+            "Are there more places left on Monday or on Thursday? Name the day.": "Monday",
+            "Enrol 2 people in the cheapest Thursday lesson that is not full.": [("enrol", 41, 2)],
+            "Enrol 4 people in the longest lesson on Monday, but only if it has room.": [],
         },
-        [reserve_seats],
-        [sorted({showing.film for showing in SHOWING_IDS.values()}), SHOWINGS],
+        [enrol],
+        [sorted({lesson.dance for lesson in LESSON_IDS.values()}), LESSONS],
     ),
     ToolSet(
-        "drive",
-        [drive_files, quota_mb],
+        "magazine",
+        [articles, word_allowance],
         {
-            "How much larger is Ivo's quota than Lucia's?": 1250,
-            "How many MB do the shared files take up?": 736.5,
-            "Who owns the largest file?": "Ivo",
-            "Which files are private?": {"backup", "photos"},
-            "How much of her quota does Hana have left?": 373,
-            "Archive the files that nobody has used for over a year.": [
-                ("archive_file", "backup"),
-                ("archive_file", "webinar"),
+            "How much larger is Omar's allowance than Yuki's?": 2900,
+            "How many words do the published articles have?": 4090,
+            "Who wrote the longest article?": "Omar",
+            "Which articles are still drafts?": {"glaciers", "comets"},
+            "How much of her allowance does Bea have left?": 950,
+            "Flag the articles that are over six months old for review.": [
+                ("flag_for_review", "glaciers"),
+                ("flag_for_review", "deserts"),
             ],
-            "Stop sharing Ivo's shared files.": [("stop_sharing", "payroll")],
+            "Publish Bea's unpublished articles.": [("publish", "comets")],
         },
-        [archive_file, stop_sharing],
-        [FILES, ["Hana", "Ivo", "Lucia"]],
+        [flag_for_review, publish],
+        [ARTICLES, ["Bea", "Omar", "Yuki"]],
     ),
     ToolSet(
-        "paint",
-        [colours, tins_in_stock, square_metres_per_tin],
+        "cafe",
+        [teas, packets_left, cups_per_packet],
         {
-            "How many tins must I buy for 50 square metres of wall?": 5,
-            "Do we have more ivory or more teal?": "ivory",
-            "Which colour do we have the most of?": "crimson",
-            "How many tins are in stock altogether?": 50,
-            "Mix 8 tins of ochre.": [("mix_tins", "ochre", 8)],
-            "Mix 20 tins of each colour that has fewer than 10 left.": [
-                ("mix_tins", "teal", 20),
-                ("mix_tins", "ivory", 20),
+            "How many packets must I open for 250 cups?": 7,
+            "Do we have more sencha or more rooibos?": "rooibos",
+            "Which tea do we have the least of?": "sencha",
+            "How many packets are in the cupboard altogether?": 61,
+            "Buy 9 packets of assam.": [("buy_packets", "assam", 9)],
+            "Buy 15 packets of each tea that has fewer than 8 left.": [
+                ("buy_packets", "rooibos", 15),
+                ("buy_packets", "sencha", 15),
             ],
-            "If there are at least 25 tins of crimson, mix 2 more, and otherwise 15.": [
-                ("mix_tins", "crimson", 2)
+            "If there are at least 30 packets of jasmine, buy 3 more, and otherwise 12.": [
+                ("buy_packets", "jasmine", 3)
             ],
         },
-        [mix_tins],
-        [PAINT],
+        [buy_packets],
+        [TEA],
     ),
     ToolSet(
-        "gym",
-        [gym_members, monthly_fee],
+        "flats",
+        [tenants, monthly_rent],
         {
-            "What does a year of the gold plan cost with 10% off?": 594,
-            "How much do the basic members owe in total?": 75,
-            "Who has come fewer than 5 times this month?": {"Hamid", "Kenji"},
-            "What do all the members pay in fees each month?": 185,
-            "Which plan has more visits in total?": "basic",
-            "Remind the members who owe money, and give the others 5 euros of credit.": [
-                *(("send_reminder", number) for number in (202, 204, 205)),
-                *(("give_credit", number, 5) for number in (201, 203)),
+            "What does a year in a large flat cost with 5% off?": 10830,
+            "How much are the tenants of small flats in arrears in total?": 370,
+            "Who has asked for more than 3 repairs this year?": {"Bashir", "Dario"},
+            "What do all the tenants pay in rent each month?": 3700,
+            "Which size of flat has had more repairs in total?": "small",
+            "Send a notice to the tenants in arrears, and give the others a rebate of 20 euros.": [
+                *(("send_notice", flat) for flat in (302, 304, 305)),
+                *(("give_rebate", flat, 20) for flat in (301, 303)),
             ],
-            "Give Joy 12 euros of credit.": [("give_credit", 203, 12)],
+            "Give Celia a rebate of 45 euros.": [("give_rebate", 303, 45)],
         },
-        [send_reminder, give_credit],
-        [[each[field] for each in MEMBERS.values()] for field in ("name", "plan")],
+        [send_notice, give_rebate],
+        [[each[field] for each in TENANTS.values()] for field in ("name", "size")],
     ),
 ]

@@ -1,4 +1,4 @@
-"""Six more tool sets with lists and effects, on which the prompt is tuned too."""
+"""More tool sets on which the small model's prompts are tuned."""
 
 from dataclasses import dataclass
 
@@ -8,315 +8,334 @@ from typing_extensions import TypedDict
 from benchmarks.tasks.scoring import ToolSet, find, records
 
 
-class Loan(TypedDict):
-    id: int
-    title: str
-    member: str
-    days_overdue: int
+class Animal(TypedDict):
+    name: str
+    species: str
+    age: int
+    vaccinated: bool
 
 
-LOANS = records(
-    "id title member days_overdue",
-    (31, "Salt Harbour", "Ines", 0),
-    (32, "Night Orchard", "Tomas", 19),
-    (33, "Glass Tide", "Wei", 4),
-    (34, "Iron Meadow", "Tomas", 0),
-    (35, "Paper Moths", "Odile", 26),
-    (36, "Low Country", "Wei", 9),
+ANIMALS = records(
+    "name species age vaccinated",
+    ("Biscuit", "dog", 7, True),
+    ("Mochi", "cat", 2, False),
+    ("Rufus", "dog", 1, False),
+    ("Tansy", "cat", 11, True),
+    ("Ziggy", "dog", 4, True),
+    ("Olive", "cat", 5, False),
 )
 
 
-def list_loans() -> list[Loan]:
-    """All the books that are on loan."""
-    return list(LOANS.values())
+def list_animals() -> list[Animal]:
+    """The animals in the shelter. Each is a dog or a cat."""
+    return list(ANIMALS.values())
 
 
-def page_count(title: str) -> int:
-    """The number of pages of a book."""
-    titles = [each["title"] for each in list_loans()]
-    return find(dict(zip(titles, (420, 256, 180, 310, 96, 505), strict=True)), title)
+def daily_food_grams(name: str) -> int:
+    """How many grams of food an animal gets in a day."""
+    return find(dict(zip(ANIMALS, (380, 60, 240, 55, 450, 70), strict=True)), name)
 
 
-def renew_loan(loan_id: int) -> str:
-    """Extend a loan by two weeks."""
-    return f"Renewed {find(LOANS, loan_id)['title']}."
+def book_vaccination(name: str) -> str:
+    """Book an animal in with the vet for its vaccination."""
+    return f"Booked {find(ANIMALS, name)['name']}."
 
 
-def charge_fine(loan_id: int, amount: float) -> str:
-    """Charge a fine, in euros, on a loan."""
-    return f"Charged {find(LOANS, loan_id)['member']}."
+def offer_for_adoption(name: str) -> str:
+    """Put an animal on the adoption page."""
+    return f"Listed {find(ANIMALS, name)['name']}."
 
 
-SERVERS = records(
-    "name region disk_percent healthy",
-    ("atlas", "east", 91, True),
-    ("birch", "west", 47, False),
-    ("comet", "east", 63, True),
-    ("delta", "west", 88, True),
-    ("ember", "east", 38, False),
+VANS = records(
+    "plate depot km charge_percent in_use",
+    ("KV11", "north", 48000, 82, True),
+    ("KV24", "south", 121000, 15, False),
+    ("LM30", "north", 97000, 28, False),
+    ("LM47", "south", 23000, 21, True),
+    ("PT58", "north", 110000, 64, False),
 )
 
 
-class Status(BaseModel):
-    region: str
-    disk_percent: int
-    healthy: bool
+class Van(BaseModel):
+    depot: str
+    km: int
+    charge_percent: int
+    in_use: bool
 
 
-def server_names() -> list[str]:
-    """The names of our servers."""
-    return list(SERVERS)
+def van_plates() -> list[str]:
+    """The number plates of our electric vans."""
+    return list(VANS)
 
 
-def server_status(name: str) -> Status:
-    """The state of a server. Its region is east or west."""
-    return Status(**find(SERVERS, name))
+def van_details(plate: str) -> Van:
+    """A van's depot (north or south), its mileage and its state."""
+    return Van(**find(VANS, plate))
 
 
-def restart_server(name: str) -> str:
-    """Restart a server."""
-    return f"{find(SERVERS, name)['name']} is restarting."
+def start_charging(plate: str) -> str:
+    """Start to charge a van."""
+    return f"{find(VANS, plate)['plate']} is charging."
 
 
-def clear_logs(name: str) -> str:
-    """Delete a server's old logs."""
-    return f"Cleared {find(SERVERS, name)['name']}."
+def book_service(plate: str) -> str:
+    """Book a van in at the garage."""
+    return f"Booked {find(VANS, plate)['plate']}."
 
 
 @dataclass
-class Flight:
-    code: str
+class Showing:
+    id: int
+    film: str
+    hour: int
     price: float
-    minutes: int
-    stops: int
+    free_seats: int
 
 
-FLIGHTS = {
-    "Porto": [Flight("PX1", 180, 150, 0), Flight("PX2", 95, 320, 1), Flight("PX3", 140, 165, 0)],
-    "Riga": [Flight("RG7", 210, 130, 0), Flight("RG8", 120, 290, 1), Flight("RG9", 260, 115, 0)],
+SHOWINGS = {
+    "Friday": [
+        Showing(71, "Red Canyon", 17, 8.0, 0),
+        Showing(72, "Moon Ferry", 19, 11.5, 42),
+        Showing(73, "Quiet Wolves", 21, 9.5, 3),
+    ],
+    "Saturday": [
+        Showing(81, "Moon Ferry", 14, 7.0, 25),
+        Showing(82, "Tin Garden", 18, 12.0, 60),
+        Showing(83, "Red Canyon", 22, 10.0, 9),
+    ],
 }
-CODES = {flight.code: flight for flights in FLIGHTS.values() for flight in flights}
+SHOWING_IDS = {showing.id: showing for day in SHOWINGS.values() for showing in day}
 
 
-def search_flights(destination: str) -> list[Flight]:
-    """Tomorrow's flights to a city. Prices are in euros, for one person."""
-    return find(FLIGHTS, destination)
+def showings(day: str) -> list[Showing]:
+    """The cinema's programme for a day, such as Friday. Hours are on the 24-hour clock."""
+    return find(SHOWINGS, day)
 
 
-def bag_fee() -> float:
-    """What one checked bag costs, in euros."""
-    return 35.0
+def popcorn_price() -> float:
+    """What a box of popcorn costs."""
+    return 4.5
 
 
-def book_flight(code: str) -> str:
-    """Book a seat on a flight."""
-    return f"Booked {find(CODES, code).code}."
+def reserve_seats(showing_id: int, seats: int) -> str:
+    """Reserve seats for a showing."""
+    return f"Reserved for {find(SHOWING_IDS, showing_id).film}."
 
 
-STUDENTS = records(
-    "name year score",
-    ("Amara", 2, 81),
-    ("Bruno", 1, 46),
-    ("Celia", 2, 58),
-    ("Dmitri", 1, 93),
-    ("Esme", 2, 39),
-    ("Farid", 1, 67),
-)
-
-
-class Student(TypedDict):
+class File(TypedDict):
     name: str
-    year: int
-    score: int
+    owner: str
+    size_mb: float
+    days_unused: int
+    shared: bool
 
 
-def exam_results() -> list[Student]:
-    """Each student's year of study and exam score."""
-    return list(STUDENTS.values())
-
-
-def absences(student: str) -> int:
-    """How many lessons a student has missed."""
-    return find(dict(zip(STUDENTS, (1, 7, 0, 2, 3, 6), strict=True)), student)
-
-
-def schedule_resit(student: str) -> str:
-    """Enter a student for a second exam."""
-    return f"Entered {find(STUDENTS, student)['name']}."
-
-
-def issue_certificate(student: str) -> str:
-    """Issue a student's certificate."""
-    return f"Issued to {find(STUDENTS, student)['name']}."
-
-
-MOISTURE = {"tomato": 22, "basil": 48, "pepper": 17, "lettuce": 61}
-
-
-def beds():
-    """Returns the names of the beds in the greenhouse."""
-    return list(MOISTURE)
-
-
-def soil_moisture(bed: str):
-    """Returns the moisture of a bed's soil, in percent."""
-    return find(MOISTURE, bed)
-
-
-def tank_litres():
-    """Returns the litres of water that are in the tank."""
-    return 130
-
-
-def water_bed(bed: str, litres: int):
-    """Waters a bed."""
-    find(MOISTURE, bed)
-    return "Watered."
-
-
-class Claim(TypedDict):
-    ref: str
-    employee: str
-    category: str
-    amount: float
-    has_receipt: bool
-
-
-CLAIMS = records(
-    "ref employee category amount has_receipt",
-    ("E1", "Noor", "travel", 240.0, True),
-    ("E2", "Emil", "meals", 38.5, False),
-    ("E3", "Noor", "meals", 61.5, True),
-    ("E4", "Sana", "travel", 410.0, False),
-    ("E5", "Emil", "equipment", 150.0, True),
+FILES = records(
+    "name owner size_mb days_unused shared",
+    ("roadmap", "Hana", 12.0, 3, True),
+    ("backup", "Ivo", 840.0, 400, False),
+    ("photos", "Hana", 615.0, 95, False),
+    ("payroll", "Ivo", 4.5, 20, True),
+    ("webinar", "Lucia", 720.0, 380, True),
 )
 
 
-def pending_claims() -> list[Claim]:
-    """The expense claims that wait for a decision. Categories: travel, meals, equipment."""
-    return list(CLAIMS.values())
+def drive_files() -> list[File]:
+    """The files on the team's drive."""
+    return list(FILES.values())
 
 
-def budget(category: str) -> float:
-    """This month's budget for a category of expenses."""
-    return find({"travel": 900.0, "meals": 80.0, "equipment": 500.0}, category)
+def quota_mb(owner: str) -> float:
+    """How many MB a person may keep on the drive."""
+    return find({"Hana": 1000.0, "Ivo": 2000.0, "Lucia": 750.0}, owner)
 
 
-def approve_claim(ref: str) -> str:
-    """Approve an expense claim."""
-    return f"Approved {find(CLAIMS, ref)['ref']}."
+def archive_file(name: str) -> str:
+    """Move a file to the archive."""
+    return f"Archived {find(FILES, name)['name']}."
 
 
-def reject_claim(ref: str) -> str:
-    """Reject an expense claim."""
-    return f"Rejected {find(CLAIMS, ref)['ref']}."
+def stop_sharing(name: str) -> str:
+    """Make a file private."""
+    return f"{find(FILES, name)['name']} is private."
+
+
+PAINT = {"ochre": 14, "teal": 3, "crimson": 27, "ivory": 6}
+
+
+def colours():
+    """Gives the names of the paint colours that the shop sells."""
+    return list(PAINT)
+
+
+def tins_in_stock(colour: str):
+    """Gives the number of tins of a colour that are on the shelf."""
+    return find(PAINT, colour)
+
+
+def square_metres_per_tin():
+    """Gives the area of wall that one tin covers."""
+    return 12
+
+
+def mix_tins(colour: str, tins: int):
+    """Mixes new tins of a colour."""
+    find(PAINT, colour)
+    return "Mixed."
+
+
+class Member(TypedDict):
+    number: int
+    name: str
+    plan: str
+    visits: int
+    owes: float
+
+
+MEMBERS = records(
+    "number name plan visits owes",
+    (201, "Greta", "gold", 18, 0.0),
+    (202, "Hamid", "basic", 0, 25.0),
+    (203, "Joy", "basic", 22, 0.0),
+    (204, "Kenji", "gold", 3, 110.0),
+    (205, "Lars", "basic", 8, 50.0),
+)
+
+
+def gym_members() -> list[Member]:
+    """The members, with their visits this month and the euros that they owe."""
+    return list(MEMBERS.values())
+
+
+def monthly_fee(plan: str) -> float:
+    """The fee of a plan, which is basic or gold."""
+    return find({"basic": 25.0, "gold": 55.0}, plan)
+
+
+def send_reminder(number: int) -> str:
+    """Remind a member to pay."""
+    return f"Reminded {find(MEMBERS, number)['name']}."
+
+
+def give_credit(number: int, euros: float) -> str:
+    """Add credit to a member's account."""
+    return f"Credited {find(MEMBERS, number)['name']}."
 
 
 TOOL_SETS = [
     ToolSet(
-        "library",
-        [list_loans, page_count],
+        "shelter",
+        [list_animals, daily_food_grams],
         {
-            "I read 30 pages a day. How many days will Salt Harbour take me?": 14,
-            "How many loans are overdue?": 4,
-            "Which books does Tomas have?": {"Night Orchard", "Iron Meadow"},
-            "Who has the book that is most overdue?": "Odile",
-            "How many pages do the books lent to Wei have in total?": 685,
-            "Renew every loan that is not overdue.": [("renew_loan", 31), ("renew_loan", 34)],
-            "Fine each loan that is more than 14 days overdue, at 0.5 euros for each day "
-            "overdue.": [("charge_fine", 32, 9.5), ("charge_fine", 35, 13)],
-        },
-        [renew_loan, charge_fine],
-        [[each[field] for each in LOANS.values()] for field in ("title", "member")],
-    ),
-    ToolSet(
-        "servers",
-        [server_names, server_status],
-        {
-            "How full is the disk of comet, in percent?": 63,
-            "Which servers are not healthy?": {"birch", "ember"},
-            "Which server has the emptiest disk?": "ember",
-            "What is the average disk use in the east region?": 64,
-            "Restart delta if it is not healthy.": [],
-            "Clear the logs on all servers whose disk is over 85% full.": [
-                ("clear_logs", "atlas"),
-                ("clear_logs", "delta"),
+            "How many grams does Ziggy eat in two weeks?": 6300,
+            "How many animals have not been vaccinated?": 3,
+            "Which cats are older than 3?": {"Tansy", "Olive"},
+            "Which is the oldest dog?": "Biscuit",
+            "How much food do the cats get each day, all together?": 185,
+            "Book a vaccination for every cat that has not had one.": [
+                ("book_vaccination", "Mochi"),
+                ("book_vaccination", "Olive"),
             ],
-            "Restart the unhealthy servers in the west.": [("restart_server", "birch")],
-        },
-        [restart_server, clear_logs],
-        [SERVERS],
-    ),
-    ToolSet(
-        "flights",
-        [search_flights, bag_fee],
-        {
-            "What do 3 checked bags cost?": 105,
-            "How many direct flights are there to Riga?": 2,
-            "Which flight to Porto is the fastest?": "PX1",
-            "What does the cheapest flight to Riga cost with one bag?": 155,
-            "Is it cheaper to fly to Riga or to Porto? Name the city.": "Porto",
-            "Book the cheapest direct flight to Porto.": [("book_flight", "PX3")],
-            "Book the fastest flight to Riga, but only if it costs less than 250 euros.": [],
-        },
-        [book_flight],
-        [CODES, FLIGHTS],
-    ),
-    ToolSet(
-        "exams",
-        [exam_results, absences],
-        {
-            "How many more lessons has Bruno missed than Esme?": 4,
-            "What is the mean score of the first-year students?": 68.67,
-            "Who has the best score in year 2?": "Amara",
-            "Which students have missed more than 5 lessons?": {"Bruno", "Farid"},
-            "What is the gap between the highest and the lowest score?": 54,
-            "Schedule a resit for everyone who scored below 50.": [
-                ("schedule_resit", "Bruno"),
-                ("schedule_resit", "Esme"),
-            ],
-            "Give a certificate to each student with at least 60 points and fewer than 5 "
-            "absences.": [("issue_certificate", "Amara"), ("issue_certificate", "Dmitri")],
-        },
-        [schedule_resit, issue_certificate],
-        [STUDENTS],
-    ),
-    ToolSet(
-        "greenhouse",
-        [beds, soil_moisture, tank_litres],
-        {
-            "How many full 12-litre cans can I fill from the tank?": 10,
-            "Which is wetter, the basil or the lettuce?": "lettuce",
-            "Which bed is the driest?": "pepper",
-            "How many beds have a moisture above 20%?": 3,
-            "Give the basil 4 litres.": [("water_bed", "basil", 4)],
-            "Water every bed that is under 30% with 5 litres.": [
-                ("water_bed", "tomato", 5),
-                ("water_bed", "pepper", 5),
-            ],
-            "If the tank has over 200 litres, give the tomato bed 10 litres, and otherwise 3.": [
-                ("water_bed", "tomato", 3)
+            "Offer the vaccinated animals that are under 10 years old for adoption.": [
+                ("offer_for_adoption", "Biscuit"),
+                ("offer_for_adoption", "Ziggy"),
             ],
         },
-        [water_bed],
-        [MOISTURE],
+        [book_vaccination, offer_for_adoption],
+        [ANIMALS],
     ),
     ToolSet(
-        "expenses",
-        [pending_claims, budget],
+        "vans",
+        [van_plates, van_details],
         {
-            "What would the meals budget be after a 15% increase?": 92,
-            "How much has Noor claimed in all?": 301.5,
-            "Who has a claim without a receipt?": {"Emil", "Sana"},
-            "How much of the travel budget is left if all travel claims are paid?": 250,
-            "Which category has the highest total of claims?": "travel",
-            "Approve the claims that have a receipt, and reject the others.": [
-                *(("approve_claim", ref) for ref in ("E1", "E3", "E5")),
-                *(("reject_claim", ref) for ref in ("E2", "E4")),
+            "How many km has LM30 done?": 97000,
+            "Which vans are being used right now?": {"KV11", "LM47"},
+            "Which van has the lowest battery?": "KV24",
+            "What is the average mileage of the vans at the north depot?": 85000,
+            "Charge KV11 if its battery is below 50%.": [],
+            "Book a service for all vans that have done more than 100,000 km.": [
+                ("book_service", "KV24"),
+                ("book_service", "PT58"),
             ],
-            "Approve Emil's equipment claim.": [("approve_claim", "E5")],
+            "Charge the idle vans that are under 30%.": [
+                ("start_charging", "KV24"),
+                ("start_charging", "LM30"),
+            ],
         },
-        [approve_claim, reject_claim],
-        [[each[field] for each in CLAIMS.values()] for field in ("employee", "category")],
+        [start_charging, book_service],
+        [VANS],
+    ),
+    ToolSet(
+        "cinema",
+        [showings, popcorn_price],
+        {
+            "What do 4 boxes of popcorn cost?": 18,
+            "How many of Saturday's showings start after 16:00?": 2,
+            "Which film is sold out on Friday?": "Red Canyon",
+            "What do two tickets for Moon Ferry on Friday cost, with one popcorn?": 27.5,
+            "Are there more free seats on Friday or on Saturday? Name the day.": "Saturday",
+            "Reserve 2 seats for the cheapest Friday showing that is not sold out.": [
+                ("reserve_seats", 73, 2)
+            ],
+            "Reserve 12 seats for the last showing on Saturday, but only if it has room.": [],
+        },
+        [reserve_seats],
+        [sorted({showing.film for showing in SHOWING_IDS.values()}), SHOWINGS],
+    ),
+    ToolSet(
+        "drive",
+        [drive_files, quota_mb],
+        {
+            "How much larger is Ivo's quota than Lucia's?": 1250,
+            "How many MB do the shared files take up?": 736.5,
+            "Who owns the largest file?": "Ivo",
+            "Which files are private?": {"backup", "photos"},
+            "How much of her quota does Hana have left?": 373,
+            "Archive the files that nobody has used for over a year.": [
+                ("archive_file", "backup"),
+                ("archive_file", "webinar"),
+            ],
+            "Stop sharing Ivo's shared files.": [("stop_sharing", "payroll")],
+        },
+        [archive_file, stop_sharing],
+        [FILES, ["Hana", "Ivo", "Lucia"]],
+    ),
+    ToolSet(
+        "paint",
+        [colours, tins_in_stock, square_metres_per_tin],
+        {
+            "How many tins must I buy for 50 square metres of wall?": 5,
+            "Do we have more ivory or more teal?": "ivory",
+            "Which colour do we have the most of?": "crimson",
+            "How many tins are in stock altogether?": 50,
+            "Mix 8 tins of ochre.": [("mix_tins", "ochre", 8)],
+            "Mix 20 tins of each colour that has fewer than 10 left.": [
+                ("mix_tins", "teal", 20),
+                ("mix_tins", "ivory", 20),
+            ],
+            "If there are at least 25 tins of crimson, mix 2 more, and otherwise 15.": [
+                ("mix_tins", "crimson", 2)
+            ],
+        },
+        [mix_tins],
+        [PAINT],
+    ),
+    ToolSet(
+        "gym",
+        [gym_members, monthly_fee],
+        {
+            "What does a year of the gold plan cost with 10% off?": 594,
+            "How much do the basic members owe in total?": 75,
+            "Who has come fewer than 5 times this month?": {"Hamid", "Kenji"},
+            "What do all the members pay in fees each month?": 185,
+            "Which plan has more visits in total?": "basic",
+            "Remind the members who owe money, and give the others 5 euros of credit.": [
+                *(("send_reminder", number) for number in (202, 204, 205)),
+                *(("give_credit", number, 5) for number in (201, 203)),
+            ],
+            "Give Joy 12 euros of credit.": [("give_credit", 203, 12)],
+        },
+        [send_reminder, give_credit],
+        [[each[field] for each in MEMBERS.values()] for field in ("name", "plan")],
     ),
 ]
