@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 _STORED_AS = {"F32": np.float32, "F16": np.float16, "BF16": np.uint16}
 _TRAINING_TAG = re.compile(r"\s*{% (?:end)?generation %}")
+_TODAY = re.compile(r'{{- "Today Date: ".*}}')
+"""At the top of every prompt, it would have the worked examples read again each day."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ def _add_chat_template(writer: gguf.GGUFWriter, folder: Path) -> None:
     if "enable_thinking" in template:  # on a CPU, that would take minutes for each reply
         template = "{%- set enable_thinking = false -%}" + template
     if template:
-        writer.add_chat_template(_TRAINING_TAG.sub("", template))
+        writer.add_chat_template(_TODAY.sub("", _TRAINING_TAG.sub("", template)))
 
 
 def _add_weights(

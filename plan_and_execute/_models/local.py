@@ -6,17 +6,21 @@ import secrets
 import sys
 import threading
 import time
-import weakref
 from collections.abc import Callable, Mapping
+from concurrent.futures import wait
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from plan_and_execute._models.env import read_settings
-from plan_and_execute._models.providers import SLOW_TIMEOUT, read_number, separate_client
+from plan_and_execute._models.prefixes import Prefixes
+from plan_and_execute._models.providers import read_number, separate_client
 from plan_and_execute._plan.errors import ConfigurationError, import_extra
 from plan_and_execute._plan.limits import LOCAL_CONTEXT_TOKENS
+from plan_and_execute._runtime import threads
 from plan_and_execute._runtime.context import JobContext, current_context
+from plan_and_execute._runtime.modes import Mode
 
 if TYPE_CHECKING:
     from langchain_openai import ChatOpenAI
@@ -26,33 +30,10 @@ logger = logging.getLogger(__name__)
 _SMALL_BELOW = 5e9  # parameters
 _REPLY_TOKENS = 1024
 _PROMPT_CACHE_MIB = 2048
+_BATCH_TOKENS = 128
+"""The server reports its progress only between batches."""
+_WATCH_SECONDS = 1.0
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
-
-
-class _Queue:
-    """The server answers one request at a time. A step's wait for it is not the step's own time."""
-
-    def __init__(self) -> None:
-        self._waiting: weakref.WeakKeyDictionary[Any, JobContext] = weakref.WeakKeyDictionary()
-        self._lock = threading.Lock()
-
-    def join(self, request: Any) -> None:
-        if (context := current_context()) is not None:
-            with self._lock:
-                self._waiting[request] = context
-
-    def move_up(self, response: Any) -> None:
-        """A reply has begun, so `step_timeout` begins again for the requests behind it."""
-        with self._lock:
-            self._waiting.pop(response.request, None)
-            for context in self._waiting.values():
-                context.last_try_began = time.monotonic()
-
-    async def ajoin(self, request: Any) -> None:
-        self.join(request)
-
-    async def amove_up(self, response: Any) -> None:
-        self.move_up(response)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,8 +44,25 @@ class _Server:
     key: str = field(repr=False)
     parameters: int
     supports_tools: bool
-    context_tokens: int = LOCAL_CONTEXT_TOKENS
-    queue: _Queue = field(default_factory=_Queue)
+    context_tokens: int
+    http: Any = field(repr=False)
+    """Our own client for it."""
+    prefixes: Prefixes
+
+    def before(self, request: Any) -> None:
+        if (context := current_context()) is not None:
+            threads.submit(lambda: self._watch(context))
+        self.prefixes.load_for(request.content)
+
+    async def abefore(self, request: Any) -> None:
+        await Mode.ASYNC.call(self.before, None, request)
+
+    def _watch(self, context: JobContext) -> None:
+        """`step_timeout` begins again whenever the server gets on, with this request or another."""
+        last = None
+        while not wait([context.stop], _WATCH_SECONDS).done and context.models.running:
+            if (progress := self.http.get("/slots").content) != last:
+                last, context.last_try_began = progress, time.monotonic()
 
 
 _servers: dict[Path, _Server] = {}
@@ -91,7 +89,7 @@ def load_local(
     """
     for module in ("xllamacpp", "gguf", "huggingface_hub", "filelock"):
         import_extra(module, "local")
-    from plan_and_execute._models.weights import WeightFinder
+    from plan_and_execute._models.weights import WeightFinder, cache_folder
 
     settings = read_settings()
     max_tokens = read_number(settings, "PLAN_AND_EXECUTE_LOCAL_MAX_TOKENS", int, least=1)
@@ -100,16 +98,16 @@ def load_local(
     with _starting:
         if path not in _servers:
             (notify or logger.info)(f"Loading {name}.")
-            _servers[path] = _start(path, settings)
+            _servers[path] = _start(path, cache_folder() / "prompts", settings)
     return _connect(_servers[path], name, max_tokens or _REPLY_TOKENS)
 
 
-def _start(path: Path, settings: Mapping[str, str]) -> _Server:
+def _start(path: Path, prompts: Path, settings: Mapping[str, str]) -> _Server:
     import openai
 
     llama = import_extra("xllamacpp", "local")
     key = secrets.token_urlsafe()
-    threads = read_number(settings, "PLAN_AND_EXECUTE_LOCAL_THREADS", int, least=1)
+    cores = read_number(settings, "PLAN_AND_EXECUTE_LOCAL_THREADS", int, least=1)
     context = read_number(settings, "PLAN_AND_EXECUTE_LOCAL_CONTEXT", int, least=256)
     params = llama.CommonParams()
     params.model.path = str(path)
@@ -117,7 +115,10 @@ def _start(path: Path, settings: Mapping[str, str]) -> _Server:
     params.hostnames, params.port, params.api_keys = ["127.0.0.1"], 0, [key]
     params.ui, params.verbosity = False, -1
     params.n_ctx, params.cache_ram_mib = context or LOCAL_CONTEXT_TOKENS, _PROMPT_CACHE_MIB
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads or _default_threads()
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = cores or _default_threads()
+    params.n_batch, params.slot_save_path = _BATCH_TOKENS, f"{prompts}{os.sep}"
+    with suppress(OSError):  # then every process reads the examples
+        prompts.mkdir(parents=True, exist_ok=True)
     try:
         handle = llama.Server(params)
     except RuntimeError:
@@ -126,13 +127,14 @@ def _start(path: Path, settings: Mapping[str, str]) -> _Server:
             "if it is damaged, delete it and download it again."
         ) from None
     url = handle.listening_address
-    headers = {"Authorization": f"Bearer {key}"}
-    with openai.DefaultHttpxClient(base_url=url, headers=headers, trust_env=False) as http:
-        size = http.get("/v1/models").json()["data"][0]["meta"]["n_params"]
-        template = http.get("/props").json()["chat_template_caps"]
+    headers = {"Authorization": f"Bearer {key}", "Connection": "close"}
+    http = openai.DefaultHttpxClient(base_url=url, headers=headers, trust_env=False, timeout=None)
+    size = http.get("/v1/models").json()["data"][0]["meta"]["n_params"]
+    template = http.get("/props").json()["chat_template_caps"]
     # The server reads calls in a reply only if the template shows how they are written.
     supports_tools = template["supports_tools"] and template["supports_tool_calls"]
-    return _Server(handle, url, key, size, supports_tools, params.n_ctx)
+    prefixes = Prefixes(http, prompts, f"{path} {path.stat().st_mtime_ns}")
+    return _Server(handle, url, key, size, supports_tools, params.n_ctx, http, prefixes)
 
 
 def _default_threads() -> int:
@@ -160,16 +162,16 @@ def _connect(server: _Server, name: str, max_tokens: int) -> "ChatOpenAI":
     }
     # No proxy may come between us and loopback, and no connection may outlive its event loop.
     direct: dict[str, Any] = {"trust_env": False, "headers": {"Connection": "close"}}
-    hooks: Any = {"request": [server.queue.join], "response": [server.queue.move_up]}
-    async_hooks: Any = {"request": [server.queue.ajoin], "response": [server.queue.amove_up]}
+    hooks: Any = {"request": [server.before]}
+    async_hooks: Any = {"request": [server.abefore]}
     return separate_client(
         name,
         f"{server.url}/v1",
         server.key,
         temperature=0,
         max_tokens=max_tokens,
-        timeout=SLOW_TIMEOUT,
-        stream_chunk_timeout=SLOW_TIMEOUT,
+        timeout=None,  # it is silent while it reads, for as long as that takes
+        stream_chunk_timeout=None,
         metadata={"plan_and_execute": traits},
         http_socket_options=(),
         http_client=openai.DefaultHttpxClient(**direct, event_hooks=hooks),

@@ -108,8 +108,12 @@ class WeightFinder:
         return Path(paths[-1]).parents[files[-1].count("/")]
 
 
+def cache_folder() -> Path:
+    return Path(constants.HF_ASSETS_CACHE, "plan-and-execute")
+
+
 def _cache_stem(spec: str) -> Path:
-    return Path(constants.HF_ASSETS_CACHE, "plan-and-execute", re.sub(r"[^\w.-]", "--", spec))
+    return cache_folder() / re.sub(r"[^\w.-]", "--", spec)
 
 
 def _cached(spec: str) -> Path | None:

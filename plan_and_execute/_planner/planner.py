@@ -282,7 +282,7 @@ class Planner:
         if not self._is_stock:  # the notes end up in its `{tools}`, but may need masking
             opening: list[BaseMessage] = [HumanMessage(work.notes)]
         elif self._is_guided(work):
-            system = _joined(small_models.INSTRUCTIONS, self.system_prompt)
+            system = joined_prompts(self.system_prompt)
             opening = [system, *_turns([small_models.introduction(work.notes)])]
         else:
             opening = [_joined(work.instructions, self.system_prompt)]
@@ -338,12 +338,12 @@ class Planner:
             given = await mode.method(self.prompt, "invoke", variables)
             return sendable(given.messages) if isinstance(given, ChatPromptValue) else given
         if self._is_guided(work):
-            # The tools come last, so that the model's prompt cache serves all before them.
-            system, first, *rest = messages_in(request, small_models.INSTRUCTIONS)
+            # All that varies comes last, so that the model's prompt cache serves all before it.
+            theirs, (first, *later) = request.system_message, request.messages
             listed = tools.text if tools.is_partial else small_models.describe_tools(tools.settings)
-            introduction = HumanMessage(_lines(listed, first.text))
-            system = _with_text(system, "\n")
-            return sendable([system, *_turns(small_models.EXAMPLES), introduction, *rest])
+            introduction = HumanMessage(_lines(listed, first.text, theirs.text if theirs else None))
+            ours = SystemMessage(f"{small_models.INSTRUCTIONS}\n")
+            return sendable([ours, *_turns(small_models.EXAMPLES), introduction, *later])
         system, *rest = messages_in(request, work.instructions)
         if work.shows_only_routines:
             return sendable(ready(request, [system, *rest]))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._models.prefixes import FIXED
 from plan_and_execute._planner import prompts
 
 INSTRUCTIONS = (
@@ -32,7 +33,9 @@ _SECOND_TRY = {"temperature": 0.7, "seed": 0}
 
 
 def held_to_programs(model: Any, *, is_second_try: bool) -> Any:
-    return model.bind(extra_body={"grammar": _GRAMMAR}, **(_SECOND_TRY if is_second_try else {}))
+    """For a request that begins with `INSTRUCTIONS` and `EXAMPLES`, which the server may keep."""
+    body = {"grammar": _GRAMMAR, FIXED: 1 + 2 * len(EXAMPLES)}
+    return model.bind(extra_body=body, **(_SECOND_TRY if is_second_try else {}))
 
 
 def describe_tools(settings: RunSettings) -> str:

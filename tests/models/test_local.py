@@ -11,8 +11,10 @@ import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 
 from plan_and_execute import Executor, Limits, Plan, Step, create_plan_and_execute_agent
+from plan_and_execute._models import local
 from plan_and_execute._models.resolve import resolve_model
 from plan_and_execute._planner import small_models
+from plan_and_execute._runtime import threads
 from plan_and_execute.events import AnswerToken
 from tests.models import tiny_examples
 
@@ -59,8 +61,12 @@ def test_it_plans_from_any_event_loop(llm):
         assert 731 in asyncio.run(agent.arun("How deep is Lake Ost?")).outputs.values()
 
 
+def held_to_grammar(llm, **options):
+    return llm.bind(extra_body={"grammar": small_models._GRAMMAR}, **options)
+
+
 def test_the_server_holds_it_to_the_grammar(llm):
-    held = small_models.held_to_programs(llm, is_second_try=True)
+    held = held_to_grammar(llm, temperature=0.7, seed=0)
     first, *lines = held.invoke("Write a long story with many paragraphs.").text.splitlines()
     assert first.startswith("# ") and "" not in lines
     assert not any(line.startswith(("answer(", "#")) for line in lines[:-1])
@@ -77,9 +83,35 @@ def test_the_server_holds_it_to_the_grammar(llm):
 def test_the_grammar_lets_a_branch_end_the_reply_but_no_loop_answer(llm, program, is_allowed):
     text = f"# copy\n{program}"
     turns = [("user", "Again."), ("assistant", text)] * 4
-    held = small_models.held_to_programs(llm, is_second_try=False)
+    held = held_to_grammar(llm)
     assert llm.invoke([*turns, ("user", "Again.")]).text == text
     assert (held.invoke([*turns, ("user", "Again.")]).text == text) == is_allowed
+
+
+def test_a_new_process_does_not_read_a_fixed_start_again(llm, tmp_path):
+    [weights] = (path for path in local._servers if path.stem.endswith(llm.model_name))
+    code = (
+        "from plan_and_execute._models.resolve import resolve_model\n"
+        f"llm = resolve_model({f'local:{weights}'!r})\n"
+        "for word in 'apple', 'pear', 'apple':\n"
+        "    said = [('system', f'{word} ' * 100), ('user', 'Hello.')]\n"
+        "    reply = llm.invoke(said, max_tokens=1, extra_body={'fixed_messages': 1})\n"
+        "    print(reply.usage_metadata['input_token_details']['cache_read'])"
+    )
+    env, saved = os.environ | {"HF_ASSETS_CACHE": str(tmp_path)}, []
+    for _ in range(2):
+        done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=env)
+        assert [int(cached) > 100 for cached in done.stdout.split()] == [True] * 3
+        saved.append({file: file.stat().st_mtime_ns for file in tmp_path.rglob("*.bin")})
+    assert saved[0] == saved[1] and len(saved[0]) == 2  # a start that is read again is saved again
+
+
+def test_the_server_reports_its_progress_while_it_reads(llm):
+    [server] = (each for path, each in local._servers.items() if path.stem.endswith(llm.model_name))
+    reading, reports = threads.submit(lambda: llm.invoke("apple " * 600, max_tokens=1)), set()
+    while not reading.done():
+        reports.add(server.http.get("/slots").content)
+    assert reading.result() and len(reports) >= 4
 
 
 def test_an_agent_step_gets_its_tools_as_text(llm):

@@ -4,6 +4,7 @@ import datetime
 import threading
 
 import pytest
+from langchain.agents.middleware import dynamic_prompt
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.stores import InMemoryStore
@@ -273,3 +274,21 @@ def test_a_tag_or_a_fence_in_a_string_reaches_the_tool(text):
 def test_a_reply_whose_code_would_be_left_out_goes_back(reply):
     with pytest.raises(PlanError, match=r"several places|only defines"):
         program_in(reply)
+
+
+@pytest.mark.parametrize("is_from_middleware", [False, True])
+def test_the_start_that_a_small_models_server_keeps_has_nothing_of_the_users(is_from_middleware):
+    class Listener(BaseCallbackHandler, list):
+        def on_chat_model_start(self, serialized, messages, *, invocation_params, **kwargs):
+            fixed = invocation_params["extra_body"]["fixed_messages"]
+            self.append(([m.text for m in messages[0][:fixed]], messages[0][fixed].text))
+
+    model = ScriptedModel(planner=["answer(1)"] * 2, callbacks=[sent := Listener()])
+    model.metadata = {"plan_and_execute": {"small": True}}
+    own = {"system_prompt": "We rent vans."}
+    if is_from_middleware:
+        own = {"middleware": [dynamic_prompt(lambda request: "We rent vans.")]}
+    create_plan_and_execute_agent([], llm=model).run("Go.")
+    create_plan_and_execute_agent([Spy("pay").tool], llm=model, **own).run("Stop.")
+    (plain, _), (fixed, introduction) = sent
+    assert fixed == plain and "pay(" in introduction and introduction.endswith("We rent vans.")
