@@ -18,13 +18,15 @@ from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import CodeEnding, Failure, StepJob, ToolResult
 from plan_and_execute._engine.records import CodeEnded
 from plan_and_execute._engine.run_prompts import SEES_NO_MEDIA
+from plan_and_execute._engine.settings import RunSettings
 from plan_and_execute._engine.shortening import Shortener
 from plan_and_execute._gate.noticing import surprise_in
 from plan_and_execute._plan.python.library import ANSWER, ASK, INPUTS
 from plan_and_execute._plan.python.scope import Scope, outline
-from plan_and_execute._plan.python.syntax import OURS, at_line
+from plan_and_execute._plan.python.syntax import OURS, at_line, called_name
 from plan_and_execute._plan.resolving import is_large
 from plan_and_execute._plan.values.blocks import media_in, readable
+from plan_and_execute._plan.values.figures import is_figure
 from plan_and_execute._plan.values.rows import answer_text, rounded_text
 from plan_and_execute._plan.values.tables import is_table
 from plan_and_execute._plan.values.text import excerpt, length_cap
@@ -200,6 +202,10 @@ class _CodeRun:
         if not self._calls.is_as_first_seen(place, result):
             why = f"{request.name} gave other data than before, and its first result was not kept."
             raise CodeError(why, is_limit=True)
+        if is_table(result.value):
+            tree = self._scope.trees[-1].body[self._places.statement]
+            if request.name in _only_drawn(tree, self._context.settings):
+                request = replace(request, is_bare=True)
         if request.is_bare or self._reached[place] or result.failure:
             self._noted.append((request, result, place))
         return self._calls.recorded.give(session, request, place, result)
@@ -255,13 +261,13 @@ class _CodeRun:
     def _write_notes(self, code: Runnable, has_value: bool, *, has_failed: bool) -> None:
         """Add to the ending what the step did that its output does not show."""
         shortener, budget = Shortener(self._context.settings), self._context.settings.stored_chars
-        lines = self._call_lines(code, has_value)
+        lines = self._call_lines(code, has_value, shortener)
         if printed := "".join(self._session.printed).strip():
             lines.append((f"Printed: {printed}", False))
         if not has_value or self._ending.answer or self._context.settings.writes_programs:
             last = code.statements[self._places.statement]
             was_asked = last.reads if has_failed and ASK in last.reads else ()
-            for name, is_used in _usage(code, self._scope).items():
+            for name, is_used in _usage(code, self._scope, self._context.settings).items():
                 if (text := self._preview(name, is_used or has_failed, shortener)) is not None:
                     lines.append((f"{name} = {text}", is_used))
                     shortener.has_cut |= name in was_asked and len(text) > budget
@@ -278,11 +284,14 @@ class _CodeRun:
             data_names=self._data_names() if is_cut else (),
         )
 
-    def _call_lines(self, code: Runnable, has_value: bool) -> list[tuple[str, bool]]:
+    def _call_lines(
+        self, code: Runnable, has_value: bool, shortener: Shortener
+    ) -> list[tuple[str, bool]]:
         """Each noted call as it was made, with whether the code went on to use its result."""
         decisions = self._context.journal.transcript.decisions.items()
         edits = {key.place: each.value for key, each in decisions if each.is_edit}
         is_all_said = has_value and len(code.statements) == 1 and not self._has_ended
+        is_all_said &= not (is_figure(self._output) and self._context.settings.has_tables)
         lines = []
         for request, result, place in [] if is_all_said and len(self._noted) < 2 else self._noted:
             positional, named = self._values.restored(request.given)
@@ -290,7 +299,7 @@ class _CodeRun:
                 positional, named = [], edits[place]
             args = [*map(readable, positional)]
             args += [f"{k}={readable(v)}" for k, v in named.items() if request.kind == "tool"]
-            came = "skipped" if result.is_skipped else readable(result.value)
+            came = "skipped" if result.is_skipped else shortener.text_of(result.value)
             came = f"failed: {result.failure.message}" if result.failure else came
             call = f"{request.name}({excerpt(', '.join(args), 200)})"
             lines.append((f"{call} -> {came}", not request.is_bare))
@@ -301,9 +310,10 @@ class _CodeRun:
         if name not in self._values.names or (name == ANSWER and self._ending.answer):
             return None
         text = self._session.preview(name, self._context.settings.stored_chars)
-        if text is None or may_be_shape or len(text) > _LONGEST_SHAPE:
+        if text is None or len(text) > _LONGEST_SHAPE or not is_table(value := self._value(name)):
             return text
-        return shortener.text_of(value) if is_table(value := self._value(name)) else text
+        rows = shortener.text_of(value)
+        return text if may_be_shape and len(rows) > shortener.budget else rows
 
     def _data_names(self) -> tuple[str, ...]:
         names = sorted(outline(self._job.step.code).names & self._values.names)
@@ -317,15 +327,25 @@ class _CodeRun:
         return None
 
 
-def _usage(code: Runnable, scope: Scope) -> dict[str, bool]:
+def _usage(code: Runnable, scope: Scope, settings: RunSettings) -> dict[str, bool]:
     """Each variable that the code sets or changes, with whether it was read after that."""
     is_used: dict[str, bool] = {}
     for each, tree in zip(code.statements, scope.trees[-1].body, strict=True):
         changed = objects_changed([tree], scope)
         is_used |= dict.fromkeys([*each.assigns, *(changed or ())], False)
-        for name in is_used.keys() & (each.reads | each.binds):
+        for name in is_used.keys() & (each.reads - _only_drawn(tree, settings) | each.binds):
             is_used[name] = changed is not None and name not in {*each.binds, *changed}
     return is_used
+
+
+def _only_drawn(tree: ast.stmt, settings: RunSettings) -> set[str]:
+    """The variables and tools whose values the statement only passes to a tool that draws."""
+    calls = (each for each in ast.walk(tree) if settings.only_draws(called_name(each)))
+    drawn = {part for call in calls for part in ast.iter_child_nodes(call)}
+    drawn |= {part.value for part in drawn if isinstance(part, ast.keyword)}
+    drawn |= {part.func for part in drawn if isinstance(part, ast.Call)}
+    names = [each for each in ast.walk(tree) if isinstance(each, ast.Name)]
+    return {each.id for each in names} - {each.id for each in names if each not in drawn}
 
 
 def _answer_text(value: object) -> str | None:

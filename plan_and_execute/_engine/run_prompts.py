@@ -381,7 +381,8 @@ def result_entry(
 
 def _entries(run: RunState, shortener: Shortener, rounds: range | None = None) -> list[Entry]:
     """What came of each step, or of those of some rounds."""
-    used = used_by([state.step for state in run.with_status("completed")])
+    done = (state.step for state in run.with_status("completed"))
+    used = used_by([step for step in done if not run.settings.only_draws(step.tool)])
     departed, entries = departures(run), []
     for state in run.with_status("completed", "failed"):
         step, ending = state.step, run.code_ending(state)

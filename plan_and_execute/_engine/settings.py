@@ -16,6 +16,7 @@ from plan_and_execute._plan.python.scope import tools_called_by
 from plan_and_execute._plan.step import Step, StepStatus
 from plan_and_execute._plan.surprises import says_nothing_matches
 from plan_and_execute._plan.tools import ToolSpec
+from plan_and_execute._plan.values.tables import is_table
 from plan_and_execute._plan.values.text import to_text
 
 EDITION = 3
@@ -361,6 +362,16 @@ class RunSettings:
         has_budget = self.limits.max_model_calls is not None or self.limits.max_tokens is not None
         has_budget = has_budget or bool(self.call_limits)
         return 1 if has_budget and not self.jobs_share_memory else self.limits.max_concurrency
+
+    @cached_property
+    def has_tables(self) -> bool:
+        values = [*self.inputs.values(), *(kept.value for kept in self.earlier.values())]
+        is_returned = any("DataFrame" in (tool.returns or "") for tool in self.tools or ())
+        return is_returned or any(map(is_table, values))
+
+    def only_draws(self, tool: str | None) -> bool:
+        """No model sees a figure, so a result that such a tool was given is still unread."""
+        return self.edition > 2 and self.spec_of(tool or "").returns == "Figure"
 
     def hides(self, tool: str) -> bool:
         return self.is_scoped and tool not in self.tool_named

@@ -61,7 +61,8 @@ NOT_SEEN = "You had not seen the description of each tool in it. Check it agains
 LOOKED_UP = "The tools that you asked for are described by now, if they exist. Write the plan."
 _TABLES = (
     "Pass a table (DataFrame) whole to tools. Otherwise it is a list of records, with no pandas "
-    "methods, and its .name is a column."
+    "methods, and its .name is a column. A text parameter gets it as Markdown; for CSV, use code "
+    "with csv.DictWriter(out, table.columns) and writerows(table)."
 )
 _INPUT_CHARS, _LEAST_TABLE_CHARS, _MOST_RESULTS, _SHORT_TABLE_ROWS = 200, 600, 4, 20
 
@@ -102,7 +103,7 @@ def only_named(names: Iterable[str], is_python: bool) -> str:
 def describe_run(run: SharedRunData, is_python: bool, is_replan: bool) -> str:
     """What else about this run a plan must respect. It changes from run to run."""
     settings, lines = run.settings, []
-    has_tables = _has_tables(settings)
+    has_tables = settings.has_tables
     results = _tables_so_far(run, is_replan) if has_tables else []
     if not settings.can_scope_tools and not is_python:
         lines.append('Do not use "tools" or "code".')
@@ -164,12 +165,6 @@ def _tables_so_far(run: SharedRunData, is_replan: bool) -> list[tuple[int, Any]]
         found += [(c.step_id, c.result, _SHORT_TABLE_ROWS) for c in run.result().calls]
     tables = {id(v): (step, v) for step, v, rows in found if is_table(v) and len(v) > rows}
     return [*tables.values()][-_MOST_RESULTS:]
-
-
-def _has_tables(settings: RunSettings) -> bool:
-    values = [*settings.inputs.values(), *(kept.value for kept in settings.earlier.values())]
-    is_returned = any("DataFrame" in (tool.returns or "") for tool in settings.tools or ())
-    return is_returned or any(map(is_table, values))
 
 
 def today() -> str:

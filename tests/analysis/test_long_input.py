@@ -6,6 +6,7 @@ from langchain.agents.middleware import ModelFallbackMiddleware
 
 from plan_and_execute import Executor, Limits, PlanAndExecuteAgent, ProgramPlanner
 from plan_and_execute.testing import ScriptedModel, tool_call
+from plan_and_execute.tools import chart
 from tests.support.builders import Spy, agent_with, call, calls_to, plan, think
 
 HUGE = "word " * 50_000
@@ -299,3 +300,22 @@ def test_models_are_shown_an_edited_call_as_it_was_made(first):
     for asked in model.calls[1:]:
         assert 'note(x="new")' in asked.text
         assert "note(old)" not in asked.text and 'note(x="old")' not in asked.text
+
+
+@pytest.mark.parametrize(
+    ("program", "if_too_long"),
+    [
+        ("t = load()\nchart(t, 'line', 'x', 'y')", "partial"),
+        ("t = load(1 + 1)\nfigure = chart(table=t, kind='line', x='x', y='y')", "partial"),
+        ("chart(load(1 + 1), 'line', 'x', 'y')", "partial"),
+        ("t = load(1 + 1)\nlast = t[-1].x\nchart(t, 'line', 'x', 'y')", "completed"),
+    ],
+    ids=range(4),
+)
+@pytest.mark.parametrize("rows", [48, 30_000])
+def test_drawing_a_table_does_not_hide_its_rows(program, if_too_long, rows):
+    table = pd.DataFrame({"x": range(rows), "y": 7})
+    load = Spy("load", lambda x: table, read_only=True).tool
+    result, model = run_program(program, tools=[load, chart])
+    assert result.status == ("completed" if rows == 48 else if_too_long)
+    assert rows > 48 or all(f"| {n} | 7 |" in model.calls[-1].text for n in range(rows))
