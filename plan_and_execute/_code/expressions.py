@@ -75,7 +75,7 @@ _READ_TO_THE_END = ("list", "tuple", "set", "frozenset", "bytes")
 _READ_TO_THE_END_IN = ("statistics.", "collections.", "math.", "csv.", "itertools.product")
 _METHODS_THAT_READ_TO_THE_END = frozenset(
     {"join", "update", "symmetric_difference", "isdisjoint", "issubset", "issuperset"}
-    | {"fromkeys", "subtract", "extendleft"}
+    | {"fromkeys", "subtract", "extendleft", "writerows"}
 )
 _LOOP_OVER_ALL = {f"itertools.{name}" for name in ("chain", "compress", "product", "zip_longest")}
 _LOOP_OVER = {

@@ -457,3 +457,32 @@ def test_an_array_of_one_cell_is_that_cell_for_a_text_parameter(found):
     calls = (call(tool.__name__, to="${1}") for tool in tools[1:])
     agent_with(tools).run("Send.", plan=plan(call("find"), *calls, answer="Sent."))
     assert [isinstance(to, str) and to == found[0] for to in got] == [len(found) == 1] * 2 + [False]
+
+
+@pytest.mark.parametrize("code", ["repr(t)", "f'{[t]}'", "'%r' % (t,)", "'{}'.format({'a': t})"])
+def test_a_large_tables_shape_is_not_taken_for_its_text(code):
+    assert "list(table)" in outputs(
+        pd.DataFrame({"n": range(30_000)}), {"code": "t = ${1}\n" + code}
+    )
+
+
+@pytest.mark.parametrize("size", [2, 30_000])
+def test_a_table_is_written_as_csv(size):
+    code = (
+        "import csv, io\nt = ${1}\nout = io.StringIO()\nw = csv.DictWriter(out, t.columns)\n"
+        "w.writeheader()\nw.writerows(t)\nout.getvalue()"
+    )
+    table = pd.DataFrame({"n": range(size)})
+    assert outputs(table, {"code": code}) == table.to_csv(index=False, lineterminator="\r\n")
+
+
+@pytest.mark.parametrize("code", ["1 if t.n else 2", "not t['n']", "bool(t.n)", "t.n or 1"])
+def test_a_column_with_a_false_cell_has_no_truth(code):
+    assert "truth of a whole column" in outputs(
+        pd.DataFrame({"n": [0]}), {"code": "t = ${1}\n" + code}
+    )
+
+
+def test_a_table_and_a_column_of_true_cells_or_none_have_one():
+    code = "t = ${1}\n[bool(t), bool(t.a), bool(t.a[:0])]"
+    assert outputs(pd.DataFrame({"n": [0], "a": ["x"]}), {"code": code}) == [True, True, False]
