@@ -15,7 +15,11 @@ from langgraph.types import Command
 
 from plan_and_execute._engine.jobs import Failure, ToolResult
 from plan_and_execute._gate.gate import ToolGate
+from plan_and_execute._gate.masking import holds_table, mask_of, with_cells_masked
 from plan_and_execute._gate.model_calls import Layers, writes
+from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.values.blocks import readable
+from plan_and_execute._plan.values.text import TABLE_CHARS
 from plan_and_execute._runtime.context import JobContext, PendingCall
 from plan_and_execute._runtime.failures import FailureError, safe_message
 from plan_and_execute._runtime.langchain_internals import without_edit_notice
@@ -86,7 +90,13 @@ def _answering(reply: Any, call_id: str | None) -> Any:
 
 def result_of_call(reply: Any, call: PendingCall, layers: Layers) -> ToolResult:
     """The reply as a result. It is marked if it says that an effect worked and no tool said so."""
-    result = _result_of_reply(reply, call.last, layers)
+    try:
+        result = _result_of_reply(reply, call.last, layers)
+        if (mask := mask_of(layers)) and holds_table(result.value):
+            result = with_cells_masked(result, mask)
+    except PlanError as error:
+        why = f"The tool ran, but its table cannot pass the middleware. {error}"
+        return ToolResult(failure=Failure(why))
     has_worked = call.last is not None and call.last.failure is None
     if has_worked or not call.asked or result.failure is not None:
         return result
@@ -115,7 +125,7 @@ def _result_of_reply(reply: Any, given: ToolResult | None, layers: Layers) -> To
         return replace(given, message=reply)
     old = (None, given.value, getattr(sent, "artifact", None))
     is_replaced = all(reply.artifact is not each for each in old)
-    value = reply.artifact if is_replaced else _value_in(text, given)
+    value = reply.artifact if is_replaced else _value_in(text, given, layers)
     if reply.artifact is not None:
         reply = reply.model_copy(update={"artifact": value})
     is_only_text = reply.content == text and reply.artifact is None
@@ -129,15 +139,28 @@ def _is_same(reply: ToolMessage, sent: ToolReply | None) -> bool:
     return is_same_artifact and (reply.content, reply.status) == (sent.content, sent.status)
 
 
-def _value_in(text: str, given: ToolResult) -> Any:
-    """The value in a text that middleware rewrote. A note beside the old text leaves the old."""
+def _value_in(text: str, given: ToolResult, layers: Layers) -> Any:
+    """The value in a text that middleware rewrote. A note beside the old text leaves the old.
+
+    Raises `PlanError` if a table would be lost. What PII layers mask in one is masked afterwards.
+    """
     if isinstance(given.value, str):
         return text
+    if has_table := holds_table(given.value):
+        if _is_in((mask_of(layers) or str)(given.text), text):
+            return given.value
+        if readable(given.value) != readable(given.value, 2 * TABLE_CHARS):
+            raise PlanError("Its text was rewritten, which has only the first rows. Fetch fewer.")
     try:
         return given.value if text == given.text else json.loads(text)
     except (ValueError, RecursionError):
-        is_annotated = re.search(rf"(?<![\w.]){re.escape(given.text)}(?![\w*]|\.\d)", text)
-        return given.value if is_annotated else text
+        if has_table:
+            raise PlanError("Its text was rewritten, and cannot be read back as rows.") from None
+        return given.value if _is_in(given.text, text) else text
+
+
+def _is_in(old: str, text: str) -> bool:
+    return old == text or bool(re.search(rf"(?<![\w.]){re.escape(old)}(?![\w*]|\.\d)", text))
 
 
 class _GatedInvoker:
