@@ -166,3 +166,16 @@ assert chart.func([{"x": 1, "y": 1}], "line", "x", "y")._repr_png_()
 assert "matplotlib.pyplot" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_line_breaks_where_only_other_series_have_rows():
+    table = {"x": [4, 1, 2, 3, 4, 1], "y": [5, 1, 1, 1, 1, 7], "s": [*"baaaab"]}
+    broken, whole = drawn(table, "line", series="s").lines
+    np.testing.assert_array_equal(broken.get_ydata(), [7, np.nan, np.nan, 5])
+    assert [*whole.get_xdata()] == [*broken.get_xdata()] == [1, 2, 3, 4]
+
+
+def test_series_that_each_have_their_own_x_are_whole_lines():
+    table = {"x": [0, 1, 3, 0, 2, 4], "y": [1, 2, 3, 4, 5, 6], "s": [*"aaabbb"]}
+    lines = drawn(table, "line", series="s").lines
+    assert [[*line.get_ydata()] for line in lines] == [[1, 2, 3], [4, 5, 6]]

@@ -203,6 +203,25 @@ def test_a_pivot_needs_no_list_of_its_values():
     assert rows(sql, d=DAYS) == [{"fog": None, "sun": 5}]
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "pivot d on wind using count(*)",
+        "pivot d on sky, wind + 1",
+        "with e as (from d where sky is not null) select * from (pivot e on wind)",
+    ],
+)
+def test_a_pivot_does_not_drop_rows_whose_key_is_missing(sql):
+    assert "coalesce" in refusal(sql, d=DAYS)
+
+
+def test_a_pivot_takes_missing_keys_that_are_named_or_left_out():
+    winds = [{"wind": day["wind"]} for day in DAYS]
+    named = "pivot d on coalesce(wind::VARCHAR, '(missing)')"
+    assert rows(named, d=winds) == [{"(missing)": 1, "1": 1, "4": 1}]
+    assert rows("pivot (from d where wind > 0) on wind", d=winds) == [{"1": 1, "4": 1}]
+
+
 def test_what_is_no_table_is_refused():
     assert "not the text 'days'" in refusal("from t", t="days")
     assert "apart" in refusal("from t", t=DAYS, T=DAYS)
@@ -288,3 +307,10 @@ def test_a_query_that_nobody_waits_for_is_ended(ending):
         return task.cancelled() or "step_timeout" in task.result().error
 
     assert asyncio.run(asyncio.wait_for(watched(), 60))
+
+
+def test_an_unnamed_index_of_numbers_is_a_column_only_if_the_query_names_it():
+    table = pd.DataFrame({"n": [1, 2, 2]})[1:]
+    assert rows("select distinct * from d", d=table) == [{"n": 2}]
+    assert rows("select max(index) as last from d", d=table) == [{"last": 2}]
+    assert rows("select * from d limit 1", d=table.set_axis(["a", "b"])) == [{"index": "a", "n": 2}]

@@ -24,6 +24,7 @@ _Table = SkipValidation[DataFrame]
 def query(sql: str, tables: dict[str, _Table]) -> DataFrame:
     """Run one DuckDB SELECT or PIVOT. tables maps each name in the SQL to a table or a list of
     records. Use it, not a loop, to filter, group or join. A column x of mixed types is x_as_text.
+    PIVOT refuses a NULL in ON, so coalesce it.
     """
     result: DataFrame = import_extra(f"{__name__}.querying", "analysis").run_query(sql, tables)
     return result

@@ -59,7 +59,8 @@ def draw(
     elif kind == "histogram":
         drawn = _histogram(axes, points.x.dropna(), groups.values())
     else:
-        drawn = [_line_or_dots(axes, kind, each) for each in groups.values()]
+        parts = _with_gaps(points.x, groups.values()) if kind == "line" else groups.values()
+        drawn = [_line_or_dots(axes, kind, each) for each in parts]
     if kind != "bar":
         _scale(across, points.x)
     _scale(up, points.y)
@@ -151,6 +152,13 @@ def _places(x: Any) -> Any:
     if x.dtype == "category":
         return x.cat.codes.where(x.notna()).to_numpy(float)
     return dates.date2num(x.to_numpy("datetime64[us]")) if x.dtype.kind == "M" else x.to_numpy()
+
+
+def _with_gaps(x: Any, groups: Iterable[Any]) -> Iterator[Any]:
+    """Each series, with a gap where only others have a row, unless most of its x are its own."""
+    is_shared, every = x.duplicated(keep=False), x.drop_duplicates().to_frame()
+    for each in groups:
+        yield every.merge(each, "left", on="x") if is_shared[each.index].mean() > 0.5 else each
 
 
 def _line_or_dots(axes: Any, kind: str, points: Any) -> Any:

@@ -6,6 +6,7 @@ so only ending its process stops every query.
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -19,6 +20,7 @@ from langchain_core.tools import ToolException
 
 from plan_and_execute._plan.errors import import_extra
 from plan_and_execute._plan.limits import Limits
+from plan_and_execute._plan.values.tables import TableRows, is_table
 from plan_and_execute._plan.values.text import excerpt, listed
 from plan_and_execute._runtime.context import current_context
 from plan_and_execute._runtime.modes import call_in_thread
@@ -34,7 +36,7 @@ def run_query(sql: str, tables: Mapping[str, Any]) -> Any:
     limits = context.limits if (context := current_context()) else Limits()
     if len({name.lower() for name in tables}) < len(tables):
         raise ToolException(f"SQL cannot tell these tables' names apart: {listed(tables)}.")
-    given = {name: _for_sql(table) for name, table in tables.items()}
+    given = {name: _for_sql(table, sql) for name, table in tables.items()}
     request = [sql, [*given], _zone_of(given), limits.code_timeout, limits.max_code_megabytes]
     env = {name: os.environ[name] for name in _ENVIRONMENT if name in os.environ}
     env["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, sys.path)))
@@ -62,12 +64,24 @@ def run_query(sql: str, tables: Mapping[str, Any]) -> Any:
     raise ToolException(said or f"The query's process ended with status {process.returncode}.")
 
 
-def _for_sql(table: Any) -> Any:
+def _for_sql(table: Any, sql: str) -> Any:
     """SQL ignores case, and would give `a` for `A`. So such columns are numbered: `a_1`, `A_2`."""
-    columns = arrow_columns(table) or {"(no columns)": pa.nulls(len(table))}
+    columns = arrow_columns(table)
+    if (index := _unnamed_index(table)) and not re.search(rf"(?i)\b{index}\b", sql):
+        columns.pop(index, None)
+    columns = columns or {"(no columns)": pa.nulls(len(table))}
     alike = Counter(name.lower() for name in columns)
     names = [f"{n}_{at}" if alike[n.lower()] > 1 else n for at, n in enumerate(columns, 1)]
     return pa.table([*columns.values()], names)
+
+
+def _unnamed_index(table: Any) -> str | None:
+    """The column for row numbers such as a filter leaves. It would make every row distinct."""
+    rows = TableRows.of(table) if is_table(table) else table
+    if not isinstance(rows, TableRows) or not rows.has_index:
+        return None
+    index = rows.table.index
+    return rows.layout.names[0] if index.names == [None] and index.dtype.kind in "iu" else None
 
 
 def _zone_of(tables: Mapping[str, Any]) -> str | None:

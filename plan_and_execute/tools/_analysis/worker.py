@@ -21,6 +21,7 @@ _SETTINGS: dict[str, Any] = {
     "threads": 1,  # so that the order of rows and the last digit of a sum are always the same
 }
 _QUERY_START = re.compile(rb"(?i)select|with|from|pivot|unpivot|\(")
+_PIVOT_KEYS = re.compile(r"(?s)CREATE [^(]*(\(.*) IS NOT NULL\) ORDER BY 1 ASC\);")
 _POLL_SECONDS = 0.005
 _MOST_COLUMNS = 60
 
@@ -76,6 +77,17 @@ def _check(duckdb: Any, connection: Any, sql: str) -> None:
         _end(f"Write exactly one SELECT or PIVOT. This has: {', '.join(kinds) or 'nothing'}.")
 
 
+def _check_pivots(connection: Any) -> None:
+    """PIVOT drops rows whose key is NULL. Only the log has the query by which it found its keys."""
+    for (statement,) in connection.sql("FROM system.main.duckdb_logs() SELECT message").fetchall():
+        keys = _PIVOT_KEYS.fullmatch(statement)
+        if keys and connection.sql(f"{keys[1]} IS NULL))").fetchall():
+            _end(
+                "PIVOT would drop the rows whose ON value is NULL. Write ON "
+                "coalesce(x::VARCHAR, '(missing)'), or pivot a subquery that leaves them out."
+            )
+
+
 def main() -> None:
     # Arrow would import these, which take longer than most queries.
     sys.modules.update(dict.fromkeys(["numpy", "pandas"]))  # type: ignore[arg-type]
@@ -96,6 +108,7 @@ def main() -> None:
         connection.execute(
             f"SET memory_limit = '{megabytes}MiB'; SET enable_progress_bar = false;"
             "SET ieee_floating_point_ops = false; SET error_on_division_by_zero = false;"
+            "CALL enable_logging('QueryLog');"
             "SET enable_external_access = false; SET lock_configuration = true"
         )
         for name, table in tables.items():
@@ -111,6 +124,7 @@ def main() -> None:
                 if (size := size + batch.nbytes) > megabytes * 2**20:
                     _too_big("the result is larger", megabytes)
                 stream.write_batch(batch)
+        _check_pivots(connection)
     except duckdb.PermissionException:
         _end("A query reads only its tables, and no file, address or extension.")
     except Exception as error:  # one that comes with a later batch is raised as Arrow's
