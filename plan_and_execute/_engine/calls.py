@@ -25,6 +25,7 @@ from plan_and_execute._engine.settings import CallLimit, RunSettings
 from plan_and_execute._plan.arguments import fit_arguments
 from plan_and_execute._plan.drawing.plain import count
 from plan_and_execute._plan.result_parts import Done, Skip
+from plan_and_execute._plan.surprises import gives_data
 from plan_and_execute._plan.values.fingerprints import digest, fingerprint
 from plan_and_execute._plan.values.text import call_text, excerpt
 
@@ -214,7 +215,9 @@ def _judge_effect(
         # With no id we did not see it being made, and know only what was asked for.
         if differing or (source.start.fingerprint != call.fingerprint and source.start.key):
             return Confirm(slot, made_before=_text(source))
-        if source in log.offers.fresh or call.tool in log.offers.vouched or settings.edition == 2:
+        is_polled = log.offers.has_waited and gives_data(settings.spec_of(call.tool))
+        is_fresh = source in log.offers.fresh and not is_polled
+        if is_fresh or call.tool in log.offers.vouched or settings.edition == 2:
             return Reuse(slot, source.number, source.result)
         if not (settings.spec_of(call.tool).idempotent or log.offers.are_meant):
             return Confirm(slot, made_before=_text(source), is_repeat=True)
@@ -225,7 +228,8 @@ def _judge_effect(
 def _reason_to_ask(
     call: CallStarted, is_confirmed: bool, settings: RunSettings, log: Ledger
 ) -> str | None:
-    if (log.changed_reads or log.changed_calls) and (why := why_outdated(call, is_confirmed, log)):
+    may_be_outdated = log.changed_reads or log.changed_calls or log.old_lookups
+    if may_be_outdated and (why := why_outdated(call, is_confirmed, log)):
         return why
     if is_confirmed:
         return None

@@ -24,7 +24,6 @@ from plan_and_execute._plan.values.blocks import MAX_MEDIA
 from plan_and_execute._plan.values.rows import answer_text, rows_of
 from plan_and_execute.events import AnswerToken
 
-NO_OTHER_WAY = "The planner found no other way."
 _FROM_A_PART = (
     "The answer rests on only a part of the results: they exceed max_context_chars={}, or hold "
     "pictures that the model was not shown. Have the plan pass them to a tool, to code, or to a "
@@ -42,7 +41,7 @@ class FinishingRules:
         """Every step has completed."""
         if failed := unrepaired(self._run):
             self._outbox.record(records.FailureChanged(failed.failure_text))
-            self.give_up(NO_OTHER_WAY, template)
+            self.give_up("No later call is known to have made up for it.", template)
             return
         doubt = self._doubt_about(template)
         if self._run.has_skips or (self._has_words(template) and departures(self._run)):

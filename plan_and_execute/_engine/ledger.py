@@ -8,7 +8,7 @@ run that it replaces, and a turn those of the unfinished turns before it. `calls
 
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -42,11 +42,20 @@ from plan_and_execute._engine.records import (
     WorkId,
     WorkRetried,
 )
-from plan_and_execute._engine.rereads import name_of_read, reading_of, words_in
+from plan_and_execute._engine.rereads import (
+    name_of_read,
+    reading_of,
+    rows_in,
+    with_their_rows,
+    words_in,
+)
 from plan_and_execute._engine.settings import EDITION, Inheritance, KeptCall, Reading
+from plan_and_execute._plan.resolving import from_json_text
 from plan_and_execute._plan.result_parts import Done, Skip
+from plan_and_execute._plan.surprises import gives_data
+from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.fingerprints import digest
-from plan_and_execute._plan.values.text import to_text
+from plan_and_execute._plan.values.text import to_json_data, to_text
 
 EARLIER_RUN = -1
 """In place of a step's id, for a call that the replaced run made."""
@@ -87,6 +96,10 @@ class Call:
     @cached_property
     def words(self) -> set[str]:
         return words_in(self.start.args)
+
+    @cached_property
+    def rows(self) -> list[set[str]]:
+        return rows_in(to_json_data(from_json_text(self.result.value)))
 
     @property
     def has_surprised(self) -> bool:
@@ -157,6 +170,8 @@ class Offers:
         """The steps whose arguments are all in the plan, and so rest on no reading."""
         self.cleared: set[str] = set()
         """The tools that a person has said to call in spite of those."""
+        self.has_waited = False
+        """The new work's code has slept, as it does to see if something has changed."""
         self.are_meant = False
         """They are of earlier turns, and the plan asks for them again on purpose."""
         for effect in effects:
@@ -265,9 +280,14 @@ class Ledger:
         self.ever_shown = set(inherited.shown)
         """The same of each that has been put to a person, and that no rule can now let pass."""
         self.changed_calls: dict[str, list[tuple[dict[str, Any], set[str]]]] = {}
-        """By tool: the old arguments of this plan's skipped and edited effects, and their words."""
+        """By tool: the old arguments of this plan's skipped and edited effects, and their words.
+
+        For a skip, those of the record that they came from count too, as an invoice's id does.
+        """
         self.old_reads: set[Call] = set()
         """Those that had finished at the last retry."""
+        self.old_lookups: list[Call] = []
+        """The same of calls that are named as lookups, but are not declared read-only."""
         self.changed_reads: dict[int, str] = {}
         """By the id of each step that has checked them: as in `ReadsChecked`."""
         self.unsettled = [call for call in self.calls if not call.is_finished_effect]
@@ -334,6 +354,7 @@ class Ledger:
                     given = Reading(record.reading, (), (digest(result.value),), len(self.calls))
                     self._given.append(given)
                     self.offers.note_reading(given)
+                    self.offers.has_waited |= result == ToolResult()  # only a sleep gives nothing
             case DecisionTaken():
                 transcript.decisions[record.key] = self.outlooks[record.step].take(record.number)
             case ReadsChecked():
@@ -459,9 +480,11 @@ class Ledger:
             if call.is_finished_effect and is_new:
                 self.offers.add(call)
 
-    def note_retry(self) -> None:
+    def note_retry(self, spec_of: Callable[[str], ToolSpec]) -> None:
         reads = (c for c in self.calls if c.start.is_read and c.start.key.is_gated)
         self.old_reads = {c for c in reads if c.status == "completed" and not c.result.missing}
+        effects = (c for c in self.calls if c.is_finished_effect and self._edition > 2)
+        self.old_lookups = [call for call in effects if gives_data(spec_of(call.start.tool))]
         self.changed_reads = {}
 
     def retry(self, record: WorkRetried) -> None:
@@ -633,7 +656,9 @@ class Ledger:
         if decision is not None and isinstance(decision.value, dict | Skip) and self._edition > 2:
             old = decision.request.args or record.args
             if record.skipped is not None or words_in(old) - call.words:
-                self.changed_calls.setdefault(record.tool, []).append((old, words_in(old)))
+                seen = (c for c in self.calls if c.status == "completed" and call.edit is None)
+                words = with_their_rows(words_in(old), (row for each in seen for row in each.rows))
+                self.changed_calls.setdefault(record.tool, []).append((old, words))
         if record.is_made:
             self.unchecked = []
             is_asked = decision is not None and decision.request.kind == "unknown"

@@ -26,6 +26,11 @@ def why_outdated(call: CallStarted, is_confirmed: bool, log: Ledger) -> str:
     """Why a person should see this effect first. Empty if there is no reason."""
     if changed := log.changed_reads.get(call.step):
         return f"It may rest on {changed}, which has given something else since the run failed."
+    if lookup := _old_lookup_in(call, log):
+        return (
+            f"It passes on what {call_text(lookup.tool, lookup.args)} gave before the run failed. "
+            "That was not looked up again, since the tool is not declared read-only."
+        )
     if is_confirmed or call.key.turn >= 0:  # a model has seen what came of the changed calls
         return ""
     texts: list[str] = []
@@ -40,6 +45,25 @@ def why_outdated(call: CallStarted, is_confirmed: bool, log: Ledger) -> str:
             if said_else & old or (has_prose and said_true <= old):
                 return f"It was written before you skipped or changed {call_text(tool, args)}."
     return ""
+
+
+def _old_lookup_in(call: CallStarted, log: Ledger) -> CallStarted | None:
+    """The undeclared lookup from before a retry, if this is the first effect to hold its result."""
+    for old in log.old_lookups:
+        if _holds(call, old.result.value):
+            later = (each for each in log.calls[old.number + 1 :] if each.is_finished_effect)
+            if not any(_holds(each.start, old.result.value) for each in later):
+                return old.start
+    return None
+
+
+def _holds(call: CallStarted, value: Any) -> bool:
+    """Whether an argument is that number, or has all of that text. One word is likely an id."""
+    if isinstance(value, str) and re.search(r"\S\s", value):
+        return any(isinstance(each, str) and value in each for each in call.args.values())
+    return type(value) in (int, float) and any(
+        type(each) in (int, float) and each == value for each in call.args.values()
+    )
 
 
 def reads_to_check(step: Step, run: RunState) -> tuple[OldRead, ...]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from plan_and_execute._engine import records, surprises
-from plan_and_execute._engine.finishing import NO_OTHER_WAY, FinishingRules
+from plan_and_execute._engine.finishing import FinishingRules
 from plan_and_execute._engine.jobs import Outcome, PlanJob
 from plan_and_execute._engine.outbox import Outbox
 from plan_and_execute._engine.phases import Phase
@@ -257,7 +257,7 @@ class PlanningRules:
             self._adopt(plan)
         elif not plan.steps:
             # Words alone repair nothing: they may serve as the answer, but the failure stands.
-            self._give_up(NO_OTHER_WAY, plan.answer)
+            self._give_up("The planner found no other way.", plan.answer)
         elif self._settings.replan == "never":
             self._give_up("The plan cannot go on from that reply, and the run is never replanned.")
         elif why := self._why_no_replan(self._run.replans - 1):

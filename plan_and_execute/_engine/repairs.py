@@ -35,8 +35,8 @@ def unrepaired(run: RunState) -> StepState | None:
         states = list(group)
         new = [call for call in made if call.start.asked not in run.log.unreached[number]]
         failed = [state for state in states if state.failure]
-        if new and not _were_to_come_in_code(new, states, run):
-            if left := _without_stand_in(failed, new, run):
+        if others := _not_to_come_in_code(new, states, run):
+            if left := _without_stand_in(failed, others, run):
                 return left
             failed = []
         for state in failed:
@@ -106,12 +106,12 @@ def found_nothing(state: StepState) -> bool:
     return bool(surprise and surprise.kind == "nothing") and state.step.for_each is None
 
 
-def _were_to_come_in_code(new: list[Call], states: list[StepState], run: RunState) -> bool:
-    """Whether each is of another tool that unfinished code names, or for another of its items."""
+def _not_to_come_in_code(new: list[Call], states: list[StepState], run: RunState) -> list[Call]:
+    """Less those of another tool that unfinished code names, or for another of its items."""
     left = [state.step for state in states if state.step.code and state.status != "completed"]
     failed = [call for state in states if state.failure for call in _failed_effects(state, run)]
-    if not left or not failed:
-        return False
+    if not (new and left and failed):
+        return new
     named = {name for step in left for name in tools_named_by(step, run.settings.tools or ())}
     lists = list(_lists_in_reach([step.code or "" for step in left], run))
 
@@ -119,7 +119,7 @@ def _were_to_come_in_code(new: list[Call], states: list[StepState], run: RunStat
         alike = (each for each in failed if each.start.tool == call.start.tool)
         return call.start.tool in named and all(_are_apart(call, each, lists) for each in alike)
 
-    return all(map(was_to_come, new))
+    return [call for call in new if not was_to_come(call)]
 
 
 def _are_apart(one: Call, other: Call, lists: list[set[str]]) -> bool:

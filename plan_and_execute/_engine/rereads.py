@@ -7,6 +7,7 @@ does code that puts the time in an argument. This only decides whether a person 
 import ast
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -36,6 +37,24 @@ def reading_of(call: CallStarted, result: ToolResult, number: int) -> Reading:
 def words_in(args: dict[str, Any]) -> set[str]:
     """The words and numbers in a call's values."""
     return {*_WORD.findall(" ".join(map(to_text, args.values())).casefold())}
+
+
+def rows_in(data: Any) -> list[set[str]]:
+    """The words of each record in a result, at any depth, less those that its siblings share."""
+    if isinstance(data, dict):
+        lists = [each for each in data.values() if isinstance(each, list | dict)]
+        own = {name: each for name, each in data.items() if not isinstance(each, list | dict)}
+        return [words_in(own), *(row for each in lists for row in rows_in(each))]
+    rows = [row for each in data for row in rows_in(each)] if isinstance(data, list) else []
+    times = Counter(word for row in rows for word in row)
+    return [{word for word in row if times[word] == 1} for row in rows]
+
+
+def with_their_rows(words: set[str], rows: Iterable[set[str]]) -> set[str]:
+    """These words, and those of the records that hold the most of them."""
+    rows = [row for row in rows if row & words]
+    most = max((len(row & words) for row in rows), default=0)
+    return words.union(*(row for row in rows if len(row & words) == most))
 
 
 def entries_of(value: Any) -> Iterable[Any]:

@@ -586,7 +586,7 @@ class RunState:
                 self._reset(state, from_item=len(state.items or ()))
         self.ending = self.stop_reason = self.unrecovered = self.unreviewed = None
         self.retried_at = self.now
-        self.log.note_retry()
+        self.log.note_retry(self.settings.spec_of)
 
     def _reopen(self, record: records.StepsReopened) -> None:
         reuse = self.log.calls[record.call]

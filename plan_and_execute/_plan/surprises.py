@@ -52,7 +52,8 @@ _BAD_NEWS = re.compile(
 _REFUSAL = re.compile(
     r"""\b(?: not | no(?!\.?\ ?\d) | never | nothing | \w+n['’]t | already | must | please
           | required | missing | unknown | conflict | aborted | blocked | locked | exists | quota
-          | read.only | is\ full | taken | duplicate | too\ \w+
+          | read.only | full\W*\Z | is\ full | taken | duplicate | too\ \w+ | requires | frozen
+          | suspended | discontinued | sold\ out | limit\ reached | only\ \d | minimum | 0\ rows
         )\b | [未没不无]|请先|已被|"""
     + _BAD_NEWS.pattern,
     re.VERBOSE | re.ASCII,

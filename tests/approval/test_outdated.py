@@ -2,7 +2,8 @@
 
 import pytest
 
-from plan_and_execute import Skip
+from plan_and_execute import Skip, create_plan_and_execute_agent
+from plan_and_execute.testing import ScriptedModel
 from tests.support.builders import Spy, agent_with, call, in_turn, plan
 
 NO = ValueError("No.")
@@ -10,6 +11,11 @@ NO = ValueError("No.")
 
 def building(*tools, **options):
     return lambda **more: agent_with([each.tool for each in tools], **options, **more)
+
+
+def programmed(spies, model, **more):
+    tools = [each.tool for each in spies]
+    return create_plan_and_execute_agent(tools, llm=model, plan_format="python", **more)
 
 
 def listed(result):
@@ -96,3 +102,62 @@ def test_in_a_loop_only_the_skipped_item_brings_a_pause_and_its_list_holds(place
     assert listed(paused) == ["Refunded, Bo.", "Refunded, Cy.", "Refunded, Di."]
     assert place.resume([Skip(), True, Skip()]).status == "completed"
     assert (refund.calls, mail.calls) == (["Al", "Cy", "Di"], ["Refunded, Al.", "Refunded, Cy."])
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [
+            call("unpaid"),
+            call("charge", for_each="${1}", x="${item.who}"),
+            call("close", for_each="${1}", x="${item.id}"),
+        ],
+        [{"code": "for each in unpaid():\n    charge(each.who)\n    close(each.id)"}],
+    ],
+)
+def test_an_effect_on_the_record_of_a_skipped_call_is_shown_first(place, steps):
+    rows = [{"id": 1, "who": "al", "in": "EUR"}, {"id": 2, "who": "bo", "in": "EUR"}]
+    unpaid, charge, close = Spy("unpaid", rows, read_only=True), Spy("charge"), Spy("close")
+    place.run(building(unpaid, charge, close, confirm=["charge"]), plan=plan(*steps))
+    assert listed(place.resume([True, Skip()])) == [2]
+    assert place.resume(Skip()).status == "completed"
+    assert (charge.calls, close.calls) == (["al"], [1])
+
+
+@pytest.mark.parametrize(
+    ("found", "is_asked"), [(100, True), ("milk\n", True), ("id-7", False), (["al"], False)]
+)
+def test_retry_asks_before_it_passes_on_a_lookup_that_it_may_not_make_again(place, found, is_asked):
+    lookup, pay = Spy("get_it", found), Spy("pay", in_turn(NO, "ok"))
+    place.run(building(lookup, pay), plan=plan(call("get_it"), call("pay", x="${1}")))
+    result = place.retry()
+    if is_asked:
+        assert listed(result) == [found] and "get_it(" in result.pause.message
+        result = place.resume(True)
+    assert (result.status, len(lookup.calls), pay.calls) == ("completed", 1, [found] * 2)
+
+
+def test_a_lookup_that_a_finished_effect_has_used_brings_no_pause(place):
+    lookup, pay = Spy("get_fee", 5), Spy("pay", in_turn("ok", NO, "ok"))
+    place.run(building(lookup, pay), plan=plan({"code": "fee = get_fee()\npay(fee)\npay(fee)"}))
+    assert (place.retry().status, pay.calls) == ("completed", [5, 5, 5])
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_lookup_is_not_reused_once_code_has_waited_for_a_change(place, waits):
+    status = Spy("get_status", in_turn("running", "done"))
+    again = "import time\n" + "time.sleep(0.001)\n" * waits + "answer(get_status())"
+    model = ScriptedModel(planner=["replan(get_status())", again])
+    result = place.run(lambda **more: programmed([status], model, **more))
+    if waits:
+        assert result.pause.kind == "unknown"
+        result = place.resume(True)
+    assert (result.status, result.final_answer) == ("completed", "done" if waits else "running")
+
+
+def test_another_item_does_not_stand_in_for_the_one_that_failed(place):
+    charge, mail = Spy("charge", in_turn(NO, "ok")), Spy("mail")
+    first = "for who in ['al', 'bo']:\n    charge(who)\nanswer('Done.')"
+    model = ScriptedModel(planner=[first, "charge('bo')\nmail('Declined.')\nanswer('Only Bo.')"])
+    result = place.run(lambda **more: programmed([charge, mail], model, **more))
+    assert (result.status, charge.calls, mail.calls) == ("partial", ["al", "bo"], ["Declined."])
