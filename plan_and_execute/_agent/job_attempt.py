@@ -114,7 +114,6 @@ class JobAttempt:
         part = _Part(self._options, whole.run, span, job, journal, post, place)
         part._context.offered, part._role = whole.offered, self._role
         part._context.path = (*whole.path, whole.own_code.latest_try, place)
-        part._context.own_code.effects = whole.own_code.effects
         if look is not None:
             part._context.is_looking, part._context.state = True, look[1]
         return part.on(loop)
@@ -331,11 +330,14 @@ class _Part(JobAttempt):
 
     async def _perform(self, mode: Mode) -> Outcome:
         """A call goes straight to the gate: any override has seen the step that it is part of."""
-        if self._context.step_job is None or self._context.step_job.step.kind != "tool":
-            return await super()._perform(mode)
-        executor = self._role._as_guest()
-        result: ToolResult = (await executor._call_tool(mode, self._context)).result
-        return Outcome(result.value, failure=result.failure)
+        context = self._context
+        try:
+            if context.step_job is None or context.step_job.step.kind != "tool":
+                return await super()._perform(mode)
+            result: ToolResult = (await self._role._as_guest()._call_tool(mode, context)).result
+            return Outcome(result.value, failure=result.failure)
+        finally:
+            context.journal.transcript.tried_in_code.update(context.own_code.calls)
 
     def abandon(self, message: str | None = None) -> Outcome:
         outcome = super().abandon(message)

@@ -7,9 +7,9 @@ from plan_and_execute._agent.executor import (
     ErrorText,
     checked_reply,
     has_default_agent,
-    surprise_at,
     toolbox_of,
 )
+from plan_and_execute._agent.tries import real_answer, surprise_at
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.calls import Confirm, Replay, Run
 from plan_and_execute._engine.jobs import Failure, Outcome, StepJob, ToolResult
@@ -18,6 +18,7 @@ from plan_and_execute._engine.shortening import Shortener
 from plan_and_execute._engine.tries import FIRST_TRY
 from plan_and_execute._gate.gate import ToolGate
 from plan_and_execute._gate.tool_steps import run_tool_step
+from plan_and_execute._gate.tried_calls import edited
 from plan_and_execute._plan.references import steps_referred_to
 from plan_and_execute._plan.replies.returns import read_returns
 from plan_and_execute._plan.result_parts import Done
@@ -106,7 +107,7 @@ async def _tool_step_for_override(
             else:
                 answer = await run_tool_step(mode, context, RegisteredTool.described_by(spec))
             return _outcome_of(answer, context, job)
-        args = verdict.edit if isinstance(verdict, Run) and verdict.edit is not None else args
+    args = edited(context, key, spec, args)  # the same on each replay, as tries are named by it
     shortener = Shortener(context.settings)
     shown = shortener.one(shortener.text_of(args, to_text(args)), shortener.budget)
     if shortener.has_cut and not has_default_agent(executor):  # it has only this text to go by
@@ -130,7 +131,7 @@ async def _call_override(
     if context.is_part and context.own_code.tries:
         context.note_try()
     if is_recovered := isinstance(reply, Done):
-        context.last_failure, context.own_code.is_in_doubt = None, False
+        context.last_failure, context.own_code.is_in_doubt = context.own_code.unknown_effect, False
         if context.swallowed_error is not None and not must_raise(context.swallowed_error):
             context.swallowed_error = None
     if context.last_failure is not None:
@@ -141,7 +142,8 @@ async def _call_override(
     if is_recovered:
         answer = Answer(ToolResult(reply.value, to_text(reply.value)))
         return replace(_outcome_of(answer, context, job), is_recovered=True)
-    given = context.own_code.given
+    is_judged = context.own_code.tries and has_default_agent(executor)
+    given = real_answer(context, job) if is_judged else context.own_code.given
     if given is not None and (job.step.kind != "agent" or to_text(reply) == given.result.text):
         return _outcome_of(given, context, job, None if reply is None else to_text(reply))
     if isinstance(reply, str | None) or (hasattr(reply, "content") and not is_table(reply)):

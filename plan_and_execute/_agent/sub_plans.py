@@ -6,6 +6,7 @@ whole step. When the step runs again, each sub-step that had ended is given its 
 """
 
 import threading
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,6 +21,7 @@ from plan_and_execute._engine.jobs import (
     SubStepEnding,
     TokenUsage,
     ToolResult,
+    TriedCall,
 )
 from plan_and_execute._engine.planning import check_enforceable, checked
 from plan_and_execute._engine.records import (
@@ -33,13 +35,14 @@ from plan_and_execute._engine.run_prompts import departures, heading, used_by
 from plan_and_execute._engine.state import RunState
 from plan_and_execute._engine.step_inputs import task_line
 from plan_and_execute._engine.tries import ENDING, ending_in
+from plan_and_execute._gate.tried_calls import note_call
 from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.plan import Plan, plan_json, repeatable
 from plan_and_execute._plan.replies.returns import request
 from plan_and_execute._plan.result_parts import Skip
 from plan_and_execute._plan.values.fingerprints import digest, fingerprint
 from plan_and_execute._plan.values.text import to_text
-from plan_and_execute._runtime.context import JobContext, PausedError, SharedRunData
+from plan_and_execute._runtime.context import JobContext, PausedError, PendingCall, SharedRunData
 from plan_and_execute._runtime.current_run import sub_plan_settings
 from plan_and_execute._runtime.failures import FailureError
 from plan_and_execute._runtime.journal import JobJournal, RunJournal
@@ -225,18 +228,20 @@ class _SubStep:
 
     def _ended(self, outcome: Outcome) -> Outcome:
         """Judge what the sub-plan's machine cannot, since it is told of no call, and record it."""
-        context, journal, failure = self._context, self._journal, outcome.failure
+        context, journal = self._context, self._journal
+        failure, calls = context.own_code.unknown_effect or outcome.failure, context.own_code.calls
         if journal.unsettled or outcome.may_be_running:
             why = failure.message if failure else "A call may or may not have run."
             failure = Failure(why, "final")
         elif failure is not None and (surprise := failure.surprise) is not None:
             outward = replace(surprise, key=surprise.key.inside(self._scope))
             self._plan.stops.append(replace(failure, surprise=outward))
+            self._pass_on_calls(calls.values())
             if not surprise.key.is_nested:
-                return outcome
+                return replace(outcome, failure=failure)
             raise FailureError(self._plan.stops[-1])  # a deeper plan's machine has judged it
         elif failure is None and self._job.step.kind == "agent" and not outcome.is_recovered:
-            failure = context.own_code.failed_effect
+            failure = next((c.failure for c in reversed(calls.values()) if c.is_effect), None)
         elif failure is None:
             self._record_unseen_call(outcome)
         if failure is not None and failure.kind == "transient":
@@ -245,7 +250,7 @@ class _SubStep:
             self._job.step.kind,
             replace(outcome, failure=failure, may_be_running=False),
             journal.transcript.ending,
-            tuple(context.own_code.effects),
+            tuple(calls.values()),
             context.limit_failure is not None or bool(failure and failure.kind != "error"),
             outcome.may_be_running or outcome.is_own_failure,
         )
@@ -265,11 +270,19 @@ class _SubStep:
         journal.write(replace(start, is_listed=not outcome.tools_used))
         result = ToolResult(outcome.value, outcome.text or to_text(outcome.value))
         journal.write(CallEnded(*journal.work, key, result=result))
+        note_call(self._context, PendingCall(key, spec.name, job.args, name), result)
+
+    def _pass_on_calls(self, calls: Iterable[TriedCall]) -> None:
+        for call in calls:
+            key, failure = call.key.inside(self._scope), call.failure
+            if failure is not None and failure.surprise is not None:
+                failure = replace(failure, surprise=replace(failure.surprise, key=key))
+            self._outer.own_code.calls[key] = replace(call, key=key, failure=failure)
 
     def _passed_on(self, ended: SubStepEnding) -> Outcome:
         """Tell the step and the sub-plan's machine, alike the first time and on a replay."""
         outer, outcome = self._outer, ended.outcome
-        outer.own_code.effects += ended.effects
+        self._pass_on_calls(ended.calls)
         outer.own_code.tools_used += outcome.tools_used
         outer.own_code.is_in_doubt |= ended.is_in_doubt
         if ended.stops_step and outcome.failure is not None:

@@ -22,7 +22,7 @@ from plan_and_execute._plan.replies.reasoning import LeadingThinkingFilter
 from plan_and_execute._plan.spellings import naming_ours
 from plan_and_execute._plan.values.text import to_text
 from plan_and_execute._runtime.callbacks import check_budget
-from plan_and_execute._runtime.context import JobContext, current_job
+from plan_and_execute._runtime.context import JobContext, current_context, current_job
 from plan_and_execute._runtime.failures import FailureError
 from plan_and_execute._runtime.modes import Mode, run_blocking
 from plan_and_execute._runtime.overrides import call_default_or_override, default_hook
@@ -66,6 +66,9 @@ class Summarizer:
 
     async def _summarize(self, mode: Mode, task: str, results: str) -> str:
         context = current_job(SummaryJob) or JobContext()
+        if (outer := current_context()) is not None and outer.call is None:
+            context.safeguards = outer.safeguards  # any role's override may call it, with any text
+        task, results = map(context.safeguards.screen_input, (task, results))
         today = context.settings.today and f"Today is {context.settings.today}.\n"
         question = f"{today}Task: {task}\n\nResults:\n{results}"
         schema = wanted_schema(context)

@@ -22,6 +22,7 @@ from plan_and_execute._engine.outdated import why_outdated
 from plan_and_execute._engine.outlook import name_of
 from plan_and_execute._engine.records import CallStarted, DecisionTaken
 from plan_and_execute._engine.settings import CallLimit, RunSettings
+from plan_and_execute._engine.tries import has_failed, reworded_by
 from plan_and_execute._plan.arguments import fit_arguments
 from plan_and_execute._plan.drawing.plain import count
 from plan_and_execute._plan.result_parts import Done, Skip
@@ -201,8 +202,12 @@ def _judge_effect(
             return Replay(earlier.start.slot, earlier.result)
     # Middleware or a person may have made something else of the same request.
     differing = next((earlier for earlier in own if earlier.is_finished_effect), None)
+    is_of_earlier_try = settings.custom_executor and offer and offer.start.work == call.work
+    gave_error = bool(offer and is_of_earlier_try and has_failed(offer, settings, log))
+    if gave_error and call.key.turn >= 0:  # a model has read that, and asks all the same
+        offer = None
     restated = None if differing or offer else log.offers.restated_by(call)
-    source = differing or offer or restated
+    source = differing or offer or restated or reworded_by(call, settings, log)
     if decision is not None and isinstance(done := decision.value, Done):
         if source is None or (done.value is not None and source.result.value is not done.value):
             return Replay(slot, given_by_hand(done))
@@ -216,7 +221,7 @@ def _judge_effect(
         if differing or (source.start.fingerprint != call.fingerprint and source.start.key):
             return Confirm(slot, made_before=_text(source))
         is_polled = log.offers.has_waited and gives_data(settings.spec_of(call.tool))
-        is_fresh = source in log.offers.fresh and not is_polled
+        is_fresh = source in log.offers.fresh and not (is_polled or gave_error)
         if is_fresh or call.tool in log.offers.vouched or settings.edition == 2:
             return Reuse(slot, source.number, source.result)
         if not (settings.spec_of(call.tool).idempotent or log.offers.are_meant):

@@ -220,6 +220,24 @@ class CodeEnding:
     """Where the code itself failed, if it did so and called such a function."""
 
 
+@dataclass(frozen=True, slots=True)
+class TriedCall:
+    """A call in a step that an override carries out. Its result is in the transcript."""
+
+    key: CallId
+    tool: str
+    name: str
+    """The fingerprint of what was asked for, or of a person's edit."""
+    is_effect: bool
+    traits: tuple[str, ...] = ()
+    """Of an effect: as in the ledger's `Call`."""
+    line: str = ""
+    """Of an effect: what the model of a later try is told."""
+    failure: Failure | None = None
+    """An effect's may be an error that it returned."""
+    is_unknown: bool = False
+
+
 @dataclass(slots=True)
 class Transcript:
     """What a step or item has done so far. Its next job replays this, and repeats none of it."""
@@ -237,6 +255,8 @@ class Transcript:
     """Values as code first saw them, since a tool may change its own. It is never stored."""
     seen_with_inputs: dict[str, Any] = field(default_factory=dict, compare=False)
     """The same for what may hold the run's inputs. `reuse=` does not take it over."""
+    tried_in_code: dict[CallId, TriedCall] = field(default_factory=dict, compare=False)
+    """Kept for as long as those, which let a replay of code pass over the gate."""
 
     @property
     def lacks_call(self) -> bool:
@@ -311,8 +331,7 @@ class SubStepEnding:
     kind: str
     outcome: Outcome
     code: CodeEnding = CodeEnding()
-    effects: tuple[str, ...] = ()
-    """A line for each that it made or tried, for the model of a later try."""
+    calls: tuple[TriedCall, ...] = ()
     stops_step: bool = False
     """Its failure is a limit or an unknown outcome, from which no override may recover."""
     is_in_doubt: bool = False

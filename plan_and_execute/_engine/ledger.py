@@ -91,7 +91,7 @@ class Call:
     @cached_property
     def traits(self) -> list[str]:
         """Its tool and its arguments' values. Calls that share one may bear on each other."""
-        return [f"tool {self.start.tool}", *map(digest, self.start.args.values())]
+        return traits_of(self.start.tool, self.start.args)
 
     @cached_property
     def words(self) -> set[str]:
@@ -109,6 +109,10 @@ class Call:
     def is_finished_effect(self) -> bool:
         start = self.start
         return self.status == "completed" and not start.is_read and start.reuses is None
+
+
+def traits_of(tool: str, args: dict[str, Any]) -> list[str]:
+    return [f"tool {tool}", *map(digest, args.values())]
 
 
 def given_by_hand(done: Done) -> ToolResult:
@@ -359,6 +363,8 @@ class Ledger:
                 transcript.decisions[record.key] = self.outlooks[record.step].take(record.number)
             case ReadsChecked():
                 self.changed_reads[record.step] = record.changed
+            case WorkRetried():
+                self.retry(record)
             case CodeEnded():
                 transcript.ending = record.ending
             case ModelReplied():

@@ -445,6 +445,7 @@ JobRecord: TypeAlias = (
     | NeedAnswered
     | ReadsChecked
     | CallRetried
+    | WorkRetried
 )
 Record: TypeAlias = (
     TimePassed
@@ -480,5 +481,4 @@ Record: TypeAlias = (
     | CacheUpdated
     | RunRetried
     | RunTakenUp
-    | WorkRetried
 )

@@ -54,14 +54,19 @@ def _what_to_forget(work: WorkItem, run: RunState) -> records.WorkRetried:
     unknown = [c.start.key for c in run.log.unknown if c.start.work == work.id]
     unknown = unknown if run.settings.edition > 2 else []
     failed = [key for key, result in transcript.results.items() if result.failure is not None]
-    results, replies, tell_at = _led_to_failure(work.state.step.kind, transcript)
+    results, replies, tell_at = led_to_failure(work.state.step.kind, transcript)
     set_aside = [*transcript.ending.after_failure]
     for scope, ended in failed_sub_steps(transcript):
-        keys, turns, at = _led_to_failure(ended.kind, part := part_of(transcript, scope))
+        keys, turns, at = led_to_failure(ended.kind, part := part_of(transcript, scope))
         keys += [CallId(turn=n) for n in range(len(part.replies) - turns, len(part.replies))]
         results += [key.inside(scope) for key in (*keys, ENDING)]
         set_aside += [scope + place for place in ended.code.after_failure]
         tell_at = tell_at or (at.inside(scope) if at else None)
+    for key in (key for key in failed if key not in results):
+        # A surprise stops a try, and leaves no ending of a sub-step to say so.
+        failure, is_of_try = transcript.results[key].failure, key.is_nested or work.state.step.tool
+        if is_of_try and failure is not None and failure.kind == "final" and key not in unknown:
+            results.append(key)
     for key in unknown:  # the step may have gone on from it, so a person is asked on the way
         if key not in results:
             results += [key, *(_of_ask(key.place, transcript, failed) if key.place else ())]
@@ -70,7 +75,7 @@ def _what_to_forget(work: WorkItem, run: RunState) -> records.WorkRetried:
     return records.WorkRetried(*work.id, tuple(results), replies, lapsed, (*set_aside,), tell_at)
 
 
-def _led_to_failure(kind: str, transcript: Transcript) -> tuple[list[CallId], int, CallId | None]:
+def led_to_failure(kind: str, transcript: Transcript) -> tuple[list[CallId], int, CallId | None]:
     """Of a step or a sub-step: the `results`, `replies` and `tell_at` of `WorkRetried`."""
     ending, replies, tell_at = transcript.ending, 0, None
     keys = [key for key in transcript.results if key != ENDING]

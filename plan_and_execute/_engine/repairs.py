@@ -3,7 +3,7 @@
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -30,7 +30,6 @@ def unrepaired(run: RunState) -> StepState | None:
         return None
     has_tried = False
     made: list[Call] = []
-    is_unseen = run.settings.custom_executor or run.settings.edition == 2
     for number, group in groupby(reversed(list(run)), key=lambda state: state.round):
         states = list(group)
         new = [call for call in made if call.start.asked not in run.log.unreached[number]]
@@ -52,7 +51,7 @@ def unrepaired(run: RunState) -> StepState | None:
             calls = _calls_of(state, run)
             has_tried |= bool(calls or state.spend.calls) or state.step.kind != "code"
             made += [call for call in calls if call.is_finished_effect]
-            if has_tried and is_unseen:
+            if has_tried and run.settings.edition == 2:
                 return None
     return None
 
@@ -60,7 +59,6 @@ def unrepaired(run: RunState) -> StepState | None:
 def _without_stand_in(states: list[StepState], new: list[Call], run: RunState) -> StepState | None:
     """The step with a failed effect for which none of the new ones stands in.
 
-    One does if it is of the same tool, or is given all the same values, as a backup service is.
     Any does for a lookup that nobody has declared read-only.
     """
     failed = [(state, call) for state in states for call in _failed_effects(state, run)]
@@ -69,16 +67,17 @@ def _without_stand_in(states: list[StepState], new: list[Call], run: RunState) -
     met = {call.start.asked for call in run.log.calls if call.status in ("completed", "skipped")}
     free = [call for call in new if call.start.asked not in asked]
     for state, call in (each for each in failed if each[1].start.asked not in met):
-        tool, *values = call.traits
-        alike = (c for c in free if tool in c.traits or _are_among(values, c.traits[1:]))
+        alike = (each for each in free if stands_in(each.traits, call.traits))
         if (stand_in := next(alike, None)) is None:
             return state
         free.remove(stand_in)
     return None
 
 
-def _are_among(values: list[str], others: list[str]) -> bool:
-    return {*values} <= {*others} if values else not others
+def stands_in(new: Sequence[str], failed: Sequence[str]) -> bool:
+    """By their traits: it is of the same tool, or is given all the same values, as a backup is."""
+    (tool, *values), others = failed, new[1:]
+    return tool in new or ({*values} <= {*others} if values else not others)
 
 
 def _has_dropped_effects(failed: StepState, run: RunState) -> bool:

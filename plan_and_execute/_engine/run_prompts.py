@@ -9,7 +9,7 @@ from plan_and_execute._engine.records import PlanRequested
 from plan_and_execute._engine.settings import KeptStep, RunSettings, undeleted
 from plan_and_execute._engine.shortening import Entry, Shortener, shortened
 from plan_and_execute._engine.state import RunState, StepState
-from plan_and_execute._engine.unmade import failure_line, unmade_lines
+from plan_and_execute._engine.unmade import failure_line, made_lines, unmade_lines
 from plan_and_execute._plan.drawing.plain import count
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.plan import Plan, plan_json
@@ -397,7 +397,8 @@ def _entries(run: RunState, shortener: Shortener, rounds: range | None = None) -
         )
         shortener.has_cut |= ending.is_cut and not is_taken_up
         failed = f"FAILED: {state.failure.message}" if state.failure else None
-        lines = [*departed.get(step.id, ()), failed]
+        made = made_lines(state, run) if failed and run.settings.edition > 2 else ()
+        lines = [*departed.get(step.id, ()), failed, *made]
         if brief is not None:
             brief = _joined([*lines, excerpt(ending.notes, _CODE_CHARS), brief])
         elif ending.whole_notes:

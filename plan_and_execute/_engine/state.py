@@ -16,7 +16,7 @@ from plan_and_execute._engine.phases import Phase, next_phase
 from plan_and_execute._engine.records import Record, WorkId
 from plan_and_execute._engine.rereads import tools_left
 from plan_and_execute._engine.settings import KeptStep, RunSettings
-from plan_and_execute._engine.tries import Path, begin_try
+from plan_and_execute._engine.tries import Path, begin_try, give_up_on
 from plan_and_execute._plan.arguments import fit_arguments
 from plan_and_execute._plan.errors import PlanError, RunError
 from plan_and_execute._plan.plan import Plan
@@ -373,10 +373,8 @@ class RunState:
                 self._start_call(work, record)
             case records.CallEnded() | records.CallAnswered() | records.CodeEnded():
                 self.log.apply(record)
-            case records.DecisionTaken() | records.ReadsChecked():
+            case records.DecisionTaken() | records.ReadsChecked() | records.WorkRetried():
                 self.log.apply(record)
-            case records.WorkRetried():
-                self.log.retry(record)
             case records.NeedAnswered() if self.needs is not None:
                 self.needs.setdefault(record.tool, record.is_needed)
             case records.CallRetried():
@@ -499,6 +497,9 @@ class RunState:
             state.tools_used[record.tool] = None
             if self.needs is not None and not record.is_unwanted:  # as before any result was read
                 self.needs.setdefault(record.tool, True)
+        if work.tries and record.is_made and not record.is_read:
+            repeated = (c for c in self.log.offers.effects if c.start.asked == record.asked)
+            give_up_on((c for c in repeated if c.start.work == work.id), self.settings, self.log)
         self.log.apply(record)
         if record.reuses is not None:
             acting = (each for each in self.running if self.settings.calls_effects(each.state.step))
@@ -506,6 +507,8 @@ class RunState:
 
     def _end_work(self, work: WorkItem, record: records.WorkEnded) -> None:
         state = work.state
+        if work.tries and record.failure is not None and record.failure.surprise is None:
+            give_up_on(self.log.of(work.id), self.settings, self.log)
         if work.item is not None:
             if record.failure is not None:
                 state.item_failures[work.item] = record.failure

@@ -7,13 +7,22 @@ as a replan is. Two that part at a sub-step are one plan, whose repeats are mean
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import SubStepEnding, Transcript
 from plan_and_execute._engine.ledger import Call, Ledger
-from plan_and_execute._engine.records import TryBegan
+from plan_and_execute._engine.records import CallStarted, TryBegan
+from plan_and_execute._engine.settings import RunSettings
+from plan_and_execute._plan.surprises import (
+    gist,
+    leaves_doubt,
+    reads_as_error,
+    says_nothing_matches,
+)
+from plan_and_execute._plan.values.blocks import readable
+from plan_and_execute._plan.values.fingerprints import digest
 
 T = TypeVar("T")
 Path = tuple[str, ...]
@@ -59,6 +68,39 @@ def _are_rivals(one: Path, other: Path) -> bool:
 
 def _source(call: Call, log: Ledger) -> Call:
     return call if call.start.reuses is None else log.calls[call.start.reuses]
+
+
+def has_failed(call: Call, settings: RunSettings, log: Ledger) -> bool:
+    """An error that someone has said to go on from, as from a `return_direct` tool, is none."""
+    if call.status != "completed" or call.is_given_by_hand:
+        return call.status in ("failed", "partial")
+    value, spec = call.result.value, settings.spec_of(call.start.tool)
+    args = call.start.args.values()
+    is_error = reads_as_error(value, spec, args) and not says_nothing_matches(value, spec)
+    if not (is_error or call.result.hides_error):
+        return False
+    return digest([spec.name, gist(readable(value), args)]) not in log.expected
+
+
+def give_up_on(calls: Iterable[Call], settings: RunSettings, log: Ledger) -> None:
+    """The step has made these again, or has failed. So those that returned an error did fail."""
+    for call in calls:
+        is_error = call.is_finished_effect and has_failed(call, settings, log)
+        if is_error and not leaves_doubt(call.result.text):
+            call.status = "failed"
+
+
+def reworded_by(call: CallStarted, settings: RunSettings, log: Ledger) -> Call | None:
+    """An effect of a rival try, not yet retraced, that this call may be in other words."""
+    offers = log.offers
+    if not offers.only_for or settings.spec_of(call.tool).idempotent:
+        return None
+    alike = [each for each in log.of(call.work) if each.start.tool == call.tool]
+    if any(each.start.asked == call.asked for each in alike):
+        return None  # it is a call of its own, such as the one that failed
+    left = (_source(each, log) for each in alike)
+    left = (c for c in left if offers.only_for.get(c) == call.work and c not in offers.taken)
+    return next((each for each in left if not has_failed(each, settings, log)), None)
 
 
 def part_of(whole: Transcript, scope: str) -> Transcript:

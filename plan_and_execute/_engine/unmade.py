@@ -7,8 +7,8 @@ job: a file that is missing may be the answer, and a mail that bounced is not.
 from plan_and_execute._engine.jobs import Failure, Outcome, Surprise
 from plan_and_execute._engine.ledger import Call
 from plan_and_execute._engine.state import RunState, StepState, WorkItem
-from plan_and_execute._plan.surprises import gist, reads_as_error, says_nothing_matches
-from plan_and_execute._plan.values.blocks import readable
+from plan_and_execute._engine.tries import has_failed
+from plan_and_execute._plan.surprises import gist
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.text import call_text, excerpt, listed, to_text
 
@@ -29,12 +29,27 @@ def unmade_lines(state: StepState, run: RunState) -> list[str]:
     return lines
 
 
+def made_lines(state: StepState, run: RunState) -> list[str]:
+    """What a model or a sub-plan had done in a step that then failed. The plan does not show it."""
+    calls = (call for work in state.works.values() for call in _effects_of(work, run))
+    done = (
+        c for c in calls if c.status == "completed" and not has_failed(c, run.settings, run.log)
+    )
+    lines = [
+        f"{call_text(c.start.tool, c.start.args)} -> {excerpt(c.result.text, _SHOWN_CHARS)}"
+        for c in done
+    ]
+    return ["It had made these calls, which need not be made again:", *dict.fromkeys(lines)] * bool(
+        lines
+    )
+
+
 def _unmade_by(work: WorkItem, run: RunState) -> list[Call]:
     """Those that failed or gave an error, and were not then made. A model's in code count too."""
     unmade: dict[str, Call] = {}
     for call in _effects_of(work, run):
         unmade.pop(call.start.asked, None)
-        if _has_failed(call, run):
+        if call.start.key.turn >= 0 and has_failed(call, run.settings, run.log):
             unmade[call.start.asked] = call
     return [*unmade.values()]
 
@@ -58,8 +73,8 @@ def stop_for_unmade(work: WorkItem, outcome: Outcome, run: RunState) -> Failure 
         name = digest([start.tool, gist(failure_line(call), start.args.values()), step.id])
         later = (s.step for s in run.current_steps if s.position > work.state.position)
         is_acted_on = any(map(run.settings.calls_effects, (s for s in later if s.tool or s.code)))
-        after = (each for each in _effects_of(work, run) if each.start.key.turn > start.key.turn)
-        has_gone_on = not all(_has_failed(each, run) for each in after)
+        after = (each for each in _effects_of(work, run) if _follows(each, call))
+        has_gone_on = not all(has_failed(each, run.settings, run.log) for each in after)
         # A text that only reads as an error may be data, and the summarizer is told of it.
         is_read = answer == f"${{{step.id}}}" or not (answer or call.result.failure)
         is_free = step.tools is None and is_read
@@ -72,17 +87,12 @@ def stop_for_unmade(work: WorkItem, outcome: Outcome, run: RunState) -> Failure 
 
 
 def _effects_of(work: WorkItem, run: RunState) -> list[Call]:
-    calls = (c for c in run.log.of(work.id) if c.start.key.turn >= 0 and not c.start.is_read)
-    return sorted(calls, key=lambda call: call.number)
+    """A model's, and a sub-plan's, which may make up for those."""
+    calls = (c for c in run.log.of(work.id) if c.start.key.turn >= 0 or c.start.key.is_nested)
+    return sorted((c for c in calls if not c.start.is_read), key=lambda call: call.number)
 
 
-def _has_failed(call: Call, run: RunState) -> bool:
-    """An error that someone has said to go on from, as from a `return_direct` tool, is none."""
-    if call.status != "completed" or call.is_given_by_hand:
-        return call.status in ("failed", "partial")
-    value, spec = call.result.value, run.settings.spec_of(call.start.tool)
-    args = call.start.args.values()
-    is_error = reads_as_error(value, spec, args) and not says_nothing_matches(value, spec)
-    if not (is_error or call.result.hides_error):
-        return False
-    return digest([spec.name, gist(readable(value), args)]) not in run.log.expected
+def _follows(later: Call, call: Call) -> bool:
+    """Whether it was asked for once the call's result was known."""
+    one, other = later.start.key, call.start.key
+    return one.turn > other.turn if one.place == other.place else later.number > call.number

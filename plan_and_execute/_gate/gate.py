@@ -42,6 +42,7 @@ from plan_and_execute._engine.records import (
 )
 from plan_and_execute._engine.steps import EVENT_CHARS
 from plan_and_execute._gate.new_effects import is_unwanted
+from plan_and_execute._gate.tried_calls import note_call
 from plan_and_execute._plan.arguments import fit_arguments, ill_fitting
 from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.references import map_strings
@@ -160,9 +161,8 @@ class ToolGate:
         return self._answer(call, await self._record_answer(mode, call, result))
 
     def _answer(self, call: PendingCall, result: ToolResult) -> Answer:
-        if self._context.settings.custom_executor and call.key in self._journal.transcript.asked:
-            spec = self._context.settings.spec_of(call.tool)
-            self._context.own_code.note_effect(call, result, spec)
+        if self._context.settings.custom_executor:
+            note_call(self._context, call, result)
         is_recorded = self._journal.transcript.results.get(call.key) is result
         return Answer(result, call.key if is_recorded else None)
 

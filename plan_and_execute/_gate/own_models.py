@@ -19,11 +19,14 @@ from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.records import ModelReplied
 from plan_and_execute._gate.model_calls import ask_model, messages_in, model_in
 from plan_and_execute._models.replies import as_message
+from plan_and_execute._plan.errors import ConfigurationError
 from plan_and_execute._plan.resolving import copy_data
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._runtime.client_errors import unwrapped
 from plan_and_execute._runtime.context import JobContext, in_own_code, our_code
 from plan_and_execute._runtime.modes import Mode, run_blocking
+
+_ROUND_MIDDLEWARE = ("generate", "agenerate", "generate_prompt", "agenerate_prompt")
 
 
 class ModelAttribute:
@@ -68,6 +71,11 @@ class RunModel(Runnable[Any, Any]):
         found = getattr(object.__getattribute__(self, "bound"), name)
         if name in ("bind_tools", "with_structured_output"):
             return lambda *args, **kwargs: _in_run(found(*args, **kwargs))
+        context = in_own_code()
+        if name in _ROUND_MIDDLEWARE and context is not None and context.safeguards.layers:
+            raise ConfigurationError(
+                f"self.llm.{name} would pass none of the run's middleware. Use invoke or batch."
+            )
         return found
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:

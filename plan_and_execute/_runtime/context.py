@@ -24,6 +24,7 @@ from plan_and_execute._engine.jobs import (
     SummaryJob,
     TokenUsage,
     ToolResult,
+    TriedCall,
 )
 from plan_and_execute._engine.records import InputCut, TryBegan
 from plan_and_execute._engine.settings import RunSettings
@@ -32,10 +33,7 @@ from plan_and_execute._plan.plan import Plan
 from plan_and_execute._plan.resolving import fields_of, is_large, is_record
 from plan_and_execute._plan.result import RunResult
 from plan_and_execute._plan.step import Step
-from plan_and_execute._plan.surprises import reads_as_error, says_nothing_matches
-from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._plan.values.redaction import hiding, secrets_in
-from plan_and_execute._plan.values.text import call_text, excerpt
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
 from plan_and_execute._runtime.journal import JobJournal
 from plan_and_execute._runtime.modes import AbandonedError, Mode, abandoned
@@ -174,8 +172,14 @@ class OwnCode:
     """The real value that `super()` last gave it as text."""
     is_in_doubt: bool = False
     """As in `SubStepEnding`."""
-    tries: int = 0
-    """How often it has called `super()`, another executor or `run_plan`."""
+    calls: dict[CallId, TriedCall] = field(default_factory=dict)
+    """Those that have come out of the gate, in order."""
+    tries: list[int] = field(default_factory=list)
+    """For each call of `super()`, another executor or `run_plan`: how many `calls` came before."""
+    failed_tries: list[tuple[int, Failure]] = field(default_factory=list)
+    """Each with how many `calls` there were when it ended."""
+    code: Answer | None = None
+    """What came of a code step's own code."""
     description: str = ""
     """The step, as it was told it."""
     first_request: tuple[object, str] | None = None
@@ -183,12 +187,6 @@ class OwnCode:
     latest_try: str = FIRST_TRY
     turn: Future[None] | None = None
     """Resolved when the last try that it has asked for has ended."""
-    effects: list[str] = field(default_factory=list)
-    """As in `SubStepEnding`."""
-    failed_effect: Failure | None = None
-    """Of the latest try's last effect, if that failed or returned an error."""
-    unknown_effect: Failure | None = None
-    """Of one that may have happened. As with a replan, no other way may then be tried."""
     sub_steps: list[int] = field(default_factory=list)
     """The size of each sub-plan of the step, at any depth."""
     names: Counter[str] = field(default_factory=Counter)
@@ -201,16 +199,10 @@ class OwnCode:
     def give_up_name(self, what: str) -> None:
         self.names[what] -= 1
 
-    def note_effect(self, call: PendingCall, result: ToolResult, tool: ToolSpec) -> None:
-        what, failure = call_text(call.tool, call.args), result.failure
-        came = f"failed: {failure.message}" if failure else f"gave: {result.text}"
-        self.effects.append(f"{what} {excerpt(came, 500)}")
-        is_error = reads_as_error(result.value, tool, call.args.values())
-        is_error &= not says_nothing_matches(result.value, tool)
-        has_failed = failure or is_error or result.hides_error or result.is_made_up
-        self.failed_effect = Failure(self.effects[-1]) if has_failed else None
-        if call.is_unknown:
-            self.unknown_effect = self.failed_effect
+    @property
+    def unknown_effect(self) -> Failure | None:
+        """Of one that may have happened. As with a replan, no other way may then be tried."""
+        return next((call.failure for call in self.calls.values() if call.is_unknown), None)
 
 
 @dataclass(slots=True)
@@ -474,6 +466,7 @@ class JobContext:
     def fail(self, failure: Failure) -> None:
         """Record how a try failed. After an effect that may have happened, no other may follow."""
         surprise, self.last_failure = failure.surprise, failure
+        self.own_code.failed_tries.append((len(self.own_code.calls), failure))
         is_of_effect = surprise is not None and surprise.tool not in self.settings.read_only
         if failure.kind == "final" or (surprise and surprise.kind == "timeout" and is_of_effect):
             self.fail_at_limit(failure)

@@ -22,6 +22,7 @@ from langgraph.runtime import Runtime
 
 from plan_and_execute._engine.settings import CallLimit
 from plan_and_execute._plan.limits import Limits
+from plan_and_execute._plan.references import map_strings
 
 _WITHHELD = "(Withheld, since it has personal data.)"
 
@@ -40,11 +41,14 @@ class Safeguards:
         return str(self._screened("before_model", HumanMessage(text)).text) if self.layers else text
 
     def screen_message(self, message: BaseMessage) -> BaseMessage:
-        """The same for a message of an override's. Its instructions and the model's words pass."""
-        if message.type in ("system", "ai") or not self._of(PIIMiddleware):
+        """The same for a message of an override's, which may put a result in any role."""
+        if not self._of(PIIMiddleware):
             return message
-        content = self._screened("before_model", HumanMessage(message.content)).content
-        return message.model_copy(update={"content": content})
+        update = {"content": self._screened("before_model", HumanMessage(message.content)).content}
+        if calls := getattr(message, "tool_calls", None):
+            masked = [{**c, "args": map_strings(c["args"], self.screen_input)} for c in calls]
+            return message.model_copy(update={**update, "tool_calls": masked})
+        return message.model_copy(update=update)
 
     def screen_notes(self, text: str) -> str:
         """What the planner is told beside the task. A line that is blocked is withheld."""

@@ -14,6 +14,7 @@ from plan_and_execute._engine.records import (
     DecisionTaken,
     JobRecord,
     ModelReplied,
+    WorkRetried,
 )
 from plan_and_execute._engine.tries import part_of
 from plan_and_execute._runtime.journal import JobJournal
@@ -75,6 +76,10 @@ class SubJournal(JobJournal):
                         own.replies.append(record.messages)
                 case CallStarted() | CallEnded() | CallAnswered() | DecisionTaken():
                     self._write_of_call(record)
+                case WorkRetried():
+                    keys = tuple(key.inside(self._scope) for key in record.results)
+                    places = tuple(self._scope + place for place in record.set_aside)
+                    self._outer.write(replace(record, results=keys, set_aside=places))
                 case _:
                     self._outer.write(record)
 

@@ -215,7 +215,8 @@ FORMS = {
         "value text failure request spend tools_used cache_entry from_call may_be_running "
         "is_own_failure is_cut offered is_recovered",
     ),
-    "sub_step": form(jobs.SubStepEnding, "kind outcome code effects stops_step is_in_doubt"),
+    "sub_step": form(jobs.SubStepEnding, "kind outcome code calls stops_step is_in_doubt"),
+    "tried_call": form(jobs.TriedCall, "key tool name is_effect traits line failure is_unknown"),
     "replay": form(calls.Replay, "slot result"),
     "reuse": form(calls.Reuse, "slot source result"),
     "confirm": form(
