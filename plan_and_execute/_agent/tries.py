@@ -142,7 +142,8 @@ async def _run_code(mode: Mode, context: JobContext, executor: Any) -> Answer:
         journal.write(CallAnswered(*journal.work, mark, ToolResult()))
     answer: Answer = await executor._run_step(mode, context)
     own.code = answer
-    own.calls |= journal.transcript.tried_in_code
+    tried, results = journal.transcript.tried_in_code, journal.transcript.results
+    own.calls |= {key: call for key, call in [*tried.items()] if key in results}
     return answer
 
 
@@ -229,8 +230,9 @@ def _unmade_effect(context: JobContext, job: StepJob) -> TriedCall | None:
             same += [each for each in alike if call.name not in made and _stands_in(call, each)]
             owed = [each for each in owed if each not in same[:1]]
             made.add(call.name)
-        elif number < end and not (same or any(_rewords(call, each) for each in owed)):
-            owed += [call] * (not gives_data(context.settings.spec_of(call.tool)))
+        elif number < end and not gives_data(context.settings.spec_of(call.tool)):
+            is_owed = same or any(_rewords(call, each) for each in owed)
+            owed += [] if is_owed else [call]
     return next(iter(owed), None)
 
 

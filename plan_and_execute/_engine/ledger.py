@@ -421,6 +421,8 @@ class Ledger:
             del self.transcripts[record.work].results[key]
         elif record.verdict == "expected":
             self.transcripts[record.work].results[key] = result
+            if key in (tried := self.transcripts[record.work].tried_in_code):
+                tried[key] = replace(tried[key], failure=None, is_unknown=False)
         elif record.verdict == "again":
             words = last_words(self.transcripts[record.work].replies)
             self.retry(WorkRetried(*record.work, (key,), words, (key.question(0),)))

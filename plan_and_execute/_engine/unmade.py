@@ -32,16 +32,12 @@ def unmade_lines(state: StepState, run: RunState) -> list[str]:
 def made_lines(state: StepState, run: RunState) -> list[str]:
     """What a model or a sub-plan had done in a step that then failed. The plan does not show it."""
     calls = (call for work in state.works.values() for call in _effects_of(work, run))
-    done = (
-        c for c in calls if c.status == "completed" and not has_failed(c, run.settings, run.log)
-    )
-    lines = [
+    lines = dict.fromkeys(
         f"{call_text(c.start.tool, c.start.args)} -> {excerpt(c.result.text, _SHOWN_CHARS)}"
-        for c in done
-    ]
-    return ["It had made these calls, which need not be made again:", *dict.fromkeys(lines)] * bool(
-        lines
+        for c in calls
+        if c.status == "completed" and not has_failed(c, run.settings, run.log)
     )
+    return ["It had made these calls. Do not repeat them:", *lines] if lines else []
 
 
 def _unmade_by(work: WorkItem, run: RunState) -> list[Call]:

@@ -143,7 +143,7 @@ def test_an_effect_in_other_words_is_put_to_a_person(place, decision, sent):
     build = repairing(escalating(calling(("mail", "Hello"))), tools, first)
     pause = place.run(build, plan=plan(ask(1, "Go"))).pause
     assert (pause.kind, pause.args, mails) == ("unknown", {"x": "Hello"}, ["Hi"])
-    assert (place.resume(decision).error, mails) == (None, sent)
+    assert (place.resume(decision).outputs, mails) == ({1: "Fine."}, sent)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import PIIMiddleware, wrap_model_call, wrap_tool_call
 from langchain_core.language_models import FakeListLLM
+from langchain_core.messages import AIMessage
 from langchain_core.prompts import ChatPromptTemplate, PromptTemplate
 from pydantic import BaseModel
 
@@ -296,6 +297,43 @@ def test_self_llm_passes_the_middleware(use, role):
     assert agent.run("Go.", plan=given).final_answer == "yes"
     assert seen == [call.text for call in model.calls] and {*seen} == {"[REDACTED_EMAIL]"}
     assert agent.executor.llm is model
+
+
+def reviewed_by(use, model):
+    class Critic(Planner):
+        def review(self, input_str, result):
+            use(self.llm)
+
+    executor = Executor(model, middleware=[PIIMiddleware("email")])
+    return PlanAndExecuteAgent(Critic(model), executor).run("Go.", plan=plan())
+
+
+@pytest.mark.parametrize("role", ["planner", "executor"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda llm: llm.invoke([("system", ADDRESS), ("human", "Well?")]),
+        lambda llm: llm.invoke([AIMessage(ADDRESS), "Well?"]),
+        lambda llm: llm.invoke([tool_call("look", x=[ADDRESS]), "Well?"]),
+        lambda llm: Summarizer(llm).summarize("Go.", ADDRESS),
+        lambda llm: Executor(llm).execute_step("Go.", ADDRESS),
+    ],
+    ids=["system", "ai", "call", "summarizer", "executor"],
+)
+def test_personal_data_is_masked_in_any_message_and_through_any_part(role, use):
+    model = ScriptedModel("ok")
+    if role == "planner":
+        reviewed_by(use, model)
+    else:
+        build = overriding(lambda own, _: str(use(own.llm)), model, [], [PIIMiddleware("email")])
+        build().run("Go.", plan=THINK)
+    sent = str(model.calls[0].messages)
+    assert ("[REDACTED_EMAIL]" in sent, ADDRESS in sent) == (True, False)
+
+
+def test_a_method_that_would_go_round_the_middleware_is_refused():
+    with pytest.raises(ConfigurationError, match="Use invoke"):
+        reviewed_by(lambda llm: llm.generate([[AIMessage(ADDRESS)]]), ScriptedModel("ok"))
 
 
 def test_a_completion_model_is_sent_text_and_gives_text():
