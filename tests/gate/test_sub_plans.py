@@ -240,7 +240,7 @@ def test_a_second_plan_reuses_the_effects_of_the_first(place):
             plans = [do(1, "pay", 5), do(2, "broken", 1)], [do(n, "pay", 5) for n in (1, 2)]
             return (await asyncio.gather(*(self.arun_plan(plan(*each)) for each in plans)))[-1]
 
-    executor = Twice(None, [tool("pay", log=paid), broken()])
+    executor = Twice(None, [tool("pay", log=paid), broken(read_only=True)])
     result = place.run(lambda **kept: PlanAndExecuteAgent(None, executor, **kept), plan=WHOLE)
     assert (result.final_answer, paid) == ("ok", [5, 5]), "one is reused, and one is meant"
 

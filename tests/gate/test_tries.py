@@ -94,7 +94,8 @@ def test_another_instruction_goes_to_the_model(place, step):
     tried, model = [], ScriptedModel([tool_call("post", x=5), "posted"])
     tools = [tool("pay", raising(ValueError("declined")), tried), tool("post")]
     place.run(overriding(twice, model, tools, confirm=["post"]), plan=plan(step, answer="${1}"))
-    assert (place.resume(True).final_answer, tried) == ("posted", [5])
+    value = 5 if "tool" in step else "posted"  # a tool step's value is always a tool's
+    assert (place.resume(True).outputs, tried) == ({1: value}, [5])
     assert all(words in model.calls[0].text for words in ("Try harder", "pay(x=5) failed"))
 
 
@@ -126,9 +127,10 @@ def test_a_loop_of_tries_ends():
             pass
 
     paid = []
-    agent = overriding(insisting, None, [tool("pay", lambda x: "Error: declined", paid)])()
-    assert "max_step_calls" in agent.run("Go.", plan=plan(do(1, "pay", 5))).error
-    assert paid == [5]
+    tools = [tool("pay", lambda x: "Error: declined", paid), broken(read_only=True)]
+    agent = overriding(insisting, None, tools)()
+    assert "max_step_calls" in agent.run("Go.", plan=plan(do(1, "broken", 5))).error
+    assert (agent.run("Go.", plan=plan(do(1, "pay", 5))).pause.kind, paid) == ("unknown", [5])
 
 
 @pytest.mark.parametrize(
