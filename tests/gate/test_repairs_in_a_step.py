@@ -62,7 +62,7 @@ def test_a_replan_that_only_reads_repairs_nothing(step):
     tools = [tool("pay", raising(ValueError("busy"))), tool("look", read_only=True)]
     plans = [plan(step), plan(do(2, "look", 1))]
     result = repairing(lambda *_: "", tools, plans=plans)().run("Go.")
-    assert (result.status, "busy" in result.error) == ("partial", True)
+    assert (result.status, "Step 1 failed" in result.error) == ("partial", True)
 
 
 @each_kind
