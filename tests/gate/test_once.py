@@ -282,6 +282,6 @@ def test_an_overrides_own_effect_waits_for_a_doubt():
         plan(do(1, "door", "open"), do(2, "door", "shut"), do(3, "broken", 0)),
         plan(do(4, "door", "open"), ask(5, "Mail.")),
     ]
-    executor = Mailing(None, [tool("door", log=made), broken()])
+    executor = Mailing(None, [tool("door", log=made), broken(read_only=True)])
     agent = PlanAndExecuteAgent(Planner(ScriptedModel(planner=plans)), executor, on_pause=bool)
     assert (agent.run("Go.").status, made) == ("completed", ["open", "shut", "open", "mail"])
