@@ -120,6 +120,7 @@ def job_for(request: Request, given: list[Any], whole: StepJob, settings: RunSet
         is_cut=shortener.has_cut,
         question=shortener.text_of(positional[0]) if description else "",
         stock_texts=whole.stock_texts,
+        expected=whole.expected,
     )
 
 

@@ -36,6 +36,7 @@ from plan_and_execute._engine.records import (
     CallAnswered,
     CallEnded,
     CallStarted,
+    CodeEnded,
     JobRecord,
     ModelReplied,
     TryBegan,
@@ -190,6 +191,8 @@ class ActivityJournal(JobJournal):
             self.transcript.results[record.key] = ToolResult(record.messages)
         elif isinstance(record, CallEnded):
             self._latest[record.key] = record.result
+        elif isinstance(record, CodeEnded):
+            self.transcript.ending = record.ending
         elif isinstance(record, CallAnswered):
             latest = self._latest.pop(record.key, None)
             if (result := record.result or latest) is not None:
