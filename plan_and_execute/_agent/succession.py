@@ -95,7 +95,9 @@ def _mark(runs: Runs, old: RunResult, by: str | None, *, must_be_first: bool = F
 
 def raise_if_taken_up(runs: Runs, run_id: str, by: str | None, done_again: str) -> None:
     if by is not None:
-        way = "Go on from that run instead" if runs.has(by) else "That run is gone: start a new one"
+        way = "That run is gone: start a new one"
+        if runs.has(by):
+            way = "Go on from that run instead: retry it, or ask for what is left in a new turn"
         raise RunError(
             f"Run {run_id!r} cannot be {done_again}: run {by!r} has taken up its work, so calls "
             f"could be repeated. {way}."

@@ -26,7 +26,6 @@ from plan_and_execute._engine.tries import has_failed, reworded_by
 from plan_and_execute._plan.arguments import fit_arguments
 from plan_and_execute._plan.drawing.plain import count
 from plan_and_execute._plan.result_parts import Done, Skip
-from plan_and_execute._plan.surprises import gives_data
 from plan_and_execute._plan.values.fingerprints import digest, fingerprint
 from plan_and_execute._plan.values.text import call_text, excerpt
 
@@ -220,7 +219,7 @@ def _judge_effect(
         # With no id we did not see it being made, and know only what was asked for.
         if differing or (source.start.fingerprint != call.fingerprint and source.start.key):
             return Confirm(slot, made_before=_text(source))
-        is_polled = log.offers.has_waited and gives_data(settings.spec_of(call.tool))
+        is_polled = log.offers.has_waited and source.is_lookup(settings.spec_of)
         is_fresh = source in log.offers.fresh and not (is_polled or gave_error)
         if is_fresh or call.tool in log.offers.vouched or settings.edition == 2:
             return Reuse(slot, source.number, source.result)

@@ -101,6 +101,9 @@ class Call:
     def rows(self) -> list[set[str]]:
         return rows_in(to_json_data(from_json_text(self.result.value)))
 
+    def is_lookup(self, spec_of: Callable[[str], ToolSpec]) -> bool:
+        return gives_data(spec_of(self.start.tool), self.start.args.values())
+
     @property
     def has_surprised(self) -> bool:
         return self.result.failure is not None and self.result.failure.surprise is not None
@@ -492,7 +495,7 @@ class Ledger:
         reads = (c for c in self.calls if c.start.is_read and c.start.key.is_gated)
         self.old_reads = {c for c in reads if c.status == "completed" and not c.result.missing}
         effects = (c for c in self.calls if c.is_finished_effect and self._edition > 2)
-        self.old_lookups = [call for call in effects if gives_data(spec_of(call.start.tool))]
+        self.old_lookups = [call for call in effects if call.is_lookup(spec_of)]
         self.changed_reads = {}
 
     def retry(self, record: WorkRetried) -> None:

@@ -8,12 +8,12 @@ from itertools import groupby
 from typing import Any
 
 from plan_and_execute._engine.ledger import Call
+from plan_and_execute._engine.rereads import words_in
 from plan_and_execute._engine.state import RunState, StepState
 from plan_and_execute._plan.python.scope import outline, tools_named_by
 from plan_and_execute._plan.python.syntax import called_name
 from plan_and_execute._plan.resolving import from_json_text
 from plan_and_execute._plan.step import Step
-from plan_and_execute._plan.surprises import gives_data
 from plan_and_execute._plan.values.text import to_json_data, to_text
 
 
@@ -59,13 +59,13 @@ def unrepaired(run: RunState) -> StepState | None:
 def _without_stand_in(states: list[StepState], new: list[Call], run: RunState) -> StepState | None:
     """The step with a failed effect for which none of the new ones stands in.
 
-    Any does for a lookup that nobody has declared read-only.
+    Any does for a lookup that nobody has declared read-only, and such a lookup does for no other.
     """
     failed = [(state, call) for state in states for call in _failed_effects(state, run)]
-    failed = [each for each in failed if not gives_data(run.settings.spec_of(each[1].start.tool))]
+    failed = [each for each in failed if not each[1].is_lookup(run.settings.spec_of)]
     asked = {call.start.asked for _, call in failed}
     met = {call.start.asked for call in run.log.calls if call.status in ("completed", "skipped")}
-    free = [call for call in new if call.start.asked not in asked]
+    free = [c for c in new if c.start.asked not in asked and not c.is_lookup(run.settings.spec_of)]
     for state, call in (each for each in failed if each[1].start.asked not in met):
         alike = (each for each in free if stands_in(each.traits, call.traits))
         if (stand_in := next(alike, None)) is None:
@@ -113,21 +113,26 @@ def _not_to_come_in_code(new: list[Call], states: list[StepState], run: RunState
         return new
     named = {name for step in left for name in tools_named_by(step, run.settings.tools or ())}
     lists = list(_lists_in_reach([step.code or "" for step in left], run))
+    looked_up = (c for c in run.log.calls[: failed[0].number] if c.is_lookup(run.settings.spec_of))
+    data = words_in({"": [*(call.result.text for call in looked_up), run.settings.inputs]})
 
     def was_to_come(call: Call) -> bool:
         alike = (each for each in failed if each.start.tool == call.start.tool)
-        return call.start.tool in named and all(_are_apart(call, each, lists) for each in alike)
+        return call.start.tool in named and all(_are_apart(call, c, lists, data) for c in alike)
 
     return [call for call in new if not was_to_come(call)]
 
 
-def _are_apart(one: Call, other: Call, lists: list[set[str]]) -> bool:
-    """Whether the first argument that is a list's item is another of that list in the other."""
+def _are_apart(one: Call, other: Call, lists: list[set[str]], data: set[str]) -> bool:
+    """Whether the first argument that is a list's item is another of that list in the other.
+
+    If none is, as in a path or in SQL, each must have a word of the `data` that the other lacks.
+    """
     for name, value in other.start.args.items():
         own, theirs = to_text(value), to_text(one.start.args.get(name))
         if holders := [each for each in lists if own in each and len(each) > 1]:
             return own != theirs and any(theirs in each for each in holders)
-    return False
+    return bool(data & one.words - other.words and data & other.words - one.words)
 
 
 def _lists_in_reach(codes: list[str], run: RunState) -> Iterator[set[str]]:

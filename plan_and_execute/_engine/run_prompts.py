@@ -56,8 +56,13 @@ def earlier_results(settings: RunSettings, *, as_variables: bool = False) -> str
         listed.append(f"({len(lines) - len(listed):,} others are not listed.)")
     heading = "Results of earlier turns, which need not be fetched or worked out again:"
     parts = ["\n".join([heading, *listed])] * bool(listed)
+    most = settings.brief_chars // _SHARE_OF_CONTEXT
+    changed = [line for kept in settings.remembered for line in kept.departures]
+    changed += [f"The user skipped {line}" for kept in settings.remembered for line in kept.skipped]
+    if changed:
+        title = "Those results may not show this:"
+        parts.append(shortened("\n".join([title, *dict.fromkeys(changed)]), most))
     if done := [line for turn in settings.unmended for line in turn.done]:
-        most = settings.brief_chars // _SHARE_OF_CONTEXT
         title = "Earlier turns did not complete, but made these calls. Do not make them again:"
         parts.append(shortened("\n".join([title, *done]), most))
     return "\n\n".join(parts)

@@ -88,6 +88,9 @@ _NOT_SET_UP = re.compile(
 _LOOKS_UP = re.compile(
     r"(?!.* (?:and|or) )(?:(?:find|list|get|read|query|lookup)\b|.*\bsearch$|search)"
 )
+_SELECT = re.compile(r"(?is)\s*select\s(?![^;]*;\s*\S)(?!.*\binto\b).*\sfrom\s")
+    r"\s*select\s(?![^;]*;\s*\S)(?!.*\binto\b).*\sfrom\s", re.IGNORECASE | re.DOTALL
+)
 # The names of fields, in lower case and without their joints.
 _ERRORS = re.compile(r"(?:is|has)?err(?:or)?s?(?:messages?|msg|code|type|description)?|错误")
 _OUTCOMES = frozenset({"ok", "success", "succeeded", "successful", "成功"})
@@ -153,9 +156,14 @@ def is_verdict(key: Any) -> bool:
     return name in _OUTCOMES | _CODES | _EXITS or any(kind.fullmatch(name) for kind in kinds)
 
 
-def gives_data(tool: ToolSpec) -> bool:
-    """Whether it is called for its result. Its name can say so, but not that it has no effects."""
-    return tool.read_only or _LOOKS_UP.match(_words(tool.name)) is not None
+def gives_data(tool: ToolSpec, args: Collection[Any] = ()) -> bool:
+    """Whether it is called for its result.
+
+    Its name or its SQL can say so, though not that it has no effects.
+    """
+    if tool.read_only or _LOOKS_UP.match(_words(tool.name)):
+        return True
+    return len(args) == 1 and all(isinstance(sql, str) and _SELECT.match(sql) for sql in args)
 
 
 def _name(key: Any) -> str:
@@ -179,7 +187,7 @@ class _Reader:
     is_read: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        self.is_read = gives_data(self.tool)
+        self.is_read = gives_data(self.tool, self.args)
 
     def is_bad(self, value: Any, depth: int = 0) -> bool:
         if isinstance(value, str):

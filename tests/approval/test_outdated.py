@@ -161,3 +161,34 @@ def test_another_item_does_not_stand_in_for_the_one_that_failed(place):
     model = ScriptedModel(planner=[first, "charge('bo')\nmail('Declined.')\nanswer('Only Bo.')"])
     result = place.run(lambda **more: programmed([charge, mail], model, **more))
     assert (result.status, charge.calls, mail.calls) == ("partial", ["al", "bo"], ["Declined."])
+
+
+@pytest.mark.parametrize(
+    ("repair", "status"),
+    [
+        ("sql('select id from bills')", "partial"),
+        ("sql(\"update bills set sent=1 where who='Fir'\")", "partial"),
+        ("sql(\"update bills set is_sent=1 where who='Elm'\")", "completed"),
+    ],
+)
+def test_a_failed_statement_needs_one_that_writes_for_the_same_row(place, repair, status):
+    def answer(x):
+        return "[('Elm',), ('Fir',)]" if "select" in x else NO if "sent=2" in x else ""
+
+    first = (
+        "import ast\nfor (who,) in ast.literal_eval(sql('select who from bills')):\n"
+        "    sql(f\"update bills set sent=2 where who='{who}'\")\nanswer('Done.')"
+    )
+    model = ScriptedModel(planner=[first, f"{repair}\nanswer('Some.')"])
+    result = place.run(lambda **more: programmed([Spy("sql", answer)], model, **more))
+    assert (result.status, result.final_answer) == (status, "Some.")
+
+
+def test_a_later_turn_is_told_what_was_skipped_or_changed():
+    first = "texts = ['a', 'b']\nfor text in texts:\n    mail(text)\nanswer('Sent 2.')"
+    model = ScriptedModel(planner=[first, "answer('One.')"], summarizer="Done.")
+    agent = programmed([Spy("mail")], model, confirm=True)
+    agent.resume(agent.run("Send.", thread_id="t").run_id, [Skip("Old."), {"x": "c"}])
+    agent.run("What went out?", thread_id="t")
+    told = model.calls[-1].text
+    assert 'skipped mail(x="a"): Old.' in told and 'changed a call to mail(x="c")' in told

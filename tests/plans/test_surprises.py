@@ -145,6 +145,13 @@ def test_what_is_data_from_a_read_is_bad_news_from_an_effect(value):
     assert is_surprise(value, ToolSpec("get_or_create"))
 
 
+def test_rows_that_a_select_gives_are_data():
+    rows = "[('nib', 'not for sale')]"
+    assert not is_surprise(rows, EFFECT, ["SELECT name, note\nFROM parts;"])
+    assert is_surprise(rows, EFFECT, ["select 1 from parts; delete from parts"])
+    assert is_surprise("Error: no such table: parts", EFFECT, ["select 1 from parts"])
+
+
 def test_a_result_that_repeats_an_argument_is_judged_by_the_rest():
     assert not is_surprise("Created ticket: Login failed", EFFECT, ["Login failed"])
     assert is_surprise("Could not create ticket: Login failed", EFFECT, ["Login failed"])
