@@ -89,8 +89,6 @@ _LOOKS_UP = re.compile(
     r"(?!.* (?:and|or) )(?:(?:find|list|get|read|query|lookup)\b|.*\bsearch$|search)"
 )
 _SELECT = re.compile(r"(?is)\s*select\s(?![^;]*;\s*\S)(?!.*\binto\b).*\sfrom\s")
-    r"\s*select\s(?![^;]*;\s*\S)(?!.*\binto\b).*\sfrom\s", re.IGNORECASE | re.DOTALL
-)
 # The names of fields, in lower case and without their joints.
 _ERRORS = re.compile(r"(?:is|has)?err(?:or)?s?(?:messages?|msg|code|type|description)?|错误")
 _OUTCOMES = frozenset({"ok", "success", "succeeded", "successful", "成功"})
