@@ -1,6 +1,7 @@
 """What each command does, in this process or on Temporal's workers. Each returns its exit code."""
 
 import contextlib
+import dataclasses
 import io
 import re
 import sys
@@ -11,48 +12,33 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from plan_and_execute._agent.agent import PlanAndExecuteAgent
 from plan_and_execute._agent.executor import Executor
 from plan_and_execute._agent.requests import ResumeRequest, StartRequest
-from plan_and_execute._cli import output
-from plan_and_execute._cli.loading import load_model, load_tools
-from plan_and_execute._cli.prompts import Prompter, has_terminal
-from plan_and_execute._engine.settings import RunSettings
-from plan_and_execute._plan.errors import ConfigurationError, PlanError, was_cancelled
-from plan_and_execute._plan.inputs import parameter_types
-from plan_and_execute._plan.plan import Plan
-from plan_and_execute._plan.python.library import ASK, REPLAN
-from plan_and_execute._plan.python.syntax import names_read, shared_tree
-from plan_and_execute._plan.result import RunResult
-from plan_and_execute._plan.step import Step
-from plan_and_execute._planner.planner import stock_planner
-from plan_and_execute._progress.view import View, open_view
-from plan_and_execute._runtime.modes import Mode, run_blocking
-
-if TYPE_CHECKING:
-    from plan_and_execute.temporal import TemporalClient
-import dataclasses
-from typing import TYPE_CHECKING
-
+from plan_and_execute._cli import output, prompts
 from plan_and_execute._cli.arguments import DEFAULT_STORE, PROGRAM
-from plan_and_execute._cli.loading import load_object
-from plan_and_execute._cli.prompts import (
-    all_but,
-    read_arguments,
-    read_edited_plan,
-    read_numbers,
-)
+from plan_and_execute._cli.loading import load_model, load_object, load_tools
 from plan_and_execute._engine.phases import Phase
 from plan_and_execute._engine.report import result_of
 from plan_and_execute._plan.drawing.plain import one_line
 from plan_and_execute._plan.drawing.run_view import run_lines
+from plan_and_execute._plan.errors import ConfigurationError, PlanError, was_cancelled
 from plan_and_execute._plan.files.document import to_document
 from plan_and_execute._plan.files.json_yaml import read_scalar, unique_keys
 from plan_and_execute._plan.files.text_files import plain_lines
-from plan_and_execute._plan.result import view_of
+from plan_and_execute._plan.inputs import parameter_types
+from plan_and_execute._plan.plan import Plan
+from plan_and_execute._plan.python.library import ASK, REPLAN
+from plan_and_execute._plan.python.syntax import names_read, shared_tree
+from plan_and_execute._plan.result import RunResult, view_of
 from plan_and_execute._plan.result_parts import Done
+from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.text import to_json_data
+from plan_and_execute._planner.planner import stock_planner
 from plan_and_execute._progress.report import check_report_path, write_report
+from plan_and_execute._progress.view import View, open_view
+from plan_and_execute._runtime.modes import Mode, run_blocking
 
 if TYPE_CHECKING:
     from plan_and_execute._store.runs import StoredRuns
+    from plan_and_execute.temporal import TemporalClient
 
 _OF_THE_AGENT = "model tools mcp routines approve confirm confirm_all no_confirm store plan_only"
 
@@ -73,13 +59,7 @@ def _is_code_alone(step: Step) -> bool:
     return step.kind == "code" and names_read(shared_tree(step.code)).isdisjoint({ASK, REPLAN})
 
 
-def again(options: Namespace, began: RunSettings, *, is_new_plan: bool = False) -> RunFunction:
-    """For a saved run. After a skip, the model that it began with writes its answer."""
-    may_summarize = began.has_summarizer and bool(began.confirm)
-    return here(options, None if is_new_plan else began.plan, may_summarize)
-
-
-def here(
+def in_this_process(
     options: Namespace, plan: Plan | None, may_summarize: bool = False, **agent_options: Any
 ) -> RunFunction:
     with contextlib.redirect_stdout(sys.stderr):
@@ -128,8 +108,8 @@ def see_through(runner: RunFunction, request: Request, options: Namespace) -> Ru
     """Run until it ends, asking about each pause if there is a terminal to ask on."""
     with _showing(options) as view:
         result = runner(request, view)
-    prompter = Prompter()
-    while (pause := result.pause) is not None and has_terminal():
+    prompter = prompts.Prompter()
+    while (pause := result.pause) is not None and prompts.has_terminal():
         output.show_pause(pause, options)
         if (decision := prompter.ask(pause)) is None:
             break
@@ -170,9 +150,9 @@ def task(options: Namespace) -> int:
     if sum(map(bool, [options.confirm, options.confirm_all, options.no_confirm])) > 1:
         raise ConfigurationError("Give either --confirm, --confirm-all or --no-confirm.")
     confirm = False if options.no_confirm else options.confirm_all or options.confirm or None
-    if (options.approve or confirm) and not has_terminal():
+    if (options.approve or confirm) and not prompts.has_terminal():
         options.store = options.store or DEFAULT_STORE  # the pause must outlive this process
-    runner = here(options, plan, approve=options.approve, confirm=confirm)
+    runner = in_this_process(options, plan, approve=options.approve, confirm=confirm)
     options.quiet |= options.plan_only
     result = see_through(runner, start, options)
     if result.pause is not None and not options.store:
@@ -206,7 +186,9 @@ def _go_on(request: ResumeRequest, options: Namespace) -> int:
         if saved.phase is Phase.ENDED and request.pause_id is None and not is_retried:
             return output.finish(result_of(saved), options)
         is_new_plan = isinstance(request.decision, Plan | str) and saved.phase is Phase.APPROVING
-        runner = again(options, saved.settings, is_new_plan=is_new_plan)
+        began = saved.settings
+        may_summarize = began.has_summarizer and bool(began.confirm)  # as it must after a skip
+        runner = in_this_process(options, None if is_new_plan else began.plan, may_summarize)
     return output.finish(see_through(runner, request, options), options)
 
 
@@ -335,8 +317,9 @@ def _resume_request(options: Namespace) -> ResumeRequest:
             f"Run {options.run_id!r} is not waiting at a list of calls, so --all and --skip "
             "do not apply. If it ended in an error, use retry."
         )
-    decisions = all_but(
-        read_numbers(options.skip, size := len(pause.calls)), options.reason or "", size
+    size = len(pause.calls)
+    decisions = prompts.all_but(
+        prompts.read_numbers(options.skip, size), options.reason or "", size
     )
     return ResumeRequest(options.run_id, decisions, options.pause_id or pause.id)
 
@@ -345,7 +328,7 @@ def _decision(options: Namespace) -> Any:
     if options.yes or options.no:
         return options.yes
     if options.args is not None:
-        return read_arguments(options.args)
+        return prompts.read_arguments(options.args)
     if options.plan is not None:
-        return read_edited_plan(options.plan)
+        return prompts.read_edited_plan(options.plan)
     return options.reply if options.done is None else Done(read_scalar(options.done))

@@ -50,14 +50,12 @@ class Prompter:
         """The decision, or `None` if the input ends."""
         while True:
             try:
-                decision = self._ask_once(pause)
+                if (decision := self._ask_once(pause)) is not None:
+                    return decision
             except EOFError:
                 return None
             except PlanAndExecuteError as error:
                 say(str(error))
-                continue
-            if decision is not None:
-                return decision
 
     def _ask_once(self, pause: Pause) -> Any:
         if pause.kind == "question":

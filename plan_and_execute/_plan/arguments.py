@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -188,10 +189,8 @@ def _from_text(text: str, types: set[str]) -> Any:
         return _BOOLEANS[text.strip().lower()]
     if types & {"integer", "number"}:
         for number in (int, float):
-            try:
+            with suppress(ValueError):
                 return number(text)
-            except ValueError:
-                continue
     return from_json_text(text) if types & {"array", "object"} else text
 
 
@@ -224,9 +223,9 @@ def _types_of(value: Any) -> set[str]:
     if isinstance(value, int | float):
         whole = isinstance(value, int) or value.is_integer()
         return {"number", "integer", "boolean"} if whole else {"number"}
-    return {
-        "string" if isinstance(value, str) else "array" if isinstance(value, list) else "object"
-    }
+    if isinstance(value, str):
+        return {"string"}
+    return {"array" if isinstance(value, list) else "object"}
 
 
 def shape_problems(args: Mapping[str, Any], tool: ToolSpec) -> Iterator[str]:

@@ -11,8 +11,8 @@ from plan_and_execute._plan.references import (
     Reference,
     near_misses,
     references_in,
-    references_in_code,
     split,
+    templates_of,
 )
 from plan_and_execute._plan.resolving import ReferenceResolver
 from plan_and_execute._plan.step import PlanLike, Step, continued_by
@@ -51,12 +51,11 @@ class Checker:
 
     def step_problems(self, step: Step, earlier: Mapping[int, Step]) -> list[str]:
         """What is wrong with one step, given the steps before it by id."""
-        in_code = [reference.text for reference in references_in_code(step.code)]
-        templates = [step.args, step.description, in_code]
+        args, description, for_each, *in_code = templates_of(step)
         found = [
             *self._in_fields(step, earlier),
-            *self._in_references(step.for_each, earlier, has_item=False),
-            *self._in_references(templates, earlier, step.for_each is not None),
+            *self._in_references(for_each, earlier, has_item=False),
+            *self._in_references([args, description, in_code], earlier, for_each is not None),
             *self._in_tools(step),
             *self._in_code(step, earlier),
         ]
@@ -87,8 +86,6 @@ class Checker:
     def _in_references(
         self, value: Any, earlier: Mapping[int, Step], has_item: bool
     ) -> Iterator[str]:
-        if value is None:
-            return
         for miss in near_misses(value):
             yield (
                 f"{miss} is not a reference. Write ${{1}}, ${{1.field}} or ${{1[0]}} with nothing "

@@ -6,6 +6,7 @@ import json
 import re
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import islice
@@ -213,10 +214,8 @@ def is_passed_whole(value: Any) -> bool:
 def from_json_text(value: Any) -> Any:
     """The list or object that a string holds, if it holds one; otherwise the value itself."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        try:
+        with suppress(ValueError, RecursionError):
             return json.loads(value)
-        except (ValueError, RecursionError):
-            return value
     return value
 
 

@@ -1,14 +1,15 @@
 """What a run gives back."""
 
+import inspect
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import TypeAdapter, validate_call
 
 from plan_and_execute._plan.drawing.pauses import pause_lines, resume_line
 from plan_and_execute._plan.drawing.plain import inert
@@ -239,34 +240,13 @@ def _as_text(step: StepRecord) -> str:
     return "\n".join(filter(None, [f"Error: {step.error}", step.result]))
 
 
-class _ResultData(BaseModel):
-    """The keys of `RunResult.to_dict()`. Each field is a keyword of `make_result`."""
-
-    model_config = ConfigDict(defer_build=True)
-
-    run_id: str
-    task: str = Field(alias="input")
-    plan: Plan
-    status: RunStatus
-    steps: list[StepRecord]
-    calls: list[CallRecord] = []
-    warnings: list[str] = []
-    routines: list[str] = []
-    thread_id: str | None = None
-    created_at: datetime | None = None
-    outputs: dict[int, Any]
-    usage: Usage
-    duration: float
-    answer: str = Field(alias="final_answer")
-    error: str | None = None
-    pause: Pause | None = None
-    structured_response: Any = None
-
-
-def result_from_dict(data: Mapping[str, Any]) -> RunResult:
+def result_from_dict(data: Any) -> RunResult:
     """The result that `to_dict()` gave this for. Tools' values stay in JSON's types.
 
     Raises:
         pydantic.ValidationError: A key is missing, or its value is of the wrong type.
     """
-    return make_result(**dict(_ResultData.model_validate(data)))
+    given = TypeAdapter(dict[str, Any]).validate_python(data)
+    given |= {"task": given.get("input"), "answer": given.get("final_answer")}
+    names = given.keys() & inspect.signature(make_result).parameters.keys()
+    return validate_call(make_result)(**{name: given[name] for name in names})

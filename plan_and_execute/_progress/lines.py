@@ -32,7 +32,7 @@ class EventFormatter:
     """Turns one run's events into lines. Runs that share a `place` are told apart by a prefix."""
 
     _lock = threading.Lock()
-    _taken: ClassVar[set[tuple[object, int]]] = set()
+    _taken: ClassVar[set[tuple[object, int] | None]] = set()
 
     def __init__(self, place: object, *, answer: bool) -> None:
         self.view = RunView()
@@ -45,8 +45,7 @@ class EventFormatter:
 
     def close(self) -> None:
         with self._lock:
-            if self._seat is not None:
-                self._taken.remove(self._seat)
+            self._taken.discard(self._seat)
             self._seat = None
 
     def tell(self, event: events.Event) -> list[Line]:
@@ -98,9 +97,8 @@ class EventFormatter:
         if self._answer and result.error is not None:
             lines += labelled("bad", "Error", result.error)
         if self._answer and result.final_answer:
-            lines += labelled(
-                "heading", run_view.answer_heading(result.status), result.final_answer
-            )
+            heading = run_view.answer_heading(result.status)
+            lines += labelled("heading", heading, result.final_answer)
         return lines
 
 
@@ -132,17 +130,15 @@ class LineView:
     def show(self, event: events.Event) -> None:
         prefix = self._formatter.prefix
         text = "".join(f"{prefix}{line.lead}{line.rest}\n" for line in self._formatter.tell(event))
+        if not text:
+            return
         # A reader that has gone away, as after `| head`, must not end the run.
         with suppress(AttributeError, OSError, ValueError):
-            if text:
-                self._write(text)
+            try:
+                self._stream.write(text)
+            except UnicodeEncodeError:
+                self._stream.write(text.encode("ascii", "backslashreplace").decode())
+            self._stream.flush()
 
     def close(self) -> None:
         self._formatter.close()
-
-    def _write(self, text: str) -> None:
-        try:
-            self._stream.write(text)
-        except UnicodeEncodeError:
-            self._stream.write(text.encode("ascii", "backslashreplace").decode())
-        self._stream.flush()

@@ -15,6 +15,7 @@ from plan_and_execute._progress.updates import apply_event, mark_stopped
 from plan_and_execute.events import Event, Paused, RunFinished
 
 _SECONDS_BETWEEN_DRAWS = 0.2
+_NEVER = float("-inf")
 
 
 class NotebookView:
@@ -24,7 +25,7 @@ class NotebookView:
         self._view = RunView()
         self._display_id = uuid4().hex
         self._lock = threading.Lock()
-        self._drawn_at: float | None = None
+        self._drawn_at = _NEVER
         self._timer: threading.Timer | None = None
         self._closed = False
 
@@ -33,11 +34,12 @@ class NotebookView:
             if self._closed:
                 return
             apply_event(self._view, event)
+            is_due = time.monotonic() - self._drawn_at >= _SECONDS_BETWEEN_DRAWS
             if isinstance(event, RunFinished):
                 self._closed = True
                 text = "\n".join(run_view.run_lines(self._view))
                 self._draw(text, event.result._repr_mimebundle_())
-            elif isinstance(event, Paused) or self._is_due():
+            elif isinstance(event, Paused) or is_due:
                 self._draw()
             elif self._timer is None:
                 # The kernel finds the cell that an output belongs to in the context.
@@ -48,13 +50,10 @@ class NotebookView:
 
     def close(self) -> None:
         with self._lock:
-            if not self._closed and self._drawn_at is not None:
+            if not self._closed and self._drawn_at != _NEVER:
                 mark_stopped(self._view)
                 self._draw()
             self._closed = True
-
-    def _is_due(self) -> bool:
-        return self._drawn_at is None or time.monotonic() - self._drawn_at >= _SECONDS_BETWEEN_DRAWS
 
     def _catch_up(self) -> None:
         with self._lock:
@@ -71,6 +70,6 @@ class NotebookView:
         publish_display_data(  # type: ignore[no-untyped-call]
             {"text/html": run_to_html(view), "text/plain": text, **(controls or {})},
             transient={"display_id": self._display_id},
-            update=self._drawn_at is not None,
+            update=self._drawn_at != _NEVER,
         )
         self._drawn_at = time.monotonic()

@@ -7,10 +7,15 @@ from html import escape
 from pathlib import Path
 
 from plan_and_execute._plan.drawing import plain, run_view
-from plan_and_execute._plan.drawing.answers import markdown_of, with_titles
+from plan_and_execute._plan.drawing.answers import (
+    has_markup,
+    markdown_of,
+    prose_html,
+    tokens_of,
+    with_titles,
+)
 from plan_and_execute._plan.drawing.diagrams import plan_to_mermaid, plan_to_svg
 from plan_and_execute._plan.drawing.exhibits import Grid, grid_of, pictures
-from plan_and_execute._plan.drawing.html import has_markup, prose_html, tokens_of
 from plan_and_execute._plan.drawing.pauses import pause_text
 from plan_and_execute._plan.drawing.plain import one_line
 from plan_and_execute._plan.drawing.run_html import run_to_html

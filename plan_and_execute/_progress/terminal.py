@@ -18,9 +18,8 @@ from rich.text import Text
 
 from plan_and_execute import events
 from plan_and_execute._plan.drawing import plain, run_view
-from plan_and_execute._plan.drawing.answers import markdown_of
+from plan_and_execute._plan.drawing.answers import has_markup, markdown_of, tokens_of
 from plan_and_execute._plan.drawing.exhibits import last_table
-from plan_and_execute._plan.drawing.html import has_markup, tokens_of
 from plan_and_execute._progress.lines import EventFormatter, Line, LineView, Tone, labelled
 
 _THEME = "ansi_dark"  # the terminal's own colours, so it suits a light one too

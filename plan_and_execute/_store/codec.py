@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
+from importlib import import_module
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 from uuid import UUID
@@ -214,22 +215,20 @@ class _Encoder:
         if cls in _MAPPINGS.values():
             return _tagged(cls.__name__, self._pairs(value))
         if cls is defaultdict and value.default_factory in _FACTORIES.values():
-            return _tagged(
-                "defaultdict", self._pairs(value), factory=value.default_factory.__name__
-            )
+            factory = value.default_factory.__name__
+            return _tagged("defaultdict", self._pairs(value), factory=factory)
         if cls is deque:
             return _tagged("deque", self._items(value), maxlen=value.maxlen)
         if cls is RunResult:
             return _tagged("RunResult", self._pairs(value), attributes=self.encode(vars(value)))
         if (cls.__module__, cls.__name__) == ("langchain_core.messages.base", "TextAccessor"):
             return self.encode(str(value))  # a message's `.text`: a string in all but name
-        kind = None if cls is Picture else kind_of(cls)
-        if not kind and (apart := tables.take_apart(value)):
-            return _tagged(apart[0], self.encode(apart[1]))
-        if kind:
+        if cls is not Picture and (kind := kind_of(cls)):
             parts = KINDS[kind].take_apart(value)
             encoded = {name: self.encode(part) for name, part in parts.items()}
             return _tagged(kind, encoded, name=name_class(cls))
+        if apart := tables.take_apart(value):
+            return _tagged(apart[0], self.encode(apart[1]))
         raise self._refusal(value, "use JSON types, a dataclass or a Pydantic model instead")
 
     def _items(self, items: Iterable[Any]) -> list[Any]:
@@ -292,7 +291,8 @@ def _container(tag: str, items: list[Any], data: dict[str, Any], lenient: bool) 
 
 def _table(form: str, parts: Any, lenient: bool) -> Any:
     try:
-        return tables.put_together(form, parts)
+        library = None if form == "picture" else import_module(form.partition(".")[0])
+        return tables.FORMS[form](library, parts)
     except ImportError as error:
         if form == "matplotlib.Figure":
             return Picture(*parts)

@@ -54,7 +54,12 @@ class Conversations:
 
         def save(connection: sql.Connection) -> None:
             self._database.lock_shared_tables(connection)  # or a turn that is there could go
-            self._add_to_thread(connection, settings, turn)
+            if settings.thread_id is not None:
+                row = {"thread_id": settings.thread_id, "turn": turn, "run_id": settings.run_id}
+                try:
+                    connection.execute(threads.insert(), row)
+                except IntegrityError:
+                    raise thread_is_busy(settings.thread_id) from None
             by_digest = {each.digest: each for each in held}
             query = sql.select(turns.c.digest).where(turns.c.digest.in_(by_digest))
             for digest in by_digest.keys() - set(connection.scalars(query)):
@@ -87,12 +92,8 @@ class Conversations:
             for digest, body in connection.execute(own).all():
                 # As data, since the classes of its results may not be loaded here.
                 data = json.loads(body.partition(" ")[2]) | {"task": "", "reply": ""}
-                gone = [
-                    "history",
-                    "done",
-                    "left",
-                    *["steps", "inputs", "input_digests"] * (not keeps_results),
-                ]
+                results = () if keeps_results else ("steps", "inputs", "input_digests")
+                gone = ("history", "done", "left", *results)
                 left = {name: value for name, value in data.items() if name not in gone}
                 erased = {"body": _signed(left | {"is_deleted": True})}
                 connection.execute(turns.update().where(turns.c.digest == digest), erased)
@@ -122,14 +123,6 @@ class Conversations:
         with self._database.transaction() as connection:
             has_turns = self._database.has_thread_tables(connection)
             return [(row[0], row[1]) for row in connection.execute(query)] if has_turns else []
-
-    def _add_to_thread(self, connection: sql.Connection, settings: RunSettings, turn: int) -> None:
-        if settings.thread_id is not None:
-            row = {"thread_id": settings.thread_id, "turn": turn, "run_id": settings.run_id}
-            try:
-                connection.execute(threads.insert(), row)
-            except IntegrityError:
-                raise thread_is_busy(settings.thread_id) from None
 
     def _turn(self, digest: str) -> Turn:
         """Read afresh for each run, so that no two share a live object."""

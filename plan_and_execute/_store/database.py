@@ -15,17 +15,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import sqlalchemy as sql
-from sqlalchemy import (
-    BigInteger,
-    Column,
-    Double,
-    ForeignKey,
-    Integer,
-    MetaData,
-    String,
-    Table,
-    Text,
-)
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Integer, String, Table, Text
 from sqlalchemy.exc import ArgumentError, OperationalError, SQLAlchemyError
 
 from plan_and_execute._plan.errors import ConfigurationError, RunError, import_extra
@@ -36,7 +26,7 @@ JOURNAL_VERSION = 2
 """Of one run. A store may hold runs of any version up to this."""
 MAX_RUN_ID = 255
 
-metadata = MetaData()
+metadata = sql.MetaData()
 versions = Table("plan_and_execute_format", metadata, Column("version", Integer, nullable=False))
 runs = Table(
     "plan_and_execute_runs",
@@ -100,14 +90,13 @@ _POOL_OPTIONS = {"pool_size": 1, "max_overflow": 0, "pool_timeout": 1}  # each w
 
 
 def check_version(version: object, newest: int, subject: str) -> None:
-    if version not in range(1, newest + 1):
-        is_newer = isinstance(version, int) and version > newest
+    if isinstance(version, int) and version > newest:
         raise RunError(
             f"{subject} is in a newer format ({version}) than this release reads "
             f"({newest}). Upgrade plan-and-execute."
-            if is_newer
-            else f"{subject} is damaged: its format version is {version!r}."
         )
+    if version not in range(1, newest + 1):
+        raise RunError(f"{subject} is damaged: its format version is {version!r}.")
 
 
 def entry_row(run_id: str, position: int, entry: dict[str, Any]) -> dict[str, Any]:

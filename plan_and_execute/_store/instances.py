@@ -15,18 +15,10 @@ from weakref import WeakValueDictionary
 
 from pydantic import BaseModel
 
+from plan_and_execute._plan import result_parts
 from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.limits import Limits
 from plan_and_execute._plan.plan import Plan
-from plan_and_execute._plan.result_parts import (
-    CallRecord,
-    ComingCall,
-    Done,
-    Pause,
-    Skip,
-    StepRecord,
-    Usage,
-)
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.classes import class_name, subclasses
 from plan_and_execute.events import Event
@@ -39,18 +31,13 @@ _LAZY_MODULES = {
     "langchain_core.documents.base",
     *(f"langchain_core.messages.{name}" for name in ("ai", "chat", "human", "system", "tool")),
 }
+_RESULT_PARTS = ("CallRecord", "ComingCall", "Done", "Pause", "Skip", "StepRecord", "Usage")
 # Our own classes keep the names under which they were first stored, wherever their code is now.
 _OWN_CLASSES: dict[str, type] = {
     "plan_and_execute.limits:Limits": Limits,
     "plan_and_execute.plan.models:Plan": Plan,
     "plan_and_execute.plan.models:Step": Step,
-    "plan_and_execute.result:CallRecord": CallRecord,
-    "plan_and_execute.result:ComingCall": ComingCall,
-    "plan_and_execute.result:Done": Done,
-    "plan_and_execute.result:Pause": Pause,
-    "plan_and_execute.result:Skip": Skip,
-    "plan_and_execute.result:StepRecord": StepRecord,
-    "plan_and_execute.result:Usage": Usage,
+    **{f"plan_and_execute.result:{name}": getattr(result_parts, name) for name in _RESULT_PARTS},
     **{f"plan_and_execute.events:{kind.__name__}": kind for kind in get_args(Event)},
 }
 _OWN_NAMES = {kind: name for name, kind in _OWN_CLASSES.items()}
@@ -86,7 +73,9 @@ def find_class(name: str, kind: Kind, fields: Collection[str]) -> type | None:
     def fits(cls: type) -> bool:
         return set(kind.field_names(cls)) == set(fields)
 
-    for likely in (_module_attribute(module, qualname), _last_stored.get(name)):
+    # Not getattr of the class's name: a module's own __getattr__ may import.
+    in_module = getattr(sys.modules.get(module), "__dict__", {}).get(qualname)
+    for likely in (in_module, _last_stored.get(name)):
         if isinstance(likely, type) and _is_of_kind(likely, kind) and fits(likely):
             return likely
     loaded = [
@@ -107,11 +96,6 @@ def _name(cls: type) -> str:
 
 def _is_of_kind(cls: type, kind: Kind) -> bool:
     return issubclass(cls, kind.base) and kind.includes(cls)
-
-
-def _module_attribute(module: str, name: str) -> object:
-    # Not getattr: a module's own __getattr__ may import.
-    return getattr(sys.modules.get(module), "__dict__", {}).get(name)
 
 
 def _changed(cls: type, change: str) -> RunError:

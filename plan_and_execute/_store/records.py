@@ -16,14 +16,7 @@ from pydantic import BaseModel
 from plan_and_execute._engine import calls, jobs, records, settings
 from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.jobs import Failure, Outcome, PauseRequest, cannot_be_saved
-from plan_and_execute._engine.records import (
-    CallAnswered,
-    CallEnded,
-    CallStarted,
-    JobRecord,
-    ModelReplied,
-)
-from plan_and_execute._engine.settings import CallLimit, RunSettings
+from plan_and_execute._engine.records import CallAnswered, CallEnded, CallStarted, JobRecord
 from plan_and_execute._plan.errors import RunError
 from plan_and_execute._plan.limits import BRIEF_CHARS, Limits
 from plan_and_execute._plan.plan import Plan
@@ -89,7 +82,7 @@ FORMS = {
         "seen_values",
     ),
     "settings": form(
-        RunSettings,
+        settings.RunSettings,
         "run_id task plan inputs history limits replan approve confirm tools custom_executor "
         "can_scope_tools start_early plan_only has_summarizer structured shares_budget "
         "writes_programs confirms_all confirms_in_turn thread_id turns reuse input_digests "
@@ -97,7 +90,7 @@ FORMS = {
         "injected brought dropped_inputs checks_new_effects confirms_by_default today has_routines "
         "created_at rules has_review",
     ),
-    "call_limit": form(CallLimit, "tool most ends_run"),
+    "call_limit": form(settings.CallLimit, "tool most ends_run"),
     "turn": form(
         settings.Turn,
         "task reply steps history inputs input_digests model_calls tool_calls tools done "
@@ -220,8 +213,7 @@ FORMS = {
     "replay": form(calls.Replay, "slot result"),
     "reuse": form(calls.Reuse, "slot source result"),
     "confirm": form(
-        calls.Confirm,
-        "slot made_before is_foreseen was_decided is_repeat is_restated reason",
+        calls.Confirm, "slot made_before is_foreseen was_decided is_repeat is_restated reason"
     ),
     "skipped": form(calls.Skipped, "slot reason"),
     "over_limit": form(calls.OverLimit, "slot limit"),
@@ -340,7 +332,7 @@ def as_text_only(record: JobRecord, why: str, max_chars: int) -> JobRecord:
             return replace(
                 record, result=replace(result, value=None, text=text, message=None, missing=why)
             )
-        case ModelReplied():
+        case records.ModelReplied():
             extras: dict[str, Any] = {"additional_kwargs": {}, "response_metadata": {}}
             return replace(record, messages=[m.model_copy(update=extras) for m in record.messages])
     return record

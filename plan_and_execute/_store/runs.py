@@ -134,7 +134,8 @@ class StoredRuns:
             try:
                 if (journal := hold.journal) is not None:
                     journal.mend()
-                    self._listen_for_late_calls(journal)
+                    if journal.run.running:  # a call may yet end
+                        _remember(self._late, journal, journal.late, _MAX_LISTENED_TO)
                     try:
                         journal.save()
                     except RunError:
@@ -236,9 +237,8 @@ class StoredRuns:
         run, state = journal.run, journal.changes.unsaved
         self._unsaved.pop(run.settings.run_id, None)
         if (run.ending is None or run.has_failed) and (run.settings.brought or state):
-            self._unsaved[run.settings.run_id] = Unsaved(run.settings.nonce, journal.brought, state)
-            for run_id in list(self._unsaved)[:-_MAX_UNSAVED]:
-                self._unsaved.pop(run_id, None)
+            unsaved = Unsaved(run.settings.nonce, journal.brought, state)
+            _remember(self._unsaved, journal, unsaved, _MAX_UNSAVED)
 
     def _keep_paused(self, journal: RunJournal | None) -> None:
         """Save the next resume from decoding the journal and replaying its code.
@@ -251,15 +251,14 @@ class StoredRuns:
         is_shared = not journal.was_read or any(map(is_table, run.outputs.values()))
         may_lose_turn = not all(turn.is_deleted for turn in run.settings.held)
         if not (is_shared or may_lose_turn or run.running or journal.obstacle):
-            self._paused[run.settings.run_id] = journal
-            for run_id in list(self._paused)[:-_MAX_PAUSED]:
-                self._paused.pop(run_id, None)
+            _remember(self._paused, journal, journal, _MAX_PAUSED)
 
-    def _listen_for_late_calls(self, journal: RunJournal) -> None:
-        if journal.run.running:
-            self._late[journal.run.settings.run_id] = journal.late
-            for run_id in list(self._late)[:-_MAX_LISTENED_TO]:
-                self._late.pop(run_id, None)
+
+def _remember(kept: dict[str, Any], journal: RunJournal, value: Any, most: int) -> None:
+    """Keep the value under its run's id, and forget all but the newest `most`."""
+    kept[journal.run.settings.run_id] = value
+    for run_id in list(kept)[:-most]:
+        kept.pop(run_id, None)
 
 
 @contextmanager

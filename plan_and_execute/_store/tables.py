@@ -34,12 +34,6 @@ def take_apart(value: Any) -> tuple[str, Any] | None:
     return _of_pandas(value, name) if library == "pandas" else None
 
 
-def put_together(form: str, parts: Any) -> Any:
-    """Raises `ImportError` if the form's library is not installed."""
-    library = form.partition(".")[0]
-    return FORMS[form](None if form == "picture" else import_module(library), parts)
-
-
 def _of_numpy(value: Any) -> tuple[str, Any] | None:
     if not hasattr(value, "shape") or isinstance(value, type):
         return None
@@ -208,3 +202,4 @@ FORMS: dict[str, Callable[[Any, Any], Any]] = {
     "pandas.Period": lambda pd, parts: pd.Period(ordinal=parts[0], freq=parts[1]),
     "pandas.Interval": lambda pd, parts: pd.Interval(*parts),
 }
+"""What makes each form's value again, from the library that it is named after and its parts."""

@@ -12,6 +12,7 @@ from types import GeneratorType
 from typing import Any
 
 from langchain_core.messages import ToolMessage
+from langchain_core.messages.tool import tool_call
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import StructuredTool
 from langgraph.types import Command
@@ -140,19 +141,15 @@ async def invoke_tool(
     has_artifact = tool.response_format == "content_and_artifact"
     given: Any = args
     if has_artifact or entry.needs_call or tool.handle_tool_error or tool.handle_validation_error:
-        given = {
-            "type": "tool_call",
-            "name": tool.name,
-            "args": args,
-            "id": call_id or new_call_id(),
-        }
+        given = tool_call(name=tool.name, args=args, id=call_id or new_call_id())
         tool = capturing_result(hiding_arguments(tool) if entry.injected else tool, raw)
     elif entry.spec.single_input:
         [given] = args.values()
     blocking = tool.invoke if entry.runs_blocking else None
     output = await mode.call(blocking, tool.ainvoke if entry.runs_async else None, given, config)
     if isinstance(output, ToolMessage) and output.status == "error":
-        cause = _handled(raw)
+        # The error behind the message may show that the call timed out.
+        cause = raw[-1] if raw and isinstance(raw[-1], Exception) else None
         failure = to_failure(cause) if cause else Failure("")
         raise FailureError(replace(failure, message=safe_message(text_of(output), tool))) from cause
     result = read_result(await _finished(mode, raw[-1] if raw and not has_artifact else output))
@@ -223,8 +220,3 @@ async def _alisted(lazy: AsyncIterator[Any]) -> list[Any]:
         items.append(item)
         await asyncio.sleep(0)  # or one that never waits could not be cancelled
     return items
-
-
-def _handled(raw: list[Any]) -> Exception | None:
-    """The error behind an error message, which may show that the call timed out."""
-    return raw[-1] if raw and isinstance(raw[-1], Exception) else None

@@ -122,11 +122,10 @@ class RegisteredTool:
         if name == self.spec.name and self._has_json_schema:
             return self.tool
         spec = self.spec
+        own_name = "" if name == spec.name else f"{spec.name}: "
         return StructuredTool(
             name=name,
-            description=spec.description
-            if name == spec.name
-            else f"{spec.name}: {spec.description}",
+            description=own_name + spec.description,
             args_schema={
                 "type": "object",
                 "properties": {name: _as_offered(each) for name, each in spec.parameters.items()},

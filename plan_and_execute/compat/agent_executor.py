@@ -18,12 +18,6 @@ from plan_and_execute.compat.executors.base import BaseExecutor
 from plan_and_execute.compat.planners.base import BasePlanner
 from plan_and_execute.compat.schema import BaseStepContainer, ListStepContainer, Step, _DirectReply
 
-# Kept in the container's `__dict__`, where Pydantic's dumps and comparisons ignore it. It has to
-# live there: several agents may be handed the same container.
-_FIRST_STATE = "_first_state"
-
-_lock = threading.Lock()
-_in_use: set[int] = set()
 __all__ = [
     "BaseExecutor",
     "BasePlanner",
@@ -32,6 +26,12 @@ __all__ = [
     "PlanAndExecute",
 ]
 
+# Kept in the container's `__dict__`, where Pydantic's dumps and comparisons ignore it. It has to
+# live there: several agents may be handed the same container.
+_FIRST_STATE = "_first_state"
+
+_lock = threading.Lock()
+_in_use: set[int] = set()
 _STEPS_KEY = "intermediate_steps"
 _STEP_OPTIONS = (
     "early_stopping_method",

@@ -25,15 +25,7 @@ from plan_and_execute._store.records import from_record, to_record
 from plan_and_execute.temporal import _payloads
 from plan_and_execute.temporal._dispatch import MAX_JOBS_AT_ONCE
 from plan_and_execute.temporal._job import RemoteJob
-from plan_and_execute.temporal._payloads import (
-    Handle,
-    error_record,
-    fitting,
-    pack,
-    pause_from,
-    read,
-    unpack,
-)
+from plan_and_execute.temporal._payloads import Handle, error_record, fitting, pack, read, unpack
 
 HEARTBEAT_SECONDS = 2
 _REMEMBERED_RUNS = 100
@@ -98,7 +90,7 @@ class Activities:
         return fitting(pack(reply), "The task, with its inputs, history, plan and tools, is")
 
     def _ask(self, record: Any) -> RawValue:
-        on_pause, pause = self._agent.on_pause, pause_from(record)
+        on_pause, pause = self._agent.on_pause, _payloads.pause_from(record)
         decision = run_blocking(ask(Mode.BLOCKING, on_pause, pause)) if on_pause and pause else None
         return fitting(pack({"decision": to_record(decision)}), "The decision of on_pause is")
 

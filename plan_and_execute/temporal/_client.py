@@ -67,10 +67,8 @@ class TemporalClient:
             RunError: The server cannot be reached, or `run_id` has been used.
             Exception: What `agent.run` would raise, as the nearest class of ours or LangChain's.
         """
-        _refuse(unsupported)
-        return run_blocking(
-            self._run(Mode.BLOCKING, input_str, plan, inputs, history, run_id, on_event)
-        )
+        request = _request(input_str, plan, inputs, history, run_id, unsupported)
+        return run_blocking(self._run(Mode.BLOCKING, request, on_event))
 
     async def arun(
         self,
@@ -84,8 +82,8 @@ class TemporalClient:
         **unsupported: Never,
     ) -> RunResult:
         """The async twin of `run`."""
-        _refuse(unsupported)
-        return await self._run(Mode.ASYNC, input_str, plan, inputs, history, run_id, on_event)
+        request = _request(input_str, plan, inputs, history, run_id, unsupported)
+        return await self._run(Mode.ASYNC, request, on_event)
 
     def start(
         self,
@@ -98,10 +96,8 @@ class TemporalClient:
         **unsupported: Never,
     ) -> str:
         """Begin a run without waiting for it, and return its id."""
-        _refuse(unsupported)
-        return run_blocking(
-            self._start(Mode.BLOCKING, input_str, plan, inputs, history, run_id)
-        ).run_id
+        request = _request(input_str, plan, inputs, history, run_id, unsupported)
+        return run_blocking(self._start(Mode.BLOCKING, request, None)).run_id
 
     async def astart(
         self,
@@ -114,8 +110,8 @@ class TemporalClient:
         **unsupported: Never,
     ) -> str:
         """The async twin of `start`."""
-        _refuse(unsupported)
-        return (await self._start(Mode.ASYNC, input_str, plan, inputs, history, run_id)).run_id
+        request = _request(input_str, plan, inputs, history, run_id, unsupported)
+        return (await self._start(Mode.ASYNC, request, None)).run_id
 
     def resume(
         self,
@@ -166,41 +162,16 @@ class TemporalClient:
     def _remote(self, run_id: str, on_event: OnEvent = None) -> RemoteRun:
         return RemoteRun(self._server, self._monitor, run_id, is_watched=on_event is not None)
 
-    async def _start(
-        self,
-        mode: Mode,
-        task: str,
-        plan: Plan | None,
-        inputs: Mapping[str, Any] | None,
-        history: Sequence[Any] | None,
-        run_id: str | None,
-        on_event: OnEvent = None,
-    ) -> RemoteRun:
-        remote = self._remote(uuid.uuid4().hex[:16] if run_id is None else run_id, on_event)
-        start = _message(
-            "The task, with its inputs, history and plan,",
-            task=task,
-            plan=plan,
-            inputs=dict(inputs) if isinstance(inputs, Mapping) else inputs,
-            history=history,
-            run_id=remote.run_id,
-            is_watched=on_event is not None,
-        )
+    async def _start(self, mode: Mode, request: dict[str, Any], on_event: OnEvent) -> RemoteRun:
+        remote = self._remote(request["run_id"], on_event)
+        subject = "The task, with its inputs, history and plan,"
+        start = _message(subject, **request, is_watched=on_event is not None)
         await on_loop(mode, remote.start(start))
         return remote
 
-    async def _run(
-        self,
-        mode: Mode,
-        task: str,
-        plan: Plan | None,
-        inputs: Mapping[str, Any] | None,
-        history: Sequence[Any] | None,
-        run_id: str | None,
-        on_event: OnEvent,
-    ) -> RunResult:
-        remote = await self._start(mode, task, plan, inputs, history, run_id, on_event)
-        started = RunStarted(run_id=remote.run_id, at=0, task=str(task))
+    async def _run(self, mode: Mode, request: dict[str, Any], on_event: OnEvent) -> RunResult:
+        remote = await self._start(mode, request, on_event)
+        started = RunStarted(run_id=remote.run_id, at=0, task=str(request["task"]))
         return await self._follow(mode, remote, started, on_event)
 
     async def _resume(
@@ -237,14 +208,20 @@ class TemporalClient:
         return end
 
 
-def _refuse(options: Mapping[str, Any]) -> None:
-    for name in options:
+def _request(
+    task: str, plan: Any, inputs: Any, history: Any, run_id: str | None, others: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The fields of a `StartRequest`, which the worker checks."""
+    for name in others:
         if name not in ("after", "thread_id", "reuse", "tools", "context"):
             raise TypeError(f"TemporalClient got an unexpected keyword argument {name!r}.")
         raise ConfigurationError(
             f"{name}= is not available on Temporal. Pass history= and inputs=, or use an agent "
             "with a store."
         )
+    inputs = dict(inputs) if isinstance(inputs, Mapping) else inputs
+    run_id = uuid.uuid4().hex[:16] if run_id is None else run_id
+    return {"task": task, "plan": plan, "inputs": inputs, "history": history, "run_id": run_id}
 
 
 def _message(subject: str, **fields: Any) -> RawValue:

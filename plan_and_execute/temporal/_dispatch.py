@@ -87,14 +87,9 @@ async def reopen_run(start: dict[str, Any]) -> dict[str, Any]:
     """
     entries: list[Any] = []
     while True:
-        reply = await workflow.execute_activity(
-            COPY,
-            pack({"from": start["retries"], "start": len(entries)}),
-            result_type=RawValue,
-            start_to_close_timeout=timedelta(minutes=10),
-            heartbeat_timeout=HEARTBEAT_TIMEOUT,
-        )
-        if isinstance(page := unpack(reply), dict):  # in place of an empty page: the worker's part
+        asked = {"from": start["retries"], "start": len(entries)}
+        page = await _call(COPY, asked, timedelta(minutes=10))
+        if isinstance(page, dict):  # in place of an empty page: the worker's part
             settings, state, *records = entries
             return start | page | {"settings": settings, "state": state, "records": records}
         entries += page
@@ -107,36 +102,32 @@ async def do_job(job: Job, payload: dict[str, Any]) -> Any:
     """
     if job.delay:
         await workflow.sleep(job.delay)
+    options: dict[str, Any] = {
+        "activity_id": job.key,
+        "retry_policy": RetryPolicy(maximum_attempts=1),
+        "cancellation_type": workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+    }
     for _ in range(job.redeliveries if isinstance(job, OldJob) else 0):
         try:
-            return await _deliver(job, pack(payload))
+            return await _call(JOB, payload, **options)
         except ActivityError as error:
             if not isinstance(error.cause, TimeoutError) or error.cause.last_heartbeat_details:
                 raise
-    return await _deliver(job, pack(payload))
-
-
-async def _deliver(job: Job, payload: RawValue) -> Any:
-    reply = await workflow.execute_activity(
-        JOB,
-        payload,
-        activity_id=job.key,
-        result_type=RawValue,
-        retry_policy=RetryPolicy(maximum_attempts=1),
-        start_to_close_timeout=_NO_LIMIT,
-        heartbeat_timeout=HEARTBEAT_TIMEOUT,
-        cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
-    )
-    return unpack(reply)
+    return await _call(JOB, payload, **options)
 
 
 async def ask(pause: Any) -> Any:
     """Call the agent's `on_pause`. If its worker dies, another asks again."""
+    return await _call(ASK, pause)
+
+
+async def _call(activity: str, data: Any, timeout: timedelta = _NO_LIMIT, **options: Any) -> Any:
     reply = await workflow.execute_activity(
-        ASK,
-        pack(pause),
+        activity,
+        pack(data),
         result_type=RawValue,
-        start_to_close_timeout=_NO_LIMIT,
+        start_to_close_timeout=timeout,
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        **options,
     )
     return unpack(reply)

@@ -129,34 +129,23 @@ class ActivityJournal(JobJournal):
             if not isinstance(verdict := judge(call, self._settings, self._own_log), Ask):
                 return verdict
             self._own_log = None  # a pause about another call needs its number in the whole run
-        self._wait_for(self.send())
         small = {name: value for name, value in call.args.items() if not is_large(value)}
         _, asked = storable_record(replace(call, args=small), self._settings.stored_chars)
-        answer: Verdict | Take = from_record(self._wait_for(read(self._handle, "verdict", asked)))
+        answer: Verdict | Take = from_record(self._ask("verdict", asked))
         verdict = answer.then if isinstance(answer, Take) else answer
         if isinstance(verdict, Reuse | Skipped):
             self._latest[call.key] = verdict.result
         return answer
 
     def kept_reply(self, question: str) -> list[Any] | None:
-        if not self._has_kept_replies:
-            return None
-        self._wait_for(self.send())
-        kept: list[Any] | None = from_record(self._wait_for(read(self._handle, "reply", question)))
-        return kept
+        return from_record(self._ask("reply", question)) if self._has_kept_replies else None
 
     def is_needed(self, tool: str, has_read: bool) -> bool | None:
-        if self._needs is None or self._needs.get(tool):
-            return True
-        self._wait_for(self.send())
-        needed: bool | None = self._wait_for(read(self._handle, "need", [tool, has_read]))
-        return needed
+        is_known = self._needs is None or self._needs.get(tool)
+        return True if is_known else self._ask("need", [tool, has_read])
 
     def later_items(self) -> list[LaterItem]:
-        later: list[LaterItem] = from_record(
-            self._wait_for(read(self._handle, "later items", self.work))
-        )
-        return later
+        return list(from_record(self._wait_for(read(self._handle, "later items", self.work))))
 
     def write(self, record: JobRecord) -> None:
         most, max_chars = _MAX_ENTRY_BYTES, self._settings.stored_chars
@@ -211,8 +200,7 @@ class ActivityJournal(JobJournal):
         """The workflow checks only between jobs, and one job can fill a history."""
         with self._sending:
             seen = self._bytes_unseen
-            self._wait_for(self.send())
-            room = self._wait_for(read(self._handle, "room"))
+            room = self._ask("room")
             with self.lock:
                 self._room, self._signals_unseen = room["bytes"], 0
                 self._bytes_unseen -= seen
@@ -232,13 +220,11 @@ class ActivityJournal(JobJournal):
     async def send(self) -> None:
         """Signal the entries that the workflow does not have yet."""
         while entries := self._entries[(first := self._sent) :]:
-            while complaint := too_large(packed := pack(self._message(first, entries))):
+            place = {"job": self._job.key, "first": first}
+            while complaint := too_large(packed := pack({**place, "entries": entries})):
                 if len(entries) == 1:
-                    raise FailureError(
-                        Failure(
-                            f"A model's reply, or the changes to state, are {complaint}", "final"
-                        )
-                    )
+                    why = f"A model's reply, or the changes to state, are {complaint}"
+                    raise FailureError(Failure(why, "final"))
                 entries = entries[: len(entries) // 2]
             await self._handle.signal(_payloads.WRITE, packed)
             self._signals_unseen += 1
@@ -252,8 +238,10 @@ class ActivityJournal(JobJournal):
         """The rest of the entries, for the job's reply."""
         return {"first": self._sent, "entries": self._entries[self._sent :]}
 
-    def _message(self, first: int, entries: list[dict[str, Any]]) -> dict[str, Any]:
-        return {"job": self._job.key, "first": first, "entries": entries}
+    def _ask(self, topic: str, detail: Any = None) -> Any:
+        """The workflow's answer, once it has all that this job has written."""
+        self._wait_for(self.send())
+        return self._wait_for(read(self._handle, topic, detail))
 
     def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         try:
@@ -287,7 +275,17 @@ class RemoteJob:
         try:
             job: Job = from_record(job_input["job"])
             options = AgentOptions.of(self._agent)
-            run = self._shared_data(options, settings, job_input)
+            run = SharedRunData(
+                from_record(settings),
+                tools=options.toolbox.tools if options.toolbox else (),
+                plan=lambda: from_record(self._remote.record("plan")),
+                outputs=_RemoteOutputs(self._remote),
+                state=decoded(job_input["state"]),
+                spend=from_record(job_input["spend"]),
+                response_format=self._agent.response_format,
+                is_watched=self._is_watched,
+                result=lambda: _payloads.result_from(self._remote.record("result under review")),
+            )
             _check_fit(options, run.settings, job)
             changes = StateChanges(run.state)
             if isinstance(job, StepJob):
@@ -302,21 +300,6 @@ class RemoteJob:
             return pack(reply) if too_large(whole) else whole
         finally:
             self._remote.close()
-
-    def _shared_data(
-        self, options: AgentOptions, settings: Any, job_input: dict[str, Any]
-    ) -> SharedRunData:
-        return SharedRunData(
-            from_record(settings),
-            tools=options.toolbox.tools if options.toolbox else (),
-            plan=lambda: from_record(self._remote.record("plan")),
-            outputs=_RemoteOutputs(self._remote),
-            state=decoded(job_input["state"]),
-            spend=from_record(job_input["spend"]),
-            response_format=self._agent.response_format,
-            is_watched=self._is_watched,
-            result=lambda: _payloads.result_from(self._remote.record("result under review")),
-        )
 
     async def _attempt(self, options: AgentOptions, run: SharedRunData, job: Job) -> Outcome:
         span = await Span.root(Mode.BLOCKING, None, self._agent.get_name(), run.settings)
@@ -397,7 +380,7 @@ def _check_fit(options: AgentOptions, began: RunSettings, job: Job) -> None:
 
 
 class _RemoteRunData:
-    """The options of `current_run()` that grow with the run, read only if the job asks for them."""
+    """The parts of `current_run()` that grow with the run, read only if the job asks for them."""
 
     def __init__(self, handle: Handle) -> None:
         self._handle, self._loop = handle, asyncio.get_running_loop()

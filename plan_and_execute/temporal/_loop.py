@@ -15,14 +15,7 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError, is_cancelled_exception
 
 from plan_and_execute._engine import inputs
-from plan_and_execute._engine.jobs import (
-    CacheJob,
-    Failure,
-    Job,
-    Outcome,
-    StepJob,
-    TokenUsage,
-)
+from plan_and_execute._engine.jobs import CacheJob, Failure, Job, Outcome, StepJob, TokenUsage
 from plan_and_execute._engine.machine import Machine
 from plan_and_execute._engine.pauses import checked_decision
 from plan_and_execute._engine.phases import Phase
@@ -237,10 +230,11 @@ class WorkflowLoop:
             self._tell(inputs.JobFinished, job.key, Outcome(failure=_STOPPED))
             return
         self._jobs[job.key] = _SentJob(job, self.state)
-        payload = {} if self._is_version_1 else self._payload(job)
-        self._tasks[self._begin(_dispatch.do_job(job, payload))] = job.key
+        self._tasks[self._begin(_dispatch.do_job(job, self._payload(job)))] = job.key
 
     def _payload(self, job: Job) -> dict[str, Any]:
+        if self._is_version_1:
+            return {}
         return {
             "version": VERSION,
             "input": _dispatch.if_small(self.job_input(job.key)),

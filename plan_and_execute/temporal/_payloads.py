@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from temporalio.api.common.v1 import Payload
 from temporalio.client import WorkflowHandle, WorkflowQueryFailedError
 from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from plan_and_execute._plan.errors import (
@@ -110,8 +111,11 @@ def error_record(error: BaseException) -> dict[str, str]:
     return {"type": kind.__name__, "message": words}
 
 
-def error_from(kind: str | None, message: str) -> Exception:
-    return _ERRORS.get(kind or "", RunError)(message)
+def error_from(cause: BaseException) -> Exception:
+    """What a client raises for the failure of a workflow, or of a decision."""
+    if isinstance(cause, ApplicationError):
+        return _ERRORS.get(cause.type or "", RunError)(cause.message)
+    return RunError(str(cause))
 
 
 Handle: TypeAlias = WorkflowHandle[Any, Any]

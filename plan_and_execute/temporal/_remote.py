@@ -167,8 +167,8 @@ class RemoteRun:
             if why_not := await read(ended, "why no retry"):
                 raise RunError(f"Run {self.run_id!r} cannot be retried: {why_not}.")
             await self._start_after(described.run_id)
-        self._returned, task, plan = {}, result.input, result.plan
-        return RunStarted(run_id=self.run_id, at=result.duration, task=task, plan=plan)
+        self._returned = {}
+        return _opening(result)
 
     async def _start_after(self, execution: str) -> None:
         """Two callers may retry at once. The server starts one workflow for one `request_id`."""
@@ -268,10 +268,8 @@ class RemoteRun:
 
     async def _position(self, handle: Handle, is_open: bool) -> Event | None:
         if not is_open:  # no event will follow, so no worker is needed
-            self._is_watched, ended = False, await self.result()
-            return RunStarted(
-                run_id=self.run_id, at=ended.duration, task=ended.input, plan=ended.plan
-            )
+            self._is_watched = False
+            return _opening(await self.result())
         if (position := await read(handle, "position")) is None:
             return None
         self._seen = position.pop("seen")
@@ -297,7 +295,7 @@ class RemoteRun:
                 await handle.execute_update(_payloads.DECIDE, decision, id=update_id)
                 return True
             except WorkflowUpdateFailedError as error:
-                raise _error_behind(error.cause) from None
+                raise error_from(error.cause) from None
             except RPCError as error:
                 if error.status is RPCStatusCode.NOT_FOUND:
                     return False
@@ -320,7 +318,7 @@ class RemoteRun:
         except WorkflowFailureError as failure:
             if not isinstance(failure.cause, ApplicationError):
                 return None, RunError(f"Temporal ended run {self.run_id!r}: {failure.cause}")
-            error = _error_behind(failure.cause)
+            error = error_from(failure.cause)
             if not failure.cause.details:
                 return None, error
             self._returned = failure.cause.details[0]
@@ -332,11 +330,9 @@ class RemoteRun:
         return result, error
 
 
+def _opening(ended: RunResult) -> RunStarted:
+    return RunStarted(run_id=ended.run_id, at=ended.duration, task=ended.input, plan=ended.plan)
+
+
 def _is_open(described: WorkflowExecutionDescription) -> bool:
     return described.status is WorkflowExecutionStatus.RUNNING
-
-
-def _error_behind(cause: BaseException) -> Exception:
-    if isinstance(cause, ApplicationError):
-        return error_from(cause.type, cause.message)
-    return RunError(str(cause))

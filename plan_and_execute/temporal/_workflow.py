@@ -16,16 +16,7 @@ from plan_and_execute._store import codec
 from plan_and_execute._store.records import from_record, to_record
 from plan_and_execute.temporal import _dispatch, _payloads
 from plan_and_execute.temporal._loop import WorkflowLoop
-from plan_and_execute.temporal._payloads import (
-    Pages,
-    error_record,
-    pack,
-    pause_record,
-    result_record,
-    size,
-    too_large,
-    unpack,
-)
+from plan_and_execute.temporal._payloads import error_record, pack, result_record, too_large, unpack
 
 _LAST_EVENTS = 200
 _JOURNAL_PAGE_BYTES = _payloads.MAX_PAYLOAD_BYTES // 2
@@ -41,7 +32,7 @@ class RunWorkflow:
 
     def __init__(self) -> None:
         self._loop: WorkflowLoop | None = None
-        self._pages = Pages(self._look_up)
+        self._pages = _payloads.Pages(self._look_up)
         self._is_cancelled = False
 
     @workflow.run
@@ -133,7 +124,7 @@ class RunWorkflow:
             case "why no retry":
                 return _why_no_retry(loop, is_cancelled=self._is_cancelled)
             case "pause":
-                return pause_record(pause_of(run))
+                return _payloads.pause_record(pause_of(run))
             case "settings":
                 return to_record(run.settings)
             case "plan":
@@ -166,7 +157,7 @@ def _journal_page(loop: WorkflowLoop, start: int) -> list[Any]:
     page: list[Any] = []
     room = _JOURNAL_PAGE_BYTES
     for entry in map(to_record, _entries(loop, start)):
-        if (room := room - size(pack(entry))) < 0 and page:
+        if (room := room - _payloads.size(pack(entry))) < 0 and page:
             break
         page.append(entry)
     return page

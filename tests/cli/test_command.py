@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from plan_and_execute import Plan
-from plan_and_execute._cli import commands, loading, output
+from plan_and_execute._cli import loading, output, prompts
 from plan_and_execute._cli.arguments import parse
 from plan_and_execute._cli.main import main
 from plan_and_execute._models.resolve import NoModelError
@@ -48,8 +48,7 @@ def command(capsys, monkeypatch):
 
 @pytest.fixture
 def terminal(monkeypatch):
-    for module in (commands, commands):
-        monkeypatch.setattr(module, "has_terminal", lambda: True)
+    monkeypatch.setattr(prompts, "has_terminal", lambda: True)
 
 
 def test_the_answer_goes_to_stdout_and_progress_to_stderr(command):

@@ -22,8 +22,8 @@ def test_a_routines_file_takes_typed_inputs_and_no_model(command):  # noqa: F811
 
 
 def test_no_confirm_is_confirm_false(command, monkeypatch):  # noqa: F811
-    given, here = [], commands.here
-    monkeypatch.setattr(commands, "here", lambda *a, **k: given.append(k) or here(*a, **k))
+    given, real = [], commands.in_this_process
+    monkeypatch.setattr(commands, real.__name__, lambda *a, **k: given.append(k) or real(*a, **k))
     assert command(*PAY, "--no-confirm")[0] == 0 and given[0]["confirm"] is False
     assert "either" in command(*PAY, "--no-confirm", "--confirm-all")[2]
 

@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 
 from plan_and_execute import Plan
-from plan_and_execute._plan.drawing.html import flattened
+from plan_and_execute._plan.drawing.answers import flattened
 from plan_and_execute._progress.report import result_to_markdown
 from plan_and_execute.testing import ScriptedModel
 from tests.display import samples

@@ -106,10 +106,6 @@ class _Report:
     packages: set[str] = field(default_factory=set)
     unchecked: set[str] = field(default_factory=set)
 
-    def add_leftovers(self, path: Path, rewrite: Rewrite) -> None:
-        place = _place(path, rewrite)
-        self.leftovers += [f"{place}:{left.line}: {left.message}" for left in rewrite.leftovers]
-
     def fail(self, path: object, error: MigrationError | OSError) -> None:
         self.failures += 1
         reason = getattr(error, "strerror", None) or error
@@ -146,7 +142,8 @@ def _migrate(path: Path, report: _Report, *, write: bool) -> None:
         return
     report.changed += content is not None
     for rewrite in on_disk:
-        report.add_leftovers(path, rewrite)
+        place = _place(path, rewrite)
+        report.leftovers += [f"{place}:{left.line}: {left.message}" for left in rewrite.leftovers]
     for rewrite in rewrites:
         report.packages |= rewrite.packages
         report.unchecked |= rewrite.unchecked

@@ -100,14 +100,14 @@ def home_of(module: str, name: str) -> str | None:
     if is_experimental and RELOCATED.get(name, "").startswith((_COMPAT, "langchain_experimental")):
         return RELOCATED[name]
     if renamed := _renamed(module):
-        return _if_there(renamed, name)
+        return renamed if _is_there(renamed, name) else None
     found = _look_up(module, name)
     # Without langchain-community to ask, its relocated names are taken to be gone.
     if found is not _ABSENT and not (found is _UNCHECKED and name in RELOCATED):
         return module
     if _package(module) == "langchain_experimental" and found is _UNCHECKED:
         return module
-    return next((home for home in _candidates(module, name) if _if_there(home, name)), None)
+    return next((home for home in _candidates(module, name) if _is_there(home, name)), None)
 
 
 def home_of_module(module: str, used: frozenset[str]) -> str | None:
@@ -119,7 +119,7 @@ def home_of_module(module: str, used: frozenset[str]) -> str | None:
         shared = [home for home in homes if home] if len(homes) == 1 else []
         candidates = [module, *shared, _in_package("langchain_classic", module)]
     for home in candidates:
-        if _load(home) is not _ABSENT and all(_if_there(home, name) for name in used):
+        if _load(home) is not _ABSENT and all(_is_there(home, name) for name in used):
             return home
     return None
 
@@ -214,8 +214,8 @@ def _exports(module: str) -> list[str]:
     return list(getattr(_load(_in_package("langchain_classic", module)), "__all__", ()))
 
 
-def _if_there(module: str, name: str) -> str | None:
-    return None if _look_up(module, name) is _ABSENT else module
+def _is_there(module: str, name: str) -> bool:
+    return _look_up(module, name) is not _ABSENT
 
 
 def _look_up(module: str, name: str) -> Any:

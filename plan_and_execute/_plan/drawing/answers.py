@@ -1,10 +1,20 @@
 """An answer as Markdown, in which only what a model or the plan's author wrote is markup."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
+from html import escape
+from itertools import pairwise
+from typing import Any
+from urllib.parse import urlsplit
 
-from plan_and_execute._plan.drawing.plain import with_marks, without_marks
+from markdown_it import MarkdownIt
+from markdown_it.common.normalize_url import normalizeLink
+from markdown_it.token import Token
+
+from plan_and_execute._plan.drawing.html import CELL, MUTED, RULE, TABLE, as_text, code_block, span
+from plan_and_execute._plan.drawing.plain import GREY, MONO, inert, tint, with_marks, without_marks
 from plan_and_execute._plan.drawing.run_view import RunView
 from plan_and_execute._plan.errors import PlanError
 from plan_and_execute._plan.references import references_in
@@ -13,6 +23,19 @@ from plan_and_execute._plan.values.figures import figure_mark, figures_in, title
 
 _TABLE_RULE = re.compile(r"^\|(?: ?:?-{3,}+:? ?\|)++$", re.MULTILINE)
 _IN_CELL = re.compile(rf"(?P<grid>{_TABLE_RULE.pattern}|\\?\|)|[^|\\]++|\\", re.MULTILINE)
+_NUMBER = re.compile(r"(-?[\d,.]+(e[-+]\d+|%)?)?")
+_SPACED = "margin:4px 0"
+_STYLES = {
+    **dict.fromkeys(["p", "ul", "ol"], _SPACED),
+    **{f"h{n}": f"margin:8px 0 4px;font-size:{max(20 - 2 * n, 15)}px" for n in range(1, 7)},
+    "blockquote": f"{_SPACED};padding-left:10px;border-left:{RULE}",
+    "table": f"{TABLE};display:block;overflow:auto;max-height:480px;{_SPACED}",
+    "tr": "background:none",
+    "th": f"{CELL};text-align:left",
+    "td": f"{CELL};text-align:left",
+    "a": "color:inherit;text-decoration:underline",
+}
+_CODE = f"font-family:{MONO};font-size:90%;color:inherit;background-color:{tint(GREY, 0.16)}"
 
 
 def markdown_of(view: RunView) -> str:
@@ -58,3 +81,89 @@ def _as_data(text: str) -> str:
     if not _TABLE_RULE.search(text):
         return without_marks(text)
     return _IN_CELL.sub(lambda found: found["grid"] or without_marks(found[0]), text)
+
+
+@cache
+def _parser() -> MarkdownIt:
+    """Raw HTML is only text. So are pictures, whose address a page would fetch unasked."""
+    parser = MarkdownIt("js-default", {"breaks": True}).disable(["image", "reference"])
+    vars(parser)["validateLink"] = lambda url: url.lower().startswith(("http://", "https://"))
+    vars(parser)["normalizeLink"] = lambda url: normalizeLink(with_marks(url))
+    return parser
+
+
+def tokens_of(text: str) -> list[Token]:
+    """What `markdown_of` gives, parsed, and made inert again: `&#x202e;` is now a character."""
+    tokens = _parser().parse(inert(text))
+    for token in flattened(tokens):
+        token.content = inert(with_marks(token.content))
+    _align_numbers(tokens)
+    return tokens
+
+
+def _align_numbers(tokens: list[Token]) -> None:
+    """A table's column of numbers goes to the right, unless the table says otherwise."""
+    cells: list[tuple[Token, str]] = []
+    for token, inside in pairwise([*tokens, Token("", "", 0)]):
+        if token.type in ("th_open", "td_open"):
+            cells.append((token, "".join(part.content for part in inside.children or ())))
+        elif token.type == "table_close":
+            width = sum(cell.tag == "th" for cell, _ in cells)
+            for column in (cells[at::width] for at in range(width)):
+                if all(_NUMBER.fullmatch(text) for _, text in column[1:]):
+                    for cell, _ in column:
+                        cell.attrs.setdefault("style", "text-align:right")
+            cells = []
+
+
+def flattened(tokens: Sequence[Token]) -> Iterator[Token]:
+    for token in tokens:
+        yield token
+        yield from flattened(token.children or ())
+
+
+def has_markup(tokens: Sequence[Token]) -> bool:
+    kinds = {token.type.removesuffix("_open").removesuffix("_close") for token in flattened(tokens)}
+    return not kinds <= {"paragraph", "inline", "text", "softbreak"}
+
+
+def prose_html(text: str) -> str:
+    """The Markdown as HTML with inline styles. A link names its host, whatever its words say."""
+    parts, host = [], ""
+    for token in flattened(tokens_of(text)):
+        if token.type == "link_open":
+            host = _host_of(str(token.attrs["href"]))
+        parts.append(_html_of(token))
+        if token.type == "link_close" and host not in "".join(parts[-2:]):
+            parts.append(" " + span(MUTED, f"({as_text(host)})").rstrip())
+    return "".join(parts)
+
+
+def _host_of(url: str) -> str:
+    try:
+        return urlsplit(url).hostname or url
+    except ValueError:
+        return url
+
+
+def _html_of(token: Token) -> str:
+    if token.hidden or token.type == "inline":
+        return ""
+    if token.nesting < 0:
+        return f"</{token.tag}>"
+    if token.nesting > 0:
+        given: dict[str, Any] = {k: v for k, v in token.attrs.items() if k in ("href", "start")}
+        given["style"] = f"{_STYLES.get(token.tag, '')};{token.attrs.get('style', '')}"
+        given |= {"rel": "noopener noreferrer", "target": "_blank"} if token.tag == "a" else {}
+        attributes = "".join(f' {name}="{escape(str(value))}"' for name, value in given.items())
+        return f"<{token.tag}{attributes}>"
+    match token.type:
+        case "fence" | "code_block":
+            return code_block(token.content.rstrip("\n"), token.info.strip().partition(" ")[0])
+        case "code_inline":
+            return f'<code style="{_CODE}">{as_text(token.content)}</code>'
+        case "softbreak" | "hardbreak":
+            return "\n"
+        case "hr":
+            return f'<div style="margin:8px 0;border-top:{RULE}"></div>'
+    return as_text(token.content)

@@ -1,20 +1,14 @@
-"""The pieces that our HTML is built from, and a plan or an answer made of them.
+"""The pieces that our HTML is built from, and a plan made of them.
 
 Every style is inline. Nothing then leaks into the page, outputs cannot clash, and the look
 survives the sanitiser that removes style sheets from an untrusted notebook.
 """
 
-import re
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Sequence
 from html import escape
-from itertools import chain, groupby, pairwise, repeat
+from itertools import chain, groupby, repeat
 from typing import Any
-from urllib.parse import urlsplit
 
-from markdown_it import MarkdownIt
-from markdown_it.common.normalize_url import normalizeLink
-from markdown_it.token import Token
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
@@ -199,104 +193,3 @@ def _listed_step(step: Step) -> str:
         span(f"{MUTED};min-width:28px", str(step.id)),
         div("min-width:0", title, step_code(step), fact_list(facts)),
     )
-
-
-_NUMBER = re.compile(r"(-?[\d,.]+(e[-+]\d+|%)?)?")
-_SPACED = "margin:4px 0"
-_STYLES = {
-    **dict.fromkeys(["p", "ul", "ol"], _SPACED),
-    **{f"h{n}": f"margin:8px 0 4px;font-size:{max(20 - 2 * n, 15)}px" for n in range(1, 7)},
-    "blockquote": f"{_SPACED};padding-left:10px;border-left:{RULE}",
-    "table": f"{TABLE};display:block;overflow:auto;max-height:480px;{_SPACED}",
-    "tr": "background:none",
-    "th": f"{CELL};text-align:left",
-    "td": f"{CELL};text-align:left",
-    "a": "color:inherit;text-decoration:underline",
-}
-_CODE = f"font-family:{MONO};font-size:90%;color:inherit;background-color:{tint(GREY, 0.16)}"
-
-
-@cache
-def _parser() -> MarkdownIt:
-    """Raw HTML is only text. So are pictures, whose address a page would fetch unasked."""
-    parser = MarkdownIt("js-default", {"breaks": True}).disable(["image", "reference"])
-    vars(parser)["validateLink"] = lambda url: url.lower().startswith(("http://", "https://"))
-    vars(parser)["normalizeLink"] = lambda url: normalizeLink(plain.with_marks(url))
-    return parser
-
-
-def tokens_of(text: str) -> list[Token]:
-    """What `markdown_of` gives, parsed, and made inert again: `&#x202e;` is now a character."""
-    tokens = _parser().parse(plain.inert(text))
-    for token in flattened(tokens):
-        token.content = plain.inert(plain.with_marks(token.content))
-    _align_numbers(tokens)
-    return tokens
-
-
-def _align_numbers(tokens: list[Token]) -> None:
-    """A table's column of numbers goes to the right, unless the table says otherwise."""
-    cells: list[tuple[Token, str]] = []
-    for token, inside in pairwise([*tokens, Token("", "", 0)]):
-        if token.type in ("th_open", "td_open"):
-            cells.append((token, "".join(part.content for part in inside.children or ())))
-        elif token.type == "table_close":
-            width = sum(cell.tag == "th" for cell, _ in cells)
-            for column in (cells[at::width] for at in range(width)):
-                if all(_NUMBER.fullmatch(text) for _, text in column[1:]):
-                    for cell, _ in column:
-                        cell.attrs.setdefault("style", "text-align:right")
-            cells = []
-
-
-def flattened(tokens: Sequence[Token]) -> Iterator[Token]:
-    for token in tokens:
-        yield token
-        yield from flattened(token.children or ())
-
-
-def has_markup(tokens: Sequence[Token]) -> bool:
-    kinds = {token.type.removesuffix("_open").removesuffix("_close") for token in flattened(tokens)}
-    return not kinds <= {"paragraph", "inline", "text", "softbreak"}
-
-
-def prose_html(text: str) -> str:
-    """The Markdown as HTML with inline styles. A link names its host, whatever its words say."""
-    parts, host = [], ""
-    for token in flattened(tokens_of(text)):
-        if token.type == "link_open":
-            host = _host_of(str(token.attrs["href"]))
-        parts.append(_html_of(token))
-        if token.type == "link_close" and host not in "".join(parts[-2:]):
-            parts.append(" " + span(MUTED, f"({as_text(host)})").rstrip())
-    return "".join(parts)
-
-
-def _host_of(url: str) -> str:
-    try:
-        return urlsplit(url).hostname or url
-    except ValueError:
-        return url
-
-
-def _html_of(token: Token) -> str:
-    if token.hidden or token.type == "inline":
-        return ""
-    if token.nesting < 0:
-        return f"</{token.tag}>"
-    if token.nesting > 0:
-        given: dict[str, Any] = {k: v for k, v in token.attrs.items() if k in ("href", "start")}
-        given["style"] = f"{_STYLES.get(token.tag, '')};{token.attrs.get('style', '')}"
-        given |= {"rel": "noopener noreferrer", "target": "_blank"} if token.tag == "a" else {}
-        attributes = "".join(f' {name}="{escape(str(value))}"' for name, value in given.items())
-        return f"<{token.tag}{attributes}>"
-    match token.type:
-        case "fence" | "code_block":
-            return code_block(token.content.rstrip("\n"), token.info.strip().partition(" ")[0])
-        case "code_inline":
-            return f'<code style="{_CODE}">{as_text(token.content)}</code>'
-        case "softbreak" | "hardbreak":
-            return "\n"
-        case "hr":
-            return f'<div style="margin:8px 0;border-top:{RULE}"></div>'
-    return as_text(token.content)

@@ -4,7 +4,7 @@ Its steps are bars on one axis, and each row unfolds to the step's result.
 """
 
 from plan_and_execute._plan.drawing import pauses, plain, run_view
-from plan_and_execute._plan.drawing.answers import markdown_of, with_titles
+from plan_and_execute._plan.drawing.answers import markdown_of, prose_html, with_titles
 from plan_and_execute._plan.drawing.exhibits import grid_of, last_table, pictures, table_name
 from plan_and_execute._plan.drawing.html import (
     BLOCK,
@@ -27,7 +27,6 @@ from plan_and_execute._plan.drawing.html import (
     panel,
     plan_body,
     plan_heading,
-    prose_html,
     span,
     step_code,
     table,

@@ -25,14 +25,14 @@ class RunList(list[RunResult]):
         return card(rows if self else "There are no runs.")
 
     def _rows(self) -> list[list[str]]:
-        return [["run id", "status", "began", "task"], *map(_row, self)]
+        rows = [["run id", "status", "began", "task"]]
+        for run in self:
+            began = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}" if run.created_at else ""
+            task = one_line(run.input, _TASK_CHARS)
+            rows.append([one_line(run.run_id), listed_status(run), began, task])
+        return rows
 
 
 def listed_status(run: RunResult) -> str:
     """As the command lists it, which tells a cancelled run from one that went wrong."""
     return "cancelled" if hasattr(run, "_state") and run._state.is_cancelled else run.status
-
-
-def _row(run: RunResult) -> list[str]:
-    began = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}" if run.created_at else ""
-    return [one_line(run.run_id), listed_status(run), began, one_line(run.input, _TASK_CHARS)]

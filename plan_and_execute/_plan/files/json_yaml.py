@@ -19,7 +19,7 @@ from plan_and_execute._plan.files.text_files import (
     LimitError,
     check_depth,
 )
-from plan_and_execute._plan.values.text import WrittenFloat, to_text
+from plan_and_execute._plan.values.text import WrittenFloat, quoted
 
 _WORDS = {"true": True, "false": False, "null": None}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,3999}")
@@ -141,7 +141,7 @@ def write_json(value: Any, indent: str = "") -> str:
         return "[\n" + ",\n".join(items) + f"\n{indent}]"
     if isinstance(value, list):
         return "[" + ", ".join(map(write_json, value)) + "]"
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else to_text(value)
+    return quoted(value)
 
 
 def read_yaml(text: str, *, mapping: MakeMapping = unique_keys) -> Any:
@@ -220,7 +220,7 @@ def _scalar(event: Any, is_key: bool) -> Any:
     text = event.value if event.value.isascii() else event.value.translate(_SHOW)
     if is_key or event.tag == _TAG + "str" or (event.style and not event.tag):
         return text
-    return _BOOLEANS[text] if text in _BOOLEANS else plain_scalar(text or "null")
+    return _BOOLEANS.get(text, plain_scalar(text or "null"))
 
 
 def _mapping(start: Any, items: list[Any], mapping: MakeMapping) -> dict[str, Any]:

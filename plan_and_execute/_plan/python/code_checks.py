@@ -247,9 +247,8 @@ def _captures(node: ast.AST, names: set[str], sort_keys: set[ast.expr]) -> bool:
     if isinstance(node, Comprehension):
         first, *turn = _parts(node)
         seen = names - _targets(node)
-        return _captures(first, names, sort_keys) or any(
-            _captures(p, seen, sort_keys) for p in turn
-        )
+        in_turn = (_captures(part, seen, sort_keys) for part in turn)
+        return _captures(first, names, sort_keys) or any(in_turn)
     if isinstance(node, ast.Lambda) and node not in sort_keys:
         free = names_read(node.body) - {name for name, _ in bindings(node.args)}
         if free & names:

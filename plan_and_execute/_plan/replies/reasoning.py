@@ -96,17 +96,14 @@ def _fence_end(opening: re.Match[str]) -> int | None:
     return None
 
 
-def block_end(opening: str) -> re.Pattern[str]:
-    """What closes a block. Inside `<think>`, a `<reflection>` may open and close."""
-    return _THINK_END if "think" in opening.lower() else CLOSING
-
-
 def end_of_block(opening: re.Match[str]) -> int | None:
     """Where the reasoning ends that a match of `BLOCK_START` opens; `None` if it never does."""
     if opening["ticks"]:
         return _fence_end(opening)
-    closing = block_end(opening[0])
-    if closing is CLOSING and (name := re.match(r"<([\w:]++)", opening[0])):
+    closing = CLOSING
+    if "think" in opening[0].lower():  # inside `<think>`, a `<reflection>` may open and close
+        closing = _THINK_END
+    elif name := re.match(r"<([\w:]++)", opening[0]):
         closing = re.compile(f"</{name[1]} ?>", re.IGNORECASE)  # other tags may be nested in it
     found = closing.search(opening.string, opening.end())
     return found.end() if found else None

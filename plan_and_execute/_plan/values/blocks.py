@@ -18,7 +18,8 @@ _FIELDS = _PAYLOADS | {
 
 def is_media(value: Any) -> bool:
     """Whether this is a block that is not text. A record such as a folder's entry is not one."""
-    if not (isinstance(value, dict) and value.keys() <= _FIELDS and _kind_of(value) in _KINDS):
+    kind = value.get("type") if isinstance(value, dict) and value.keys() <= _FIELDS else None
+    if not (isinstance(kind, str) and kind in _KINDS):
         return False
     is_link = "url" in value and (value["type"] == "image" or "mime_type" in value or "id" in value)
     return is_link or not _PAYLOADS.isdisjoint(value)
@@ -32,10 +33,6 @@ def is_inline(block: dict[str, Any]) -> bool:
 def block_fields(block: dict[str, Any]) -> dict[str, Any]:
     inner = block.get(block["type"]) or block.get("source")
     return {**block, **inner} if isinstance(inner, dict) else {"url": inner, **block}
-
-
-def _kind_of(block: dict[str, Any]) -> str:
-    return kind if isinstance(kind := block.get("type"), str) else ""
 
 
 def has_media(value: Any) -> bool:

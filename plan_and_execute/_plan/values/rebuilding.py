@@ -71,24 +71,21 @@ def rebuilt(library: str, kind: str, rows: list[Any], source: TableRows | None) 
         )
     columns = {n: _column(module, n, [row.get(n) for row in rows], was.get(n)) for n in names}
     frame = module.DataFrame(columns)
-    frame = (
-        _with_labels(frame, table) if library == "pandas" and table is not None and was else frame
-    )
+    if library == "pandas" and table is not None and was:
+        frame = _with_labels(frame, table)
     return frame if kind == "DataFrame" else frame.iloc[:, 0].rename(was[[*was][1]].name)
 
 
 def _column(module: Any, name: Any, given: list[Any], was: Any) -> Any:
     cells = [as_cell(each) for each in given]
-    is_pandas = module.__name__ == "pandas"
     if was is not None:
-        build = _in_pandas if is_pandas else _in_polars
-        column = _if_it_holds(cells, _exactly, lambda: build(module, cells, was.dtype))
+        column = _if_it_holds(cells, _exactly, lambda: _of_type(module, cells, was.dtype))
         if column is not None:
             return column
         is_ordered = getattr(was.dtype, "ordered", None) or type(was.dtype).__name__ == "Enum"
         if is_ordered and any(cell in [*was.dtype.categories] for cell in cells):
             raise PlanError(f"The column {name!r} has a value that is not among its categories.")
-    if not is_pandas:
+    if module.__name__ != "pandas":
         column = _if_it_holds(cells, _as_instant, lambda: module.Series(cells, strict=False))
         if column is None:
             raise PlanError(f"No type of Polars holds all the values of the column {name!r}.")
@@ -100,15 +97,11 @@ def _column(module: Any, name: Any, given: list[Any], was: Any) -> Any:
     return module.Series(given, dtype=object) if inferred is None else inferred
 
 
-def _in_pandas(pd: Any, cells: list[Any], dtype: Any) -> Any:
-    if dtype.name != "category":
-        return pd.Series(cells, dtype=dtype)
+def _of_type(module: Any, cells: list[Any], dtype: Any) -> Any:
+    if module.__name__ != "pandas" or dtype.name != "category":
+        return module.Series(cells, dtype=dtype)
     codes = {cell: code for code, cell in enumerate(Table(dtype.categories))} | {None: -1}
-    return pd.Series(pd.Categorical.from_codes([codes[cell] for cell in cells], dtype=dtype))
-
-
-def _in_polars(pl: Any, cells: list[Any], dtype: Any) -> Any:
-    return pl.Series(cells, dtype=dtype)
+    return module.Series(module.Categorical.from_codes([codes[c] for c in cells], dtype=dtype))
 
 
 def _if_it_holds(cells: list[Any], key: Callable[[Any], Any], build: Callable[[], Any]) -> Any:

@@ -100,19 +100,8 @@ def json_fallback(value: Any, most: float = TABLE_CHARS) -> Any:
         return figure_mark(value)
     if is_table(value):
         return _first_rows(Table(value), most)
-    if not isinstance(value := plain(value), str | int | float | None):
-        return _plain_fallback(value)
-    return value
-
-
-def _first_rows(table: Table, most: float) -> list[Any]:
-    if len(table) * table.width * _CHARS_A_CELL <= most:
-        return table.rows()
-    rows = table.rows(0, int(most // _CHARS_A_CELL // table.width))
-    return [*rows, size_line(len(rows), len(table))]
-
-
-def _plain_fallback(value: Any) -> Any:
+    if isinstance(value := plain(value), str | int | float | None):
+        return value
     if isinstance(value, BaseModel):
         try:
             return value.model_dump()
@@ -126,14 +115,17 @@ def _plain_fallback(value: Any) -> Any:
         return sorted(value, key=repr)
     if isinstance(value, date | time):
         return value.isoformat()
-    return _printed(value)
-
-
-def _printed(value: Any) -> str:
     try:
         return str(value)
     except Exception:  # a result's broken __str__ must not end the run
         return f"<{type(value).__name__}>"
+
+
+def _first_rows(table: Table, most: float) -> list[Any]:
+    if len(table) * table.width * _CHARS_A_CELL <= most:
+        return table.rows()
+    rows = table.rows(0, int(most // _CHARS_A_CELL // table.width))
+    return [*rows, size_line(len(rows), len(table))]
 
 
 def to_json_data(value: Any, most: float = TABLE_CHARS, within: tuple[int, ...] = ()) -> Any:
@@ -207,11 +199,8 @@ def visible(text: str, quote: Callable[[str], str] = ascii) -> str:
 
 def with_every_field(value: Any, within: tuple[int, ...] = ()) -> Any:
     """The value with its records as dicts. A tool also gets the fields that a dump leaves out."""
-    if (
-        isinstance(value, str | int | float | None)
-        or id(value) in within
-        or len(within) > MAX_DEPTH
-    ):
+    is_scalar = isinstance(value, str | int | float | None)
+    if is_scalar or id(value) in within or len(within) > MAX_DEPTH:
         return value
     inside = (*within, id(value))
     if isinstance(value, BaseModel):

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from langchain_classic.agents.agent import AgentOutputParser, BaseSingleActionAgent
@@ -90,12 +90,8 @@ class ActionParser(AgentOutputParser):
 
 
 def unreadable(reply: str, advice: str) -> OutputParserException:
-    return OutputParserException(
-        f"Could not parse LLM output: {reply}",
-        observation=advice,
-        llm_output=reply,
-        send_to_llm=True,
-    )
+    error = f"Could not parse LLM output: {reply}"
+    return OutputParserException(error, advice, reply, send_to_llm=True)
 
 
 def check_reply(reply: AIMessage) -> None:
@@ -108,9 +104,9 @@ def check_reply(reply: AIMessage) -> None:
         raise OutputParserException(error, advice, reply.text or "...", send_to_llm=True)
 
 
-def native_action(message: AIMessage, position: int, names: Mapping[str, str]) -> NativeAction:
-    """The call at `position`. `names` maps the tools' own names to those the model was given."""
-    call = message.tool_calls[position]
+def native_action(message: AIMessage, position: int, tools: Sequence[str]) -> NativeAction:
+    """The call at `position`, under its tool's own name if the model was given another."""
+    call, names = message.tool_calls[position], provider_safe_names(tools)
     name = next((own for own, wire in names.items() if wire == call["name"]), call["name"])
     thought = message.text if position == 0 else ""
     log = f"{thought}\n{name}: {json.dumps(call['args'], ensure_ascii=False, default=str)}\n"
@@ -134,7 +130,7 @@ def transcript(work: Work, llm: Any, *, native: bool) -> Iterator[BaseMessage]:
             content = content_for(result, _shown(result, llm))
             yield ToolMessage(content, tool_call_id=call["id"] or "", name=call["name"])
         else:
-            yield AIMessage(_as_written(action))
+            yield AIMessage(action.written if isinstance(action, TextAction) else action.log)
             yield HumanMessage(f"Observation: {_shown(result, llm)}")
 
 
@@ -155,10 +151,6 @@ def _is_whole(action: NativeAction, index: int, work: Work) -> bool:
     return len(siblings) == count and all(
         isinstance(other, NativeAction) and other.message == action.message for other in siblings
     )
-
-
-def _as_written(action: AgentAction) -> str:
-    return action.written if isinstance(action, TextAction) else action.log
 
 
 class StepAgent(BaseSingleActionAgent):
@@ -200,12 +192,10 @@ class StepAgent(BaseSingleActionAgent):
     ) -> AgentFinish:
         if early_stopping_method == "generate":
             ask = "Use no more tools. Give the best result you can from the work so far."
-            messages = [
-                *self._request(kwargs),
-                *transcript(intermediate_steps, self.llm_chain.llm, native=False),
-            ]
-            messages.append(SystemMessage(ask))
-            reply = run_blocking(self._send(Mode.BLOCKING, messages, self.llm_chain.llm, None))
+            llm = self.llm_chain.llm
+            so_far = transcript(intermediate_steps, llm, native=False)
+            messages = [*self._request(kwargs), *so_far, SystemMessage(ask)]
+            reply = run_blocking(self._send(Mode.BLOCKING, messages, llm, None))
             if isinstance(decision := self._read(reply, native=False), AgentFinish):
                 return decision
             early_stopping_method = "force"
@@ -216,9 +206,7 @@ class StepAgent(BaseSingleActionAgent):
     ) -> Decision:
         last = work[-1][0] if work else None
         if isinstance(last, NativeAction) and last.position + 1 < len(last.message.tool_calls):
-            return native_action(
-                last.message, last.position + 1, provider_safe_names(self.allowed_tools)
-            )
+            return native_action(last.message, last.position + 1, self.allowed_tools)
         request = self._request(inputs)
         reply, native = await self._ask(mode, request, work, callbacks)
         try:
@@ -246,7 +234,7 @@ class StepAgent(BaseSingleActionAgent):
         if not self.tools or (self.tool_calling != "text" and self._refused_by is not llm):
             try:
                 bound = _bind(llm, self.tools) if self.tools else llm
-                messages = [*request, *transcript(work, self.llm_chain.llm, native=True)]
+                messages = [*request, *transcript(work, llm, native=True)]
                 return await self._send(mode, messages, bound, callbacks), True
             except Exception as error:
                 if self.tool_calling == "native" or not (self.tools and refuses_tools(error)):
@@ -255,11 +243,7 @@ class StepAgent(BaseSingleActionAgent):
         protocol = instructions(self.tools)
         if not isinstance(self.output_parser, ActionParser):
             protocol += "\nPut the JSON in a ```json code fence."  # langchain's parsers need one
-        messages = [
-            *request,
-            SystemMessage(protocol),
-            *transcript(work, self.llm_chain.llm, native=False),
-        ]
+        messages = [*request, SystemMessage(protocol), *transcript(work, llm, native=False)]
         return await self._send(mode, messages, llm, callbacks), False
 
     async def _send(
@@ -277,8 +261,7 @@ class StepAgent(BaseSingleActionAgent):
     def _read(self, reply: AIMessage, *, native: bool) -> Decision:
         check_reply(reply)
         if reply.tool_calls:
-            names = provider_safe_names(self.allowed_tools)
-            return native_action(with_distinct_call_ids(reply), 0, names)
+            return native_action(with_distinct_call_ids(reply), 0, self.allowed_tools)
         text = str(reply.text)
         if native and "action_input" not in text and '"action"' in text:
             return AgentFinish({"output": visible_text(reply)}, text)  # JSON with such a key

@@ -21,10 +21,10 @@ from plan_and_execute.compat._prompting import Model, StockChain
 from plan_and_execute.compat.executors._step_agent import StepAgent
 from plan_and_execute.compat.executors.base import ChainExecutor
 
-_FEEDBACK = ExceptionTool()
-"""Echoes its input. `AgentExecutor` reports unreadable replies through it too."""
 __all__ = ["HUMAN_MESSAGE_TEMPLATE", "TASK_PREFIX", "ChainExecutor", "load_agent_executor"]
 
+_FEEDBACK = ExceptionTool()
+"""Echoes its input. `AgentExecutor` reports unreadable replies through it too."""
 _SYSTEM_PROMPT = (
     "You carry out one step of a plan. Do only that step, with a tool if it needs one. "
     "Then give its result in full: later steps and the user see nothing else of your work."
@@ -76,12 +76,13 @@ def _fitted(tool: BaseTool, given: str | dict[str, Any]) -> str | dict[str, Any]
     names = list(tool.args)
     if not names:
         return {}
-    if len(names) > 1 or tool.args[names[0]].get("type", "string") != "string":
+    takes_text = tool.args[names[0]].get("type", "string") == "string"
+    if len(names) > 1 or not takes_text:
         with contextlib.suppress(ValueError, RecursionError):
             decoded = json.loads(given)
             if isinstance(decoded, dict) and decoded.keys() <= set(names):
                 return decoded
-            if tool.args[names[0]].get("type", "string") != "string":
+            if not takes_text:
                 return {names[0]: decoded}
     return {names[0]: given} if isinstance(tool.args_schema, dict) else given
 

@@ -37,26 +37,19 @@ from plan_and_execute.tools._mcp.config import ServerConfig
 
 _T = TypeVar("_T")
 _EXIT_WAIT = 10  # seconds; the SDK kills a server that ignores its closed input well within this
-_kept: set[asyncio.Task[None]] = set()
-logger = logging.getLogger(__name__)
-
 _START_TIMEOUT = 120  # seconds; `npx` and `uvx` may first have to download the server
 _CALL_TIMEOUT = 300
 _LOG_TAIL = 4000  # bytes
+
+logger = logging.getLogger(__name__)
+_kept: set[asyncio.Task[None]] = set()
+"""The connections, which are cancelled and awaited when the process exits."""
 
 
 def submit(work: Coroutine[Any, Any, _T]) -> concurrent.futures.Future[_T]:
     """Run on the loop, from any thread. Cancelling the future cancels the work."""
     _end_tasks_at_exit(os.getpid())
     return asyncio.run_coroutine_threadsafe(work, background_loop("mcp"))
-
-
-def keep_running(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-    """From the loop, start a task that will be cancelled and awaited when the process exits."""
-    task = asyncio.create_task(work)
-    _kept.add(task)
-    task.add_done_callback(_kept.discard)
-    return task
 
 
 def cancel_once(task: asyncio.Task[None]) -> None:
@@ -187,7 +180,9 @@ class ServerConnection:
     async def _connect(self) -> tuple[_Session, asyncio.Task[None]]:
         if self._connection is None or self._connection.done():
             self._session = asyncio.get_running_loop().create_future()
-            self._connection = keep_running(self._stay_connected(self._session))
+            self._connection = asyncio.create_task(self._stay_connected(self._session))
+            _kept.add(self._connection)
+            self._connection.add_done_callback(_kept.discard)
         connection = self._connection
         if isinstance(session := await asyncio.shield(self._session), str):
             raise TurnedAwayError(session)
