@@ -303,7 +303,7 @@ def test_middleware_sees_the_chat_in_a_tool_step():
     assert (seen[0], result.final_answer) == ("Never pay.", "new")
 
 
-def test_a_trace_names_its_run_and_says_that_it_failed(drive):
+def test_a_trace_names_its_run_and_says_that_it_failed(local):
     class Recorder(BaseCallbackHandler):
         def on_chain_start(self, serialized, inputs, *, metadata, **kwargs):
             runs.add(metadata["run_id"])
@@ -316,6 +316,6 @@ def test_a_trace_names_its_run_and_says_that_it_failed(drive):
 
     runs, roots, config = set(), [], {"callbacks": [Recorder()]}
     agent = agent_with([Spy("pay", ValueError("Closed.")).tool], confirm=True)
-    drive.run(agent, "t", plan=plan(call("pay")), run_id="mine", config=config)
+    local.run(agent, "t", plan=plan(call("pay")), run_id="mine", config=config)
     result = agent.resume("mine", True, config=config)
     assert (runs, roots) == ({"mine"}, ["paused", result.error]) and "Closed." in result.error
