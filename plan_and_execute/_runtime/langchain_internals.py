@@ -20,6 +20,11 @@ from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.language_models import LLM, BaseChatModel
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
+from langchain_core.tools.base import (
+    InjectedToolCallId,
+    _is_injected_arg_type,
+    get_all_basemodel_annotations,
+)
 from langgraph.prebuilt.tool_node import _get_all_injected_args
 from langgraph.pregel._messages import StreamMessagesHandler
 from langgraph.pregel.protocol import StreamProtocol
@@ -198,9 +203,11 @@ def injected_parameters(tool: BaseTool) -> Sequence[str]:
 
 
 def filled_by_graph(tool: BaseTool) -> set[str | None]:
-    """The parameters that get a graph's state, store or runtime."""
+    """The parameters that get a graph's state, store or runtime, or the call's id."""
     found = _get_all_injected_args(tool)
-    return {*found.state, found.store, found.runtime}
+    hints = get_all_basemodel_annotations(tool.get_input_schema())
+    ids = (name for name, hint in hints.items() if _is_injected_arg_type(hint, InjectedToolCallId))
+    return {*found.state, found.store, found.runtime, "tool_call_id", *ids}
 
 
 def has_own_async(tool: BaseTool) -> bool:

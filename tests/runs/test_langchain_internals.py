@@ -4,6 +4,7 @@ import ast
 import asyncio
 import re
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 from langchain.agents import create_agent
@@ -16,7 +17,7 @@ from langchain.tools import ToolRuntime
 from langchain_core.language_models import FakeListLLM, GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
-from langchain_core.tools import BaseTool, StructuredTool, ToolException, tool
+from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, ToolException, tool
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphInterrupt
@@ -85,10 +86,10 @@ def test_a_node_can_find_its_checkpoint_and_what_was_asked_there():
 
 def test_the_parameters_that_a_graph_fills_are_known():
     @tool
-    def look(x: int, given: ToolRuntime) -> None:
+    def look(x: int, given: ToolRuntime, call: Annotated[str, InjectedToolCallId]) -> None:
         """Look."""
 
-    assert internals.filled_by_graph(look) - {None} == {"given"}
+    assert internals.filled_by_graph(look) - {None, "tool_call_id"} == {"given", "call"}
 
 
 def test_a_graphs_own_config_is_told_from_its_callers():
