@@ -26,7 +26,14 @@ from plan_and_execute._plan.python import library
 from plan_and_execute._plan.resolving import fields_of, is_record
 from plan_and_execute._plan.values.figures import figure_mark, is_figure
 from plan_and_execute._plan.values.fingerprints import PRINTS_WHOLE, digest
-from plan_and_execute._plan.values.tables import Table, TableRows, data_class, is_table, plain
+from plan_and_execute._plan.values.tables import (
+    Table,
+    TableRows,
+    data_class,
+    is_table,
+    plain,
+    standard_zone,
+)
 from plan_and_execute._plan.values.text import excerpt, to_text
 
 SMALL_TABLE_CELLS = 20_000
@@ -112,7 +119,7 @@ class Crossed:
             is_closed = getattr(value, "model_extra", None) is None
             return self._tag("record", self._label(value, fields), is_closed, fields)
         if isinstance(value, datetime) and value.tzinfo and data_class(value)[0] == "pandas":
-            self.pandas_zones.append(self._zone_label(value.tzinfo))
+            self.pandas_zones.append(self._zone_label(standard_zone(value.tzinfo)))
         simpler = _plain_form(plain(value))
         if isinstance(value, Enum) and (key := (repr(simpler), value.name)) not in self.members:
             self.members[key] = [name for name in dir(value) if not hasattr(simpler, name)]
@@ -149,7 +156,7 @@ class Crossed:
     def _table(self, table: Table, inside: tuple[int, ...]) -> tuple[Any, ...]:
         """A small table crosses at once. A large one's rows stay here until `rows_for` is asked."""
         zones = (getattr(column.dtype, "tz", None) for column in table.columns)
-        self.pandas_zones += [self._zone_label(zone) for zone in zones if zone]
+        self.pandas_zones += [self._zone_label(standard_zone(zone)) for zone in zones if zone]
         is_small = len(table) * table.width <= SMALL_TABLE_CELLS
         rows = self._tagged(table.rows(), inside) if is_small else None
         about = [table.names, len(table), max(SMALL_TABLE_CELLS // table.width, 1), table.shape()]

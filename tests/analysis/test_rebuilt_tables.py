@@ -18,7 +18,7 @@ SIZES = ["small", "medium", "large"]
 IN_PANDAS = pd.DataFrame(
     {
         "id": pd.array([BIG, None, 5], "Int64"),
-        "at": TIMES,
+        "at": pd.DatetimeIndex(TIMES).tz_convert("America/New_York"),
         "size": pd.Categorical(["large", "small", None], SIZES, ordered=True),
         "band": pd.cut([1, 5, 9], [0, 4, 10]),
         "share": pd.array([0.1, 0.2, None], "float32"),

@@ -297,6 +297,8 @@ def _table_name(value):
     if not isinstance(value, pd.DataFrame | pl.DataFrame):
         return None
     name = "large-" * (len(value) > 100) + ("pandas" if type(value) is pd.DataFrame else "polars")
+    if pd.__version__.startswith("2.") and type(value) is pd.DataFrame:
+        value = value.astype({"region": object})  # it was recorded with the text type of pandas 3
     return f"the table {name}" if value.equals(table(name)) else "another table"
 
 

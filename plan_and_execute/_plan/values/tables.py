@@ -6,9 +6,10 @@ They are known by the names of their classes, so no library is imported that the
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime, time
+from datetime import datetime, time, tzinfo
 from functools import lru_cache
 from typing import Any
+from zoneinfo import ZoneInfo
 
 _LIBRARIES = ("pandas", "polars", "numpy")
 _TABLES = ("DataFrame", "Series", "Index", "ndarray", "ExtensionArray")
@@ -46,10 +47,17 @@ def plain(value: Any) -> Any:
     if library == "numpy" and hasattr(value, "dtype"):
         return _cells_of_array(value.reshape(1))[0] if hasattr(value, "reshape") else value
     if name == "Timestamp":
-        return value.to_pydatetime(warn=False)
+        moment = value.to_pydatetime(warn=False)
+        return moment.astimezone(standard_zone(moment.tzinfo)) if moment.tzinfo else moment
     if name == "Timedelta":
         return value.to_pytimedelta()
     return str(value) if name in ("Period", "Interval") else value
+
+
+def standard_zone(zone: tzinfo) -> tzinfo:
+    """pandas 2 has the zones of pytz, in which a plain `datetime` never changes its offset."""
+    name = getattr(zone, "zone", None)
+    return ZoneInfo(name) if name else zone
 
 
 class TableRows(list[Any]):

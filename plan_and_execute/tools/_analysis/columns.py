@@ -72,6 +72,9 @@ def _array(column: Any) -> Any:
     if str(dtype).lower().startswith(("none", "object", "period", "interval", "sparse")):
         return _of_cells(_cells(column))
     if data_class(column)[0] == "polars":
+        if type(dtype).__name__ == "Enum":  # older versions do not tell Arrow that it is ordered
+            codes, values = column.to_physical().to_arrow(), column.dtype.categories.to_arrow()
+            return pa.DictionaryArray.from_arrays(codes, values, ordered=True)
         return (column.fill_nan(None) if column.dtype.is_float() else column).to_arrow()
     return pa.array(column, from_pandas=True)
 
