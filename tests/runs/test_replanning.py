@@ -69,7 +69,8 @@ def test_an_effect_inside_a_failed_agent_step_is_not_repeated(run, spies):
 def test_an_effect_that_timed_out_is_not_replanned(run, spies, hang, step, by):
     spies["slow"] = Spy("slow", hang if by == "us" else TimeoutError())
     steps = {"Go": [tool_call("slow"), "FAILED: too slow"]}
-    result, asked = run(plan(step), steps=steps, limits=Limits(step_timeout=2))
+    limits = Limits(step_timeout=2 if by == "us" else None)
+    result, asked = run(plan(step), steps=steps, limits=limits)
     assert len(asked) == 1 and "may still be running" in result.error
 
 

@@ -31,7 +31,8 @@ def tokens_of(events):
 def test_no_model_is_shown_an_address_from_anywhere(local, plan_format):
     plans = [{"steps": [call("fail")]}, {"steps": [call("find"), think("Draft")]}] * 2
     model = ScriptedModel("Drafted.", planner=plans)
-    tools = [Spy("fail", ValueError(f"No {ADDRESS}")).tool, Spy("find", ADDRESS).tool]
+    fail = Spy("fail", ValueError(f"No {ADDRESS}"), read_only=True)
+    tools = [fail.tool, Spy("find", ADDRESS).tool]
     agent = create_plan_and_execute_agent(
         tools, llm=model, middleware=[PIIMiddleware("email")], plan_format=plan_format
     )
