@@ -213,15 +213,12 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         """Only plan. Raises `PlanError` if the planner fails or its plan is refused."""
         start = StartRequest(
             input_str,
-            None,
-            inputs,
-            history,
-            None,
-            after,
-            thread_id,
-            None,
-            tools,
-            context,
+            inputs=inputs,
+            history=history,
+            after=after,
+            thread_id=thread_id,
+            tools=tools,
+            context=context,
             plan_only=True,
         )
         return run_blocking(self._runner(Mode.BLOCKING, start, config).plan())
@@ -242,15 +239,12 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         """The async twin of `plan`."""
         start = StartRequest(
             input_str,
-            None,
-            inputs,
-            history,
-            None,
-            after,
-            thread_id,
-            None,
-            tools,
-            context,
+            inputs=inputs,
+            history=history,
+            after=after,
+            thread_id=thread_id,
+            tools=tools,
+            context=context,
             plan_only=True,
         )
         return await self._runner(Mode.ASYNC, start, config).plan()
@@ -290,9 +284,8 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         config: RunnableConfig | None = None,
     ) -> RunResult:
         """The async twin of `resume`."""
-        return await self._runner(
-            Mode.ASYNC, ResumeRequest(run_id, decision, pause_id, context, inputs), config
-        ).result()
+        resume = ResumeRequest(run_id, decision, pause_id, context, inputs)
+        return await self._runner(Mode.ASYNC, resume, config).result()
 
     def resume_events(
         self,
@@ -350,9 +343,8 @@ class PlanAndExecuteAgent(Runnable[Any, RunResult]):
         config: RunnableConfig | None = None,
     ) -> RunResult:
         """The async twin of `retry`."""
-        return await self._runner(
-            Mode.ASYNC, ResumeRequest(run_id, context=context, inputs=inputs, is_retry=True), config
-        ).result()
+        retry = ResumeRequest(run_id, context=context, inputs=inputs, is_retry=True)
+        return await self._runner(Mode.ASYNC, retry, config).result()
 
     def cancel(self, run_id: str) -> RunResult:
         """End a paused, running or interrupted run for good, and return what it had done.

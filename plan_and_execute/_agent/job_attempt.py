@@ -43,7 +43,7 @@ from plan_and_execute._runtime import interrupts, threads
 from plan_and_execute._runtime.callbacks import ROLE_KEY, Span
 from plan_and_execute._runtime.client_errors import may_have_happened
 from plan_and_execute._runtime.context import JobContext, SharedRunData
-from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
+from plan_and_execute._runtime.failures import FailureError, to_failure
 from plan_and_execute._runtime.journal import JobJournal
 from plan_and_execute._runtime.loop import Post
 from plan_and_execute._runtime.modes import AbandonedError, Mode, run_blocking
@@ -169,8 +169,7 @@ class JobAttempt:
             outcome = await self._perform(mode)
         except Exception as error:
             interrupts.note_interrupt(context, error)
-            if must_raise(error):
-                context.error_to_raise = context.error_to_raise or scrubbed(error, model)
+            context.note_if_fatal(error, model)
             failure = context.last_failure or to_failure(error, model)
             outcome = Outcome(
                 failure=failure,
@@ -178,8 +177,8 @@ class JobAttempt:
                 is_own_failure=self._is_own_failure(),
             )
         swallowed = context.swallowed_error
-        if swallowed is not None and must_raise(swallowed) and context.last_failure is None:
-            context.error_to_raise = context.error_to_raise or scrubbed(swallowed, model)
+        if swallowed is not None and context.last_failure is None:
+            context.note_if_fatal(swallowed, model)
         if context.error_to_raise is not None:
             raise context.error_to_raise
         if context.is_waiting:

@@ -346,7 +346,7 @@ def ask_if_undone(settings: RunSettings, log: Ledger) -> PauseRequest | None:
     if len(doubts) > 1 and settings.edition > 2:
         more = f' So it is with {count(len(doubts) - 1, "later call")}, which "done" keeps too.'
     if_done = f" {IF_DONE}." * (settings.edition > 2)
-    source = log.calls[reuse.start.reuses or 0]
+    source = log.source_of(reuse)
     if source.start.fingerprint != reuse.start.fingerprint and settings.edition > 2:
         more = f" When this was asked for before, {_text(source)} was made.{more}"
     return _about(
@@ -374,14 +374,14 @@ def _undone_in_edition_2(log: Ledger) -> Iterator[tuple[Call, Call]]:
     """Only an effect with the same tool or a shared value counted, and only in another step."""
     later: dict[str, Call] = {}
     undone_by: dict[str, Call | None] = {}
-    reused = {*log.offers.taken, *(log.calls[call.start.reuses or 0] for call in log.unchecked)}
+    reused = {*log.offers.taken, *map(log.source_of, log.unchecked)}
     for call in reversed([call for call in log.calls if call.is_finished_effect]):
         undoers = (later[trait] for trait in call.traits if trait in later)
         undone_by.setdefault(call.start.fingerprint, next(undoers, None))
         if call not in reused and call.start.tool:
             later.update(dict.fromkeys(call.traits, call))
     for reuse in log.unchecked:
-        source = log.calls[reuse.start.reuses or 0].start
+        source = log.source_of(reuse).start
         if source.work != reuse.start.work and (undoer := undone_by.get(source.fingerprint)):
             yield reuse, undoer
 

@@ -343,6 +343,10 @@ class Ledger:
     def of(self, work: WorkId) -> Iterator[Call]:
         return (call for calls in self._places[work].values() for call in calls)
 
+    def source_of(self, call: Call) -> Call:
+        """The call that was really made: the one that this reuses, or else itself."""
+        return call if call.start.reuses is None else self.calls[call.start.reuses]
+
     def apply(self, record: JobRecord) -> None:
         transcript = self.transcripts[record.work]
         match record:
@@ -383,7 +387,7 @@ class Ledger:
         self.offers.leave_gaps(record.due, after=record.restated)
         # Of code or a model that failed among equal calls, nobody knows how many were to come.
         unfinished = (c for c in self.calls if c.start.step in broken_off and not c.start.is_read)
-        once = {c if c.start.reuses is None else self.calls[c.start.reuses]: c for c in unfinished}
+        once = {self.source_of(call): call for call in unfinished}
         times = Counter(call.start.asked for call in once.values())
         self.offers.fresh -= {each for each in self.offers.effects if times[each.start.asked] > 1}
 
@@ -438,7 +442,7 @@ class Ledger:
     def inheritance(self, completed: Collection[int]) -> Inheritance:
         """What a run that takes this one's place must not do again. Each call names its step."""
         stands_on = {
-            call.number if call.start.reuses is None else call.start.reuses: call.start
+            self.source_of(call).number: call.start
             for places in self._places.values()
             for calls in places.values()
             for call in calls
@@ -708,4 +712,4 @@ class Ledger:
     def _give_back(self, call: Call) -> None:
         if call.start.reuses is not None:
             self.keep(call)
-            self.offers.taken.pop(self.calls[call.start.reuses], None)
+            self.offers.taken.pop(self.source_of(call), None)

@@ -48,7 +48,7 @@ def unrepaired(run: RunState) -> StepState | None:
             if not new and _has_dropped_effects(state, run):
                 return state
         for state in states:
-            calls = _calls_of(state, run)
+            calls = run.calls_of(state)
             has_tried |= bool(calls or state.spend.calls) or state.step.kind != "code"
             made += [call for call in calls if call.is_finished_effect]
             if has_tried and run.settings.edition == 2:
@@ -170,10 +170,6 @@ def _columns(data: Any) -> Iterator[set[str]]:
 
 def _failed_effects(state: StepState, run: RunState) -> list[Call]:
     """Each last try at an effect that failed. A model may try again in other words."""
-    effects = (call for call in _calls_of(state, run) if not call.start.is_read)
+    effects = (call for call in run.calls_of(state) if not call.start.is_read)
     last = {c.start.tool if c.start.key.turn >= 0 else c.start.asked: c for c in effects}
     return [call for call in last.values() if call.status == "failed"]
-
-
-def _calls_of(state: StepState, run: RunState) -> list[Call]:
-    return [call for work in state.works.values() for call in run.log.of(work.id)]

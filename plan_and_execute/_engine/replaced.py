@@ -14,7 +14,7 @@ from plan_and_execute._plan.python.excerpts import (
 )
 from plan_and_execute._plan.python.scope import Scope
 from plan_and_execute._plan.references import steps_referred_to, templates_of
-from plan_and_execute._plan.step import Step, continued_by
+from plan_and_execute._plan.step import Step
 
 
 def replaced_steps(run: RunState, plan: Plan) -> dict[int, list[int] | None]:
@@ -60,8 +60,7 @@ def replaced_steps(run: RunState, plan: Plan) -> dict[int, list[int] | None]:
 
 def _use_variables(steps: Sequence[Step], step_id: int | None, run: RunState) -> bool:
     """Whether they read a variable that this step set, or was given and so may have changed."""
-    known = {each.step.id: each.step for each in (*run.settings.earlier.values(), *run)}
-    chain = continued_by(Step(id=0, continues=step_id), known) if steps else []
+    chain = run.continued_by(Step(id=0, continues=step_id)) if steps else []
     return not names_from_outside(steps).isdisjoint(Scope(chain, ()).bound)
 
 
@@ -80,10 +79,9 @@ def _mended_rounds(run: RunState) -> set[int]:
 
 def _effects(state: StepState, run: RunState) -> set[int]:
     """The numbers of the effects that the step made or reused, or may have made."""
-    calls = (call for work in state.works.values() for call in run.log.of(work.id))
     return {
-        call.number if call.start.reuses is None else call.start.reuses
-        for call in calls
+        run.log.source_of(call).number
+        for call in run.calls_of(state)
         if not call.start.is_read and call.status not in ("failed", "skipped")
     }
 

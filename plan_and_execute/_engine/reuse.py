@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from plan_and_execute._engine.call_ids import CallId
@@ -15,7 +16,7 @@ from plan_and_execute._plan.python.library import INPUTS
 from plan_and_execute._plan.python.scope import inputs_read_by, outline, tools_named_by
 from plan_and_execute._plan.references import needs, references_in, templates_of
 from plan_and_execute._plan.resolving import is_record
-from plan_and_execute._plan.step import Step, continued_by
+from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.surprises import is_surprise
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.tables import is_table
@@ -180,8 +181,7 @@ def _inputs_in_code(step: Step, run: RunState) -> set[str] | None:
     """With those of earlier turns' functions, which it may call. `None` means all."""
     if run.settings.edition == 2:
         return None if INPUTS in (step.code or "") else set()
-    steps = {each.step.id: each.step for each in (*run.settings.earlier.values(), *run)}
-    earlier = (each.code or "" for each in continued_by(step, steps) if each.id not in run.steps)
+    earlier = (each.code or "" for each in run.continued_by(step) if each.id not in run.steps)
     codes = [step.code or "", *(code for code in earlier if INPUTS in outline(code).kept)]
     found = [names for names in map(inputs_read_by, codes) if names is not None]
     return set().union(*found) if len(found) == len(codes) else None
@@ -193,18 +193,18 @@ def _earlier_in_run(state: StepState, run: RunState) -> list[int]:
     return [n for n in before if n in run.outputs] if state.step.depends_on is None else []
 
 
+def _waited_for_then(kept: KeptStep, run: RunState) -> list[Step]:
+    """The finished steps that it waited for in the reused run."""
+    assert run.settings.reuse is not None
+    earlier = takewhile(lambda each: each is not kept, run.settings.reuse.steps)
+    finished, named = (k.step for k in earlier if k.status == "completed"), kept.step.depends_on
+    return [step for step in finished if named is None or step.id in named]
+
+
 def _follows_other_effects(state: StepState, kept: KeptStep, run: RunState) -> bool:
     """Its tools may give something else after other effects than it waited for before."""
     settings, step = run.settings, state.step
-    assert settings.reuse is not None
-    steps = settings.reuse.steps
-    earlier = steps[: next(at for at, each in enumerate(steps) if each is kept)]
-    waited = (
-        k
-        for k in earlier
-        if k.step.id in (kept.step.depends_on or ()) or kept.step.depends_on is None
-    )
-    then = {k.step.id for k in waited if k.status == "completed" and settings.calls_effects(k.step)}
+    then = {each.id for each in _waited_for_then(kept, run) if settings.calls_effects(each)}
     waits = [n for n in step.depends_on or _earlier_in_run(state, run) if n in run.steps]
     now = [run.reused.get(n) for n in waits if settings.calls_effects(run.steps[n].step)]
     return bool(settings.usable_by(step)) and {each and each.step.id for each in now} != then
@@ -214,9 +214,6 @@ def _sees_the_same(state: StepState, kept: KeptStep, run: RunState) -> bool:
     """An agent step with no `depends_on` is shown every earlier result."""
     if state.step.kind != "agent" or state.step.depends_on is not None:
         return True
-    assert run.settings.reuse is not None
-    steps = run.settings.reuse.steps
-    earlier = steps[: next(at for at, each in enumerate(steps) if each is kept)]
-    then = {k.step.id for k in earlier if k.status == "completed" and not k.step.replan}
+    then = {each.id for each in _waited_for_then(kept, run) if not each.replan}
     now = [run.reused.get(n) for n in _earlier_in_run(state, run)]
     return {each and each.step.id for each in now} == then

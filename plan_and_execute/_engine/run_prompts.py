@@ -318,8 +318,7 @@ def departures(run: RunState) -> dict[int, list[str]]:
     lines = {n: list(kept.departures) for n, kept in run.reused.items() if kept.departures}
     mended: set[str] = set()
     for call in reversed(run.log.calls):
-        start = call.start
-        made = start if start.reuses is None else run.log.calls[start.reuses].start
+        start, made = call.start, run.log.source_of(call).start
         if made.fingerprint != start.fingerprint and made.key:
             line = f"{call_text(made.tool, made.args)} was made earlier, in place of this call."
             if line not in lines.setdefault(start.step, []):

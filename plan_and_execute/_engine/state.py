@@ -11,7 +11,7 @@ from typing import Any
 
 from plan_and_execute._engine import records
 from plan_and_execute._engine.jobs import CodeEnding, Failure, PauseRequest, TokenUsage
-from plan_and_execute._engine.ledger import Ledger
+from plan_and_execute._engine.ledger import Call, Ledger
 from plan_and_execute._engine.phases import Phase, next_phase
 from plan_and_execute._engine.records import Record, WorkId
 from plan_and_execute._engine.rereads import tools_left
@@ -28,7 +28,7 @@ from plan_and_execute._plan.references import (
     templates_of,
 )
 from plan_and_execute._plan.resolving import ReferenceResolver
-from plan_and_execute._plan.step import Step, StepStatus
+from plan_and_execute._plan.step import Step, StepStatus, continued_by
 from plan_and_execute._plan.values.blocks import readable
 from plan_and_execute._plan.values.fingerprints import fingerprint
 from plan_and_execute._plan.values.text import excerpt, to_text
@@ -268,6 +268,15 @@ class RunState:
                 is_item = found.root == "item"
                 if skipping & {*(steps_referred_to(step.for_each) if is_item else [found.root])}:
                     raise PlanError(f"{found.text} has no value, since the user skipped its call.")
+
+    def calls_of(self, state: StepState) -> list[Call]:
+        """Those of a step and of all its items."""
+        return [call for work in state.works.values() for call in self.log.of(work.id)]
+
+    def continued_by(self, step: Step) -> list[Step]:
+        """The code steps that one goes on from, in this run and in earlier turns, oldest first."""
+        known = (each.step for each in (*self.settings.earlier.values(), *self))
+        return continued_by(step, {each.id: each for each in known})
 
     def code_ending(self, state: StepState) -> CodeEnding:
         transcript = self.log.transcripts.get((state.step.id, None))

@@ -32,7 +32,7 @@ from plan_and_execute._plan.resolving import (
     is_record,
     shape,
 )
-from plan_and_execute._plan.step import Step, continued_by
+from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.blocks import MAX_MEDIA, media_in, readable
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.tables import Table, is_table
@@ -271,9 +271,8 @@ def _severity(failure: Failure) -> tuple[int, bool]:
 def earlier_code(step: Step, run: RunState) -> tuple[EarlierCode, ...]:
     """Oldest first."""
     kept, earlier = run.settings.earlier, []
-    steps = {each.step.id: each.step for each in (*kept.values(), *run)}
     then = _inputs_and_tools_by_step(run)
-    for before in continued_by(step, steps):
+    for before in run.continued_by(step):
         (inputs, tools), resolver = then.get(before.id, (None, None)), run.resolver()
         if inputs is None:
             transcript = run.log.transcripts[before.id, None]

@@ -429,16 +429,10 @@ class StepRules:
             return log.transcripts[work.id].lacks_call
         return all(call.start.is_read or call.status == "failed" for call in log.of(work.id))
 
-    def _record_as_call(
-        self, work: WorkItem, result: ToolResult, status: records.CallStatus = "completed"
-    ) -> None:
+    def _record_as_call(self, work: WorkItem, result: ToolResult) -> None:
         """A tool step that the user's own code carried out is one call, for a replan to reuse."""
         tool, args, log = work.state.step.tool or "", self._approved_arguments(work), self._run.log
-        spec = self._settings.spec_of(tool)
-        slot, is_only_call = (
-            len(log.at(work.id, CallId())),
-            not any(c.start.key for c in log.of(work.id)),
-        )
+        spec, slot = self._settings.spec_of(tool), len(log.at(work.id, CallId()))
         self._outbox.record(
             records.CallStarted(
                 *work.id,
@@ -448,10 +442,10 @@ class StepRules:
                 fingerprint=fingerprint(args, spec),
                 asked=fingerprint(self._run.given_to(work), spec),
                 is_read=tool in self._settings.read_only,
-                is_listed=is_only_call,
+                is_listed=not any(call.start.key for call in log.of(work.id)),
             )
         )
-        self._outbox.record(records.CallEnded(*work.id, CallId(), slot, status, result))
+        self._outbox.record(records.CallEnded(*work.id, slot=slot, result=result))
 
     def _fail(self, work: WorkItem, failure: Failure) -> None:
         self._end_work(work, records.WorkEnded(*work.id, failure=failure))
@@ -488,5 +482,4 @@ def _refusal(request: PauseRequest) -> Failure:
 
 def _only_reads(state: StepState, run: RunState) -> bool:
     """Whether doing a step again would repeat no effect."""
-    calls = (call for work in state.works.values() for call in run.log.of(work.id))
-    return all(call.start.is_read or not call.start.is_made for call in calls)
+    return all(call.start.is_read or not call.start.is_made for call in run.calls_of(state))

@@ -42,12 +42,12 @@ def begin_try(record: TryBegan, tries: list[tuple[int, Path]], log: Ledger) -> N
         if call.status == "completed" and not call.start.is_read:
             at = bisect_right(tries, call.number, key=lambda each: each[0])
             if _are_rivals(tries[at - 1][1] if at else (FIRST_TRY,), record.path):
-                of_rivals[_source(call, log)] = None
+                of_rivals[log.source_of(call)] = None
             else:
                 own.append(call)
     tries.append((len(log.calls), record.path))
     for call in own:
-        of_rivals.pop(source := _source(call, log), None)
+        of_rivals.pop(source := log.source_of(call), None)
         if source in offers.effects:
             offers.only_for[source] = None
         if source is not call:
@@ -64,10 +64,6 @@ def begin_try(record: TryBegan, tries: list[tuple[int, Path]], log: Ledger) -> N
 def _are_rivals(one: Path, other: Path) -> bool:
     differing = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differing, 1) % 2 == 0
-
-
-def _source(call: Call, log: Ledger) -> Call:
-    return call if call.start.reuses is None else log.calls[call.start.reuses]
 
 
 def has_failed(call: Call, settings: RunSettings, log: Ledger) -> bool:
@@ -98,7 +94,7 @@ def reworded_by(call: CallStarted, settings: RunSettings, log: Ledger) -> Call |
     alike = [each for each in log.of(call.work) if each.start.tool == call.tool]
     if any(each.start.asked == call.asked for each in alike):
         return None  # it is a call of its own, such as the one that failed
-    left = (_source(each, log) for each in alike)
+    left = (log.source_of(each) for each in alike)
     left = (c for c in left if offers.only_for.get(c) == call.work and c not in offers.taken)
     return next((each for each in left if not has_failed(each, settings, log)), None)
 

@@ -189,15 +189,10 @@ class ToolGate:
             refuse_outside_run(entry)
         if not context.allows(spec.name):
             return ToolResult(failure=Failure(f"{spec.name!r} is not available in this step."))
-        given = (
-            {**context.settings.inputs, **context.settings.injected, **args}
-            if entry.injected
-            else {}
-        )
-        injected = {name: given[name] for name in entry.injected if name in given}
-        args = (
-            {name: value for name, value in args.items() if name not in injected} if given else args
-        )
+        injected: dict[str, Any] = {}
+        if entry.injected and (given := context.settings.inputs | context.settings.injected | args):
+            injected = {name: given[name] for name in entry.injected if name in given}
+            args = {name: value for name, value in args.items() if name not in injected}
         self._record_results(call)
         await self._weigh(mode, call, spec, args, injected)
         verdict, args = self._judge(call, spec, args)

@@ -16,7 +16,6 @@ from plan_and_execute._models import replies
 from plan_and_execute._plan.tools import ToolSpec
 from plan_and_execute._runtime.context import JobContext, PendingCall
 from plan_and_execute._runtime.current_run import messages_of
-from plan_and_execute._runtime.failures import must_raise, scrubbed
 from plan_and_execute._runtime.modes import Mode
 from plan_and_execute._runtime.retrying import retrying
 from plan_and_execute._runtime.threads import promise
@@ -86,8 +85,7 @@ async def _says_yes(mode: Mode, context: JobContext, tool: ToolSpec) -> bool:
             mode, context, model, lambda: ask_model(mode, context, model, question, send)
         )
     except Exception as error:
-        if must_raise(error):
-            context.error_to_raise = context.error_to_raise or scrubbed(error, model)
+        context.note_if_fatal(error, model)
         context.raise_if_over()
         return False
     is_yes = replies.visible_text(reply).strip(" \n.!*\"'").casefold() == "yes"

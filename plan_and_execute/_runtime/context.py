@@ -36,7 +36,8 @@ from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.values.redaction import hiding, secrets_in
 from plan_and_execute._runtime.failures import FailureError, must_raise, scrubbed, to_failure
 from plan_and_execute._runtime.journal import JobJournal
-from plan_and_execute._runtime.modes import AbandonedError, Mode, abandoned
+from plan_and_execute._runtime.loop import Attempt
+from plan_and_execute._runtime.modes import AbandonedError, abandoned
 from plan_and_execute._runtime.safeguards import NO_SAFEGUARDS
 from plan_and_execute.events import Event
 
@@ -230,17 +231,11 @@ class ModelUse:
     """Of the latest call, whichever of a model's fallbacks took it."""
 
 
-class InnerJob(Protocol):
+class InnerJob(Attempt, Protocol):
     """A `JobAttempt` that another job has made."""
 
     @property
     def context(self) -> "JobContext": ...
-
-    async def run(self, mode: Mode) -> Outcome: ...
-
-    def seconds_left(self) -> float | None: ...
-
-    def abandon(self, message: str | None = None) -> Outcome: ...
 
 
 class Part(InnerJob, Protocol):
@@ -471,10 +466,14 @@ class JobContext:
         if failure.kind == "final" or (surprise and surprise.kind == "timeout" and is_of_effect):
             self.fail_at_limit(failure)
 
-    def record_error(self, error: Exception, source: Any) -> Failure:
-        """Record an error of our own code, so that an override cannot swallow it."""
+    def note_if_fatal(self, error: BaseException, source: Any) -> None:
+        """Keep the first error that must reach the caller, whoever catches it on the way."""
         if must_raise(error):
             self.error_to_raise = self.error_to_raise or scrubbed(error, source)
+
+    def record_error(self, error: Exception, source: Any) -> Failure:
+        """Record an error of our own code, so that an override cannot swallow it."""
+        self.note_if_fatal(error, source)
         self.last_failure = to_failure(error, source)
         return self.last_failure
 
