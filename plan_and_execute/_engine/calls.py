@@ -122,6 +122,8 @@ class Take:
 
     record: DecisionTaken
     then: Verdict
+    decision: Decision | None = None
+    """For a job that has only a copy of its transcript."""
 
 
 def judge(call: CallStarted, settings: RunSettings, log: Ledger) -> Verdict | Take:
@@ -177,7 +179,8 @@ def _judge_unlimited(call: CallStarted, settings: RunSettings, log: Ledger) -> V
     if outlook.refuses(call):  # the machine ends the work when it hears of the pause
         return replace(verdict, is_foreseen=True)
     for number, decision in outlook.decisions_for(call):
-        return Take(DecisionTaken(*call.work, call.key.approval(slot), number), under(decision))
+        record = DecisionTaken(*call.work, call.key.approval(slot), number)
+        return Take(record, under(decision), decision)
     was_decided = any(outlook.decisions_on(call))
     return replace(verdict, is_foreseen=outlook.expects(call), was_decided=was_decided)
 

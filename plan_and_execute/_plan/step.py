@@ -65,7 +65,7 @@ class PlanLike(Protocol):
 def continued_by(step: Step, steps: Mapping[int, Step]) -> list[Step]:
     """The code steps whose variables this one starts with, oldest first."""
     chain: dict[int, Step] = {}
-    while step.continues in steps and step.continues not in chain:
+    while step.continues is not None and step.continues in steps and step.continues not in chain:
         step = steps[step.continues]
         chain[step.id] = step
     return list(reversed(chain.values()))

@@ -217,7 +217,7 @@ FORMS = {
     ),
     "skipped": form(calls.Skipped, "slot reason"),
     "over_limit": form(calls.OverLimit, "slot limit"),
-    "take": form(calls.Take, "taken then"),
+    "take": form(calls.Take, "taken then decision"),
     "ask": form(calls.Ask, "request"),
     "run": form(calls.Run, "slot edit"),
 }

@@ -24,6 +24,7 @@ from plan_and_execute._engine.call_ids import CallId
 from plan_and_execute._engine.calls import Ask, Reuse, Skipped, Take, Verdict, judge
 from plan_and_execute._engine.jobs import (
     Ahead,
+    Decision,
     Failure,
     Job,
     LaterItem,
@@ -37,6 +38,7 @@ from plan_and_execute._engine.records import (
     CallEnded,
     CallStarted,
     CodeEnded,
+    DecisionTaken,
     JobRecord,
     ModelReplied,
     TryBegan,
@@ -115,6 +117,7 @@ class ActivityJournal(JobJournal):
         self._confirmed_at = time.monotonic() - max(waited, 0)
         self._reads: set[tuple[CallId, int]] = set()
         self._latest: dict[CallId, ToolResult] = {}
+        self._listed: dict[CallId, Decision] = {}
         self._is_agent_step = job.step.kind == "agent"
         self._is_closed = False
         self._has_kept_replies: bool = job_input.get("has_kept_replies", False)
@@ -132,6 +135,8 @@ class ActivityJournal(JobJournal):
         small = {name: value for name, value in call.args.items() if not is_large(value)}
         _, asked = storable_record(replace(call, args=small), self._settings.stored_chars)
         answer: Verdict | Take = from_record(self._ask("verdict", asked))
+        if isinstance(answer, Take) and answer.decision is not None:
+            self._listed[answer.record.key] = answer.decision
         verdict = answer.then if isinstance(answer, Take) else answer
         if isinstance(verdict, Reuse | Skipped):
             self._latest[call.key] = verdict.result
@@ -170,14 +175,18 @@ class ActivityJournal(JobJournal):
             if self._own_log is not None and record.work == self.work:
                 self._own_log.apply(record)
             elif record.work == self.work:
-                self._note_result(record)
+                self._note_in_transcript(record)
 
-    def _note_result(self, record: JobRecord) -> None:
-        """With no log of its own, the job still reads its results back from its transcript."""
+    def _note_in_transcript(self, record: JobRecord) -> None:
+        """With no log of its own, the job still reads its records back from its transcript."""
         if isinstance(record, CallStarted) and not record.is_read:
             self.transcript.asked[record.key] = record.asked
         elif isinstance(record, ModelReplied) and record.key:
             self.transcript.results[record.key] = ToolResult(record.messages)
+        elif isinstance(record, ModelReplied):
+            self.transcript.replies.append(record.messages)
+        elif isinstance(record, DecisionTaken) and record.key in self._listed:
+            self.transcript.decisions[record.key] = self._listed.pop(record.key)
         elif isinstance(record, CallEnded):
             self._latest[record.key] = record.result
         elif isinstance(record, CodeEnded):

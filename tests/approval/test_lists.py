@@ -13,6 +13,7 @@ from langchain_core.tools import tool
 from plan_and_execute import (
     ConfigurationError,
     Executor,
+    Limits,
     PlanAndExecuteAgent,
     Skip,
     current_run,
@@ -262,6 +263,25 @@ def test_an_override_is_not_asked_to_make_a_skipped_call(place):
     result = place.resume([Skip(), {"to": "Bob"}, Skip(), True])
     assert [json.loads(args)["to"] for args in asked] == ["Bob", "Di"]
     assert result.outputs[1] == [None, "done my way", None, "done my way"]
+
+
+def test_a_long_result_is_passed_on_by_a_step_that_has_paused_before(place):
+    rows, saved = list(range(5000)), []
+
+    def save(numbers: list[int]) -> str:
+        saved.append(numbers)
+        return "saved"
+
+    tools = [Spy("load", rows, read_only=True).tool, Spy("unlock", "open").tool, save]
+    model = ScriptedModel([*[tool_call("unlock")] * 2, tool_call("save", numbers="${1}"), "Saved."])
+    steps = plan(call("load"), think("Unlock, and save the rows"), answer="${2}")
+    options = {"confirm": ["unlock"], "limits": Limits(max_context_chars=2000)}
+    place.run(
+        lambda **more: PlanAndExecuteAgent(None, Executor(model, tools), **options, **more),
+        plan=steps,
+    )
+    place.resume(True)
+    assert (place.resume(True).error, saved) == (None, [rows])
 
 
 def test_reads_under_confirm_are_listed_too_and_one_that_fails_stops_no_other(place):

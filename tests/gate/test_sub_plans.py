@@ -80,6 +80,15 @@ def test_an_edit_a_skip_and_a_refusal(place):
     assert "not now" in told and "pay(x=20)" in told and "All paid." not in told
 
 
+def test_a_skip_and_an_edit_in_a_list_outdate_the_answer(place):
+    paid = []
+    steps = plan(do(1, "pay", "${item}", for_each=[1, 2, 3]), answer="All paid.")
+    place.run(running(steps, [tool("pay", log=paid)], confirm=True), plan=WHOLE)
+    told = place.resume([True, Skip("not now"), {"x": 30}]).outputs[1]
+    assert paid == [1, 30]
+    assert "not now" in told and "pay(x=30)" in told and "All paid." not in told
+
+
 def test_a_pause_of_middleware(place):
     paid, review = [], [HumanInTheLoopMiddleware({"pay": True})]
     model = ScriptedModel([tool_call("pay", x=2), "ok"])
