@@ -84,8 +84,10 @@ def reads_to_check(step: Step, run: RunState) -> tuple[OldRead, ...]:
         if call.is_finished_effect:
             done.update(call.traits)
         elif call in log.old_reads and start.step in sources:
-            times = Counter(cell for entry in entries_of(value) for cell in {*_cells(entry)})
-            keys = tuple(sorted(cell for cell in times if times[cell] == 1 and cell in done))
+            rows = [dict(_cells(entry)) for entry in entries_of(value)]
+            times = Counter(cell for row in rows for cell in {*row.values()})
+            ids = {cell for cell in times if times[cell] == 1 and cell in done}
+            keys = tuple(sorted(key for row in rows for key, cell in row.items() if cell in ids))
             is_dealt_with = any(each in done and each not in to_do for each in call.traits)
             read = OldRead(start.tool, start.args, keys, digest_without(keys, value))
             reads.setdefault(name_of_read(start), None if is_dealt_with else read)
@@ -93,17 +95,18 @@ def reads_to_check(step: Step, run: RunState) -> tuple[OldRead, ...]:
 
 
 def digest_without(keys: Collection[str], value: Any) -> str:
-    """Of a result, less each entry that holds a value with one of these digests."""
+    """Of a result, less each entry that has one of these keys of `_cells`."""
     left_out = {*keys}
-    return digest([entry for entry in entries_of(value) if left_out.isdisjoint(_cells(entry))])
+    return digest([each for each in entries_of(value) if left_out.isdisjoint(dict(_cells(each)))])
 
 
-def _cells(entry: Any) -> Iterator[str]:
+def _cells(entry: Any, place: str = "") -> Iterator[tuple[str, str]]:
+    """The digest of each value, after a key that also has its column: an id of 1 is no age of 1."""
     if isinstance(data := to_json_data(entry), dict | list):
-        for each in data.values() if isinstance(data, dict) else data:
-            yield from _cells(each)
+        for name, each in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from _cells(each, f"{place}/{name}")
     else:
-        yield digest(data)
+        yield digest([place, data]), digest(data)
 
 
 def _sources_of(step: Step, run: RunState) -> set[int | None]:

@@ -18,7 +18,7 @@ from plan_and_execute._plan.python.writing import as_python
 from plan_and_execute._plan.references import needs, steps_referred_to
 from plan_and_execute._plan.result_parts import Done
 from plan_and_execute._plan.step import Step
-from plan_and_execute._plan.values.text import excerpt
+from plan_and_execute._plan.values.text import excerpt, to_text
 
 GO_ON = "<go on>"
 """The `answer` of the plan that stands for those words."""
@@ -121,7 +121,7 @@ def needs_no_look(work: WorkItem, surprise: Surprise, run: RunState) -> bool:
         step.kind != "code" and _only_models_read(step, later, run)
     ):
         return True
-    return _is_tested(step, later, surprise, ANY if surprise.kind == "reply" else value, run)
+    return _is_tested(work, later, surprise, ANY if surprise.kind == "reply" else value, run)
 
 
 def _was_foretold(tool: str, value: Any, run: RunState) -> bool:
@@ -148,21 +148,22 @@ def _only_models_read(step: Step, later: list[Step], run: RunState) -> bool:
 
 
 def _is_tested(
-    step: Step, later: list[Step], surprise: Surprise, value: Any, run: RunState
+    work: WorkItem, later: list[Step], surprise: Surprise, value: Any, run: RunState
 ) -> bool:
     """Whether code tests it first, or has no effects and only asks a model about it.
 
     It must never get to an effect, tested or not.
     """
-    functions = functions_of(run.settings.tools or ())
+    step, functions = work.state.step, functions_of(run.settings.tools or ())
     name = next((name for name, tool in functions.items() if tool.name == surprise.tool), "")
     effects = {name for name, tool in functions.items() if not tool.read_only}
     names = {n: f"result_{n}_" for n in (*run.settings.earlier, *run.steps)}
     own = as_python(step, names) if step.code is None else step.code
     used = ", ".join(names.get(n, "None") for n in steps_referred_to(run.plan and run.plan.answer))
     code = "\n".join([own, *(as_python(each, names) for each in later), f"{ANSWER}({used})"])
+    args = (arg for call in run.log.at(work.id, surprise.key) for arg in call.start.args.values())
     try:
-        uses = uses_of(code, name, surprise.line or 1, effects, value)
+        uses = uses_of(code, name, surprise.line or 1, effects, value, " ".join(map(to_text, args)))
     except PlanError:  # the steps do not read as one program
         return False
     if not uses or any("effect" in each for each in uses):

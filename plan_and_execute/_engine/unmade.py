@@ -4,10 +4,16 @@ The model has read each error, but its last words do not say for certain whether
 job: a file that is missing may be the answer, and a mail that bounced is not.
 """
 
+import ast
+
 from plan_and_execute._engine.jobs import Failure, Outcome, Surprise
 from plan_and_execute._engine.ledger import Call
 from plan_and_execute._engine.state import RunState, StepState, WorkItem
 from plan_and_execute._engine.tries import has_failed
+from plan_and_execute._plan.python.library import ASK
+from plan_and_execute._plan.python.scope import functions_of, outline, tools_of_ask
+from plan_and_execute._plan.python.syntax import called_name
+from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.surprises import gist
 from plan_and_execute._plan.values.fingerprints import digest
 from plan_and_execute._plan.values.text import call_text, excerpt, listed, to_text
@@ -17,16 +23,27 @@ _SHOWN_CHARS = 200
 
 def unmade_lines(state: StepState, run: RunState) -> list[str]:
     """What a model must be told before it answers for a step that has completed."""
-    works, step = state.works.values(), state.step
+    works = state.works.values()
     lines = [failure_line(call) for work in works for call in _unmade_by(work, run)]
     for work in works:
         for key, result in run.log.transcripts[work.id].results.items():
             if key.turn >= 0 and result.is_made_up and not run.log.at(work.id, key):
                 lines.append(f"Middleware answered in place of a tool: {excerpt(result.text, 500)}")
-    is_for_effect = step.tools and run.settings.read_only.isdisjoint(step.tools)
-    if is_for_effect and state.spend.calls and not any(any(run.log.of(w.id)) for w in works):
-        lines.append(f"Its model made no call of {listed(step.tools or ())}, whatever it says.")
+    called = {call.start.tool for call in run.calls_of(state)}
+    for tools in _lent_by(state.step, run) if state.spend.calls else ():
+        if tools and run.settings.read_only.isdisjoint(tools) and called.isdisjoint(tools):
+            lines.append(f"Its model made no call of {listed(tools)}, whatever it says.")
     return lines
+
+
+def _lent_by(step: Step, run: RunState) -> list[list[str]]:
+    """The tools that an agent step names, or those of each `ask` in code."""
+    if step.code is None or run.settings.edition == 2:
+        return [[*(step.tools or ())]]
+    functions = functions_of(run.settings.tools or ())
+    calls = (node for node in ast.walk(outline(step.code).tree) if isinstance(node, ast.Call))
+    lent = (tools_of_ask(call) or () for call in calls if called_name(call) == ASK)
+    return [[functions[n].name if n in functions else n for n in names] for names in lent]
 
 
 def made_lines(state: StepState, run: RunState) -> list[str]:

@@ -17,7 +17,10 @@ from plan_and_execute._plan.tools import ToolSpec
 _REMARK_CHARS = 240
 """A text this short is about the call, wherever in it the bad news stands."""
 _MESSAGE_CHARS = 4000
-"""What a read gives beyond this is a document, even if it is a log that opens with an error."""
+"""What a read gives beyond this is a document, such as a log, unless it opens with `Error:`.
+
+That is how tools mark their errors, which may quote a long query or page.
+"""
 _BATCH_ITEMS = 1000
 _DEPTH = 3
 _OPENING = re.compile(
@@ -240,7 +243,7 @@ class _Reader:
         if _PAGE.search(start):
             return True
         is_message = len(text) <= _MESSAGE_CHARS
-        if is_read and not is_message:
+        if is_read and not (is_message or text.startswith("Error:")):
             return False
         given = [each[:_REMARK_CHARS].casefold() for each in self.args if isinstance(each, str)]
         if _opens_badly(start) and not any(map(_opens_badly, given)):

@@ -82,9 +82,10 @@ def test_a_tool_loop_answers_from_a_failed_call_with_no_further_model_call(local
     )
 
 
-def test_the_answer_does_not_claim_an_effect_that_was_never_asked_for(local):
+@pytest.mark.parametrize("step", [SEND, {"code": "for n in [1]:\n    ask('Send', tools=[mail])"}])
+def test_the_answer_does_not_claim_an_effect_that_was_never_asked_for(local, step):
     model = ScriptedModel("I sent it.", summarizer="The summary.")
-    result = local.run(building([Spy("mail")], model)(), plan=plan(SEND, answer="Sent."))
+    result = local.run(building([Spy("mail")], model)(), plan=plan(step, answer="Sent."))
     assert result.final_answer == "The summary."
     assert "made no call of" in calls_to(model, "summarizer")[0].text
 

@@ -63,6 +63,15 @@ def test_a_listing_is_outdated_by_others_and_not_by_the_job_itself(place, steps,
     assert (result.status, remind.calls) == ("completed", [1, 2, 2, 3, 4][: 5 - has_paid])
 
 
+def test_a_new_row_is_noticed_although_another_column_holds_a_finished_id(place):
+    rows = [{"id": 1, "days": 10}, {"id": 2, "days": 20}]
+    unpaid = Spy("unpaid", lambda x: [*rows], read_only=True)
+    steps = plan({"code": "for each in unpaid():\n    remind(each.id)"})
+    place.run(building(unpaid, Spy("remind", in_turn("ok", NO))), plan=steps)
+    rows.append({"id": 3, "days": 1})
+    assert listed(place.retry()) == [2]
+
+
 def test_a_read_that_no_unfinished_effect_rests_on_is_not_made_again(place):
     clock, pay = Spy("clock", in_turn(1, 2), read_only=True), Spy("pay", in_turn(NO, "ok"))
     place.run(building(clock, pay), plan=plan(call("clock"), call("pay", x=5)))

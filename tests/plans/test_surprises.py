@@ -21,6 +21,7 @@ ERRORS = [
     "Error: [Errno 2] No such file or directory: '/data/no-such-folder/a.log'",
     "Error: Access denied to file_path: ../x. Permission granted exclusively to the current one",
     'Error: (sqlite3.OperationalError) near "Neil": syntax error\n[SQL: UPDATE t SET ' + PROSE,
+    "Error: (sqlite3.OperationalError) no such column: x\n[SQL: SELECT x FROM t " + PROSE * 9,
     "Error: table_names {'order'} not found in database",
     "No files found for pattern *.md in directory .",
     "HTTPError('432 Client Error:  for url: https://api.example.com/search')",
@@ -262,3 +263,9 @@ MISSING, REFUSED = "Error: not found", {"ok": False, "error": "busy", "items": [
 )
 def test_a_test_counts_only_if_it_singles_out_the_result(result, code, uses):
     assert uses_of(f"r = get(1)\n{code}", "get", 1, ["send"], result) == [uses]
+
+
+@pytest.mark.parametrize("test", ["'a.csv' in r", "r.endswith('a.csv')", "'A.CSV' in r.upper()"])
+def test_a_search_for_what_the_call_was_given_does_not_single_out_an_echo(test):
+    code, echo = f"r = get('a.csv')\nif {test}:\n    send(1)", "No files found for a.csv"
+    assert uses_of(code, "get", 1, ["send"], echo, given="a.csv") == [[]]

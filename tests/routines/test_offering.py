@@ -167,6 +167,11 @@ def test_each_routine_keeps_its_own_imports(office):
     assert result.final_answer == "[7, 2, 1, 9]"
 
 
+def test_a_routines_import_hides_no_builtin_from_the_program(office):
+    write("from math import pow\n" + function("return pow(x, 2)"))
+    assert office.agent("answer([job(3), pow(3, 2)])").run(TASK).final_answer == "[9.0, 9]"
+
+
 @pytest.mark.parametrize("clash", ["max = 3\n", "inner = 3\n", "def inner(x):\n    return 3\n"])
 def test_a_name_that_would_change_a_routine_goes_back_to_the_model(office, clash):
     write(function("return max(x, 5)", name="inner"))

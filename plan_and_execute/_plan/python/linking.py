@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from itertools import count
 
 from plan_and_execute._plan.errors import PlanError
+from plan_and_execute._plan.python.library import BUILTINS
 from plan_and_execute._plan.python.routine import Routine, gist, top_level, with_callees
 from plan_and_execute._plan.python.scope import outline
 from plan_and_execute._plan.step import Step
@@ -51,6 +52,7 @@ def _apart_from(codes: list[str], variables: set[str], routine: Routine) -> Rout
     taken = variables.union(outline(routine.source).names, *(each.names for each in outlines))
     for name, meaning in routine.imports.items():
         meanings = {o.imports.get(node) for o in outlines for n, node in o.bindings if n == name}
-        if meanings - {meaning} or (not meanings and name in variables):
+        is_builtin = name in BUILTINS and any(name in each.read for each in outlines)
+        if meanings - {meaning} or (not meanings and (is_builtin or name in variables)):
             names[name] = next(new for n in count(2) if (new := f"{name}_{n}") not in taken)
     return routine.renamed(names)

@@ -37,19 +37,25 @@ _Names = dict[str, _Held | None]
 
 
 def uses_of(
-    code: str, function: str, line: int, effects: Collection[str], result: Any = ANY
+    code: str,
+    function: str,
+    line: int,
+    effects: Collection[str],
+    result: Any = ANY,
+    given: str = "",
 ) -> list[list[Use]]:
     """For each call of `function` on that line: its result's uses, in the order written.
 
     A test must single out this `result`, by its text, its type or a field such as `ok`. A branch
     that it then does not take has no use of it. For `ANY`, each test counts but whether it is
-    empty. To hand it to the planner is a test too.
+    empty. To hand it to the planner is a test too. To look for words that the call was `given` is
+    not, since an error may repeat them.
     """
     tree, found = shared_tree(code), []
     for call in ast.walk(tree):
         is_named = isinstance(call, ast.Call) and called_name(call) == function
         if is_named and call.lineno <= line <= (call.end_lineno or 0):  # type: ignore[attr-defined]
-            (flow := _Flow(call, effects, result)).follow(tree)
+            (flow := _Flow(call, effects, result, given)).follow(tree)
             found.append(flow.uses)
     return found
 
@@ -57,9 +63,9 @@ def uses_of(
 class _Flow:
     """Follows one result through names and collections, though not out of a function."""
 
-    def __init__(self, call: ast.AST, effects: Collection[str], result: Any) -> None:
+    def __init__(self, call: ast.AST, effects: Collection[str], result: Any, given: str) -> None:
         self.uses: list[Use] = []
-        self._call, self._effects, self._result = call, effects, result
+        self._call, self._effects, self._result, self._given = call, effects, result, given
         self._names: _Names = {}
 
     def follow(self, node: ast.AST) -> _Held | None:
@@ -106,7 +112,9 @@ class _Flow:
             case ast.Call(ast.Name(name)) if name in _OWN_USES:
                 self.uses.append(_OWN_USES[name])
                 return None
-            case _ if held.depth == 0 and (truth := _singles_out(node, held)) is not None:
+            case _ if (
+                held.depth == 0 and (truth := _singles_out(node, held, self._given)) is not None
+            ):
                 self.uses.append("test")
                 return _Held(_MIXED, truth)
             case ast.Compare(ops=[op, *_]) if held.depth == 0:
@@ -213,18 +221,24 @@ def _part(node: ast.AST, held: _Held) -> _Held:
     return _Held(held.depth)
 
 
-def _singles_out(node: ast.AST, held: _Held) -> bool | None:
+def _singles_out(node: ast.AST, held: _Held, given: str) -> bool | None:
     """How a test comes out, if it is for what this result has, or for one of its verdicts."""
     value = held.value
+
+    def is_wording(text: Any) -> bool:
+        """A space, a colon or a letter is in any text."""
+        is_own = isinstance(text, str) and text.casefold() not in given.casefold()
+        return is_own and (sum(map(str.isalnum, text)) > 1 or not text.isascii())
+
     with suppress(ValueError, TypeError):  # the other side is not written out, or does not fit
         match node:
             case ast.Call(ast.Name("isinstance"), [_, kinds]):
                 return "str" in names_in(kinds) if isinstance(value, str) else None
-            case ast.Call(ast.Attribute(_, "startswith" | "endswith" as name), [given]):
-                parts = each if isinstance(each := ast.literal_eval(given), tuple) else (each,)
-                return getattr(str, name)(value, tuple(filter(_is_wording, parts))) or None
+            case ast.Call(ast.Attribute(_, "startswith" | "endswith" as name), [ends]):
+                parts = each if isinstance(each := ast.literal_eval(ends), tuple) else (each,)
+                return getattr(str, name)(value, tuple(filter(is_wording, parts))) or None
             case ast.Compare(ast.Constant(str(text)), [ast.In() | ast.NotIn() as op]):
-                is_in = is_verdict(text) if isinstance(value, Mapping) else _is_wording(text)
+                is_in = is_verdict(text) if isinstance(value, Mapping) else is_wording(text)
                 if is_in and isinstance(value, str | Mapping) and text in value:
                     return isinstance(op, ast.In)
             case ast.Compare(left, [op], [right]) if isinstance(value, str | int | None):
@@ -233,8 +247,3 @@ def _singles_out(node: ast.AST, held: _Held) -> bool | None:
                 if (is_met or held.is_verdict) and not isinstance(op, _ORDERING):
                     return bool(is_met) == isinstance(op, ast.Eq | ast.Is | ast.In)
     return None
-
-
-def _is_wording(text: Any) -> bool:
-    """A space, a colon or a letter is in any text."""
-    return isinstance(text, str) and (sum(map(str.isalnum, text)) > 1 or not text.isascii())
