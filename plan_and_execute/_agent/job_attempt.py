@@ -93,6 +93,9 @@ class JobAttempt:
             raise
         finally:
             var_child_runnable_config.reset(token)
+            if isinstance(self._job, StepJob) and self._job.is_one_call:
+                # They refer to this job, which would leave it to the garbage collector.
+                self._context.start_part = self._context.start_sub_step = None
         if outcome.failure is not None:
             await span.fail(mode, FailureError(outcome.failure))
         else:

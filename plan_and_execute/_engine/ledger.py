@@ -665,7 +665,8 @@ class Ledger:
         if record.is_read:
             return
         transcript.asked[record.key] = record.asked
-        decision = transcript.decisions.get(record.key.approval(record.slot))
+        decisions = transcript.decisions
+        decision = decisions.get(record.key.approval(record.slot)) if decisions else None
         if decision is not None and isinstance(decision.value, dict):
             call.edit, call.shown = decision.value, decision.request.fingerprint
         if decision is not None and isinstance(decision.value, dict | Skip) and self._edition > 2:

@@ -257,7 +257,7 @@ class RunLoop:
         self._driver.post(_WAKE_UP)
 
     def _now(self) -> float:
-        return round(time.monotonic() - self._origin, 6)
+        return round((time.monotonic() - self._origin) * 1e6) / 1e6  # quicker than with `ndigits`
 
     def _tell(self, given: inputs.Input) -> None:
         given = self._journal.storable_input(given)

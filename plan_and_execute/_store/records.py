@@ -318,7 +318,11 @@ def storable_record(record: JobRecord, max_chars: int) -> tuple[JobRecord, Any]:
         record = as_text_only(record, str(error), max_chars)
         return record, to_record(record)
     # The run goes on with its own copy of a result, as it would after a resume.
-    return from_record(data) if isinstance(record, CallEnded | CallAnswered) else record, data
+    result = record.result if isinstance(record, CallEnded | CallAnswered) else None
+    is_copied = result is not None and (
+        result.message is not None or not codec.is_plain(result.value)
+    )
+    return from_record(data) if is_copied else record, data
 
 
 def as_text_only(record: JobRecord, why: str, max_chars: int) -> JobRecord:

@@ -52,9 +52,10 @@ def _canonical(value: Any, within: tuple[int, ...]) -> Any:
     if len(within) > MAX_DEPTH:
         return _identity(value)
     inside = (*within, id(value))
-    if isinstance(value, BaseModel):
+    is_plain = type(value) in (dict, list)  # most are, and the other tests are slow
+    if not is_plain and isinstance(value, BaseModel):
         return {f"a {type(value).__qualname__}": _canonical(dict(value), inside)}
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    if not is_plain and dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {f"a {type(value).__qualname__}": _canonical(fields, inside)}
     if isinstance(value, Mapping):
