@@ -1,7 +1,9 @@
 """What the planner and the summarizer are told of the run so far, and of earlier turns."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from plan_and_execute._engine.jobs import StepJob, Transcript
@@ -128,13 +130,13 @@ def replan_turns(run: RunState) -> tuple[str, ...]:
     turns, shortener = [first_prompt(run)], Shortener(run.settings)
     if _is_from_a_part(run, None):
         return ()
-    feedback = [*run.feedback]
+    feedback, by_round = [*run.feedback], _entries_by_round(run, shortener)
     for number, plan in enumerate([*run.earlier_plans, run.plan]):
         if plan is None or (request := run.plan_requests.get(number)) is None:
             return ()
         is_last = number == run.round
-        entries = _entries(run, shortener, range(number, number + 1))
-        entries = _without_repeats(entries, run, request.reason) + _all_skips(run) * is_last
+        entries = _without_repeats(by_round[number], run, request.reason)
+        entries += _all_skips(run) if is_last else []
         ran = shortener.within(entries, shortener.budget)
         steps = (run.steps.get(step.id) for step in plan.steps)
         is_left = any(not s or s.round != number or s.status in _NOT_RUN for s in steps)
@@ -200,7 +202,7 @@ def _happened(run: RunState) -> str:
 def _news(run: RunState, shortener: Shortener, before: int | None) -> tuple[list[Entry], int]:
     """What a replan is told of the steps, and the room that there is for it."""
     reason = run.plan_request.reason
-    entries = _entries(run, shortener, None if before is None else range(before))
+    entries = _entries(run, shortener, before)
     room = max(shortener.budget - shortener.size(reason), shortener.budget // _SHARE_OF_CONTEXT)
     return _without_repeats(entries, run, reason) + _all_skips(run), room
 
@@ -383,14 +385,20 @@ def result_entry(
     return Entry(heading(step, run), brief if is_part else text, brief)
 
 
-def _entries(run: RunState, shortener: Shortener, rounds: range | None = None) -> list[Entry]:
-    """What came of each step, or of those of some rounds."""
+def _entries(run: RunState, shortener: Shortener, before: int | None = None) -> list[Entry]:
+    return [*chain.from_iterable(_entries_by_round(run, shortener, before).values())]
+
+
+def _entries_by_round(
+    run: RunState, shortener: Shortener, before: int | None = None
+) -> defaultdict[int, list[Entry]]:
+    """What came of each step, or of those of the rounds `before` one."""
     done = (state.step for state in run.with_status("completed"))
     used = used_by([step for step in done if not run.settings.only_draws(step.tool)])
-    departed, entries = departures(run), []
+    departed, entries = departures(run), defaultdict[int, list[Entry]](list)
     for state in run.with_status("completed", "failed"):
         step, ending = state.step, run.code_ending(state)
-        if step.replan or (rounds is not None and state.round not in rounds):
+        if step.replan or (before is not None and state.round >= before):
             continue
         is_outdated = ending.answer is not None and (run.has_skips or bool(departed))
         text = "" if state.text == ending.notes or is_outdated else state.text or ""
@@ -410,7 +418,7 @@ def _entries(run: RunState, shortener: Shortener, rounds: range | None = None) -
         if step.code is not None and state.failure:  # the planner is to mend it
             title = f"Step {step.id}:\n{excerpt(step.code.strip(), _CODE_CHARS)}"
         notes = ending.whole_notes or ending.notes
-        entries.append(Entry(title, _joined([*lines, notes, text]), brief))
+        entries[state.round].append(Entry(title, _joined([*lines, notes, text]), brief))
     return entries
 
 
