@@ -38,3 +38,10 @@ def test_many_calls_are_summed_up_and_hide_no_failure(office):
         ("cancel(id=11)", "completed"),
         ("and 8 more calls", "failed"),
     ]
+
+
+def test_a_bar_that_fills_the_timeline_begins_at_its_edge(office):
+    result = office.agent().run("Go.", plan=Plan(steps=[{"id": 1, "code": "1"}]))
+    for thousandths in range(1, 100):  # some of these round to just over 100%
+        result.steps[0].started, result.steps[0].finished = 0, thousandths / 1000
+        assert "margin-left:0.0%;width:100.0%" in result._repr_html_()

@@ -212,7 +212,7 @@ def _bar(record: StepRecord, view: RunView, start: float, end: float) -> str:
     if record.started is not None:
         scale = 100 / ((end - start) or 1)
         width = max((_end(record, view) - record.started) * scale, 1.5)
-        left = min((record.started - start) * scale, 100 - width)
+        left = min((record.started - start) * scale, max(100 - width, 0))
         place = f"margin-left:{left:.1f}%;width:{width:.1f}%"
         bar = span(f"{shape};{place};background-color:{COLOURS[record.status]}", "")
     return span(f"{shape};background-color:{tint(GREY, 0.14)}", bar)
