@@ -4,15 +4,11 @@ The model has read each error, but its last words do not say for certain whether
 job: a file that is missing may be the answer, and a mail that bounced is not.
 """
 
-import ast
-
 from plan_and_execute._engine.jobs import Failure, Outcome, Surprise
 from plan_and_execute._engine.ledger import Call
 from plan_and_execute._engine.state import RunState, StepState, WorkItem
 from plan_and_execute._engine.tries import has_failed
-from plan_and_execute._plan.python.library import ASK
-from plan_and_execute._plan.python.scope import functions_of, outline, tools_of_ask
-from plan_and_execute._plan.python.syntax import called_name
+from plan_and_execute._plan.python.scope import functions_of, outline, tools_of_asks
 from plan_and_execute._plan.step import Step
 from plan_and_execute._plan.surprises import gist
 from plan_and_execute._plan.values.fingerprints import digest
@@ -41,8 +37,7 @@ def _lent_by(step: Step, run: RunState) -> list[list[str]]:
     if step.code is None or run.settings.edition == 2:
         return [[*(step.tools or ())]]
     functions = functions_of(run.settings.tools or ())
-    calls = (node for node in ast.walk(outline(step.code).tree) if isinstance(node, ast.Call))
-    lent = (tools_of_ask(call) or () for call in calls if called_name(call) == ASK)
+    lent = filter(None, tools_of_asks(outline(step.code).tree))
     return [[functions[n].name if n in functions else n for n in names] for names in lent]
 
 

@@ -174,6 +174,12 @@ def tools_of_ask(call: ast.Call) -> list[str] | None:
     return names
 
 
+def tools_of_asks(tree: ast.AST) -> list[list[str] | None]:
+    """The same for each `ask` in some code."""
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return [tools_of_ask(call) for call in calls if called_name(call) == ASK]
+
+
 def tools_called_by(step: Step, tools: Collection[ToolSpec]) -> list[str]:
     """The names of the tools that a code step could call."""
     _, lent = _names_used(step.code or "")
@@ -221,10 +227,10 @@ def may_replan(step: Step) -> bool:
 def _names_used(code: str) -> tuple[set[str], set[str] | None]:
     """The names that code reads, and those that it lends to `ask` if they are plain to see."""
     try:
-        nodes = list(ast.walk(tree := shared_tree(code)))
+        tree = shared_tree(code)
     except PlanError:
         return set(), None
-    asks = [tools_of_ask(n) for n in nodes if isinstance(n, ast.Call) and called_name(n) == ASK]
-    uses = sum(isinstance(node, ast.Name) and node.id == ASK for node in nodes)
+    asks = tools_of_asks(tree)
+    uses = sum(isinstance(node, ast.Name) and node.id == ASK for node in ast.walk(tree))
     is_plain = uses == len(asks) and None not in asks
     return names_read(tree), {name for names in asks for name in names or ()} if is_plain else None
